@@ -1,0 +1,1 @@
+"""Matches two modules: first what they compute, then the kernels that compute it."""

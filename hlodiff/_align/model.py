@@ -1,0 +1,43 @@
+"""What the matcher finds."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Literal
+
+from hlodiff._ir.kernels import Kernel
+from hlodiff._ir.model import Instruction
+
+Status = Literal["same", "changed", "split", "merged", "regrouped", "added", "removed"]
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class KernelGroup:
+    """Kernels that do the same part of the program on the two sides.
+
+    A call around one kernel, and the end of an async operation, ride along without affecting the status.
+    """
+
+    status: Status
+    before: tuple[Kernel, ...]
+    after: tuple[Kernel, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Difference:
+    what: str  # opcode, shape, type, layout, literal, an attribute's name, or backend_config.<key>
+    before: str
+    after: str
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Pair:
+    """Two instructions in the same role, or one without a counterpart."""
+
+    before: Instruction | None
+    after: Instruction | None
+    before_kernel: Kernel | None  # None also for what lies in no kernel, like an entry parameter
+    after_kernel: Kernel | None
+    evidence: str  # the rule that paired them; empty without a counterpart
+    differences: tuple[Difference, ...] = ()
+    crossed: bool = False  # whether it now lies on the other side of a fusion boundary

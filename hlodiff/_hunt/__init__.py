@@ -1,0 +1,1 @@
+"""Questions over many modules: steps, metrics, passes, history."""

@@ -1,0 +1,1 @@
+"""Files, folders, archives and live objects, to builds."""

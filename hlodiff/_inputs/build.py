@@ -1,0 +1,113 @@
+"""A build: the modules of one input, each parsed when it is first needed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Literal
+
+from hlodiff._display import ShowsItself
+from hlodiff._errors import HloDiffError
+from hlodiff._inputs.files import File
+from hlodiff._ir.kernels import Backend
+from hlodiff._ir.model import Module
+from hlodiff._wording import counted, listed
+
+Stage = Literal["optimized", "unoptimized", "unknown"]
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    """One module of an input, and the files that belong to it."""
+
+    source: str  # for messages: a path, perhaps with a line
+    read: Callable[[], Module]  # picklable, so that a worker process can call it
+    name: str = ""  # if known without parsing
+    stage: Stage = "unknown"
+    backend: Backend = "unknown"
+    file: File | None = None  # if the module is that whole file
+    unoptimized: Entry | None = None  # the same module as the compiler got it
+    options_file: File | None = None
+    memory_file: File | None = None
+    # From a PyTorch/XLA dump:
+    torch_hash: str | None = None
+    line: int = 1
+    count: int = 1  # how many records hold this graph
+    frame: str | None = None  # the user's line that first ran it
+
+    @cached_property
+    def module(self) -> Module:
+        return self.read()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Build(Mapping[str, Module], ShowsItself):
+    """A read-only mapping from graph hash to module. PyTorch/XLA's own graph hashes work as keys too."""
+
+    source: str
+    entries: tuple[Entry, ...]  # in compile order
+    notes: tuple[str, ...] = ()
+    unread: tuple[str, ...] = field(default=())  # errors met before any module was parsed
+
+    @cached_property
+    def parsed(self) -> tuple[list[Entry], list[str]]:
+        """The entries that can be read, and one message for each of the others."""
+        readable, errors = [], list(self.unread)
+        for entry in self.entries:
+            try:
+                entry.module  # noqa: B018
+                readable.append(entry)
+            except HloDiffError as error:
+                errors.append(str(error))
+        return readable, errors
+
+    @property
+    def errors(self) -> tuple[str, ...]:
+        """One message for each module that could not be read."""
+        return tuple(self.parsed[1])
+
+    @cached_property
+    def _by_hash(self) -> dict[str, Module]:
+        return {entry.module.hash: entry.module for entry in self.parsed[0]}
+
+    def __getitem__(self, key: str) -> Module:
+        entry = next((e for e in self.entries if e.torch_hash == key), None) if key else None
+        return entry.module if entry else self._by_hash[key]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._by_hash)
+
+    def __len__(self) -> int:
+        return len(self._by_hash)
+
+    def matching(self, wanted: str) -> Build:
+        """Only the modules with this name, or with this prefix of either hash. There may be none."""
+        wanted = wanted.removeprefix("%")
+        # What is known without parsing goes first: a big dump then costs one module.
+        found = [e for e in self.entries if e.name == wanted or (e.torch_hash or "").startswith(wanted)]
+        if not found:
+            readable, errors = self.parsed
+            if errors and not readable:
+                raise HloDiffError(errors[0])
+            found = [e for e in readable if e.module.name == wanted]
+            found = found or [e for e in readable if e.module.hash.startswith(wanted)]
+        return replace(self, entries=tuple(found))
+
+    def missing(self, wanted: str) -> HloDiffError:
+        names = listed((e.name or e.module.name for e in self.parsed[0]), 6)
+        return HloDiffError(f"{self.source}: no module is called {wanted}. It has {names}; see `hlodiff ls`.")
+
+    def one(self, wanted: str | None) -> Entry:
+        """The one module that is meant, or an error that says how to choose."""
+        build = self.matching(wanted) if wanted else self
+        if not build.entries:
+            raise self.missing(wanted or "")
+        if len(build.entries) > 1 and (len(build) > 1 or build.errors):
+            names = listed((f"{e.module.name} {(e.torch_hash or e.module.hash)[:8]}" for e in build.parsed[0]), 6)
+            count = counted(len(build.entries), "module")
+            raise HloDiffError(f"{self.source}: {count} fit ({names}). Choose with --module NAME or --module HASH.")
+        return build.entries[0]
+
+    def __repr__(self) -> str:
+        return f"<Build {self.source}: {counted(len(self.entries), 'module')}>"

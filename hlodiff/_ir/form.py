@@ -1,0 +1,66 @@
+"""Forms: what an instruction is, apart from its name, operands and metadata."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from hashlib import blake2b
+from typing import Any
+
+from hlodiff._ir.shape import Shape
+
+ELIDED = "{...}"
+Attributes = tuple[tuple[str, str], ...]
+
+
+def digest(text: str) -> str:
+    return blake2b(text.encode("utf-8", "surrogatepass"), digest_size=16).hexdigest()
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Form:
+    """Shared by all instructions that are spelled alike, so work on it is done once."""
+
+    opcode: str
+    shape: Shape
+    argument: str  # a parameter's number or a constant's literal, as written
+    literal: str  # a constant's literal in its one canonical spelling
+    attributes: Attributes  # as written, for printing
+    meaning: Mapping[str, str]  # the attributes in canonical spelling, without noise or defaults
+    callee_keys: tuple[str, ...]  # for each callee, the attribute that names it
+    digest: str  # of all that matters here, except a parameter's number
+
+    @property
+    def index(self) -> int:
+        """Of a get-tuple-element."""
+        text = self.meaning.get("index", "")
+        return int(text) if text.isdecimal() and len(text) < 10 else 0
+
+    def integers(self, key: str) -> list[int]:
+        return [int(n) for n in re.findall(r"\d{1,18}", self.meaning.get(key, ""))]
+
+    def string(self, key: str) -> str:
+        return self.meaning.get(key, "").strip('"')
+
+    def config(self) -> dict[str, Any]:
+        """The `backend_config` as dotted keys, or nothing if it is not JSON."""
+        try:
+            stack = [("", json.loads(self.meaning.get("backend_config", "{}")))]
+        except (ValueError, RecursionError):
+            return {}
+        flat = {}
+        while stack:
+            path, value = stack.pop()
+            if isinstance(value, dict):
+                stack.extend((f"{path}.{key}" if path else key, v) for key, v in value.items())
+            elif path:
+                flat[path] = value
+        return flat
+
+    def setting(self, name: str) -> Any:
+        """One `backend_config` value by the end of its key, since releases nest it differently."""
+        if name.rpartition(".")[2] not in self.meaning.get("backend_config", ""):
+            return None
+        return next((v for key, v in self.config().items() if f".{key}".endswith(f".{name}")), None)

@@ -1,0 +1,215 @@
+"""The kernels of a module: what is launched, how often, and fed by what."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+from hlodiff._ir.hashing import callee_digest
+from hlodiff._ir.loops import trip_count
+from hlodiff._ir.model import Computation, Instruction, Module
+from hlodiff._ir.opcodes import CONTROL_FLOW, FREE
+from hlodiff._ir.sources import scope
+
+Backend = Literal["gpu", "cpu", "tpu", "unknown"]
+# `control` is a loop or branch, `wrapper` a call or async-start, `continuation` the end of an async operation.
+Role = Literal["work", "control", "wrapper", "continuation"]
+
+_BACKEND_MARKS: tuple[tuple[Backend, re.Pattern[str]], ...] = (
+    ("tpu", re.compile(r"T\(\d|kind=kOutput")),
+    ("cpu", re.compile(r"outer_dimension_partitions|__[xy]nn_fusion|__onednn|lapack_")),
+    ("gpu", re.compile(r"kind=kInput|__cublas|__cudnn|__triton|operation_queue_id|cusolver")),
+)
+
+
+@dataclass(slots=True, eq=False, repr=False)
+class Kernel:
+    instruction: Instruction
+    computation: Computation
+    parent: Kernel | None  # the loop, branch or wrapper that runs it
+    role: Role
+    index: int  # in `Program.kernels`
+    trips: float = 0  # runs for each run of the module; a loop of unknown length counts as one trip
+    trips_known: bool = True
+    in_branch: bool = False
+    producers: list[Kernel] = field(default_factory=list)
+    consumers: list[Kernel] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        return self.instruction.name
+
+    @property
+    def root(self) -> Instruction:
+        """The root of a fusion; any other kernel is its own root."""
+        return self.instruction.callees[0].root if is_fusion(self.instruction) else self.instruction
+
+    def members(self) -> list[Instruction]:
+        """What runs in this kernel: the instruction itself, or its body and the fusions nested in that."""
+        if not is_fusion(self.instruction):
+            return [self.instruction]
+        members, seen = list(self.instruction.callees[0].instructions), set()
+        for member in members:
+            if member.callees and is_fusion(member) and member.callees[0] not in seen:
+                seen.add(member.callees[0])
+                members += member.callees[0].instructions
+        return members
+
+    def __repr__(self) -> str:
+        return f"<Kernel {self.name}>"
+
+
+def is_fusion(instruction: Instruction) -> bool:
+    return instruction.form.opcode == "fusion" and bool(instruction.callees)
+
+
+def role_of(instruction: Instruction) -> Role:
+    opcode = instruction.form.opcode
+    if instruction.callees and opcode in CONTROL_FLOW:
+        return "control"
+    if instruction.callees and opcode in ("call", "async-start"):
+        return "wrapper"
+    return "continuation" if opcode.endswith("-done") or opcode == "async-update" else "work"
+
+
+def work_digest(kernel: Kernel) -> str:
+    """Equal for kernels that do the same work in the same way, whatever feeds them."""
+    instruction = kernel.instruction
+    if kernel.role != "work":  # the bodies of loops and calls are judged kernel by kernel
+        return instruction.form.digest
+    instruction = _unwrapped(instruction)
+    return instruction.form.digest + callee_digest(instruction) if instruction.callees else instruction.form.digest
+
+
+def _unwrapped(instruction: Instruction) -> Instruction:
+    """The lone operation in a `wrapped_*` fusion, which runs just as it did without the wrapper."""
+    if not is_fusion(instruction):
+        return instruction
+    body, meaning = instruction.callees[0], instruction.form.meaning
+    lone = len(body.instructions) == len(instruction.operands) + 1 and body.root.opcode not in FREE
+    if lone and meaning.get("kind") in ("kLoop", "kInput") and len(meaning) == 1:
+        return body.root if len(set(body.root.operands)) == len(body.root.operands) else instruction
+    return instruction
+
+
+class Program:
+    """A module with its kernels in run order; those of a loop or call follow it. Read-only once built."""
+
+    def __init__(self, module: Module, backend: Backend = "unknown") -> None:
+        self.module = module
+        self.kernels: list[Kernel] = []
+        self.kernel_of: dict[Instruction, Kernel] = {}
+        self._named_backend = backend
+        self._visited: set[Computation] = set()
+        for root in self.roots:
+            self._visit(root, None, ())
+        self._count_trips()
+
+    @cached_property
+    def roots(self) -> list[Computation]:
+        """The entry; and in a cut-off module, whatever lost its caller."""
+        module = self.module
+        if not module.partial:
+            return [module.entry]
+        called = {c for body in module.computations.values() for i in body.instructions for c in i.callees}
+        return [module.entry, *(c for c in module.computations.values() if c not in called and c is not module.entry)]
+
+    @cached_property
+    def backend(self) -> Backend:
+        """From the dump's file name if that tells, else from what only one compiler writes."""
+        if self._named_backend != "unknown":
+            return self._named_backend
+        forms = {kernel.instruction.form for kernel in self.kernels}
+        text = " ".join(f"{f.shape.text} {' '.join(map('='.join, f.attributes))}" for f in forms)
+        return next((backend for backend, mark in _BACKEND_MARKS if mark.search(text)), "unknown")
+
+    def user_line(self, kernel: Kernel, focus: Instruction | None = None) -> str | None:
+        """The user's source line. A kernel that the compiler made up borrows that of a neighbour."""
+        sources = self.module.sources
+        for near in (kernel, *kernel.consumers[:4], *kernel.producers[:4], *filter(None, [kernel.parent])):
+            for instruction in (focus or near.instruction, near.instruction, *near.members()[:-40:-1]):
+                if instruction.metadata and (line := sources.user_line(instruction.metadata)):
+                    return line
+        return None
+
+    def scope(self, kernel: Kernel) -> str:
+        own = scope(kernel.instruction.metadata)
+        return own or next(filter(None, (scope(i.metadata) for i in kernel.members()[:-4:-1])), "")
+
+    def _visit(self, computation: Computation, parent: Kernel | None, arguments: tuple[object, ...]) -> object:
+        # The depth of this recursion is that of the calls, which the reader limits.
+        if computation in self._visited:
+            return parent
+        # Who wrote each value: a kernel, None, or for a tuple one such answer for each element.
+        writers: dict[Instruction, object] = {}
+        self._visited.add(computation)
+        for instruction in computation.instructions:
+            opcode = instruction.form.opcode
+            inputs = tuple([writers[operand] for operand in instruction.operands])
+            if opcode in FREE or opcode == "missing":
+                writers[instruction] = _forwarded(instruction, inputs, arguments)
+                continue
+            kernel = Kernel(instruction, computation, parent, role_of(instruction), len(self.kernels))
+            self.kernels.append(kernel)
+            self.kernel_of[instruction] = kernel
+            writers[instruction] = kernel
+            if kernel.role == "wrapper":
+                result = self._visit(instruction.callees[0], kernel, inputs)
+                if opcode == "call":
+                    writers[instruction] = result
+                    continue
+            kernel.producers = _kernels_in(inputs)
+            for producer in kernel.producers:
+                producer.consumers.append(kernel)
+            if kernel.role == "control":
+                for number, callee in enumerate(instruction.callees):
+                    self._visit(callee, kernel, () if opcode == "while" else inputs[number + 1 : number + 2])
+        return writers[computation.root]
+
+    def _count_trips(self) -> None:
+        inside: dict[Computation, list[Kernel]] = {}
+        for kernel in self.kernels:
+            inside.setdefault(kernel.computation, []).append(kernel)
+        runs = dict.fromkeys(self.roots, (1.0, True, False))
+        for computation in reversed(list(self.module.computations.values())):  # callers first
+            for kernel in inside.get(computation, ()):
+                kernel.trips, kernel.trips_known, kernel.in_branch = runs[computation]
+                if kernel.role not in ("control", "wrapper"):
+                    continue
+                opcode = kernel.instruction.opcode
+                count = trip_count(kernel.instruction) if opcode == "while" else 1
+                for callee in kernel.instruction.callees:
+                    trips, known, branch = runs.get(callee, (0.0, True, False))
+                    runs[callee] = (
+                        min(trips + kernel.trips * (1 if count is None else count), 1e30),
+                        known and kernel.trips_known and count is not None,
+                        branch or kernel.in_branch or opcode == "conditional",
+                    )
+
+
+def _forwarded(instruction: Instruction, inputs: tuple[object, ...], arguments: tuple[object, ...]) -> object:
+    opcode = instruction.form.opcode
+    if opcode == "tuple":
+        return inputs
+    if opcode == "parameter":
+        number = int(instruction.form.argument)
+        return arguments[number] if number < len(arguments) else None
+    source = inputs[0] if inputs else None
+    if opcode == "get-tuple-element" and isinstance(source, tuple):
+        index = instruction.form.index
+        return source[index] if index < len(source) else None
+    return source
+
+
+def _kernels_in(writers: tuple[object, ...]) -> list[Kernel]:
+    found: dict[Kernel, None] = {}
+    pending, seen = list(writers), set()
+    for writer in pending:
+        if isinstance(writer, Kernel):
+            found[writer] = None
+        elif isinstance(writer, tuple) and id(writer) not in seen:
+            seen.add(id(writer))
+            pending += writer
+    return list(found)

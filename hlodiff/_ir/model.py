@@ -1,0 +1,133 @@
+"""Modules, computations and instructions."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from hlodiff._display import ShowsItself
+from hlodiff._ir.form import ELIDED, Attributes, Form
+from hlodiff._ir.hashing import Canon, canonical, module_hash
+from hlodiff._ir.shape import Shape
+from hlodiff._ir.sources import Sources
+
+if TYPE_CHECKING:
+    import networkx
+
+
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
+class Instruction:
+    """One HLO instruction. Instructions compare by identity."""
+
+    name: str
+    form: Form
+    operands: tuple[Instruction, ...]
+    callees: tuple[Computation, ...]
+    control_predecessors: tuple[Instruction, ...]
+    metadata: str  # undecoded: the text between the braces
+
+    @property
+    def opcode(self) -> str:
+        return self.form.opcode
+
+    @property
+    def shape(self) -> Shape:
+        return self.form.shape
+
+    def __repr__(self) -> str:
+        return f"<Instruction {self.name} = {self.shape} {self.opcode}>"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Computation:
+    """Instructions in text order, operands first. In a scheduled module this is also run order."""
+
+    name: str
+    instructions: tuple[Instruction, ...]
+    root: Instruction
+    attributes: Attributes = ()
+
+    @cached_property
+    def parameters(self) -> tuple[Instruction, ...]:
+        found = [i for i in self.instructions if i.form.opcode == "parameter"]
+        return tuple(sorted(found, key=lambda i: int(i.form.argument)))
+
+    @cached_property
+    def users(self) -> Mapping[Instruction, list[Instruction]]:
+        users: dict[Instruction, list[Instruction]] = {i: [] for i in self.instructions}
+        for instruction in self.instructions:
+            for operand in instruction.operands:
+                users[operand].append(instruction)
+        return users
+
+    @cached_property
+    def canon(self) -> Canon:
+        return canonical(self)
+
+    def __repr__(self) -> str:
+        return f"<Computation {self.name}: {len(self.instructions)} instructions>"
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Module(ShowsItself):
+    """One HLO module. Callees come before their callers in `computations`."""
+
+    name: str
+    computations: Mapping[str, Computation]
+    entry: Computation
+    attributes: Attributes  # of the header, as written
+    meaning: Mapping[str, str]  # the same in canonical spelling, without noise or defaults
+    sources: Sources
+    damage: tuple[str, ...] = ()  # why the module is only partly known
+
+    @cached_property
+    def hash(self) -> str:
+        """The graph hash: equal for modules that differ only in names, metadata, order or print style."""
+        return module_hash(self)
+
+    @property
+    def partial(self) -> bool:
+        """Whether the text was cut off or trimmed."""
+        return bool(self.damage)
+
+    @property
+    def scheduled(self) -> bool:
+        return "is_scheduled" in self.meaning
+
+    @property
+    def size(self) -> int:
+        return sum(len(c.instructions) for c in self.computations.values())
+
+    @cached_property
+    def elided_constants(self) -> tuple[Instruction, ...]:
+        bodies = self.computations.values()
+        return tuple([i for c in bodies for i in c.instructions if i.form.literal == ELIDED])
+
+    def graph(self) -> networkx.MultiDiGraph[str]:
+        """The dataflow of all computations: an edge runs from operand to user, keyed by operand number.
+
+        A node is an instruction's name, or `computation/name` where an earlier computation has that name too.
+        """
+        import networkx
+
+        graph: networkx.MultiDiGraph[str] = networkx.MultiDiGraph(name=self.name, hash=self.hash)
+        for computation in self.computations.values():
+            nodes: dict[Instruction, str] = {}
+            for i in computation.instructions:
+                node = nodes[i] = f"{computation.name}/{i.name}" if i.name in graph else i.name
+                graph.add_node(
+                    node,
+                    opcode=i.opcode,
+                    shape=str(i.shape),
+                    computation=computation.name,
+                    calls=tuple(c.name for c in i.callees),
+                )
+                for number, operand in enumerate(i.operands):
+                    graph.add_edge(nodes[operand], node, key=number)
+        return graph
+
+    def __repr__(self) -> str:
+        partial = ", partial" if self.partial else ""
+        return f"<Module {self.name} {self.hash[:8]}: {self.size} instructions{partial}>"

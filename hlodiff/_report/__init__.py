@@ -1,0 +1,1 @@
+"""Renderers. Each turns a result into text, and none prints."""

@@ -1,0 +1,45 @@
+"""What a rule reports."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from hlodiff._display import ShowsItself
+
+Severity = Literal["warning", "hint"]
+State = Literal["new", "existing", "resolved"]
+
+
+@dataclass(frozen=True, slots=True, repr=False)
+class Finding(ShowsItself):
+    """One cause, with its repeats folded in and its side effects under it."""
+
+    rule: str
+    severity: Severity
+    state: State
+    module: str
+    before: tuple[str, ...]  # kernel names
+    after: tuple[str, ...]
+    locations: tuple[str, ...]  # `file:line` in the user's code
+    message: str
+    advice: str
+    effects: tuple[str, ...] = ()
+    count: int = 1
+    scopes: tuple[str, ...] = ()
+    groups: tuple[int, ...] = ()  # indices into the module's groups
+    estimated_bytes: int | None = None  # at stake in each run of the module; negative when resolved
+    measured_ns: float | None = None  # the change in time of its groups
+    key: str = ""  # names the finding without any instruction's name or number
+    accepted: bool = False
+
+    @property
+    def is_new_warning(self) -> bool:
+        return self.severity == "warning" and self.state == "new" and not self.accepted
+
+    def to_dict(self) -> dict[str, Any]:
+        values = ((name, getattr(self, name)) for name in self.__dataclass_fields__)
+        return {name: list(value) if isinstance(value, tuple) else value for name, value in values}
+
+    def __repr__(self) -> str:
+        return f"<Finding {self.state} {self.severity} {self.rule} {', '.join((self.after or self.before)[:2])}>"

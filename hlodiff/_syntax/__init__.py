@@ -1,0 +1,1 @@
+"""HLO text to IR, and back."""

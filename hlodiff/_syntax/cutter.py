@@ -1,0 +1,210 @@
+"""The fast path: a cache in front of the grammar.
+
+A line from XLA's printer is cut into name, operands, callees, metadata and the pieces that remain. Dumps
+repeat those pieces endlessly, so the grammar sees each distinct one once. A cut in the wrong place leaves
+a piece that the grammar refuses, and whatever is not recognised goes to the grammar uncut.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from typing import Any
+
+from hlodiff._errors import TextError
+from hlodiff._ir.form import Form
+from hlodiff._syntax import grammar
+from hlodiff._syntax.spelling import meaning
+from hlodiff._syntax.statements import Body, Preamble, Suffix
+
+_NAME = r"[A-Za-z_][\w.\-]*"
+_REFERENCE = rf"%?{_NAME}(?:#\d{{1,9}})*"
+_INDEX_COMMENT = r"/\*index=\d+\*/"
+# Groups: ROOT, name, shape and opcode, plain operands, any other operands, attributes.
+_INSTRUCTION = re.compile(
+    rf"\s*(ROOT )?%?({_NAME}) = "
+    r"((?:[^ (]+|\((?:[^ ]*, )*[^ ]*) (?:(?:parameter|constant)\([^()]*(?=\))|[\w\-]+\())"
+    rf"(?:({_REFERENCE}(?:, {_REFERENCE})*|)\)|([^)]*(?:\)(?!, [\w\-]+=|$)[^)]*)*)\))"
+    r"(.*)",
+    re.ASCII,
+)
+_OPERAND = re.compile(rf"(?:(?<= )|(?<=\*/)|^)({_REFERENCE})(?:, |$)", re.ASCII)
+_CALLEE = re.compile(
+    rf", (calls|to_apply|condition|body|true_computation|false_computation|select|scatter)=%?({_NAME})",
+    re.ASCII,
+)
+_METADATA = re.compile(r'([^"{}/]*(?:"[^"\\]*(?:\\.[^"\\]*)*"[^"{}/]*)*)\}(.*)')
+_OPENING = re.compile(rf"\s*(ENTRY )?%?(?!HloModule |ENTRY )({_NAME})(?: \([^{{}}\"]*\) -> [^\"=]*(?:=[^\"=]*)*)? \{{\s*")
+_CLOSING = re.compile(r'\s*\}(, execution_thread="[\w\-]*")?(?:\s*//.*|\s*)')
+_STARTS_INSTRUCTION = re.compile(rf"\s*(?:ROOT )?%?{_NAME} = ")
+
+
+def cut(text: str, first_line: int) -> tuple[Preamble, Iterator[Body]] | None:
+    """None if the text does not begin as XLA's printer begins."""
+    lines = text.split("\n")
+    start = next((n for n, line in enumerate(lines) if line.endswith("{") and _OPENING.fullmatch(line)), None)
+    if start is None:
+        return None
+    try:
+        preamble = grammar.parse("\n".join(lines[:start]), "preamble")
+    except TextError:
+        return None
+    return preamble, _Cutter(lines, first_line).bodies(start)
+
+
+@lru_cache(maxsize=1 << 13)
+def _piece(text: str, start: str) -> Any:
+    """A piece as the grammar reads it, or None. A comment could reach past the piece's end, so none may start."""
+    if "//" in text and "//" in re.sub(r'"[^"\\]*(?:\\.[^"\\]*)*"?', "", text):
+        return None
+    try:
+        return grammar.parse(text, start)
+    except TextError:
+        return None
+
+
+def _operands(text: str) -> list[str] | None:
+    """The names in an operand list that also holds shapes or index comments."""
+    parts = _OPERAND.split(text)
+    if parts[-1] or text.endswith(", "):
+        return None
+    for shape in parts[:-1:2]:
+        if shape[:1] == "/":
+            shape = re.sub(f"^{_INDEX_COMMENT}", "", shape)
+        if shape and _piece(shape, "lone_shape") is None:
+            return None
+    return [name.removeprefix("%") for name in parts[1::2]]
+
+
+class _Cutter:
+    def __init__(self, lines: list[str], first_line: int) -> None:
+        self._lines = lines
+        self._first_line = first_line
+        self._forms: dict[tuple[str, ...], Form] = {}
+
+    def bodies(self, at: int) -> Iterator[Body]:
+        lines = self._lines
+        while at < len(lines):
+            line = lines[at]
+            if _is_blank(line):
+                at += 1
+                continue
+            opening = _OPENING.fullmatch(line)
+            if opening is None or line.count("(") != line.count(")"):
+                yield from self._ask_grammar(at, len(lines), "computations")
+                return
+            body = Body(opening[2], at + self._first_line, opening[1] is not None)
+            at, closed = self._fill(body, at + 1)
+            if not closed:
+                rest, *others = self._ask_grammar(at, len(lines), "remainder")
+                body.extend(rest)
+                body.attributes = rest.attributes
+                yield from (body, *others)
+                return
+            yield body
+
+    def _ask_grammar(self, start: int, stop: int, symbol: str) -> Any:
+        return grammar.parse("\n".join(self._lines[start:stop]), symbol, start + self._first_line)
+
+    def _fill(self, body: Body, at: int) -> tuple[int, bool]:
+        """Reads up to the closing brace. Returns where to go on, and whether the brace was reached."""
+        lines = self._lines
+        # The last thing read may go on in the next line, so the grammar takes over from its start.
+        resume = at, 0, 0
+        while True:
+            stop = self._cut_lines(body, at)
+            if stop > at:
+                last_is_root = body.roots[-1:] == [body.statements[-1][0]]
+                resume = stop - 1, len(body.statements) - 1, len(body.roots) - last_is_root
+            if stop == len(lines):
+                break
+            closing = _CLOSING.fullmatch(lines[stop])
+            if closing:
+                if self._next_text(stop + 1).startswith(","):
+                    break
+                if closing[1]:
+                    body.attributes = tuple(meaning(_piece(closing[1], "attributes").attributes).items())
+                return stop + 1, True
+            at = stop + 1
+            if _is_blank(lines[stop]):
+                continue
+            while at < len(lines) and not (_STARTS_INSTRUCTION.match(lines[at]) or _CLOSING.fullmatch(lines[at])):
+                at += 1
+            try:
+                block = self._ask_grammar(stop, at, "instructions")
+            except TextError:
+                break
+            if block.statements:
+                resume = stop, len(body.statements), len(body.roots)
+            body.extend(block)
+        del body.statements[resume[1] :], body.roots[resume[2] :]
+        return resume[0], False
+
+    def _next_text(self, at: int) -> str:
+        while at < len(self._lines) and _is_blank(self._lines[at]):
+            at += 1
+        return self._lines[at].lstrip() if at < len(self._lines) else ""
+
+    def _cut_lines(self, body: Body, start: int) -> int:
+        """The hot loop. Returns the index of the first line that it does not recognise."""
+        lines, forms, add, offset = self._lines, self._forms, body.statements.append, self._first_line
+        match_instruction = _INSTRUCTION.match
+        operands: Sequence[str] | None
+        for at in range(start, len(lines)):
+            front, has_metadata, back = lines[at].partition(", metadata={")
+            match = match_instruction(front)
+            if match is None:
+                return at
+            root, name, head, plain, other, middle = match.groups()
+            metadata = ""
+            if has_metadata:
+                metadata, closed, rest = back.partition("}")
+                if not closed or metadata.count('"') & 1 or "\\" in metadata or "{" in metadata:
+                    careful = _METADATA.match(back)
+                    if careful is None:
+                        return at
+                    metadata, rest = careful.groups()
+                back = rest
+            if plain:
+                operands = plain.replace("%", "").split(", ")
+            elif other is None:
+                operands = ()
+            elif (operands := _operands(other)) is None:
+                return at
+            callees: Sequence[str] = ()
+            form = forms.get((head, back, middle))
+            if form is None:
+                pieces = _CALLEE.split(middle)
+                callees = pieces[2::3]
+                del pieces[2::3]
+                form = forms.get((head, back, *pieces)) or self._learn(head, back, pieces)
+                if form is None:
+                    return at
+            if root:
+                body.roots.append(name)
+            add((name, form, operands, callees, (), metadata, at + offset))
+        return len(lines)
+
+    def _learn(self, head: str, back: str, pieces: list[str]) -> Form | None:
+        """`pieces` alternates between attribute text and the keys of the callees that were cut out."""
+        operation = _piece(head + ")", "operation")
+        texts = [*pieces[::2], back]
+        suffixes = [_piece(text, "attributes") for text in texts if text]
+        # Anything that names other things differs from line to line, so it is no part of a form.
+        if operation is None or any(s is None or s.callees or s.controls or s.metadata for s in suffixes):
+            return None
+        if head[-1] == "(" and operation.opcode in ("constant", "parameter"):
+            return None
+        keys = pieces[1::2]
+        suffix = grammar.joined([*suffixes, Suffix((), tuple((key, "") for key in keys), (), "")])
+        form = grammar.statement("", operation, [], suffix, 0)[1]
+        if list(form.callee_keys) != keys:
+            return None
+        self._forms[(head, back, *pieces)] = form
+        return form
+
+
+def _is_blank(line: str) -> bool:
+    text = line.lstrip()
+    return not text or text.startswith("//")

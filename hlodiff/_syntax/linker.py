@@ -1,0 +1,219 @@
+"""Resolves the names in parsed statements, and builds the IR."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TypeVar
+
+from hlodiff._errors import TextError
+from hlodiff._ir.form import Form
+from hlodiff._ir.model import Computation, Instruction
+from hlodiff._ir.shape import UNKNOWN_SHAPE
+from hlodiff._limits import DEPTH
+from hlodiff._syntax import sugar
+from hlodiff._syntax.spelling import make_form
+from hlodiff._syntax.statements import Body, Statement
+from hlodiff._wording import listed
+
+MISSING = make_form("missing", UNKNOWN_SHAPE, "", ())
+_T = TypeVar("_T")
+
+
+class _ForwardReference(Exception):
+    """A name is used before its definition. XLA's printer never does that, but people do."""
+
+
+class Linker:
+    """Takes a module's bodies one by one, so that their statements need not all stay in memory."""
+
+    def __init__(self, trimmed: bool) -> None:
+        self.computations: dict[str, Computation] = {}
+        self.entry: Computation | None = None
+        self.last: Computation | None = None
+        self.missing_callees: dict[str, Computation] = {}
+        self.gapped: list[str] = []  # computations that skip a parameter number
+        self._trimmed = trimmed  # whether lines are known to be missing
+        self._names: set[str] = set()
+        self._waiting: dict[str, Body] = {}
+        self._depths: dict[Computation, int] = {}
+        self._depth_limit = DEPTH.value
+        self._plain: set[Form] = set()
+        self._has_entry = False
+        self._last_name = ""
+        self._unnamed = 0
+
+    def add(self, body: Body) -> None:
+        if body.name in self._names:
+            raise TextError(f"computation {body.name} is defined twice. Rename or remove one.", body.line)
+        if body.is_entry and self._has_entry:
+            raise TextError("a second ENTRY. Give each module its own HloModule line.", body.line)
+        self._has_entry |= body.is_entry
+        self._last_name = body.name = body.name or self._fresh_name("computation")
+        self._names.add(body.name)
+        if all(name in self.computations for name in _callee_names(body)):
+            self._link(body)
+        else:
+            self._waiting[body.name] = body
+
+    def finish(self) -> None:
+        for name in _dependency_order(self._waiting, _callee_names, "computations", lambda b: b.line):
+            self._link(self._waiting[name])
+        self.last = self.computations.get(self._last_name)
+
+    def _fresh_name(self, stem: str) -> str:
+        self._unnamed += 1
+        while (name := f"{stem}.unnamed.{self._unnamed}") in self._names:
+            self._unnamed += 1
+        return name
+
+    def _link(self, body: Body) -> Computation:
+        if not body.statements:
+            raise TextError(f"computation {body.name} is empty. Dump or copy the module again.", body.line)
+        statements = body.statements
+        if len({s[0] for s in statements}) < len(statements):
+            _refuse_duplicate(statements)
+        if len(body.roots) > 1:
+            raise TextError(f"{body.name} has several ROOTs: {listed(body.roots)}. Keep one.", body.line)
+        if any(not isinstance(callee, str) for s in statements if s[3] for callee in s[3]):
+            statements = [(*s[:3], [self._named(c) for c in s[3]], *s[4:]) for s in statements]
+        try:
+            scope = self._instructions(statements, ordered=False)
+        except _ForwardReference:
+            named = {s[0]: s for s in statements}
+            order = _dependency_order(named, _operand_names, "instructions", lambda s: s[6])
+            scope = self._instructions([named[name] for name in order], ordered=True)
+        root = scope[body.roots[0] if body.roots else statements[-1][0]]
+        computation = Computation(body.name, tuple(scope.values()), root, body.attributes)
+        self._check_parameters(computation, body.line)
+        self._register(computation, body.line)
+        if body.is_entry:
+            self.entry = computation
+        return computation
+
+    def _named(self, callee: str | Body) -> str:
+        if isinstance(callee, str):
+            return callee
+        callee.name = self._fresh_name("inline")
+        return self._link(callee).name
+
+    def _register(self, computation: Computation, line: int) -> None:
+        depths = [self._depths.get(c, 0) for i in computation.instructions if i.callees for c in i.callees]
+        if depths:
+            self._depths[computation] = 1 + max(depths)
+            if max(depths) >= self._depth_limit:
+                raise TextError(f"calls nest more than {self._depth_limit} deep. {DEPTH.advice}", line)
+        self.computations[computation.name] = computation
+
+    def _check_parameters(self, computation: Computation, line: int) -> None:
+        numbers = [p.form.argument for p in computation.parameters]
+        if len(set(numbers)) < len(numbers):
+            raise TextError(f"two parameters of {computation.name} share a number. Renumber one.", line)
+        if numbers and int(numbers[-1]) >= len(numbers):
+            self.gapped.append(computation.name)
+
+    def _instructions(self, statements: list[Statement], ordered: bool) -> dict[str, Instruction]:
+        scope: dict[str, Instruction] = {}
+        find, plain = scope.__getitem__, self._plain
+        for name, form, operand_names, callee_names, controls, metadata, line in statements:
+            try:
+                operands = tuple(map(find, operand_names))
+            except KeyError:
+                operands = tuple(self._resolve(n, scope, line, ordered) for n in operand_names)
+            callees = tuple(map(self._callee, callee_names)) if callee_names else ()
+            after = tuple(self._resolve(n, scope, line, ordered) for n in controls) if controls else ()
+            if form not in plain:
+                form, callees = self._expand(name, form, operands, callees, line)
+            scope[name] = Instruction(name, form, operands, callees, after, metadata)
+        return scope
+
+    def _expand(
+        self, name: str, form: Form, operands: Sequence[Instruction], callees: tuple[Computation, ...], line: int
+    ) -> tuple[Form, tuple[Computation, ...]]:
+        if form.shape is UNKNOWN_SHAPE:
+            form = sugar.with_inferred_shape(form, operands)
+        elif not form.opcode.endswith(("-start", "-update", "-done")):
+            self._plain.add(form)
+        if sugar.is_async_start(form):
+            form, wrapped = sugar.async_start(self._fresh_name(name), form, operands, callees)
+            self._register(wrapped, line)
+            return form, (wrapped,)
+        if sugar.continues_async(form, operands):
+            return sugar.async_continuation(form), ()
+        return form, callees
+
+    def _callee(self, name: str | Body) -> Computation:
+        assert isinstance(name, str)
+        known = self.computations.get(name) or self.missing_callees.get(name)
+        if known is None:
+            stub = Instruction("missing", MISSING, (), (), (), "")
+            known = self.missing_callees[name] = Computation(name, (stub,), stub)
+        return known
+
+    def _resolve(self, reference: str, scope: dict[str, Instruction], line: int, ordered: bool) -> Instruction:
+        name, *indices = reference.split("#")
+        if name not in scope:
+            if not ordered:
+                raise _ForwardReference
+            if not self._trimmed:
+                raise TextError(
+                    f"operand {name} is undefined in this computation. Restore its line, or mark the gap "
+                    "with a line of three dots to compare what is left.",
+                    line,
+                )
+            scope[name] = Instruction(name, MISSING, (), (), (), "")
+        if len(indices) > self._depth_limit:
+            raise TextError(f"tuple indices nest more than {self._depth_limit} deep. {DEPTH.advice}", line)
+        value = scope[name]
+        for index in indices:
+            name = f"{name}#{int(index)}"
+            if name not in scope:
+                if int(index) >= len(value.shape.elements) and value.shape is not UNKNOWN_SHAPE:
+                    raise TextError(f"{value.name} has no element {index}. Check its shape.", line)
+                form = sugar.element_form(value.shape, int(index))
+                scope[name] = Instruction(name, form, (value,), (), (), "")
+            value = scope[name]
+        return value
+
+
+def _callee_names(body: Body) -> list[str]:
+    names, bodies = [], [body]
+    for inner in bodies:
+        for callee in [callee for s in inner.statements if s[3] for callee in s[3]]:
+            if isinstance(callee, str):
+                names.append(callee)
+            else:
+                bodies.append(callee)
+    return names
+
+
+def _operand_names(statement: Statement) -> list[str]:
+    return [name.partition("#")[0] for name in (*statement[2], *statement[4])]
+
+
+def _refuse_duplicate(statements: list[Statement]) -> None:
+    first: dict[str, int] = {}
+    for number, (name, *_, line) in enumerate(statements):
+        if first.setdefault(name, number) != number:
+            earlier = statements[first[name]][6]
+            raise TextError(f"{name} is already defined in line {earlier}. Rename or remove one.", line)
+
+
+def _dependency_order(
+    items: Mapping[str, _T], needs: Callable[[_T], Iterable[str]], what: str, line: Callable[[_T], int]
+) -> list[str]:
+    """The names with each after those it needs, and otherwise in text order."""
+    done: dict[str, None] = {}
+    for start in items:
+        path = {} if start in done else {start: iter(needs(items[start]))}
+        while path:
+            name = next(reversed(path))
+            needed = next((n for n in path[name] if n in items and n not in done), None)
+            if needed is None:
+                done[path.popitem()[0]] = None
+            elif needed in path:
+                cycle = list(path)[list(path).index(needed) :]
+                problem = f"{what} form a cycle: {listed(cycle, 6)}. HLO has none, so check for an edit."
+                raise TextError(problem, line(items[needed]))
+            else:
+                path[needed] = iter(needs(items[needed]))
+    return list(done)

@@ -1,0 +1,205 @@
+"""Reduces attributes to their meaning: one spelling each, without noise or defaults."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from types import MappingProxyType
+from typing import Any
+
+from hlodiff._ir.form import Attributes, Form, digest
+from hlodiff._ir.shape import Shape
+from hlodiff._ir.sources import unquote
+from hlodiff._syntax import devices
+from hlodiff._syntax.literals import canonical_literal
+from hlodiff._syntax.shapes import with_layouts
+
+_NOISE = frozenset({"origin", "original_value", "origin_recovery_table", "statistics", "async_group_id"})
+_NOISY_FRONTEND_ATTRIBUTES = frozenset({"fingerprint_before_lhs"})
+_NOISY_CONFIG_KEYS = frozenset({"reification_cost"})
+
+_DEFAULTS = {
+    **dict.fromkeys(
+        (
+            "alias_passthrough_params",
+            "constrain_layout",
+            "custom_call_has_side_effect",
+            "indices_are_sorted",
+            "is_composite",
+            "is_host_transfer",
+            "is_scheduled",
+            "is_stable",
+            "unique_indices",
+            "use_global_device_ids",
+        ),
+        "false",
+    ),
+    **dict.fromkeys(
+        (
+            "buffer_donor",
+            "frontend_attributes",
+            "input_batching_dims",
+            "input_output_alias",
+            "lhs_batch_dims",
+            "lhs_contracting_dims",
+            "operand_batching_dims",
+            "output_to_operand_aliasing",
+            "replica_groups",
+            "rhs_batch_dims",
+            "rhs_contracting_dims",
+            "scatter_indices_batching_dims",
+            "start_indices_batching_dims",
+            "window",
+        ),
+        "{}",
+    ),
+    **dict.fromkeys(("batch_group_count", "feature_group_count", "num_partitions", "replica_count"), "1"),
+    "algorithm": "unset",
+    "api_version": "API_VERSION_ORIGINAL",
+    "async_execution_thread": '"main"',
+    "execution_thread": '"main"',
+    "schedule": "SCHEDULE_NONE",
+}
+
+_STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
+_PIECE = re.compile(rf"({_STRING})|(?:\s|/\*[^*]*\*/)+", re.DOTALL)
+_STRUCTURE = re.compile(rf"{_STRING}|[{{}}(),]", re.DOTALL)
+_SHARDING_METADATA = re.compile(rf' ?metadata=\{{(?:{_STRING}|\{{(?:{_STRING}|[^"{{}}])*\}}|[^"{{}}])*\}}')
+_DEFAULT_WINDOW_FIELD = re.compile(r"(?:stride|[lr]hs_dilate)=1(?:x1)*|pad=0_0(?:x0_0)*|rhs_reversal=0(?:x0)*")
+# The zero of a protobuf enum, which XLA prints by name.
+_DEFAULT_ENUM = re.compile(r"(?:[A-Z_]*_)?(?:DEFAULT|INVALID|UNSPECIFIED|UNSET)")
+
+
+def make_form(
+    opcode: str, shape: Shape, argument: str, attributes: Attributes, callee_keys: tuple[str, ...] = ()
+) -> Form:
+    literal = canonical_literal(argument, shape) if opcode == "constant" else ""
+    meant = meaning(attributes)
+    # A fusion's aliasing depends on how its parameters are numbered; the hash adds it afterwards.
+    skipped = "output_to_operand_aliasing" if opcode == "fusion" and callee_keys else ""
+    hashed = [item for item in meant.items() if item[0] != skipped]
+    key = digest(repr((opcode, shape.text, literal, hashed, callee_keys)))
+    return Form(opcode, shape, argument, literal, attributes, meant, callee_keys, key)
+
+
+@lru_cache(maxsize=1 << 10)
+def meaning(attributes: Attributes) -> Mapping[str, str]:
+    meant = {}
+    for key, written in sorted(attributes):
+        if key not in _NOISE:
+            value = _SPELLINGS.get(key, _compact)(written)
+            if value and value != _DEFAULTS.get(key):
+                meant[key] = value
+    return MappingProxyType(meant)
+
+
+def _compact(text: str) -> str:
+    """Without comments and blanks, except one blank between two words."""
+    if text[:1] in ("'", '"'):
+        return json.dumps(unquote(text), ensure_ascii=False)
+
+    def shrink(match: re.Match[str]) -> str:
+        start, end = match.span()
+        between_words = start and text[start - 1].isalnum() and text[end : end + 1].isalnum()
+        return match[1] or (" " if between_words else "")
+
+    return _PIECE.sub(shrink, text)
+
+
+def _items(braces: str) -> list[str]:
+    """The comma-separated items directly inside one pair of braces."""
+    items, depth, start = [], 0, 1
+    for match in _STRUCTURE.finditer(braces):
+        mark = match[0]
+        depth += (mark in ("{", "(")) - (mark in ("}", ")"))
+        if mark == "," and depth == 1:
+            items.append(braces[start : match.start()])
+            start = match.end()
+    return [item for item in (*items, braces[start:-1]) if item]
+
+
+def _unordered(text: str) -> str:
+    text = _compact(text)
+    return "{" + ",".join(sorted(_items(text))) + "}" if text[:1] == "{" else text
+
+
+def _frontend_attributes(text: str) -> str:
+    if text[:1] != "{":
+        return _compact(text)
+    pairs = (item.partition("=") for item in _items(_compact(text)))
+    # XLA prints a value that looks like JSON without its quotes.
+    kept = {k: _compact(unquote(v)) if v[:2] == '"{' else v for k, _, v in pairs}
+    return "{" + ",".join(f"{k}={v}" for k, v in sorted(kept.items()) if k not in _NOISY_FRONTEND_ATTRIBUTES) + "}"
+
+
+def _backend_config(text: str) -> str:
+    content = unquote(text)
+    try:
+        config = _without_defaults(json.loads(content))
+        if isinstance(config, dict):
+            return json.dumps(config, sort_keys=True, separators=(",", ":")) if config else ""
+    except (ValueError, RecursionError):
+        pass
+    # An MLIR dictionary, or opaque bytes. Escaping keeps `\377` apart from a backslash and digits.
+    if content[:1] == "{":
+        return _compact(content)
+    return text if "\\x" in content else json.dumps(content) if content else ""
+
+
+def _without_defaults(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_without_defaults(item) for item in value]
+    if isinstance(value, dict):
+        pruned = ((k, _without_defaults(v)) for k, v in value.items() if k not in _NOISY_CONFIG_KEYS)
+        # A loop known to run zero times is not a loop of unknown length.
+        return {k: v for k, v in pruned if not _is_default(v) or k == "known_trip_count"}
+    if isinstance(value, str) and re.fullmatch(r"0|-?[1-9][0-9]{0,19}", value):
+        return int(value)  # protobuf quotes 64-bit integers
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _is_default(value: Any) -> bool:
+    return not value or (isinstance(value, str) and len(value) < 99 and bool(_DEFAULT_ENUM.fullmatch(value)))
+
+
+def _window(text: str) -> str:
+    parts = _compact(text).strip("{}").split()
+    return "{" + " ".join(sorted(p for p in parts if not _DEFAULT_WINDOW_FIELD.fullmatch(p))) + "}"
+
+
+def _all(word: str) -> Callable[[str], str]:
+    """For a list whose default is `word` throughout."""
+
+    def spell(text: str) -> str:
+        words = _compact(text).lower().strip("{}")
+        return "" if set(words.split(",")) == {word} else f"{{{words}}}"
+
+    return spell
+
+
+def _shapes(text: str) -> str:
+    return with_layouts(_compact(text))
+
+
+_SPELLINGS: dict[str, Callable[[str], str]] = {
+    "allow_spmd_sharding_propagation_to_output": _all("false"),
+    "allow_spmd_sharding_propagation_to_parameters": _all("false"),
+    "backend_config": _backend_config,
+    "buffer_donor": _unordered,
+    "channel_id": lambda _: "set",  # the module's hash records which instructions share one
+    "entry_computation_layout": _shapes,
+    "frontend_attributes": _frontend_attributes,
+    "input_output_alias": lambda text: _unordered(text).replace(",may-alias", ""),
+    "operand_layout_constraints": _shapes,
+    "operand_precision": _all("default"),
+    "outfeed_shape": _shapes,
+    "output_to_operand_aliasing": _unordered,
+    "padding": lambda text: "x".join(re.sub(r"^(-?\d+_-?\d+)_0$", r"\1", d) for d in text.split("x")),
+    "replica_groups": lambda text: devices.replica_groups(_compact(text)),
+    "sharding": lambda text: devices.tile_assignments(_SHARDING_METADATA.sub("", _compact(text))),
+    "slice": lambda text: re.sub(r"(\[\d+:\d+):1\]", r"\1]", _compact(text)),
+    "type": lambda text: "" if text in ("FLOAT", "SIGNED", "UNSIGNED") else text,  # a comparison's default
+    "window": _window,
+}

@@ -1,0 +1,1 @@
+"""Profiler traces: reading them, joining them to kernels, and comparing two."""

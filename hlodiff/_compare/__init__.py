@@ -1,0 +1,1 @@
+"""Puts the stages together, from two builds to one immutable `Diff`."""

@@ -35,6 +35,7 @@ class Entry:
     line: int = 1
     count: int = 1  # how many records hold this graph
     frame: str | None = None  # the user's line that first ran it
+    instructions: int | None = None  # counted without parsing
 
     @cached_property
     def module(self) -> Module:

@@ -1,0 +1,174 @@
+"""Side-by-side HLO: rows follow the matcher's pairs, and only tokens that differ in meaning are marked."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from difflib import SequenceMatcher
+from itertools import groupby
+
+from hlodiff._align.model import Pair
+from hlodiff._ir.hashing import callee_digest
+from hlodiff._ir.kernels import Kernel, is_fusion
+from hlodiff._ir.model import Instruction
+from hlodiff._report.scene import Half, Scene
+from hlodiff._wording import clipped, one_line
+
+_MOST_ROWS = 300
+_CONTEXT = 1
+_TOKEN = re.compile(r"[\w.+$-]+|.", re.DOTALL)
+Span = tuple[str, bool]  # text, and whether it differs
+
+
+@dataclass(frozen=True, slots=True)
+class Cell:
+    spans: list[Span]
+    note: str  # the kernel, where there are several, or where the instruction went
+    moved: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    fate: str
+    before: Cell | None
+    after: Cell | None
+    is_kernel: bool
+    evidence: str
+
+
+@dataclass(frozen=True, slots=True)
+class Columns:
+    runs: list[tuple[bool, list[Row]]]  # whether the rows are folded away, and the rows
+    left_out: int
+
+
+def columns(scene: Scene) -> Columns:
+    partner = {pair.before: pair.after for pair in scene.pairs if pair.before and pair.after}
+    partner.update({after: before for before, after in partner.items()})
+    fusions = {
+        k.instruction for k in (*scene.before.kernels, *scene.after.kernels) if is_fusion(k.instruction)
+    }
+    pairs = sorted(scene.pairs, key=lambda pair: not (pair.before in fusions or pair.after in fusions))
+    rows = [_row(pair, scene, partner, pair.before in fusions or pair.after in fusions) for pair in pairs]
+    if len(rows) > _MOST_ROWS:
+        rows = [row for row in rows if row.fate != "same" or row.is_kernel][:_MOST_ROWS]
+    telling = [n for n, row in enumerate(rows) if row.fate != "same" or row.is_kernel]
+    near = {n + step for n in telling for step in range(-_CONTEXT, _CONTEXT + 1)}
+    runs = [
+        (far, [row for _, row in run]) for far, run in groupby(enumerate(rows), lambda r: r[0] not in near)
+    ]
+    return Columns([(far and len(run) > 3, run) for far, run in runs], len(pairs) - len(rows))
+
+
+def _row(pair: Pair, scene: Scene, partner: Mapping[Instruction, Instruction], is_kernel: bool) -> Row:
+    before = _cell(pair.before, pair.after, pair.before_kernel, pair.after_kernel, scene.before, partner)
+    after = _cell(pair.after, pair.before, pair.after_kernel, pair.before_kernel, scene.after, partner)
+    if pair.crossed:
+        fate = "moved"
+    elif before and after:
+        fate = "changed" if pair.differences or any(d for _, d in (*before.spans, *after.spans)) else "same"
+    else:
+        fate = "added" if after else "removed"
+    return Row(fate, before, after, is_kernel, pair.evidence)
+
+
+def _cell(
+    own: Instruction | None,
+    other: Instruction | None,
+    kernel: Kernel | None,
+    other_kernel: Kernel | None,
+    half: Half,
+    partner: Mapping[Instruction, Instruction],
+) -> Cell | None:
+    if own is None:
+        return None
+    spans = _spans(own, other or own, partner)
+    if _is_root(own, kernel):
+        fused_there = other is not None and other_kernel is not None and is_fusion(other_kernel.instruction)
+        spans[:0] = [("ROOT", fused_there and not _is_root(other, other_kernel)), (" ", False)]
+    mark = half.marks[own]
+    several = sum(k.role == "work" for k in half.kernels) > 1
+    note = f"in {clipped(kernel.name, 40)}" if kernel and several and kernel.instruction is not own else ""
+    note = ", ".join(filter(None, (note, mark.note if mark.travelled else "")))
+    merged = [("".join(text for text, _ in run), differs) for differs, run in groupby(spans, lambda s: s[1])]
+    return Cell([(one_line(text), differs) for text, differs in merged], note, mark.travelled)
+
+
+def _is_root(instruction: Instruction | None, kernel: Kernel | None) -> bool:
+    return kernel is not None and is_fusion(kernel.instruction) and kernel.root is instruction
+
+
+def _spans(own: Instruction, other: Instruction, partner: Mapping[Instruction, Instruction]) -> list[Span]:
+    form, theirs = own.form, other.form
+    spans = [
+        (f"{clipped(own.name, 200)} = ", False),
+        *_compared(own.shape.text, other.shape.text),
+        (" ", False),
+    ]
+    spans += [(form.opcode, form.opcode != theirs.opcode), ("(", False)]
+    if form.argument:
+        spans.append((clipped(form.argument, 120), form.literal != theirs.literal))
+    for number, operand in enumerate(own.operands[:24]):
+        spans += [
+            (", " * bool(number), False),
+            (clipped(operand.name, 80), _rewired(own, other, number, partner)),
+        ]
+    spans.append((f", and {len(own.operands) - 24} more)" if len(own.operands) > 24 else ")", False))
+    for key, written in form.attributes:
+        meaning, their_meaning = form.meaning.get(key), theirs.meaning.get(key)
+        if meaning == their_meaning or meaning is None:
+            spans.append((f", {key}={clipped(written, 80)}", False))
+        elif their_meaning is None:
+            spans += [(", ", False), (f"{key}={clipped(meaning, 400)}", True)]
+        else:
+            spans += [(f", {key}=", False), *_compared(meaning, their_meaning)]
+    if not is_fusion(own):
+        differs = own.opcode not in ("while", "conditional", "call", "async-start") and _bodies_differ(
+            own, other
+        )
+        for key, callee in zip(form.callee_keys, own.callees):
+            spans += [(f", {key}=", False), (clipped(callee.name, 80), differs)]
+    return [span for span in spans if span[0]]
+
+
+def _bodies_differ(own: Instruction, other: Instruction) -> bool:
+    return (
+        bool(own.callees and other.callees)
+        and not is_fusion(other)
+        and callee_digest(own) != callee_digest(other)
+    )
+
+
+def _rewired(
+    own: Instruction, other: Instruction, number: int, partner: Mapping[Instruction, Instruction]
+) -> bool:
+    """Whether this operand is another value than on the other side. A fusion's operands are in no set order."""
+    if own is other or is_fusion(own) or is_fusion(other):
+        return False
+    if number >= len(other.operands):
+        return True
+    mine, theirs = own.operands[number], other.operands[number]
+    if partner.get(mine) is theirs or partner.get(theirs) is mine:
+        return False
+    if mine in partner and theirs in partner:
+        return True
+    # Without a counterpart it may be a clone, or lie outside the group.
+    inside = mine in partner or theirs in partner or any(operand in partner for operand in own.operands)
+    return inside and mine.opcode != theirs.opcode
+
+
+def _compared(own: str, other: str) -> Sequence[Span]:
+    if own == other:
+        return [(clipped(own, 160), False)]
+    mine, theirs = _TOKEN.findall(own), _TOKEN.findall(other)
+    if len(mine) == len(theirs):
+        spans = [(token, token != their) for token, their in zip(mine, theirs)]
+    elif max(len(mine), len(theirs)) > 600:
+        return [(clipped(own, 400), True)]
+    else:
+        blocks = SequenceMatcher(None, mine, theirs, autojunk=False).get_opcodes()
+        spans = [("".join(mine[start:end]), tag != "equal") for tag, start, end, _, _ in blocks]
+    runs = [("".join(text for text, _ in run), differs) for differs, run in groupby(spans, lambda s: s[1])]
+    short = [(t if len(t) < 160 else f"{t[:70]} ... {t[-70:]}", differs) for t, differs in runs[:200]]
+    return short + [(" ...", False)] * (len(runs) > 200)

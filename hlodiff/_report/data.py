@@ -1,0 +1,117 @@
+"""A diff as plain data: the JSON object, and flat records for a data frame."""
+
+from __future__ import annotations
+
+from dataclasses import asdict
+from typing import Any
+
+from hlodiff._compare.result import Diff, Group, ModuleDiff, Side
+
+SCHEMA = 1
+
+
+def diff_dict(diff: Diff) -> dict[str, Any]:
+    return {
+        "schema": SCHEMA,
+        "identical": diff.identical,
+        "modules": [_module(module) for module in diff.modules],
+        "attributed": diff.attributed and dict(zip(("before", "after"), diff.attributed)),
+        "notes": list(diff.notes),
+        "errors": list(diff.errors),
+    }
+
+
+def group_records(diff: Diff) -> list[dict[str, Any]]:
+    """Every value is a scalar, so that a data frame can sort, group and save the records."""
+    records = []
+    for module in diff.modules:
+        rules: dict[int, dict[str, None]] = {}
+        for finding in module.findings:
+            for index in finding.groups:
+                rules.setdefault(index, {})[finding.rule] = None
+        records += [
+            {
+                "model": module.model,
+                "module": module.name,
+                "status": group.status,
+                "before": ", ".join(group.before),
+                "after": ", ".join(group.after),
+                "scope": group.scope,
+                "changes": "; ".join(group.changes),
+                "rules": ", ".join(rules.get(group.index, ())),
+                "pattern": group.pattern,
+                "before_bytes": group.before_bytes,
+                "after_bytes": group.after_bytes,
+                "before_ns": group.before_ns,
+                "after_ns": group.after_ns,
+                "delta_ns": group.times.delta_ns,
+                "real": group.times.real,
+            }
+            for group in module.groups
+        ]
+    return records
+
+
+def _module(module: ModuleDiff) -> dict[str, Any]:
+    return {
+        "status": module.status,
+        "before": _side(module.before),
+        "after": _side(module.after),
+        "model": module.model or None,
+        "origin": module.origin,
+        "partial": module.partial,
+        "groups": [_group(group, module.timing is not None) for group in module.groups],
+        "patterns": [{"groups": list(p.groups), "summary": p.summary} for p in module.patterns],
+        "findings": [finding.to_dict() for finding in module.findings],
+        "other_changes": list(module.other_changes),
+        "changed_options": list(module.changed_options),
+        "timing": _timing(module),
+    }
+
+
+def _side(side: Side | None) -> dict[str, Any] | None:
+    if side is None:
+        return None
+    totals = side.totals
+    return {
+        "name": side.name,
+        "hash": side.hash,
+        "torch_hash": side.torch_hash,
+        "backend": side.backend,
+        "instructions": side.instructions,
+        "elided_constants": side.elided_constants,
+        "damage": list(side.damage),
+        "totals": {
+            **{name: getattr(totals, name) for name in totals.__dataclass_fields__},
+            "kernels_by_kind": dict(sorted(totals.kernels_by_kind.items())),
+        },
+    }
+
+
+def _group(group: Group, timed: bool) -> dict[str, Any]:
+    return {
+        "status": group.status,
+        "before": list(group.before),
+        "after": list(group.after),
+        "scope": group.scope,
+        "changes": list(group.changes),
+        "before_bytes": group.before_bytes,
+        "after_bytes": group.after_bytes,
+        **(asdict(group.times) if timed else {"before_ns": None, "after_ns": None}),
+    }
+
+
+def _timing(module: ModuleDiff) -> dict[str, Any] | None:
+    timing = module.timing
+    if timing is None:
+        return None
+    return {
+        **asdict(timing.total),
+        "before_runs": timing.before_runs,
+        "after_runs": timing.after_runs,
+        "before_attributed": timing.before_attributed,
+        "after_attributed": timing.after_attributed,
+        "drift": timing.drift,
+        "explained_ns": module.explained_ns,
+        "notes": list(timing.notes),
+    }

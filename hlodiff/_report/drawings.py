@@ -1,0 +1,148 @@
+"""Drawings: which are made for a diff, and the files that `--svg` and `--dot` write."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Literal
+
+from hlodiff._align.alignment import Alignment
+from hlodiff._compare.result import Diff, Group, ModuleDiff
+from hlodiff._errors import HloDiffError
+from hlodiff._ir.kernels import Kernel, Program
+from hlodiff._report import dot, summary
+from hlodiff._report.layout import Failure
+from hlodiff._report.moves import group_kernels
+from hlodiff._report.scene import Half, Scene, by_interest, scene_of, story
+from hlodiff._report.svg import Picture, pictures, sheet
+from hlodiff._rules.finding import Finding
+from hlodiff._wording import counted
+
+Kind = Literal["svg", "dot"]
+Drawn = tuple[Picture, Picture] | Failure
+_MOST_FILES = 400
+_MOST_STORIES = 12
+# How many instructions of a fusion get a box of their own.
+_IN_STORY, _IN_GROUP, _ALONE = 6, 12, 150
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Subject:
+    """What one drawing is about: a finding, or else one group."""
+
+    module: ModuleDiff
+    group: Group
+    finding: Finding | None
+    scene: Scene
+
+    @property
+    def title(self) -> str:
+        what = self.finding.rule if self.finding else self.group.status
+        return f"{summary.title(self.module)}: {what} {group_kernels(self.group)}"
+
+    @property
+    def detail(self) -> int:
+        return _IN_STORY if self.finding else _IN_GROUP
+
+
+def wanted_groups(diff: Diff) -> list[tuple[ModuleDiff, Group]]:
+    """One group of every pattern goes before any repeat, and paired modules before added or removed ones."""
+    ranked = [
+        ((module.status != "changed", tier), module, group)
+        for module in diff.modules
+        if (side := module.after or module.before) and side.hash
+        for tier, groups in enumerate(by_interest(module))
+        for group in groups
+    ]
+    return [(module, group) for _, module, group in sorted(ranked, key=lambda entry: entry[0])]
+
+
+def subjects(diff: Diff, notes: list[str]) -> Iterator[Subject]:
+    """The findings that lead the report, then the groups. Modules are read only as far as this is consumed."""
+    alignments: dict[int, Alignment | None] = {}
+
+    def aligned(module: ModuleDiff) -> Alignment | None:
+        if id(module) not in alignments:
+            try:
+                alignments[id(module)] = module.groups[0].alignment()
+            except HloDiffError as error:
+                alignments[id(module)] = None
+                notes.append(f"No drawings of {summary.title(module)}: {error}")
+        return alignments[id(module)]
+
+    owner = {id(finding): module for module in diff.modules for finding in module.findings}
+    for finding in summary.leading(diff.findings)[:_MOST_STORIES]:
+        module = owner.get(id(finding))
+        if module and finding.groups and (alignment := aligned(module)):
+            groups = story(alignment, finding)
+            first = module.groups[alignment.groups.index(groups[0])]
+            yield Subject(module, first, finding, scene_of(alignment, groups))
+    for module, group in wanted_groups(diff):
+        if alignment := aligned(module):
+            yield Subject(module, group, None, scene_of(alignment, [alignment.groups[group.index]]))
+
+
+def draw(scenes: Sequence[tuple[Scene, int]]) -> list[Drawn]:
+    """Each scene with its level of detail, laid out as two pictures so that before is always on the left."""
+    laid = pictures(
+        [dot.half_dot(half, most) for scene, most in scenes for half in (scene.before, scene.after)]
+    )
+    return [
+        before if isinstance(before, Failure) else after if isinstance(after, Failure) else (before, after)
+        for before, after in zip(laid[::2], laid[1::2])
+    ]
+
+
+def draw_group(group: Group) -> Drawn:
+    try:
+        alignment = group.alignment()
+    except HloDiffError as error:
+        return Failure(str(error))
+    return draw([(scene_of(alignment, [alignment.groups[group.index]]), _IN_GROUP)])[0]
+
+
+def diff_drawings(diff: Diff, kind: Kind) -> tuple[dict[str, str], list[str]]:
+    """File names with their content, and notes on what was not drawn."""
+    notes: list[str] = []
+    chosen = list(islice(subjects(diff, notes), _MOST_FILES))
+    names = [_file_name(number, subject, kind) for number, subject in enumerate(chosen, 1)]
+    if left := len(wanted_groups(diff)) - sum(subject.finding is None for subject in chosen):
+        advice = "Narrow the diff with --module, or draw one kernel with `hlodiff show --kernel K --svg`."
+        notes.append(f"{counted(left, 'group')} not drawn. {advice}")
+    if not chosen:
+        notes.append("No drawing was written: no kernel with HLO differs.")
+    if kind == "dot":
+        texts = (dot.pair_dot(s.scene.before, s.scene.after, s.detail, s.title) for s in chosen)
+        return dict(zip(names, texts)), notes
+    files, failures = {}, Counter[str]()
+    for name, subject, drawn in zip(names, chosen, draw([(s.scene, s.detail) for s in chosen])):
+        if isinstance(drawn, Failure):
+            failures[drawn.reason] += 1
+        else:
+            files[name] = str(sheet(subject.title, list(zip(("before", "after"), drawn)))) + "\n"
+    return files, notes + [f"{counted(n, 'drawing')} not written. {reason}" for reason, n in failures.items()]
+
+
+def kernel_drawing(program: Program, kernel: Kernel | None, kind: Kind) -> str:
+    """One kernel's instructions, or with None the module's kernels."""
+    source = dot.half_dot(Half((kernel,)), _ALONE) if kernel else dot.program_dot(program)
+    if kind == "dot":
+        return source
+    title = program.module.name + (f": {kernel.name}" if kernel else "")
+    picture = pictures([source])[0]
+    if isinstance(picture, Failure):
+        narrower = "" if kernel else " Or draw one kernel with --kernel."
+        raise HloDiffError(f"{title} was not drawn. {picture.reason}{narrower}")
+    return str(sheet(title, [("", picture)])) + "\n"
+
+
+def _file_name(number: int, subject: Subject, kind: Kind) -> str:
+    """The number keeps names apart and in order of importance; nothing else in them is trusted."""
+    group = subject.group
+    what = subject.finding.rule if subject.finding else group.status
+    words = (summary.title(subject.module), what, *(group.after or group.before)[:1])
+    safe = (re.sub(r"[^A-Za-z0-9_.-]+|\.\.+", "_", word)[:48] for word in words)
+    return f"{number:03}-{'-'.join(safe)}.{kind}"

@@ -1,0 +1,89 @@
+"""Chooses which instructions of a large fusion are drawn, and folds the others into a few boxes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from graphlib import TopologicalSorter
+
+from hlodiff._ir.kernels import Kernel, is_fusion
+from hlodiff._ir.model import Instruction
+from hlodiff._ir.opcodes import MOVEMENT, heavy_work
+from hlodiff._report.scene import Mark
+
+_FILLERS = ("parameter", "constant", "broadcast", "iota")
+
+
+@dataclass(frozen=True, slots=True)
+class Body:
+    """A kernel's dataflow, with nested fusions opened."""
+
+    inputs: dict[Instruction, tuple[Instruction, ...]]  # in data order
+    roots: tuple[Instruction, ...]
+    destinations: dict[Instruction, str]  # what is updated in place, and by which opcode
+
+
+def body_of(kernel: Kernel) -> Body:
+    members = kernel.members()
+    if not is_fusion(kernel.instruction):
+        return Body({kernel.instruction: ()}, (), {})
+    inputs = {member: member.operands for member in members}
+    opened = set()
+    for nested in filter(is_fusion, members):
+        if (callee := nested.callees[0]) not in opened:  # a shared body is drawn for its first caller
+            opened.add(callee)
+            inputs.update((p, (operand,)) for p, operand in zip(callee.parameters, nested.operands))
+            inputs[nested] = (callee.root,)
+    order = TopologicalSorter(inputs).static_order()
+    destinations = {d: m.opcode for m in members for d in m.operands[: destination_count(m)]}
+    return Body({member: inputs[member] for member in order}, (kernel.root,), destinations)
+
+
+def destination_count(instruction: Instruction) -> int:
+    """How many leading operands the instruction updates."""
+    if instruction.opcode == "scatter":
+        return len(instruction.operands) // 2
+    return int(instruction.opcode == "dynamic-update-slice")
+
+
+def folded(body: Body, marks: Mapping[Instruction, Mark], most: int) -> list[list[Instruction]]:
+    """The boxes of a drawing: about `most` with one instruction each, and a few with many."""
+    if len(body.inputs) <= most + 2:
+        return [[member] for member in body.inputs]
+    shown = _chosen(body, marks, most)
+    users: dict[Instruction, list[Instruction]] = {member: [] for member in body.inputs}
+    for member, inputs in body.inputs.items():
+        for source in inputs:
+            users[source].append(member)
+    # Instructions with equally many shown ones below them can share a box without making a cycle.
+    depth: dict[Instruction, int] = {}
+    for member in reversed(body.inputs):
+        depth[member] = max((depth[user] + (user in shown) for user in users[member]), default=0)
+    boxes: dict[object, list[Instruction]] = {}
+    for member in body.inputs:
+        boxes.setdefault(member if member in shown else depth[member], []).append(member)
+    return list(boxes.values())
+
+
+def _chosen(body: Body, marks: Mapping[Instruction, Mark], most: int) -> set[Instruction]:
+    def fate(member: Instruction) -> str:
+        return marks[member].fate if member in marks else "same"
+
+    frame = list(body.roots)
+    for destination in body.destinations:
+        chain = [destination]
+        while len(chain) < 4 and chain[-1].opcode in MOVEMENT and body.inputs[chain[-1]]:
+            chain.append(body.inputs[chain[-1]][0])
+        frame += chain
+    frame += [m for m in body.inputs if destination_count(m) or heavy_work(m.form) or m.opcode == "reduce"]
+    for root in body.roots:
+        if root.opcode in MOVEMENT or root.opcode == "tuple":
+            frame += body.inputs[root][:3]
+    frame += [m for m in body.inputs if m in marks and marks[m].travelled and m.opcode not in _FILLERS][-2:]
+    differing = [member for member in reversed(body.inputs) if fate(member) != "same"]
+    differing.sort(key=lambda m: (m.opcode in _FILLERS, fate(m) == "changed", -m.shape.count))
+    # Next to a change in a full-size array, index arithmetic is only clutter.
+    if len(frame) + len(differing) > most and differing:
+        large = [m for m in differing if m.shape.count * 8 >= differing[0].shape.count]
+        differing = [m for m in large if m.opcode not in _FILLERS] or large
+    return set(list(dict.fromkeys([*frame[: max(most - 2, 1)], *differing, *frame]))[:most])

@@ -1,0 +1,71 @@
+"""Where time, or estimated traffic, moved: the rows of the reports' tables and of the chart."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from hlodiff._compare.result import Group, ModuleDiff
+from hlodiff._report.summary import arrow
+from hlodiff._wording import duration, listed, size
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Move:
+    module: ModuleDiff
+    group: Group  # of a pattern, the first
+    where: str
+    count: int
+    before: float | None
+    after: float | None
+    delta: float
+    measured: bool
+
+    @property
+    def amount(self) -> str:
+        return (duration if self.measured else size)(self.delta, signed=bool(self.delta))
+
+    @property
+    def span(self) -> str:
+        return arrow(self.before, self.after, duration if self.measured else size)
+
+    @property
+    def kernels(self) -> str:
+        return group_kernels(self.group)
+
+    @property
+    def what(self) -> str:
+        return "; ".join(self.group.changes)
+
+
+def group_kernels(group: Group) -> str:
+    before, after = listed(group.before, 2), listed(group.after, 2)
+    return f"{before} -> {after}" if before and after and before != after else after or before
+
+
+def estimated_moves(modules: Iterable[ModuleDiff]) -> list[Move]:
+    """One for each pattern of a changed module, the largest change in traffic first."""
+    moves = []
+    for module in modules:
+        for pattern in module.patterns if module.status == "changed" else ():
+            groups = [module.groups[index] for index in pattern.groups]
+            before, after = sum(g.before_bytes for g in groups), sum(g.after_bytes for g in groups)
+            where = pattern.summary if len(groups) > 1 else groups[0].scope
+            moves.append(Move(module, groups[0], where, len(groups), before, after, after - before, False))
+    return sorted(moves, key=lambda move: (-abs(move.delta), -(move.after or 0)))
+
+
+def measured_moves(modules: Iterable[ModuleDiff]) -> list[Move]:
+    """One for each group timed on both sides: real changes first, then the largest."""
+    moves = [
+        Move(module, g, g.scope, 1, g.before_ns, g.after_ns, g.times.delta_ns, True)
+        for module in modules
+        if module.timing
+        for g in module.groups
+        if g.times.delta_ns is not None
+    ]
+    return sorted(moves, key=lambda move: (not move.group.times.real, -abs(move.delta)))
+
+
+def real_moves(modules: Sequence[ModuleDiff]) -> list[Move]:
+    return [move for move in measured_moves(modules) if move.group.times.real]

@@ -1,0 +1,105 @@
+"""Scenes: the kernel groups that one drawing shows, and what happened to each of their instructions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from hlodiff._align.alignment import Alignment
+from hlodiff._align.model import KernelGroup, Pair
+from hlodiff._compare.result import Group, ModuleDiff
+from hlodiff._ir.kernels import Kernel, is_fusion
+from hlodiff._ir.model import Instruction
+from hlodiff._rules.finding import Finding
+from hlodiff._wording import clipped, listed
+
+Fate = Literal["same", "changed", "moved", "added", "removed"]
+_STORY_GROUPS = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Mark:
+    fate: Fate = "same"
+    note: str = ""  # says the fate in words, since colour alone must not
+    link: int | None = None  # equal for the two instructions of a pair
+    travelled: bool = False  # it moved between groups, which says more than a move within a split or merge
+
+
+@dataclass(frozen=True, slots=True)
+class Half:
+    """One side of a scene."""
+
+    kernels: tuple[Kernel, ...]
+    marks: dict[Instruction, Mark] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Scene:
+    before: Half
+    after: Half
+    pairs: tuple[Pair, ...]
+
+
+def scene_of(alignment: Alignment, groups: Sequence[KernelGroup]) -> Scene:
+    before = Half(tuple(kernel for group in groups for kernel in group.before))
+    after = Half(tuple(kernel for group in groups for kernel in group.after))
+    pairs = tuple(pair for group in groups for pair in alignment.pairs(group))
+    for link, pair in enumerate(pairs):
+        if pair.before:
+            before.marks[pair.before] = _mark(pair, link, _move("to", pair.after_kernel))
+        if pair.after:
+            after.marks[pair.after] = _mark(pair, link, _move("from", pair.before_kernel))
+    crossings = [c for group in groups if group.status != "same" for c in alignment.crossings(group)]
+    for link, ((old, old_kernel), (new, new_kernel)) in enumerate(crossings, len(pairs)):
+        before.marks[old] = Mark("moved", _move("to", new_kernel), link, True)
+        after.marks[new] = Mark("moved", _move("from", old_kernel), link, True)
+    return Scene(before, after, pairs)
+
+
+def story(alignment: Alignment, finding: Finding) -> list[KernelGroup]:
+    """The group of a finding's first kernel, and those next to it that the finding or a crossing involves."""
+    groups = [alignment.groups[index] for index in finding.groups]
+    name = (finding.after or finding.before)[:1]
+    named = (g for g in groups if any(k.name in name for k in (g.after if finding.after else g.before)))
+    first = next(named, groups[0])
+    sides = ((first.after, alignment.group_of_after), (first.before, alignment.group_of_before))
+    near = {group_of[n] for kernels, group_of in sides for k in kernels for n in (*k.producers, *k.consumers)}
+    for (_, old), (_, new) in alignment.crossings(first) if first.status != "same" else ():
+        groups += [alignment.group_of_before[old]] if old else []
+        groups += [alignment.group_of_after[new]] if new else []
+    return list(dict.fromkeys([first, *(group for group in groups if group in near)]))[:_STORY_GROUPS]
+
+
+def _move(direction: str, kernel: Kernel | None) -> str:
+    if kernel and is_fusion(kernel.instruction):
+        return f"moved {direction} {clipped(kernel.name, 28)}"
+    return "now unfused" if direction == "to" else "was unfused"
+
+
+def _mark(pair: Pair, link: int, move: str) -> Mark:
+    if not pair.before:
+        return Mark("added", "+ new", link)
+    if not pair.after:
+        return Mark("removed", "- gone", link)
+    if pair.crossed:
+        return Mark("moved", move, link)
+    what = clipped(listed((d.what.rpartition(".")[2] for d in pair.differences), 2), 30)
+    return Mark("changed", f"~ {what}", link) if what else Mark("same", "", link)
+
+
+def by_interest(module: ModuleDiff) -> tuple[list[Group], list[Group]]:
+    """The groups worth a drawing, most telling first: one of each pattern, and then the repeats."""
+    named = [module.groups[index] for finding in module.findings for index in finding.groups[:_STORY_GROUPS]]
+    named = [group for group in named if group.status != "same"]
+    differing = [group for group in module.groups if group.status != "same" or group.times.real]
+    differing.sort(key=lambda g: (-abs(g.times.delta_ns or 0), -abs(g.after_bytes - g.before_bytes)))
+    warned = [module.groups[f.groups[0]] for f in module.findings if f.groups and f.severity == "warning"]
+    firsts, repeats, patterns = [], [], set()
+    for group in {group.index: group for group in (*named, *differing, *warned)}.values():
+        if group.pattern is None or group.pattern not in patterns:
+            firsts.append(group)
+        else:
+            repeats.append(group)
+        patterns.add(group.pattern)
+    return firsts, repeats

@@ -1,0 +1,185 @@
+"""The sentences that every report shares, so that terminal, Markdown and page say the same."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from typing import get_args
+
+from hlodiff._align.model import Status
+from hlodiff._compare.result import Diff, ModuleDiff, Side
+from hlodiff._rules.finding import Finding
+from hlodiff._timing.result import Times
+from hlodiff._wording import counted, duration, listed, size
+
+STATUSES: tuple[Status, ...] = get_args(Status)
+_ORIGINS = {
+    "program": "The input programs already differ before optimization: look at the program first.",
+    "flags": "The input programs are the same, and the compiler's options differ.",
+    "compiler": "The input programs are the same: the compiler or its flags caused this.",
+    "unknown": "Program or compiler? Unknown: that takes dump folders with the modules before and after optimization.",
+}
+
+
+def verdict(diff: Diff) -> str:
+    warnings = sum(finding.is_new_warning for finding in diff.findings)
+    tail = counted(warnings, "new warning") if warnings else "no new warning"
+    differing = sum(module.status != "same" for module in diff.modules)
+    if diff.modules and not any(side.hash for side in _sides(diff.modules)):
+        return "HLO not compared: the traces hold none, so kernels are paired by name"
+    if diff.identical:
+        scope = f" in {len(diff.modules)} modules" if len(diff.modules) > 1 else ""
+        return f"same HLO{scope}" + (f", but {tail}" if warnings else "")
+    if not differing:
+        return "incomplete: no difference in what could be read" + (f", but {tail}" if warnings else "")
+    scope = f" in {differing:,} of {len(diff.modules):,} modules" if len(diff.modules) > 1 else ""
+    return f"different HLO{scope}, with {tail}"
+
+
+def caveats(diff: Diff) -> list[str]:
+    """What the verdict does not cover."""
+    lines = []
+    if diff.errors:
+        count = counted(len(diff.errors), "module")
+        lines.append(f"{count} could not be read, and so not compared. First: {diff.errors[0]}")
+    if partial := [side for side in _sides(diff.modules) if side.damage]:
+        names = listed(side.name for side in partial)
+        lines.append(f"Only part of {names} was read ({partial[0].damage[0]}). What is missing may differ.")
+    if diff.identical:
+        lines.append(
+            "Equal HLO does not mean equal speed: code generation, libraries and the runtime lie below HLO."
+            + ("" if diff.attributed else " To measure, add --profile BEFORE_TRACE AFTER_TRACE.")
+        )
+    paired = [(m.before, m.after) for m in diff.modules if m.before and m.after]
+    if elided := sum(max(before.elided_constants, after.elided_constants) for before, after in paired):
+        lines.append(f"Not compared: the values of {counted(elided, 'elided constant')}, printed as {{...}}.")
+    return lines
+
+
+def origins(modules: Sequence[ModuleDiff]) -> list[str]:
+    """One sentence for each origin of the changed modules, and the options that differ."""
+    changed = [m for m in modules if m.status == "changed" and all(side.hash for side in _sides([m]))]
+    names: dict[str, list[str]] = {}
+    for module in changed:
+        names.setdefault(module.origin, []).append(title(module))
+    lines = [f"{listed(some)}: " * (len(names) > 1) + _ORIGINS[origin] for origin, some in names.items()]
+    if options := [option for module in modules for option in module.changed_options]:
+        lines.append(f"Options that differ: {listed(options)}")
+    return lines
+
+
+def title(module: ModuleDiff) -> str:
+    return f"{module.model}/{module.name}" if module.model else module.name
+
+
+def arrow(before: float | None, after: float | None, show: Callable[[float], str] = "{:,}".format) -> str:
+    if before is None and after is None:
+        return ""
+    return " -> ".join("n/a" if value is None else show(value) for value in (before, after))
+
+
+def total(module: ModuleDiff, name: str, show: Callable[[float], str] = "{:,}".format) -> str:
+    """One of the totals, on the sides that exist."""
+    values = [getattr(side.totals, name) for side in _sides([module])]
+    if len(values) == 2:
+        return arrow(values[0], values[1], show)
+    return "" if values[0] is None else show(values[0])
+
+
+def group_counts(module: ModuleDiff) -> str:
+    if module.status in ("added", "removed"):
+        return f"module {module.status}"
+    counts = Counter(group.status for group in module.groups)
+    return ", ".join(f"{counts[status]:,} {status}" for status in STATUSES if counts[status])
+
+
+def times(measured: Times) -> str:
+    return arrow(measured.before_ns, measured.after_ns, duration)
+
+
+def module_time(module: ModuleDiff) -> str:
+    return times(module.timing.total) if module.timing else ""
+
+
+def module_line(module: ModuleDiff) -> str:
+    traffic = total(module, "estimated_bytes", size) if module.status == "changed" else ""
+    cost = module_time(module) or (traffic and f"est. traffic {traffic}")
+    kernels = total(module, "kernels")
+    parts = (title(module), f"{kernels} kernel{'s' * (kernels != '1')}", group_counts(module), cost)
+    return "   ".join(filter(None, parts))
+
+
+def cost(finding: Finding) -> str:
+    if finding.measured_ns is not None:
+        return f"{duration(finding.measured_ns, signed=True)} measured"
+    if finding.estimated_bytes:
+        return f"{size(finding.estimated_bytes, signed=finding.state != 'existing')} estimated"
+    return ""
+
+
+def kind(finding: Finding) -> str:
+    """`warning` or `hint` for a new finding; any other says its state first."""
+    state = "accepted" if finding.accepted else finding.state
+    return finding.severity if state == "new" else f"{state} {finding.severity}"
+
+
+def kinds(findings: Iterable[Finding]) -> list[str]:
+    return [counted(count, name) for name, count in Counter(map(kind, findings)).items()]
+
+
+def kernels(finding: Finding) -> str:
+    return listed(finding.after or finding.before)
+
+
+def repeats(finding: Finding) -> str:
+    scopes = f" in {listed(finding.scopes)}" if finding.scopes else ""
+    return f"{finding.count} times{scopes}" if finding.count > 1 else ""
+
+
+def leading(findings: Sequence[Finding]) -> list[Finding]:
+    """What a first screen shows: new and resolved warnings, and without new warnings the first hints."""
+    new = [f for f in findings if f.is_new_warning]
+    resolved = [f for f in findings if f.severity == "warning" and f.state == "resolved"]
+    return [*new, *resolved] if new else [*resolved, *[f for f in findings if kind(f) == "hint"][:3]]
+
+
+def joined(parts: Sequence[str]) -> str:
+    return f"{', '.join(parts[:-1])} and {parts[-1]}" if len(parts) > 1 else "".join(parts)
+
+
+def timing_lines(module: ModuleDiff) -> list[str]:
+    """How far the change in time can be trusted, and how much of it the findings explain."""
+    timing = module.timing
+    if timing is None:
+        return []
+    times, lines = timing.total, []
+    if times.delta_ns is not None:
+        share = f" ({times.delta_ns / times.before_ns:+.0%})" if times.before_ns else ""
+        spread = arrow(times.before_spread_ns, times.after_spread_ns, duration)
+        lines.append(
+            f"{duration(times.delta_ns, signed=True)} a run{share}, "
+            f"{'beyond' if times.real else 'not beyond'} the noise. "
+            f"Medians of {timing.before_runs} and {timing.after_runs} runs; "
+            + (f"interquartile spread {spread}." if spread else "too few for a spread.")
+        )
+    if module.explained_ns and times.delta_ns is not None:
+        whole = duration(times.delta_ns, signed=True)
+        lines.append(
+            f"Kernels with findings account for {duration(module.explained_ns, signed=True)} of the {whole}."
+        )
+    elif times.real:
+        lines.append("No finding explains this change.")
+    if timing.drift is not None and abs(timing.drift - 1) >= 0.05:
+        lines.append(f"Unchanged kernels moved by {timing.drift - 1:+.0%}.")
+    return [*lines, *timing.notes]
+
+
+def attribution(diff: Diff) -> str:
+    if diff.attributed is None:
+        return ""
+    before, after = ("not measured" if share is None else f"{share:.1%}" for share in diff.attributed)
+    return f"Device time attributed to kernels: {before} before, {after} after."
+
+
+def _sides(modules: Iterable[ModuleDiff]) -> list[Side]:
+    return [side for module in modules for side in (module.before, module.after) if side]

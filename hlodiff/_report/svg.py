@@ -1,0 +1,97 @@
+"""Graphviz's SVG, cut down to what can be inlined many times in a page: no ids, links or comments."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from xml.etree import ElementTree
+
+from markupsafe import Markup
+
+from hlodiff._report.dot import FONT_SIZE
+from hlodiff._report.layout import Failure, lay_out
+from hlodiff._wording import clipped, one_line
+
+_FONT = "ui-monospace,Menlo,Consolas,'DejaVu Sans Mono',monospace"
+_TAGS = ("g", "polygon", "path", "text")
+_GEOMETRY = ("points", "d", "x", "y")
+_LOOKS = ("class", "transform", "fill", "stroke", "stroke-width", "stroke-dasharray")
+_HUNDREDTHS = re.compile(r"(?<=\.\d)\d+")
+_ZOOM = 1.12  # from points to pixels
+_FRAME = Markup(
+    '<svg xmlns="http://www.w3.org/2000/svg" class="drawing" role="img" aria-label="{name}" width="{width:.0f}" '
+    'height="{height:.0f}" viewBox="0 0 {across:.0f} {down:.0f}" font-family="{font}" font-size="{size}" '
+    'text-anchor="middle" fill="#1c2128">{content}</svg>'
+)
+_TEXT = Markup('<text x="{}" y="{}" text-anchor="start" font-size="13" font-weight="bold">{}</text>')
+
+
+@dataclass(frozen=True, slots=True)
+class Picture:
+    width: float
+    height: float
+    content: Markup
+
+    def svg(self, name: str) -> Markup:
+        return _FRAME.format(
+            name=_xml(name),
+            width=self.width * _ZOOM,
+            height=self.height * _ZOOM,
+            across=self.width,
+            down=self.height,
+            font=_FONT,
+            size=FONT_SIZE,
+            content=self.content,
+        )
+
+
+def pictures(sources: Sequence[str]) -> list[Picture | Failure]:
+    return [svg if isinstance(svg, Failure) else _picture(svg) for svg in lay_out(sources)]
+
+
+def sheet(title: str, panels: Sequence[tuple[str, Picture]]) -> Markup:
+    """Pictures side by side under their captions, on white, as one SVG that needs no style sheet."""
+    title = clipped(_xml(title), 120)
+    parts, x = [_TEXT.format(12, 22, title)], 8.0
+    top = 56 if len(panels) > 1 else 34
+    for caption, picture in panels:
+        parts.append(_TEXT.format(x + 4, 48, caption))
+        parts.append(Markup('<g transform="translate({} {})">{}</g>').format(x, top, picture.content))
+        x += picture.width + 32
+    width, height = max(x - 24, len(title) * 8 + 24), max(p.height for _, p in panels) + top + 8
+    paper = Markup('<rect width="{}" height="{}" fill="#ffffff"/>').format(width, height)
+    return Picture(width, height, paper + Markup("").join(parts)).svg(title)
+
+
+def _xml(text: str) -> str:
+    return re.sub("[\ufffe\uffff]", "?", one_line(text))
+
+
+def _picture(svg: str) -> Picture | Failure:
+    try:
+        root = ElementTree.fromstring(svg)
+    except ElementTree.ParseError:
+        return Failure("Graphviz wrote SVG that cannot be read. --dot writes its input.")
+    width, height = (float(number) for number in root.attrib["viewBox"].split()[2:])
+    for element in root.iter():
+        element.tag, element.tail = element.tag.rpartition("}")[2], None
+    for element in list(root.iter()):
+        element[:] = [child for child in element if child.tag in _TAGS]
+        looks = {key: value for key, value in element.attrib.items() if key in _LOOKS}
+        shape = {key: _HUNDREDTHS.sub("", value) for key, value in element.attrib.items() if key in _GEOMETRY}
+        element.attrib = {**looks, **shape}
+        if element.tag == "text":
+            element.attrib.pop("fill", None)
+        else:
+            element.text = None
+        if "class" in looks:
+            _embolden(element, looks["class"].split())
+    return Picture(width, height, Markup("".join(ElementTree.tostring(g, encoding="unicode") for g in root)))
+
+
+def _embolden(group: ElementTree.Element, classes: list[str]) -> None:
+    first = group.find("text")
+    quiet = {"outside", "folded"} & set(classes) or ("edge" in classes and "destination" not in classes)
+    if first is not None and not quiet:
+        first.set("font-weight", "bold")

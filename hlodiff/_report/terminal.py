@@ -1,0 +1,253 @@
+"""The terminal report: one screen that says what changed, and counts what it leaves out."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from hlodiff._compare.result import Diff
+from hlodiff._report import suite, summary
+from hlodiff._report.moves import Move, estimated_moves, real_moves
+from hlodiff._report.screen import Screen
+from hlodiff._rules.finding import Finding
+from hlodiff._wording import clipped, counted, listed, one_line
+
+SCREEN_LINES = 50
+_COLOURS = {"warning": "red", "hint": "yellow", "resolved warning": "green", "resolved hint": "green"}
+
+
+def plain_text(diff: Diff) -> str:
+    screen = Screen(110)
+    write_diff(screen, diff, False)
+    return str(screen)
+
+
+def write_diff(screen: Screen, diff: Diff, show_all: bool) -> None:
+    sheet = _Sheet(screen, show_all)
+    warned = any(finding.is_new_warning for finding in diff.findings)
+    verdict = summary.verdict(diff)
+    sheet.paragraphs([f"Verdict: {verdict}."], 4, "red" if warned else "green" if diff.identical else "bold")
+    _write_modules(sheet, diff)
+    sheet.paragraphs(summary.origins(diff.modules), 5)
+    sheet.paragraphs(summary.caveats(diff), 9, "dim")
+    timed = diff.attributed is not None or any(module.timing for module in diff.modules)
+    _write_diff_findings(sheet, diff, spare=11 * timed + 7 * (not warned))
+    if timed:
+        _write_timings(sheet, diff)
+    if show_all or not warned:
+        _write_changes(sheet, diff)
+    elif groups := sum(move.count for move in estimated_moves(diff.modules)):
+        sheet.hidden.append(counted(groups, "differing kernel group"))
+    sheet.close()
+
+
+def write_findings(screen: Screen, findings: Sequence[Finding], show_all: bool) -> None:
+    """The findings of one build, below whatever the screen already holds."""
+    sheet = _Sheet(screen, show_all)
+    warnings = [f for f in findings if f.severity == "warning" and not f.accepted]
+    chosen = findings if show_all else warnings or [f for f in findings if not f.accepted][:5]
+    several = len({finding.module for finding in findings}) > 1
+
+    def label(finding: Finding) -> str:
+        return f"accepted {finding.severity}" if finding.accepted else finding.severity
+
+    shown = _write_list(sheet, chosen, label, lambda f: f.module if several else "")
+    rest = [label(finding) for finding in findings if id(finding) not in shown]
+    sheet.hidden += [counted(rest.count(name), name) for name in dict.fromkeys(rest)]
+    sheet.close()
+
+
+@dataclass
+class _Sheet:
+    """A screen with a budget of lines."""
+
+    screen: Screen
+    show_all: bool
+    hidden: list[str] = field(default_factory=list)
+
+    @property
+    def room(self) -> int:
+        closing = 2 + 200 // self.screen.width
+        return 1 << 60 if self.show_all else SCREEN_LINES - closing - len(self.screen.lines)
+
+    def draft(self) -> Screen:
+        return Screen(self.screen.width, self.screen.colour)
+
+    def put(self, draft: Screen, most: int) -> None:
+        """Adds the draft, cut short where it is longer than `most` lines or than the room."""
+        most = min(self.room, 1 << 60 if self.show_all else most)
+        if len(draft.lines) <= most:
+            self.screen.lines += draft.lines
+        elif most > 0:
+            self.screen.lines += [*draft.lines[: most - 1], "   ... (--all)"]
+
+    def paragraphs(self, texts: Sequence[str], most: int, style: str = "") -> None:
+        draft = self.draft()
+        for text in texts:
+            draft.add(self.short(text, 300), style)
+        self.put(draft, most)
+
+    def short(self, text: str, width: int) -> str:
+        return text if self.show_all else clipped(text, width)
+
+    def count(self, number: int, noun: str) -> None:
+        if number > 0:
+            self.hidden.append(counted(number, noun))
+
+    def close(self) -> None:
+        if self.hidden:
+            draft = self.draft()
+            draft.add(f"{summary.joined(self.hidden)} not shown (--all)", "dim")
+            self.screen.lines += ["", *draft.lines][: max(SCREEN_LINES - len(self.screen.lines), 0)]
+
+
+def _write_modules(sheet: _Sheet, diff: Diff) -> None:
+    draft = sheet.draft()
+    if rows := suite.model_rows(diff):
+        shown = rows if sheet.show_all else rows[:10]
+        draft.table(suite.HEADER, shown, "<<>><")
+        sheet.count(len(rows) - len(shown), "more model")
+        if not sheet.show_all:
+            sheet.put(draft, 11)
+            return
+    telling = [m for m in diff.modules if m.status != "same" or m.timing or len(diff.modules) == 1]
+    modules = diff.modules if sheet.show_all else telling[: 6 if draft.width >= 80 else 2]
+    for module in modules:
+        draft.add(summary.module_line(module), hang=3)
+    sheet.put(draft, 10)
+    sheet.count(len(telling) - len(modules), "more module")
+
+
+def _write_diff_findings(sheet: _Sheet, diff: Diff, spare: int) -> None:
+    models, rules = suite.models_of_findings(diff), suite.shared_rules(diff)
+    reach = {id(shared.findings[0]): shared.reach for shared in rules}
+    chosen = summary.leading(diff.findings)
+    if rules:
+        gathered = [f for shared in rules for f in shared.findings[: None if sheet.show_all else 1]]
+        chosen = gathered + [finding for finding in chosen if not finding.is_new_warning]
+    if sheet.show_all:
+        chosen = list({id(finding): finding for finding in (*chosen, *diff.findings)}.values())
+
+    def place(finding: Finding) -> str:
+        module = "/".join(filter(None, (models.get(id(finding)), finding.module)))
+        if id(finding) in reach:
+            return f"{reach[id(finding)]}. Worst: {module}"
+        return module if len(diff.modules) > 1 else ""
+
+    shown = _write_list(sheet, chosen, summary.kind, place, spare)
+    sheet.hidden[:0] = summary.kinds(finding for finding in diff.findings if id(finding) not in shown)
+
+
+def _write_list(
+    sheet: _Sheet,
+    findings: Sequence[Finding],
+    label: Callable[[Finding], str],
+    place: Callable[[Finding], str],
+    spare: int = 0,
+) -> set[int]:
+    """Findings in full while there is room, then by their first line. Returns the ids of those shown."""
+    shown: set[int] = set()
+    brief = False
+    for number, finding in enumerate(findings, 1):
+        draft = sheet.draft()
+        draft.add()
+        _write_heading(draft, f"{number}. {label(finding)}", finding, _COLOURS.get(label(finding), "bold"))
+        heading = draft.lines[1:]
+        _write_body(sheet, draft, finding, place(finding))
+        waiting = min(len(findings) - number, 4)
+        if number == 1 or (not brief and len(draft.lines) <= sheet.room - spare - waiting):
+            sheet.put(draft, 18)
+        elif len(heading) < sheet.room - spare:
+            sheet.screen.lines += heading if brief else ["", *heading]
+            brief = True
+        else:
+            break
+        shown.add(id(finding))
+    if brief:
+        sheet.hidden.append("details")
+    return shown
+
+
+def _write_heading(draft: Screen, label: str, finding: Finding, style: str) -> None:
+    left = "  ".join(filter(None, (label, finding.rule, clipped(one_line(summary.kernels(finding)), 70))))
+    right = "   ".join(filter(None, (summary.cost(finding), *map(one_line, finding.locations[:1]))))
+    gap = min(draft.width, 100) - len(left) - len(right)
+    draft.add(f"{left}{' ' * max(gap, 3)}{right}", style, hang=3)
+
+
+def _write_body(sheet: _Sheet, draft: Screen, finding: Finding, place: str) -> None:
+    others = listed(finding.locations[1:], 20 if sheet.show_all else 2)
+    if context := "; ".join(filter(None, (place, summary.repeats(finding), others and f"also {others}"))):
+        draft.add(sheet.short(context, 300), "dim", 3)
+    for line in sheet.short(finding.message, 600).split("\n"):
+        draft.add(line, indent=3)
+    effects = finding.effects if sheet.show_all else finding.effects[:3]
+    for effect in effects:
+        draft.add(f"- {sheet.short(effect, 240)}", indent=3, hang=2)
+    if more := len(finding.effects) - len(effects):
+        draft.add(f"- and {counted(more, 'more effect')}", "dim", 3)
+    if finding.advice and finding.state != "resolved":
+        draft.add(f"Try: {finding.advice}", "cyan", 3)
+
+
+def _write_timings(sheet: _Sheet, diff: Diff) -> None:
+    timed = [module for module in diff.modules if module.timing]
+    lines = [""]
+    for module in timed if sheet.show_all else timed[:1]:
+        lines.append(
+            f"Time of {summary.title(module)}: {' '.join(summary.timing_lines(module)) or 'not measured.'}"
+        )
+    draft = sheet.draft()
+    for line in (*lines, *filter(None, [summary.attribution(diff)])):
+        draft.add(line)
+    sheet.put(draft, 8)
+    moves = real_moves(diff.modules)
+    shown = moves[: max(min(sheet.room - 1, len(moves) if sheet.show_all else 5), 0)]
+    if shown:
+        rows = [(m.amount, m.span, m.group.status, _named(m, diff), m.where) for m in shown]
+        sheet.screen.table(("change", "time", "status", "kernels", "scope"), rows, ">><<<", 3)
+    sheet.count(len(moves) - len(shown), "more measured change")
+
+
+def _write_changes(sheet: _Sheet, diff: Diff) -> None:
+    outside = [
+        f"{summary.title(module)}: " * (len(diff.modules) > 1) + change
+        for module in diff.modules
+        for change in module.other_changes
+    ]
+    moves = estimated_moves(diff.modules)
+    blocks = [[(f"- {sheet.short(change, 200)}", "", 3)] for change in outside]
+    shown = _write_blocks(sheet, "Changes outside kernels:", blocks, 3 if moves else 10)
+    sheet.count(len(outside) - shown, "other change")
+    blocks = [_change(sheet, move, diff) for move in (moves if sheet.show_all else moves[:6])]
+    shown = _write_blocks(sheet, "Kernel changes, by estimated traffic:", blocks, 6)
+    sheet.count(sum(move.count for move in moves[shown:]), "differing kernel group")
+
+
+def _change(sheet: _Sheet, move: Move, diff: Diff) -> list[tuple[str, str, int]]:
+    where = f"  ({move.where})" if move.where else ""
+    first = sheet.short(f"{move.amount:<10} {move.group.status}  {_named(move, diff)}{where}", 200)
+    return [(first, "", 3), *([(sheet.short(move.what, 180), "dim", 14)] if move.what else [])]
+
+
+def _write_blocks(
+    sheet: _Sheet, title: str, blocks: Sequence[Sequence[tuple[str, str, int]]], most: int
+) -> int:
+    """As many as fit under a title; a block is lines of text, style and indent. Returns how many."""
+    shown = 0
+    for block in blocks if sheet.show_all else blocks[:most]:
+        draft = sheet.draft()
+        if not shown:
+            draft.add()
+            draft.add(title, "bold")
+        for text, style, indent in block:
+            draft.add(text, style, indent if draft.width >= 60 else 3, hang=2)
+        if len(draft.lines) > sheet.room:
+            break
+        sheet.screen.lines += draft.lines
+        shown += 1
+    return shown
+
+
+def _named(move: Move, diff: Diff) -> str:
+    return f"{summary.title(move.module)}: " * (len(diff.modules) > 1) + move.kernels

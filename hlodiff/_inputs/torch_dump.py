@@ -181,7 +181,7 @@ def _sections(chunks: Iterable[str]) -> Iterator[str]:
     for chunk in chunks:
         text, start = tail + chunk, 0
         while (found := text.find(_INFO, searched)) >= 0:
-            opening = _OPENING.search(text, max(start, found - _LOOK_BACK), found)
+            opening = _OPENING.search(text, max(searched, found - _LOOK_BACK), found)
             cut = opening.start() if opening else found
             section, held = "".join([*held, text[start:cut]]), []
             yield section

@@ -1,0 +1,29 @@
+"""`hlodiff metrics`"""
+
+from __future__ import annotations
+
+import click
+
+from hlodiff._cli import output
+
+
+@click.command("metrics")
+@click.argument("before")
+@click.argument("after")
+@output.all_option
+@output.json_option
+def command(before: str, after: str, show_all: bool, as_json: bool) -> int:
+    """Which measurements moved?
+
+    BEFORE and AFTER are two PyTorch/XLA metrics reports, or two benchmark tables in CSV.
+    """
+    from hlodiff._hunt.metrics import compare_measurements
+    from hlodiff._report.metrics import write_measurements
+
+    result = compare_measurements(before, after)
+    output.tell(result.notes)
+    if as_json:
+        output.show_json(result.to_dict())
+    else:
+        output.show(write_measurements(output.new_screen(), result, show_all))
+    return output.SAME

@@ -1,0 +1,42 @@
+"""`hlodiff steps`"""
+
+from __future__ import annotations
+
+import click
+
+from hlodiff._cli import output
+
+
+@click.command("steps")
+@click.argument("dump")
+@click.option("--log", metavar="FILE", help="The output of PT_XLA_DEBUG=1 from the same run.")
+@click.option(
+    "--metrics", metavar="PATH", help="An XLA_METRICS_FILE, or a folder with a report for each step."
+)
+@output.html_option
+@output.all_option
+@output.json_option
+def command(
+    dump: str, log: str | None, metrics: str | None, html: str | None, show_all: bool, as_json: bool
+) -> int:
+    """Why does PyTorch/XLA recompile?
+
+    DUMP is the file that XLA_SAVE_TENSORS_FILE names. A JAX dump folder works too.
+    """
+    from hlodiff._hunt.steps import explain_steps
+    from hlodiff._report.steps import steps_page, write_steps
+
+    inputs = [path for path in (dump, log, metrics) if path]
+    if html:
+        output.check_target(html, inputs)
+    output.progress(f"Reading {dump}")
+    steps = explain_steps(dump, log, metrics)
+    output.tell(steps.notes)
+    if html:
+        output.write_file(html, steps_page(steps), inputs)
+        output.tell([f"wrote {html}"])
+    if as_json:
+        output.show_json(steps.to_dict())
+    else:
+        output.show(write_steps(output.new_screen(), steps, show_all))
+    return output.SAME

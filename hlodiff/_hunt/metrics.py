@@ -1,0 +1,41 @@
+"""Which measurements moved between two runs."""
+
+from __future__ import annotations
+
+from hlodiff._errors import HloDiffError
+from hlodiff._hunt.metrics_reports import ReportDiff, compare_reports
+from hlodiff._hunt.metrics_tables import TableDiff, compare_tables
+from hlodiff._inputs.files import File
+from hlodiff._inputs.torch_metrics import Report, read_reports
+from hlodiff._inputs.torch_tables import Table, read_table
+
+
+def compare_measurements(before: str, after: str) -> ReportDiff | TableDiff:
+    """Both paths hold metrics reports, or both hold benchmark tables."""
+    old, new = _read(before), _read(after)
+    if isinstance(old, Table) and isinstance(new, Table):
+        return compare_tables(old, new)
+    if isinstance(old, Table) or isinstance(new, Table):
+        table, report = (before, after) if isinstance(old, Table) else (after, before)
+        raise HloDiffError(
+            f"{table} is a benchmark table and {report} is a metrics report. Name two of one kind."
+        )
+    notes = []
+    for path, reports in ((before, old), (after, new)):
+        if len(reports) > 1:
+            notes.append(f"{path} holds {len(reports)} reports; the last is compared.")
+        if reports[-1].lacks("UncachedCompile"):
+            notes.append(f"{path} is not a whole report, so what it leaves out is unknown, not zero.")
+    return compare_reports(old[-1], new[-1], notes)
+
+
+def _read(path: str) -> list[Report] | Table:
+    file = File.at(path)
+    text = file.text()
+    found = read_reports(text, file.label) or read_table(text, file.label)
+    if not found:
+        raise HloDiffError(
+            f"{file.label}: holds neither a metrics report (`Metric: CompileTime`) nor a table with a `name` "
+            "column. Save the text of torch_xla.debug.metrics.metrics_report(), or a benchmark's CSV file."
+        )
+    return found

@@ -1,0 +1,103 @@
+"""The causes of a recompile, and what to do about each."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import NamedTuple
+
+
+class Kind(NamedTuple):
+    rule: str
+    headline: str
+    advice: str
+    jax_advice: str = ""
+
+
+class Cause(NamedTuple):
+    kind: Kind
+    detail: str = ""
+    locations: tuple[str, ...] = ()
+
+
+def lines(found: Iterable[str | None]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(line for line in found if line))
+
+
+_STATIC = "Pass the value as an ordinary argument, not a static one or one that the function closes over."
+
+GROWTH = Kind(
+    "graph-growth",
+    "The graph keeps growing: it holds the work of earlier iterations too.",
+    "End each iteration with torch_xla.sync() (xm.mark_step() in older releases).",
+    "Write the loop with jax.lax.scan or fori_loop, or jit only its body.",
+)
+UNROLLING = Kind(
+    "graph-growth",
+    "The graph keeps growing: each step traces more work than the one before.",
+    "Look for a list or an inner loop that gets longer with each step, and give it a fixed size.",
+    GROWTH.jax_advice,
+)
+SHAPE = Kind(
+    "shape-changed",
+    "A shape changed.",
+    "Pad to one size or to a few buckets. For a short last batch, pass drop_last=True to the DataLoader.",
+    "Pad to one size or to a few buckets.",
+)
+DTYPE = Kind(
+    "dtype-changed", "A type changed.", "Cast to one type, and keep mixed precision the same in every step."
+)
+SHARDING = Kind("sharding-changed", "The sharding changed.", "Shard each input the same way in every step.")
+SLICE = Kind(
+    "constant-baked-in",
+    "A slice index is baked into the graph, so each new index compiles again.",
+    "Index on the host and move the result, or index with a device tensor (torch.index_select).",
+    "Use jax.lax.dynamic_slice with the index as an ordinary argument.",
+)
+SPECIAL_SCALAR = Kind(
+    "constant-baked-in",
+    "A Python scalar is baked into the graph when it is 0 or 1; any other value is an input.",
+    "This costs one compile for each of the two values. To avoid it, keep the value in a device tensor "
+    "made from a list: torch.tensor([value]).to(device).",
+    _STATIC,
+)
+MERGED_SCALARS = Kind(
+    "constant-baked-in",
+    "Equal scalars are merged into one input, so the graph changes when two of them happen to be equal.",
+    "Keep the value that varies in a device tensor made from a list: torch.tensor([value]).to(device).",
+)
+CONSTANT = Kind(
+    "constant-baked-in",
+    "A value is baked into the graph, so each new value compiles again.",
+    "Compute it on the host and move it to the device as a tensor.",
+    _STATIC,
+)
+BRANCH = Kind(
+    "branch-changed",
+    "The code took another path.",
+    "Each path compiles once. If there are many, compute both sides and choose with torch.where.",
+    "Each path compiles once. If there are many, use jax.lax.cond or jnp.where.",
+)
+READ = Kind(
+    "value-read",
+    "A value is read in the middle of a step, which runs the pending work as a graph of its own.",
+    "Read it after the step's barrier, or in xm.add_step_closure. Reads include .item(), .cpu(), print, "
+    "`if tensor` and operations that fall back to the CPU.",
+)
+HIDDEN_CONSTANT = Kind(
+    "below-hlo",
+    "The HLO text is the same, but it prints large constants as {...}, and one of them probably changed.",
+    "Build the values on the host and move them to the device as a tensor.",
+    _STATIC,
+)
+SAME_TEXT = Kind(
+    "below-hlo",
+    "The HLO is the same, so the cause is nothing that HLO shows.",
+    "Run the graph the same way each time: always at a barrier, and with the same tensors updated in place.",
+    "Call jax.jit once, outside the loop. JAX_EXPLAIN_CACHE_MISSES=1 prints what differed.",
+)
+UNEXPLAINED = Kind(
+    "unexplained",
+    "The dump does not hold enough to say why this compiled.",
+    "Dump a whole run with XLA_SAVE_TENSORS_FMT=hlo XLA_IR_DEBUG=1 XLA_HLO_DEBUG=1.",
+    "Dump the run again.",
+)

@@ -1,0 +1,214 @@
+"""What differs between two traces of one piece of code.
+
+Both come from one tracer and no optimizer has touched them, so they can be walked side by side from
+their outputs. That takes linear time and, unlike a one-to-one alignment, shows when two inputs became one.
+"""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from difflib import SequenceMatcher
+
+from hlodiff._hunt import steps_causes as kinds
+from hlodiff._hunt.steps_causes import Cause, Kind, lines
+from hlodiff._hunt.steps_flow import Flow, Label, Node
+from hlodiff._wording import clipped, counted, listed
+
+Pairs = list[tuple[Node, Node]]
+_MOST_OUTPUTS = 2000  # difflib is quadratic
+
+
+class Change:
+    def __init__(self, before: Flow, after: Flow) -> None:
+        self.before, self.after = before, after
+        self._alike: Pairs = []  # one opcode on both sides
+        self._baked: Pairs = []  # a scalar input on one side and a constant on the other
+        self._forks: Pairs = []  # where the two graphs part
+        self._walk()
+
+    @property
+    def is_structural(self) -> bool:
+        return bool(self._forks) or len(self.before.outputs) != len(self.after.outputs)
+
+    def causes(self) -> list[Cause]:
+        """None if the two graphs read the same. A change that only follows from another is left out."""
+        inputs = list(self._input_causes())
+        if self._forks:
+            return inputs or [self._branch()]
+        found = [*inputs, *self._special_scalars(), *self._merged_inputs()]
+        if any(cause.kind in (kinds.SHAPE, kinds.DTYPE) for cause in found):
+            return found
+        inner = self._inner_cause()
+        found += [inner] if inner else []
+        return found or ([self._branch()] if self.is_structural else self._moved_data())
+
+    def _walk(self) -> None:
+        queue = list(dict.fromkeys((a.origin, b.origin) for a, b in self._output_pairs()))
+        seen, most = set(queue), 4 * (len(self.before.nodes) + len(self.after.nodes))
+        for pair in queue:
+            a, b = pair
+            if {a.label.opcode, b.label.opcode} == {"parameter", "constant"} and _is_scalar_input(a, b):
+                self._baked.append(pair)
+            elif a.label.opcode != b.label.opcode or len(a.operands) != len(b.operands) or len(seen) > most:
+                self._forks.append(pair)
+            else:
+                self._alike.append(pair)
+                for x, y in zip(a.operands, b.operands):
+                    if (following := (x.origin, y.origin)) not in seen:
+                        seen.add(following)
+                        queue.append(following)
+        # In data order, so that a change comes before its effects.
+        position = {node: n for n, node in enumerate(self.after.nodes)}
+        for pairs in (self._alike, self._baked, self._forks):
+            pairs.sort(key=lambda pair: position[pair[1]])
+
+    def _output_pairs(self) -> Pairs:
+        before, after = self.before.outputs, self.after.outputs
+        if len(before) == len(after) or max(len(before), len(after)) > _MOST_OUTPUTS:
+            return list(zip(before, after))
+        keys = [[(n.origin.label.opcode, n.label.dimensions) for n in side] for side in (before, after)]
+        blocks = SequenceMatcher(None, keys[0], keys[1]).get_matching_blocks()
+        return [(before[i + n], after[j + n]) for i, j, size in blocks for n in range(size)]
+
+    def _differing(self, part: Callable[[Label], str], opcode: str = "") -> Pairs:
+        pairs = (pair for pair in self._alike if opcode in ("", pair[1].label.opcode))
+        return [(a, b) for a, b in pairs if part(a.label) != part(b.label)]
+
+    def _cause(self, kind: Kind, pairs: Pairs, part: Callable[[Label], str]) -> Cause:
+        a, b = (node.label for node in pairs[0])
+        subject = "Input" if b.opcode == "parameter" else f"The {b.opcode}"
+        detail = f"{subject} {clipped(part(a), 80) or 'without one'} became {clipped(part(b), 80) or 'none'}."
+        own = lines(new.line or old.line for old, new in pairs)
+        return Cause(kind, detail, own or lines(self.after.line_near(new) for _, new in pairs))
+
+    def _input_causes(self) -> Iterator[Cause]:
+        shapes = [Counter(n.label.shape for n in flow.tensor_inputs) for flow in (self.before, self.after)]
+        gone, come = shapes[0] - shapes[1], shapes[1] - shapes[0]
+        if self.is_structural and not (gone and gone.total() == come.total()):
+            return  # the walk may have paired unrelated inputs
+        for kind, part in ((kinds.SHAPE, _dimensions), (kinds.DTYPE, _type)):
+            if pairs := self._differing(part, "parameter"):
+                pairs.sort(key=lambda pair: -pair[1].label.dimensions.count(","))  # data before labels
+                yield self._cause(kind, pairs, _shape)
+        if pairs := self._differing(_sharding, "parameter"):
+            yield self._cause(kinds.SHARDING, pairs, lambda label: f"{label.shape} {label.sharding}".strip())
+
+    def _special_scalars(self) -> Iterator[Cause]:
+        if not self._baked:
+            return
+        a, b = next((pair for pair in self._baked if pair[0].line or pair[1].line), self._baked[0])
+        now = b.label.opcode == "constant"
+        value = (b if now else a).label.detail
+        value = "a constant" if value == "{...}" else f"the constant {clipped(value, 40)}"
+        detail = f"An input became {value}." if now else f"What was {value} became an input."
+        yield Cause(kinds.SPECIAL_SCALAR, detail, lines(new.line or old.line for old, new in self._baked))
+
+    def _merged_inputs(self) -> Iterator[Cause]:
+        inputs = [pair for pair in self._alike if pair[0].label.opcode == "parameter"]
+        for flow, pairs, verb in (
+            (self.before, inputs, "now"),
+            (self.after, [p[::-1] for p in inputs], "no longer"),
+        ):
+            sharers = defaultdict(list)
+            for separate, merged in pairs:
+                sharers[merged].append(separate)
+            for group in (group for group in sharers.values() if len(group) > 1):
+                members = set(group)
+                latest_first = [node for node in reversed(flow.nodes) if node in members]
+                scalar = not group[0].label.dimensions
+                detail = f"{len(group)} {'scalars' if scalar else 'tensors'} {verb} share one input."
+                yield Cause(
+                    kinds.MERGED_SCALARS if scalar else kinds.BRANCH,
+                    detail,
+                    lines(n.line for n in latest_first),
+                )
+                return
+
+    def _inner_cause(self) -> Cause | None:
+        """The first change inside the graph, when the inputs have the same shapes."""
+        slices = self._differing(_detail, "slice")
+        resized = self._differing(_dimensions)[:1]
+        if slices and (not resized or resized[0] in slices):
+            return self._cause(
+                kinds.SLICE, slices, lambda label: label.detail.removeprefix("slice=").strip("{}")
+            )
+        if resized:
+            return self._cause(kinds.SHAPE, resized, _shape)
+        if retyped := self._differing(_type)[:1]:
+            return self._cause(kinds.DTYPE, retyped, _shape)
+        if self._differing(_sharding, "parameter"):
+            return None
+        if resharded := self._differing(_sharding):
+            return self._cause(kinds.SHARDING, resharded, _sharding)
+        if values := self._differing(_detail):
+            return self._cause(self._kind_of_value(*values[0]), values, _detail)
+        return None
+
+    def _kind_of_value(self, old: Node, new: Node) -> Kind:
+        if new.label.opcode in ("compare", "custom-call"):
+            return kinds.BRANCH
+        # Assigning to a slice is traced as one of these.
+        updates = (n for n in self.after.nodes if n.label.opcode.startswith("dynamic-"))
+        if new.label.opcode == "pad" or any(o.origin is new for n in updates for o in n.operands[1:]):
+            return kinds.SLICE
+        special = {old.label.detail, new.label.detail} == {"0", "1"} and "f" in new.label.type
+        return kinds.SPECIAL_SCALAR if special else kinds.CONSTANT
+
+    def _moved_data(self) -> list[Cause]:
+        """The walk looks through data movement. Sets, since a shared node may be printed twice."""
+        gone = [n for n in self.before.nodes if n.label not in self.after.labels]
+        come = [n for n in self.after.nodes if n.label not in self.before.labels]
+        if not gone and not come:
+            return []
+        opcodes = {node.label.opcode for node in (*gone, *come)}
+        kind = kinds.DTYPE if "convert" in opcodes else kinds.BRANCH
+        if gone and come and gone[0].label.opcode == come[0].label.opcode and "convert" not in opcodes:
+            resized = gone[0].label.shape + gone[0].label.layout != come[0].label.shape + come[0].label.layout
+            kind = kinds.SHAPE if resized else kinds.CONSTANT
+            return [
+                self._cause(kind, [(gone[0], come[0])], lambda n: f"{n.shape}{n.layout} {n.detail}".strip())
+            ]
+        return [
+            Cause(
+                kind,
+                f"The graphs differ in: {listed(sorted(opcodes))}.",
+                lines(n.line for n in (*come, *gone)),
+            )
+        ]
+
+    def _branch(self) -> Cause:
+        added, removed = self.after.work - self.before.work, self.before.work - self.after.work
+        parts = [f"{verb} {listed(ops)}" for verb, ops in (("adds", added), ("drops", removed)) if ops]
+        if len(self.before.outputs) != len(self.after.outputs):
+            parts.append(f"has {counted(len(self.after.outputs), 'output')}, not {len(self.before.outputs)}")
+        detail = f"The new graph {'; '.join(parts) or 'joins the same operations in another way'}."
+        counts = [
+            Counter((n.line, n.label.opcode) for n in f.nodes if n.is_work) for f in (self.before, self.after)
+        ]
+        changed = lines(line for line, _ in (*(counts[1] - counts[0]), *(counts[0] - counts[1])))
+        return Cause(kinds.BRANCH, detail, changed or lines(b.line or a.line for a, b in self._forks))
+
+
+def _is_scalar_input(a: Node, b: Node) -> bool:
+    return not (a if a.label.opcode == "parameter" else b).label.dimensions
+
+
+def _dimensions(label: Label) -> str:
+    return label.dimensions
+
+
+def _type(label: Label) -> str:
+    return label.type
+
+
+def _shape(label: Label) -> str:
+    return label.shape
+
+
+def _sharding(label: Label) -> str:
+    return label.sharding
+
+
+def _detail(label: Label) -> str:
+    return label.detail

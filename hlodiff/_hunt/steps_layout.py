@@ -1,0 +1,92 @@
+"""Which record belongs to which step. A dump does not say, so barriers or repeating stacks must."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from hlodiff._inputs.torch_dump import Frame, Record
+
+Basis = Literal["barriers", "stacks", "none"]
+Site = tuple[str, bool, bool, tuple[Frame, ...]]
+_MOST_PER_LINE = 16  # executions that one line may cause in one iteration
+
+
+class Layout(NamedTuple):
+    basis: Basis
+    steps: list[int]  # for each record
+    first_loop_step: int  # what comes before it sets the run up
+    after_loop: int | None  # the number given to what follows the loop
+
+
+def site(record: Record) -> Site:
+    """Equal for records that the same code ran in the same way."""
+    return record.name, record.is_barrier, record.is_dynamo, record.user_stack
+
+
+def lay_out(records: Sequence[Record]) -> Layout:
+    runs: defaultdict[Site, list[Record]] = defaultdict(list)
+    for record in records:
+        if record.is_execution:
+            runs[site(record)].append(record)
+    repeating = [group for group in runs.values() if len(group) > 1 and group[0].stack]
+    barriers = [r for r in records if r.is_barrier]
+    looping = [group[0] for group in repeating if group[0].is_barrier]
+    if looping or (len(barriers) == 1 and not repeating):
+        steps = _numbered(records, {r.index + 1 for r in barriers})
+        after = None if records[-1].is_barrier or _in_loop(records[-1], repeating) else steps[-1]
+        return Layout("barriers", steps, steps[looping[0].index] if looping else 0, after)
+    if not repeating:
+        return Layout("none", _numbered(records, {r.index + 1 for r in records if r.is_execution}), 0, None)
+    return _inferred(records, repeating)
+
+
+def _inferred(records: Sequence[Record], repeating: list[list[Record]]) -> Layout:
+    candidates = [_iteration_starts(group) for group in repeating]
+    most = max(map(len, candidates))
+    anchors = next(starts for starts in candidates if 2 * len(starts) > most)
+    starts = set()
+    for anchor in anchors[1:]:
+        index = anchor.index
+        while index and not records[index - 1].is_execution:
+            index -= 1  # torch.compile compiled for this call
+        starts.add(index)
+    last = max(group[-1].index for group in repeating)
+    outside = next((r for r in records[last + 1 :] if not _shares_call(r, anchors[0])), None)
+    steps = _numbered(records, starts | ({outside.index} if outside else set()))
+    return Layout("stacks", steps, 0, steps[-1] if outside else None)
+
+
+def _iteration_starts(group: list[Record]) -> list[Record]:
+    """`a <= x <= b` reads twice on one line. Such reads end in different operations, in a fixed order."""
+    ends = [r.last_operation for r in group]
+    for period in range(1, min(_MOST_PER_LINE, len(ends) // 2) + 1):
+        whole = ends[: 3 * period]
+        if whole[period:] == whole[:-period]:
+            if period == 1:
+                break
+            return [r for r in group if r.last_operation == ends[0]][:: Counter(ends[:period])[ends[0]]]
+    return group
+
+
+def _in_loop(record: Record, repeating: list[list[Record]]) -> bool:
+    return any(site(record) == site(group[0]) for group in repeating)
+
+
+def _shares_call(record: Record, anchor: Record) -> bool:
+    """Whether the record may still come from inside the call that holds the loop."""
+    own, loop = record.user_stack, anchor.user_stack
+    if record.is_barrier or not own:
+        return False
+    if len(loop) == 1:
+        return len(own) > 1 or own[0].line <= loop[0].line
+    return len(own) > 1 and own[-1] == loop[-1]
+
+
+def _numbered(records: Sequence[Record], starts: set[int]) -> list[int]:
+    steps, step = [], 0
+    for record in records:
+        step += record.index in starts
+        steps.append(step)
+    return steps

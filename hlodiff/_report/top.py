@@ -1,0 +1,92 @@
+"""The output of `hlodiff top`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from hlodiff._report.screen import Screen
+from hlodiff._timing.top import Row, Top
+from hlodiff._wording import clipped, counted, duration, listed
+
+_ROWS = 30
+
+
+def top_dict(top: Top) -> dict[str, Any]:
+    return {
+        "rows": [
+            {
+                "module": row.origin.module or None,
+                "program_id": row.origin.program_id or None,
+                "instruction": row.instruction,
+                "count": row.count,
+                "total_ns": _ns(row.ps),
+                "inferred": row.inferred,
+                "estimated_bytes_per_second": row.bytes_per_second and round(row.bytes_per_second),
+                "location": row.location,
+            }
+            for row in top.rows
+        ],
+        "unattributed_ns": _ns(top.unattributed_ps) if top.rows or top.unattributed else None,
+        "unattributed": [
+            {"name": name, "count": t.events, "total_ns": _ns(t.ps)} for name, t in top.unattributed
+        ],
+        "notes": list(top.notes),
+    }
+
+
+def _ns(ps: int) -> float:
+    return ps / 1000 if ps % 1000 else ps // 1000
+
+
+def top_screen(screen: Screen, top: Top, show_all: bool) -> Screen:
+    whole = top.total_ps
+    if not whole:
+        screen.add("No per-op events: nothing was measured.", "bold")
+        return screen
+    where = f" on {counted(top.devices, 'device')}" if top.devices else ""
+    share = f"{1 - top.unattributed_ps / whole:.1%} attributed"
+    found = "" if top.in_hlo is None else f", {top.in_hlo:.1%} found in the given HLO"
+    screen.add(f"{duration(whole / 1000)} of device time{where}, over all runs; {share}{found}", "bold")
+    rows = top.rows if show_all else top.rows[:_ROWS]
+    if rows:
+        screen.add()
+        _table(screen, top, rows)
+    remarks = []
+    if hidden := top.rows[len(rows) :]:
+        remarks.append(
+            f"{counted(len(hidden), 'more row')} with {duration(sum(r.ps for r in hidden) / 1000)} (--all)"
+        )
+    if top.unattributed:
+        names = listed(
+            (clipped(name, 40) for name, _ in top.unattributed), len(top.unattributed) if show_all else 3
+        )
+        remarks.append(f"Not attributed: {duration(top.unattributed_ps / 1000)} in {names}")
+    if any(row.inferred for row in rows):
+        remarks.append("~ known only by the kernel's name")
+    if any(row.bytes_per_second for row in rows):
+        remarks.append("GB/s is bytes estimated from shapes, over measured time.")
+    for remark in ("", *remarks) if remarks else ():
+        screen.add(remark, "dim")
+    return screen
+
+
+def _table(screen: Screen, top: Top, rows: tuple[Row, ...]) -> None:
+    whole = top.total_ps
+    programs = [origin.module for origin in {row.origin for row in top.rows}]
+    columns = {
+        ("time", ">"): [duration(row.ps / 1000) for row in rows],
+        ("share", ">"): [f"{row.ps / whole:.1%}" for row in rows],
+        ("events", ">"): [f"{row.count:,}" for row in rows],
+        ("GB/s", ">"): [_rate(row.bytes_per_second) for row in rows],
+        ("instruction", "<"): ["~" * row.inferred + row.instruction for row in rows],
+        ("module", "<"): [
+            str(r.origin) if programs.count(r.origin.module) > 1 else r.origin.module for r in rows
+        ],
+        ("source", "<"): [(row.location or "").rpartition("/")[2] for row in rows],
+    }
+    used = {head: cells for head, cells in columns.items() if any(cells)}
+    screen.table([title for title, _ in used], list(zip(*used.values())), "".join(side for _, side in used))
+
+
+def _rate(bytes_per_second: float | None) -> str:
+    return f"{bytes_per_second / 1e9:,.{0 if bytes_per_second >= 1e11 else 1}f}" if bytes_per_second else ""

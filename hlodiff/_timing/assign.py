@@ -1,0 +1,200 @@
+"""Decides which program of a build each event of a trace belongs to."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import pairwise
+
+from hlodiff._errors import HloDiffError
+from hlodiff._ir.kernels import Kernel, Program, is_fusion
+from hlodiff._timing.events import Label, Origin, Profile
+from hlodiff._timing.names import kind_of, plain, sanitised
+from hlodiff._wording import listed, natural_key
+
+# XLA's PrimitiveType, for the common types.
+_TYPES = dict(enumerate("- pred s8 s16 s32 s64 u8 u16 u32 u64 f16 f32 f64 - - c64 bf16 - c128".split()))  # noqa: SIM905
+_Outline = Mapping[str, tuple[str, tuple[int, ...]]]
+
+
+@dataclass(eq=False)
+class Target:
+    """A program, and the part of the trace that is its own."""
+
+    program: Program
+    origins: list[Origin] = field(default_factory=list)
+    guessed: bool = False  # told from its namesakes by compile order alone
+    doubtful: bool = False  # the trace may be of another build
+
+    @cached_property
+    def kernels(self) -> dict[str, Kernel]:
+        """By the name that a trace may use: a kernel's own, or that of an instruction fused into it."""
+        kernels = self.program.kernels
+        return {i.name: k for k in kernels for i in k.members()} | {k.name: k for k in kernels}
+
+    @cached_property
+    def kernel_names(self) -> set[str]:
+        return {sanitised(kernel.name) for kernel in self.program.kernels}
+
+    def knows(self, label: Label) -> bool:
+        return label.op in self.kernels if label.exact else plain(label.kernel) in self.kernel_names
+
+
+def telling(label: Label) -> bool:
+    """Whether the right program must know this label."""
+    return label.exact or kind_of(label.kernel) == "emitted"
+
+
+def assign(profile: Profile, targets: Sequence[Target]) -> list[str]:
+    """Gives each module of the trace to the target that it is. Returns what the user should know."""
+    labels: dict[Origin, list[Label]] = {}
+    for label in profile.totals:
+        if label.origin.module:
+            labels.setdefault(label.origin, []).append(label)
+    namesakes: dict[str, list[Target]] = {}
+    for target in targets:
+        namesakes.setdefault(target.program.module.name, []).append(target)
+    ties: dict[tuple[Target, ...], list[Origin]] = {}
+    strangers: dict[Origin, str] = {}
+    notes = []
+    for origin in sorted(labels, key=lambda origin: natural_key(origin.program_id)):
+        own = [label for label in labels[origin] if telling(label)]
+        outline = _outline(profile.protos.get(origin)) if origin.module in namesakes else {}
+        fits = [_Fit(target, own, outline) for target in namesakes.get(origin.module, ())]
+        best = max(fits, key=lambda fit: fit.score, default=None)
+        if best is None:
+            continue
+        if best.refused:
+            strangers[origin] = best.reason
+            continue
+        tied = _by_hash(profile, origin, [fit.target for fit in fits if fit.score == best.score])
+        if not origin.program_id and best.unknown:  # the namesakes' events are mixed
+            tied += [
+                fit.target
+                for fit in fits
+                if fit.target not in tied and any(map(fit.target.knows, best.unknown))
+            ]
+        ties.setdefault(tuple(tied), []).append(origin)
+        if best.reason and len(tied) == 1:
+            tied[0].doubtful |= bool(best.absent) or len(best.unknown) * 4 > len(own)
+            notes.append(f"{profile.source} may not belong to this dump: in {origin.module}, {best.reason}.")
+    for some, origins in ties.items():
+        if len(some) == 1:
+            some[0].origins += origins
+        elif len(some) == len(origins):
+            for target, origin in zip(some, origins):
+                target.origins.append(origin)
+                target.guessed = True
+        else:
+            notes.append(
+                f"{profile.source} does not tell which of {len(some)} modules called {origins[0].module} "
+                "ran, so they are not measured. A .xplane.pb does."
+            )
+    # A namesake that the dump lacks is no cause for alarm, if the dump's own modules were found.
+    for origin, reason in {Origin(o.module, ""): reason for o, reason in strangers.items()}.items():
+        if not all(target.origins for target in namesakes[origin.module]):
+            notes.append(
+                f"{profile.source} does not belong to this dump: in {origin}, {reason}. "
+                "Its times are not used."
+            )
+    return notes
+
+
+class _Fit:
+    """How well one module of the trace agrees with one program."""
+
+    def __init__(self, target: Target, labels: list[Label], outline: _Outline) -> None:
+        self.target = target
+        self.unknown = [label for label in labels if not target.knows(label)]
+        self.absent, self.reshaped = _against(target.program, outline) if outline else ([], [])
+        self.refused = bool(self.reshaped) or 2 * len(self.unknown) > len(labels)
+        ran = {sanitised(label.op) if label.exact else plain(label.kernel) for label in labels}
+        idle = sum(sanitised(k.name) not in ran for k in target.program.kernels if is_fusion(k.instruction))
+        self.score = (not self.refused, -len(self.absent), -len(self.unknown), -idle)
+
+    @property
+    def reason(self) -> str:
+        if self.unknown:
+            return "the dump has no " + listed(x.op if x.exact else x.kernel for x in self.unknown)
+        if self.reshaped:
+            return f"the trace's own HLO has other shapes for {listed(self.reshaped)}"
+        return f"the trace's own HLO has no {listed(self.absent)}" if self.absent else ""
+
+
+def _outline(proto: bytes | None) -> _Outline:
+    """The type and dimensions of each instruction of an embedded module. This needs no jaxlib."""
+    if proto is None:
+        return {}
+    from google.protobuf.message import DecodeError
+
+    from hlodiff._timing.schema import message, text
+
+    try:
+        bodies = message("Module").FromString(proto).computations
+    except DecodeError:
+        return {}
+    return {
+        text(i.name): (_TYPES.get(i.shape.type, "-"), tuple(i.shape.dimensions))
+        for c in bodies
+        for i in c.instructions
+    }
+
+
+def _against(program: Program, outline: _Outline) -> tuple[list[str], list[str]]:
+    """The kernels that the embedded module lacks, and the instructions that it has with another shape."""
+    # Printing leaves out the instruction inside an async wrapper, so its name is made up on reading.
+    kernels = [k for k in program.kernels if not (k.parent and k.parent.instruction.opcode == "async-start")]
+    reshaped = []
+    for instruction in (*(kernel.instruction for kernel in kernels), *program.module.entry.parameters):
+        element, dimensions = outline.get(instruction.name, ("-", ()))
+        shape = instruction.shape
+        if element != "-" and (element, dimensions) != (shape.element_type, shape.dimensions):
+            reshaped.append(instruction.name)
+    return [kernel.name for kernel in kernels if kernel.name not in outline], reshaped
+
+
+def _by_hash(profile: Profile, origin: Origin, tied: list[Target]) -> list[Target]:
+    """Namesakes with equal names and shapes throughout differ only in their whole HLO."""
+    if len(tied) > 1 and origin in profile.protos:
+        from hlodiff._timing.embedded import embedded_module
+
+        with suppress(HloDiffError):
+            wanted = embedded_module(profile, origin).hash
+            return [target for target in tied if target.program.module.hash == wanted] or tied
+    return tied
+
+
+class Nameless:
+    """Shares out events that name no module. Kernel names repeat across modules, so neighbours decide."""
+
+    def __init__(self, labels: Sequence[Label], targets: Sequence[Target]) -> None:
+        expected = sum(map(telling, labels))
+        self._targets: dict[Label, list[Target]] = {label: [] for label in labels}
+        for target in targets if labels else ():
+            known = [label for label in labels if target.knows(label)]
+            fusions = sum(is_fusion(kernel.instruction) for kernel in target.program.kernels)
+            if target.origins or 2 * len(known) >= min(expected, fusions):  # else it is chance
+                for label in known:
+                    self._targets[label].append(target)
+
+    def only(self, label: Label) -> Target | None:
+        targets = self._targets[label]
+        return targets[0] if len(targets) == 1 else None
+
+    def follow(self, labels: Sequence[Label]) -> list[Target | None]:
+        """The program of each event of one device."""
+        found = [self.only(label) for label in labels]
+        sure = [-1, *(position for position, target in enumerate(found) if target), len(found)]
+        for start, end in pairwise(sure):
+            near = {found[position] for position in (start, end) if 0 <= position < len(found)}
+            for position in range(start + 1, end):
+                label = labels[position]
+                fitting = (
+                    near.intersection(self._targets[label])
+                    if telling(label) or self._targets[label]
+                    else near
+                )
+                found[position] = next(iter(fitting)) if len(fitting) == 1 else None
+        return found

@@ -1,0 +1,63 @@
+"""The events of an xplane line as columns, so that protobuf and not Python loops over them.
+
+Parsing messages that were joined end to end merges them, and a field declared as repeated collects the values
+of all. A separator between events, with a value of its own in each field, shows where each one begins.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence, Set
+from itertools import compress, pairwise
+from typing import Any
+
+from hlodiff._timing.schema import message
+
+_BATCH = 4096  # events; the columns then stay in the CPU's cache
+_MARK = 0x7FEDCBA987654321  # no id or time is this large
+_MARK_STAT = message("Stat")(type=_MARK).SerializeToString()
+_SEPARATOR = message("Events")(
+    type=[_MARK], offset_ps=[_MARK], duration_ps=[_MARK], stats=[_MARK_STAT]
+).SerializeToString()
+
+
+class Columns:
+    """Each list has one value for each event. Times are in picoseconds."""
+
+    def __init__(self, raw: list[bytes], line_start: int) -> None:
+        self.raw = raw
+        joined = _SEPARATOR.join([b"", *raw, b""])
+        merged = message("Events").FromString(joined)
+        self.types = self._column(merged.type[:])
+        self.starts = [line_start + offset for offset in self._column(merged.offset_ps[:])]
+        self.durations = self._column(merged.duration_ps[:])
+        if min(self.durations) < 0:
+            raise ValueError("a duration is negative")
+        self._stats: list[bytes] = merged.stats[:]
+        self._stat_types: list[int] = message("EventStats").FromString(joined).stats.type[:]
+        if len(self._stat_types) != len(self._stats):  # an id of 0 is not written
+            self._stat_types = [message("Stat").FromString(stat).type for stat in self._stats]
+
+    def _column(self, values: list[int]) -> list[int]:
+        if len(values) != 2 * len(self.raw) + 1:  # a value of 0 is not written
+            return self._checked(
+                [0 if value == _MARK else value for last, value in pairwise(values) if last == _MARK]
+            )
+        return values[1::2]
+
+    def stats(self, wanted: Set[int]) -> Sequence[bytes]:
+        """The bytes of each event's wanted stats, run together. Equal bytes mean equal values."""
+        if not wanted:
+            return [b""] * len(self.raw)
+        kept = compress(self._stats, map({*wanted, _MARK}.__contains__, self._stat_types))
+        return self._checked(b"".join(kept).split(_MARK_STAT)[1:-1])
+
+    def _checked(self, column: list[Any]) -> list[Any]:
+        if len(column) != len(self.raw):
+            raise ValueError("an event runs into the next")
+        return column
+
+
+def batches(line: Any) -> Iterator[Columns]:
+    events = line.events
+    for first in range(0, len(events), _BATCH):
+        yield Columns(events[first : first + _BATCH], line.timestamp_ns * 1000)

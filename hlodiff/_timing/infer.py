@@ -1,0 +1,109 @@
+"""Finds the instruction of an event that has only a kernel name, by following the schedule."""
+
+from __future__ import annotations
+
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterator, Mapping, Sequence
+
+from hlodiff._ir.kernels import Kernel, Program
+from hlodiff._timing.events import Label
+from hlodiff._timing.names import Kind, kind_of, launched_as, owners
+
+
+class Schedule:
+    """`exact` holds the labels that name their instruction; `unnamed` the kernel names of all the others."""
+
+    def __init__(self, program: Program, exact: Mapping[Label, Kernel], unnamed: Sequence[str]) -> None:
+        self._kernels, self._exact = program.kernels, exact
+        taken = set(exact.values())
+        self.owners = owners(program, unnamed, taken)
+        self._places = {name: [kernel.index for kernel in own] for name, own in self.owners.items()}
+        taken.update(*self.owners.values())
+        self._slots: dict[Kind, list[int]] = {"copy": [], "library": []}
+        self._last: dict[Kernel, int] = {}  # where each loop ends
+        for kernel in program.kernels:
+            if kernel.role == "work" and kernel not in taken and (kind := launched_as(kernel)) in self._slots:
+                self._slots[kind].append(kernel.index)
+            self._last.update(dict.fromkeys(_loops(kernel), kernel.index))
+
+    def follow(self, labels: Sequence[Label]) -> list[Kernel | None]:
+        """The instruction of each event of one device, or None where the schedule leaves a doubt."""
+        found: list[Kernel | None] = []
+        rounds: dict[Kernel, int] = {}
+        previous, gap = None, 0
+        for position, label in enumerate(labels):
+            kernel = self._exact.get(label)
+            if kernel is None and not label.exact and label.kernel in self._places:
+                kernel = self._next(self._places[label.kernel], previous, rounds)
+            found.append(kernel)
+            if kernel is not None:
+                if gap < position:
+                    self._fill(found, labels, range(gap, position), previous, kernel)
+                previous, gap = kernel, position + 1
+        self._fill(found, labels, range(gap, len(labels)), previous, None)
+        return found
+
+    def _next(self, places: list[int], previous: Kernel | None, rounds: dict[Kernel, int]) -> Kernel:
+        """Which of these kernels runs next, going round the loops of the previous one while they last."""
+        if previous is None:
+            return self._kernels[places[0]]
+        ahead = bisect_right(places, previous.index)
+        inside = previous
+        for loop in _loops(previous):
+            if ahead < len(places) and places[ahead] <= self._last[loop]:
+                break
+            again = bisect_left(places, loop.index)
+            rounds[loop] = rounds.get(loop, 0) + 1
+            more = not inside.trips_known or rounds[loop] * loop.trips < inside.trips
+            if again < ahead and more:
+                return self._kernels[places[again]]
+            rounds[loop], inside = 0, loop
+        return self._kernels[places[ahead % len(places)]]
+
+    def _fill(
+        self,
+        found: list[Kernel | None],
+        labels: Sequence[Label],
+        gap: range,
+        start: Kernel | None,
+        end: Kernel | None,
+    ) -> None:
+        """Library kernels and copies have unrelated names: they go to what lies between their neighbours."""
+        events = [position for position in gap if not labels[position].exact]
+        kinds = {position: kind_of(labels[position].kernel) for position in events}
+        if "emitted" in kinds.values():  # another module ran in between
+            return
+        for kind, places in self._slots.items():
+            own = [position for position in events if kinds[position] == kind]
+            slots = self._between(places, start, end) if own else []
+            if len(slots) > 1:
+                own = [position for position in own if "memset" not in labels[position].kernel.lower()]
+            enclosed = (start and end) or all(labels[position].origin.module for position in own)
+            if len(slots) == 1 and enclosed:
+                slots *= len(own)
+            if len(slots) == len(own):
+                for position, slot in zip(own, slots):
+                    found[position] = self._kernels[slot]
+
+    def _between(self, places: list[int], start: Kernel | None, end: Kernel | None) -> list[int]:
+        first, last = start.index if start else -1, end.index if end else len(self._kernels)
+        spans = [(first, last)]
+        if start and end and last <= first:
+            loop = next((loop for loop in _loops(start) if loop.index < last), None)
+            spans = (
+                [(first, self._last[loop] + 1), (loop.index, last)]
+                if loop
+                else [(first, len(self._kernels)), (-1, last)]
+            )
+        return [
+            p for low, high in spans for p in places[bisect_right(places, low) : bisect_left(places, high)]
+        ]
+
+
+def _loops(kernel: Kernel) -> Iterator[Kernel]:
+    """The loops around a kernel, the innermost first."""
+    parent = kernel.parent
+    while parent is not None:
+        if parent.instruction.opcode == "while":
+            yield parent
+        parent = parent.parent

@@ -1,0 +1,76 @@
+"""Cuts the events of one module into its runs. Most GPU traces do not mark where a run begins."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import TypeVar
+
+Key = TypeVar("Key", bound=Hashable)
+Sample = tuple[Key, int, object]  # what ran, for how many picoseconds, and in which run if the trace tells
+
+
+def likely_runs(counts: Iterable[int]) -> int:
+    """How often a module ran, from how often each of its kernels did. Kernels in loops run more often."""
+    shared = Counter(counts)
+    enough = 2 if sum(shared.values()) > 5 else 1  # a lone rare kernel is set-up work
+    least = min(
+        (count for count, kernels in shared.items() if kernels >= enough), default=min(shared, default=1)
+    )
+    return max(least + 1 if least > 1 and shared[least + 1] > shared[least] else least, 1)
+
+
+def split_runs(
+    samples: Sequence[Sample[Key]], once: set[Key], outer: set[Key]
+) -> tuple[list[dict[Key, int]], int]:
+    """The time of each key in each whole run on one device, and how many runs were incomplete.
+
+    Keys in `once` are known to occur once a run. Those in `outer`, in no loop or branch, probably do.
+    """
+    marked: dict[object, list[Sample[Key]]] = {}
+    for sample in samples:
+        marked.setdefault(sample[2], []).append(sample)
+    runs: list[dict[Key, int]] = []
+    for run, some in marked.items():
+        counts = Counter([key for key, _, _ in some])
+        markers = once.intersection(counts)
+        if not markers and run is None and (outer_counts := [counts[key] for key in counts if key in outer]):
+            number = likely_runs(outer_counts)
+            markers = {key for key in counts if key in outer and counts[key] == number}
+        runs += _dealt(some, counts, markers) or _cut(some, markers)
+    seen = Counter([key for run in runs for key in run if key in once or (not once and key in outer)])
+    usual = {key for key, count in seen.items() if 2 * count >= len(runs)}
+    whole = [run for run in runs if usual <= run.keys()] or runs
+    return whole, len(runs) - len(whole)
+
+
+def _dealt(
+    samples: Sequence[Sample[Key]], counts: Mapping[Key, int], markers: set[Key]
+) -> list[dict[Key, int]]:
+    """If all counts divide evenly, the n-th share of each key is the n-th run, however threads interleave."""
+    numbers = {counts[key] for key in markers} or {1}
+    number = numbers.pop()
+    if numbers or any(count % number for count in counts.values()):
+        return []
+    runs: list[dict[Key, int]] = [{} for _ in range(number)]
+    dealt = dict.fromkeys(counts, 0)
+    for key, ps, _ in samples:
+        run = runs[dealt[key] * number // counts[key]]
+        run[key] = run.get(key, 0) + ps
+        dealt[key] += 1
+    return runs
+
+
+def _cut(samples: Sequence[Sample[Key]], markers: set[Key]) -> list[dict[Key, int]]:
+    """A run ends when a marker comes again, or when the very first key follows the last marker."""
+    first = samples[0][0]
+    runs: list[dict[Key, int]] = [{}]
+    missing = len(markers)
+    for key, ps, _ in samples:
+        run = runs[-1]
+        if key in run and (key in markers or (key == first and not missing)):
+            runs.append(run := {})
+            missing = len(markers)
+        missing -= key in markers
+        run[key] = run.get(key, 0) + ps
+    return runs

@@ -1,0 +1,125 @@
+"""Where the time of one trace goes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from hlodiff._errors import HloDiffError
+from hlodiff._inputs.build import Build
+from hlodiff._ir.cost import kernel_cost
+from hlodiff._ir.kernels import Program
+from hlodiff._timing.embedded import embedded_build
+from hlodiff._timing.events import GRAPH, Label, Origin, Profile, Total
+from hlodiff._timing.join import join
+from hlodiff._timing.measure import Placed
+from hlodiff._timing.names import kind_of, plain
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    """One instruction over all devices and runs; or one kernel name, where the instruction is not known."""
+
+    origin: Origin
+    instruction: str
+    count: int  # of events
+    ps: int
+    inferred: bool  # from a kernel's name
+    bytes_per_second: float | None = None  # estimated bytes over measured time
+    location: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Top:
+    source: str
+    devices: int
+    rows: tuple[Row, ...]  # the slowest first
+    unattributed: tuple[tuple[str, Total], ...]  # by name, the slowest first
+    in_hlo: float | None  # with --hlo, the share of device time that was found in it
+    notes: tuple[str, ...]
+
+    @property
+    def unattributed_ps(self) -> int:
+        return sum(total.ps for _, total in self.unattributed)
+
+    @property
+    def total_ps(self) -> int:
+        return sum(row.ps for row in self.rows) + self.unattributed_ps
+
+
+def top(profile: Profile, given: Build | None = None) -> Top:
+    """Uses the trace's own HLO unless a build is given."""
+    build, notes = given, []
+    if given is None:
+        try:
+            build = embedded_build(profile)
+        except HloDiffError as error:
+            notes.append(f"No bandwidth is shown, because the trace's HLO cannot be read. {error}")
+    entries, errors = build.parsed if build is not None else ([], [])
+    if given is not None and errors and not entries:
+        raise HloDiffError(errors[0])
+    programs = [Program(entry.module, entry.backend) for entry in entries]
+    joined = join(profile, programs) if programs else None
+    rows, rest = _rows(profile, joined.placed if joined else ())
+    notes += [
+        *(joined.notes if joined else profile.notes),
+        *(given.notes if given is not None else ()),
+        *errors,
+    ]
+    if not programs and any(row.inferred for row in rows):
+        notes.append(
+            f"{profile.source} gives some times by kernel name only. Add --hlo to find their instructions."
+        )
+    in_hlo = joined.attributed if joined and given is not None else None
+    return Top(profile.source, len(profile.timeline), rows, rest, in_hlo, tuple(notes))
+
+
+def _rows(
+    profile: Profile, placed: tuple[Placed, ...]
+) -> tuple[tuple[Row, ...], tuple[tuple[str, Total], ...]]:
+    left = dict(profile.totals)
+    rows: dict[tuple[Origin, str], Row] = {}
+    rest: dict[str, Total] = {}
+
+    def add(row: Row) -> None:
+        if old := rows.get((row.origin, row.instruction)):
+            row = replace(
+                old, count=old.count + row.count, ps=old.ps + row.ps, inferred=old.inferred or row.inferred
+            )
+        rows[row.origin, row.instruction] = row
+
+    for entry in placed:
+        label, (events, ps) = entry.label, entry.total
+        left[label] = Total(left[label].events - events, left[label].ps - ps)
+        origin = label.origin if label.origin.module else Origin(entry.program.module.name, "")
+        name = label.op if label.exact and not entry.inferred else entry.kernel.name
+        location = entry.program.user_line(entry.kernel)
+        add(Row(origin, name, events, ps, entry.inferred, _bandwidth(entry), location))
+    searched = {entry.label.origin for entry in placed}
+    for label, (events, ps) in left.items():
+        if events <= 0 or (
+            ps < 1000 and events < profile.totals[label].events
+        ):  # all placed, but for rounding
+            continue
+        if label.exact:
+            add(Row(label.origin, label.op, events, ps, False))
+        elif label.origin not in searched and _stands_for_itself(profile, label):
+            add(Row(label.origin, plain(label.kernel), events, ps, True))
+        else:
+            old = rest.get(name := label.kernel or label.op or label.origin.module, Total(0, 0))
+            rest[name] = Total(old.events + events, old.ps + ps)
+    ranked = sorted(rows.values(), key=lambda row: (-row.ps, row.origin, row.instruction))
+    return tuple(ranked), tuple(sorted(rest.items(), key=lambda item: (-item[1].ps, item[0])))
+
+
+def _stands_for_itself(profile: Profile, label: Label) -> bool:
+    """Whether a kernel's name is worth a row. A transfer is no instruction."""
+    kinds = ("emitted", "library", "copy") if label.op.startswith(GRAPH) else ("emitted", "library")
+    named = bool(label.kernel) and not label.kernel.startswith(("[", "Memset"))
+    return named and profile.may_be_xla(label) and kind_of(label.kernel) in kinds
+
+
+def _bandwidth(entry: Placed) -> float | None:
+    # The event of an async start covers the launch, not the transfer.
+    if not entry.launch_ns or entry.kernel.instruction.opcode.endswith("-start"):
+        return None
+    return kernel_cost(entry.kernel).bytes / entry.launch_ns * 1e9 or None

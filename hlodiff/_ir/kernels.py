@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import re
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -31,6 +32,7 @@ class Kernel:
     parent: Kernel | None  # the loop, branch or wrapper that runs it
     role: Role
     index: int  # in `Program.kernels`
+    digest: str  # equal for kernels that do the same work in the same way, whatever feeds them
     trips: float = 0  # runs for each run of the module; a loop of unknown length counts as one trip
     trips_known: bool = True
     in_branch: bool = False
@@ -74,10 +76,8 @@ def role_of(instruction: Instruction) -> Role:
     return "continuation" if opcode.endswith("-done") or opcode == "async-update" else "work"
 
 
-def work_digest(kernel: Kernel) -> str:
-    """Equal for kernels that do the same work in the same way, whatever feeds them."""
-    instruction = kernel.instruction
-    if kernel.role != "work":  # the bodies of loops and calls are judged kernel by kernel
+def _work_digest(instruction: Instruction, role: Role) -> str:
+    if role != "work":  # the bodies of loops and calls are judged kernel by kernel
         return instruction.form.digest
     instruction = _unwrapped(instruction)
     return instruction.form.digest + callee_digest(instruction) if instruction.callees else instruction.form.digest
@@ -106,6 +106,12 @@ class Program:
         for root in self.roots:
             self._visit(root, None, ())
         self._count_trips()
+
+    def emptied(self) -> Program:
+        """A stand-in without kernels, for the side on which a module does not exist."""
+        empty = copy.copy(self)
+        empty.kernels, empty.kernel_of = [], {}
+        return empty
 
     @cached_property
     def roots(self) -> list[Computation]:
@@ -151,7 +157,8 @@ class Program:
             if opcode in FREE or opcode == "missing":
                 writers[instruction] = _forwarded(instruction, inputs, arguments)
                 continue
-            kernel = Kernel(instruction, computation, parent, role_of(instruction), len(self.kernels))
+            role = role_of(instruction)
+            kernel = Kernel(instruction, computation, parent, role, len(self.kernels), _work_digest(instruction, role))
             self.kernels.append(kernel)
             self.kernel_of[instruction] = kernel
             writers[instruction] = kernel

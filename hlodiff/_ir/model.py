@@ -81,6 +81,7 @@ class Module(ShowsItself):
     meaning: Mapping[str, str]  # the same in canonical spelling, without noise or defaults
     sources: Sources
     damage: tuple[str, ...] = ()  # why the module is only partly known
+    skipped_lines: int = 0  # of other text after the module's end
 
     @cached_property
     def hash(self) -> str:

@@ -30,6 +30,8 @@ def canonical_literal(text: str, shape: Shape) -> str:
 
 def _float(text: str, element_type: str) -> str:
     """The shortest decimal that names the same value of the type."""
+    if text == "-0":  # XLA's parser takes this for the integer 0, so a reprinted module loses the sign
+        return "0"
     try:
         value = _rounded(float(text), element_type)
         for digits in range(1, _DIGITS.get(element_type, 0) + 1):
@@ -39,7 +41,7 @@ def _float(text: str, element_type: str) -> str:
                 break
     except (ValueError, OverflowError):
         return text
-    return repr(value).removesuffix(".0")
+    return repr(value) if repr(value) == "-0.0" else repr(value).removesuffix(".0")
 
 
 def _rounded(value: float, element_type: str) -> float:

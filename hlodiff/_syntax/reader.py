@@ -125,6 +125,7 @@ def _module(repair: _Repair, first_line: int, fast: bool, gaps: tuple[str, ...])
         MappingProxyType(header),
         Sources(preamble.tables),
         tuple(damage),
+        repair.ignored_lines,
     )
 
 

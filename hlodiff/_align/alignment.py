@@ -1,0 +1,179 @@
+"""Aligns two programs. This is the matcher's one entry point."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import cached_property
+
+from hlodiff._align.crossings import Place, moved_between, moved_within
+from hlodiff._align.differences import differences
+from hlodiff._align.groups import Grouping, Members
+from hlodiff._align.match_values import match_values
+from hlodiff._align.matching import UNMATCHED, Matching
+from hlodiff._align.model import KernelGroup, Pair, Status
+from hlodiff._align.pairs import GroupPairing
+from hlodiff._align.twins import twin_kernels
+from hlodiff._align.values import Values
+from hlodiff._align.wrappers import pair_wrappers, riders
+from hlodiff._ir.kernels import Kernel, Program
+from hlodiff._ir.model import Instruction
+from hlodiff._limits import paused_gc
+
+_MIRRORED: dict[Status, Status] = {"split": "merged", "merged": "split", "added": "removed", "removed": "added"}
+
+
+class Alignment:
+    """Every kernel of two programs in exactly one group. Finer pairings are worked out on demand."""
+
+    def __init__(self, before: Program, after: Program, groups: list[KernelGroup], matching: Matching | None) -> None:
+        self.before, self.after, self.groups = before, after, tuple(groups)
+        self.matching = matching  # None for two programs with one hash, and for one without a partner
+        self._inside: dict[KernelGroup, list[Pair]] = {}
+
+    @cached_property
+    def group_of_before(self) -> dict[Kernel, KernelGroup]:
+        return {kernel: group for group in self.groups for kernel in group.before}
+
+    @cached_property
+    def group_of_after(self) -> dict[Kernel, KernelGroup]:
+        return {kernel: group for group in self.groups for kernel in group.after}
+
+    def mirrored(self) -> Alignment:
+        """The same alignment with the sides swapped, and the groups in the same order."""
+        groups = [KernelGroup(_MIRRORED.get(g.status, g.status), g.after, g.before) for g in self.groups]
+        return Alignment(self.after, self.before, groups, self.matching and self.matching.mirrored())
+
+    def own_pairs(self, group: KernelGroup) -> list[Pair]:
+        """Like `pairs`, but cheaper: it looks at this group alone, so nothing is marked as crossed."""
+        if group not in self._inside:
+            self._inside[group] = GroupPairing(group, self.matching).run()
+        return self._inside[group]
+
+    def pairs(self, group: KernelGroup) -> list[Pair]:
+        """Each instruction of the group's kernels once, with its counterpart in the group if it has one."""
+        pairs = self.own_pairs(group)
+        if group.status == "same":
+            return pairs
+        within = moved_within(pairs) if len(group.before) > 1 or len(group.after) > 1 else set()
+        between = self.crossings(group)
+        crossed = {place[0] for pair in between for place in pair}
+        return [replace(p, crossed=True) if p in within or (p.before or p.after) in crossed else p for p in pairs]
+
+    def crossings(self, group: KernelGroup) -> list[tuple[Place, Place]]:
+        """What left or entered the group, each with where it was and where it is now."""
+        if self.matching is None:
+            return []
+        nearby = {group: None}
+        for kernels, group_of in ((group.before, self.group_of_before), (group.after, self.group_of_after)):
+            around = (near for k in kernels for near in (*k.producers[:16], *k.consumers[:16]))
+            nearby.update((group_of[k], None) for k in around if group_of[k].status != "same")
+        pairs = [pair for near in nearby for pair in self.own_pairs(near)]
+        lost: list[Place] = [(p.before, p.before_kernel) for p in pairs if p.before and not p.after]
+        gained: list[Place] = [(p.after, p.after_kernel) for p in pairs if p.after and not p.before]
+        lost += _free_bitcasts(group.before)
+        gained += _free_bitcasts(group.after)
+        moves = moved_between(self.matching, lost, gained)
+        return [(old, new) for old, new in moves if old[1] in group.before or new[1] in group.after]
+
+    def value_pairs(self) -> list[Pair]:
+        """The parameters, constants and computing operations of the whole programs."""
+        return self._value_pairs
+
+    @cached_property
+    def _value_pairs(self) -> list[Pair]:
+        matching = self.matching or match_values(Values(self.before), Values(self.after))
+        before, after, pairs = matching.before, matching.after, []
+        for a, b in enumerate(matching.forward):
+            if not before.is_instruction(a):
+                continue
+            old, kernel = before.instructions[a], before.kernels[a]
+            if b == UNMATCHED or not after.is_instruction(b):
+                pairs.append(Pair(old, None, kernel, None, ""))
+            else:
+                new = after.instructions[b]
+                pairs.append(Pair(old, new, kernel, after.kernels[b], matching.evidence[a], differences(old, new)))
+        for b, a in enumerate(matching.backward):
+            if (a == UNMATCHED or not before.is_instruction(a)) and after.is_instruction(b):
+                pairs.append(Pair(None, after.instructions[b], None, after.kernels[b], ""))
+        return pairs
+
+
+def _free_bitcasts(kernels: tuple[Kernel, ...]) -> list[Place]:
+    near: list[Instruction] = []
+    for kernel in kernels:
+        near += (*kernel.instruction.operands, *kernel.computation.users[kernel.instruction])
+    return [(i, None) for i in dict.fromkeys(near) if i.opcode == "bitcast"]
+
+
+def align(before: Program, after: Program) -> Alignment:
+    with paused_gc():
+        # Working in the order of the hashes makes swapping the sides mirror the result exactly.
+        if before.module.hash > after.module.hash:
+            mirror = _align(after, before).mirrored()
+            return Alignment(before, after, _in_run_order(list(mirror.groups)), mirror.matching)
+        return _align(before, after)
+
+
+def _align(before: Program, after: Program) -> Alignment:
+    rides = riders(before), riders(after)
+    matching = None
+    members: list[Members] = []
+    if before.module.hash == after.module.hash and not before.module.partial:
+        members = [([old], [new]) for old, new in twin_kernels(before, after) if old not in rides[0]]
+    # One side may share a computation between callers where the other has two copies of it.
+    if not len(members) == len(before.kernels) - len(rides[0]) == len(after.kernels) - len(rides[1]):
+        matching = match_values(Values(before), Values(after))
+        olds, news = ([k for k in p.kernels if k not in r and k.role != "wrapper"] for p, r in zip((before, after), rides))
+        members = Grouping(matching, (olds, news)).run()
+        members += pair_wrappers((before, after), rides, members)
+    return Alignment(before, after, _finished(members, rides), matching)
+
+
+def alone(program: Program, status: Status) -> Alignment:
+    """For a module that was added or removed. The missing side has no kernels."""
+    rides, nobody = riders(program), program.emptied()
+    members: list[Members] = [([], [kernel]) for kernel in program.kernels if kernel not in rides]
+    added = Alignment(nobody, program, _finished(members, ({}, rides)), None)
+    return added if status == "added" else added.mirrored()
+
+
+def _finished(members: list[Members], rides: tuple[dict[Kernel, Kernel], dict[Kernel, Kernel]]) -> list[KernelGroup]:
+    statuses = [_status(*group) for group in members]
+    for side in (0, 1):
+        home = {kernel: group for group in members for kernel in group[side]} if rides[side] else {}
+        for rider, carrier in rides[side].items():
+            home[carrier][side].append(rider)
+    groups = [
+        KernelGroup(_with_riders(status, olds, news), *(tuple(sorted(k, key=_index)) for k in (olds, news)))
+        for status, (olds, news) in zip(statuses, members)
+    ]
+    return _in_run_order(groups)
+
+
+def _index(kernel: Kernel) -> int:
+    return kernel.index
+
+
+def _status(olds: list[Kernel], news: list[Kernel]) -> Status:
+    if not olds or not news:
+        return "removed" if olds else "added"
+    if len(olds) == len(news) == 1:
+        return "same" if olds[0].digest == news[0].digest else "changed"
+    return "split" if len(olds) == 1 else "merged" if len(news) == 1 else "regrouped"
+
+
+def _with_riders(status: Status, olds: list[Kernel], news: list[Kernel]) -> Status:
+    """A plain call changes nothing, but running an operation asynchronously, or otherwise so, does."""
+    if status != "same" or len(olds) == len(news) == 1:
+        return status
+    old, new = (sorted(k.digest for k in side if k.instruction.opcode != "call") for side in (olds, news))
+    return status if old == new else "changed"
+
+
+def _in_run_order(groups: list[KernelGroup]) -> list[KernelGroup]:
+    """That of `after`, with each removed group behind the one that ran before it."""
+    place, last = {}, -1
+    for group in sorted((g for g in groups if g.before), key=lambda g: g.before[0].index):
+        last = group.after[0].index if group.after else last
+        place[group] = (last, group.before[0].index + 1)
+    return sorted(groups, key=lambda g: (g.after[0].index, 0) if g.after else place[g])

@@ -1,0 +1,133 @@
+"""Pairs heavy operations by the landmarks around them.
+
+Compilers rewrite the light operations between two matmuls freely, but keep which matmul feeds which. So
+each landmark is described only by its nearest landmarks, and certainty spreads from the paired ones.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from hlodiff._align.matching import UNMATCHED, Matching, by_origin
+from hlodiff._align.values import Values
+
+# A residual stream reaches every earlier layer. Keeping only the nearest few keeps this linear.
+_NEAREST = 8
+# A landmark with more neighbours than this, like a step count, says nothing about any one of them.
+_HUB = 48
+# Confident pairs go first, since each is evidence for the next: (least score, least lead over a rival).
+_STAGES = ((0.9, 0.1), (0.6, 0.1), (0.4, 0.08), (0.25, 0.05), (0.12, 0.03), (0.05, 0.01))
+_NOTHING: dict[int, int] = {}
+
+
+class Map:
+    """The landmarks of one program, each with its nearest ones upstream and downstream."""
+
+    def __init__(self, values: Values) -> None:
+        self.values = values
+        self.nodes = [*values.parameters, *values.landmarks, *values.outputs]
+        self.links: dict[int, tuple[dict[int, float], dict[int, float]]] = {v: ({}, {}) for v in self.nodes}
+        reach: list[dict[int, int]] = []
+        for value, arguments in enumerate(values.arguments):
+            sources = [reach[argument] for argument in arguments if reach[argument]]
+            # Only a meeting of two streams counts as a step: scalings and casts come and go.
+            nearest = _merged(sources) if len(sources) > 1 else sources[0] if sources else _NOTHING
+            if value in self.links:
+                for landmark, steps in nearest.items():
+                    self.links[value][0][landmark] = self.links[landmark][1][value] = 1 / (1 + steps) ** 2
+                nearest = {value: 0}
+            reach.append(nearest)
+        self.weight = {v: sum(up.values()) + min(sum(down.values()), 4) for v, (up, down) in self.links.items()}
+
+
+def _merged(sources: list[dict[int, int]]) -> dict[int, int]:
+    first = sources[0]
+    if len(sources) == 2 and sources[1] is first:
+        return first
+    merged = {landmark: steps + 1 for landmark, steps in first.items()}
+    for source in sources[1:]:
+        for landmark, steps in source.items():
+            if merged.get(landmark, steps + 2) > steps + 1:
+                merged[landmark] = steps + 1
+    if len(merged) > _NEAREST:
+        return dict(sorted(merged.items(), key=lambda item: (item[1], -item[0]))[:_NEAREST])
+    return merged
+
+
+class LandmarkPairing:
+    def __init__(self, matching: Matching) -> None:
+        self._matching = matching
+        self._maps = Map(matching.before), Map(matching.after)
+        self._partners = matching.forward, matching.backward
+        # For each unpaired landmark, the weight of paired neighbours that it shares with each candidate.
+        self._votes: tuple[dict[int, dict[int, float]], ...] = (defaultdict(dict), defaultdict(dict))
+        self._known: tuple[dict[int, float], ...] = (defaultdict(float), defaultdict(float))
+        self._counted = 0
+
+    def run(self) -> None:
+        for least, lead in _STAGES:
+            self._count_votes()
+            dirty: Iterable[int] = list(self._votes[0])
+            while dirty:
+                chosen = [(a, b) for a in dirty if (b := self._mutual_choice(a, least, lead)) is not None]
+                for a, b in chosen:
+                    self._matching.pair(a, b, "landmarks")
+                dirty = self._count_votes()
+
+    def _count_votes(self) -> list[int]:
+        """Takes in the pairs made since the last call. Returns the landmarks whose prospects changed."""
+        (old_map, new_map), matching = self._maps, self._matching
+        dirty: dict[int, None] = {}
+        for a in matching.log[self._counted :]:
+            b = matching.forward[a]
+            if a not in old_map.links or b not in new_map.links:
+                continue
+            dirty.update(dict.fromkeys(self._votes[1].pop(b, ())))
+            for rival in self._votes[0].pop(a, ()):
+                dirty.update(dict.fromkeys(self._votes[1].get(rival, ())))
+            for olds, news in zip(old_map.links[a], new_map.links[b]):
+                if len(olds) <= _HUB >= len(news):
+                    self._vote(olds, news)
+                    dirty.update(dict.fromkeys(olds))
+        self._counted = len(matching.log)
+        return matching.open_before(dirty)
+
+    def _vote(self, olds: dict[int, float], news: dict[int, float]) -> None:
+        matching = self._matching
+        old_labels, new_labels = matching.before.labels, matching.after.labels
+        candidates = matching.open_after(news)
+        for b in candidates:
+            self._known[1][b] += news[b]
+        for a in matching.open_before(olds):
+            self._known[0][a] += olds[a]
+            for b in candidates:
+                if old_labels[a] == new_labels[b]:
+                    shared = self._votes[0][a].get(b, 0.0) + (olds[a] + news[b] + 2 * min(olds[a], news[b])) / 4
+                    self._votes[0][a][b] = self._votes[1][b][a] = shared
+
+    def _score(self, a: int, b: int, shared: float) -> float:
+        """High when the paired neighbours agree, and when they are most of the neighbours."""
+        agreement = 2 * shared / (self._known[0][a] + self._known[1][b])
+        coverage = 2 * shared / (self._maps[0].weight[a] + self._maps[1].weight[b])
+        old, new = self._matching.before.instructions[a].shape, self._matching.after.instructions[b].shape
+        return agreement * agreement * min(coverage, 1.0) ** 0.5 * (1.0 if old.first.count == new.first.count else 0.9)
+
+    def _choice(self, side: int, value: int, least: float, lead: float) -> int | None:
+        taken = self._partners[1 - side]
+        scores = [
+            (self._score(other, value, shared) if side else self._score(value, other, shared), other)
+            for other, shared in self._votes[side].get(value, _NOTHING).items()
+            if taken[other] == UNMATCHED
+        ]
+        best = max(scores, default=(0.0, 0))[0]
+        if best < least:
+            return None
+        close = [other for score, other in scores if score > best - lead]
+        if len(close) > 1 and (origin := by_origin(self._maps[side].values, value)):
+            close = [other for other in close if by_origin(self._maps[1 - side].values, other) == origin]
+        return close[0] if len(close) == 1 else None
+
+    def _mutual_choice(self, a: int, least: float, lead: float) -> int | None:
+        b = self._choice(0, a, least, lead)
+        return b if b is not None and self._choice(1, b, least, lead) == a else None

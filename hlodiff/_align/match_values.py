@@ -1,0 +1,58 @@
+"""The order in which the matching steps run."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+
+from hlodiff._align.ends import pair_common_start, pair_ends
+from hlodiff._align.landmarks import LandmarkPairing
+from hlodiff._align.matching import Matching, buckets, by_detail, by_label
+from hlodiff._align.spread import Spread
+from hlodiff._align.values import Values
+
+_MOST_ROUNDS = 4
+
+
+def match_values(before: Values, after: Values) -> Matching:
+    matching = Matching(before, after)
+    pair_ends(matching)
+    pair_common_start(matching)
+    sources = [[v for v, arguments in enumerate(side.arguments) if not arguments] for side in (before, after)]
+    for key in (_by_source_detail, _by_literal):
+        matching.pair_unique(sources[0], sources[1], key, "same constant")
+    landmarks, spread = LandmarkPairing(matching), Spread(matching)
+    landmarks.run()
+    for _ in range(_MOST_ROUNDS):
+        known = len(matching.log)
+        spread.run(strictness=5)
+        if len(matching.log) == min(len(before), len(after)):
+            break
+        landmarks.run()
+        spread.by_anchors()
+        if len(matching.log) == known:
+            break
+    # What is left is guesswork, so it comes last.
+    for key in (by_detail, by_label):
+        matching.pair_unique(before.landmarks, after.landmarks, key, "only one of its kind")
+    spread.run()
+    _pair_leftover_ends(matching)
+    spread.run()
+    return matching
+
+
+def _by_source_detail(values: Values, value: int) -> Hashable:
+    return values.labels[value] != "parameter" and by_detail(values, value)
+
+
+def _by_literal(values: Values, value: int) -> Hashable:
+    form = values.instructions[value].form
+    return form.literal and (form.literal, form.shape.count, form.shape.element_type[0] in "su")
+
+
+def _pair_leftover_ends(matching: Matching) -> None:
+    before, after = matching.before, matching.after
+    for olds, news in ((before.parameters, after.parameters), (before.outputs, after.outputs)):
+        olds, news = matching.open_before(olds), matching.open_after(news)
+        for alike, others in buckets(olds, news, before.details.__getitem__, after.details.__getitem__):
+            for a, b in zip(alike, others) if len(alike) == len(others) else ():
+                matching.pair(a, b, "order")

@@ -1,0 +1,78 @@
+"""The growing one-to-one match between the values of two programs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from typing import TypeVar
+
+from hlodiff._align.values import Values
+from hlodiff._ir.sources import op_name, scope
+
+UNMATCHED = -1
+_T = TypeVar("_T")
+
+
+class Matching:
+    def __init__(self, before: Values, after: Values) -> None:
+        self.before, self.after = before, after
+        self.forward = [UNMATCHED] * len(before)
+        self.backward = [UNMATCHED] * len(after)
+        self.evidence = [""] * len(before)
+        self.log: list[int] = []  # values of `before`, in the order in which they were paired
+
+    def mirrored(self) -> Matching:
+        mirror = Matching(self.after, self.before)
+        mirror.forward, mirror.backward = self.backward, self.forward
+        mirror.evidence = ["" if a == UNMATCHED else self.evidence[a] for a in self.backward]
+        return mirror
+
+    def pair(self, a: int, b: int, evidence: str) -> bool:
+        if self.forward[a] != UNMATCHED or self.backward[b] != UNMATCHED:
+            return False
+        self.forward[a], self.backward[b], self.evidence[a] = b, a, evidence
+        self.log.append(a)
+        return True
+
+    def open_before(self, values: Iterable[int]) -> list[int]:
+        forward = self.forward
+        return [a for a in values if forward[a] == UNMATCHED]
+
+    def open_after(self, values: Iterable[int]) -> list[int]:
+        backward = self.backward
+        return [b for b in values if backward[b] == UNMATCHED]
+
+    def pair_unique(self, olds: list[int], news: list[int], key: Callable[[Values, int], Hashable], evidence: str) -> None:
+        """Pairs the unmatched values that have a key to themselves on each side. A false key counts as none."""
+        olds, news = self.open_before(olds), self.open_after(news)
+        for a, b in buckets(olds, news, lambda a: key(self.before, a), lambda b: key(self.after, b)):
+            if len(a) == len(b) == 1:
+                self.pair(a[0], b[0], evidence)
+
+
+def buckets(
+    olds: Iterable[_T], news: Iterable[_T], old_key: Callable[[_T], Hashable], new_key: Callable[[_T], Hashable]
+) -> Iterator[tuple[list[_T], list[_T]]]:
+    """The items of both sides that share a key, for each key that both have."""
+    found: dict[Hashable, tuple[list[_T], list[_T]]] = {}
+    for old in olds:
+        if key := old_key(old):
+            found.setdefault(key, ([], []))[0].append(old)
+    for new in news if found else ():
+        if bucket := found.get(new_key(new)):
+            bucket[1].append(new)
+    return (bucket for bucket in found.values() if bucket[1])
+
+
+def by_detail(values: Values, value: int) -> Hashable:
+    return values.labels[value], values.details[value]
+
+
+def by_label(values: Values, value: int) -> Hashable:
+    return values.labels[value]
+
+
+def by_origin(values: Values, value: int) -> Hashable:
+    """The scope and direction in the metadata, which releases spell alike. Only ever a tie-breaker."""
+    metadata = values.instructions[value].metadata
+    where = scope(metadata)
+    return where and (values.labels[value], where, "transpose(" in op_name(metadata))

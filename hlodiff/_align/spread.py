@@ -1,0 +1,195 @@
+"""Spreads the match from paired values to their neighbours: strict rules first, looser ones after."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+
+from hlodiff._align.matching import UNMATCHED, Matching, buckets, by_detail, by_label, by_origin
+from hlodiff._align.values import Values
+from hlodiff._ir.opcodes import COMMUTATIVE
+
+_UNORDERED = COMMUTATIVE | {"matmul", "convolution", "loop"}
+# Never stand in for a value of another kind.
+_FIXED = frozenset({"output", "loop", "branch"})
+_MOST_ANCHORS = 6
+Key = Callable[[Values, int], Hashable]
+
+
+class Spread:
+    """Each rule visits each pair once, and only after all stricter rules have run dry."""
+
+    def __init__(self, matching: Matching) -> None:
+        self._matching = matching
+        self._rules = (
+            self._same_arguments,
+            self._arguments_by_detail,
+            self._users_by_detail,
+            self._arguments_by_label,
+            self._users_by_label,
+            self._users_in_order,
+            self._same_role,
+        )
+        self._visited = [0] * len(self._rules)
+        self._by_arguments: dict[Hashable, list[int]] = {}
+        after = matching.after
+        for b, (label, arguments) in enumerate(zip(after.labels, after.arguments)):
+            if arguments and label != "output":
+                key = (label, *(sorted(arguments) if label in _UNORDERED else arguments))
+                self._by_arguments.setdefault(key, []).append(b)
+
+    def run(self, strictness: int | None = None) -> None:
+        """With `strictness`, only that many of the rules."""
+        log, forward, visited = self._matching.log, self._matching.forward, self._visited
+        rules, level = self._rules[:strictness], 0
+        while level < len(rules):
+            known, rule = len(log), rules[level]
+            while visited[level] < len(log) and (level == 0 or len(log) == known):
+                a = log[visited[level]]
+                visited[level] += 1
+                rule(a, forward[a])
+            level = 0 if level and len(log) > known else level + 1
+
+    def _same_arguments(self, a: int, _: int) -> None:
+        matching = self._matching
+        before, forward = matching.before, matching.forward
+        rivals: dict[Hashable, list[int]] = {}
+        for user in before.users[a]:
+            if forward[user] == UNMATCHED:
+                arguments = before.arguments[user]
+                if forward[arguments[-1]] == UNMATCHED or forward[arguments[0]] == UNMATCHED:
+                    continue  # spares a wide operation from being looked at once for each argument
+                mapped, label = [forward[argument] for argument in arguments], before.labels[user]
+                rivals.setdefault((label, *(sorted(mapped) if label in _UNORDERED else mapped)), []).append(user)
+        for key, olds in rivals.items():
+            news = self._by_arguments.get(key)
+            if news and len(olds) == len(news) == 1:
+                matching.pair(olds[0], news[0], "same operands")
+            elif news:
+                matching.pair_unique(olds, news, by_detail, "same operands")
+
+    def _arguments(self, a: int, b: int, key: Key) -> None:
+        matching = self._matching
+        before, after = matching.before, matching.after
+        olds, news = before.arguments[a], after.arguments[b]
+        if not matching.open_before(olds):
+            return
+        if before.labels[a] != after.labels[b] or before.labels[a] in _UNORDERED or len(olds) != len(news):
+            matching.pair_unique(list(dict.fromkeys(olds)), list(dict.fromkeys(news)), key, "operand of a pair")
+            return
+        for old, new in zip(olds, news):
+            if key(before, old) == key(after, new):
+                matching.pair(old, new, "operand of a pair")
+
+    def _arguments_by_detail(self, a: int, b: int) -> None:
+        self._arguments(a, b, by_detail)
+
+    def _arguments_by_label(self, a: int, b: int) -> None:
+        self._arguments(a, b, _by_label_unless_shared)
+
+    def _users(self, a: int, b: int) -> tuple[list[int], list[int]]:
+        matching = self._matching
+        olds = matching.open_before(matching.before.users[a])
+        # What else uses the same constant is no relative.
+        if not olds or matching.before.labels[a] == "constant":
+            return [], []
+        return olds, matching.open_after(matching.after.users[b])
+
+    def _users_by_detail(self, a: int, b: int) -> None:
+        olds, news = self._users(a, b)
+        if news:
+            self._matching.pair_unique(olds, news, self._with_known_arguments(by_detail), "user of a pair")
+
+    def _users_by_label(self, a: int, b: int) -> None:
+        olds, news = self._users(a, b)
+        if news:
+            for key in (self._with_known_arguments(by_label), by_origin, by_label):
+                self._matching.pair_unique(olds, news, key, "user of a pair")
+
+    def _users_in_order(self, a: int, b: int) -> None:
+        """Look-alikes that nothing has told apart. As many on both sides pair in program order."""
+        olds, news = self._users(a, b)
+        matching, key = self._matching, self._with_known_arguments(by_label)
+        for alike, others in buckets(olds, news, lambda v: key(matching.before, v), lambda v: key(matching.after, v)):
+            if len(alike) == len(others):
+                for old, new in zip(alike, others):
+                    matching.pair(old, new, "order")
+
+    def _with_known_arguments(self, key: Key) -> Key:
+        matching = self._matching
+
+        def extended(values: Values, value: int) -> Hashable:
+            return key(values, value), _paired(matching, values, values.arguments[value][:8])
+
+        return extended
+
+    def _same_role(self, a: int, b: int) -> None:
+        """The one unmatched operand of a pair, on each side: another operation does its job now."""
+        matching = self._matching
+        before, after = matching.before, matching.after
+        olds, news = matching.open_before(before.arguments[a]), matching.open_after(after.arguments[b])
+        if not olds or before.labels[a] != after.labels[b]:
+            return
+        by_place = before.labels[a] not in _UNORDERED and len(before.arguments[a]) == len(after.arguments[b])
+        if not by_place and not len(set(olds)) == len(set(news)) == 1:
+            return
+        for old, new in zip(before.arguments[a], after.arguments[b]) if by_place else zip(olds, news):
+            if _can_stand_in(matching, a, old, new):
+                matching.pair(old, new, "same role")
+
+    def by_anchors(self) -> None:
+        """Pairs values that lie between the same paired ones, across whatever was put in between."""
+        matching = self._matching
+        for downstream in (False, True):
+            olds = _anchors(matching, matching.before, downstream)
+            news = _anchors(matching, matching.after, downstream)
+            for key in (by_detail, by_label):
+
+                def anchored(values: Values, value: int, key: Key = key, found: object = (olds, news)) -> Hashable:
+                    anchors = found[values is matching.after][value]  # type: ignore[index]
+                    return anchors and (key(values, value), anchors)
+
+                matching.pair_unique(list(olds), list(news), anchored, "between the same pairs")
+            self.run(strictness=5)
+
+
+def _by_label_unless_shared(values: Values, value: int) -> Hashable:
+    """A much-used constant must not be taken for another on the word of one user."""
+    label = values.labels[value]
+    return (label, len(values.users[value])) if label == "constant" else label
+
+
+def _paired(matching: Matching, values: Values, items: tuple[int, ...]) -> frozenset[int]:
+    """Those that have a partner, named by their value in `before`."""
+    if values is matching.before:
+        return frozenset([a for a in items if matching.forward[a] != UNMATCHED])
+    return frozenset([a for b in items if (a := matching.backward[b]) != UNMATCHED])
+
+
+def _can_stand_in(matching: Matching, user: int, old: int, new: int) -> bool:
+    before, after = matching.before, matching.after
+    if before.labels[old] in _FIXED or after.labels[new] in _FIXED:
+        return False
+    if before.labels[old] == after.labels[new]:
+        return True
+    if not before.arguments[old] or not after.arguments[new]:  # a parameter that became a constant, say
+        return not before.arguments[old] and not after.arguments[new] or "constant" in (before.labels[old], after.labels[new])
+    # Two unrelated operations may pair once. Going on from there would zip any two chains together.
+    shared = _paired(matching, before, before.arguments[old]) & _paired(matching, after, after.arguments[new])
+    return bool(shared) or matching.evidence[user] != "same role"
+
+
+def _anchors(matching: Matching, values: Values, downstream: bool) -> dict[int, frozenset[int]]:
+    """For each unmatched value, the nearest paired ones in one direction; none if they are too many."""
+    partner = matching.forward if values is matching.before else matching.backward
+    neighbours = values.users if downstream else values.arguments
+    unmatched = [v for v, other in enumerate(partner) if other == UNMATCHED]
+    anchors: dict[int, frozenset[int]] = {}
+    for value in reversed(unmatched) if downstream else unmatched:
+        found: set[int] = set()
+        for near in neighbours[value]:
+            if partner[near] == UNMATCHED:
+                found |= anchors[near]
+            elif values.labels[near] != "constant":
+                found.add(near if values is matching.before else partner[near])
+        anchors[value] = frozenset(found if len(found) <= _MOST_ANCHORS else ())
+    return anchors

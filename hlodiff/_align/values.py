@@ -1,0 +1,294 @@
+"""What a program computes, apart from how it is cut into kernels.
+
+Fusions, calls and async wrappers are dissolved, pure data movement is looked through, and clones are
+merged. A value is an index into the lists of `Values`, and its arguments always come before it.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from hlodiff._ir.form import ELIDED, Form
+from hlodiff._ir.hashing import callee_digest
+from hlodiff._ir.kernels import Kernel, Program
+from hlodiff._ir.loops import through_copies
+from hlodiff._ir.model import Computation, Instruction
+from hlodiff._ir.opcodes import COLLECTIVES, ELEMENTWISE, MOVEMENT, base_opcode, heavy_work
+
+# A value, or for a tuple one such result for each element.
+Result = Any
+_PASS_THROUGH = MOVEMENT | {"opt-barrier", "add-dependency", "domain", "async-update", "bitcast-convert"}
+_ANNOTATIONS = ("Sharding", "AssumeGatherIndicesInBound", "annotate_device_placement", "LayoutConstraint")
+_DEEPEST_FUSION = 4  # bounds the work when nested fusions share their bodies
+
+
+class _Kind(NamedTuple):
+    action: str
+    label: str  # what is computed, in any shape or implementation
+    identity: str  # equal for clones
+    landmark: bool
+
+
+@dataclass(slots=True)
+class Work:
+    """One kernel in terms of values."""
+
+    outputs: list[int]
+    computed: list[int]  # what it works out itself; its other outputs it only moves
+
+
+class Values:
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self.labels: list[str] = []
+        self.details: list[str] = []  # a stricter label, with shapes and attributes
+        self.arguments: list[tuple[int, ...]] = []
+        self.instructions: list[Instruction] = []  # the first that computes each value
+        self.kernels: list[Kernel | None] = []  # and the kernel in which that lies
+        self.landmarks: list[int] = []
+        self.parameters: list[int] = []
+        self.outputs: list[int] = []
+        self.work: dict[Kernel, Work] = {}
+        self.of: dict[Instruction, Result] = {}
+        self._known: dict[tuple[object, ...], int] = {}
+        self._kinds: dict[Form, _Kind] = {}
+        self._entered: set[Computation] = set()
+        self._region = 0  # the loop body or branch being read; clones merge only within one
+        self._regions = 0
+        self._kernel: Kernel | None = None
+        self._computed: list[int] = []
+        for root in program.roots:
+            self._read_root(root)
+        self.users: list[list[int]] = [[] for _ in self.labels]
+        for value, arguments in enumerate(self.arguments):
+            for argument in arguments if len(arguments) < 2 else dict.fromkeys(arguments):
+                self.users[argument].append(value)
+
+    def __len__(self) -> int:
+        return len(self.labels)
+
+    @cached_property
+    def landmark_set(self) -> frozenset[int]:
+        return frozenset(self.landmarks)
+
+    @cached_property
+    def holders(self) -> list[list[Kernel]]:
+        """For each value, the kernels that compute it. A cloned producer has several."""
+        holders: list[list[Kernel]] = [[] for _ in self.labels]
+        for kernel, work in self.work.items():
+            for value in dict.fromkeys(work.computed) if kernel.role != "wrapper" else ():
+                holders[value].append(kernel)
+        return holders
+
+    def is_instruction(self, value: int) -> bool:
+        """Whether a value is that of an instruction, not a part of one or a marker."""
+        label = self.labels[value]
+        return label not in ("output", "carried") and self.details[value] != label
+
+    def computes(self, instruction: Instruction) -> bool:
+        kind = self._kinds.get(instruction.form)
+        return kind is not None and kind.action not in ("move", "parameter", "tuple", "element")
+
+    def _add(self, label: str, detail: str, arguments: tuple[int, ...], origin: Instruction) -> int:
+        self.labels.append(label)
+        self.details.append(detail)
+        self.arguments.append(arguments)
+        self.instructions.append(origin)
+        self.kernels.append(self._kernel)
+        return len(self.labels) - 1
+
+    def _read_root(self, root: Computation) -> None:
+        def parameter(origin: Instruction, shape: Any) -> Result:
+            if shape.is_tuple:
+                return tuple(parameter(origin, element) for element in shape.elements)
+            self.parameters.append(self._add("parameter", shape.logical, (), origin))
+            return self.parameters[-1]
+
+        result = self._enter(root, [parameter(p, p.shape) for p in root.parameters])
+        self._kernel = None
+        shapes = [shape.logical for _, shape in root.root.shape.leaves()]
+        for number, value in enumerate(leaves(result)):
+            self.outputs.append(self._add("output", "".join(shapes[number : number + 1]), (value,), root.root))
+
+    def _enter(self, computation: Computation, arguments: list[Result]) -> Result:
+        """Reads a computation whose instructions are kernels."""
+        self._entered.add(computation)
+        of, kernel_of = self.of, self.program.kernel_of
+        for instruction in computation.instructions:
+            kernel = self._kernel = kernel_of.get(instruction)
+            computed = self._computed = []
+            inputs = [of[operand] for operand in instruction.operands]
+            result = of[instruction] = self._evaluate(instruction, inputs, arguments, 0)
+            if kernel is not None:
+                self.work[kernel] = Work(leaves(result), computed)
+        return of[computation.root]
+
+    def _evaluate(self, instruction: Instruction, inputs: list[Result], arguments: list[Result], depth: int) -> Result:
+        form = instruction.form
+        kind = self._kinds.get(form) or self._kinds.setdefault(form, _classify(form))
+        action = kind.action
+        if action == "move" and inputs:
+            return inputs[0]
+        if action == "parameter" and int(form.argument) < len(arguments):
+            return arguments[int(form.argument)]
+        if action == "compute":
+            return self._compute(instruction, kind, inputs)
+        if action == "tuple":
+            return tuple(inputs)
+        if action == "element" and inputs:
+            whole = inputs[0]
+            return whole[form.index] if isinstance(whole, tuple) and form.index < len(whole) else whole
+        if action == "fusion" and depth < _DEEPEST_FUSION:
+            body, of = instruction.callees[0], self.of
+            for inner in body.instructions:
+                of[inner] = self._evaluate(inner, [of[o] for o in inner.operands], inputs, depth + 1)
+            return of[body.root]
+        if action == "reduce" and self._finishes_split_k(instruction, inputs):
+            return inputs[0]
+        if action == "collective" and len(inputs) > 1:  # combined collectives are several in one kernel
+            return tuple(self._compute(instruction, kind, [single]) for single in inputs)
+        if action == "library":
+            return self._library_call(instruction, kind, inputs)
+        if action in ("call", "while", "conditional") and not depth and self._entered.isdisjoint(instruction.callees):
+            if action == "call":
+                return self._enter(instruction.callees[0], inputs)
+            if action == "while" and len(instruction.callees) == 2 and inputs:
+                return self._loop(instruction, inputs[0])
+            return self._branches(instruction, inputs)
+        return self._compute(instruction, kind, inputs)
+
+    def _compute(self, instruction: Instruction, kind: _Kind, inputs: list[Result]) -> Result:
+        arguments = tuple(inputs)
+        if tuple in map(type, inputs):
+            arguments = tuple(leaves(arguments))
+        identity = kind.identity + callee_digest(instruction) if instruction.callees else kind.identity
+        # Without an identity there is no telling whether two instructions give the same value.
+        key = (identity, arguments, self._region if arguments else 0) if kind.identity else (instruction,)
+        value = self._known.get(key)
+        if value is None:
+            detail = instruction.form.digest + identity[len(kind.identity) :]
+            value = self._known[key] = self._add(kind.label, detail, arguments, instruction)
+            if kind.landmark:
+                self.landmarks.append(value)
+        self._computed.append(value)
+        elements = instruction.form.shape.elements
+        if not elements or kind.action in ("library", "collective"):
+            return value
+        return (value, *(self._derived(f"element {n}", (value,), instruction) for n in range(1, len(elements))))
+
+    def _derived(self, label: str, arguments: tuple[int, ...], origin: Instruction) -> int:
+        key = (label, arguments)
+        if key not in self._known:
+            self._known[key] = self._add(label, label, arguments, origin)
+        self._computed.append(self._known[key])
+        return self._known[key]
+
+    def _library_call(self, instruction: Instruction, kind: _Kind, inputs: list[Result]) -> Result:
+        """A matmul or convolution, then the bias that was folded into it. The workspace is no value."""
+        value = self._compute(instruction, kind, inputs[:2])
+        for extra in leaves(tuple(inputs[2:4])):
+            value = self._derived("add", (value, extra), instruction)
+        return value
+
+    def _finishes_split_k(self, reduce: Instruction, inputs: list[Result]) -> bool:
+        """Summing over a batch dimension of a matmul is only the rest of its contraction."""
+        if len(inputs) != 2 or isinstance(inputs[0], tuple) or self.labels[inputs[0]] != "matmul":
+            return False
+        matmul, summed, shape = self.instructions[inputs[0]], reduce.form.integers("dimensions"), reduce.operands[0].shape
+        if len(summed) != 1 or shape.count != matmul.shape.first.count or not reduce.callees:
+            return False
+        batch = matmul.form.integers("lhs_batch_dims") or matmul.form.setting("lhs_batch_dimensions")
+        sizes = matmul.shape.first.dimensions[: len(batch) if isinstance(batch, list) else 0]
+        is_batch = summed[0] < min(len(sizes), len(shape.dimensions)) and shape.dimensions[summed[0]] in sizes
+        return is_batch and reduce.callees[0].root.opcode == "add"
+
+    def _inside(self, computation: Computation, arguments: list[Result]) -> Result:
+        outer = self._region, self._kernel, self._computed
+        self._region = self._regions = self._regions + 1
+        result = self._enter(computation, arguments)
+        self._region, self._kernel, self._computed = outer
+        return result
+
+    def _loop(self, loop: Instruction, start: Result) -> Result:
+        """Each changing element becomes a value of its own, so its place in the tuple does not matter."""
+        condition, body = loop.callees
+        starts = start if isinstance(start, tuple) else (start,)
+        shapes = [shape.logical for shape in loop.shape.elements or (loop.shape,)]
+        shapes += [""] * len(starts)
+        changing = [n for n in range(len(starts)) if not _is_invariant(body, n)]
+        carried = list(starts)
+        for n in changing:
+            carried[n] = _mapped(starts[n], lambda v, n=n: self._add("carried", shapes[n], (v,), loop))
+        state = tuple(carried) if isinstance(start, tuple) else carried[0]
+        test = self._inside(condition, [state])
+        end = self._inside(body, [state]) if body is not condition else test
+        ends = end if isinstance(start, tuple) and isinstance(end, tuple) and len(end) == len(starts) else (end,) * len(starts)
+        whole = self._add("loop", loop.form.digest, tuple(leaves((test, *(ends[n] for n in changing)))), loop)
+        self.landmarks.append(whole)
+        self._computed.append(whole)
+        for n in changing:
+            last = iter(leaves(ends[n]))
+            carried[n] = _mapped(carried[n], lambda v, last=last: self._derived("loop result", (next(last, v), v, whole), loop))
+        return tuple(carried) if isinstance(start, tuple) else carried[0]
+
+    def _branches(self, conditional: Instruction, inputs: list[Result]) -> Result:
+        callees = dict.fromkeys(conditional.callees)
+        results = [self._inside(c, inputs[conditional.callees.index(c) + 1 :][:1]) for c in callees]
+        whole = self._add("branch", conditional.form.digest, tuple(leaves(tuple(inputs[:1]))), conditional)
+        self.landmarks.append(whole)
+        self._computed.append(whole)
+        alternatives = zip(*map(leaves, results))
+        return _mapped(results[0], lambda v: self._derived("branch result", (*next(alternatives, (v,)), whole), conditional))
+
+
+def leaves(result: Result) -> list[int]:
+    if not isinstance(result, tuple):
+        return [result]
+    found, stack = [], [result]
+    # The cap only matters for tuples that hold each other over and over.
+    while stack and len(found) < 1 << 20:
+        item = stack.pop()
+        if isinstance(item, tuple):
+            stack += reversed(item)
+        else:
+            found.append(item)
+    return found
+
+
+def _mapped(result: Result, change: Any) -> Result:
+    return tuple(_mapped(item, change) for item in result) if isinstance(result, tuple) else change(result)
+
+
+def _is_invariant(body: Computation, index: int) -> bool:
+    if body.root.opcode != "tuple" or index >= len(body.root.operands):
+        return False
+    end = through_copies(body.root.operands[index])
+    passes = end.opcode == "get-tuple-element" and end.form.index == index
+    return passes and any(operand.opcode == "parameter" for operand in end.operands)
+
+
+def _classify(form: Form) -> _Kind:
+    opcode, work = base_opcode(form), heavy_work(form)
+    target = form.string("custom_call_target")
+    if opcode in _PASS_THROUGH or opcode.endswith("-done") or target in _ANNOTATIONS:
+        return _Kind("move", opcode, form.digest, False)
+    if opcode in ELEMENTWISE:
+        label = opcode + form.meaning.get("direction", "")
+        return _Kind("compute", label, f"{label}{form.shape.count}", False)
+    if opcode == "constant":
+        identity = f"{form.shape.element_type}{form.shape.count} {form.literal}"
+        return _Kind("compute", opcode, "" if form.literal == ELIDED else identity, False)
+    actions = {"get-tuple-element": "element", "async": "call"}
+    action = actions.get(opcode, opcode)
+    if opcode in COLLECTIVES:
+        action = "collective" if opcode in ("all-reduce", "all-gather", "reduce-scatter") else "library"
+    elif form.opcode == "custom-call" and work in ("matmul", "convolution"):
+        action = "library"
+    elif action in ("call", "fusion", "while", "conditional"):
+        action = action if form.callee_keys else "compute"
+    elif action not in ("parameter", "tuple", "element", "reduce"):
+        action = "compute"
+    unique = opcode in ("rng", "infeed", "recv", "missing") or "custom_call_has_side_effect" in form.meaning
+    return _Kind(action, work or opcode, "" if unique else form.digest, work is not None)

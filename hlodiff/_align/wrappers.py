@@ -1,0 +1,57 @@
+"""Calls and async wrappers, which do no work of their own but are kernels all the same."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+
+from hlodiff._align.groups import Members
+from hlodiff._ir.kernels import Kernel, Program
+
+Rides = dict[Kernel, Kernel]
+
+
+def riders(program: Program) -> Rides:
+    """For each wrapper around one kernel, and each end of an async operation, the kernel that it belongs to."""
+    inside = defaultdict(list)
+    for kernel in program.kernels:
+        if kernel.parent and kernel.parent.role == "wrapper":
+            inside[kernel.parent].append(kernel)
+    rides = {wrapper: kernels[0] for wrapper, kernels in inside.items() if len(kernels) == 1}
+    for kernel in program.kernels:
+        if kernel.role == "continuation" and kernel.instruction.operands:
+            start = program.kernel_of.get(kernel.instruction.operands[0])
+            if start is not None:
+                rides[kernel] = rides.get(start, start) if start.role == "continuation" else start
+    for rider, carrier in rides.items():
+        while carrier in rides:
+            carrier = rides[carrier]
+        rides[rider] = carrier
+    return rides
+
+
+def pair_wrappers(programs: tuple[Program, Program], rides: tuple[Rides, Rides], members: list[Members]) -> list[Members]:
+    """Wrappers around several kernels, like command buffers, pair by the kernels that they share."""
+    olds, news = ({k: None for k in p.kernels if k.role == "wrapper" and k not in r} for p, r in zip(programs, rides))
+    votes: Counter[tuple[Kernel, Kernel]] = Counter()
+    for before, after in members if olds and news else ():
+        if before and after:
+            votes.update(zip(_enclosing(before[0], olds), _enclosing(after[0], news)))
+    found: list[Members] = []
+    for (old, new), _ in votes.most_common():
+        if old in olds and new in news:
+            found.append(([old], [new]))
+            del olds[old], news[new]
+    # A computation with several callers lends its kernels to the first, so the others pair in order.
+    waiting = defaultdict(list)
+    for new in reversed(news):
+        waiting[new.digest].append(new)
+    found += [([old], [waiting[old.digest].pop()] if waiting[old.digest] else []) for old in olds]
+    return found + [([], [new]) for rest in waiting.values() for new in rest]
+
+
+def _enclosing(kernel: Kernel, wrappers: dict[Kernel, None]) -> list[Kernel]:
+    found, parent = [], kernel.parent
+    while parent is not None:
+        found += [parent] * (parent in wrappers)
+        parent = parent.parent
+    return found

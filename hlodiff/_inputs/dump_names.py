@@ -1,0 +1,112 @@
+"""What the file names in an `--xla_dump_to` folder mean."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from hlodiff._inputs.files import File
+from hlodiff._ir.kernels import Backend
+
+_MODULE = re.compile(r"(?:(\d{16})\.)?module_(\d{4,12})\.(.*?)(?:\.(?:gz|xz|bz2))?")
+_TARGET = r"(?P<target>sm_\d+(?:\.\d+\w*)?_gpu_|gfx\w+?_(?:gpu_)?|[a-z]+_)?"
+_NAME = r"(?:(?P<name>.*?)\.)??(?:cl_(?P<tpu>\d+)\.)?"
+# Later stages in this list stand in only where the earlier ones are missing.
+_FINAL_STAGES = (
+    "after_optimizations",
+    "after_optimizations_after_buffer_assignment",
+    "after_optimizations_before_buffer_assignment",
+    "after_codegen",
+)
+_STAGE = re.compile(rf"{_NAME}{_TARGET}(?P<stage>before_optimizations|{'|'.join(_FINAL_STAGES)})(?P<end>[.\-][\w.\-]+)")
+_OPTIONS = re.compile(rf"{_NAME}debug_options")
+_PASS = re.compile(
+    rf"{_NAME}(?P<step>\d{{4,6}})\.(?P<pipeline>[^.]+)\."
+    r"(?:after_(?P<after>.+?)\.before_(?P<next>.+)|(?P<inner>[^.]+))\.txt"
+)
+
+
+class PassFile(NamedTuple):
+    step: int
+    pipeline: str
+    name: str  # the pass that has just run
+    following: str  # the pass that runs next, if the file name says
+    file: File
+
+
+@dataclass
+class ModuleFiles:
+    """All files of one compilation."""
+
+    name: str
+    backend: Backend = "unknown"
+    unoptimized: File | None = None
+    options: File | None = None
+    memory: File | None = None
+    passes: list[PassFile] = field(default_factory=list)
+    _finals: list[tuple[int, File]] = field(default_factory=list)
+
+    @property
+    def optimized(self) -> list[File]:
+        """Usually one; more if runs for several devices shared the folder."""
+        best = min((rank for rank, _ in self._finals), default=0)
+        return [file for rank, file in self._finals if rank == best]
+
+    def note(self, match: re.Match[str], file: File) -> None:
+        stage, end = match["stage"], match["end"]
+        is_text, is_proto = end in (".txt", ".hlo", ".hlo.txt"), end == ".hlo.pb"
+        if stage == "before_optimizations":
+            if is_text or (is_proto and self.unoptimized is None):
+                self.unoptimized = file
+        elif is_text or is_proto:
+            self._finals.append((_FINAL_STAGES.index(stage) + 10 * is_proto, file))
+        elif end == "-buffer-assignment.txt" or (end == "-memory-usage-report.txt" and self.memory is None):
+            self.memory = file
+        target = match["target"] or ""
+        if match["tpu"] or target:
+            self.backend = "tpu" if match["tpu"] else "cpu" if target == "cpu_" else "gpu" if "g" in target else "unknown"
+
+
+def is_dump_file(file: File) -> bool:
+    return _MODULE.fullmatch(file.name) is not None
+
+
+def compilations(files: Iterable[File]) -> list[ModuleFiles]:
+    """The files grouped by module, in compile order."""
+    found: dict[tuple[str, int, str], ModuleFiles] = {}
+    for file in files:
+        numbered = _MODULE.fullmatch(file.name)
+        if numbered is None:
+            continue
+        rest = numbered[3]
+        match = _STAGE.fullmatch(rest) or _OPTIONS.fullmatch(rest) or _PASS.fullmatch(rest)
+        if match is None:
+            continue
+        name = match["name"] or ""
+        module = found.setdefault((numbered[1] or "", int(numbered[2]), name), ModuleFiles(name))
+        if match.re is _STAGE:
+            module.note(match, file)
+        elif match.re is _OPTIONS:
+            module.options = file
+        else:
+            ran = match["after"] or match["pipeline"]
+            module.passes.append(PassFile(int(match["step"]), match["pipeline"], ran, match["next"] or "", file))
+    return _rejoined([found[key] for key in sorted(found)])
+
+
+def _rejoined(modules: list[ModuleFiles]) -> list[ModuleFiles]:
+    """The TPU compiler gives a module a new number half way, which leaves its first files apart."""
+    starts: defaultdict[str, list[ModuleFiles]] = defaultdict(list)
+    absorbed = set()
+    for module in modules:
+        if module.unoptimized and not module.optimized:
+            starts[module.name].append(module)
+        elif module.optimized and not module.unoptimized and starts[module.name]:
+            start = starts[module.name].pop(0)
+            module.unoptimized, module.options = start.unoptimized, module.options or start.options
+            module.passes[:0] = [p._replace(step=p.step - 10**6) for p in start.passes]
+            absorbed.add(id(start))
+    return [m for m in modules if id(m) not in absorbed and (m.optimized or m.unoptimized or m.passes)]

@@ -1,0 +1,43 @@
+"""One view of a folder on disk and of an archive."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from hlodiff._inputs.files import File, files_in, unpack
+
+# Compiler output that is never HLO, and the litter of archivers.
+_NEVER_READ = re.compile(r"\.(?:ll|ptx|o|cubin|dot|html|svg|png|py|pyc|so)$|(?:^|/)(?:__MACOSX/|\.[^/.])")
+
+
+@dataclass(frozen=True)
+class Folder:
+    label: str
+    files: list[File]
+    folders: dict[str, Callable[[], Folder]]  # opened only when needed
+
+    @classmethod
+    def on_disk(cls, path: str | Path) -> Folder:
+        files, folders = files_in(path)
+        kept = [f for f in files if not _NEVER_READ.search(f.name)]
+        return cls(str(path), kept, {p.name: partial(cls.on_disk, p) for p in folders if p.name != "__MACOSX"})
+
+    @classmethod
+    def in_archive(cls, archive: File) -> Folder:
+        return cls._of(archive.label, unpack(archive, lambda name: not _NEVER_READ.search(name)))
+
+    @classmethod
+    def _of(cls, label: str, files: list[File]) -> Folder:
+        here, below = [], defaultdict(list)
+        for file in files:
+            name, slash, _ = file.label[len(label) + 1 :].partition("/")
+            if slash:
+                below[name].append(file)
+            else:
+                here.append(file)
+        return cls(label, here, {name: partial(cls._of, f"{label}/{name}", f) for name, f in below.items()})

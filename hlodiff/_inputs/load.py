@@ -1,0 +1,224 @@
+"""Turns whatever the user names into a build."""
+
+from __future__ import annotations
+
+import os
+import re
+from dataclasses import replace
+from functools import partial
+
+from hlodiff._errors import HloDiffError
+from hlodiff._inputs import jaxlib_adapter
+from hlodiff._inputs.build import Build, Entry, Stage
+from hlodiff._inputs.carve import looks_like_hlo, module_texts, read_piece
+from hlodiff._inputs.dump_names import ModuleFiles, compilations, is_dump_file
+from hlodiff._inputs.files import File, encoding_of, is_archive
+from hlodiff._inputs.folders import Folder
+from hlodiff._ir.model import Module
+from hlodiff._wording import counted, listed
+
+_PROTO = re.compile(r"\.(?:pb|binpb)(?:\.gz)?$")
+_MEANT_AS_HLO = re.compile(r"\.hlo(?:txt)?(?:\.\w+){0,2}$|_optimizations\.txt")
+_TORCH_MARK = re.compile(r"^## BEGIN_GRAPH", re.M)
+_DEEPEST = 8  # sub-folders searched for a dump
+_HOW_TO_DUMP = "Run with XLA_FLAGS=--xla_dump_to=DIR, set before JAX starts and with its compilation cache off."
+
+
+def load_build(source: object, stage: Stage | None = None) -> Build:
+    """From a path, `PATH@MODULE`, a Module, a Build, or a JAX `Lowered` or `Compiled`."""
+    if stage not in (None, "optimized", "unoptimized"):
+        raise HloDiffError(f'stage is {stage!r}; use "optimized" or "unoptimized".')
+    if isinstance(source, Build):
+        return source
+    if isinstance(source, Module):
+        return Build(source.name, (Entry(source.name, partial(_itself, source), source.name),))
+    if isinstance(source, (str, os.PathLike)):
+        return _from_path(os.fspath(source), stage)
+    if jaxlib_adapter.is_jax_object(source):
+        lowered = jaxlib_adapter.is_lowered(source)
+        build = _from_text(jaxlib_adapter.text_of(source), "<Lowered>" if lowered else "<Compiled>")
+        known: Stage = "unoptimized" if lowered else "optimized"
+        return replace(build, entries=tuple(replace(e, stage=known) for e in build.entries))
+    raise HloDiffError(
+        f"cannot read HLO from a {type(source).__name__}. Pass a path, a Module, a Build, "
+        "jax.jit(f).lower(*args), or the result of its .compile()."
+    )
+
+
+def _itself(module: Module) -> Module:
+    return module
+
+
+def _from_path(path: str, stage: Stage | None) -> Build:
+    if "\n" in path:
+        raise HloDiffError("this string is text, not a path. Wrap HLO text in hlodiff.parse(text).")
+    base, at, wanted = path.rpartition("@")
+    if at and wanted and not os.path.exists(path) and os.path.exists(base):
+        whole = _from_path(base, stage)
+        return replace(whole, source=path, entries=(whole.one(wanted),), unread=())
+    opened = open_input(path)
+    return from_folder(opened, stage) if isinstance(opened, Folder) else _from_file(opened)
+
+
+def open_input(path: str) -> Folder | File:
+    if os.path.isdir(path):
+        return Folder.on_disk(path)
+    file = File.at(path)
+    return Folder.in_archive(file) if is_archive(file) else file
+
+
+def innermost(folder: Folder) -> Folder:
+    """Steps into a lone sub-folder, such as the one that an archive wraps around its content."""
+    for _ in range(_DEEPEST):
+        if len(folder.folders) != 1 or _holds_hlo(folder):
+            break
+        (open_folder,) = folder.folders.values()
+        folder = open_folder()
+    return folder
+
+
+def suite_folders(folder: Folder) -> dict[str, Folder]:
+    """The dump folder of each model, if this folder holds such folders and no dump of its own."""
+    if _holds_hlo(folder):
+        return {}
+    opened = {name: innermost(open_folder()) for name, open_folder in folder.folders.items()}
+    # An empty folder stays in, so that a model whose dump failed is reported.
+    return {name: f for name, f in opened.items() if _holds_hlo(f) or not (f.files or f.folders)}
+
+
+def _holds_hlo(folder: Folder) -> bool:
+    return any(map(is_dump_file, folder.files)) or any(map(_is_hlo, folder.files))
+
+
+def _is_hlo(file: File) -> bool:
+    if _MEANT_AS_HLO.search(file.name):
+        return True
+    try:
+        start = _start_of(file)
+    except HloDiffError:
+        return True  # reported when it is read
+    return "\x00" not in start and (looks_like_hlo(start) or bool(_TORCH_MARK.search(start)))
+
+
+def _start_of(file: File) -> str:
+    head = file.head()
+    return head.decode(encoding_of(head), "replace").replace("\r", "")
+
+
+def from_folder(folder: Folder, stage: Stage | None) -> Build:
+    label, folder = folder.label, innermost(folder)
+    modules = compilations(folder.files)
+    if modules:
+        return _from_dump(label, folder, modules, stage)
+    entries: list[Entry] = []
+    notes, unread, skipped = [], [], []
+    for file in folder.files:
+        if not _is_hlo(file):
+            skipped.append(file.name)
+            continue
+        try:
+            build = _from_file(file)
+        except HloDiffError as error:
+            unread.append(str(error))
+            continue
+        entries += build.entries
+        notes += build.notes
+        unread += build.unread
+    if not entries:
+        raise HloDiffError(unread[0] if unread else _nothing_in(label, folder))
+    if skipped:
+        notes.append(f"{label}: not HLO, so not read: {listed(skipped)}.")
+    if folder.folders:
+        notes.append(f"{label}: sub-folders are not read: {listed(folder.folders)}.")
+    return Build(label, tuple(entries), tuple(notes), tuple(unread))
+
+
+def _nothing_in(label: str, folder: Folder) -> str:
+    if inner := suite_folders(folder):
+        return f"{label}: holds dump folders ({listed(inner)}), but no dump of its own. Name one of them."
+    if folder.files or folder.folders:
+        return f"{label}: holds no HLO, only {listed([*(f.name for f in folder.files), *folder.folders])}. {_HOW_TO_DUMP}"
+    return f"{label}: the folder is empty. {_HOW_TO_DUMP}"
+
+
+def _from_dump(label: str, folder: Folder, modules: list[ModuleFiles], stage: Stage | None) -> Build:
+    entries, stand_ins, lacking = [], [], []
+    for module in modules:
+        start = module.unoptimized and _entry(module.unoptimized, module, "unoptimized")
+        if module.optimized and stage != "unoptimized":
+            for file in module.optimized:
+                entries.append(replace(_entry(file, module, "optimized"), unoptimized=start, memory_file=module.memory))
+        elif start and stage != "optimized":
+            entries.append(start)
+            stand_ins += [module.name] * (stage is None)
+        else:
+            lacking.append(module.name or "a module")
+    if not entries:
+        which = f"{stage} " if stage else "final "
+        raise HloDiffError(f"{label}: has no {which}HLO. Leave out --stage, or for per-pass files use `hlodiff passes`.")
+    notes = []
+    if stand_ins:
+        notes.append(f"{label}: no optimized HLO for {listed(stand_ins) or 'a module'}; reading the unoptimized HLO.")
+    if lacking:
+        notes.append(f"{label}: left out, having no {stage or 'final'} HLO: {listed(lacking)}.")
+    if strays := [f.name for f in folder.files if not is_dump_file(f) and f.name.endswith((".hlo", ".txt"))]:
+        notes.append(f"{label}: not named like dump files, so not read: {listed(strays)}.")
+    return Build(label, tuple(entries), tuple(notes))
+
+
+def _entry(file: File, module: ModuleFiles, stage: Stage) -> Entry:
+    read = partial(read_file, file)
+    return Entry(file.label, read, module.name, stage, module.backend, file, options_file=module.options)
+
+
+def read_file(file: File) -> Module:
+    """The one module of a file in a dump folder."""
+    first, *others = _from_file(file).entries
+    if others:
+        raise HloDiffError(f"{file.label}: holds {counted(len(others) + 1, 'module')}. Pass this file by itself.")
+    return first.module
+
+
+def _from_file(file: File) -> Build:
+    head = file.head()
+    if _PROTO.search(file.name) and head[:1] == b"\n" and not head[:200].isascii():
+        if ".xplane." in file.name:
+            raise HloDiffError(f"{file.label}: this is a profiler trace. Use `hlodiff top`, or compare two traces.")
+        build = _from_text(jaxlib_adapter.module_text_from_file(file.read(), file.label), file.label)
+    elif _TORCH_MARK.search(head.decode(encoding_of(head), "replace")):
+        from hlodiff._inputs.torch_dump import torch_build
+
+        return torch_build(file)
+    else:
+        cut: list[bool] = []
+        text = file.text(lambda: cut.append(True))
+        build = _from_text(text, file.label, bool(cut))
+    if len(build.entries) > 1:
+        return build
+    named = next(iter(compilations([file])), ModuleFiles(""))
+    stage: Stage = "optimized" if named.optimized else "unoptimized" if named.unoptimized else "unknown"
+    return replace(build, entries=(replace(build.entries[0], file=file, stage=stage, backend=named.backend),))
+
+
+def _from_text(text: str, source: str, cut: bool = False) -> Build:
+    pieces = module_texts(text, source)
+    entries = [
+        Entry(f"{source}:{p.line}" if len(pieces) > 1 else source, partial(read_piece, p, source), line=p.line)
+        for p in pieces
+    ]
+    if cut:
+        entries[-1] = replace(entries[-1], read=partial(_read_cut, entries[-1]))
+    notes = (f"{source}: the text before line {pieces[0].line} is not HLO and is skipped.",)
+    skipped = re.sub(r"(?m)^[ \t]*(?://|```).*", "", "\n".join(text.split("\n", pieces[0].line - 1)[:-1]))
+    return Build(source, tuple(entries), notes if skipped.strip() else ())
+
+
+def _read_cut(entry: Entry) -> Module:
+    return replace(entry.module, damage=(*entry.module.damage, "the compressed data ends early"))
+
+
+def parse_text(text: str) -> Module:
+    first, *others = _from_text(text, "<text>").entries
+    if others:
+        raise HloDiffError(f"<text>:{others[0].line}: a second module starts here. Save the text and use hlodiff.load.")
+    return first.module

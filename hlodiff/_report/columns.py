@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import json
 import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
@@ -17,6 +19,7 @@ from hlodiff._wording import clipped, one_line
 
 _MOST_ROWS = 300
 _CONTEXT = 1
+_FOLDED = {"same": "unchanged", "moved": "moved but unchanged", "duplicate": "duplicates dropped"}
 _TOKEN = re.compile(r"[\w.+$-]+|.", re.DOTALL)
 Span = tuple[str, bool]  # text, and whether it differs
 
@@ -35,11 +38,12 @@ class Row:
     after: Cell | None
     is_kernel: bool
     evidence: str
+    telling: bool  # the others are folded away
 
 
 @dataclass(frozen=True, slots=True)
 class Columns:
-    runs: list[tuple[bool, list[Row]]]  # whether the rows are folded away, and the rows
+    runs: list[tuple[str, list[Row]]]  # what stands for the rows if they are folded away, and the rows
     left_out: int
 
 
@@ -52,25 +56,37 @@ def columns(scene: Scene) -> Columns:
     pairs = sorted(scene.pairs, key=lambda pair: not (pair.before in fusions or pair.after in fusions))
     rows = [_row(pair, scene, partner, pair.before in fusions or pair.after in fusions) for pair in pairs]
     if len(rows) > _MOST_ROWS:
-        rows = [row for row in rows if row.fate != "same" or row.is_kernel][:_MOST_ROWS]
-    telling = [n for n, row in enumerate(rows) if row.fate != "same" or row.is_kernel]
+        rows = [row for row in rows if row.telling][:_MOST_ROWS]
+    telling = [n for n, row in enumerate(rows) if row.telling]
     near = {n + step for n in telling for step in range(-_CONTEXT, _CONTEXT + 1)}
     runs = [
         (far, [row for _, row in run]) for far, run in groupby(enumerate(rows), lambda r: r[0] not in near)
     ]
-    return Columns([(far and len(run) > 3, run) for far, run in runs], len(pairs) - len(rows))
+    return Columns(
+        [(_tally(run) if far and len(run) > 3 else "", run) for far, run in runs], len(pairs) - len(rows)
+    )
+
+
+def _tally(rows: Sequence[Row]) -> str:
+    fates = Counter(row.fate for row in rows)
+    return ", ".join(f"{count} {_FOLDED[fate]}" for fate, count in fates.most_common())
 
 
 def _row(pair: Pair, scene: Scene, partner: Mapping[Instruction, Instruction], is_kernel: bool) -> Row:
     before = _cell(pair.before, pair.after, pair.before_kernel, pair.after_kernel, scene.before, partner)
     after = _cell(pair.after, pair.before, pair.after_kernel, pair.before_kernel, scene.after, partner)
+    cells = [cell for cell in (before, after) if cell]
+    marked = bool(pair.differences) or any(differs for cell in cells for _, differs in cell.spans)
     if pair.crossed:
         fate = "moved"
     elif before and after:
-        fate = "changed" if pair.differences or any(d for _, d in (*before.spans, *after.spans)) else "same"
+        fate = "changed" if marked else "same"
+    elif pair.before:
+        fate = "duplicate" if scene.before.marks[pair.before].fate == "duplicate" else "removed"
     else:
-        fate = "added" if after else "removed"
-    return Row(fate, before, after, is_kernel, pair.evidence)
+        fate = "added"
+    telling = is_kernel or marked or fate not in _FOLDED or any(cell.moved for cell in cells)
+    return Row(fate, before, after, is_kernel, pair.evidence, telling)
 
 
 def _cell(
@@ -117,7 +133,9 @@ def _spans(own: Instruction, other: Instruction, partner: Mapping[Instruction, I
     spans.append((f", and {len(own.operands) - 24} more)" if len(own.operands) > 24 else ")", False))
     for key, written in form.attributes:
         meaning, their_meaning = form.meaning.get(key), theirs.meaning.get(key)
-        if meaning == their_meaning or meaning is None:
+        if key == "backend_config" and (meaning is None or form.config()):
+            spans += _config(form.config(), theirs.config())
+        elif meaning == their_meaning or meaning is None:
             spans.append((f", {key}={clipped(written, 80)}", False))
         elif their_meaning is None:
             spans += [(", ", False), (f"{key}={clipped(meaning, 400)}", True)]
@@ -132,6 +150,18 @@ def _spans(own: Instruction, other: Instruction, partner: Mapping[Instruction, I
     return [span for span in spans if span[0]]
 
 
+def _config(own: Mapping[str, object], other: Mapping[str, object]) -> list[Span]:
+    """Setting by setting and without noise, since the JSON is long and its nesting moves between releases."""
+    differing = [key for key in sorted(own) if key not in other or other[key] != own[key]]
+    shown = (differing + [key for key in sorted(own) if key not in differing][:3])[:30]
+    spans = [(", backend_config={", False)]
+    for key in sorted(shown):
+        value = clipped(json.dumps(own[key], separators=(",", ":")), 200)
+        spans += [(", " * (len(spans) > 1), False), (f"{key.rpartition('.')[2]}=", key not in other)]
+        spans.append((value, key in differing))
+    return [*spans, (", ...}" if len(own) > len(shown) else "}", False)] if own else []
+
+
 def _bodies_differ(own: Instruction, other: Instruction) -> bool:
     return (
         bool(own.callees and other.callees)
@@ -143,7 +173,7 @@ def _bodies_differ(own: Instruction, other: Instruction) -> bool:
 def _rewired(
     own: Instruction, other: Instruction, number: int, partner: Mapping[Instruction, Instruction]
 ) -> bool:
-    """Whether this operand is another value than on the other side. A fusion's operands are in no set order."""
+    """Whether this operand is another value than on the other side. Those of a fusion have no order."""
     if own is other or is_fusion(own) or is_fusion(other):
         return False
     if number >= len(other.operands):

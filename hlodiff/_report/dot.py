@@ -25,6 +25,7 @@ _COLOURS = {
     "moved": ("#ecdcff", "#7a35d6"),
     "added": ("#d9f7e1", "#1a7f37"),
     "removed": ("#ffe3e0", "#c4302b"),
+    "duplicate": ("#ffffff", "#c4302b"),
     "outside": ("#ffffff", "#8c959f"),
 }
 _SAME = Mark()
@@ -104,8 +105,8 @@ def _node(graph: graphviz.Digraph, name: str, lines: Sequence[str], fate: str, *
         "fillcolor": fill,
         "color": outline,
     }
-    if fate == "moved":
-        looks["penwidth"] = "2.5"
+    if "travelled" in classes:
+        looks["penwidth"] = "3"
     if "root" in classes:
         looks["peripheries"] = "2"
     if fate == "outside" or "folded" in classes:
@@ -147,6 +148,8 @@ class _Painter:
 
     def paint(self, most: int) -> None:
         working = [kernel for kernel in self.half.kernels if kernel.role != "wrapper"] or self.half.kernels
+        if not most:
+            working = [kernel for kernel in working if self._takes_part(kernel)] or working
         largest = sorted(working, key=lambda kernel: -kernel.instruction.shape.bytes)[:_MOST_KERNELS]
         for kernel in sorted(largest, key=lambda kernel: kernel.index):
             if is_fusion(kernel.instruction):
@@ -159,11 +162,34 @@ class _Painter:
             )
         if not working:
             self._add(self.graph, ("no kernel",), "outside")
+        self._elsewhere()
         for (tail, head), texts in self._edges.items():
             numbers = list(dict.fromkeys(filter(None, texts)))
             text = ",".join(numbers) if len(numbers) < 4 else f"{numbers[0]},..,{numbers[-1]}"
-            looks = {"penwidth": "2.5", "class": "destination"} if "destination" in text else {}
+            looks = {"penwidth": "2.5", "class": "destination"} if "dest" in text else {}
             self.graph.edge(tail, head, label(f" {text}") if text else None, **looks)
+
+    def _elsewhere(self) -> None:
+        """So that a crossing shows on both sides, even when its other end lies in another group."""
+        strays = [stray for stray in self.half.elsewhere if stray not in self._outputs]
+        strays.sort(key=lambda stray: -stray.shape.count)
+        above = next(reversed(self._outputs.values()), None)
+        boxes = [
+            ((_title(stray), _shape(stray), self.half.elsewhere[stray]), f"pair{self.half.marks[stray].link}")
+            for stray in strays[:2]
+        ]
+        boxes += [((f"{len(strays) - 2} more in other kernels",), "more")] * (len(strays) > 2)
+        for lines, link in boxes:
+            node = self._add(self.graph, lines, "moved", "folded", link)
+            if above:  # keeps the drawing narrow
+                self.graph.edge(above, node, style="invis")
+            above = node
+
+    def _takes_part(self, kernel: Kernel) -> bool:
+        """In the barest drawing, a kernel matters if something travelled in or out, or if it is downstream."""
+        fed = any(producer in self.half.kernels for producer in kernel.producers)
+        feeds = any(consumer in self.half.kernels for consumer in kernel.consumers)
+        return fed or not feeds or any(self.half.marks[member].travelled for member in kernel.members())
 
     def _add(self, graph: graphviz.Digraph, lines: Sequence[str], fate: str, *classes: str) -> str:
         self._count += 1
@@ -172,8 +198,15 @@ class _Painter:
 
     def _single(self, graph: graphviz.Digraph, instruction: Instruction, is_root: bool, detail: str) -> str:
         mark = self.half.marks.get(instruction, _SAME)
-        lines = ("ROOT " * is_root + _title(instruction), _shape(instruction), detail, mark.note)
-        classes = ["root"] * is_root + ([] if mark.link is None else [f"pair{mark.link}"])
+        shape = _shape(instruction)
+        if instruction.opcode == "constant":
+            shape, detail = f"{shape} {detail}", ""
+        lines = ("ROOT " * is_root + _title(instruction), shape, detail, mark.note)
+        classes = (
+            ["root"] * is_root
+            + ["travelled"] * mark.travelled
+            + ([] if mark.link is None else [f"pair{mark.link}"])
+        )
         return self._add(graph, lines, mark.fate, *classes)
 
     def _fusion(self, kernel: Kernel, most: int) -> None:
@@ -183,7 +216,10 @@ class _Painter:
         nodes: dict[Instruction, str] = {}
         boxes = folded(body, self.half.marks, most)
         with self.graph.subgraph(name=f"cluster_{self.prefix}_{kernel.index}") as cluster:
-            title = label(f"{clipped(kernel.name, 48)} {_kind(fusion)}")
+            own = self.half.marks.get(fusion, _SAME)
+            title = label(
+                f"{clipped(kernel.name, 48)} {_kind(fusion)}", own.note * (own.fate == "changed" and most > 0)
+            )
             cluster.attr(
                 label=title, labeljust="l", style="filled,rounded", fillcolor="#f3f5f8", color="#aeb7c1"
             )
@@ -191,8 +227,10 @@ class _Painter:
                 member = box[0]
                 outer = arguments.get(member) if not sources.get(member) else None
                 detail = f"from {clipped(outer.name, 28)}" if outer else _detail(member)
+                if member in body.destinations:
+                    detail = f"destination of {clipped(body.destinations[member].name, 24)}"
                 if len(box) == 1:
-                    nodes[member] = self._single(cluster, member, member in body.roots, detail)
+                    nodes[member] = self._single(cluster, member, member is body.root, detail)
                 else:
                     nodes.update(dict.fromkeys(box, self._many(cluster, box)))
         self._wire(body, nodes, {box[0] for box in boxes if len(box) == 1})
@@ -210,14 +248,15 @@ class _Painter:
 
     def _many(self, graph: graphviz.Digraph, box: Sequence[Instruction]) -> str:
         fates = Counter(self.half.marks.get(member, _SAME).fate for member in box)
-        words = {"same": "unchanged", "added": "new", "removed": "gone"}
+        words = {"same": "unchanged", "added": "new", "removed": "gone", "duplicate": "duplicates"}
         tally = [f"{count} {words.get(fate, fate)}" for fate, count in fates.most_common()]
         opcodes = [opcode for opcode, _ in Counter(member.opcode for member in box).most_common()]
         opcodes.sort(key=lambda opcode: opcode in ("parameter", "constant", "broadcast", "bitcast"))
         what = clipped(", ".join(opcodes[:2]) + ", ..." * (len(opcodes) > 2), 32)
+        if len(fates) == 1 and self.half.marks:
+            return self._add(graph, (tally[0], what), next(iter(fates)), "folded")
         tallies = [", ".join(tally[n : n + 2]) for n in range(0, len(tally), 2)] if self.half.marks else []
-        fate = next(iter(fates)) if len(fates) == 1 else "same"
-        return self._add(graph, (f"{len(box)} instructions", what, *tallies), fate, "folded")
+        return self._add(graph, (f"{len(box)} instructions", what, *tallies), "same", "folded")
 
     def _lone(self, kernel: Kernel, drawn: Sequence[Kernel]) -> None:
         instruction = kernel.instruction
@@ -256,4 +295,4 @@ class _Painter:
 
 
 def _operand_label(instruction: Instruction, number: int) -> str:
-    return f"{number} destination" if number < destination_count(instruction) else str(number)
+    return f"{number} dest" if number < destination_count(instruction) else str(number)

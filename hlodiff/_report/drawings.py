@@ -12,7 +12,7 @@ from typing import Literal
 from hlodiff._align.alignment import Alignment
 from hlodiff._compare.result import Diff, Group, ModuleDiff
 from hlodiff._errors import HloDiffError
-from hlodiff._ir.kernels import Kernel, Program
+from hlodiff._ir.kernels import Kernel, Program, is_fusion
 from hlodiff._report import dot, summary
 from hlodiff._report.layout import Failure
 from hlodiff._report.moves import group_kernels
@@ -45,7 +45,13 @@ class Subject:
 
     @property
     def detail(self) -> int:
-        return _IN_STORY if self.finding else _IN_GROUP
+        if self.finding is None:
+            return _IN_GROUP
+        # Where a root went to another group, that is the story, and all else would distract from it.
+        for half in (self.scene.before, self.scene.after):
+            if any(is_fusion(k.instruction) and half.marks[k.root].travelled for k in half.kernels):
+                return 0
+        return _IN_STORY
 
 
 def wanted_groups(diff: Diff) -> list[tuple[ModuleDiff, Group]]:
@@ -61,7 +67,7 @@ def wanted_groups(diff: Diff) -> list[tuple[ModuleDiff, Group]]:
 
 
 def subjects(diff: Diff, notes: list[str]) -> Iterator[Subject]:
-    """The findings that lead the report, then the groups. Modules are read only as far as this is consumed."""
+    """The findings that lead the report, then the groups. Modules are read only when reached."""
     alignments: dict[int, Alignment | None] = {}
 
     def aligned(module: ModuleDiff) -> Alignment | None:

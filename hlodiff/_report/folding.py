@@ -16,17 +16,15 @@ _FILLERS = ("parameter", "constant", "broadcast", "iota")
 
 @dataclass(frozen=True, slots=True)
 class Body:
-    """A kernel's dataflow, with nested fusions opened."""
+    """A fusion's dataflow, with nested fusions opened."""
 
     inputs: dict[Instruction, tuple[Instruction, ...]]  # in data order
-    roots: tuple[Instruction, ...]
-    destinations: dict[Instruction, str]  # what is updated in place, and by which opcode
+    root: Instruction
+    destinations: dict[Instruction, Instruction]  # what is updated, and by which instruction
 
 
 def body_of(kernel: Kernel) -> Body:
     members = kernel.members()
-    if not is_fusion(kernel.instruction):
-        return Body({kernel.instruction: ()}, (), {})
     inputs = {member: member.operands for member in members}
     opened = set()
     for nested in filter(is_fusion, members):
@@ -35,8 +33,8 @@ def body_of(kernel: Kernel) -> Body:
             inputs.update((p, (operand,)) for p, operand in zip(callee.parameters, nested.operands))
             inputs[nested] = (callee.root,)
     order = TopologicalSorter(inputs).static_order()
-    destinations = {d: m.opcode for m in members for d in m.operands[: destination_count(m)]}
-    return Body({member: inputs[member] for member in order}, (kernel.root,), destinations)
+    destinations = {d: m for m in members for d in m.operands[: destination_count(m)]}
+    return Body({member: inputs[member] for member in order}, kernel.root, destinations)
 
 
 def destination_count(instruction: Instruction) -> int:
@@ -47,10 +45,13 @@ def destination_count(instruction: Instruction) -> int:
 
 
 def folded(body: Body, marks: Mapping[Instruction, Mark], most: int) -> list[list[Instruction]]:
-    """The boxes of a drawing: about `most` with one instruction each, and a few with many."""
+    """The boxes of a drawing: about `most` with one instruction each, and a few with many.
+
+    With `most` zero, only the root, in-place updates and what travelled between groups get their own.
+    """
     if len(body.inputs) <= most + 2:
         return [[member] for member in body.inputs]
-    shown = _chosen(body, marks, most)
+    shown = _chosen(body, marks, most) if most else set(_skeleton(body, marks)[:8])
     users: dict[Instruction, list[Instruction]] = {member: [] for member in body.inputs}
     for member, inputs in body.inputs.items():
         for source in inputs:
@@ -65,22 +66,28 @@ def folded(body: Body, marks: Mapping[Instruction, Mark], most: int) -> list[lis
     return list(boxes.values())
 
 
-def _chosen(body: Body, marks: Mapping[Instruction, Mark], most: int) -> set[Instruction]:
-    def fate(member: Instruction) -> str:
-        return marks[member].fate if member in marks else "same"
-
-    frame = list(body.roots)
+def _skeleton(body: Body, marks: Mapping[Instruction, Mark]) -> list[Instruction]:
+    travelled = [m for m in body.inputs if m in marks and marks[m].travelled and m.opcode not in _FILLERS]
+    frame = [body.root, *filter(destination_count, body.inputs)]
     for destination in body.destinations:
         chain = [destination]
         while len(chain) < 4 and chain[-1].opcode in MOVEMENT and body.inputs[chain[-1]]:
             chain.append(body.inputs[chain[-1]][0])
         frame += chain
-    frame += [m for m in body.inputs if destination_count(m) or heavy_work(m.form) or m.opcode == "reduce"]
-    for root in body.roots:
-        if root.opcode in MOVEMENT or root.opcode == "tuple":
-            frame += body.inputs[root][:3]
-    frame += [m for m in body.inputs if m in marks and marks[m].travelled and m.opcode not in _FILLERS][-2:]
-    differing = [member for member in reversed(body.inputs) if fate(member) != "same"]
+    if body.root in travelled:
+        frame += body.inputs[body.root][:2]
+    return list(dict.fromkeys(frame + travelled[-2:]))
+
+
+def _chosen(body: Body, marks: Mapping[Instruction, Mark], most: int) -> set[Instruction]:
+    def fate(member: Instruction) -> str:
+        return marks[member].fate if member in marks else "same"
+
+    frame = _skeleton(body, marks) + [m for m in body.inputs if heavy_work(m.form) or m.opcode == "reduce"]
+    if body.root.opcode in MOVEMENT or body.root.opcode == "tuple":
+        frame += body.inputs[body.root][:3]
+    frame = list(dict.fromkeys(frame))
+    differing = [member for member in reversed(body.inputs) if fate(member) not in ("same", "duplicate")]
     differing.sort(key=lambda m: (m.opcode in _FILLERS, fate(m) == "changed", -m.shape.count))
     # Next to a change in a full-size array, index arithmetic is only clutter.
     if len(frame) + len(differing) > most and differing:

@@ -143,8 +143,8 @@ def _add_details(
     if bare and chosen:
         alike = sum(row.like is not None for row in bare)
         left_out.append(
-            f"The drawing and HLO of {counted(len(bare), 'differing group')}; {alike:,} of them link to a group that "
-            "changed in the same way. Use --module or --svg DIR, or `hlodiff show INPUT --kernel K`."
+            f"The drawing and HLO of {counted(len(bare), 'differing group')}; {alike:,} of them link "
+            "to a group that changed in the same way. Use --module or --svg DIR, or `hlodiff show INPUT --kernel K`."
         )
 
 

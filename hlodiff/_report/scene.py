@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal
 
 from hlodiff._align.alignment import Alignment
@@ -14,8 +14,10 @@ from hlodiff._ir.model import Instruction
 from hlodiff._rules.finding import Finding
 from hlodiff._wording import clipped, listed
 
-Fate = Literal["same", "changed", "moved", "added", "removed"]
+# A `duplicate` is gone too, but its work is still done by a copy of it.
+Fate = Literal["same", "changed", "moved", "added", "removed", "duplicate"]
 _STORY_GROUPS = 3
+_REARRANGED = ("split", "merged", "regrouped")
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +34,8 @@ class Half:
 
     kernels: tuple[Kernel, ...]
     marks: dict[Instruction, Mark] = field(default_factory=dict)
+    # What crossed from or to a kernel outside the scene, and where it lies on this side.
+    elsewhere: dict[Instruction, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,17 +48,32 @@ class Scene:
 def scene_of(alignment: Alignment, groups: Sequence[KernelGroup]) -> Scene:
     before = Half(tuple(kernel for group in groups for kernel in group.before))
     after = Half(tuple(kernel for group in groups for kernel in group.after))
-    pairs = tuple(pair for group in groups for pair in alignment.pairs(group))
-    for link, pair in enumerate(pairs):
-        if pair.before:
-            before.marks[pair.before] = _mark(pair, link, _move("to", pair.after_kernel))
-        if pair.after:
-            after.marks[pair.after] = _mark(pair, link, _move("from", pair.before_kernel))
+    pairs: list[Pair] = []
+    for group in groups:
+        own = alignment.pairs(group)
+        clones = _clones(alignment, own)
+        for link, pair in enumerate(own, len(pairs)):
+            for half, instruction, move in (
+                (before, pair.before, _move("to", pair.after_kernel)),
+                (after, pair.after, _move("from", pair.before_kernel)),
+            ):
+                if instruction:
+                    mark = _mark(pair, link, move, instruction in clones)
+                    # Parameters come and go with any split or merge; that is no news.
+                    wiring = instruction.opcode == "parameter" and group.status in _REARRANGED
+                    half.marks[instruction] = (
+                        replace(mark, fate="same", note="") if wiring and mark.fate != "duplicate" else mark
+                    )
+        pairs += own
     crossings = [c for group in groups if group.status != "same" for c in alignment.crossings(group)]
     for link, ((old, old_kernel), (new, new_kernel)) in enumerate(crossings, len(pairs)):
         before.marks[old] = Mark("moved", _move("to", new_kernel), link, True)
         after.marks[new] = Mark("moved", _move("from", old_kernel), link, True)
-    return Scene(before, after, pairs)
+        if old_kernel not in before.kernels:
+            before.elsewhere[old] = f"was in {clipped(old_kernel.name, 28)}" if old_kernel else "was unfused"
+        if new_kernel not in after.kernels:
+            after.elsewhere[new] = f"now in {clipped(new_kernel.name, 28)}" if new_kernel else "now unfused"
+    return Scene(before, after, tuple(pairs))
 
 
 def story(alignment: Alignment, finding: Finding) -> list[KernelGroup]:
@@ -77,11 +96,26 @@ def _move(direction: str, kernel: Kernel | None) -> str:
     return "now unfused" if direction == "to" else "was unfused"
 
 
-def _mark(pair: Pair, link: int, move: str) -> Mark:
+def _clones(alignment: Alignment, pairs: Sequence[Pair]) -> set[Instruction]:
+    """The instructions without a counterpart that only repeat one which has it."""
+    clones: set[Instruction] = set()
+    if (matching := alignment.matching) is None:
+        return clones
+    for values, column in (
+        (matching.before, [p.before for p in pairs]),
+        (matching.after, [p.after for p in pairs]),
+    ):
+        keys = [i and i in values.of and (values.of[i], i.form.digest) for i in column]
+        kept = {key for key, pair in zip(keys, pairs) if key and pair.before and pair.after}
+        clones.update(i for i, key in zip(column, keys) if i and key in kept)
+    return clones
+
+
+def _mark(pair: Pair, link: int, move: str, is_clone: bool) -> Mark:
     if not pair.before:
-        return Mark("added", "+ new", link)
+        return Mark("added", "+ duplicate" if is_clone else "+ new", link)
     if not pair.after:
-        return Mark("removed", "- gone", link)
+        return Mark("duplicate", "- duplicate", link) if is_clone else Mark("removed", "- gone", link)
     if pair.crossed:
         return Mark("moved", move, link)
     what = clipped(listed((d.what.rpartition(".")[2] for d in pair.differences), 2), 30)

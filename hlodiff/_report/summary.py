@@ -17,7 +17,7 @@ _ORIGINS = {
     "program": "The input programs already differ before optimization: look at the program first.",
     "flags": "The input programs are the same, and the compiler's options differ.",
     "compiler": "The input programs are the same: the compiler or its flags caused this.",
-    "unknown": "Program or compiler? Unknown: that takes dump folders with the modules before and after optimization.",
+    "unknown": "Program or compiler? Unknown without the unoptimized modules of both dump folders.",
 }
 
 
@@ -101,12 +101,12 @@ def module_time(module: ModuleDiff) -> str:
     return times(module.timing.total) if module.timing else ""
 
 
-def module_line(module: ModuleDiff) -> str:
+def module_facts(module: ModuleDiff) -> list[str]:
     traffic = total(module, "estimated_bytes", size) if module.status == "changed" else ""
     cost = module_time(module) or (traffic and f"est. traffic {traffic}")
     kernels = total(module, "kernels")
     parts = (title(module), f"{kernels} kernel{'s' * (kernels != '1')}", group_counts(module), cost)
-    return "   ".join(filter(None, parts))
+    return list(filter(None, parts))
 
 
 def cost(finding: Finding) -> str:

@@ -20,9 +20,9 @@ _LOOKS = ("class", "transform", "fill", "stroke", "stroke-width", "stroke-dashar
 _HUNDREDTHS = re.compile(r"(?<=\.\d)\d+")
 _ZOOM = 1.12  # from points to pixels
 _FRAME = Markup(
-    '<svg xmlns="http://www.w3.org/2000/svg" class="drawing" role="img" aria-label="{name}" width="{width:.0f}" '
-    'height="{height:.0f}" viewBox="0 0 {across:.0f} {down:.0f}" font-family="{font}" font-size="{size}" '
-    'text-anchor="middle" fill="#1c2128">{content}</svg>'
+    '<svg xmlns="http://www.w3.org/2000/svg" class="drawing" role="img" aria-label="{name}" '
+    'width="{width:.0f}" height="{height:.0f}" viewBox="0 0 {across:.0f} {down:.0f}" '
+    'font-family="{font}" font-size="{size}" text-anchor="middle" fill="#1c2128">{content}</svg>'
 )
 _TEXT = Markup('<text x="{}" y="{}" text-anchor="start" font-size="13" font-weight="bold">{}</text>')
 
@@ -85,9 +85,20 @@ def _picture(svg: str) -> Picture | Failure:
             element.attrib.pop("fill", None)
         else:
             element.text = None
-        if "class" in looks:
-            _embolden(element, looks["class"].split())
+    for group in root.iterfind(".//g[@class]"):
+        _embolden(group, group.attrib["class"].split())
+    for graph in root:
+        _lift_cluster_names(graph)
     return Picture(width, height, Markup("".join(ElementTree.tostring(g, encoding="unicode") for g in root)))
+
+
+def _lift_cluster_names(graph: ElementTree.Element) -> None:
+    """Paints them last and with a halo, so that an arrow passes behind a name and not through it."""
+    halo = {"class": "name", "stroke": "#f3f5f8", "stroke-width": "5", "paint-order": "stroke"}
+    for cluster in graph.findall("g[@class='cluster']"):
+        for name in cluster.findall("text"):
+            cluster.remove(name)
+            ElementTree.SubElement(graph, "g", halo).append(name)
 
 
 def _embolden(group: ElementTree.Element, classes: list[str]) -> None:

@@ -113,7 +113,13 @@ def _write_modules(sheet: _Sheet, diff: Diff) -> None:
     telling = [m for m in diff.modules if m.status != "same" or m.timing or len(diff.modules) == 1]
     modules = diff.modules if sheet.show_all else telling[: 6 if draft.width >= 80 else 2]
     for module in modules:
-        draft.add(summary.module_line(module), hang=3)
+        facts = summary.module_facts(module)
+        fitting = max(
+            (n for n in range(1, len(facts) + 1) if len("   ".join(facts[:n])) <= draft.width), default=1
+        )
+        draft.add("   ".join(facts[:fitting]), hang=3)
+        if facts[fitting:]:
+            draft.add("   ".join(facts[fitting:]), indent=3)
     sheet.put(draft, 10)
     sheet.count(len(telling) - len(modules), "more module")
 

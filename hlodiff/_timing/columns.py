@@ -36,6 +36,7 @@ class Columns:
         self._stat_types: list[int] = message("EventStats").FromString(joined).stats.type[:]
         if len(self._stat_types) != len(self._stats):  # an id of 0 is not written
             self._stat_types = [message("Stat").FromString(stat).type for stat in self._stats]
+        self._present = set(self._stat_types)
 
     def _column(self, values: list[int]) -> list[int]:
         if len(values) != 2 * len(self.raw) + 1:  # a value of 0 is not written
@@ -46,7 +47,7 @@ class Columns:
 
     def stats(self, wanted: Set[int]) -> Sequence[bytes]:
         """The bytes of each event's wanted stats, run together. Equal bytes mean equal values."""
-        if not wanted:
+        if self._present.isdisjoint(wanted):
             return [b""] * len(self.raw)
         kept = compress(self._stats, map({*wanted, _MARK}.__contains__, self._stat_types))
         return self._checked(b"".join(kept).split(_MARK_STAT)[1:-1])

@@ -28,7 +28,7 @@ class Floors(NamedTuple):
 ACCELERATOR = Floors(500, 1.03, 1.25, 1.10, 0.01)
 # Threads of a CPU compete for cores and caches, and land differently in each process.
 CPU = Floors(5000, 1.25, 3.0, 2.0, 0.05)
-_CPU_MODULE_RATIO = 1.6
+_CPU_MODULE_RATIO = 1.75
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,6 +36,7 @@ class _Spread:
     middle: float
     low: float  # the quartiles; with few runs, the extremes
     high: float
+    fastest: float
     runs: int
 
     @classmethod
@@ -43,9 +44,9 @@ class _Spread:
         # A branch that is seldom taken has a median of zero, which would read as free.
         middle = median(values) or fmean(values)
         if len(values) < _ENOUGH_RUNS:
-            return cls(middle, min(values), max(values), len(values))
+            return cls(middle, min(values), max(values), min(values), len(values))
         low, _, high = quantiles(values, method="inclusive")
-        return cls(middle, low, high, len(values))
+        return cls(middle, low, high, min(values), len(values))
 
     @property
     def width(self) -> float | None:
@@ -122,6 +123,9 @@ class Judge:
             return False
         if not fast.middle:
             return True
+        # A busy machine only ever adds time to a run, so on a CPU the fastest runs must differ too.
+        if self._floors is CPU and slow.fastest < fast.fastest * drift * bar.ratio:
+            return False
         if min(old.runs, new.runs) < _ENOUGH_RUNS:
             return slow.low >= fast.high * drift * max(bar.ratio, self._floors.few_runs_ratio)
         chance = _STANDARD_ERRORS * math.hypot(old.error, new.error)

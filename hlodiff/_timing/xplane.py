@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import chain, repeat
@@ -151,14 +152,14 @@ def _threads(plane: _Plane) -> Iterator[dict[str, list[Event]]]:
     wanted, ordinal = plane.ids(*LABEL_STATS), cache(_number)
     others = plane.ids("run_id"), plane.ids("device_ordinal"), plane.ids("correlation_id")
     for line in plane.lines(".*") if plane.ids("hlo_op") else ():
-        thread: dict[bytes, list[Event]] = {}
+        thread: defaultdict[bytes, list[Event]] = defaultdict(list)
         for columns in line:
             labels = plane.labels(columns, wanted, False)
             for start, ps, label, run, device, launch in zip(
                 columns.starts, columns.durations, labels, *map(columns.stats, others)
             ):
                 if label.op and not launch:  # the host's side of a GPU launch carries the same labels
-                    thread.setdefault(device, []).append((start, ps, label, run or None))
+                    thread[device].append((start, ps, label, run or None))
         yield {str(ordinal(device)): events for device, events in thread.items()}
 
 

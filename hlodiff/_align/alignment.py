@@ -6,26 +6,33 @@ from dataclasses import replace
 from functools import cached_property
 
 from hlodiff._align.crossings import Place, moved_between, moved_within
-from hlodiff._align.differences import differences
 from hlodiff._align.groups import Grouping, Members
 from hlodiff._align.match_values import match_values
-from hlodiff._align.matching import UNMATCHED, Matching
+from hlodiff._align.matching import Matching
 from hlodiff._align.model import KernelGroup, Pair, Status
 from hlodiff._align.pairs import GroupPairing
 from hlodiff._align.twins import twin_kernels
+from hlodiff._align.value_pairs import output_now, parameter_pairs, swapped_leaves, value_pairs
 from hlodiff._align.values import Values
 from hlodiff._align.wrappers import pair_wrappers, riders
 from hlodiff._ir.kernels import Kernel, Program
 from hlodiff._ir.model import Instruction
 from hlodiff._limits import paused_gc
 
-_MIRRORED: dict[Status, Status] = {"split": "merged", "merged": "split", "added": "removed", "removed": "added"}
+_MIRRORED: dict[Status, Status] = {
+    "split": "merged",
+    "merged": "split",
+    "added": "removed",
+    "removed": "added",
+}
 
 
 class Alignment:
     """Every kernel of two programs in exactly one group. Finer pairings are worked out on demand."""
 
-    def __init__(self, before: Program, after: Program, groups: list[KernelGroup], matching: Matching | None) -> None:
+    def __init__(
+        self, before: Program, after: Program, groups: list[KernelGroup], matching: Matching | None
+    ) -> None:
         self.before, self.after, self.groups = before, after, tuple(groups)
         self.matching = matching  # None for two programs with one hash, and for one without a partner
         self._inside: dict[KernelGroup, list[Pair]] = {}
@@ -37,6 +44,14 @@ class Alignment:
     @cached_property
     def group_of_after(self) -> dict[Kernel, KernelGroup]:
         return {kernel: group for group in self.groups for kernel in group.after}
+
+    @cached_property
+    def index_of_after(self) -> dict[Kernel, int]:
+        return {kernel: index for index, group in enumerate(self.groups) for kernel in group.after}
+
+    @property
+    def two_sided(self) -> bool:
+        return self.before.exists and self.after.exists
 
     def mirrored(self) -> Alignment:
         """The same alignment with the sides swapped, and the groups in the same order."""
@@ -57,7 +72,9 @@ class Alignment:
         within = moved_within(pairs) if len(group.before) > 1 or len(group.after) > 1 else set()
         between = self.crossings(group)
         crossed = {place[0] for pair in between for place in pair}
-        return [replace(p, crossed=True) if p in within or (p.before or p.after) in crossed else p for p in pairs]
+        return [
+            replace(p, crossed=True) if p in within or (p.before or p.after) in crossed else p for p in pairs
+        ]
 
     def crossings(self, group: KernelGroup) -> list[tuple[Place, Place]]:
         """What left or entered the group, each with where it was and where it is now."""
@@ -75,27 +92,28 @@ class Alignment:
         moves = moved_between(self.matching, lost, gained)
         return [(old, new) for old, new in moves if old[1] in group.before or new[1] in group.after]
 
-    def value_pairs(self) -> list[Pair]:
+    def value_pairs(self, only_changed: bool = False) -> list[Pair]:
         """The parameters, constants and computing operations of the whole programs."""
-        return self._value_pairs
-
-    @cached_property
-    def _value_pairs(self) -> list[Pair]:
+        if self.matching is None and (only_changed or not self.two_sided):
+            return []
         matching = self.matching or match_values(Values(self.before), Values(self.after))
-        before, after, pairs = matching.before, matching.after, []
-        for a, b in enumerate(matching.forward):
-            if not before.is_instruction(a):
-                continue
-            old, kernel = before.instructions[a], before.kernels[a]
-            if b == UNMATCHED or not after.is_instruction(b):
-                pairs.append(Pair(old, None, kernel, None, ""))
-            else:
-                new = after.instructions[b]
-                pairs.append(Pair(old, new, kernel, after.kernels[b], matching.evidence[a], differences(old, new)))
-        for b, a in enumerate(matching.backward):
-            if (a == UNMATCHED or not before.is_instruction(a)) and after.is_instruction(b):
-                pairs.append(Pair(None, after.instructions[b], None, after.kernels[b], ""))
-        return pairs
+        return value_pairs(matching, only_changed)
+
+    def parameter_pairs(self) -> dict[Instruction, Instruction]:
+        return parameter_pairs(self.matching) if self.matching else {}
+
+    def swapped_leaves(self) -> list[tuple[Instruction, Instruction, Kernel | None]]:
+        return swapped_leaves(self.matching) if self.matching else []
+
+    def split_k(self, pair: Pair) -> tuple[bool, bool]:
+        """Whether a matmul leaves partial sums to a later reduction, before and after."""
+        if self.matching is None:
+            return False, False
+        return pair.before in self.matching.before.split_k, pair.after in self.matching.after.split_k
+
+    def output_now(self, index: tuple[int, ...]) -> Instruction | None:
+        """What gives the output that had this tuple index before."""
+        return output_now(self.matching, index) if self.matching else None
 
 
 def _free_bitcasts(kernels: tuple[Kernel, ...]) -> list[Place]:
@@ -123,7 +141,10 @@ def _align(before: Program, after: Program) -> Alignment:
     # One side may share a computation between callers where the other has two copies of it.
     if not len(members) == len(before.kernels) - len(rides[0]) == len(after.kernels) - len(rides[1]):
         matching = match_values(Values(before), Values(after))
-        olds, news = ([k for k in p.kernels if k not in r and k.role != "wrapper"] for p, r in zip((before, after), rides))
+        olds, news = (
+            [k for k in p.kernels if k not in r and k.role != "wrapper"]
+            for p, r in zip((before, after), rides)
+        )
         members = Grouping(matching, (olds, news)).run()
         members += pair_wrappers((before, after), rides, members)
     return Alignment(before, after, _finished(members, rides), matching)
@@ -137,7 +158,9 @@ def alone(program: Program, status: Status) -> Alignment:
     return added if status == "added" else added.mirrored()
 
 
-def _finished(members: list[Members], rides: tuple[dict[Kernel, Kernel], dict[Kernel, Kernel]]) -> list[KernelGroup]:
+def _finished(
+    members: list[Members], rides: tuple[dict[Kernel, Kernel], dict[Kernel, Kernel]]
+) -> list[KernelGroup]:
     statuses = [_status(*group) for group in members]
     for side in (0, 1):
         home = {kernel: group for group in members for kernel in group[side]} if rides[side] else {}

@@ -16,7 +16,11 @@ Place = tuple[Instruction, Kernel | None]  # None: between kernels, like a free 
 
 def moved_within(pairs: Sequence[Pair]) -> set[Pair]:
     """In a split or merge, the pairs that left the kernel which holds the final results."""
-    inner = [p for p in pairs if p.before and p.after and p.before.opcode not in _PLUMBING and not is_fusion(p.before)]
+    inner = [
+        p
+        for p in pairs
+        if p.before and p.after and p.before.opcode not in _PLUMBING and not is_fusion(p.before)
+    ]
     routes = Counter((p.before_kernel, p.after_kernel) for p in inner)
     # The last kernel of a group yields its result, so it is the one that "stayed".
     staying, used = set(), set[Kernel | None]()
@@ -27,7 +31,9 @@ def moved_within(pairs: Sequence[Pair]) -> set[Pair]:
     return {p for p in inner if (p.before_kernel, p.after_kernel) not in staying}
 
 
-def moved_between(matching: Matching, lost: Sequence[Place], gained: Sequence[Place]) -> list[tuple[Place, Place]]:
+def moved_between(
+    matching: Matching, lost: Sequence[Place], gained: Sequence[Place]
+) -> list[tuple[Place, Place]]:
     """Pairs what one kernel lost with what another gained: the same operation on the same value."""
 
     def key(side: int, instruction: Instruction, strict: bool) -> Hashable:
@@ -41,6 +47,8 @@ def moved_between(matching: Matching, lost: Sequence[Place], gained: Sequence[Pl
     for strict in (True, False):
         used = {place[0] for pair in found for place in pair}
         olds, news = [p for p in lost if p[0] not in used], [p for p in gained if p[0] not in used]
-        for alike, others in buckets(olds, news, lambda p, s=strict: key(0, p[0], s), lambda p, s=strict: key(1, p[0], s)):  # type: ignore[misc]
+        for alike, others in buckets(
+            olds, news, lambda p, s=strict: key(0, p[0], s), lambda p, s=strict: key(1, p[0], s)
+        ):  # type: ignore[misc]
             found += [(old, new) for old, new in zip(alike, others) if old[1] or new[1]]
     return found

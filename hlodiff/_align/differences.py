@@ -39,7 +39,9 @@ def _of_forms(before: Form, after: Form) -> tuple[Difference, ...]:
         for key in sorted(before.meaning.keys() | after.meaning.keys()):
             old, new = before.meaning.get(key, ABSENT), after.meaning.get(key, ABSENT)
             if old != new:
-                found += (key == "backend_config" and list(_of_configs(before, after))) or [Difference(key, old, new)]
+                found += (key == "backend_config" and list(_of_configs(before, after))) or [
+                    Difference(key, old, new)
+                ]
     return tuple(found)
 
 
@@ -56,5 +58,7 @@ def _of_configs(before: Form, after: Form) -> Iterator[Difference]:
     old, new = before.config(), after.config()
     for key in sorted(old.keys() | new.keys()):
         if old.get(key) != new.get(key):
-            values = (json.dumps(side[key], separators=(",", ":")) if key in side else ABSENT for side in (old, new))
+            values = (
+                json.dumps(side[key], separators=(",", ":")) if key in side else ABSENT for side in (old, new)
+            )
             yield Difference(f"backend_config.{key}", *values)

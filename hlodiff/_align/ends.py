@@ -50,5 +50,7 @@ def pair_common_start(matching: Matching) -> None:
     """Without names, look-alike layers are told apart by order: a new one is taken to be the last."""
     before, after = matching.before, matching.after
     for a, b in zip(before.parameters, after.parameters):
-        if before.details[a] != after.details[b] or not (matching.forward[a] == b or matching.pair(a, b, "parameter number")):
+        if before.details[a] != after.details[b] or not (
+            matching.forward[a] == b or matching.pair(a, b, "parameter number")
+        ):
             break

@@ -37,7 +37,9 @@ class Grouping:
         for side in (0, 1):
             for kernel in self._loose(side):
                 self._attach(side, kernel)
-        self._pair_by_neighbours(lambda side, kernel: bool(self._values[side].work[kernel].computed) and kernel.role)
+        self._pair_by_neighbours(
+            lambda side, kernel: bool(self._values[side].work[kernel].computed) and kernel.role
+        )
         self._pair_unplaced()
         for side in (0, 1):
             for kernel in self._loose(side):
@@ -65,7 +67,9 @@ class Grouping:
         if id(first) in self._closed or id(second) in self._closed:
             return False
         sizes = [len(first[side]) + len(second[side]) for side in (0, 1)]
-        if sum(sizes) > _LARGEST_GROUP and (min(sizes) > 1 or self._is_heavy(0, old) or self._is_heavy(1, new)):
+        if sum(sizes) > _LARGEST_GROUP and (
+            min(sizes) > 1 or self._is_heavy(0, old) or self._is_heavy(1, new)
+        ):
             return False
         small, large = sorted((first, second), key=lambda group: len(group[0]) + len(group[1]))
         for side in (0, 1):
@@ -94,8 +98,14 @@ class Grouping:
 
     def _same_outputs(self, side: int, kernel: Kernel) -> Hashable:
         work = self._values[side].work[kernel]
-        outputs = frozenset(self._named(side, work.computed[:1] if kernel.role == "control" else work.outputs))
-        return outputs and (outputs, kernel.role, not outputs.isdisjoint(self._named(side, work.computed[-64:])))
+        outputs = frozenset(
+            self._named(side, work.computed[:1] if kernel.role == "control" else work.outputs)
+        )
+        return outputs and (
+            outputs,
+            kernel.role,
+            not outputs.isdisjoint(self._named(side, work.computed[-64:])),
+        )
 
     def _own_outputs(self, side: int, kernel: Kernel) -> list[int]:
         """What a kernel computes and hands on. A heavy operation counts even if an epilogue follows it."""
@@ -115,7 +125,11 @@ class Grouping:
 
     def _neighbour_keys(self) -> tuple[KernelKey, ...]:
         def consumers(side: int, kernel: Kernel) -> Hashable:
-            direct = [k for c in kernel.consumers[:32] for k in (c.consumers[:32] if c.role == "continuation" else [c])]
+            direct = [
+                k
+                for c in kernel.consumers[:32]
+                for k in (c.consumers[:32] if c.role == "continuation" else [c])
+            ]
             return self._context(side, direct)
 
         def producers(side: int, kernel: Kernel) -> Hashable:
@@ -129,7 +143,10 @@ class Grouping:
 
     def _pair_unique(self, olds: list[Kernel], news: list[Kernel], key: KernelKey) -> list[Members]:
         """Pairs the kernels that have a key to themselves. Returns the buckets that were ambiguous."""
-        olds, news = [k for k in olds if k not in self._groups[0]], [k for k in news if k not in self._groups[1]]
+        olds, news = (
+            [k for k in olds if k not in self._groups[0]],
+            [k for k in news if k not in self._groups[1]],
+        )
         ambiguous = []
         for alike, others in buckets(olds, news, lambda k: key(0, k), lambda k: key(1, k)):
             if len(alike) == len(others) == 1:
@@ -149,13 +166,18 @@ class Grouping:
             if len(self._groups[0]) == placed:
                 break
         for alike, others in ambiguous:
-            olds, news = [k for k in alike if k not in self._groups[0]], [k for k in others if k not in self._groups[1]]
+            olds, news = (
+                [k for k in alike if k not in self._groups[0]],
+                [k for k in others if k not in self._groups[1]],
+            )
             if close and (len(olds) != len(news) or any(k.consumers for k in olds)):
                 continue  # their neighbours may yet be placed, and tell which is which
             for twins, other_twins in buckets(olds, news, lambda k: k.digest, lambda k: k.digest):
                 for old, new in zip(twins, other_twins):
                     self._pair(old, new)
-            for old, new in zip((k for k in olds if k not in self._groups[0]), (k for k in news if k not in self._groups[1])):
+            for old, new in zip(
+                (k for k in olds if k not in self._groups[0]), (k for k in news if k not in self._groups[1])
+            ):
                 self._pair(old, new)
 
     def _pair_by_neighbours(self, key: KernelKey) -> None:
@@ -181,7 +203,9 @@ class Grouping:
 
         self._pair_unique(self._loose(0), self._loose(1), key)
 
-    def _holders(self, side: int, values_of: Callable[[int, Kernel], list[int]], kernels: list[Kernel]) -> dict[int, list[Kernel]]:
+    def _holders(
+        self, side: int, values_of: Callable[[int, Kernel], list[int]], kernels: list[Kernel]
+    ) -> dict[int, list[Kernel]]:
         holders = defaultdict(list)
         for kernel in kernels:
             for value in dict.fromkeys(self._named(side, values_of(side, kernel))):
@@ -196,7 +220,9 @@ class Grouping:
             others = news.get(value, ())
             # A value that several kernels hold is a clone, and says little about which is which.
             if len(holders) == len(others) == 1 or (leftovers_only and len(holders) * len(others) <= 16):
-                weight = 1000 if value in self._values[0].landmark_set else 16 // (len(holders) * len(others) or 1)
+                weight = (
+                    1000 if value in self._values[0].landmark_set else 16 // (len(holders) * len(others) or 1)
+                )
                 weights.update({(old, new): weight for old in holders for new in others})
         for (old, new), _ in weights.most_common():
             if not leftovers_only:
@@ -207,25 +233,45 @@ class Grouping:
     def _attach(self, side: int, kernel: Kernel) -> None:
         """Puts a kernel without a counterpart with the one that absorbed or shed its work."""
         for other in self._absorbers(side, kernel):
-            if kernel in self._groups[side] or (self._join(other, kernel) if side else self._join(kernel, other)):
+            if kernel in self._groups[side] or (
+                self._join(other, kernel) if side else self._join(kernel, other)
+            ):
                 return
 
     def _absorbers(self, side: int, kernel: Kernel) -> Iterator[Kernel]:
         opposite = self._values[1 - side]
         partner = self._matching.backward if side else self._matching.forward
         computed = self._computed(side, kernel)
-        votes = Counter(k for v in computed if partner[v] != UNMATCHED for k in opposite.holders[partner[v]][:8] if k in self._placeable)
+        votes = Counter(
+            k
+            for v in computed
+            if partner[v] != UNMATCHED
+            for k in opposite.holders[partner[v]][:8]
+            if k in self._placeable
+        )
         yield from (other for other, _ in votes.most_common())
         # Values do not show data movement or the stages of a reduction, so opcodes must.
-        opcodes = Counter(i.opcode for i in kernel.members() if i.opcode not in ("parameter", "bitcast", "constant", "tuple"))
+        opcodes = Counter(
+            i.opcode
+            for i in kernel.members()
+            if i.opcode not in ("parameter", "bitcast", "constant", "tuple")
+        )
         is_stage = not opcodes.keys().isdisjoint(("reduce", "reduce-window"))
-        neighbours = (*kernel.producers[:4], *kernel.consumers[:4]) if not computed else (*kernel.consumers[:4], *kernel.producers[:4])
+        neighbours = (
+            (*kernel.producers[:4], *kernel.consumers[:4])
+            if not computed
+            else (*kernel.consumers[:4], *kernel.producers[:4])
+        )
         for neighbour in neighbours:
             group = self._groups[side].get(neighbour)
             if group is None or not group[1 - side] or id(group) in self._closed:
                 continue
-            theirs, ours = (Counter(i.opcode for k in group[s] for i in k.members()) for s in (1 - side, side))
-            if is_stage and not computed and neighbour in kernel.producers:  # the second half of a split-K matmul
+            theirs, ours = (
+                Counter(i.opcode for k in group[s] for i in k.members()) for s in (1 - side, side)
+            )
+            if (
+                is_stage and not computed and neighbour in kernel.producers
+            ):  # the second half of a split-K matmul
                 yield group[1 - side][0]
             elif is_stage and theirs["reduce"] and not votes:
                 yield group[1 - side][0]

@@ -38,7 +38,9 @@ class Map:
                     self.links[value][0][landmark] = self.links[landmark][1][value] = 1 / (1 + steps) ** 2
                 nearest = {value: 0}
             reach.append(nearest)
-        self.weight = {v: sum(up.values()) + min(sum(down.values()), 4) for v, (up, down) in self.links.items()}
+        self.weight = {
+            v: sum(up.values()) + min(sum(down.values()), 4) for v, (up, down) in self.links.items()
+        }
 
 
 def _merged(sources: list[dict[int, int]]) -> dict[int, int]:
@@ -103,7 +105,9 @@ class LandmarkPairing:
             self._known[0][a] += olds[a]
             for b in candidates:
                 if old_labels[a] == new_labels[b]:
-                    shared = self._votes[0][a].get(b, 0.0) + (olds[a] + news[b] + 2 * min(olds[a], news[b])) / 4
+                    shared = (
+                        self._votes[0][a].get(b, 0.0) + (olds[a] + news[b] + 2 * min(olds[a], news[b])) / 4
+                    )
                     self._votes[0][a][b] = self._votes[1][b][a] = shared
 
     def _score(self, a: int, b: int, shared: float) -> float:
@@ -111,7 +115,12 @@ class LandmarkPairing:
         agreement = 2 * shared / (self._known[0][a] + self._known[1][b])
         coverage = 2 * shared / (self._maps[0].weight[a] + self._maps[1].weight[b])
         old, new = self._matching.before.instructions[a].shape, self._matching.after.instructions[b].shape
-        return agreement * agreement * min(coverage, 1.0) ** 0.5 * (1.0 if old.first.count == new.first.count else 0.9)
+        return (
+            agreement
+            * agreement
+            * min(coverage, 1.0) ** 0.5
+            * (1.0 if old.first.count == new.first.count else 0.9)
+        )
 
     def _choice(self, side: int, value: int, least: float, lead: float) -> int | None:
         taken = self._partners[1 - side]

@@ -41,7 +41,9 @@ class Matching:
         backward = self.backward
         return [b for b in values if backward[b] == UNMATCHED]
 
-    def pair_unique(self, olds: list[int], news: list[int], key: Callable[[Values, int], Hashable], evidence: str) -> None:
+    def pair_unique(
+        self, olds: list[int], news: list[int], key: Callable[[Values, int], Hashable], evidence: str
+    ) -> None:
         """Pairs the unmatched values that have a key to themselves on each side. A false key counts as none."""
         olds, news = self.open_before(olds), self.open_after(news)
         for a, b in buckets(olds, news, lambda a: key(self.before, a), lambda b: key(self.after, b)):
@@ -50,7 +52,10 @@ class Matching:
 
 
 def buckets(
-    olds: Iterable[_T], news: Iterable[_T], old_key: Callable[[_T], Hashable], new_key: Callable[[_T], Hashable]
+    olds: Iterable[_T],
+    news: Iterable[_T],
+    old_key: Callable[[_T], Hashable],
+    new_key: Callable[[_T], Hashable],
 ) -> Iterator[tuple[list[_T], list[_T]]]:
     """The items of both sides that share a key, for each key that both have."""
     found: dict[Hashable, tuple[list[_T], list[_T]]] = {}

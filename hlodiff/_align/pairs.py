@@ -81,7 +81,11 @@ class GroupPairing:
         news = [i for i in self._held[1] if i not in self._taken]
         for alike, others in buckets(olds, news, lambda i: key(0, i), lambda i: key(1, i)):
             # Without a value to go by, only a lone candidate is safe.
-            for old, new in zip(alike, others) if not evidence or len(alike) == len(others) == 1 or is_fusion(alike[0]) else ():
+            for old, new in (
+                zip(alike, others)
+                if not evidence or len(alike) == len(others) == 1 or is_fusion(alike[0])
+                else ()
+            ):
                 self._add(old, new, evidence or self._evidence(old))
 
     def _evidence(self, old: Instruction) -> str:

@@ -59,7 +59,9 @@ class Spread:
                 if forward[arguments[-1]] == UNMATCHED or forward[arguments[0]] == UNMATCHED:
                     continue  # spares a wide operation from being looked at once for each argument
                 mapped, label = [forward[argument] for argument in arguments], before.labels[user]
-                rivals.setdefault((label, *(sorted(mapped) if label in _UNORDERED else mapped)), []).append(user)
+                rivals.setdefault((label, *(sorted(mapped) if label in _UNORDERED else mapped)), []).append(
+                    user
+                )
         for key, olds in rivals.items():
             news = self._by_arguments.get(key)
             if news and len(olds) == len(news) == 1:
@@ -74,7 +76,9 @@ class Spread:
         if not matching.open_before(olds):
             return
         if before.labels[a] != after.labels[b] or before.labels[a] in _UNORDERED or len(olds) != len(news):
-            matching.pair_unique(list(dict.fromkeys(olds)), list(dict.fromkeys(news)), key, "operand of a pair")
+            matching.pair_unique(
+                list(dict.fromkeys(olds)), list(dict.fromkeys(news)), key, "operand of a pair"
+            )
             return
         for old, new in zip(olds, news):
             if key(before, old) == key(after, new):
@@ -109,7 +113,9 @@ class Spread:
         """Look-alikes that nothing has told apart. As many on both sides pair in program order."""
         olds, news = self._users(a, b)
         matching, key = self._matching, self._with_known_arguments(by_label)
-        for alike, others in buckets(olds, news, lambda v: key(matching.before, v), lambda v: key(matching.after, v)):
+        for alike, others in buckets(
+            olds, news, lambda v: key(matching.before, v), lambda v: key(matching.after, v)
+        ):
             if len(alike) == len(others):
                 for old, new in zip(alike, others):
                     matching.pair(old, new, "order")
@@ -144,7 +150,9 @@ class Spread:
             news = _anchors(matching, matching.after, downstream)
             for key in (by_detail, by_label):
 
-                def anchored(values: Values, value: int, key: Key = key, found: object = (olds, news)) -> Hashable:
+                def anchored(
+                    values: Values, value: int, key: Key = key, found: object = (olds, news)
+                ) -> Hashable:
                     anchors = found[values is matching.after][value]  # type: ignore[index]
                     return anchors and (key(values, value), anchors)
 
@@ -172,7 +180,11 @@ def _can_stand_in(matching: Matching, user: int, old: int, new: int) -> bool:
     if before.labels[old] == after.labels[new]:
         return True
     if not before.arguments[old] or not after.arguments[new]:  # a parameter that became a constant, say
-        return not before.arguments[old] and not after.arguments[new] or "constant" in (before.labels[old], after.labels[new])
+        return (
+            not before.arguments[old]
+            and not after.arguments[new]
+            or "constant" in (before.labels[old], after.labels[new])
+        )
     # Two unrelated operations may pair once. Going on from there would zip any two chains together.
     shared = _paired(matching, before, before.arguments[old]) & _paired(matching, after, after.arguments[new])
     return bool(shared) or matching.evidence[user] != "same role"

@@ -50,6 +50,7 @@ class Values:
         self.landmarks: list[int] = []
         self.parameters: list[int] = []
         self.outputs: list[int] = []
+        self.split_k: set[Instruction] = set()
         self.work: dict[Kernel, Work] = {}
         self.of: dict[Instruction, Result] = {}
         self._known: dict[tuple[object, ...], int] = {}
@@ -110,7 +111,9 @@ class Values:
         self._kernel = None
         shapes = [shape.logical for _, shape in root.root.shape.leaves()]
         for number, value in enumerate(leaves(result)):
-            self.outputs.append(self._add("output", "".join(shapes[number : number + 1]), (value,), root.root))
+            self.outputs.append(
+                self._add("output", "".join(shapes[number : number + 1]), (value,), root.root)
+            )
 
     def _enter(self, computation: Computation, arguments: list[Result]) -> Result:
         """Reads a computation whose instructions are kernels."""
@@ -125,7 +128,9 @@ class Values:
                 self.work[kernel] = Work(leaves(result), computed)
         return of[computation.root]
 
-    def _evaluate(self, instruction: Instruction, inputs: list[Result], arguments: list[Result], depth: int) -> Result:
+    def _evaluate(
+        self, instruction: Instruction, inputs: list[Result], arguments: list[Result], depth: int
+    ) -> Result:
         form = instruction.form
         kind = self._kinds.get(form) or self._kinds.setdefault(form, _classify(form))
         action = kind.action
@@ -146,12 +151,17 @@ class Values:
                 of[inner] = self._evaluate(inner, [of[o] for o in inner.operands], inputs, depth + 1)
             return of[body.root]
         if action == "reduce" and self._finishes_split_k(instruction, inputs):
+            self.split_k.add(self.instructions[inputs[0]])
             return inputs[0]
         if action == "collective" and len(inputs) > 1:  # combined collectives are several in one kernel
             return tuple(self._compute(instruction, kind, [single]) for single in inputs)
         if action == "library":
             return self._library_call(instruction, kind, inputs)
-        if action in ("call", "while", "conditional") and not depth and self._entered.isdisjoint(instruction.callees):
+        if (
+            action in ("call", "while", "conditional")
+            and not depth
+            and self._entered.isdisjoint(instruction.callees)
+        ):
             if action == "call":
                 return self._enter(instruction.callees[0], inputs)
             if action == "while" and len(instruction.callees) == 2 and inputs:
@@ -176,7 +186,10 @@ class Values:
         elements = instruction.form.shape.elements
         if not elements or kind.action in ("library", "collective"):
             return value
-        return (value, *(self._derived(f"element {n}", (value,), instruction) for n in range(1, len(elements))))
+        return (
+            value,
+            *(self._derived(f"element {n}", (value,), instruction) for n in range(1, len(elements))),
+        )
 
     def _derived(self, label: str, arguments: tuple[int, ...], origin: Instruction) -> int:
         key = (label, arguments)
@@ -196,7 +209,11 @@ class Values:
         """Summing over a batch dimension of a matmul is only the rest of its contraction."""
         if len(inputs) != 2 or isinstance(inputs[0], tuple) or self.labels[inputs[0]] != "matmul":
             return False
-        matmul, summed, shape = self.instructions[inputs[0]], reduce.form.integers("dimensions"), reduce.operands[0].shape
+        matmul, summed, shape = (
+            self.instructions[inputs[0]],
+            reduce.form.integers("dimensions"),
+            reduce.operands[0].shape,
+        )
         if len(summed) != 1 or shape.count != matmul.shape.first.count or not reduce.callees:
             return False
         batch = matmul.form.integers("lhs_batch_dims") or matmul.form.setting("lhs_batch_dimensions")
@@ -224,13 +241,19 @@ class Values:
         state = tuple(carried) if isinstance(start, tuple) else carried[0]
         test = self._inside(condition, [state])
         end = self._inside(body, [state]) if body is not condition else test
-        ends = end if isinstance(start, tuple) and isinstance(end, tuple) and len(end) == len(starts) else (end,) * len(starts)
+        ends = (
+            end
+            if isinstance(start, tuple) and isinstance(end, tuple) and len(end) == len(starts)
+            else (end,) * len(starts)
+        )
         whole = self._add("loop", loop.form.digest, tuple(leaves((test, *(ends[n] for n in changing)))), loop)
         self.landmarks.append(whole)
         self._computed.append(whole)
         for n in changing:
             last = iter(leaves(ends[n]))
-            carried[n] = _mapped(carried[n], lambda v, last=last: self._derived("loop result", (next(last, v), v, whole), loop))
+            carried[n] = _mapped(
+                carried[n], lambda v, last=last: self._derived("loop result", (next(last, v), v, whole), loop)
+            )
         return tuple(carried) if isinstance(start, tuple) else carried[0]
 
     def _branches(self, conditional: Instruction, inputs: list[Result]) -> Result:
@@ -240,7 +263,10 @@ class Values:
         self.landmarks.append(whole)
         self._computed.append(whole)
         alternatives = zip(*map(leaves, results))
-        return _mapped(results[0], lambda v: self._derived("branch result", (*next(alternatives, (v,)), whole), conditional))
+        return _mapped(
+            results[0],
+            lambda v: self._derived("branch result", (*next(alternatives, (v,)), whole), conditional),
+        )
 
 
 def leaves(result: Result) -> list[int]:

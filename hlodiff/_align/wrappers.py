@@ -29,9 +29,13 @@ def riders(program: Program) -> Rides:
     return rides
 
 
-def pair_wrappers(programs: tuple[Program, Program], rides: tuple[Rides, Rides], members: list[Members]) -> list[Members]:
+def pair_wrappers(
+    programs: tuple[Program, Program], rides: tuple[Rides, Rides], members: list[Members]
+) -> list[Members]:
     """Wrappers around several kernels, like command buffers, pair by the kernels that they share."""
-    olds, news = ({k: None for k in p.kernels if k.role == "wrapper" and k not in r} for p, r in zip(programs, rides))
+    olds, news = (
+        {k: None for k in p.kernels if k.role == "wrapper" and k not in r} for p, r in zip(programs, rides)
+    )
     votes: Counter[tuple[Kernel, Kernel]] = Counter()
     for before, after in members if olds and news else ():
         if before and after:

@@ -41,7 +41,7 @@ def commands() -> None:
 
 def run(arguments: Sequence[str]) -> int:
     """Runs one command line and returns its exit status."""
-    words = output.with_html_file(list(arguments))
+    words = output.with_optional_files(list(arguments))
     if words and words[0] not in (*_COMMANDS, "-h", "--help", "--version"):
         words.insert(0, "diff")
     try:

@@ -6,9 +6,9 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
@@ -20,27 +20,45 @@ if TYPE_CHECKING:
 
 SAME, DIFFERENT, ERROR = 0, 1, 2
 SCHEMA = 1
+_T = TypeVar("_T")
 _PAGE_SUFFIXES = (".html", ".htm")
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object and nothing else.")
-all_option = click.option("--all", "show_all", is_flag=True, help="Show everything, not just the first screen.")
-module_option = click.option("--module", metavar="M", help="Only this module: a name, or a prefix of its hash.")
+all_option = click.option(
+    "--all", "show_all", is_flag=True, help="Show everything, not just the first screen."
+)
+module_option = click.option(
+    "--module", metavar="M", help="Only this module: a name, or a prefix of its hash."
+)
 stage_option = click.option(
     "--stage", type=click.Choice(["optimized", "unoptimized"]), help="Which modules of a dump folder to read."
 )
+select_option = click.option("--select", multiple=True, metavar="RULES", help="Run only these rules.")
+ignore_option = click.option("--ignore", multiple=True, metavar="RULES", help="Do not run these rules.")
 html_option = click.option(
     "--html", metavar="[FILE]", is_flag=False, flag_value="hlodiff.html", help="Write a page [hlodiff.html]."
 )
 
 
-def with_html_file(arguments: list[str]) -> list[str]:
+def chosen_rules(select: Iterable[str], ignore: Iterable[str]) -> frozenset[str]:
+    from hlodiff._rules.catalogue import chosen_names
+
+    return chosen_names(
+        *([name.strip() for given in side for name in given.split(",")] for side in (select, ignore))
+    )
+
+
+def with_optional_files(arguments: list[str]) -> list[str]:
     """Binds `--html` to the next word only if that names a page, so that a dump is never taken for it."""
+    optional: dict[str, tuple[str, tuple[str, ...]]] = {"--html": ("hlodiff.html", _PAGE_SUFFIXES)}
+    if arguments[:1] == ["show"]:
+        optional["--svg"] = ("-", (".svg",))
     bound: list[str] = []
-    for argument in arguments:
-        if bound[-1:] == ["--html=hlodiff.html"] and argument.lower().endswith(_PAGE_SUFFIXES):
-            bound[-1] = f"--html={argument}"
+    for previous, word in zip(["", *arguments], arguments):
+        if previous in optional and word.lower().endswith(optional[previous][1]):
+            bound[-1] = f"{previous}={word}"
         else:
-            bound.append("--html=hlodiff.html" if argument == "--html" else argument)
+            bound.append(f"{word}={optional[word][0]}" if word in optional else word)
     return bound
 
 
@@ -61,6 +79,18 @@ def show(text: object) -> None:
         click.echo(str(text).encode(encoding, "backslashreplace").decode(encoding), color=True)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def show_screen(write: Callable[[Screen, _T, bool], None], result: _T, show_all: bool) -> None:
+    screen = new_screen()
+    write(screen, result, show_all)
+    show(screen)
+
+
+def finish(errors: Sequence[str]) -> int:
+    """Reports what could not be read. That is an error, even if the rest was handled."""
+    tell(errors, "error")
+    return ERROR if errors else SAME
 
 
 def show_json(report: dict[str, Any]) -> None:
@@ -87,11 +117,21 @@ def check_target(path: str | Path, inputs: Iterable[str]) -> None:
     target = Path(path)
     if not target.exists():
         return
-    for given in map(Path, inputs):
+    for given in (Path(name if os.path.exists(name) else name.rpartition("@")[0] or name) for name in inputs):
         dumped = target.suffix not in (*_PAGE_SUFFIXES, ".svg", ".dot") or "module_" in target.name
         inside = given.is_dir() and dumped and given.resolve() in target.resolve().parents
         if inside or (given.exists() and target.samefile(given)):
-            raise HloDiffError(f"{path}: this is an input, so it is not overwritten. Name another output file.")
+            raise HloDiffError(
+                f"{path}: this is an input, so it is not overwritten. Name another output file."
+            )
+
+
+def write_or_show(path: str, text: str, inputs: Iterable[str]) -> None:
+    if path == "-":
+        show(text)
+    else:
+        write_file(path, text, inputs)
+        tell([f"wrote {path}"])
 
 
 def write_file(path: str | Path, text: str, inputs: Iterable[str]) -> None:

@@ -70,7 +70,9 @@ class Group(ShowsItself):
         return self.times.after_ns
 
     def __repr__(self) -> str:
-        return f"<Group {self.status} {', '.join(self.before[:3]) or '-'} -> {', '.join(self.after[:3]) or '-'}>"
+        return (
+            f"<Group {self.status} {', '.join(self.before[:3]) or '-'} -> {', '.join(self.after[:3]) or '-'}>"
+        )
 
 
 @dataclass(frozen=True, slots=True)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
@@ -10,7 +11,7 @@ from typing import Literal
 from hlodiff._display import ShowsItself
 from hlodiff._errors import HloDiffError
 from hlodiff._inputs.files import File
-from hlodiff._ir.kernels import Backend
+from hlodiff._ir.kernels import Backend, Program
 from hlodiff._ir.model import Module
 from hlodiff._wording import counted, listed
 
@@ -40,6 +41,42 @@ class Entry:
     @cached_property
     def module(self) -> Module:
         return self.read()
+
+    @cached_property
+    def program(self) -> Program:
+        return Program(self.module, self.backend)
+
+    @property
+    def apparent_stage(self) -> Stage:
+        """From the file's name, or else from what only an optimized module has."""
+        if self.stage != "unknown":
+            return self.stage
+        fused = any(form.opcode == "fusion" for form in self.module.forms)
+        return "optimized" if self.module.scheduled or fused else "unoptimized"
+
+    @property
+    def reading_notes(self) -> list[str]:
+        skipped = self.module.skipped_lines
+        return [f"{self.source}: skipped {counted(skipped, 'line')} of other text after the module."] * bool(
+            skipped
+        )
+
+    def same_bytes(self, other: Entry) -> bool:
+        if self.file is None or other.file is None or self.file.size != other.file.size:
+            return False
+        try:
+            return self.file.read() == other.file.read()
+        except HloDiffError:
+            return False
+
+    def share_with(self, other: Entry) -> None:
+        """Lets another entry use this one's module if their files are equal, which saves parsing it."""
+        if "module" not in vars(other) and self.same_bytes(other):
+            with suppress(HloDiffError):  # each entry reports its own error when it is read
+                vars(other)["module"] = self.module
+
+    def __getstate__(self) -> dict[str, object]:
+        return {key: value for key, value in vars(self).items() if key not in ("module", "program")}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -99,15 +136,30 @@ class Build(Mapping[str, Module], ShowsItself):
         names = listed((e.name or e.module.name for e in self.parsed[0]), 6)
         return HloDiffError(f"{self.source}: no module is called {wanted}. It has {names}; see `hlodiff ls`.")
 
-    def one(self, wanted: str | None) -> Entry:
-        """The one module that is meant, or an error that says how to choose."""
+    def only(self, wanted: str | None) -> Build:
+        """Like `matching`, but finding nothing is an error. None keeps everything."""
         build = self.matching(wanted) if wanted else self
         if not build.entries:
             raise self.missing(wanted or "")
+        return build
+
+    def holding(self, kernel: str) -> Entry:
+        """The one module that has a kernel of this name, or else the only module."""
+        name = kernel.rpartition("/")[2].removeprefix("%")
+        holders = tuple(e for e in self.parsed[0] if any(k.name == name for k in e.program.kernels))
+        return (replace(self, entries=holders) if holders else self).one(None)
+
+    def one(self, wanted: str | None) -> Entry:
+        """The one module that is meant, or an error that says how to choose."""
+        build = self.only(wanted)
         if len(build.entries) > 1 and (len(build) > 1 or build.errors):
-            names = listed((f"{e.module.name} {(e.torch_hash or e.module.hash)[:8]}" for e in build.parsed[0]), 6)
+            names = listed(
+                (f"{e.module.name} {(e.torch_hash or e.module.hash)[:8]}" for e in build.parsed[0]), 6
+            )
             count = counted(len(build.entries), "module")
-            raise HloDiffError(f"{self.source}: {count} fit ({names}). Choose with --module NAME or --module HASH.")
+            raise HloDiffError(
+                f"{self.source}: {count} fit ({names}). Choose with --module NAME or --module HASH."
+            )
         return build.entries[0]
 
     def __repr__(self) -> str:

@@ -97,7 +97,9 @@ def _headless(text: str, source: str) -> Piece:
     for pattern, problem in _OTHER_FORMATS:
         found = pattern.search(start)
         if found and (instruction is None or found.start() < instruction.end()):
-            raise TextError(f'expected "HloModule"; {problem}', start.count("\n", 0, found.start()) + 1, 1, source)
+            raise TextError(
+                f'expected "HloModule"; {problem}', start.count("\n", 0, found.start()) + 1, 1, source
+            )
     opening = _OPENING.search(text, 0, instruction.start()) if instruction else None
     if opening and "/*" not in text[: opening.start()]:
         return Piece(text[opening.start() :], text.count("\n", 0, opening.start()) + 1)

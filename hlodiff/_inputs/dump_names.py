@@ -21,7 +21,9 @@ _FINAL_STAGES = (
     "after_optimizations_before_buffer_assignment",
     "after_codegen",
 )
-_STAGE = re.compile(rf"{_NAME}{_TARGET}(?P<stage>before_optimizations|{'|'.join(_FINAL_STAGES)})(?P<end>[.\-][\w.\-]+)")
+_STAGE = re.compile(
+    rf"{_NAME}{_TARGET}(?P<stage>before_optimizations|{'|'.join(_FINAL_STAGES)})(?P<end>[.\-][\w.\-]+)"
+)
 _OPTIONS = re.compile(rf"{_NAME}debug_options")
 _PASS = re.compile(
     rf"{_NAME}(?P<step>\d{{4,6}})\.(?P<pipeline>[^.]+)\."
@@ -67,7 +69,15 @@ class ModuleFiles:
             self.memory = file
         target = match["target"] or ""
         if match["tpu"] or target:
-            self.backend = "tpu" if match["tpu"] else "cpu" if target == "cpu_" else "gpu" if "g" in target else "unknown"
+            self.backend = (
+                "tpu"
+                if match["tpu"]
+                else "cpu"
+                if target == "cpu_"
+                else "gpu"
+                if "g" in target
+                else "unknown"
+            )
 
 
 def is_dump_file(file: File) -> bool:
@@ -93,7 +103,9 @@ def compilations(files: Iterable[File]) -> list[ModuleFiles]:
             module.options = file
         else:
             ran = match["after"] or match["pipeline"]
-            module.passes.append(PassFile(int(match["step"]), match["pipeline"], ran, match["next"] or "", file))
+            module.passes.append(
+                PassFile(int(match["step"]), match["pipeline"], ran, match["next"] or "", file)
+            )
     return _rejoined([found[key] for key in sorted(found)])
 
 

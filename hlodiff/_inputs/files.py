@@ -71,7 +71,9 @@ class File:
                     yield chunk
             except EOFError:
                 if on_cut is None:
-                    raise HloDiffError(f"{self.label}: the compressed data ends early. Copy it again.") from None
+                    raise HloDiffError(
+                        f"{self.label}: the compressed data ends early. Copy it again."
+                    ) from None
                 on_cut()
             except HloDiffError:
                 raise
@@ -116,7 +118,9 @@ class Budget:
     def spend(self, count: int) -> None:
         self._spent += count
         if self._spent > self._most:
-            raise LimitError(f"{self._label}: unpacks to more than {self._most:,} bytes. {self._limit.advice}")
+            raise LimitError(
+                f"{self._label}: unpacks to more than {self._most:,} bytes. {self._limit.advice}"
+            )
 
 
 def encoding_of(start: bytes) -> str:
@@ -124,7 +128,10 @@ def encoding_of(start: bytes) -> str:
         return "utf-32"
     if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return "utf-16"
-    for encoding, zeros, letters in (("utf-16-le", start[1:16:2], start[:16:2]), ("utf-16-be", start[:16:2], start[1:16:2])):
+    for encoding, zeros, letters in (
+        ("utf-16-le", start[1:16:2], start[:16:2]),
+        ("utf-16-be", start[:16:2], start[1:16:2]),
+    ):
         if len(zeros) == 8 and not any(zeros) and all(letters):
             return encoding
     return "utf-8-sig"
@@ -132,7 +139,9 @@ def encoding_of(start: bytes) -> str:
 
 def _decoder(start: bytes) -> io.IncrementalNewlineDecoder:
     # Undecodable bytes become escapes, so two different ones stay different.
-    return io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding_of(start))("backslashreplace"), True)
+    return io.IncrementalNewlineDecoder(
+        codecs.getincrementaldecoder(encoding_of(start))("backslashreplace"), True
+    )
 
 
 def _collect(stream: IO[bytes], label: str, budget: Budget | None = None) -> bytes:

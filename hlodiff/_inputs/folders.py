@@ -25,7 +25,9 @@ class Folder:
     def on_disk(cls, path: str | Path) -> Folder:
         files, folders = files_in(path)
         kept = [f for f in files if not _NEVER_READ.search(f.name)]
-        return cls(str(path), kept, {p.name: partial(cls.on_disk, p) for p in folders if p.name != "__MACOSX"})
+        return cls(
+            str(path), kept, {p.name: partial(cls.on_disk, p) for p in folders if p.name != "__MACOSX"}
+        )
 
     @classmethod
     def in_archive(cls, archive: File) -> Folder:

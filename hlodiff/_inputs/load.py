@@ -6,6 +6,7 @@ import os
 import re
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 from hlodiff._errors import HloDiffError
 from hlodiff._inputs import jaxlib_adapter
@@ -21,19 +22,52 @@ _PROTO = re.compile(r"\.(?:pb|binpb)(?:\.gz)?$")
 _MEANT_AS_HLO = re.compile(r"\.hlo(?:txt)?(?:\.\w+){0,2}$|_optimizations\.txt")
 _TORCH_MARK = re.compile(r"^## BEGIN_GRAPH", re.M)
 _DEEPEST = 8  # sub-folders searched for a dump
-_HOW_TO_DUMP = "Run with XLA_FLAGS=--xla_dump_to=DIR, set before JAX starts and with its compilation cache off."
+_HOW_TO_DUMP = (
+    "Run with XLA_FLAGS=--xla_dump_to=DIR, set before JAX starts and with its compilation cache off."
+)
 
 
 def load_build(source: object, stage: Stage | None = None) -> Build:
     """From a path, `PATH@MODULE`, a Module, a Build, or a JAX `Lowered` or `Compiled`."""
+    return build_of(open_source(source), stage)
+
+
+def open_source(source: object) -> object:
+    """Opens a path, which for a pipe can be done only once. Anything else comes back as it is."""
+    if not isinstance(source, (str, os.PathLike)):
+        return source
+    path = os.fspath(source)
+    if "\n" in path:
+        raise HloDiffError("this string is text, not a path. Wrap HLO text in hlodiff.parse(text).")
+    base, at, wanted = path.rpartition("@")
+    if at and wanted and not os.path.exists(path) and os.path.exists(base):
+        return _Selection(open_source(base), wanted, path)
+    if os.path.isdir(path):
+        return Folder.on_disk(path)
+    file = File.at(path)
+    return Folder.in_archive(file) if is_archive(file) else file
+
+
+class _Selection(NamedTuple):
+    whole: object
+    module: str
+    label: str
+
+
+def build_of(source: object, stage: Stage | None) -> Build:
     if stage not in (None, "optimized", "unoptimized"):
         raise HloDiffError(f'stage is {stage!r}; use "optimized" or "unoptimized".')
+    if isinstance(source, Folder):
+        return from_folder(source, stage)
+    if isinstance(source, File):
+        return _from_file(source)
+    if isinstance(source, _Selection):
+        whole = build_of(source.whole, stage)
+        return replace(whole, source=source.label, entries=(whole.one(source.module),), unread=())
     if isinstance(source, Build):
         return source
     if isinstance(source, Module):
         return Build(source.name, (Entry(source.name, partial(_itself, source), source.name),))
-    if isinstance(source, (str, os.PathLike)):
-        return _from_path(os.fspath(source), stage)
     if jaxlib_adapter.is_jax_object(source):
         lowered = jaxlib_adapter.is_lowered(source)
         build = _from_text(jaxlib_adapter.text_of(source), "<Lowered>" if lowered else "<Compiled>")
@@ -49,31 +83,16 @@ def _itself(module: Module) -> Module:
     return module
 
 
-def _from_path(path: str, stage: Stage | None) -> Build:
-    if "\n" in path:
-        raise HloDiffError("this string is text, not a path. Wrap HLO text in hlodiff.parse(text).")
-    base, at, wanted = path.rpartition("@")
-    if at and wanted and not os.path.exists(path) and os.path.exists(base):
-        whole = _from_path(base, stage)
-        return replace(whole, source=path, entries=(whole.one(wanted),), unread=())
-    opened = open_input(path)
-    return from_folder(opened, stage) if isinstance(opened, Folder) else _from_file(opened)
-
-
-def open_input(path: str) -> Folder | File:
-    if os.path.isdir(path):
-        return Folder.on_disk(path)
-    file = File.at(path)
-    return Folder.in_archive(file) if is_archive(file) else file
-
-
-def innermost(folder: Folder) -> Folder:
+def innermost(folder: Folder, stop_above_dump: bool = False) -> Folder:
     """Steps into a lone sub-folder, such as the one that an archive wraps around its content."""
     for _ in range(_DEEPEST):
         if len(folder.folders) != 1 or _holds_hlo(folder):
             break
         (open_folder,) = folder.folders.values()
-        folder = open_folder()
+        inner = open_folder()
+        if stop_above_dump and _holds_hlo(inner):
+            break
+        folder = inner
     return folder
 
 
@@ -147,7 +166,9 @@ def _from_dump(label: str, folder: Folder, modules: list[ModuleFiles], stage: St
         start = module.unoptimized and _entry(module.unoptimized, module, "unoptimized")
         if module.optimized and stage != "unoptimized":
             for file in module.optimized:
-                entries.append(replace(_entry(file, module, "optimized"), unoptimized=start, memory_file=module.memory))
+                entries.append(
+                    replace(_entry(file, module, "optimized"), unoptimized=start, memory_file=module.memory)
+                )
         elif start and stage != "optimized":
             entries.append(start)
             stand_ins += [module.name] * (stage is None)
@@ -155,10 +176,14 @@ def _from_dump(label: str, folder: Folder, modules: list[ModuleFiles], stage: St
             lacking.append(module.name or "a module")
     if not entries:
         which = f"{stage} " if stage else "final "
-        raise HloDiffError(f"{label}: has no {which}HLO. Leave out --stage, or for per-pass files use `hlodiff passes`.")
+        raise HloDiffError(
+            f"{label}: has no {which}HLO. Leave out --stage, or for per-pass files use `hlodiff passes`."
+        )
     notes = []
     if stand_ins:
-        notes.append(f"{label}: no optimized HLO for {listed(stand_ins) or 'a module'}; reading the unoptimized HLO.")
+        notes.append(
+            f"{label}: no optimized HLO for {listed(stand_ins) or 'a module'}; reading the unoptimized HLO."
+        )
     if lacking:
         notes.append(f"{label}: left out, having no {stage or 'final'} HLO: {listed(lacking)}.")
     if strays := [f.name for f in folder.files if not is_dump_file(f) and f.name.endswith((".hlo", ".txt"))]:
@@ -175,7 +200,9 @@ def read_file(file: File) -> Module:
     """The one module of a file in a dump folder."""
     first, *others = _from_file(file).entries
     if others:
-        raise HloDiffError(f"{file.label}: holds {counted(len(others) + 1, 'module')}. Pass this file by itself.")
+        raise HloDiffError(
+            f"{file.label}: holds {counted(len(others) + 1, 'module')}. Pass this file by itself."
+        )
     return first.module
 
 
@@ -183,7 +210,9 @@ def _from_file(file: File) -> Build:
     head = file.head()
     if _PROTO.search(file.name) and head[:1] == b"\n" and not head[:200].isascii():
         if ".xplane." in file.name:
-            raise HloDiffError(f"{file.label}: this is a profiler trace. Use `hlodiff top`, or compare two traces.")
+            raise HloDiffError(
+                f"{file.label}: this is a profiler trace. Use `hlodiff top`, or compare two traces."
+            )
         build = _from_text(jaxlib_adapter.module_text_from_file(file.read(), file.label), file.label)
     elif _TORCH_MARK.search(head.decode(encoding_of(head), "replace")):
         from hlodiff._inputs.torch_dump import torch_build
@@ -203,7 +232,9 @@ def _from_file(file: File) -> Build:
 def _from_text(text: str, source: str, cut: bool = False) -> Build:
     pieces = module_texts(text, source)
     entries = [
-        Entry(f"{source}:{p.line}" if len(pieces) > 1 else source, partial(read_piece, p, source), line=p.line)
+        Entry(
+            f"{source}:{p.line}" if len(pieces) > 1 else source, partial(read_piece, p, source), line=p.line
+        )
         for p in pieces
     ]
     if cut:
@@ -220,5 +251,7 @@ def _read_cut(entry: Entry) -> Module:
 def parse_text(text: str) -> Module:
     first, *others = _from_text(text, "<text>").entries
     if others:
-        raise HloDiffError(f"<text>:{others[0].line}: a second module starts here. Save the text and use hlodiff.load.")
+        raise HloDiffError(
+            f"<text>:{others[0].line}: a second module starts here. Save the text and use hlodiff.load."
+        )
     return first.module

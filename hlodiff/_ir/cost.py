@@ -17,7 +17,9 @@ class Cost(NamedTuple):
 
 
 _NOTHING = Cost(0, 0)
-_NO_TRAFFIC = frozenset({"after-all", "opt-barrier", "add-dependency", "partition-id", "replica-id", "domain"})
+_NO_TRAFFIC = frozenset(
+    {"after-all", "opt-barrier", "add-dependency", "partition-id", "replica-id", "domain"}
+)
 
 
 def kernel_cost(kernel: Kernel) -> Cost:
@@ -105,8 +107,12 @@ def _fusion_bytes(body: Computation) -> int:
     updates = [u for u in map(through_bitcasts, outputs(body)) if updates_in_place(u, body)]
     if not updates and not any(i.form.opcode in SLICING for i in body.instructions):
         return sum(p.shape.bytes for p in body.parameters) + body.root.shape.bytes + _scatter_pass(body)
-    written = sum(_written(u) if u in updates else u.shape.bytes for u in map(through_bitcasts, outputs(body)))
-    return sum(_parameter_read(p, body, bool(updates)) for p in body.parameters) + written + _scatter_pass(body)
+    written = sum(
+        _written(u) if u in updates else u.shape.bytes for u in map(through_bitcasts, outputs(body))
+    )
+    return (
+        sum(_parameter_read(p, body, bool(updates)) for p in body.parameters) + written + _scatter_pass(body)
+    )
 
 
 def _scatter_pass(body: Computation) -> int:

@@ -80,7 +80,11 @@ def _work_digest(instruction: Instruction, role: Role) -> str:
     if role != "work":  # the bodies of loops and calls are judged kernel by kernel
         return instruction.form.digest
     instruction = _unwrapped(instruction)
-    return instruction.form.digest + callee_digest(instruction) if instruction.callees else instruction.form.digest
+    return (
+        instruction.form.digest + callee_digest(instruction)
+        if instruction.callees
+        else instruction.form.digest
+    )
 
 
 def _unwrapped(instruction: Instruction) -> Instruction:
@@ -99,6 +103,7 @@ class Program:
 
     def __init__(self, module: Module, backend: Backend = "unknown") -> None:
         self.module = module
+        self.exists = True
         self.kernels: list[Kernel] = []
         self.kernel_of: dict[Instruction, Kernel] = {}
         self._named_backend = backend
@@ -110,7 +115,7 @@ class Program:
     def emptied(self) -> Program:
         """A stand-in without kernels, for the side on which a module does not exist."""
         empty = copy.copy(self)
-        empty.kernels, empty.kernel_of = [], {}
+        empty.kernels, empty.kernel_of, empty.exists = [], {}, False
         return empty
 
     @cached_property
@@ -120,7 +125,10 @@ class Program:
         if not module.partial:
             return [module.entry]
         called = {c for body in module.computations.values() for i in body.instructions for c in i.callees}
-        return [module.entry, *(c for c in module.computations.values() if c not in called and c is not module.entry)]
+        return [
+            module.entry,
+            *(c for c in module.computations.values() if c not in called and c is not module.entry),
+        ]
 
     @cached_property
     def backend(self) -> Backend:
@@ -144,7 +152,9 @@ class Program:
         own = scope(kernel.instruction.metadata)
         return own or next(filter(None, (scope(i.metadata) for i in kernel.members()[:-4:-1])), "")
 
-    def _visit(self, computation: Computation, parent: Kernel | None, arguments: tuple[object, ...]) -> object:
+    def _visit(
+        self, computation: Computation, parent: Kernel | None, arguments: tuple[object, ...]
+    ) -> object:
         # The depth of this recursion is that of the calls, which the reader limits.
         if computation in self._visited:
             return parent
@@ -158,7 +168,9 @@ class Program:
                 writers[instruction] = _forwarded(instruction, inputs, arguments)
                 continue
             role = role_of(instruction)
-            kernel = Kernel(instruction, computation, parent, role, len(self.kernels), _work_digest(instruction, role))
+            kernel = Kernel(
+                instruction, computation, parent, role, len(self.kernels), _work_digest(instruction, role)
+            )
             self.kernels.append(kernel)
             self.kernel_of[instruction] = kernel
             writers[instruction] = kernel

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -97,14 +98,18 @@ class Module(ShowsItself):
     def scheduled(self) -> bool:
         return "is_scheduled" in self.meaning
 
-    @property
+    @cached_property
     def size(self) -> int:
         return sum(len(c.instructions) for c in self.computations.values())
 
     @cached_property
-    def elided_constants(self) -> tuple[Instruction, ...]:
-        bodies = self.computations.values()
-        return tuple([i for c in bodies for i in c.instructions if i.form.literal == ELIDED])
+    def forms(self) -> Mapping[Form, int]:
+        """How many instructions have each form. There are few forms, so questions about them are cheap."""
+        return Counter([i.form for c in self.computations.values() for i in c.instructions])
+
+    @property
+    def elided_constants(self) -> int:
+        return sum(count for form, count in self.forms.items() if form.literal == ELIDED)
 
     def graph(self) -> networkx.MultiDiGraph[str]:
         """The dataflow of all computations: an edge runs from operand to user, keyed by operand number.

@@ -16,7 +16,9 @@ _LIBRARY = re.compile(
     r"(?:^|[/\\])(?:(?:site|dist)-packages|lib[/\\]python[\d.]*|jax[/\\]_src|torch(?:_xla)?)[/\\]|^<frozen"
 )
 _TRANSFORM = re.compile(r"\b(?:transpose|jvp|vmap|checkpoint|remat)\(")
-_PLUMBING = re.compile(r"p?jit\(.*|while|body|cond|branch_\d+_fun|closed_call|checkpoint|rematted_computation|")
+_PLUMBING = re.compile(
+    r"p?jit\(.*|while|body|cond|branch_\d+_fun|closed_call|checkpoint|rematted_computation|"
+)
 
 
 def unquote(text: str) -> str:

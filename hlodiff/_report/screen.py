@@ -29,7 +29,9 @@ class Screen:
         )
         self.lines += [self._styled(line, style) for line in wrapped or [""]]
 
-    def table(self, header: Sequence[str], rows: Sequence[Sequence[str]], align: str, indent: int = 0) -> None:
+    def table(
+        self, header: Sequence[str], rows: Sequence[Sequence[str]], align: str, indent: int = 0
+    ) -> None:
         """`align` has `<` or `>` for each column. The widest text columns give way in a narrow window."""
         cells = [[one_line(cell) for cell in row] for row in (header, *rows)]
         widths = [min(self.width, max(len(row[n]) for row in cells)) for n in range(len(header))]

@@ -35,7 +35,9 @@ _CALLEE = re.compile(
     re.ASCII,
 )
 _METADATA = re.compile(r'([^"{}/]*(?:"[^"\\]*(?:\\.[^"\\]*)*"[^"{}/]*)*)\}(.*)')
-_OPENING = re.compile(rf"\s*(ENTRY )?%?(?!HloModule |ENTRY )({_NAME})(?: \([^{{}}\"]*\) -> [^\"=]*(?:=[^\"=]*)*)? \{{\s*")
+_OPENING = re.compile(
+    rf"\s*(ENTRY )?%?(?!HloModule |ENTRY )({_NAME})(?: \([^{{}}\"]*\) -> [^\"=]*(?:=[^\"=]*)*)? \{{\s*"
+)
 _CLOSING = re.compile(r'\s*\}(, execution_thread="[\w\-]*")?(?:\s*//.*|\s*)')
 _STARTS_INSTRUCTION = re.compile(rf"\s*(?:ROOT )?%?{_NAME} = ")
 
@@ -129,7 +131,9 @@ class _Cutter:
             at = stop + 1
             if _is_blank(lines[stop]):
                 continue
-            while at < len(lines) and not (_STARTS_INSTRUCTION.match(lines[at]) or _CLOSING.fullmatch(lines[at])):
+            while at < len(lines) and not (
+                _STARTS_INSTRUCTION.match(lines[at]) or _CLOSING.fullmatch(lines[at])
+            ):
                 at += 1
             try:
                 block = self._ask_grammar(stop, at, "instructions")

@@ -21,7 +21,16 @@ from hlodiff._syntax.spelling import make_form, meaning
 from hlodiff._syntax.statements import Body, Operand, Operation, Preamble, Statement, Suffix
 from hlodiff._wording import clipped
 
-_STARTS = ["module", "preamble", "computations", "remainder", "instructions", "operation", "attributes", "lone_shape"]
+_STARTS = [
+    "module",
+    "preamble",
+    "computations",
+    "remainder",
+    "instructions",
+    "operation",
+    "attributes",
+    "lone_shape",
+]
 _OPENERS = frozenset({"_LBRACE", "_LPAR", "OPCODE", "_CONSTANT", "_PARAMETER", "_BUFFER"})
 # Callees are kept in this order, whatever the order of their attributes.
 _LAST_CALLEE_KEYS = ("body", "false_computation", "scatter")
@@ -216,7 +225,9 @@ class _Builder(lark.Transformer[Token, Any]):
         try:
             return decode_array(str(items[0]), str(items[1] or ""))
         except ValueError as error:
-            raise GrammarError(f"{error}. Expected a shape like f32[4,8]{{1,0}}.", items[0].line, items[0].column) from None
+            raise GrammarError(
+                f"{error}. Expected a shape like f32[4,8]{{1,0}}.", items[0].line, items[0].column
+            ) from None
 
     def buffer(self, items: list[Shape]) -> Shape:
         return buffer_shape(items[0])
@@ -260,4 +271,12 @@ def joined(parts: list[Suffix]) -> Suffix:
 def statement(name: str, operation: Operation, operands: list[str], suffix: Suffix, line: int) -> Statement:
     keys = tuple(key for key, _ in suffix.callees)
     form = make_form(operation.opcode, operation.shape, operation.argument, suffix.attributes, keys)
-    return name, form, operands, [callee for _, callee in suffix.callees], suffix.controls, suffix.metadata, line
+    return (
+        name,
+        form,
+        operands,
+        [callee for _, callee in suffix.callees],
+        suffix.controls,
+        suffix.metadata,
+        line,
+    )

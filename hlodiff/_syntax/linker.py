@@ -127,7 +127,12 @@ class Linker:
         return scope
 
     def _expand(
-        self, name: str, form: Form, operands: Sequence[Instruction], callees: tuple[Computation, ...], line: int
+        self,
+        name: str,
+        form: Form,
+        operands: Sequence[Instruction],
+        callees: tuple[Computation, ...],
+        line: int,
     ) -> tuple[Form, tuple[Computation, ...]]:
         if form.shape is UNKNOWN_SHAPE:
             form = sugar.with_inferred_shape(form, operands)
@@ -149,7 +154,9 @@ class Linker:
             known = self.missing_callees[name] = Computation(name, (stub,), stub)
         return known
 
-    def _resolve(self, reference: str, scope: dict[str, Instruction], line: int, ordered: bool) -> Instruction:
+    def _resolve(
+        self, reference: str, scope: dict[str, Instruction], line: int, ordered: bool
+    ) -> Instruction:
         name, *indices = reference.split("#")
         if name not in scope:
             if not ordered:

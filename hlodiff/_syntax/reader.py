@@ -18,7 +18,9 @@ from hlodiff._syntax.statements import Body, Preamble
 from hlodiff._wording import counted, listed
 
 # A line that says "more was here": `...`, `[...]`, `... (120 lines omitted) ...`, `<snip>`.
-_GAP = re.compile(r"^[ \t]*(?:[\[(<]?(?:\.\.\.|\u2026)[^\n={}]{0,80}|[\[<](?:snip|truncated)[^\n={}]{0,80})$", re.M)
+_GAP = re.compile(
+    r"^[ \t]*(?:[\[(<]?(?:\.\.\.|\u2026)[^\n={}]{0,80}|[\[<](?:snip|truncated)[^\n={}]{0,80})$", re.M
+)
 INSTRUCTION_LINE = re.compile(r"^[ \t]*(?:ROOT[ \t]+)?%?[A-Za-z_][\w.\-]*[ \t]*=[ \t]*\(*[a-z]\w*\[", re.M)
 _CLOSING_LINE = re.compile(r'^[ \t]*\}(?:, execution_thread="\w*")?[ \t]*(?://.*)?$', re.M)
 _OPENING_LINE = re.compile(r"^[ \t]*(?:ENTRY\b|%[A-Za-z_])", re.M)
@@ -76,7 +78,9 @@ def _repairs(text: str, bad_line: int, first_line: int) -> Iterator[_Repair]:
     tail = "\n".join(lines[bad_line + 1 :])
     if INSTRUCTION_LINE.search(tail):
         return
-    instructions = (n for n in range(min(bad_line, len(lines) - 1), -1, -1) if INSTRUCTION_LINE.match(lines[n]))
+    instructions = (
+        n for n in range(min(bad_line, len(lines) - 1), -1, -1) if INSTRUCTION_LINE.match(lines[n])
+    )
     last = next(instructions, None)
     if last is None:
         return

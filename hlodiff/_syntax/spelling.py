@@ -67,7 +67,9 @@ _STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
 _PIECE = re.compile(rf"({_STRING})|(?:\s|/\*[^*]*\*/)+", re.DOTALL)
 _STRUCTURE = re.compile(rf"{_STRING}|[{{}}(),]", re.DOTALL)
 _SHARDING_METADATA = re.compile(rf' ?metadata=\{{(?:{_STRING}|\{{(?:{_STRING}|[^"{{}}])*\}}|[^"{{}}])*\}}')
-_DEFAULT_WINDOW_FIELD = re.compile(r"(?:stride|[lr]hs_dilate)=1(?:x1)*|pad=0_0(?:x0_0)*|rhs_reversal=0(?:x0)*")
+_DEFAULT_WINDOW_FIELD = re.compile(
+    r"(?:stride|[lr]hs_dilate)=1(?:x1)*|pad=0_0(?:x0_0)*|rhs_reversal=0(?:x0)*"
+)
 # The zero of a protobuf enum, which XLA prints by name.
 _DEFAULT_ENUM = re.compile(r"(?:[A-Z_]*_)?(?:DEFAULT|INVALID|UNSPECIFIED|UNSET)")
 
@@ -131,7 +133,11 @@ def _frontend_attributes(text: str) -> str:
     pairs = (item.partition("=") for item in _items(_compact(text)))
     # XLA prints a value that looks like JSON without its quotes.
     kept = {k: _compact(unquote(v)) if v[:2] == '"{' else v for k, _, v in pairs}
-    return "{" + ",".join(f"{k}={v}" for k, v in sorted(kept.items()) if k not in _NOISY_FRONTEND_ATTRIBUTES) + "}"
+    return (
+        "{"
+        + ",".join(f"{k}={v}" for k, v in sorted(kept.items()) if k not in _NOISY_FRONTEND_ATTRIBUTES)
+        + "}"
+    )
 
 
 def _backend_config(text: str) -> str:

@@ -13,7 +13,13 @@ from hlodiff._syntax.spelling import make_form
 
 # These stay on the `async-start`; every other attribute describes the wrapped operation.
 _OF_THE_WRAPPER = frozenset(
-    {"async_execution_thread", "backend_config", "frontend_attributes", "output_to_operand_aliasing", "sharding"}
+    {
+        "async_execution_thread",
+        "backend_config",
+        "frontend_attributes",
+        "output_to_operand_aliasing",
+        "sharding",
+    }
 )
 
 
@@ -47,7 +53,12 @@ def is_async_start(form: Form) -> bool:
     """Whether this is sugar like `slice-start`, rather than an opcode of its own."""
     base, _, stage = form.opcode.rpartition("-")
     elements = form.shape.elements
-    return stage == "start" and base not in (*NATIVE_ASYNC, "async") and len(elements) > 1 and elements[0].is_tuple
+    return (
+        stage == "start"
+        and base not in (*NATIVE_ASYNC, "async")
+        and len(elements) > 1
+        and elements[0].is_tuple
+    )
 
 
 def async_start(
@@ -59,7 +70,9 @@ def async_start(
         Instruction(f"{name}.operand.{n}", make_form("parameter", operand.shape, str(n), ()), (), (), (), "")
         for n, operand in enumerate(operands)
     )
-    wrapped = make_form(form.opcode.removesuffix("-start"), form.shape.elements[1], "", inner, form.callee_keys)
+    wrapped = make_form(
+        form.opcode.removesuffix("-start"), form.shape.elements[1], "", inner, form.callee_keys
+    )
     root = Instruction(f"{name}.wrapped", wrapped, parameters, callees, (), "")
     thread = form.meaning.get("async_execution_thread")
     body = Computation(name, (*parameters, root), root, (("execution_thread", thread),) if thread else ())

@@ -1,0 +1,83 @@
+"""The matched values of two whole programs, as instructions."""
+
+from __future__ import annotations
+
+from hlodiff._align.differences import differences
+from hlodiff._align.matching import UNMATCHED, Matching
+from hlodiff._align.model import Pair
+from hlodiff._ir.kernels import Kernel
+from hlodiff._ir.model import Instruction
+
+
+def value_pairs(matching: Matching, only_changed: bool) -> list[Pair]:
+    """`only_changed` leaves out the pairs that are alike and lie in kernels that are alike."""
+    before, after, pairs = matching.before, matching.after, []
+    for a, b in enumerate(matching.forward):
+        old, kernel = before.instructions[a], before.kernels[a]
+        if only_changed and b != UNMATCHED and before.details[a] == after.details[b]:
+            other = after.kernels[b]
+            if kernel is other or (kernel and other and kernel.digest == other.digest):
+                continue
+        if not before.is_instruction(a):
+            continue
+        if b == UNMATCHED or not after.is_instruction(b):
+            pairs.append(Pair(old, None, kernel, None, ""))
+        else:
+            new = after.instructions[b]
+            pairs.append(
+                Pair(old, new, kernel, after.kernels[b], matching.evidence[a], differences(old, new))
+            )
+    for b, a in enumerate(matching.backward):
+        if (a == UNMATCHED or not before.is_instruction(a)) and after.is_instruction(b):
+            pairs.append(Pair(None, after.instructions[b], None, after.kernels[b], ""))
+    return pairs
+
+
+def parameter_pairs(matching: Matching) -> dict[Instruction, Instruction]:
+    before, after = matching.before, matching.after
+    partners = ((a, matching.forward[a]) for a in before.parameters)
+    return {
+        before.instructions[a]: after.instructions[b]
+        for a, b in partners
+        if b != UNMATCHED and after.labels[b] == "parameter"
+    }
+
+
+def swapped_leaves(matching: Matching) -> list[tuple[Instruction, Instruction, Kernel | None]]:
+    """Where an operation takes another constant, or a constant for a parameter or the reverse, and its kernel.
+
+    Clones of a constant are one value, so this looks at each use and not at how the constants are paired.
+    """
+    before, after = matching.before, matching.after
+    found = {}
+    for a, label in enumerate(before.labels):
+        for user in before.users[a] if label in ("constant", "parameter") else ():
+            partner = matching.forward[user]
+            if partner == UNMATCHED or len(before.arguments[user]) != len(after.arguments[partner]):
+                continue
+            olds, news = before.arguments[user], after.arguments[partner]
+            if matching.forward[a] in news and before.details[a] == after.details[matching.forward[a]]:
+                continue
+            kept = {matching.forward[v] for v in olds if v != a}
+            for b in [v for v in (news[olds.index(a)], *news) if v not in kept][:1]:
+                old, new = before.instructions[a], after.instructions[b]
+                if after.labels[b] in ("constant", "parameter") and old.form.literal != new.form.literal:
+                    found[old, new] = after.kernels[partner]
+    return [(old, new, kernel) for (old, new), kernel in found.items()]
+
+
+def output_now(matching: Matching, index: tuple[int, ...]) -> Instruction | None:
+    old_root, result = (values.program.module.entry.root for values in (matching.before, matching.after))
+    places = [path for path, _ in old_root.shape.leaves()]
+    if index not in places or len(places) != len(matching.before.outputs):
+        return None
+    partner, paths = (
+        matching.forward[matching.before.outputs[places.index(index)]],
+        list(result.shape.leaves()),
+    )
+    if partner not in matching.after.outputs[: len(paths)]:
+        return None
+    for step in paths[matching.after.outputs.index(partner)][0]:
+        if result.opcode == "tuple" and step < len(result.operands):
+            result = result.operands[step]
+    return result

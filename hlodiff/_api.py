@@ -1,0 +1,78 @@
+"""The public functions."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Collection
+from typing import Literal
+
+from hlodiff._compare.accepted import read_accepted, with_accepted
+from hlodiff._compare.builds import Settings
+from hlodiff._compare.result import Diff
+from hlodiff._compare.sources import compare_sources, load_any
+from hlodiff._errors import HloDiffError
+from hlodiff._inputs.build import Build
+from hlodiff._inputs.load import parse_text
+from hlodiff._ir.model import Module
+from hlodiff._rules.catalogue import chosen_names
+
+_Path = str | os.PathLike[str]
+_Stage = Literal["optimized", "unoptimized"]
+
+
+def parse(text: str) -> Module:
+    """Parses the text of one HLO module. A cut-off text gives a module whose `partial` is true."""
+    if not isinstance(text, str):
+        raise HloDiffError(f"parse takes HLO text, not a {type(text).__name__}. For files, use hlodiff.load.")
+    return parse_text(text)
+
+
+def load(source: object, *, stage: _Stage | None = None) -> Build:
+    """Reads a file, dump folder, archive or trace, or a JAX `Lowered` or `Compiled`.
+
+    Modules that cannot be read are listed in the build's `errors`; if none can, that is raised.
+    """
+    build = load_any(source, stage)
+    # The first readable module settles it, so a large dump is still parsed only on demand.
+    for entry in build.entries:
+        try:
+            entry.module  # noqa: B018
+        except HloDiffError:
+            continue
+        return build
+    raise HloDiffError(build.errors[0])
+
+
+def diff(
+    before: object,
+    after: object,
+    profiles: tuple[_Path, _Path] | None = None,
+    *,
+    module: str | None = None,
+    stage: _Stage | None = None,
+    select: Collection[str] = (),
+    ignore: Collection[str] = (),
+    accepted: _Path | None = None,
+) -> Diff:
+    """Compares two builds, each a path, a Module, a Build, or a JAX `Lowered` or `Compiled`.
+
+    `profiles` are the traces of the two builds. The other arguments are those of the command line.
+    """
+    content = read_accepted(accepted) if accepted else None
+    result = compare_sources(before, after, profiles, module, stage, Settings(chosen_names(select, ignore)))
+    return with_accepted(result, content) if content else result
+
+
+def assert_no_new_warnings(
+    before: object, after: object, *, ignore: Collection[str] = (), accepted: _Path | None = None
+) -> None:
+    """For tests: raises AssertionError, with the report, if `after` has a warning that `before` has not.
+
+    It also fails if either side is partial or partly unreadable, since then nothing is proved.
+    """
+    __tracebackhide__ = True
+    result = diff(before, after, ignore=ignore, accepted=accepted)
+    warned = any(finding.is_new_warning for finding in result.findings)
+    if warned or result.errors or any(module.partial for module in result.modules):
+        problem = "new warnings" if warned else "incomplete input"
+        raise AssertionError("\n".join([f"hlodiff: {problem}", *result.notes, *result.errors, str(result)]))

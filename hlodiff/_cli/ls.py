@@ -1,0 +1,28 @@
+"""`hlodiff ls`"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from hlodiff._cli import output
+
+
+@click.command("ls", short_help="Which modules are in here?")
+@click.argument("source", metavar="INPUT")
+@output.stage_option
+@output.all_option
+@output.json_option
+def command(source: str, stage: Any, show_all: bool, as_json: bool) -> int:
+    """List the modules of a file, dump folder, archive or trace."""
+    from hlodiff._compare.sources import load_any
+    from hlodiff._report.listing import listing_dict, write_listing
+
+    listing = listing_dict(load_any(source, stage))
+    output.tell(listing["notes"])
+    if listing["modules"] and as_json:
+        output.show_json(listing)
+    elif listing["modules"]:
+        output.show_screen(write_listing, listing, show_all)
+    return output.finish(listing["errors"])

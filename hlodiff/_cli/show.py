@@ -1,0 +1,58 @@
+"""`hlodiff show`"""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from hlodiff._cli import output
+
+
+@click.command("show", short_help="Print or draw one module or kernel.")
+@click.argument("source", metavar="INPUT")
+@output.module_option
+@click.option("--kernel", metavar="K", help="Only this kernel, with the computations that it calls.")
+@output.stage_option
+@click.option(
+    "--svg", metavar="[FILE]", is_flag=False, flag_value="-", help="Draw it, to FILE.svg or standard output."
+)
+@output.json_option
+def command(
+    source: str, module: str | None, kernel: str | None, stage: Any, svg: str | None, as_json: bool
+) -> int:
+    """Print one module as HLO that XLA reads back, or one kernel of it."""
+    from hlodiff._compare.sources import load_any
+    from hlodiff._hunt.extract import callees_of, find_kernel
+    from hlodiff._syntax.printer import computation_text, instruction_text, module_text
+    from hlodiff._wording import printable
+
+    if as_json and svg == "-":
+        raise click.UsageError("--json and --svg both print to standard output. Give --svg a file.")
+    build = load_any(source, stage)
+    entry = build.holding(kernel) if kernel and not module else build.one(module)
+    found = find_kernel(entry.program, kernel, entry.source) if kernel else None
+    output.tell(
+        [
+            *build.notes,
+            *entry.reading_notes,
+            *(f"{entry.source} is partial: {d}." for d in entry.module.damage),
+        ]
+    )
+    if svg:
+        from hlodiff._report.drawings import kernel_drawing
+
+        output.write_or_show(svg, kernel_drawing(entry.program, found, "svg"), [source])
+        if not as_json:
+            return output.SAME
+    if found:
+        bodies = map(computation_text, callees_of(entry.module, (found.instruction,)))
+        text = "\n\n".join([*bodies, instruction_text(found.instruction)])
+    else:
+        text = module_text(entry.module)
+    if as_json:
+        facts = {"name": entry.module.name, "hash": entry.module.hash, "partial": entry.module.partial}
+        output.show_json({**facts, "kernel": found and found.name, "text": text})
+    else:
+        output.show(printable(text.rstrip("\n").replace("\t", " ")))
+    return output.SAME

@@ -1,0 +1,105 @@
+"""Puts what differs into words that hold no names, so that equal changes read alike and fold."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from hlodiff._align.alignment import Alignment
+from hlodiff._align.differences import ABSENT, differences
+from hlodiff._align.model import Difference, KernelGroup
+from hlodiff._ir.kernels import is_fusion
+from hlodiff._ir.model import Instruction
+from hlodiff._wording import clipped, counted, listed
+
+_MOST_CHANGES = 6
+_PLUMBING = ("parameter", "tuple", "get-tuple-element", "fusion")
+_OF_SHAPES = ("shape", "type", "layout")
+
+
+def _worded(subject: str, difference: Difference) -> str:
+    before, after = difference.before, difference.after
+    if max(len(before), len(after)) > 60:  # show the place where they part
+        same = next(
+            (n for n, (a, b) in enumerate(zip(before, after)) if a != b), min(len(before), len(after))
+        )
+        before, after = (("..." if same > 20 else "") + text[max(0, same - 20) :] for text in (before, after))
+    return f"{subject} {difference.what} {clipped(before, 60)} -> {clipped(after, 60)}".strip()
+
+
+def _tally(instructions: Iterable[Instruction]) -> str:
+    counts = Counter(i.opcode for i in instructions if i.opcode not in _PLUMBING)
+    return listed((f"{n} {opcode}" if n > 1 else opcode for opcode, n in counts.most_common()), 5)
+
+
+def group_changes(alignment: Alignment, group: KernelGroup) -> tuple[str, ...]:
+    if not group.before or not group.after:
+        kernels = group.before or group.after
+        what = _tally(i for k in kernels for i in k.members()) or kernels[0].instruction.opcode
+        return (f"{what} giving {clipped(kernels[-1].instruction.shape.logical, 60)}",)
+    pairs = alignment.own_pairs(group)
+    changes = []
+    old, new = group.before[-1], group.after[-1]
+    if is_fusion(old.instruction) and is_fusion(new.instruction) and old.root.opcode != new.root.opcode:
+        changes.append(f"root {old.root.opcode} -> {new.root.opcode}")
+    for verb, alone in (
+        ("gains", _tally(p.after for p in pairs if p.after and not p.before)),
+        ("loses", _tally(p.before for p in pairs if p.before and not p.after)),
+    ):
+        changes += [f"{verb} {alone}"] * bool(alone)
+    shapes: dict[str, list[Difference]] = {}
+    for pair in reversed(pairs):
+        for difference in pair.differences:
+            assert pair.before is not None
+            if difference.what in _OF_SHAPES:
+                shapes.setdefault(difference.what, []).append(difference)
+            else:
+                changes.append(_worded("" if difference.what == "opcode" else pair.before.opcode, difference))
+    places = len(changes) if len(changes) < 3 else 3
+    changes[places:places] = [
+        _worded("", found[0]) + (f" and {len(found) - 1} more" if len(found) > 1 else "")
+        for found in shapes.values()
+    ]
+    changes = list(dict.fromkeys(changes))
+    if len(changes) > _MOST_CHANGES:
+        changes[_MOST_CHANGES - 1 :] = [counted(len(changes) - _MOST_CHANGES + 1, "more difference")]
+    plain = (
+        "the same operations in other kernels"
+        if group.status != "changed"
+        else "the same operations, wired differently"
+    )
+    return tuple(changes) or (plain,)
+
+
+def other_changes(alignment: Alignment) -> tuple[str, ...]:
+    """What differs outside the kernels. For two modules with different hashes, something always shows."""
+    before, after = alignment.before.module, alignment.after.module
+    if not alignment.two_sided or before.hash == after.hash:
+        return ()
+    found = list(dict.fromkeys(_outside(alignment)))
+    if len(found) > 2 * _MOST_CHANGES:
+        found[2 * _MOST_CHANGES :] = [counted(len(found) - 2 * _MOST_CHANGES, "more difference")]
+    if not found and all(group.status == "same" for group in alignment.groups):
+        return (
+            "the kernels are the same, but their wiring, a constant, a bitcast or an unused computation differs",
+        )
+    return tuple(found)
+
+
+def _outside(alignment: Alignment) -> Iterator[str]:
+    before, after = alignment.before.module, alignment.after.module
+    for key in sorted(before.meaning.keys() | after.meaning.keys()):
+        old, new = before.meaning.get(key, ABSENT), after.meaning.get(key, ABSENT)
+        if old != new:
+            yield _worded("header", Difference(key, old, new))
+    counts = len(before.entry.parameters), len(after.entry.parameters)
+    if counts[0] != counts[1]:
+        yield f"parameters {counts[0]} -> {counts[1]}"
+    for old_parameter, new_parameter in alignment.parameter_pairs().items():
+        for difference in differences(old_parameter, new_parameter):
+            yield _worded(f"parameter {new_parameter.form.argument}", difference)
+    if before.entry.root.shape != after.entry.root.shape:
+        yield _worded("", Difference("result", before.entry.root.shape.text, after.entry.root.shape.text))
+    if all(group.status == "same" for group in alignment.groups):
+        for old_leaf, new_leaf, _ in alignment.swapped_leaves():
+            yield from (_worded(old_leaf.opcode, d) for d in differences(old_leaf, new_leaf))

@@ -1,0 +1,149 @@
+"""Memory: lost donation, large constants and the peak."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from hlodiff._ir.loops import through_copies
+from hlodiff._ir.model import Instruction, Module
+from hlodiff._ir.shape import Shape
+from hlodiff._rules.context import Change, Costed, Lead, Rule, present
+from hlodiff._wording import listed, size
+
+MIB = 1 << 20
+_ALIAS = re.compile(r"(?:\{([\d,]{0,60})\}:)?\((\d{1,9}),\{([\d,]{0,60})\}")
+Path = tuple[int, ...]
+
+
+def _path(text: str) -> Path:
+    return tuple(int(n) for n in text.split(",") if n)
+
+
+def _donations(module: Module) -> dict[tuple[Instruction, Path], Path | None]:
+    """Each donated buffer with the output that reuses it; None before the compiler has chosen one."""
+    parameters, found = module.entry.parameters, {}
+    for key in ("buffer_donor", "input_output_alias"):
+        for output, number, index in _ALIAS.findall(module.meaning.get(key, "")):
+            if int(number) < len(parameters):
+                found[parameters[int(number)], _path(index)] = (
+                    _path(output) if key != "buffer_donor" else None
+                )
+    return found
+
+
+def _leaf(parameter: Instruction, path: Path) -> Shape:
+    return dict(parameter.shape.leaves()).get(path, parameter.shape)
+
+
+def _lost_aliases(change: Change) -> Iterator[Lead]:
+    old_module, new_module = change.old.program.module, change.new.program.module
+    olds, news = _donations(old_module), _donations(new_module)
+    # Buffers of one size may swap their outputs, so only a fall in their number is a loss.
+    lost = Counter(_leaf(*buffer).logical for buffer in olds)
+    lost.subtract(_leaf(*buffer).logical for buffer in news)
+    if not +lost or change.alignment.matching is None:
+        return
+    partners = change.alignment.parameter_pairs()
+    root, program = new_module.entry.root, change.new.program
+    for (old, path), output in olds.items():
+        new, shape = partners.get(old), _leaf(old, path)
+        if new is None or (new, path) in news or lost[shape.logical] <= 0:
+            continue
+        lost[shape.logical] -= 1
+        shape = _leaf(new, path)
+        result = change.alignment.output_now(output) if output is not None else None
+        while (
+            result is not None and result not in program.kernel_of and result.operands and result is not root
+        ):
+            result = result.operands[0]
+        writer = program.kernel_of.get(result) if result else None
+        copies = [
+            k
+            for k in change.new.holding("copy", "copy-start")
+            if k.instruction.operands
+            and through_copies(k.instruction.operands[0]) is new
+            and not change.alignment.group_of_after[k].before
+        ]
+        made = f" by {writer.name}" if writer else ""
+        which = f"Output {'.'.join(map(str, output))}" if output else "The output"
+        yield Lead(
+            f"Parameter {new.form.argument} ({new.name}, {shape.logical}) is not donated. {which}, written{made}, "
+            f"needs {size(shape.bytes)} of its own"
+            + (
+                f", and {listed(k.name for k in copies)} fills it from the argument first." if copies else "."
+            ),
+            (*present(writer), *copies),
+            shape.bytes + change.new.bytes(copies),
+        )
+
+
+def _large_constants(side: Costed) -> Iterator[Lead]:
+    program = side.program
+    if not any(form.opcode == "constant" and form.shape.bytes >= MIB for form in program.module.forms):
+        return
+    fused = {i: k for k, i in side.instructions("constant")}
+    for computation in program.module.computations.values():
+        for constant in computation.instructions:
+            if constant.opcode != "constant" or constant.shape.bytes < MIB:
+                continue
+            users = [u for view in (constant, *computation.users[constant]) for u in computation.users[view]]
+            readers = [program.kernel_of[u] for u in users if u in program.kernel_of][:1]
+            yield Lead(
+                f"{constant.name}, {constant.shape.logical}, puts {size(constant.shape.bytes)} into the executable "
+                "and slows compiling.",
+                present(fused.get(constant)) or tuple(readers),
+                constant.shape.bytes,
+                "warning",
+                focus=constant,
+                kind=constant.shape.logical,
+                slot=constant.shape.logical,
+            )
+
+
+def _higher_peak(change: Change) -> Iterator[Lead]:
+    old, new = change.old.memory, change.new.memory
+    if old is None or new is None:
+        return
+    measures = [("Peak memory", old.peak, new.peak), ("Temporary memory", old.temp, new.temp)]
+    for name, before, after in measures:
+        if before is None or after is None or after < 1.1 * before or after - before < new.peak / 100:
+            continue
+        sizes = Counter(buffer.bytes for buffer in old.buffers)
+        kernels = {kernel.name: kernel for kernel in change.new.program.kernels}
+        unchanged = {k.name for g in change.alignment.groups if g.status == "same" for k in g.after}
+        grown = []
+        for buffer in sorted(new.buffers, key=lambda b: (-b.bytes, b.instruction not in unchanged)):
+            sizes[buffer.bytes] -= 1
+            if sizes[buffer.bytes] < 0 and buffer.bytes >= (after - before) / 50:
+                grown.append(buffer)
+        largest = listed(f"{b.instruction} {b.shape} ({size(b.bytes)})" for b in grown)
+        reason = f"New or larger buffers: {largest}." if grown else "No buffer grew: more are live at once."
+        yield Lead(
+            f"{name} is {size(after)} in place of {size(before)}, by the compiler's buffer assignment.",
+            tuple(dict.fromkeys(kernels[b.instruction] for b in grown[:3] if b.instruction in kernels)),
+            after - before,
+            "warning" if after - before >= max(MIB, old.peak / 10) else "hint",
+            effects=(reason,) if new.buffers else (),
+        )
+        return
+
+
+ALIAS_LOST = Rule(
+    "alias-lost",
+    "Donate the argument (donate_argnums), and check that an output has its shape, type and sharding.",
+    changes=_lost_aliases,
+    explains_rules=("peak-memory-grew",),
+)
+LARGE_CONSTANT = Rule(
+    "large-constant",
+    "Pass the array as an argument instead of closing over it.",
+    defects=_large_constants,
+    explains_rules=("peak-memory-grew", "constant-baked-in"),
+)
+PEAK_MEMORY_GREW = Rule(
+    "peak-memory-grew",
+    "Donate arguments, recompute large activations with jax.checkpoint, or check the scheduler's flags.",
+    changes=_higher_peak,
+)

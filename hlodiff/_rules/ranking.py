@@ -1,0 +1,223 @@
+"""From leads to a few findings: folds repeats, judges cost, puts side effects under their cause, and ranks."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass, field
+
+from hlodiff._ir.form import digest
+from hlodiff._ir.kernels import Kernel
+from hlodiff._rules.catalogue import rules_named
+from hlodiff._rules.context import Change, Lead, Rule
+from hlodiff._rules.finding import Finding, Severity, State
+from hlodiff._rules.sightings import sightings
+from hlodiff._wording import natural_key
+
+# A cost is significant from (bytes, share of the module's traffic) on: the larger it is, the smaller its share may be.
+_SIGNIFICANT = ((0, 0.05), (1 << 20, 0.02), (1 << 28, 0.002))
+_NEGLIGIBLE_SHARE = 0.002  # below this, and below 1 MiB, a lead judged by cost is not even a hint
+_MEASURED_SHARE = 0.05  # of the module's time: a real slowdown this large makes a hint a warning
+_INPUT_RULES = ("shape-changed", "dtype-changed")
+_SHARE_WITH_OTHER_INPUTS = 0.1
+_MOST_LOCATIONS = 5
+_MOST_EFFECTS = 4
+
+
+@dataclass(eq=False)
+class _Case:
+    """The leads that will make one finding, the costliest first."""
+
+    rule: Rule
+    state: State
+    view: Change  # in which its leads were found
+    leads: list[Lead]
+    effects: list[str] = field(default_factory=list)
+    severity: Severity = "hint"
+
+    @property
+    def cost(self) -> int:
+        return sum(lead.cost for lead in self.leads)
+
+    def groups(self, kernels: Iterable[Kernel]) -> set[int]:
+        return {self.view.alignment.index_of_after[kernel] for kernel in kernels}
+
+
+def find(change: Change, rule_names: Collection[str]) -> list[Finding]:
+    backwards = change.backwards()
+    folded: dict[tuple[int, State, str], _Case] = {}
+    for rule, state, lead in sightings(change, backwards, rules_named(rule_names)):
+        view = backwards if state == "resolved" else change
+        folded.setdefault((id(rule), state, lead.kind), _Case(rule, state, view, [])).leads.append(lead)
+    other_inputs = any(case.rule.name in _INPUT_RULES for case in folded.values())
+    cases = []
+    for case in folded.values():
+        case.leads.sort(key=lambda lead: -lead.cost)
+        severity = _severity(case, other_inputs)
+        if severity is None:
+            continue
+        case.severity = severity
+        _give_up_side_effects(case, cases)
+        if case.leads:
+            case.severity = _severity(case, other_inputs) or "hint"
+            cases.append(case)
+    return ranked(_finding(case, change) for case in cases)
+
+
+def _severity(case: _Case, other_inputs: bool) -> Severity | None:
+    strengths = {lead.strength for lead in case.leads}
+    if "warning" in strengths:
+        return "warning"
+    if strengths == {"hint"}:
+        return "hint"
+    old, new = case.view.old.total_bytes, case.view.new.total_bytes
+    share = case.cost / max(new, 1)
+    if case.rule.name in _INPUT_RULES:
+        return "warning" if share >= _SIGNIFICANT[0][1] else "hint"
+    if share < _NEGLIGIBLE_SHARE and case.cost < 1 << 20:
+        return None
+    if "by-cost" not in strengths and (new - old < case.cost / 2 or other_inputs):
+        return "hint"
+    if other_inputs and case.state != "existing" and share < _SHARE_WITH_OTHER_INPUTS:
+        return "hint"  # other sizes shift many of the compiler's small choices
+    return "warning" if any(case.cost >= least and share >= part for least, part in _SIGNIFICANT) else "hint"
+
+
+def _give_up_side_effects(case: _Case, earlier: list[_Case]) -> None:
+    """Moves the leads that an earlier, more specific finding accounts for under that finding."""
+    for cause in (
+        earlier if not case.rule.stands_alone or case.rule.name in {c.rule.name for c in earlier} else ()
+    ):
+        if (
+            not case.leads
+            or cause.state == "existing"
+            or (cause.rule.stands_alone and cause.rule is not case.rule)
+        ):
+            continue
+        by_input = cause.rule.name in _INPUT_RULES
+        follows = case.rule.name in cause.rule.explains_rules and (by_input or 4 * cause.cost >= case.cost)
+        # What a regression did away with, like a scatter that became a loop, is no improvement.
+        if cause.state != case.state and (
+            cause.state,
+            cause.severity if not follows else "warning",
+            case.state,
+        ) != (
+            "new",
+            "warning",
+            "resolved",
+        ):
+            continue
+        if case.rule.stands_alone and (cause.rule is case.rule or cause.rule.name != case.rule.name):
+            continue
+        if follows and (by_input or cause.state == case.state):
+            taken = case.leads
+        elif by_input or cause.rule is case.rule or (case.severity, cause.severity) == ("warning", "hint"):
+            continue
+        else:
+            claimed = cause.groups(k for lead in cause.leads for k in (*lead.new, *lead.explains))
+            taken = [lead for lead in case.leads if lead.new and case.groups(lead.new[:1]) <= claimed]
+        if taken and cause.state == case.state and cause.rule.name != case.rule.name:
+            cause.effects.append(f"{case.rule.name}: {taken[0].message}" + _more(len(taken)))
+        gone = set(taken)
+        case.leads = [lead for lead in case.leads if lead not in gone]
+
+
+def _more(count: int) -> str:
+    return f" ({count - 1} more like it.)" if count > 1 else ""
+
+
+def _finding(case: _Case, change: Change) -> Finding:
+    first, program = case.leads[0], case.view.new.program
+    worse = dict.fromkeys(k for lead in case.leads for k in lead.new)
+    other = dict.fromkeys(
+        k for lead in case.leads for k in (case.view.counterparts(lead.new) if lead.old is None else lead.old)
+    )
+    before, after = (worse, other) if case.state == "resolved" else (other, worse)
+    groups = sorted(case.groups(worse))
+    measured, severity = _measured(case, change, groups)
+    costed = any(lead.cost for lead in case.leads) and case.rule.name not in ("library-call-changed",)
+    shapes = sorted(
+        {(lead.focus or k.instruction).shape.first.logical for lead in case.leads for k in lead.new[:1]}
+    )
+    return Finding(
+        rule=case.rule.name,
+        severity=severity,
+        state=case.state,
+        module=(change.new if change.alignment.after.exists else change.old).program.module.name,
+        before=tuple(k.name for k in before),
+        after=tuple(k.name for k in after),
+        locations=_locations(case),
+        message=("Resolved. In the build before: " if case.state == "resolved" else "") + first.message,
+        advice="" if case.state == "resolved" else first.advice or case.rule.advice,
+        effects=(*first.effects, *case.effects[:_MOST_EFFECTS]) if case.state != "resolved" else (),
+        count=len(case.leads),
+        scopes=tuple(sorted({program.scope(k) for k in list(worse)[:200]} - {""}, key=natural_key)),
+        groups=tuple(groups),
+        estimated_bytes=(-case.cost if case.state == "resolved" else case.cost) if costed else None,
+        measured_ns=measured,
+        key=f"{case.rule.name}:{digest(repr((first.kind, shapes)))[:12]}",
+    )
+
+
+def _locations(case: _Case) -> tuple[str, ...]:
+    found = []
+    for lead in case.leads[: 4 * _MOST_LOCATIONS]:
+        new, old = case.view.new.program, case.view.old.program
+        line = next(filter(None, (new.user_line(k, lead.focus) for k in lead.new[:3])), None)
+        line = line or (lead.focus and new.module.sources.user_line(lead.focus.metadata))
+        # What the compiler expands often has no metadata, but what it was expanded from has.
+        found.append(line or next(filter(None, (old.user_line(k) for k in (lead.old or ())[:3])), None))
+    return tuple(dict.fromkeys(filter(None, found)))[:_MOST_LOCATIONS]
+
+
+def _measured(case: _Case, change: Change, groups: list[int]) -> tuple[float | None, Severity]:
+    """The change in time, and the severity in its light."""
+    timing = change.timing
+    if timing is None or case.state == "existing":
+        return None, case.severity
+    if case.rule.name in _INPUT_RULES:
+        return timing.total.delta_ns, case.severity
+    explained = case.groups(k for lead in case.leads for k in lead.explains)
+    times = [
+        timing.groups[n] for n in sorted(explained.union(groups)) if timing.groups[n].delta_ns is not None
+    ]
+    if not times:
+        return None, case.severity
+    real = sum(t.delta_ns or 0 for t in times if t.real)
+    severity = case.severity
+    if case.state == "new" and case.rule.name != "peak-memory-grew":
+        if real < 0 and case.rule.name not in ("alias-lost", "large-constant", "graph-growth"):
+            severity = "hint"
+        elif not case.rule.stands_alone and real >= _MEASURED_SHARE * (
+            timing.total.before_ns or float("inf")
+        ):
+            severity = "warning"
+    return sum(t.delta_ns or 0 for t in times), severity
+
+
+def ranked(findings: Iterable[Finding]) -> list[Finding]:
+    """New warnings first, by measured time where there is one and else by estimated bytes."""
+    return sorted(findings, key=importance)
+
+
+_TIERS = [("new", "warning"), ("resolved", "warning"), ("new", "hint"), ("existing", "warning")]
+
+
+def merely_describes(finding: Finding) -> bool:
+    """Such hints go last, whatever the size of their kernels."""
+    return finding.severity == "hint" and finding.rule in ("fusion-root-changed", "schedule-changed")
+
+
+def importance(finding: Finding) -> tuple[object, ...]:
+    kind = finding.state, finding.severity
+    tier = _TIERS.index(kind) if kind in _TIERS else len(_TIERS)
+    sign = -1 if finding.state == "resolved" else 1
+    return (
+        finding.accepted,
+        tier,
+        -sign * (finding.measured_ns or 0),
+        finding.rule not in _INPUT_RULES,
+        merely_describes(finding),
+        finding.severity == "hint" and finding.rule != "library-call-changed",
+        -abs(finding.estimated_bytes or 0),
+        -finding.count,
+    )

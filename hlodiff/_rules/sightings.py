@@ -1,0 +1,68 @@
+"""Runs the rules, and tells new leads from existing and resolved ones."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+from hlodiff._rules.context import Change, Lead, Rule
+from hlodiff._rules.finding import State
+
+_MOST_STORIES = 20
+
+
+class Sighting(NamedTuple):
+    rule: Rule
+    state: State
+    lead: Lead  # for a resolved one, its "new" side is the build before
+
+
+def sightings(change: Change, backwards: Change, rules: list[Rule]) -> Iterator[Sighting]:
+    comparable = bool(change.old.program.kernels or change.new.program.kernels) and change.alignment.two_sided
+    for rule in rules:
+        if rule.defects:
+            yield from _defects(change, rule)
+        if rule.changes and comparable:
+            yield from (Sighting(rule, "new", lead) for lead in rule.changes(change))
+            if rule.directed:
+                yield from (Sighting(rule, "resolved", lead) for lead in rule.changes(backwards))
+
+
+def _defects(change: Change, rule: Rule) -> Iterator[Sighting]:
+    assert rule.defects is not None
+    alignment = change.alignment
+    olds = list(rule.defects(change.old)) if alignment.before.exists else []
+    news = list(rule.defects(change.new)) if alignment.after.exists else []
+    existing = []
+    # First the same defect in the same group; then one that only moved, at the same cost.
+    keys: tuple[tuple[Callable[[Lead], Hashable], Callable[[Lead], Hashable]], ...] = (
+        (
+            lambda lead: lead.new and (alignment.group_of_before[lead.new[0]], lead.slot),
+            lambda lead: lead.new and (alignment.group_of_after[lead.new[0]], lead.slot),
+        ),
+        (lambda lead: (lead.cost, lead.slot), lambda lead: (lead.cost, lead.slot)),
+    )
+    for old_key, new_key in keys:
+        waiting = defaultdict(list)
+        for lead in reversed(olds):
+            waiting[old_key(lead)].append(lead)
+        unmatched = []
+        for lead in news:
+            key = new_key(lead)
+            if key and waiting[key]:
+                existing.append(replace(lead, old=waiting[key].pop().new))
+            else:
+                unmatched.append(lead)
+        left = {lead for leads in waiting.values() for lead in leads}
+        olds, news = [lead for lead in olds if lead in left], unmatched
+    yield from (Sighting(rule, "existing", lead) for lead in existing if not lead.only_if_new)
+    for rank, lead in enumerate(sorted(news, key=lambda lead: -lead.cost)):
+        if alignment.two_sided and rule.story and rank < _MOST_STORIES:
+            lead = replace(lead, effects=(*rule.story(change, lead), *lead.effects))
+        if alignment.two_sided or not lead.only_if_new:
+            yield Sighting(rule, "new", lead)
+    yield from (
+        Sighting(rule, "resolved", lead) for lead in olds if alignment.two_sided or not lead.only_if_new
+    )

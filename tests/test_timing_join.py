@@ -101,6 +101,24 @@ def test_a_cuda_graph_is_joined_by_name_and_node_order(trace):
     assert "inferred" in result.notes[0]
 
 
+def test_an_older_graph_is_labelled_with_its_call(trace):
+    outer = """
+    ENTRY outer {
+      a = f32[1024]{0} parameter(0)
+      b = pred[] parameter(1)
+      ROOT call.5 = f32[1024]{0} call(a, b), to_apply=main
+    }"""
+    called = program(TEXT.replace("ENTRY ", "") + outer)
+    result = joined(trace([op("call.5", ns, kernel=kernel) for kernel, ns in NAMES] * 2), called)
+    assert medians(result, called) == EXPECTED
+
+
+def test_a_heavy_instruction_that_the_dump_lacks_casts_doubt(trace):
+    result = joined(trace([*LABELLED, op("fusion.77", 16_200)]))
+    assert (result.attributed, result.of(program()).doubtful) == (0.5, True)
+    assert "may not belong to this dump" in result.notes[0]
+
+
 def test_kernel_names_alone_follow_the_schedule(tmp_path):
     steps = [("[CUDA memcpy Host-to-Device]", 50), *NAMES] * 3
     result = joined(construct.gpu_trace_csv(tmp_path / "t.csv", steps))

@@ -1,4 +1,6 @@
 import json
+import subprocess
+import sys
 
 import pytest
 
@@ -65,6 +67,18 @@ def test_a_trace_without_ops_shows_no_zeros(cli):
     result = cli("top", TRACES / "no_ops.trace.json.gz", "--json")
     assert (result.status, result.json["rows"], result.json["unattributed_ns"]) == (0, [], None)
     assert "no per-op events" in result.err
+
+
+def test_without_jax_top_still_works_and_a_diff_names_the_extra():
+    code = "import sys; sys.modules.update(jax=None, jaxlib=None); from hlodiff._cli.main import main; main()"
+    log = TRACES / "donation/after/profile"
+    top, diff = (
+        subprocess.run([sys.executable, "-c", code, first, log], capture_output=True, text=True, check=False)
+        for first in ("top", log)
+    )
+    assert (top.returncode, diff.returncode) == (0, 2)
+    assert "copy.7" in top.stdout
+    assert "jax extra" in diff.stderr
 
 
 def test_bad_input_is_an_error(cli, tmp_path):

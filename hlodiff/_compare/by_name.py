@@ -13,18 +13,13 @@ from hlodiff._timing.events import Profile
 from hlodiff._timing.named import Named, by_name
 from hlodiff._timing.noise import Judge
 from hlodiff._timing.result import ModuleTiming, Times
-from hlodiff._wording import natural_key
+from hlodiff._wording import duration, natural_key
 
 _NOTE = (
     "Without HLO, the traces are compared by name: a kernel that was renamed, split or merged shows as "
     "removed and added, and one name may mean different work. For causes, give the dumps and add the traces "
     "with --profile."
 )
-_CHANGES: dict[Status, str] = {
-    "changed": "paired by name; its HLO is unknown",
-    "added": "this name is only in the after trace",
-    "removed": "this name is only in the before trace",
-}
 
 
 def compare_by_name(before: Profile, after: Profile) -> Diff:
@@ -96,19 +91,14 @@ def _module(before: Profile, after: Profile, old: Named | None, new: Named | Non
                 )
             )
     timed.sort(key=lambda entry: (not entry[2].real, -_weight(entry[2]), entry[0]))
-    statuses = list(dict.fromkeys(status for _, status, _ in timed))
     groups = []
     for index, (kernel, status, times) in enumerate(timed):
         kernels = [() if status == lacking else (kernel,) for lacking in ("added", "removed")]
-        changes, pattern = (_CHANGES[status],), statuses.index(status)
+        changes = (_change(times),)
         groups.append(
-            Group(
-                status, kernels[0], kernels[1], name, index, "", changes, pattern, 0, 0, times, _no_alignment
-            )
+            Group(status, kernels[0], kernels[1], name, index, "", changes, index, 0, 0, times, _no_alignment)
         )
-    patterns = [
-        Pattern(tuple(g.index for g in groups if g.status == status), (), "by name") for status in statuses
-    ]
+    patterns = [Pattern((group.index,), (), "") for group in groups]  # no two are known to differ alike
     doubt = (
         ("The kernels' counts disagree, so the number of runs is in doubt.",)
         if old and new and not trusted
@@ -134,6 +124,13 @@ def _module(before: Profile, after: Profile, old: Named | None, new: Named | Non
         timing,
         None,
     )
+
+
+def _change(times: Times) -> str:
+    before, after = (None if ns is None else duration(ns) for ns in (times.before_ns, times.after_ns))
+    if before and after:
+        return f"{before} -> {after} a run, paired by name"
+    return f"{before or after} a run; this name is only in the {'before' if before else 'after'} trace"
 
 
 def _runs_agree(old: Named, new: Named) -> bool:

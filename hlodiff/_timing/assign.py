@@ -78,11 +78,17 @@ def assign(profile: Profile, targets: Sequence[Target]) -> list[str]:
             ]
         ties.setdefault(tuple(tied), []).append(origin)
         if best.reason and len(tied) == 1:
-            tied[0].doubtful |= bool(best.absent) or len(best.unknown) * 4 > len(own)
+            unknown, whole = (sum(profile.totals[label].ps for label in some) for some in (best.unknown, own))
+            tied[0].doubtful |= bool(best.absent) or 4 * len(best.unknown) > len(own) or 4 * unknown > whole
             notes.append(f"{profile.source} may not belong to this dump: in {origin.module}, {best.reason}.")
     for some, origins in ties.items():
         if len(some) == 1:
             some[0].origins += origins
+            if origins[1:] and not all(origin in profile.protos for origin in origins):
+                names = listed(map(str, origins))
+                notes.append(
+                    f"{profile.source}: {names} fit the same module of the dump, and count as its runs."
+                )
         elif len(some) == len(origins):
             for target, origin in zip(some, origins):
                 target.origins.append(origin)

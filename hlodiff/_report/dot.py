@@ -153,7 +153,7 @@ class _Painter:
         largest = sorted(working, key=lambda kernel: -kernel.instruction.shape.bytes)[:_MOST_KERNELS]
         for kernel in sorted(largest, key=lambda kernel: kernel.index):
             if is_fusion(kernel.instruction):
-                self._fusion(kernel, most if len(largest) < 3 else min(most, 6))
+                self._fusion(kernel, most if len(largest) < 3 else min(most, 6 if len(largest) < 5 else 3))
             else:
                 self._lone(kernel, largest)
         if len(working) > len(largest):
@@ -186,7 +186,7 @@ class _Painter:
             above = node
 
     def _takes_part(self, kernel: Kernel) -> bool:
-        """In the barest drawing, a kernel matters if something travelled in or out, or if it is downstream."""
+        """In the barest drawing, a kernel matters if it is downstream, or if something travelled."""
         fed = any(producer in self.half.kernels for producer in kernel.producers)
         feeds = any(consumer in self.half.kernels for consumer in kernel.consumers)
         return fed or not feeds or any(self.half.marks[member].travelled for member in kernel.members())
@@ -196,12 +196,12 @@ class _Painter:
         _node(graph, name := f"{self.prefix}{self._count}", lines, fate, *classes)
         return name
 
-    def _single(self, graph: graphviz.Digraph, instruction: Instruction, is_root: bool, detail: str) -> str:
+    def _single(self, graph: graphviz.Digraph, instruction: Instruction, is_root: bool, *details: str) -> str:
         mark = self.half.marks.get(instruction, _SAME)
-        shape = _shape(instruction)
+        shape, detail = _shape(instruction), _detail(instruction)
         if instruction.opcode == "constant":
             shape, detail = f"{shape} {detail}", ""
-        lines = ("ROOT " * is_root + _title(instruction), shape, detail, mark.note)
+        lines = ("ROOT " * is_root + _title(instruction), shape, detail, *details, mark.note)
         classes = (
             ["root"] * is_root
             + ["travelled"] * mark.travelled
@@ -226,11 +226,11 @@ class _Painter:
             for box in boxes:
                 member = box[0]
                 outer = arguments.get(member) if not sources.get(member) else None
-                detail = f"from {clipped(outer.name, 28)}" if outer else _detail(member)
+                details = [f"from {clipped(outer.name, 28)}"] if outer else []
                 if member in body.destinations:
-                    detail = f"destination of {clipped(body.destinations[member].name, 24)}"
+                    details.append(f"destination of {clipped(body.destinations[member].name, 24)}")
                 if len(box) == 1:
-                    nodes[member] = self._single(cluster, member, member is body.root, detail)
+                    nodes[member] = self._single(cluster, member, member is body.root, *details)
                 else:
                     nodes.update(dict.fromkeys(box, self._many(cluster, box)))
         self._wire(body, nodes, {box[0] for box in boxes if len(box) == 1})
@@ -260,7 +260,7 @@ class _Painter:
 
     def _lone(self, kernel: Kernel, drawn: Sequence[Kernel]) -> None:
         instruction = kernel.instruction
-        node = self._outputs[instruction] = self._single(self.graph, instruction, False, _detail(instruction))
+        node = self._outputs[instruction] = self._single(self.graph, instruction, False)
         operands = instruction.operands
         for number, operand in enumerate(operands[:_MOST_OPERANDS]):
             source = self._source(operand) or self._add(
@@ -288,7 +288,7 @@ class _Painter:
                 return None
         node = self._outputs[value]
         for bitcast in reversed(path[:3]):
-            self._outputs[bitcast] = self._single(self.graph, bitcast, False, "")
+            self._outputs[bitcast] = self._single(self.graph, bitcast, False)
             self._edges[node, self._outputs[bitcast]] = []
             node = self._outputs[bitcast]
         return node

@@ -80,7 +80,8 @@ def diff_page(diff: Diff) -> str:
         scopes=_scopes(rows),
         timed=any(module.timing for module in diff.modules),
         bars=[(move, rows.get((id(move.module), move.group.index))) for move in moved[:_BARS]],
-        scale=max((abs(move.delta) for move in moved[:_BARS]), default=1),
+        lowest=min([0, *(move.delta for move in moved[:_BARS])]),
+        highest=max([0, *(move.delta for move in moved[:_BARS])]),
         other_moves=moved[_BARS:],
         left_out=left_out,
     )
@@ -144,7 +145,8 @@ def _add_details(
         alike = sum(row.like is not None for row in bare)
         left_out.append(
             f"The drawing and HLO of {counted(len(bare), 'differing group')}; {alike:,} of them link "
-            "to a group that changed in the same way. Use --module or --svg DIR, or `hlodiff show INPUT --kernel K`."
+            "to a group that changed in the same way. Use --module or --svg DIR, "
+            "or `hlodiff show INPUT --kernel K`."
         )
 
 

@@ -14,7 +14,7 @@ from hlodiff._wording import counted, duration, listed, size
 
 STATUSES: tuple[Status, ...] = get_args(Status)
 _ORIGINS = {
-    "program": "The input programs already differ before optimization: look at the program first.",
+    "program": "The input programs already differ before optimization: the code or its framework changed.",
     "flags": "The input programs are the same, and the compiler's options differ.",
     "compiler": "The input programs are the same: the compiler or its flags caused this.",
     "unknown": "Program or compiler? Unknown without the unoptimized modules of both dump folders.",
@@ -127,8 +127,8 @@ def kinds(findings: Iterable[Finding]) -> list[str]:
     return [counted(count, name) for name, count in Counter(map(kind, findings)).items()]
 
 
-def kernels(finding: Finding) -> str:
-    return listed(finding.after or finding.before)
+def kernels(finding: Finding, most: int = 3) -> str:
+    return listed(finding.after or finding.before, most)
 
 
 def repeats(finding: Finding) -> str:
@@ -163,9 +163,10 @@ def timing_lines(module: ModuleDiff) -> list[str]:
             + (f"interquartile spread {spread}." if spread else "too few for a spread.")
         )
     if module.explained_ns and times.delta_ns is not None:
-        whole = duration(times.delta_ns, signed=True)
+        explained, rest = module.explained_ns, times.delta_ns - module.explained_ns
         lines.append(
-            f"Kernels with findings account for {duration(module.explained_ns, signed=True)} of the {whole}."
+            f"Kernels with findings account for {duration(explained, signed=True)}, "
+            f"and all else for {duration(rest, signed=True)}."
         )
     elif times.real:
         lines.append("No finding explains this change.")

@@ -34,10 +34,7 @@ def write_diff(screen: Screen, diff: Diff, show_all: bool) -> None:
     _write_diff_findings(sheet, diff, spare=11 * timed + 7 * (not warned))
     if timed:
         _write_timings(sheet, diff)
-    if show_all or not warned:
-        _write_changes(sheet, diff)
-    elif groups := sum(move.count for move in estimated_moves(diff.modules)):
-        sheet.hidden.append(counted(groups, "differing kernel group"))
+    _write_changes(sheet, diff, brief=warned)
     sheet.close()
 
 
@@ -175,8 +172,13 @@ def _write_list(
 
 
 def _write_heading(draft: Screen, label: str, finding: Finding, style: str) -> None:
-    left = "  ".join(filter(None, (label, finding.rule, clipped(one_line(summary.kernels(finding)), 70))))
     right = "   ".join(filter(None, (summary.cost(finding), *map(one_line, finding.locations[:1]))))
+    for most in (3, 2, 1):
+        left = "  ".join(
+            filter(None, (label, finding.rule, clipped(one_line(summary.kernels(finding, most)), 70)))
+        )
+        if len(left) + len(right) + 3 <= draft.width:
+            break
     gap = min(draft.width, 100) - len(left) - len(right)
     draft.add(f"{left}{' ' * max(gap, 3)}{right}", style, hang=3)
 
@@ -215,7 +217,7 @@ def _write_timings(sheet: _Sheet, diff: Diff) -> None:
     sheet.count(len(moves) - len(shown), "more measured change")
 
 
-def _write_changes(sheet: _Sheet, diff: Diff) -> None:
+def _write_changes(sheet: _Sheet, diff: Diff, brief: bool) -> None:
     outside = [
         f"{summary.title(module)}: " * (len(diff.modules) > 1) + change
         for module in diff.modules
@@ -223,10 +225,10 @@ def _write_changes(sheet: _Sheet, diff: Diff) -> None:
     ]
     moves = estimated_moves(diff.modules)
     blocks = [[(f"- {sheet.short(change, 200)}", "", 3)] for change in outside]
-    shown = _write_blocks(sheet, "Changes outside kernels:", blocks, 3 if moves else 10)
+    shown = _write_blocks(sheet, "Changes outside kernels:", blocks, 0 if brief else 3 if moves else 10)
     sheet.count(len(outside) - shown, "other change")
     blocks = [_change(sheet, move, diff) for move in (moves if sheet.show_all else moves[:6])]
-    shown = _write_blocks(sheet, "Kernel changes, by estimated traffic:", blocks, 6)
+    shown = _write_blocks(sheet, "Kernel changes, by estimated traffic:", blocks, 3 if brief else 6)
     sheet.count(sum(move.count for move in moves[shown:]), "differing kernel group")
 
 

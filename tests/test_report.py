@@ -1,0 +1,225 @@
+"""The text reports: terminal, Markdown and JSON."""
+
+import json
+import os
+import shutil
+from dataclasses import replace
+
+import pytest
+
+import hlodiff
+from hlodiff._report.markdown import diff_markdown
+from hlodiff._report.screen import Screen
+from hlodiff._report.terminal import write_diff, write_findings
+from hlodiff._timing.result import ModuleTiming, Times
+from tests.paths import EXAMPLE, ROOT
+
+FUSION = """HloModule jit_f
+body {
+  p = f32[64,32]{1,0} parameter(0)
+  e = f32[64,32]{1,0} exponential(p)
+  ROOT r = f32[64,32]{1,0} OPCODE(e)
+}
+ENTRY main {
+  x = f32[64,32]{1,0} parameter(0)
+  ROOT fusion = f32[64,32]{1,0} fusion(x), kind=kLoop, calls=body, metadata={op_name="jit(f)/act/op" source_file="model.py" source_line=7}
+}
+"""
+HOSTILE = (
+    '</script><img src=x onerror="alert(1)"> {{7*7}} a|b `c` [d](e) @all \\N &lt; ../../x \x1b[31m\u202e'
+)
+
+
+def small(before="tanh", after="negate"):
+    return hlodiff.diff(*(hlodiff.parse(FUSION.replace("OPCODE", opcode)) for opcode in (before, after)))
+
+
+def founding():
+    return hlodiff.diff(EXAMPLE / "before", EXAMPLE / "after")
+
+
+def with_module(diff, **changes):
+    module = replace(diff.modules[0], **changes)
+    return replace(diff, modules=(module,), findings=module.findings)
+
+
+def timed(diff):
+    """The first finding's group takes 3 ms more; every other wobbles by 10 us."""
+    module = diff.modules[0]
+    finding = replace(module.findings[0], measured_ns=3e6)
+    slow, quiet = Times(1e6, 4e6, 2e4, 3e4, 3e6, True), Times(1e5, 1.1e5, 2e4, 2e4, 1e4)
+    times = tuple(slow if group.index == finding.groups[0] else quiet for group in module.groups)
+    timing = ModuleTiming(Times(4e6, 7.5e6, 1e5, 2e5, 3.5e6, True), times, 20, 25, 1.1, 0.99, 0.97)
+    groups = tuple(replace(group, times=t) for group, t in zip(module.groups, times))
+    changed = with_module(diff, timing=timing, groups=groups, findings=(finding,), explained_ns=3e6)
+    return replace(changed, attributed=(0.99, 0.97))
+
+
+def hostile():
+    """Every text that a dump can supply, in the modules and in the result, is HOSTILE."""
+    quoted = json.dumps(HOSTILE.replace("\x1b", "ESC"), ensure_ascii=False).replace("ESC", "\\033")
+    call = f"custom-call(e), custom_call_target={quoted}"
+    texts = (FUSION.replace("OPCODE(e)", root).replace('"model.py"', quoted) for root in ("tanh(e)", call))
+    diff = hlodiff.diff(*map(hlodiff.parse, texts))
+    module, many = diff.modules[0], (HOSTILE,)
+    finding = replace(
+        founding().findings[0],
+        message=HOSTILE,
+        advice=HOSTILE,
+        effects=many,
+        locations=many,
+        after=many,
+        groups=(0,),
+    )
+    groups = tuple(replace(g, before=many, after=many, scope=HOSTILE, changes=many) for g in module.groups)
+    side = replace(module.after, name=HOSTILE)
+    diff = with_module(
+        diff, after=side, groups=groups, findings=(finding,), other_changes=many, model=HOSTILE
+    )
+    return replace(diff, before=HOSTILE, notes=many, errors=many)
+
+
+def terminal(diff, show_all=False, width=110, colour=False):
+    screen = Screen(width, colour)
+    write_diff(screen, diff, show_all)
+    return str(screen)
+
+
+def flowing(diff):
+    return " ".join(terminal(diff).split())
+
+
+def crowded():
+    diff = founding()
+    return with_module(diff, findings=tuple(replace(diff.findings[0], after=(f"k.{n}",)) for n in range(300)))
+
+
+GOLDEN = {
+    "scatter_2023.txt": lambda: terminal(founding()),
+    "scatter_2023_all.txt": lambda: terminal(founding(), show_all=True),
+    "scatter_2023_reversed.txt": lambda: terminal(hlodiff.diff(EXAMPLE / "after", EXAMPLE / "before")),
+    "scatter_2023_timed.txt": lambda: terminal(timed(founding())),
+    "scatter_2023.md": lambda: diff_markdown(founding(), False),
+    "one_operation.txt": lambda: terminal(small()),
+    "same.txt": lambda: terminal(small("tanh", "tanh")),
+}
+
+
+@pytest.mark.parametrize("name", GOLDEN)
+def test_report_reads_as_expected(name):
+    """After a deliberate change, run with UPDATE_EXPECTED=1 and review the files."""
+    path, text = ROOT / "tests" / "expected" / name, GOLDEN[name]() + "\n"
+    if os.environ.get("UPDATE_EXPECTED"):
+        path.write_text(text, encoding="utf-8")
+    assert text == path.read_text(encoding="utf-8")
+
+
+def test_same_hlo_promises_nothing_about_speed():
+    text = flowing(hlodiff.diff(EXAMPLE / "after", EXAMPLE / "after"))
+    assert text.startswith("Verdict: same HLO.")
+    assert "Equal HLO does not mean equal speed" in text
+    assert "elided constants" in text
+    assert "no regression" not in text.lower()
+
+
+def test_unread_and_partial_modules_never_read_as_same():
+    same = small("tanh", "tanh")
+    unread = flowing(replace(same, identical=False, errors=("a.txt:3:1: expected a shape",)))
+    cut = replace(same.modules[0].after, damage=("the text stops at line 9",))
+    partial = flowing(replace(with_module(same, after=cut), identical=False))
+    assert "1 module could not be read" in unread
+    assert "Only part of jit_f was read (the text stops at line 9)" in partial
+    assert "same HLO" not in unread + partial
+
+
+@pytest.mark.parametrize("width", [20, 40, 80, 140])
+def test_one_screen_in_any_window(width):
+    for diff in (crowded(), timed(founding()), hostile()):
+        assert len(terminal(diff, width=width).splitlines()) <= 50
+    assert max(map(len, terminal(crowded(), width=width).splitlines())) <= width
+
+
+def test_what_does_not_fit_is_counted():
+    text = terminal(crowded())
+    assert f"{300 - text.count('scatter-operand-fused')} warnings" in text.splitlines()[-1]
+    assert terminal(crowded(), show_all=True).count(". warning  scatter-operand-fused") == 300
+
+
+def test_colour_only_when_asked():
+    assert "\x1b" not in terminal(founding())
+    assert "\x1b[1;31m1. warning" in terminal(founding(), colour=True)
+
+
+def test_findings_of_one_build_are_not_called_existing():
+    warning = replace(founding().findings[0], state="existing")
+    screen = Screen()
+    write_findings(screen, [warning, replace(warning, severity="hint")], False)
+    assert "1. warning  scatter-operand-fused" in str(screen)
+    assert screen.lines[-1] == "1 hint not shown (--all)"
+
+
+def test_suite_gathers_warnings_by_rule(tmp_path):
+    for side in ("before", "after"):
+        for model, source in (("wind", side), ("water", side), ("calm", "before")):
+            shutil.copytree(EXAMPLE / source, tmp_path / side / model)
+    diff = hlodiff.diff(tmp_path / "before", tmp_path / "after")
+    text = terminal(diff)
+    assert text.count("1. warning  scatter-operand-fused") == 1
+    assert "2. warning  scatter-operand-fused" not in text
+    assert "same HLO" in next(line for line in text.splitlines() if line.startswith("calm"))
+    for report in (text, diff_markdown(diff, False), diff.to_html()):
+        assert "in 2 models: water, wind" in report
+
+
+def test_hostile_text_cannot_steer_a_terminal():
+    text = terminal(hostile(), show_all=True)
+    assert "\x1b" not in text and "\u202e" not in text
+    assert "\\x1b[31m" in text
+
+
+def test_hostile_text_stays_text_in_markdown():
+    parser = pytest.importorskip("markdown_it").MarkdownIt().enable("table")
+    html = parser.render(diff_markdown(hostile(), True))
+    for markup in ("<img", "</script", "<a ", "<code>c", "@all", "\x1b"):
+        assert markup not in html
+    assert html.count("a|b `c` [d](e)") >= 8
+
+
+def test_markdown_fits_a_comment():
+    diff = crowded()
+    wordy = tuple(replace(f, effects=("x" * 900,) * 30) for f in diff.findings)
+    text = diff_markdown(with_module(diff, findings=wordy), False)
+    assert len(text) < 65_536
+    assert text.endswith("did not fit a comment (`--all`).")
+
+
+def test_json_has_the_promised_fields():
+    report = founding().to_dict()
+    assert json.loads(json.dumps(report)) == report
+    (module,) = report["modules"]
+    assert (report["schema"], report["identical"]) == (1, False)
+    assert (module["status"], module["origin"], module["after"]["name"]) == (
+        "changed",
+        "compiler",
+        "jit_lbm_step",
+    )
+    merged = next(group for group in module["groups"] if "fusion.14" in group["before"])
+    assert (merged["status"], merged["after"], merged["after_ns"]) == ("merged", ["fusion.13"], None)
+    assert module["findings"][0]["rule"] == "scatter-operand-fused"
+    assert module["timing"] is None
+
+
+def test_json_documents_every_field():
+    manual, pending = (ROOT / "docs" / "json.md").read_text(encoding="utf-8"), [timed(founding()).to_dict()]
+    for value in pending:
+        if isinstance(value, dict):
+            assert [key for key in value if f"`{key}`" not in manual] == []
+            pending += [inner for key, inner in value.items() if key != "kernels_by_kind"]
+        elif isinstance(value, list):
+            pending += value
+
+
+def test_records_make_a_data_frame():
+    frame = pytest.importorskip("pandas").DataFrame(timed(founding()).to_records())
+    slowest = frame.sort_values("delta_ns").iloc[-1]
+    assert (slowest.delta_ns, slowest.real, slowest.rules) == (3e6, True, "scatter-operand-fused")

@@ -19,7 +19,6 @@ from hlodiff._inputs.files import File, files_in
 from hlodiff._inputs.load import load_build
 from hlodiff._inputs.torch_dump import Dump, Record, index_dump, is_torch_dump
 from hlodiff._inputs.torch_log import read_log
-from hlodiff._limits import paused_gc
 from hlodiff._wording import listed
 
 
@@ -90,16 +89,15 @@ def explain_steps(path: str, log: str | None = None, metrics: str | None = None)
     times = compile_times(metrics, records, layout) if metrics else Times()
     explainer = Explainer(records, layout, read)
     causes = logged.causes if logged else {}
-    with paused_gc():
-        rows = [
-            Row(
-                r,
-                layout.steps[r.index] if file else None,
-                explainer.explain(r),
-                causes.get(r.graph_hash or ""),
-            )
-            for r in records
-        ]
+    rows = [
+        Row(
+            r,
+            layout.steps[r.index] if file else None,
+            explainer.explain(r),
+            causes.get(r.graph_hash or ""),
+        )
+        for r in records
+    ]
     return Steps(
         dump.source,
         layout.basis,

@@ -38,9 +38,10 @@ def log_remarks(log: Log, records: Sequence[Record]) -> Iterator[str]:
             "XLA_FLAGS, XLA_IR_DEBUG and XLA_HLO_DEBUG."
         )
         return
-    yield f"The log confirms {len(hashes.keys() & log.compiles.keys()):,} of {counted(len(hashes), 'compile')}."
+    confirmed = len(hashes.keys() & log.compiles.keys())
+    yield f"The log confirms {confirmed:,} of {counted(len(hashes), 'compile')}."
     if foreign := [h[:8] for h in logged if h not in hashes]:
-        yield f"The log also names {listed(foreign)}, from another device or run."
+        yield f"The log also names {listed(foreign)}, of another device or run."
     if again := [h[:8] for h, count in log.compiles.items() if count > 1 and h in hashes]:
         yield f"The log has {listed(again)} compiled again: by another thread or run, or after eviction."
     last = records[-1].graph_hash

@@ -17,6 +17,8 @@ from hlodiff._hunt.steps_growth import Carry, carries, reuse
 from hlodiff._hunt.steps_layout import Layout, Site, site
 from hlodiff._inputs.torch_dump import Record
 from hlodiff._ir.form import ELIDED
+from hlodiff._limits import paused_gc
+from hlodiff._wording import clipped
 
 Role = Literal["cached", "warm-up", "first run", "recompile"]
 _CANDIDATES = 6  # earlier graphs among which the nearest is sought
@@ -53,12 +55,13 @@ class Explainer:
         """To be called once for each record, in order."""
         earlier = self._seen[site(record)]
         try:
-            verdict = self._verdict(record, earlier) if record.new else Verdict("cached")
+            with paused_gc():
+                verdict = self._verdict(record, earlier) if record.new else Verdict("cached")
         except HloDiffError as error:
             self.errors.append(str(error))
             verdict = Verdict("recompile", [Cause(kinds.UNEXPLAINED)])
         if (record.new or not earlier) and not (record.body and record.body.cut):
-            earlier.append(self._first[record.key] if not record.new else record)
+            earlier.append(self._first[record.key])
         return verdict
 
     def _step(self, record: Record) -> int:
@@ -68,7 +71,7 @@ class Explainer:
         early = self._step(record) <= self._layout.first_loop_step and record.kind != "jax"
         if record.body and record.body.cut:
             return self._growth(record, None) or Verdict("first run")
-        if early and not (len(earlier) > 1 and record.instructions > earlier[-1].instructions):
+        if early and not (earlier and record.instructions > earlier[-1].instructions):
             alone = self._layout.basis != "stacks" and len(self._runs[site(record)]) == 1
             return (self._growth(record, None) if alone else None) or Verdict("warm-up")
         nearest = self._nearest(record, earlier)
@@ -89,7 +92,8 @@ class Explainer:
         if causes[0].kind is kinds.BRANCH:
             causes = [self._branch(causes[0], nearest, record)]
         if self._is_settling(record, change, causes):
-            return Verdict("warm-up", (), nearest)
+            baked = [c for c in causes if c.kind.rule == "constant-baked-in" and not change.is_structural]
+            return Verdict("warm-up", baked, nearest)
         return Verdict("recompile", causes, nearest)
 
     def _nearest(self, record: Record, earlier: list[Record]) -> Record | None:
@@ -215,8 +219,8 @@ class Explainer:
     def _invisible(self, nearest: Record, record: Record) -> Cause:
         before, after = self._flow(nearest), self._flow(record)
         if nearest.output_sharding != record.output_sharding:
-            detail = f"Outputs {nearest.output_sharding or 'without one'} became {record.output_sharding or 'none'}."
-            return Cause(kinds.SHARDING, detail)
+            old, new = (clipped(r.output_sharding, 80) or "unsharded" for r in (nearest, record))
+            return Cause(kinds.SHARDING, f"Outputs {old} became {new}.")
         same_roots = bool(record.root_hashes) and nearest.root_hashes == record.root_hashes
         if not after.is_hlo and not same_roots:
             return Cause(kinds.UNEXPLAINED, "This format leaves out constants and attributes.")

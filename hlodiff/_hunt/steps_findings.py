@@ -71,7 +71,7 @@ def findings(rows: Sequence[Row], times: Times, has_barriers: bool) -> list[Step
         compiled[row.step] += row.record.instructions * row.record.new
     found = [_finding(fold, times, compiled) for fold in _folds(rows)]
     if has_barriers:
-        found += _steady_reads(rows, {line for finding in found for line in finding.locations})
+        found += _steady_reads(rows, {row.record.frame for finding in found for row in finding.rows})
     return sorted(found, key=lambda finding: (finding.severity != "warning", -finding.instructions))
 
 
@@ -106,7 +106,8 @@ def _finding(fold: _Fold, times: Times, compiled: Counter[int | None]) -> StepFi
             "The dump has no line of yours for this, so the line given is the one that ran the graph."
         )
     sentences += _measured(fold.rows, times, compiled)
-    minor = kind is kinds.UNEXPLAINED or (jax and _is_jax_helper(first))
+    once = all(row.verdict.role == "warm-up" for row in fold.rows)
+    minor = once or kind is kinds.UNEXPLAINED or (jax and _is_jax_helper(first))
     return StepFinding(
         kind.rule,
         "hint" if minor else "warning",
@@ -153,7 +154,7 @@ def _measured(rows: Sequence[Row], times: Times, compiled: Counter[int | None]) 
         yield f"Measured compile time in {scope}: {duration(1e9 * sum(times.seconds[s] for s in steps))}."
 
 
-def _steady_reads(rows: Sequence[Row], reported: set[str]) -> Iterator[StepFinding]:
+def _steady_reads(rows: Sequence[Row], reported: set[str | None]) -> Iterator[StepFinding]:
     reads = defaultdict(list)
     for row in rows:
         if is_read(row.record) and not row.verdict.causes:

@@ -7,6 +7,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from hlodiff._errors import HloDiffError
@@ -29,7 +30,7 @@ _HASH = re.compile(r"\nGraph Hash: *([0-9a-f]+)\s*\Z")
 _SHARDING = re.compile(r"#OUTPUT_SHARDING_BEGIN([^#]*)#OUTPUT_SHARDING_END")
 _INSTRUCTION = re.compile(r"\n +(?:ROOT )?\S+ = ")
 _NAMES_AND_PLACES = re.compile(
-    r"%[\w.\-]+|, (?:metadata|location|scope)=.*|^#loc.*|\(#loc\d*\)|IrToHlo\.\d+", re.M
+    r"%[\w.\-]+|, (?:metadata|location|scope|xla_shape)=.*|^(?:#loc|module @).*|\(#loc\d*\)", re.M
 )
 _OPERATION = re.compile(r"[ )]([a-z][\w:\-]*)\(|= (\w+\.\w+)|direction=(\w+)")
 
@@ -88,7 +89,7 @@ class Record:
 
     @property
     def user_stack(self) -> tuple[Frame, ...]:
-        return tuple(f for f in self.stack if not is_library(f.file)) or self.stack
+        return _user_frames(self.stack)
 
     @property
     def frame(self) -> str | None:
@@ -109,6 +110,11 @@ class Record:
     def is_execution(self) -> bool:
         """torch.compile also writes a record when it only compiles."""
         return self.kind == "dynamo" or not (self.stack and self.stack[0].function == "extract_graph_helper")
+
+
+@lru_cache(1024)
+def _user_frames(stack: tuple[Frame, ...]) -> tuple[Frame, ...]:
+    return tuple(f for f in stack if not is_library(f.file)) or stack
 
 
 class Dump(NamedTuple):
@@ -210,10 +216,11 @@ class _Indexer:
         self._keys: dict[str, str] = {}
 
     def add(self, text: str, line: int) -> None:
-        head, _, rest = text.partition(_BEGIN)
-        graph, ended, after = rest.partition(_END)
-        hashed = _HASH.search(graph, max(0, len(graph) - 200))
-        graph = graph[: hashed.start() + 1] if hashed else graph
+        # By position, since one record may be 100 MB and each slice is a copy.
+        begin, end = (len(text) if at < 0 else at for at in (text.find(_BEGIN), text.rfind(_END)))
+        head, after, ended = text[:begin], text[end:], end < len(text)
+        hashed = _HASH.search(text, max(begin, end - 200), end)
+        graph = text[begin + len(_BEGIN) : hashed.start() + 1 if hashed else end]
         # A hash that the file ends in may have lost digits.
         graph_hash = hashed[1] if hashed and (ended or hashed[0].endswith("\n")) else None
         roots = found[1] if (found := _ROOTS.search(head)) else ""
@@ -229,7 +236,7 @@ class _Indexer:
             key,
             graph_hash,
             known is None,
-            len(_INSTRUCTION.findall(graph)),
+            sum(1 for _ in _INSTRUCTION.finditer(graph)),
             opening[1] if opening else "",
             (opening[2] or "") if opening else "",
             self._stacks[stack],
@@ -245,8 +252,10 @@ class _Indexer:
         """Stands in for the hash. One graph may print with other metadata, or with a shared node twice."""
         exact = digest(roots + graph)
         if exact not in self._keys:
-            lines = _NAMES_AND_PLACES.sub("", graph).strip().split("\n")
-            self._keys[exact] = digest(roots + "\n".join(sorted(set(lines)) if roots else lines))
+            # The root hashes cover the wiring, but not which scalars share an input.
+            lines = {line for line in _NAMES_AND_PLACES.sub("", graph).split("\n") if " = " in line}
+            inputs = graph.count("xla::device_data(")
+            self._keys[exact] = digest(repr((roots, inputs, sorted(lines)))) if roots else exact
         return self._keys[exact]
 
     def _body(self, graph: str, line: int, cut: bool) -> Body:

@@ -88,6 +88,7 @@ def steps_page(steps: Steps) -> str:
         height=lambda row: round(3 + 97 * math.sqrt(row.record.instructions / max(largest, 1)), 1),
         numbers=numbers,
         largest=largest,
+        folded=len(stretches) < len(steps.rows),
         header=header,
         table=list(zip(kept, cells)),
         left_out=(len(stretches) - len(bars), len(stretches) - len(kept)),
@@ -113,7 +114,7 @@ def _verdict(steps: Steps) -> str:
     roles = Counter(row.verdict.role for row in steps.rows)
     found = counted(roles["recompile"], "recompile") if roles["recompile"] else "No recompile"
     warm = [row.step or 0 for row in steps.rows if row.verdict.role == "warm-up"]
-    return f"{found} after warm-up ({_step_list(steps, warm)})." if warm else f"{found}."
+    return f"Warm-up: {_step_list(steps, warm)}. {found} after it." if warm else f"{found}."
 
 
 def _basis(steps: Steps) -> str:

@@ -1,0 +1,201 @@
+import json
+import re
+
+import pytest
+
+from tests.test_torch_dump import TORCH, dump_text
+
+SAMPLER = TORCH / "sampler"
+EVIDENCE = ("--log", SAMPLER / "debug.log.xz", "--metrics", SAMPLER / "metrics")
+RULES = {
+    "graph_growth": "graph-growth",
+    "input_shape": "shape-changed",
+    "baked_value": "constant-baked-in",
+    "special_scalar": "constant-baked-in",
+    "scalar_alias": "constant-baked-in",
+    "control_flow": "branch-changed",
+    "value_read": "value-read",
+    "sharding": "sharding-changed",
+    "invisible": "below-hlo",
+}
+
+
+@pytest.fixture
+def steps(cli, tmp_path):
+    def call(text, *options):
+        (tmp_path / "dump.hlo.0").write_text(text, encoding="utf-8")
+        return cli("steps", tmp_path / "dump.hlo.0", *options)
+
+    return call
+
+
+def warnings(run):
+    return [finding for finding in run.json["findings"] if finding["severity"] == "warning"]
+
+
+@pytest.mark.parametrize(
+    ("case", "rule", "line", "words"),
+    [
+        ("growing", "graph-growth", "growing.py:17", "1 to 9 copies"),
+        ("last_batch", "shape-changed", "last_batch.py:19", "f32[8,16] became f32[4,16]"),
+        ("text", "shape-changed", "last_batch.py:19", "f32[8,16] became f32[4,16]"),
+        ("stablehlo", "shape-changed", "last_batch.py:24", "no line of yours"),
+        ("dynamo", "shape-changed", "dynamo.py:17", "f32[8,16] became f32[5,16]"),
+        ("sampler_barrier", "constant-baked-in", "sampler.py:46", "slice index"),
+        ("special_scalar", "constant-baked-in", "special_scalar.py:18", "0 or 1"),
+        ("scalar_alias", "constant-baked-in", "scalar_alias.py:16", "merged"),
+        ("branch", "branch-changed", "branch.py:17", "drops tanh"),
+        ("item", "value-read", "item.py:20", "middle of a step"),
+        ("spmd", "sharding-changed", "spmd.py:14", "{devices=[1,2]0,1}"),
+        ("big_const", "below-hlo", "big_const.py:13", "{...}"),
+        ("same_hlo", "below-hlo", "same_hlo.py:29", "donates"),
+    ],
+)
+def test_each_cause_is_the_only_warning(cli, case, rule, line, words):
+    (finding,) = warnings(cli("steps", TORCH / case, "--json"))
+    assert (finding["rule"], finding["locations"][0]) == (rule, f"src/{line}")
+    assert words in finding["message"]
+
+
+@pytest.mark.parametrize("case", ["steady", "sampler_fixed"])
+@pytest.mark.parametrize("runs", [1, 2])
+def test_a_steady_run_has_no_finding_even_with_a_rerun_appended(steps, case, runs):
+    result = steps(dump_text(case) * runs, "--json").json
+    assert result["findings"] == []
+    assert [record["role"] for record in result["records"][:3]] == ["warm-up", "warm-up", "cached"]
+
+
+@pytest.mark.parametrize(
+    ("case", "rule", "line"),
+    [
+        ("accumulate", "branch-changed", 48),
+        ("branch_host", "branch-changed", 136),
+        ("branch_late", "branch-changed", 145),
+        ("dtype", "dtype-changed", 81),
+        ("dtype_autocast", "dtype-changed", 89),
+        ("growth_epoch", "graph-growth", 69),
+        ("growth_list", "graph-growth", 77),
+        ("growth_rare", "graph-growth", 62),
+        ("growth_silent", "graph-growth", 57),
+        ("growth_training", "graph-growth", 52),
+        ("read_after_backward", "value-read", 158),
+        ("read_fallback", "value-read", 150),
+        ("scalar_lr", "constant-baked-in", 126),
+        ("shape_cache", "shape-changed", 93),
+        ("shape_early", "shape-changed", 7),
+        ("shape_inner", "shape-changed", 109),
+        ("shape_one", "shape-changed", 7),
+        ("slice_assign", "constant-baked-in", 114),
+        ("slice_prefix", "constant-baked-in", 119),
+    ],
+)
+def test_everyday_loops_that_recompile(cli, case, rule, line):
+    (finding,) = warnings(cli("steps", TORCH / "loops" / f"{case}.hlo.0.xz", "--json"))
+    assert (finding["rule"], finding["locations"]) == (rule, [f"src/cases.py:{line}"])
+
+
+@pytest.mark.parametrize(
+    "case", ["steady_adam", "steady_dynamo", "steady_inference", "steady_total", "scalar_first"]
+)
+def test_everyday_loops_that_settle(cli, case):
+    assert warnings(cli("steps", TORCH / "loops" / f"{case}.hlo.0.xz", "--json")) == []
+
+
+def test_the_sampler_leads_with_growth_and_not_with_the_lines_that_the_log_blames(cli):
+    result = cli("steps", SAMPLER, *EVIDENCE, "--json").json
+    growth, index = result["findings"]
+    assert (growth["rule"], growth["records"], growth["locations"]) == (
+        "graph-growth",
+        [26, 39, 50],
+        ["src/sampler.py:50"],
+    )
+    for words in ("12, 18, 24 copies", "though the log blames", "TrimIrGraph fired", "53.8 s"):
+        assert words in growth["message"]
+    assert (index["rule"], index["locations"]) == ("constant-baked-in", ["src/sampler.py:46"])
+    assert result["steps_from"] == "stacks"
+    assert [record["step"] for record in result["records"][22:29]] == [11, 11, 12, 12, 12, 13, 13]
+
+
+@pytest.mark.parametrize("case", ["sampler", "growing"])
+def test_growth_is_found_without_metadata(steps, case):
+    bare = re.sub(r", metadata=\{.*\}", "", dump_text(case))
+    assert warnings(steps(bare, "--json"))[0]["rule"] == "graph-growth"
+
+
+def test_a_torch_compile_record_is_not_a_step(cli):
+    records = cli("steps", TORCH / "dynamo", "--json").json["records"]
+    assert [record["step"] for record in records] == [0, 0, 1, 2, 3, 4, 4, 5, 6, 7]
+
+
+def test_metrics_that_add_up_are_split_by_step(cli):
+    run = cli("steps", TORCH / "steady", "--metrics", TORCH / "steady" / "metrics_file.txt.xz", "--json")
+    assert [time["seconds"] > 0 for time in run.json["compile_times"]] == [True, True] + [False] * 6
+
+
+def test_evidence_from_another_run_is_not_joined(cli):
+    result = cli("steps", TORCH / "last_batch", *EVIDENCE, "--json").json
+    assert result["compile_times"] == []
+    assert "Take both from one run" in result["remarks"][0]
+
+
+def test_a_record_that_is_cut_off_gets_no_cause(steps):
+    text = dump_text("steady")
+    run = steps(text[:-3000], "--json")
+    assert warnings(run) == []
+    assert "cut off" in run.err
+
+
+def test_the_terminal_gets_one_screen(cli):
+    assert len(cli("steps", SAMPLER, *EVIDENCE).out.splitlines()) <= 50
+    assert len(cli("steps", SAMPLER, "--all").out.splitlines()) > 51
+
+
+def test_the_page_draws_each_record_and_keeps_dump_text_as_text(steps, tmp_path):
+    run = steps(dump_text("item").replace("src/item.py", "<b>\x1b[2J.py"), "--html", tmp_path / "out.html")
+    page = (tmp_path / "out.html").read_text()
+    assert page.count('<a class="bar') == 13
+    assert "<b>" not in page
+    assert "\x1b" not in page + run.out
+
+
+def test_a_jax_folder_with_many_modules_of_one_name(cli, tmp_path):
+    module = "HloModule jit_{0}\nENTRY main {{\n  x = {1} parameter(0)\n  ROOT y = {1} tanh(x)\n}}\n"
+    for n, (name, shape) in enumerate([("f", "f32[4]"), ("g", "f32[9]"), ("f", "f32[5]"), ("g", "bf16[9]")]):
+        (tmp_path / f"module_{n:04}.jit_{name}.before_optimizations.txt").write_text(
+            module.format(name, shape)
+        )
+    found = [(f["rule"], f["records"]) for f in warnings(cli("steps", tmp_path, "--json"))]
+    assert found == [("shape-changed", [2]), ("dtype-changed", [3])]
+
+
+def test_a_missing_device_number_is_pointed_out(steps, cli, tmp_path):
+    steps(dump_text("spmd"))
+    run = cli("steps", tmp_path / "dump.hlo")
+    assert run.status == 2
+    assert "dump.hlo.0" in run.err
+
+
+def test_every_recorded_case_agrees_with_what_is_known(cli, shared):
+    for path in sorted((shared / "torch_xla").glob("*/expect.json")):
+        known = json.loads(path.read_text())
+        if "records" not in known:
+            continue
+        run = cli("steps", path.parent / known["dump"], "--json")
+        fields = ("index", "line", "new", "instructions")
+        for found, wanted in zip(run.json["records"], known["records"], strict=True):
+            assert [found[f] for f in fields] == [wanted[f] for f in fields], path
+            assert (found["graph_hash"], found["frame"]) == (wanted["hash"], wanted["trigger"]), path
+            assert found["step"] == (known["steps"] if wanted["step"] == "final" else wanted["step"]), path
+        assert [f["rule"] for f in warnings(run)[:1]] == [RULES[c] for c in RULES if c == known["cause"]], (
+            path
+        )
+        if known["responsible_line_appears_in_dump"]:
+            assert set(known["responsible_lines"]) <= set(warnings(run)[0]["locations"]), path
+
+
+def test_each_device_has_its_own_dump(cli, shared):
+    folder = shared / "torch_xla" / "i_two_devices_2.9"
+    assert warnings(cli("steps", folder / "dump.hlo.0", "--json")) == []
+    (finding,) = warnings(cli("steps", folder / "dump.hlo.1", "--log", folder / "debug.log", "--json"))
+    assert (finding["records"], finding["locations"]) == ([3], ["src/two_devices.py:13"])
+    assert "several dumps" in cli("steps", folder).err

@@ -55,6 +55,10 @@ def test_the_bitcast_leaves_the_producer_and_lands_in_the_scatter():
     assert left[-1] == landed[-1]  # the class that lights up both
     assert [text.strip() for classes, text in drawn if "destination" in classes] == ["0 dest"] * 2
     assert sum("destination of scatter.3" in text for _, text in drawn) == 2
+    assert [text.split()[1].partition(".")[0] for classes, text in drawn if "root" in classes][-2:] == [
+        "subtract",
+        "scatter",
+    ]
     assert notes == []
 
 

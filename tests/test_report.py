@@ -139,6 +139,16 @@ def test_one_screen_in_any_window(width):
     assert max(map(len, terminal(crowded(), width=width).splitlines())) <= width
 
 
+def test_traces_without_hlo_get_no_estimates_or_drawings():
+    diff = timed(founding())
+    before, after = (replace(side, hash="") for side in (diff.modules[0].before, diff.modules[0].after))
+    diff = with_module(diff, before=before, after=after, findings=())
+    text = terminal(diff)
+    assert text.startswith("Verdict: HLO not compared")
+    assert "within noise" in text and "traffic" not in text
+    assert "<svg" not in diff.to_html()
+
+
 def test_what_does_not_fit_is_counted():
     text = terminal(crowded())
     assert f"{300 - text.count('scatter-operand-fused')} warnings" in text.splitlines()[-1]

@@ -19,7 +19,7 @@ from hlodiff._wording import clipped, one_line
 
 _MOST_ROWS = 300
 _CONTEXT = 1
-_FOLDED = {"same": "unchanged", "moved": "moved but unchanged", "duplicate": "duplicates dropped"}
+_FOLDED = {"same": "unchanged", "moved": "moved but unchanged", "duplicate": "dropped as duplicate"}
 _TOKEN = re.compile(r"[\w.+$-]+|.", re.DOTALL)
 Span = tuple[str, bool]  # text, and whether it differs
 

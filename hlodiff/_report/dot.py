@@ -174,7 +174,7 @@ class _Painter:
         strays = [stray for stray in self.half.elsewhere if stray not in self._outputs]
         strays.sort(key=lambda stray: -stray.shape.count)
         above = next(reversed(self._outputs.values()), None)
-        boxes = [
+        boxes: list[tuple[Sequence[str], str]] = [
             ((_title(stray), _shape(stray), self.half.elsewhere[stray]), f"pair{self.half.marks[stray].link}")
             for stray in strays[:2]
         ]
@@ -186,10 +186,10 @@ class _Painter:
             above = node
 
     def _takes_part(self, kernel: Kernel) -> bool:
-        """In the barest drawing, a kernel matters if it is downstream, or if something travelled."""
+        """In the barest drawing, a kernel matters if it ends a group, is downstream or saw travel."""
         fed = any(producer in self.half.kernels for producer in kernel.producers)
-        feeds = any(consumer in self.half.kernels for consumer in kernel.consumers)
-        return fed or not feeds or any(self.half.marks[member].travelled for member in kernel.members())
+        travel = any(self.half.marks[member].travelled for member in kernel.members())
+        return kernel in self.half.finals or fed or travel
 
     def _add(self, graph: graphviz.Digraph, lines: Sequence[str], fate: str, *classes: str) -> str:
         self._count += 1
@@ -198,6 +198,8 @@ class _Painter:
 
     def _single(self, graph: graphviz.Digraph, instruction: Instruction, is_root: bool, *details: str) -> str:
         mark = self.half.marks.get(instruction, _SAME)
+        if instruction.opcode == "parameter" and mark.fate == "duplicate":
+            mark = _SAME  # two kernels that read one value have become one
         shape, detail = _shape(instruction), _detail(instruction)
         if instruction.opcode == "constant":
             shape, detail = f"{shape} {detail}", ""
@@ -248,7 +250,7 @@ class _Painter:
 
     def _many(self, graph: graphviz.Digraph, box: Sequence[Instruction]) -> str:
         fates = Counter(self.half.marks.get(member, _SAME).fate for member in box)
-        words = {"same": "unchanged", "added": "new", "removed": "gone", "duplicate": "duplicates"}
+        words = {"same": "unchanged", "added": "new", "removed": "gone"}
         tally = [f"{count} {words.get(fate, fate)}" for fate, count in fates.most_common()]
         opcodes = [opcode for opcode, _ in Counter(member.opcode for member in box).most_common()]
         opcodes.sort(key=lambda opcode: opcode in ("parameter", "constant", "broadcast", "bitcast"))

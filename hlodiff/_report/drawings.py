@@ -59,7 +59,7 @@ def wanted_groups(diff: Diff) -> list[tuple[ModuleDiff, Group]]:
     ranked = [
         ((module.status != "changed", tier), module, group)
         for module in diff.modules
-        if (side := module.after or module.before) and side.hash
+        if summary.has_hlo(module)
         for tier, groups in enumerate(by_interest(module))
         for group in groups
     ]

@@ -120,7 +120,7 @@ def _finding(number: int, finding: Finding, module: str, most: int | None) -> st
 
 def _moves(moves: Sequence[Move], quantity: str) -> str:
     rows = [
-        (m.amount, m.span, m.group.status, _code(m.kernels), _text(m.where), _text(clipped(m.what, 200)))
+        (m.amount, m.span, m.status, _code(m.kernels), _text(m.where), _text(clipped(m.what, 200)))
         for m in moves
     ]
     return _table(("change", quantity, "status", "kernels", "where", "what"), rows)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from hlodiff._compare.result import Group, ModuleDiff
-from hlodiff._report.summary import arrow
+from hlodiff._report.summary import arrow, doubt, has_hlo
 from hlodiff._wording import duration, listed, size
 
 
@@ -24,6 +24,10 @@ class Move:
     @property
     def amount(self) -> str:
         return (duration if self.measured else size)(self.delta, signed=bool(self.delta))
+
+    @property
+    def status(self) -> str:
+        return ", ".join(filter(None, (self.group.status, doubt(self.group.times) * self.measured)))
 
     @property
     def span(self) -> str:
@@ -47,7 +51,7 @@ def estimated_moves(modules: Iterable[ModuleDiff]) -> list[Move]:
     """One for each pattern of a changed module, the largest change in traffic first."""
     moves = []
     for module in modules:
-        for pattern in module.patterns if module.status == "changed" else ():
+        for pattern in module.patterns if module.status == "changed" and has_hlo(module) else ():
             groups = [module.groups[index] for index in pattern.groups]
             before, after = sum(g.before_bytes for g in groups), sum(g.after_bytes for g in groups)
             where = pattern.summary if len(groups) > 1 else groups[0].scope
@@ -68,4 +72,5 @@ def measured_moves(modules: Iterable[ModuleDiff]) -> list[Move]:
 
 
 def real_moves(modules: Sequence[ModuleDiff]) -> list[Move]:
-    return [move for move in measured_moves(modules) if move.group.times.real]
+    """Without HLO there is nothing else to show, so then the changes within the noise count too."""
+    return [move for move in measured_moves(modules) if move.group.times.real or not has_hlo(move.module)]

@@ -88,19 +88,23 @@ def diff_page(diff: Diff) -> str:
 
 
 def _rows(diff: Diff, left_out: list[str]) -> dict[tuple[int, int], _Row]:
-    """By module and index; the groups worth a look first, and the others in run order."""
+    """By module and index; the groups worth a look first."""
     every = {
         (id(module), group.index): _Row(f"group-{number}-{group.index}", module, group)
         for number, module in enumerate(diff.modules, 1)
         for group in module.groups
     }
     wanted = [(id(module), group.index) for module, group in wanted_groups(diff)]
-    rest = sorted(every, key=lambda key: every[key].group.status == "same")
+    rest = sorted(every, key=lambda key: _dullness(every[key].group))
     keys = list(dict.fromkeys([*wanted, *rest]))
     if dropped := [every[key].group.status for key in keys[MOST_ROWS:]]:
         count = f"{counted(len(dropped), 'row')} of the table, {dropped.count('same'):,} of them unchanged"
         left_out.append(f"{count}: see --json, or narrow the diff with --module.")
     return {key: every[key] for key in keys[:MOST_ROWS]}
+
+
+def _dullness(group: Group) -> tuple[bool, float]:
+    return group.status == "same", -abs(group.times.delta_ns or 0)
 
 
 def _cards(diff: Diff, rows: dict[tuple[int, int], _Row], left_out: list[str]) -> dict[int, _Card]:

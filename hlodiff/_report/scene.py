@@ -34,6 +34,7 @@ class Half:
 
     kernels: tuple[Kernel, ...]
     marks: dict[Instruction, Mark] = field(default_factory=dict)
+    finals: frozenset[Kernel] = frozenset()  # the last kernel of each group
     # What crossed from or to a kernel outside the scene, and where it lies on this side.
     elsewhere: dict[Instruction, str] = field(default_factory=dict)
 
@@ -46,8 +47,7 @@ class Scene:
 
 
 def scene_of(alignment: Alignment, groups: Sequence[KernelGroup]) -> Scene:
-    before = Half(tuple(kernel for group in groups for kernel in group.before))
-    after = Half(tuple(kernel for group in groups for kernel in group.after))
+    before, after = _half([group.before for group in groups]), _half([group.after for group in groups])
     pairs: list[Pair] = []
     for group in groups:
         own = alignment.pairs(group)
@@ -74,6 +74,11 @@ def scene_of(alignment: Alignment, groups: Sequence[KernelGroup]) -> Scene:
         if new_kernel not in after.kernels:
             after.elsewhere[new] = f"now in {clipped(new_kernel.name, 28)}" if new_kernel else "now unfused"
     return Scene(before, after, tuple(pairs))
+
+
+def _half(groups: Sequence[tuple[Kernel, ...]]) -> Half:
+    kernels = tuple(kernel for group in groups for kernel in group)
+    return Half(kernels, {}, frozenset(group[-1] for group in groups if group))
 
 
 def story(alignment: Alignment, finding: Finding) -> list[KernelGroup]:

@@ -21,11 +21,16 @@ _ORIGINS = {
 }
 
 
+def has_hlo(module: ModuleDiff) -> bool:
+    """False for traces compared by name, which have no drawings and no estimates."""
+    return all(side.hash for side in _sides([module]))
+
+
 def verdict(diff: Diff) -> str:
     warnings = sum(finding.is_new_warning for finding in diff.findings)
     tail = counted(warnings, "new warning") if warnings else "no new warning"
     differing = sum(module.status != "same" for module in diff.modules)
-    if diff.modules and not any(side.hash for side in _sides(diff.modules)):
+    if diff.modules and not any(map(has_hlo, diff.modules)):
         return "HLO not compared: the traces hold none, so kernels are paired by name"
     if diff.identical:
         scope = f" in {len(diff.modules)} modules" if len(diff.modules) > 1 else ""
@@ -33,7 +38,10 @@ def verdict(diff: Diff) -> str:
     if not differing:
         return "incomplete: no difference in what could be read" + (f", but {tail}" if warnings else "")
     scope = f" in {differing:,} of {len(diff.modules):,} modules" if len(diff.modules) > 1 else ""
-    return f"different HLO{scope}, with {tail}"
+    if diff.errors or any(module.partial for module in diff.modules):
+        return f"incomplete: what could be read differs{scope}, with {tail}"
+    resolved = sum(kind(finding) == "resolved warning" for finding in diff.findings)
+    return f"different HLO{scope}, with {tail}" + (f" and {resolved:,} resolved" if resolved else "")
 
 
 def caveats(diff: Diff) -> list[str]:
@@ -58,7 +66,7 @@ def caveats(diff: Diff) -> list[str]:
 
 def origins(modules: Sequence[ModuleDiff]) -> list[str]:
     """One sentence for each origin of the changed modules, and the options that differ."""
-    changed = [m for m in modules if m.status == "changed" and all(side.hash for side in _sides([m]))]
+    changed = [m for m in modules if m.status == "changed" and has_hlo(m)]
     names: dict[str, list[str]] = {}
     for module in changed:
         names.setdefault(module.origin, []).append(title(module))
@@ -80,6 +88,8 @@ def arrow(before: float | None, after: float | None, show: Callable[[float], str
 
 def total(module: ModuleDiff, name: str, show: Callable[[float], str] = "{:,}".format) -> str:
     """One of the totals, on the sides that exist."""
+    if name != "kernels" and not has_hlo(module):
+        return ""
     values = [getattr(side.totals, name) for side in _sides([module])]
     if len(values) == 2:
         return arrow(values[0], values[1], show)
@@ -95,6 +105,14 @@ def group_counts(module: ModuleDiff) -> str:
 
 def times(measured: Times) -> str:
     return arrow(measured.before_ns, measured.after_ns, duration)
+
+
+def doubt(measured: Times) -> str:
+    """Why a change in time does not count. Empty if it does."""
+    if measured.real:
+        return ""
+    spreads = (measured.before_spread_ns, measured.after_spread_ns)
+    return "too few runs" if spreads == (None, None) else "within noise"
 
 
 def module_time(module: ModuleDiff) -> str:
@@ -128,7 +146,11 @@ def kinds(findings: Iterable[Finding]) -> list[str]:
 
 
 def kernels(finding: Finding, most: int = 3) -> str:
-    return listed(finding.after or finding.before, most)
+    """On the side that the finding's message is about."""
+    sides = (
+        (finding.before, finding.after) if finding.state == "resolved" else (finding.after, finding.before)
+    )
+    return listed(sides[0] or sides[1], most)
 
 
 def repeats(finding: Finding) -> str:
@@ -158,9 +180,9 @@ def timing_lines(module: ModuleDiff) -> list[str]:
         spread = arrow(times.before_spread_ns, times.after_spread_ns, duration)
         lines.append(
             f"{duration(times.delta_ns, signed=True)} a run{share}, "
-            f"{'beyond' if times.real else 'not beyond'} the noise. "
-            f"Medians of {timing.before_runs} and {timing.after_runs} runs; "
-            + (f"interquartile spread {spread}." if spread else "too few for a spread.")
+            f"{doubt(times) or 'beyond the noise'}. "
+            f"Medians of {timing.before_runs} and {timing.after_runs} runs"
+            + (f"; interquartile spread {spread}." if spread else ".")
         )
     if module.explained_ns and times.delta_ns is not None:
         explained, rest = module.explained_ns, times.delta_ns - module.explained_ns

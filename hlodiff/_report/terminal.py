@@ -153,9 +153,10 @@ def _write_list(
     brief = False
     for number, finding in enumerate(findings, 1):
         draft = sheet.draft()
-        draft.add()
+        if sheet.screen.lines[-1:] not in ([], [""]):
+            draft.add()
         _write_heading(draft, f"{number}. {label(finding)}", finding, _COLOURS.get(label(finding), "bold"))
-        heading = draft.lines[1:]
+        heading = [line for line in draft.lines if line]
         _write_body(sheet, draft, finding, place(finding))
         waiting = min(len(findings) - number, 4)
         if number == 1 or (not brief and len(draft.lines) <= sheet.room - spare - waiting):
@@ -179,8 +180,12 @@ def _write_heading(draft: Screen, label: str, finding: Finding, style: str) -> N
         )
         if len(left) + len(right) + 3 <= draft.width:
             break
-    gap = min(draft.width, 100) - len(left) - len(right)
-    draft.add(f"{left}{' ' * max(gap, 3)}{right}", style, hang=3)
+    else:  # too long for one line
+        draft.add(left, style, hang=3)
+        if right:
+            draft.add(right, style, 3)
+        return
+    draft.add(left + right.rjust(max(min(draft.width, 100) - len(left), len(right) + 3)), style)
 
 
 def _write_body(sheet: _Sheet, draft: Screen, finding: Finding, place: str) -> None:
@@ -212,7 +217,7 @@ def _write_timings(sheet: _Sheet, diff: Diff) -> None:
     moves = real_moves(diff.modules)
     shown = moves[: max(min(sheet.room - 1, len(moves) if sheet.show_all else 5), 0)]
     if shown:
-        rows = [(m.amount, m.span, m.group.status, _named(m, diff), m.where) for m in shown]
+        rows = [(m.amount, m.span, m.status, _named(m, diff), m.where) for m in shown]
         sheet.screen.table(("change", "time", "status", "kernels", "scope"), rows, ">><<<", 3)
     sheet.count(len(moves) - len(shown), "more measured change")
 
@@ -235,7 +240,7 @@ def _write_changes(sheet: _Sheet, diff: Diff, brief: bool) -> None:
 def _change(sheet: _Sheet, move: Move, diff: Diff) -> list[tuple[str, str, int]]:
     where = f"  ({move.where})" if move.where else ""
     first = sheet.short(f"{move.amount:<10} {move.group.status}  {_named(move, diff)}{where}", 200)
-    return [(first, "", 3), *([(sheet.short(move.what, 180), "dim", 14)] if move.what else [])]
+    return [(first, "", 3), *([(sheet.short(move.what, 170), "dim", 14)] if move.what else [])]
 
 
 def _write_blocks(
@@ -249,7 +254,7 @@ def _write_blocks(
             draft.add()
             draft.add(title, "bold")
         for text, style, indent in block:
-            draft.add(text, style, indent if draft.width >= 60 else 3, hang=2)
+            draft.add(text, style, indent if draft.width >= 60 else min(indent, 5), hang=2)
         if len(draft.lines) > sheet.room:
             break
         sheet.screen.lines += draft.lines

@@ -30,6 +30,8 @@ class Limit:
         return f"If that is intended, raise {self.variable} (now {self.value})."
 
 
+_MANY_OBJECTS = 10_000
+
 DEPTH = Limit("HLODIFF_MAX_DEPTH", 200)
 UNPACKED_BYTES = Limit("HLODIFF_MAX_BYTES", 2 << 30)
 UNPACKED_RATIO = Limit("HLODIFF_MAX_RATIO", 500)
@@ -37,12 +39,18 @@ LAYOUT_SECONDS = Limit("HLODIFF_LAYOUT_SECONDS", 20)
 
 
 @contextmanager
-def paused_gc() -> Iterator[None]:
-    """Hold off the cycle collector, which would rescan millions of new, live objects for nothing."""
+def paused_gc(acyclic: bool = False) -> Iterator[None]:
+    """Holds off the cycle collector, which would rescan millions of new, live objects for nothing.
+
+    With `acyclic`, what was built goes straight to the oldest generation, which spares three more scans.
+    """
     was_enabled = gc.isenabled()
     gc.disable()
     try:
         yield
     finally:
         if was_enabled:
+            if acyclic and gc.get_count()[0] > _MANY_OBJECTS and not gc.get_freeze_count():
+                gc.freeze()
+                gc.unfreeze()
             gc.enable()

@@ -39,7 +39,7 @@ NAMES = [(kernel, ns) for _, kernel, ns in RUN]
 
 
 def program(text=TEXT):
-    return Program(read_module(text).module)
+    return Program(read_module(text))
 
 
 def joined(path, *programs):

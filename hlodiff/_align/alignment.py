@@ -76,6 +76,20 @@ class Alignment:
             replace(p, crossed=True) if p in within or (p.before or p.after) in crossed else p for p in pairs
         ]
 
+    def clones(self, pairs: list[Pair]) -> set[Instruction]:
+        """Those without a counterpart that only repeat a paired instruction of their own side."""
+        if self.matching is None:
+            return set()
+        found: set[Instruction] = set()
+        for values, side in ((self.matching.before, 0), (self.matching.after, 1)):
+            ends = [((p.before, p.after)[side], bool(p.evidence)) for p in pairs]
+            keys = [
+                (i, (values.of.get(i), i.opcode), paired) for i, paired in ends if i and values.computes(i)
+            ]
+            kept = {key for _, key, paired in keys if paired}
+            found.update(i for i, key, paired in keys if not paired and key in kept and not i.callees)
+        return found
+
     def crossings(self, group: KernelGroup) -> list[tuple[Place, Place]]:
         """What left or entered the group, each with where it was and where it is now."""
         if self.matching is None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Hashable, Sequence
+from functools import partial
 
 from hlodiff._align.matching import UNMATCHED, Matching, buckets
 from hlodiff._align.model import Pair
@@ -36,7 +37,8 @@ def moved_between(
 ) -> list[tuple[Place, Place]]:
     """Pairs what one kernel lost with what another gained: the same operation on the same value."""
 
-    def key(side: int, instruction: Instruction, strict: bool) -> Hashable:
+    def key(side: int, strict: bool, place: Place) -> Hashable:
+        instruction = place[0]
         value = (matching.after if side else matching.before).of.get(instruction)
         if not isinstance(value, int) or instruction.opcode in _PLUMBING or is_fusion(instruction):
             return None
@@ -47,8 +49,6 @@ def moved_between(
     for strict in (True, False):
         used = {place[0] for pair in found for place in pair}
         olds, news = [p for p in lost if p[0] not in used], [p for p in gained if p[0] not in used]
-        for alike, others in buckets(
-            olds, news, lambda p, s=strict: key(0, p[0], s), lambda p, s=strict: key(1, p[0], s)
-        ):  # type: ignore[misc]
+        for alike, others in buckets(olds, news, partial(key, 0, strict), partial(key, 1, strict)):
             found += [(old, new) for old, new in zip(alike, others) if old[1] or new[1]]
     return found

@@ -163,6 +163,9 @@ class Grouping:
             for tie_breaker in self._neighbour_keys():
                 for alike, others in ambiguous:
                     self._pair_unique(alike, others, tie_breaker)
+                ambiguous = [
+                    bucket for bucket in ambiguous if any(k not in self._groups[0] for k in bucket[0])
+                ]
             if len(self._groups[0]) == placed:
                 break
         for alike, others in ambiguous:
@@ -246,10 +249,12 @@ class Grouping:
             k
             for v in computed
             if partner[v] != UNMATCHED
-            for k in opposite.holders[partner[v]][:8]
+            for k in opposite.holders[partner[v]][:32]
             if k in self._placeable
         )
-        yield from (other for other, _ in votes.most_common())
+        # Clones make many kernels hold the same values; the one that this kernel feeds is the likeliest.
+        fed = {k for c in kernel.consumers[:8] for k in self._groups[side].get(c, ([], []))[1 - side]}
+        yield from sorted(votes, key=lambda other: (other not in fed, -votes[other]))
         # Values do not show data movement or the stages of a reduction, so opcodes must.
         opcodes = Counter(
             i.opcode
@@ -273,7 +278,7 @@ class Grouping:
                 is_stage and not computed and neighbour in kernel.producers
             ):  # the second half of a split-K matmul
                 yield group[1 - side][0]
-            elif is_stage and theirs["reduce"] and not votes:
-                yield group[1 - side][0]
-            elif opcodes and opcodes.keys() <= MOVEMENT and all(theirs[op] > ours[op] for op in opcodes):
+            elif (is_stage and theirs["reduce"] and not votes) or (
+                opcodes and opcodes.keys() <= MOVEMENT and all(theirs[op] > ours[op] for op in opcodes)
+            ):
                 yield group[1 - side][0]

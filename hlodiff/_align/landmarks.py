@@ -6,6 +6,7 @@ each landmark is described only by its nearest landmarks, and certainty spreads 
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable
 
@@ -118,7 +119,7 @@ class LandmarkPairing:
         return (
             agreement
             * agreement
-            * min(coverage, 1.0) ** 0.5
+            * math.sqrt(min(coverage, 1.0))
             * (1.0 if old.first.count == new.first.count else 0.9)
         )
 

@@ -24,7 +24,7 @@ def match_values(before: Values, after: Values) -> Matching:
     landmarks.run()
     for _ in range(_MOST_ROUNDS):
         known = len(matching.log)
-        spread.run(strictness=5)
+        spread.run(guess=False)
         if len(matching.log) == min(len(before), len(after)):
             break
         landmarks.run()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
+from functools import partial
 
 from hlodiff._align.differences import differences
 from hlodiff._align.matching import UNMATCHED, Matching, buckets
@@ -29,7 +30,7 @@ class GroupPairing:
         self._pair_equal_bodies()
         if self._matching is not None and len(self._partner) < min(map(len, self._held)):
             for strict in (True, False):
-                self._pair_by(lambda side, i, strict=strict: self._by_value(side, i, strict), "")  # type: ignore[misc]
+                self._pair_by(partial(self._by_value, strict=strict), "")
             self._pair_by(self._by_computed_value, "")
         self._pair_by(lambda _, i: i.form.digest, "same form")
         self._pair_by(lambda _, i: (i.opcode, i.shape.count), "same opcode and size")
@@ -77,8 +78,9 @@ class GroupPairing:
         return value != UNMATCHED and own and (value,)
 
     def _pair_by(self, key: Callable[[int, Instruction], Hashable], evidence: str) -> None:
-        olds = [i for i in self._held[0] if i not in self._partner]
-        news = [i for i in self._held[1] if i not in self._taken]
+        # Last first: of several clones, that in the kernel which gives the result is the one that stayed.
+        olds = [i for i in reversed(self._held[0]) if i not in self._partner]
+        news = [i for i in reversed(self._held[1]) if i not in self._taken]
         for alike, others in buckets(olds, news, lambda i: key(0, i), lambda i: key(1, i)):
             # Without a value to go by, only a lone candidate is safe.
             for old, new in (

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
+from functools import partial
 
 from hlodiff._align.matching import UNMATCHED, Matching, buckets, by_detail, by_label, by_origin
 from hlodiff._align.values import Values
@@ -37,10 +38,10 @@ class Spread:
                 key = (label, *(sorted(arguments) if label in _UNORDERED else arguments))
                 self._by_arguments.setdefault(key, []).append(b)
 
-    def run(self, strictness: int | None = None) -> None:
-        """With `strictness`, only that many of the rules."""
+    def run(self, guess: bool = True) -> None:
+        """Without `guess`, the last two rules wait: they pair by order and by role alone."""
         log, forward, visited = self._matching.log, self._matching.forward, self._visited
-        rules, level = self._rules[:strictness], 0
+        rules, level = self._rules[: None if guess else -2], 0
         while level < len(rules):
             known, rule = len(log), rules[level]
             while visited[level] < len(log) and (level == 0 or len(log) == known):
@@ -149,15 +150,15 @@ class Spread:
             olds = _anchors(matching, matching.before, downstream)
             news = _anchors(matching, matching.after, downstream)
             for key in (by_detail, by_label):
-
-                def anchored(
-                    values: Values, value: int, key: Key = key, found: object = (olds, news)
-                ) -> Hashable:
-                    anchors = found[values is matching.after][value]  # type: ignore[index]
-                    return anchors and (key(values, value), anchors)
-
+                anchored = partial(_anchored, key, {matching.before: olds, matching.after: news})
                 matching.pair_unique(list(olds), list(news), anchored, "between the same pairs")
-            self.run(strictness=5)
+            self.run(guess=False)
+
+
+def _anchored(
+    key: Key, anchors: dict[Values, dict[int, frozenset[int]]], values: Values, value: int
+) -> Hashable:
+    return anchors[values][value] and (key(values, value), anchors[values][value])
 
 
 def _by_label_unless_shared(values: Values, value: int) -> Hashable:
@@ -180,10 +181,9 @@ def _can_stand_in(matching: Matching, user: int, old: int, new: int) -> bool:
     if before.labels[old] == after.labels[new]:
         return True
     if not before.arguments[old] or not after.arguments[new]:  # a parameter that became a constant, say
-        return (
-            not before.arguments[old]
-            and not after.arguments[new]
-            or "constant" in (before.labels[old], after.labels[new])
+        return (not before.arguments[old] and not after.arguments[new]) or "constant" in (
+            before.labels[old],
+            after.labels[new],
         )
     # Two unrelated operations may pair once. Going on from there would zip any two chains together.
     shared = _paired(matching, before, before.arguments[old]) & _paired(matching, after, after.arguments[new])

@@ -272,7 +272,8 @@ class Values:
 def leaves(result: Result) -> list[int]:
     if not isinstance(result, tuple):
         return [result]
-    found, stack = [], [result]
+    found: list[int] = []
+    stack = [result]
     # The cap only matters for tuples that hold each other over and over.
     while stack and len(found) < 1 << 20:
         item = stack.pop()

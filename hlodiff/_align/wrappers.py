@@ -32,7 +32,10 @@ def riders(program: Program) -> Rides:
 def pair_wrappers(
     programs: tuple[Program, Program], rides: tuple[Rides, Rides], members: list[Members]
 ) -> list[Members]:
-    """Wrappers around several kernels, like command buffers, pair by the kernels that they share."""
+    """Wrappers around several kernels, like command buffers, pair by the kernels that they share.
+
+    Adds to `rides`.
+    """
     olds, news = (
         {k: None for k in p.kernels if k.role == "wrapper" and k not in r} for p, r in zip(programs, rides)
     )
@@ -45,6 +48,19 @@ def pair_wrappers(
         if old in olds and new in news:
             found.append(([old], [new]))
             del olds[old], news[new]
+    # A call that came or went moves kernels without changing them, so it rides with the first of them.
+    for side, (program, alone) in enumerate(zip(programs, (olds, news))):
+        for call in [k for k in alone if k.instruction.opcode == "call"]:
+            inner = call
+            while inner.role == "wrapper" and (
+                following := program.kernels[inner.index + 1 : inner.index + 2]
+            ):
+                if following[0].parent is not inner:
+                    break
+                inner = following[0]
+            if inner.role != "wrapper":
+                rides[side][call] = rides[side].get(inner, inner)
+                del alone[call]
     # A computation with several callers lends its kernels to the first, so the others pair in order.
     waiting = defaultdict(list)
     for new in reversed(news):

@@ -8,7 +8,6 @@ import click
 
 from hlodiff._cli import output
 
-
 _CAVEAT = (
     "a kernel alone may not show the slowdown: fusion, layouts and buffer sharing depend on its neighbours, "
     "and compiling it again may change it. --producers and --consumers keep more of them."
@@ -42,7 +41,8 @@ def command(source: str, kernel: str, depth: int, target: str, **options: Any) -
     if module.elided_constants:
         count = counted(module.elided_constants, "constant")
         notes.append(
-            f"the dump hides the values of {count}, so XLA makes some up. --xla_dump_large_constants keeps them."
+            f"the dump hides the values of {count}, so XLA makes some up. --xla_dump_large_constants keeps "
+            "them."
         )
     output.tell(notes)
     text = module_text(module)

@@ -56,7 +56,10 @@ def run(arguments: Sequence[str]) -> int:
         # Python would exit with 1 here, which a script would read as "different".
         if os.environ.get("HLODIFF_DEBUG"):
             raise
-        fault = f"internal fault ({type(error).__name__}: {error}). Please report it; HLODIFF_DEBUG=1 shows where."
+        fault = (
+            f"internal fault ({type(error).__name__}: {error}). Please report it; HLODIFF_DEBUG=1 shows "
+            "where."
+        )
         output.tell([fault], "error")
     return output.ERROR
 

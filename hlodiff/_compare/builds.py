@@ -37,15 +37,20 @@ def compare_builds(
     profiles: tuple[Profile, Profile] | None = None,
     settings: Settings | None = None,
 ) -> Diff:
-    settings = settings or Settings()
+    with paused_gc():
+        return _compare(before, after, profiles, settings or Settings())
+
+
+def _compare(
+    before: Build, after: Build, profiles: tuple[Profile, Profile] | None, settings: Settings
+) -> Diff:
     ahead = {} if profiles else compare_ahead(before, after, settings.rules, settings.jobs, settings.progress)
     outlines: dict[Entry, Outline] = {}
     for (old, new), done in ahead.items():
         outlines[old], outlines[new] = done.before, done.after
     notes, errors = [*before.notes, *after.notes], [*before.unread, *after.unread]
-    with paused_gc():
-        _share_equal_files(before, after, outlines)
-        olds, news = (_readable(build, outlines, errors, settings) for build in (before, after))
+    _share_equal_files(before, after, outlines)
+    olds, news = (_readable(build, outlines, errors, settings) for build in (before, after))
     if not olds or not news:
         raise HloDiffError(errors[0])
     olds, news = (
@@ -74,7 +79,7 @@ def compare_builds(
     identical = same_hashes and not errors and not any(module.partial for module in modules)
     notes += timer.notes if timer else []
     return assemble(
-        before.source, after.source, identical, modules, notes, errors, timer and timer.attributed
+        before.source, after.source, identical, modules, notes, errors, timer.attributed if timer else None
     )
 
 
@@ -158,7 +163,8 @@ def _distinct(
         first.setdefault((outlines[entry].hash, outlines[entry].name), entry)
     if len(first) < len(entries):
         notes.append(
-            f"{source}: {counted(len(entries) - len(first), 'repeat')} of a module with the same graph count once."
+            f"{source}: {counted(len(entries) - len(first), 'repeat')} of a module with the same graph "
+            "count once."
         )
     return list(first.values())
 
@@ -168,7 +174,8 @@ def _stage_warning(before: Entry, after: Entry) -> list[str]:
     if "unknown" in stages or stages[0] == stages[1]:
         return []
     return [
-        f"{before.source} is {stages[0]} but {after.source} is {stages[1]}, so most differences are the compiler's "
+        f"{before.source} is {stages[0]} but {after.source} is {stages[1]}, so most differences are the "
+        "compiler's "
         "ordinary work. Compare like with like; for dump folders, --stage chooses."
     ]
 
@@ -179,7 +186,7 @@ class _Timer:
 
         self._joined = [join(p, [e.program for e in entries]) for p, entries in zip(profiles, (olds, news))]
         self.attributed = self._joined[0].attributed, self._joined[1].attributed
-        self.notes = [note for part in (*profiles, *self._joined) for note in part.notes]
+        self.notes = [note for part in self._joined for note in part.notes]
 
     def __call__(self, alignment: Alignment) -> ModuleTiming | None:
         from hlodiff._timing.compare import compare_times

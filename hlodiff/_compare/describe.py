@@ -42,18 +42,20 @@ def group_changes(alignment: Alignment, group: KernelGroup) -> tuple[str, ...]:
     old, new = group.before[-1], group.after[-1]
     if is_fusion(old.instruction) and is_fusion(new.instruction) and old.root.opcode != new.root.opcode:
         changes.append(f"root {old.root.opcode} -> {new.root.opcode}")
-    for verb, alone in (
-        ("gains", _tally(p.after for p in pairs if p.after and not p.before)),
-        ("loses", _tally(p.before for p in pairs if p.before and not p.after)),
-    ):
-        changes += [f"{verb} {alone}"] * bool(alone)
+    clones = alignment.clones(pairs)
+    gained = [p.after for p in pairs if p.after and not p.before]
+    lost = [p.before for p in pairs if p.before and not p.after]
+    for verb, more, alone in (("gains", "more", gained), ("loses", "fewer", lost)):
+        tally, repeated = _tally(i for i in alone if i not in clones), len(clones.intersection(alone))
+        changes += [f"{verb} {tally}"] * bool(tally)
+        changes += [counted(repeated, f"{more} cloned operation")] * bool(repeated)
     shapes: dict[str, list[Difference]] = {}
     for pair in reversed(pairs):
         for difference in pair.differences:
             assert pair.before is not None
             if difference.what in _OF_SHAPES:
                 shapes.setdefault(difference.what, []).append(difference)
-            else:
+            elif difference.what != "opcode" or pair.before is not old.root or not is_fusion(old.instruction):
                 changes.append(_worded("" if difference.what == "opcode" else pair.before.opcode, difference))
     places = len(changes) if len(changes) < 3 else 3
     changes[places:places] = [
@@ -81,7 +83,8 @@ def other_changes(alignment: Alignment) -> tuple[str, ...]:
         found[2 * _MOST_CHANGES :] = [counted(len(found) - 2 * _MOST_CHANGES, "more difference")]
     if not found and all(group.status == "same" for group in alignment.groups):
         return (
-            "the kernels are the same, but their wiring, a constant, a bitcast or an unused computation differs",
+            "the kernels are the same, but their wiring, a constant, a bitcast or an unused computation "
+            "differs",
         )
     return tuple(found)
 
@@ -95,9 +98,14 @@ def _outside(alignment: Alignment) -> Iterator[str]:
     counts = len(before.entry.parameters), len(after.entry.parameters)
     if counts[0] != counts[1]:
         yield f"parameters {counts[0]} -> {counts[1]}"
+    by_kind: dict[str, list[str]] = {}
     for old_parameter, new_parameter in alignment.parameter_pairs().items():
         for difference in differences(old_parameter, new_parameter):
-            yield _worded(f"parameter {new_parameter.form.argument}", difference)
+            by_kind.setdefault(difference.what, []).append(
+                _worded(f"parameter {new_parameter.form.argument}", difference)
+            )
+    for first, *others in by_kind.values():
+        yield first + (f", and {counted(len(others), 'more parameter')}" if others else "")
     if before.entry.root.shape != after.entry.root.shape:
         yield _worded("", Difference("result", before.entry.root.shape.text, after.entry.root.shape.text))
     if all(group.status == "same" for group in alignment.groups):

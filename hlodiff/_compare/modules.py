@@ -63,8 +63,8 @@ def compare_modules(
         options = _changed_options(before, after, notes)
         result = ModuleDiff(
             status=_status(before, after),
-            before=before and _side(before, old),
-            after=after and _side(after, new),
+            before=_side(before, old) if before else None,
+            after=_side(after, new) if after else None,
             origin=_origin(before, after, options, notes),
             groups=groups,
             patterns=patterns,
@@ -151,7 +151,8 @@ def _groups(change: Change, aligner: Aligner) -> tuple[tuple[Group, ...], tuple[
     known: dict[object, tuple[int, tuple[str, ...]]] = {}
     groups: list[Group] = []
     for index, group in enumerate(alignment.groups):
-        pattern, changes = None, ()
+        pattern = None
+        changes: tuple[str, ...] = ()
         if group.status != "same":
             key = tuple(tuple(sorted(k.digest for k in side)) for side in (group.before, group.after))
             if key not in known:

@@ -134,7 +134,7 @@ def _compare_suites(
 
 def _one_sided(builds: dict[int, Build], settings: Settings) -> Diff:
     modules = [
-        compare_modules(*((None, entry) if side else (entry, None)), settings.rules)[0]
+        compare_modules(None if side else entry, entry if side else None, settings.rules)[0]
         for side, build in builds.items()
         for entry in build.parsed[0]
     ]

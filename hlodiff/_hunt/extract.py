@@ -78,7 +78,7 @@ def _neighbours(body: Computation, start: Instruction, depth: int, upstream: boo
     found: set[Instruction] = set()
     frontier, came_from = [start], {start: start}
     for _ in range(min(depth, len(body.instructions))):
-        reached = []
+        reached: list[Instruction] = []
         for instruction in frontier:
             for near in instruction.operands if upstream else body.users[instruction]:
                 if near not in came_from:

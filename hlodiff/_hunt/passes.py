@@ -105,9 +105,9 @@ def _timeline(old: ModuleFiles, new: ModuleFiles) -> Iterator[Point]:
     before, after = old.unoptimized, new.unoptimized
     if before and after:
         yield Point(INPUT, "", "both", before, after)
-    names = ([(p.pipeline, p.name) for p in side] for side in (olds, news))
+    old_names, new_names = ([(p.pipeline, p.name) for p in side] for side in (olds, news))
     steps: list[tuple[PassFile | None, PassFile | None]] = []
-    for tag, i, j, k, m in SequenceMatcher(None, *names, autojunk=False).get_opcodes():
+    for tag, i, j, k, m in SequenceMatcher(None, old_names, new_names, autojunk=False).get_opcodes():
         if tag == "equal":
             steps += zip(olds[i:j], news[k:m])
         else:
@@ -148,8 +148,12 @@ class _Follower:
         if (side, file) not in self._entries:
             files = self._sides[side]
             entry = Entry(file.label, partial(read_file, file), files.name, "optimized", files.backend, file)
-            self._entries[side, file] = (
-                replace(entry, memory_file=files.memory) if file in files.optimized else entry
+            start = files.unoptimized
+            self._entries[side, file] = replace(
+                entry,
+                unoptimized=replace(entry, read=partial(read_file, start), file=start) if start else None,
+                options_file=files.options,
+                memory_file=files.memory if file in files.optimized else None,
             )
         return self._entries[side, file]
 

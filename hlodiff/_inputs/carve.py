@@ -46,9 +46,9 @@ def module_texts(text: str, source: str) -> list[Piece]:
     text = text.removeprefix("\ufeff")
     if "\r" in text:
         text = re.sub(r"\r\n?", "\n", text)
-    if "```" in text or "~~~" in text:
+    if "`" in text or "~" in text:
         text = _FENCE.sub("", text)
-    if "\x1b[" in text:
+    if "\x1b" in text:
         text = re.sub(r"\x1b\[[\d;]{0,30}m(?=[^\"\n]{0,40}$)|^\x1b\[[\d;]{0,30}m", "", text, flags=re.M)
     if "\xa0" in text:  # indentation pasted from a web page
         text = re.sub(r"(?m)^[\xa0 ]+", "  ", text)
@@ -113,4 +113,4 @@ def looks_like_hlo(start: str) -> bool:
 
 
 def read_piece(piece: Piece, source: str) -> Module:
-    return read_module(piece.text, source, piece.line).module
+    return read_module(piece.text, source, piece.line)

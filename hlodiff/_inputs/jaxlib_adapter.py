@@ -30,7 +30,8 @@ def module_text_from_proto(module_proto: bytes, source: str) -> str:
     except Exception as error:  # jaxlib's error types move too
         cause = str(error).partition("\n")[0][:200]
         raise HloDiffError(
-            f"{source}: jaxlib cannot read this HLO protobuf ({cause}). Use the jaxlib that wrote it, or dump text."
+            f"{source}: jaxlib cannot read this HLO protobuf ({cause}). Use the jaxlib that wrote it, or "
+            "dump text."
         ) from None
 
 

@@ -130,7 +130,9 @@ def from_folder(folder: Folder, stage: Stage | None) -> Build:
     if modules:
         return _from_dump(label, folder, modules, stage)
     entries: list[Entry] = []
-    notes, unread, skipped = [], [], []
+    notes: list[str] = []
+    unread: list[str] = []
+    skipped = []
     for file in folder.files:
         if not _is_hlo(file):
             skipped.append(file.name)
@@ -156,14 +158,15 @@ def _nothing_in(label: str, folder: Folder) -> str:
     if inner := suite_folders(folder):
         return f"{label}: holds dump folders ({listed(inner)}), but no dump of its own. Name one of them."
     if folder.files or folder.folders:
-        return f"{label}: holds no HLO, only {listed([*(f.name for f in folder.files), *folder.folders])}. {_HOW_TO_DUMP}"
+        names = listed([*(file.name for file in folder.files), *folder.folders])
+        return f"{label}: holds no HLO, only {names}. {_HOW_TO_DUMP}"
     return f"{label}: the folder is empty. {_HOW_TO_DUMP}"
 
 
 def _from_dump(label: str, folder: Folder, modules: list[ModuleFiles], stage: Stage | None) -> Build:
     entries, stand_ins, lacking = [], [], []
     for module in modules:
-        start = module.unoptimized and _entry(module.unoptimized, module, "unoptimized")
+        start = _entry(module.unoptimized, module, "unoptimized") if module.unoptimized else None
         if module.optimized and stage != "unoptimized":
             for file in module.optimized:
                 entries.append(

@@ -68,7 +68,7 @@ class Body:
             raise HloDiffError(
                 f"{self.source}:{self.line}: the record ends before its graph. Copy the dump again."
             )
-        return read_module(text, self.source, self.line).module
+        return read_module(text, self.source, self.line)
 
 
 @dataclass(frozen=True, slots=True, eq=False)

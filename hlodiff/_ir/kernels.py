@@ -15,7 +15,8 @@ from hlodiff._ir.opcodes import CONTROL_FLOW, FREE
 from hlodiff._ir.sources import scope
 
 Backend = Literal["gpu", "cpu", "tpu", "unknown"]
-# `control` is a loop or branch, `wrapper` a call or async-start, `continuation` the end of an async operation.
+# `control` is a loop or branch, `wrapper` a call or async-start, `continuation` the end of an async
+# operation.
 Role = Literal["work", "control", "wrapper", "continuation"]
 
 _BACKEND_MARKS: tuple[tuple[Backend, re.Pattern[str]], ...] = (

@@ -13,12 +13,15 @@ from hlodiff._ir.form import ELIDED, Attributes, Form
 from hlodiff._ir.hashing import Canon, canonical, module_hash
 from hlodiff._ir.shape import Shape
 from hlodiff._ir.sources import Sources
+from hlodiff._limits import paused_gc
 
 if TYPE_CHECKING:
     import networkx
 
+NO_ENTRY = "it has no ENTRY computation"
 
-@dataclass(frozen=True, slots=True, eq=False, repr=False)
+
+@dataclass(frozen=True, slots=True, init=False, eq=False, repr=False)
 class Instruction:
     """One HLO instruction. Instructions compare by identity."""
 
@@ -28,6 +31,23 @@ class Instruction:
     callees: tuple[Computation, ...]
     control_predecessors: tuple[Instruction, ...]
     metadata: str  # undecoded: the text between the braces
+
+    def __init__(
+        self,
+        name: str,
+        form: Form,
+        operands: tuple[Instruction, ...],
+        callees: tuple[Computation, ...],
+        control_predecessors: tuple[Instruction, ...],
+        metadata: str,
+    ) -> None:
+        # Twice as fast as the generated one of a frozen class, and it runs for every line of a dump.
+        _set_name(self, name)
+        _set_form(self, form)
+        _set_operands(self, operands)
+        _set_callees(self, callees)
+        _set_controls(self, control_predecessors)
+        _set_metadata(self, metadata)
 
     @property
     def opcode(self) -> str:
@@ -39,6 +59,11 @@ class Instruction:
 
     def __repr__(self) -> str:
         return f"<Instruction {self.name} = {self.shape} {self.opcode}>"
+
+
+_set_name, _set_form, _set_operands, _set_callees, _set_controls, _set_metadata = (
+    getattr(Instruction, name).__set__ for name in Instruction.__dataclass_fields__
+)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -87,7 +112,8 @@ class Module(ShowsItself):
     @cached_property
     def hash(self) -> str:
         """The graph hash: equal for modules that differ only in names, metadata, order or print style."""
-        return module_hash(self)
+        with paused_gc(acyclic=True):
+            return module_hash(self)
 
     @property
     def partial(self) -> bool:

@@ -31,7 +31,8 @@ ELEMENTWISE = (
     )
 )
 COLLECTIVES = _family(
-    "all-gather all-reduce all-to-all collective-broadcast collective-permute ragged-all-to-all reduce-scatter"
+    "all-gather all-reduce all-to-all collective-broadcast collective-permute ragged-all-to-all "
+    "reduce-scatter"
 )
 # Have `-start` and `-done` opcodes of their own; for any other operation those endings are sugar.
 NATIVE_ASYNC = _family("copy all-reduce all-gather collective-permute")

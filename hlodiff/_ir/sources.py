@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 _STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
 _FIELD = re.compile(rf"(?<!\w)(\w+)\s*=\s*({_STRING}|[^\s,]*)", re.DOTALL)
+_OP_NAME = re.compile(rf"op_name\s*=\s*({_STRING})")
 _ROW = re.compile(rf"(\d+)\s+({_STRING}|\{{[^{{}}]*\}})")
 _ESCAPE = re.compile(rb"\\([0-7]{1,3}|x[0-9a-fA-F]{1,2}|.)", re.DOTALL)
 _LETTER_ESCAPES = dict(zip(b"abfnrtv", b"\a\b\f\n\r\t\v"))
@@ -45,13 +46,20 @@ def fields(metadata: str) -> dict[str, str]:
 
 
 def op_name(metadata: str) -> str:
-    return fields(metadata).get("op_name", "") if metadata else ""
+    found = _OP_NAME.search(metadata)
+    return unquote(found[1]) if found else ""
 
 
 def scope(metadata: str) -> str:
     """The user's name scopes: `layer1/mlp` for `jit(step)/transpose(jvp(layer1))/mlp/dot_general`."""
-    path = _TRANSFORM.sub("", op_name(metadata).partition("[")[0].partition(";")[0])
-    parts = (part if "(" in part else part.rstrip(")") for part in path.split("/")[:-1])
+    return (
+        _scope(op_name(metadata).partition("[")[0].partition(";")[0].rpartition("/")[0]) if metadata else ""
+    )
+
+
+@lru_cache(maxsize=1 << 12)
+def _scope(path: str) -> str:
+    parts = (part if "(" in part else part.rstrip(")") for part in _TRANSFORM.sub("", path).split("/"))
     return "/".join(part for part in parts if not _PLUMBING.fullmatch(part) and "->" not in part)
 
 

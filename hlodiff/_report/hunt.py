@@ -67,7 +67,8 @@ def _write_divergence(screen: Screen, module: ModulePasses) -> None:
         )
     elif point.wrote != "both":
         screen.add(
-            f"That pass changed the module only in the build {point.wrote}: in the other it did nothing or did not run.",
+            f"That pass changed the module only in the build {point.wrote}: in the other it did nothing or "
+            "did not run.",
             indent=2,
         )
     if module.final_same:

@@ -48,6 +48,7 @@ def write_listing(screen: Screen, listing: dict[str, Any], show_all: bool) -> No
     if not show_all and len(modules) > _SHOWN:
         largest = {id(m) for m in sorted(modules, key=lambda m: -m["instructions"])[:_SHOWN]}
         shown = [m for m in modules if id(m) in largest]
+    rows: list[tuple[str, ...]]
     if any(m["hash"] is None for m in modules):
         rows = [
             (
@@ -106,7 +107,8 @@ def write_check(screen: Screen, result: Diff, show_all: bool) -> None:
         totals = side.totals
         peak = f", peak memory {size(totals.peak_memory_bytes)}" if totals.peak_memory_bytes else ""
         screen.add(
-            f"{side.name}   {counted(totals.kernels, 'kernel')}, estimated traffic {size(totals.estimated_bytes)}{peak}",
+            f"{side.name}   {counted(totals.kernels, 'kernel')}, estimated traffic "
+            f"{size(totals.estimated_bytes)}{peak}",
             "bold",
         )
     if len(sides) > 3 and not show_all:

@@ -42,7 +42,8 @@ def _more_traffic(change: Change) -> Iterator[Lead]:
         devices = f" over {clipped(channel[1], 40)}" if channel[1] else ""
         sentences.append(
             f"{channel[0]}{devices} moves {size(news[channel])} a run in place of "
-            f"{size(olds[channel]) if olds[channel] else 'nothing'}; the largest is {_starter(kernel).name} with "
+            f"{size(olds[channel]) if olds[channel] else 'nothing'}; the largest is {_starter(kernel).name} "
+            "with "
             f"{size(count)}{repeats(kernel)}."
         )
         kernels += [k for c in own for k in (_starter(c[0]), c[0])]
@@ -89,7 +90,8 @@ def _made_sync(change: Change) -> Iterator[Lead]:
         hidden = min((_overlap(change.old, k) for k in partners), key=len, default=[])
         if hidden and not _overlap(change.new, kernel):
             yield Lead(
-                f"Nothing runs during the {_channel(collective)[0]} {_starter(kernel).name} ({size(count)}), where the "
+                f"Nothing runs during the {_channel(collective)[0]} {_starter(kernel).name} "
+                f"({size(count)}), where the "
                 f"other build overlaps it with {counted(len(hidden), 'kernel')}.",
                 (_starter(kernel),),
                 min(count, change.old.bytes(hidden)),
@@ -105,7 +107,8 @@ COLLECTIVE_ADDED = Rule(
 )
 COLLECTIVE_MADE_SYNC = Rule(
     "collective-made-sync",
-    "Check --xla_gpu_enable_latency_hiding_scheduler and the async collective flags, and look for a new dependency "
+    "Check --xla_gpu_enable_latency_hiding_scheduler and the async collective flags, and look for a new "
+    "dependency "
     "on its result.",
     changes=_made_sync,
 )

@@ -77,7 +77,11 @@ def _plain_copies(side: Costed) -> Iterator[Lead]:
         writers = [k for k in of_copy if overwrites(k, copy)] or [
             k for k in of_source if overwrites(k, source)
         ]
-        readers = [k.name for k in (*of_source, *of_copy) if k not in writers]
+        for again in (k for k in (*of_copy, *of_source) if k.instruction.opcode == "copy" and not writers):
+            writers = [k for k in again.consumers if overwrites(k, again.instruction)]
+        readers = [
+            k.name for k in (*of_source, *of_copy) if k not in writers and k.instruction.opcode != "copy"
+        ]
         is_argument = source.opcode == "parameter" and kernel.parent is None
         advice = ""
         if writers and is_argument:
@@ -139,7 +143,8 @@ def _reordered_results(change: Change) -> Iterator[Lead]:
 
 COPY_INSERTED = Rule(
     "copy-inserted",
-    "Finish reading the old value before it is updated, or read from the updated one, so that both can share a buffer.",
+    "Finish reading the old value before it is updated, or read from the updated one, so that both can "
+    "share a buffer.",
     defects=_plain_copies,
     explains_rules=("peak-memory-grew",),
 )

@@ -22,11 +22,10 @@ _MANY_OPERATIONS = 32
 
 def root_name(kernel: Kernel) -> str:
     root = kernel.root
-    return (
-        f"tuple({listed(sorted(o.opcode for o in root.operands), 4)})"
-        if root.opcode == "tuple"
-        else root.opcode
-    )
+    if root.opcode != "tuple":
+        return root.opcode
+    counts = sorted(Counter(operand.opcode for operand in root.operands).items())
+    return f"tuple({listed((f'{n} {opcode}' if n > 1 else opcode for opcode, n in counts), 4)})"
 
 
 def _kind(kernel: Kernel) -> str:
@@ -60,7 +59,7 @@ def _fate(change: Change, group: KernelGroup, old: Kernel, new: Kernel) -> str:
     for pair in change.alignment.own_pairs(group):
         if pair.before is old.root and pair.after and pair.after_kernel:
             if pair.after is new.root:
-                return f"became {pair.after.name}"
+                return "was replaced"
             return "is still inside it" if pair.after_kernel is new else f"is now in {pair.after_kernel.name}"
     for (was, _), (now, home) in change.alignment.crossings(group):
         if was is old.root:
@@ -90,7 +89,8 @@ def _serial_reductions(change: Change) -> Iterator[Lead]:
                 length = reduce.operands[0].shape.count // max(reduce.shape.first.count, 1)
                 if length >= _LONG_REDUCTION:
                     yield Lead(
-                        f"{reduce.name}, a reduction over {length:,} elements, lies in the kLoop fusion {kernel.name} "
+                        f"{reduce.name}, a reduction over {length:,} elements, lies in the kLoop fusion "
+                        f"{kernel.name} "
                         f"(root {root_name(kernel)}) and not at the root of a kInput fusion, so one thread "
                         "computes each result.",
                         (kernel,),
@@ -193,7 +193,8 @@ def _duplicated_producers(change: Change) -> Iterator[Lead]:
                 ", below a broadcast" if len(holders) == 1 else ""
             )
             yield Lead(
-                f"{producer.name} ({producer.opcode}, {producer.shape.logical}) is computed {count / once:.0f} times "
+                f"{producer.name} ({producer.opcode}, {producer.shape.logical}) is computed "
+                f"{count / once:.0f} times "
                 f"as often, {where}.",
                 tuple(holders),
                 (count - once) * producer.shape.bytes // producer.shape.count,
@@ -216,7 +217,8 @@ FUSION_ROOT_CHANGED = Rule(
 )
 FUSION_SPLIT = Rule(
     "fusion-split",
-    "Look for a new reader of the intermediate, a barrier or a disabled fusion pass; `hlodiff passes` names the pass.",
+    "Look for a new reader of the intermediate, a barrier or a disabled fusion pass; `hlodiff passes` names "
+    "the pass.",
     changes=_splits,
     explains_rules=("peak-memory-grew",),
 )

@@ -34,7 +34,8 @@ def _fused_scatter_destinations(side: Costed) -> Iterator[Lead]:
                 what += f" of {source.name}"
             yield Lead(
                 f"{what} is fused into operand {number} of {scatter.name}, so the scatter cannot update "
-                f"{target.shape.logical} in place: a separate pass first writes all {size(target.shape.bytes)}"
+                f"{target.shape.logical} in place: a separate pass first writes all "
+                f"{size(target.shape.bytes)}"
                 f"{repeats(kernel)}.",
                 (kernel,),
                 int(2 * target.shape.bytes * kernel.trips),
@@ -105,7 +106,8 @@ def _whole_buffer_updates(side: Costed) -> Iterator[Lead]:
 
 SCATTER_OPERAND_FUSED = Rule(
     "scatter-operand-fused",
-    "On GPU, jaxlib 0.4.19 and later never fuse into a scatter's destination, so upgrade. Else avoid the reshape "
+    "On GPU, jaxlib 0.4.19 and later never fuse into a scatter's destination, so upgrade. Else avoid the "
+    "reshape "
     "or transpose just before the update, or put an optimization barrier on that array.",
     defects=_fused_scatter_destinations,
     story=_how_it_got_there,

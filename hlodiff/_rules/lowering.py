@@ -12,7 +12,7 @@ from hlodiff._ir.loops import trip_count
 from hlodiff._ir.model import Instruction
 from hlodiff._ir.opcodes import COLLECTIVES, FREE, MOVEMENT, heavy_work
 from hlodiff._rules.context import Change, Costed, Lead, Rule
-from hlodiff._wording import counted, listed, size
+from hlodiff._wording import counted, size
 
 _IRREGULAR = ("gather", "scatter", "sort")
 # From here on, one operation is so large that a change of library matters whichever way it goes.
@@ -54,7 +54,8 @@ def _changed_libraries(change: Change) -> Iterator[Lead]:
             dominant = done >= max(_DOMINANT_FLOPS, 0.1 * change.new.total_flops)
             yield Lead(
                 f"The {work.replace('custom-call', 'operation')} in {pair.after_kernel.name} "
-                f"({pair.after.shape.first.logical}) moved from {old} to {new}. HLO cannot tell which is faster.",
+                f"({pair.after.shape.first.logical}) moved from {old} to {new}. HLO cannot tell which is "
+                "faster.",
                 (pair.after_kernel,),
                 change.new.bytes([pair.after_kernel]),
                 "warning" if dominant else "hint",
@@ -96,7 +97,8 @@ def _new_loops(change: Change) -> Iterator[Lead]:
         length = "an unknown number of trips" if trips is None else counted(trips, "trip")
         what = f"a single {operation.opcode}" if expanded else "straight-line code"
         yield Lead(
-            f"{loop.name}, a loop of {length} with {counted(len(inside) - 1, 'kernel')} each, does the work of "
+            f"{loop.name}, a loop of {length} with {counted(len(inside) - 1, 'kernel')} each, does the work "
+            "of "
             f"{what}, {old.name}.",
             (loop,),
             max(change.new.bytes(inside), change.old.bytes([old])),
@@ -127,17 +129,23 @@ def _extra_work(change: Change) -> Iterator[Lead]:
         if new is None or kernel is None:
             continue
         if new.opcode in _IRREGULAR and balance[new.opcode] > 0 and (old is None or old.opcode != new.opcode):
-            message = f"{kernel.name} has an extra {new.opcode}, {new.name} ({new.shape.logical}), for the same results."
+            message = (
+                f"{kernel.name} has an extra {new.opcode}, {new.name} ({new.shape.first.logical}), for the "
+                "same results."
+            )
             cost = int(2 * new.shape.bytes * kernel.trips)
-            yield Lead(message, (kernel,), cost, "by-cost", focus=new, kind=new.opcode)
+            yield Lead(message, (kernel,), cost, "by-cost", focus=new)
         elif (
             old
             and heavy_work(new.form) == heavy_work(old.form) == "matmul"
             and flops(new) >= 2 * flops(old) > 0
         ):
             if change.new.total_flops > 1.1 * change.old.total_flops:  # else matmuls were only merged
-                message = f"The matmul in {kernel.name} does {flops(new) / flops(old):.1f} times the flops for the same results."
-                yield Lead(message, (kernel,), change.new.bytes([kernel]), focus=new, kind="matmul")
+                message = (
+                    f"The matmul in {kernel.name} does {flops(new) / flops(old):.1f} times the flops for "
+                    "the same results."
+                )
+                yield Lead(message, (kernel,), change.new.bytes([kernel]), focus=new)
     yield from _larger_intermediate(change)
 
 
@@ -164,7 +172,6 @@ def _larger_intermediate(change: Change) -> Iterator[Lead]:
             (kernel,),
             int(2 * (largest(kernel) - before) * kernel.trips),
             "by-net-cost",
-            kind="intermediate",
         )
 
 
@@ -211,7 +218,8 @@ def _recomputed(change: Change) -> Iterator[Lead]:
 
 LIBRARY_CALL_CHANGED = Rule(
     "library-call-changed",
-    "Profile both builds (--profile). On GPU, --xla_gpu_enable_triton_gemm=false forces cuBLAS, and autotuning "
+    "Profile both builds (--profile). On GPU, --xla_gpu_enable_triton_gemm=false forces cuBLAS, and "
+    "autotuning "
     "can choose differently in each run.",
     changes=_changed_libraries,
     directed=False,
@@ -224,11 +232,13 @@ OP_EXPANDED_TO_LOOP = Rule(
 )
 COSTLIER_LOWERING = Rule(
     "costlier-lowering",
-    "Compare the unoptimized modules (--stage unoptimized) to see whether the framework or the compiler added it.",
+    "Compare the unoptimized modules (--stage unoptimized) to see whether the framework or the compiler "
+    "added it.",
     changes=_extra_work,
 )
 REMATERIALIZATION = Rule(
     "rematerialization",
-    "The compiler is short of memory. Lower the batch size, donate buffers, or give it more of the device's memory.",
+    "The compiler is short of memory. Lower the batch size, donate buffers, or give it more of the device's "
+    "memory.",
     changes=_recomputed,
 )

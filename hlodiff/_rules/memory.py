@@ -69,13 +69,14 @@ def _lost_aliases(change: Change) -> Iterator[Lead]:
         made = f" by {writer.name}" if writer else ""
         which = f"Output {'.'.join(map(str, output))}" if output else "The output"
         yield Lead(
-            f"Parameter {new.form.argument} ({new.name}, {shape.logical}) is not donated. {which}, written{made}, "
+            f"Parameter {new.form.argument} ({new.name}, {shape.logical}) is not donated. {which}, "
+            f"written{made}, "
             f"needs {size(shape.bytes)} of its own"
             + (
                 f", and {listed(k.name for k in copies)} fills it from the argument first." if copies else "."
             ),
             (*present(writer), *copies),
-            shape.bytes + change.new.bytes(copies),
+            change.new.bytes(copies) or shape.bytes,
         )
 
 
@@ -91,7 +92,8 @@ def _large_constants(side: Costed) -> Iterator[Lead]:
             users = [u for view in (constant, *computation.users[constant]) for u in computation.users[view]]
             readers = [program.kernel_of[u] for u in users if u in program.kernel_of][:1]
             yield Lead(
-                f"{constant.name}, {constant.shape.logical}, puts {size(constant.shape.bytes)} into the executable "
+                f"{constant.name}, {constant.shape.logical}, puts {size(constant.shape.bytes)} into the "
+                "executable "
                 "and slows compiling.",
                 present(fused.get(constant)) or tuple(readers),
                 constant.shape.bytes,

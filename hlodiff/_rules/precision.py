@@ -56,7 +56,8 @@ def _lead(
 ) -> Lead:
     extra = change.new.bytes([kernel]) - change.old.bytes(change.counterparts([kernel]))
     return Lead(
-        f"{subject} {new.logical} in place of {old.element_type}: {size(new.bytes)} in place of {size(old.bytes)}"
+        f"{subject} {new.logical} in place of {old.element_type}: {size(new.bytes)} in place of "
+        f"{size(old.bytes)}"
         f"{repeats(kernel)}.",
         (kernel,),
         max(extra, new.bytes - old.bytes),

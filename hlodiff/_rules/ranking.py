@@ -1,9 +1,10 @@
-"""From leads to a few findings: folds repeats, judges cost, puts side effects under their cause, and ranks."""
+"""From leads to a few findings: folds repeats, judges cost, files side effects under their cause, ranks."""
 
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from hlodiff._ir.form import digest
 from hlodiff._ir.kernels import Kernel
@@ -13,7 +14,8 @@ from hlodiff._rules.finding import Finding, Severity, State
 from hlodiff._rules.sightings import sightings
 from hlodiff._wording import natural_key
 
-# A cost is significant from (bytes, share of the module's traffic) on: the larger it is, the smaller its share may be.
+# A cost is significant from (bytes, share of the module's traffic) on: the larger it is, the smaller its
+# share may be.
 _SIGNIFICANT = ((0, 0.05), (1 << 20, 0.02), (1 << 28, 0.002))
 _NEGLIGIBLE_SHARE = 0.002  # below this, and below 1 MiB, a lead judged by cost is not even a hint
 _MEASURED_SHARE = 0.05  # of the module's time: a real slowdown this large makes a hint a warning
@@ -38,6 +40,10 @@ class _Case:
     def cost(self) -> int:
         return sum(lead.cost for lead in self.leads)
 
+    @cached_property
+    def claimed(self) -> set[int]:
+        return self.groups(k for lead in self.leads for k in (*lead.new, *lead.explains))
+
     def groups(self, kernels: Iterable[Kernel]) -> set[int]:
         return {self.view.alignment.index_of_after[kernel] for kernel in kernels}
 
@@ -49,7 +55,7 @@ def find(change: Change, rule_names: Collection[str]) -> list[Finding]:
         view = backwards if state == "resolved" else change
         folded.setdefault((id(rule), state, lead.kind), _Case(rule, state, view, [])).leads.append(lead)
     other_inputs = any(case.rule.name in _INPUT_RULES for case in folded.values())
-    cases = []
+    cases: list[_Case] = []
     for case in folded.values():
         case.leads.sort(key=lambda lead: -lead.cost)
         severity = _severity(case, other_inputs)
@@ -84,41 +90,29 @@ def _severity(case: _Case, other_inputs: bool) -> Severity | None:
 
 def _give_up_side_effects(case: _Case, earlier: list[_Case]) -> None:
     """Moves the leads that an earlier, more specific finding accounts for under that finding."""
-    for cause in (
-        earlier if not case.rule.stands_alone or case.rule.name in {c.rule.name for c in earlier} else ()
-    ):
-        if (
-            not case.leads
-            or cause.state == "existing"
-            or (cause.rule.stands_alone and cause.rule is not case.rule)
-        ):
-            continue
-        by_input = cause.rule.name in _INPUT_RULES
-        follows = case.rule.name in cause.rule.explains_rules and (by_input or 4 * cause.cost >= case.cost)
-        # What a regression did away with, like a scatter that became a loop, is no improvement.
-        if cause.state != case.state and (
-            cause.state,
-            cause.severity if not follows else "warning",
-            case.state,
-        ) != (
-            "new",
-            "warning",
-            "resolved",
-        ):
-            continue
-        if case.rule.stands_alone and (cause.rule is case.rule or cause.rule.name != case.rule.name):
-            continue
-        if follows and (by_input or cause.state == case.state):
-            taken = case.leads
-        elif by_input or cause.rule is case.rule or (case.severity, cause.severity) == ("warning", "hint"):
-            continue
-        else:
-            claimed = cause.groups(k for lead in cause.leads for k in (*lead.new, *lead.explains))
-            taken = [lead for lead in case.leads if lead.new and case.groups(lead.new[:1]) <= claimed]
+    for cause in earlier:
+        taken = _accounted_for(case, cause)
         if taken and cause.state == case.state and cause.rule.name != case.rule.name:
             cause.effects.append(f"{case.rule.name}: {taken[0].message}" + _more(len(taken)))
         gone = set(taken)
-        case.leads = [lead for lead in case.leads if lead not in gone]
+        case.leads = [lead for lead in case.leads if lead not in gone] if gone else case.leads
+
+
+def _accounted_for(case: _Case, cause: _Case) -> list[Lead]:
+    if cause.rule is case.rule or cause.state == "existing" or cause.rule.stands_alone:
+        return []
+    if case.rule.stands_alone and cause.rule.name != case.rule.name:
+        return []
+    if case.rule.name in cause.rule.explains_rules:
+        if cause.rule.name in _INPUT_RULES or (cause.state == case.state and 4 * cause.cost >= case.cost):
+            return case.leads
+    elif cause.rule.name in _INPUT_RULES:
+        return []
+    # What a regression did away with, like a scatter that became a loop, is no improvement.
+    undone = (cause.state, cause.severity, case.state) == ("new", "warning", "resolved")
+    if (cause.state != case.state and not undone) or (case.severity, cause.severity) == ("warning", "hint"):
+        return []
+    return [lead for lead in case.leads if lead.new and case.groups(lead.new[:1]) <= cause.claimed]
 
 
 def _more(count: int) -> str:
@@ -134,7 +128,7 @@ def _finding(case: _Case, change: Change) -> Finding:
     before, after = (worse, other) if case.state == "resolved" else (other, worse)
     groups = sorted(case.groups(worse))
     measured, severity = _measured(case, change, groups)
-    costed = any(lead.cost for lead in case.leads) and case.rule.name not in ("library-call-changed",)
+    costed = any(lead.cost for lead in case.leads) and case.rule.name != "library-call-changed"
     shapes = sorted(
         {(lead.focus or k.instruction).shape.first.logical for lead in case.leads for k in lead.new[:1]}
     )
@@ -163,7 +157,7 @@ def _locations(case: _Case) -> tuple[str, ...]:
     for lead in case.leads[: 4 * _MOST_LOCATIONS]:
         new, old = case.view.new.program, case.view.old.program
         line = next(filter(None, (new.user_line(k, lead.focus) for k in lead.new[:3])), None)
-        line = line or (lead.focus and new.module.sources.user_line(lead.focus.metadata))
+        line = line or (new.module.sources.user_line(lead.focus.metadata) if lead.focus else None)
         # What the compiler expands often has no metadata, but what it was expanded from has.
         found.append(line or next(filter(None, (old.user_line(k) for k in (lead.old or ())[:3])), None))
     return tuple(dict.fromkeys(filter(None, found)))[:_MOST_LOCATIONS]

@@ -37,7 +37,8 @@ def _slower_though_same(change: Change) -> Iterator[Lead]:
     ):
         worst = sorted(same, key=lambda item: -(item[1].delta_ns or 0))
         yield Lead(
-            f"The unchanged kernels take {timing.drift:.1f} times as long, and the module {_slower(timing.total)}. "
+            f"The unchanged kernels take {timing.drift:.1f} times as long, and the module "
+            f"{_slower(timing.total)}. "
             "The cause is below HLO, or in the machine.",
             tuple(k for group, _ in worst for k in group.after),
             0,
@@ -64,13 +65,17 @@ def _other_order(change: Change) -> Iterator[Lead]:
                 moved += [new] * (old.index < latest.get(place, -1))
                 latest[place] = max(old.index, latest.get(place, -1))
     if moved:
-        message = f"The same kernels run in another order: {counted(len(moved), 'kernel')} later than before, first {moved[0].name}."
+        message = (
+            f"The same kernels run in another order: {counted(len(moved), 'kernel')} later than before, "
+            f"first {moved[0].name}."
+        )
         yield Lead(message, tuple(moved[:8]), 0, "hint")
 
 
 BELOW_HLO = Rule(
     "below-hlo",
-    "Compare the XLA flags, the driver and library versions, the buffer assignment and the emitted code (*.ll, *.ptx).",
+    "Compare the XLA flags, the driver and library versions, the buffer assignment and the emitted code "
+    "(*.ll, *.ptx).",
     changes=_slower_though_same,
     directed=False,
     stands_alone=True,

@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+from hlodiff._ir.model import NO_ENTRY
 from hlodiff._rules.context import Change, Lead, Rule
 from hlodiff._rules.finding import State
 
@@ -20,7 +21,19 @@ class Sighting(NamedTuple):
 
 
 def sightings(change: Change, backwards: Change, rules: list[Rule]) -> Iterator[Sighting]:
-    comparable = bool(change.old.program.kernels or change.new.program.kernels) and change.alignment.two_sided
+    programs = change.old.program, change.new.program
+    # Without its entry, a module's fusion bodies pass for kernels, and any cause read from them is false.
+    if any(NO_ENTRY in program.module.damage for program in programs):
+        return
+    comparable = change.alignment.two_sided
+    if comparable and any(program.module.partial for program in programs):
+        # What is missing looks removed, so only a defect with a counterpart can be trusted.
+        for rule in (rule for rule in rules if rule.defects):
+            for found in _defects(change, rule):
+                view = backwards if found.state == "resolved" else change
+                if view.counterparts(found.lead.new[:1]):
+                    yield found
+        return
     for rule in rules:
         if rule.defects:
             yield from _defects(change, rule)

@@ -24,11 +24,12 @@ _INDEX_COMMENT = r"/\*index=\d+\*/"
 # Groups: ROOT, name, shape and opcode, plain operands, any other operands, attributes.
 _INSTRUCTION = re.compile(
     rf"\s*(ROOT )?%?({_NAME}) = "
-    r"((?:[^ (]+|\((?:[^ ]*, )*[^ ]*) (?:(?:parameter|constant)\([^()]*(?=\))|[\w\-]+\())"
+    r"((?:[^ (][^ ]*|\((?:[^ ]*, )*[^ ]*) (?:(?:parameter|constant)\([^()]*(?=\))|[\w\-]+\())"
     rf"(?:({_REFERENCE}(?:, {_REFERENCE})*|)\)|([^)]*(?:\)(?!, [\w\-]+=|$)[^)]*)*)\))"
     r"(.*)",
     re.ASCII,
 )
+_BEFORE_OPCODE = re.compile(r" (?=[\w\-]+\([^()]*$)")
 _OPERAND = re.compile(rf"(?:(?<= )|(?<=\*/)|^)({_REFERENCE})(?:, |$)", re.ASCII)
 _CALLEE = re.compile(
     rf", (calls|to_apply|condition|body|true_computation|false_computation|select|scatter)=%?({_NAME})",
@@ -192,7 +193,9 @@ class _Cutter:
 
     def _learn(self, head: str, back: str, pieces: list[str]) -> Form | None:
         """`pieces` alternates between attribute text and the keys of the callees that were cut out."""
-        operation = _piece(head + ")", "operation")
+        split = _BEFORE_OPCODE.search(head)
+        shape = split and _piece(head[: split.start()], "lone_shape")
+        operation = split and shape and _piece(head[split.end() :] + ")", "operation")
         texts = [*pieces[::2], back]
         suffixes = [_piece(text, "attributes") for text in texts if text]
         # Anything that names other things differs from line to line, so it is no part of a form.
@@ -202,7 +205,7 @@ class _Cutter:
             return None
         keys = pieces[1::2]
         suffix = grammar.joined([*suffixes, Suffix((), tuple((key, "") for key in keys), (), "")])
-        form = grammar.statement("", operation, [], suffix, 0)[1]
+        form = grammar.statement("", operation._replace(shape=shape), [], suffix, 0)[1]
         if list(form.callee_keys) != keys:
             return None
         self._forms[(head, back, *pieces)] = form

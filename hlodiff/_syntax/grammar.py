@@ -54,7 +54,7 @@ _EXPECTED = {
 def parse(text: str, start: str, first_line: int = 1) -> Any:
     """Parses text as one of the grammar's start symbols, into the types of `statements`."""
     try:
-        result = _parser().parse(text, start=start)
+        result: Any = _parser().parse(text, start=start)
     except lark.UnexpectedInput as error:
         raise _explain(error, text, first_line) from None
     except TextError as error:
@@ -200,8 +200,8 @@ class _Builder(lark.Transformer[Token, Any]):
         body.statements.reverse()
         return body
 
-    def operation(self, items: list[Any]) -> Operation:
-        return Operation(items[0], *items[1][1:])
+    def operation(self, items: list[Operation]) -> Operation:
+        return items[0]
 
     def call(self, items: list[Any]) -> Operation:
         return Operation(UNKNOWN_SHAPE, _name(items[0]), "", items[1:])

@@ -74,7 +74,8 @@ class Linker:
             _refuse_duplicate(statements)
         if len(body.roots) > 1:
             raise TextError(f"{body.name} has several ROOTs: {listed(body.roots)}. Keep one.", body.line)
-        if any(not isinstance(callee, str) for s in statements if s[3] for callee in s[3]):
+        callees = [callee for s in statements if s[3] for callee in s[3]]
+        if Body in map(type, callees):
             statements = [(*s[:3], [self._named(c) for c in s[3]], *s[4:]) for s in statements]
         try:
             scope = self._instructions(statements, ordered=False)
@@ -84,8 +85,8 @@ class Linker:
             scope = self._instructions([named[name] for name in order], ordered=True)
         root = scope[body.roots[0] if body.roots else statements[-1][0]]
         computation = Computation(body.name, tuple(scope.values()), root, body.attributes)
-        self._check_parameters(computation, body.line)
-        self._register(computation, body.line)
+        self._check_parameters(body)
+        self._register(computation, body.line, calls=bool(callees))
         if body.is_entry:
             self.entry = computation
         return computation
@@ -96,20 +97,20 @@ class Linker:
         callee.name = self._fresh_name("inline")
         return self._link(callee).name
 
-    def _register(self, computation: Computation, line: int) -> None:
-        depths = [self._depths.get(c, 0) for i in computation.instructions if i.callees for c in i.callees]
+    def _register(self, computation: Computation, line: int, calls: bool = True) -> None:
+        depths = calls and [self._depths.get(c, 0) for i in computation.instructions for c in i.callees]
         if depths:
             self._depths[computation] = 1 + max(depths)
             if max(depths) >= self._depth_limit:
                 raise TextError(f"calls nest more than {self._depth_limit} deep. {DEPTH.advice}", line)
         self.computations[computation.name] = computation
 
-    def _check_parameters(self, computation: Computation, line: int) -> None:
-        numbers = [p.form.argument for p in computation.parameters]
+    def _check_parameters(self, body: Body) -> None:
+        numbers = [int(s[1].argument) for s in body.statements if not s[2] and s[1].opcode == "parameter"]
         if len(set(numbers)) < len(numbers):
-            raise TextError(f"two parameters of {computation.name} share a number. Renumber one.", line)
-        if numbers and int(numbers[-1]) >= len(numbers):
-            self.gapped.append(computation.name)
+            raise TextError(f"two parameters of {body.name} share a number. Renumber one.", body.line)
+        if numbers and max(numbers) >= len(numbers):
+            self.gapped.append(body.name)
 
     def _instructions(self, statements: list[Statement], ordered: bool) -> dict[str, Instruction]:
         scope: dict[str, Instruction] = {}

@@ -8,7 +8,7 @@ from types import MappingProxyType
 from typing import NamedTuple
 
 from hlodiff._errors import GrammarError, TextError
-from hlodiff._ir.model import Computation, Module
+from hlodiff._ir.model import NO_ENTRY, Computation, Module
 from hlodiff._ir.sources import Sources
 from hlodiff._limits import paused_gc
 from hlodiff._syntax import cutter, grammar
@@ -27,11 +27,6 @@ _OPENING_LINE = re.compile(r"^[ \t]*(?:ENTRY\b|%[A-Za-z_])", re.M)
 _LAYOUT = "entry_computation_layout"
 
 
-class Reading(NamedTuple):
-    module: Module
-    ignored_lines: int  # text after the module's end
-
-
 class _Repair(NamedTuple):
     text: str
     cut_at: int | None  # the line at which the module breaks off
@@ -39,10 +34,10 @@ class _Repair(NamedTuple):
     ignored_lines: int = 0
 
 
-def read_module(text: str, source: str = "<text>", first_line: int = 1, fast: bool = True) -> Reading:
+def read_module(text: str, source: str = "<text>", first_line: int = 1, fast: bool = True) -> Module:
     """`fast=False` leaves everything to the grammar, with the same result."""
     try:
-        with paused_gc():
+        with paused_gc(acyclic=True):
             return _read(text, first_line, fast)
     except TextError as error:
         raise TextError(error.problem, error.line, error.column, source) from None
@@ -51,9 +46,9 @@ def read_module(text: str, source: str = "<text>", first_line: int = 1, fast: bo
         raise TextError(problem, first_line, 1, source) from None
 
 
-def _read(text: str, first_line: int, fast: bool) -> Reading:
+def _read(text: str, first_line: int, fast: bool) -> Module:
     try:
-        return Reading(_module(_Repair(text, None, False), first_line, fast, ()), 0)
+        return _module(_Repair(text, None, False), first_line, fast, ())
     except GrammarError as error:
         fault = error
     gaps: tuple[str, ...] = ()
@@ -61,12 +56,12 @@ def _read(text: str, first_line: int, fast: bool) -> Reading:
         gaps = (f"lines were left out at line {text.count(chr(10), 0, gap.start()) + first_line}",)
         text = _GAP.sub("", text)
         try:
-            return Reading(_module(_Repair(text, None, False), first_line, fast, gaps), 0)
+            return _module(_Repair(text, None, False), first_line, fast, gaps)
         except GrammarError as error:
             fault = error
     for repair in _repairs(text, fault.line - first_line, first_line):
         try:
-            return Reading(_module(repair, first_line, fast, gaps), repair.ignored_lines)
+            return _module(repair, first_line, fast, gaps)
         except TextError:
             continue
     raise fault
@@ -119,8 +114,8 @@ def _module(repair: _Repair, first_line: int, fast: bool, gaps: tuple[str, ...])
     header = dict(meaning(preamble.attributes))
     if header.get(_LAYOUT) == _own_layout(entry):
         del header[_LAYOUT]
-    if linker.entry is None and _entry_is_lost(preamble, header, entry):
-        damage.append("it has no ENTRY computation")
+    if linker.entry is None and (repair.cut_at or _entry_is_lost(preamble, header, entry)):
+        damage.append(NO_ENTRY)
     return Module(
         preamble.name or entry.name,
         MappingProxyType(linker.computations),

@@ -43,4 +43,4 @@ def embedded_module(profile: Profile, origin: Origin) -> Module:
 
 
 def _module(text: str, source: str) -> Module:
-    return read_module(text, source).module
+    return read_module(text, source)

@@ -8,7 +8,7 @@ from hlodiff._syntax.printer import computation_text, instruction_text
 
 
 def chained(text, copies):
-    """A training step fed into itself: each copy reads the outputs of the one before, where their shapes allow."""
+    """A training step fed into itself: each copy reads the outputs of the one before."""
     module = hlodiff.parse(text)
     entry = module.entry
     helpers = "\n\n".join(computation_text(c) for c in module.computations.values() if c is not entry)
@@ -74,8 +74,8 @@ def many_users(edit, count=50_000):
     for n in range(count):
         opcode = "subtract" if edit and n == count // 2 else "add"
         lines += [
-            f"  %c{n} = f32[8]{{0}} parameter({n + 1})",
-            f"  %v{n + 1} = f32[8]{{0}} {opcode}(%v0, %c{n})",
+            f"  %p{n} = f32[8]{{0}} parameter({n + 1})",
+            f"  %v{n + 1} = f32[8]{{0}} {opcode}(%v0, %p{n})",
         ]
     return _module(_gathered(lines, count))
 

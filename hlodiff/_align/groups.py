@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 
 from hlodiff._align.matching import UNMATCHED, Matching, buckets
 from hlodiff._ir.kernels import Kernel
+from hlodiff._ir.model import Computation, Instruction
 from hlodiff._ir.opcodes import MOVEMENT
 
 # Counting both sides. Only a pure split or merge may be larger.
@@ -23,6 +24,7 @@ class Grouping:
         self._matching = matching
         self._values = matching.before, matching.after
         self._kernels = kernels
+        self._tuple_places: dict[Computation, dict[Instruction, tuple[int, bool]]] = {}
         self._placeable = {*kernels[0], *kernels[1]}
         self._groups: tuple[dict[Kernel, Members], ...] = ({}, {})
         self._closed: set[int] = set()  # ids of the groups whose kernel is unchanged: nothing joins those
@@ -141,6 +143,17 @@ class Grouping:
 
         return both, consumers, producers
 
+    def _places_in_tuples(self, side: int, kernel: Kernel) -> Hashable:
+        """Tells apart equal kernels that only feed the results, or the same loop."""
+        body, places = kernel.computation, self._tuple_places
+        if body not in places:
+            tuples = (i for i in body.instructions if i.form.opcode == "tuple")
+            places[body] = {
+                operand: (n, i is body.root) for i in tuples for n, operand in enumerate(i.operands)
+            }
+        place = places[body].get(kernel.instruction)
+        return place and (place, self._context(side, kernel.consumers))
+
     def _pair_unique(self, olds: list[Kernel], news: list[Kernel], key: KernelKey) -> list[Members]:
         """Pairs the kernels that have a key to themselves. Returns the buckets that were ambiguous."""
         olds, news = (
@@ -156,11 +169,11 @@ class Grouping:
         return ambiguous
 
     def _pair_alike(self, key: KernelKey, close: bool = False) -> None:
-        """Kernels with one key, such as all that fill a buffer with zeros, are told apart by their neighbours."""
+        """Kernels with one key, like all that fill a buffer with zeros, are told apart by neighbours."""
         ambiguous = self._pair_unique(self._kernels[0], self._kernels[1], key)
         for _ in range(_NEIGHBOUR_ROUNDS):
             placed = len(self._groups[0])
-            for tie_breaker in self._neighbour_keys():
+            for tie_breaker in (*self._neighbour_keys(), self._places_in_tuples):
                 for alike, others in ambiguous:
                     self._pair_unique(alike, others, tie_breaker)
                 ambiguous = [

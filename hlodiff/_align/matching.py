@@ -44,7 +44,7 @@ class Matching:
     def pair_unique(
         self, olds: list[int], news: list[int], key: Callable[[Values, int], Hashable], evidence: str
     ) -> None:
-        """Pairs the unmatched values that have a key to themselves on each side. A false key counts as none."""
+        """Pairs the unmatched values that have a key to themselves on each side. A false key is none."""
         olds, news = self.open_before(olds), self.open_after(news)
         for a, b in buckets(olds, news, lambda a: key(self.before, a), lambda b: key(self.after, b)):
             if len(a) == len(b) == 1:

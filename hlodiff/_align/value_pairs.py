@@ -44,7 +44,7 @@ def parameter_pairs(matching: Matching) -> dict[Instruction, Instruction]:
 
 
 def swapped_leaves(matching: Matching) -> list[tuple[Instruction, Instruction, Kernel | None]]:
-    """Where an operation takes another constant, or a constant for a parameter or the reverse, and its kernel.
+    """Where an operation takes another constant, or trades one for a parameter; with its kernel.
 
     Clones of a constant are one value, so this looks at each use and not at how the constants are paired.
     """

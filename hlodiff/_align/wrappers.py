@@ -11,7 +11,7 @@ Rides = dict[Kernel, Kernel]
 
 
 def riders(program: Program) -> Rides:
-    """For each wrapper around one kernel, and each end of an async operation, the kernel that it belongs to."""
+    """For each wrapper around one kernel, and each end of an async operation, the kernel it belongs to."""
     inside = defaultdict(list)
     for kernel in program.kernels:
         if kernel.parent and kernel.parent.role == "wrapper":

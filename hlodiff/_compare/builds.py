@@ -10,6 +10,7 @@ from hlodiff._align.alignment import Alignment
 from hlodiff._align.matching import buckets
 from hlodiff._align.modules import Outline, pair_modules
 from hlodiff._compare.modules import compare_modules
+from hlodiff._compare.protobufs import like
 from hlodiff._compare.result import Diff, ModuleDiff
 from hlodiff._compare.workers import compare_ahead
 from hlodiff._errors import HloDiffError
@@ -38,7 +39,7 @@ def compare_builds(
     settings: Settings | None = None,
 ) -> Diff:
     with paused_gc():
-        return _compare(before, after, profiles, settings or Settings())
+        return _compare(like(before, after), like(after, before), profiles, settings or Settings())
 
 
 def _compare(

@@ -110,7 +110,8 @@ class ModuleDiff(ShowsItself):
         return any(side.damage for side in (self.before, self.after) if side)
 
     def __repr__(self) -> str:
-        return f"<ModuleDiff {self.name} {self.status}: {len(self.groups)} groups, {len(self.findings)} findings>"
+        parts = f"{len(self.groups)} groups, {len(self.findings)} findings"
+        return f"<ModuleDiff {self.name} {self.status}: {parts}>"
 
 
 @dataclass(frozen=True, slots=True, repr=False)

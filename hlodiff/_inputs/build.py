@@ -31,6 +31,7 @@ class Entry:
     unoptimized: Entry | None = None  # the same module as the compiler got it
     options_file: File | None = None
     memory_file: File | None = None
+    from_protobuf: bool = False
     # From a PyTorch/XLA dump:
     torch_hash: str | None = None
     line: int = 1

@@ -96,7 +96,7 @@ def _headless(text: str, source: str) -> Piece:
     instruction = INSTRUCTION_LINE.search(text)
     for pattern, problem in _OTHER_FORMATS:
         found = pattern.search(start)
-        if found and (instruction is None or found.start() < instruction.end()):
+        if found and (instruction is None or found[0] == "\x00"):
             raise TextError(
                 f'expected "HloModule"; {problem}', start.count("\n", 0, found.start()) + 1, 1, source
             )

@@ -58,7 +58,7 @@ class File:
             raise HloDiffError(f"{self.label}: {cause}. Check the path and its permissions.") from None
 
     def chunks(self, on_cut: Callable[[], None] | None = None) -> Iterator[bytes]:
-        """The decompressed content. A compressed stream that ends early is an error, unless `on_cut` is given."""
+        """The decompressed content. A stream that ends early is an error, unless `on_cut` is given."""
         with self._raw() as raw:
             start = raw.read(6)
             raw.seek(0)

@@ -196,7 +196,16 @@ def _from_dump(label: str, folder: Folder, modules: list[ModuleFiles], stage: St
 
 def _entry(file: File, module: ModuleFiles, stage: Stage) -> Entry:
     read = partial(read_file, file)
-    return Entry(file.label, read, module.name, stage, module.backend, file, options_file=module.options)
+    return Entry(
+        file.label,
+        read,
+        module.name,
+        stage,
+        module.backend,
+        file,
+        options_file=module.options,
+        from_protobuf=bool(_PROTO.search(file.name)),
+    )
 
 
 def read_file(file: File) -> Module:
@@ -217,6 +226,7 @@ def _from_file(file: File) -> Build:
                 f"{file.label}: this is a profiler trace. Use `hlodiff top`, or compare two traces."
             )
         build = _from_text(jaxlib_adapter.module_text_from_file(file.read(), file.label), file.label)
+        build = replace(build, entries=(replace(build.entries[0], from_protobuf=True),))
     elif _TORCH_MARK.search(head.decode(encoding_of(head), "replace")):
         from hlodiff._inputs.torch_dump import torch_build
 

@@ -10,7 +10,7 @@ from typing import Literal
 
 from hlodiff._ir.hashing import callee_digest
 from hlodiff._ir.loops import trip_count
-from hlodiff._ir.model import Computation, Instruction, Module
+from hlodiff._ir.model import NO_ENTRY, Computation, Instruction, Module
 from hlodiff._ir.opcodes import CONTROL_FLOW, FREE
 from hlodiff._ir.sources import scope
 
@@ -121,9 +121,9 @@ class Program:
 
     @cached_property
     def roots(self) -> list[Computation]:
-        """The entry; and in a cut-off module, whatever lost its caller."""
+        """The entry; or in a module that was cut off before it, whatever has no caller."""
         module = self.module
-        if not module.partial:
+        if NO_ENTRY not in module.damage:
             return [module.entry]
         called = {c for body in module.computations.values() for i in body.instructions for c in i.callees}
         return [

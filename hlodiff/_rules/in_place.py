@@ -69,7 +69,8 @@ def _how_it_got_there(change: Change, lead: Lead) -> Iterator[str]:
             yield f"The {old.opcode} used to lie in {home.name}."
         elif successors and lead.new[0] not in successors:
             roots = f"{root_name(home)} -> {root_name(successors[-1])}"
-            yield f"The {old.opcode} used to be the root of the producer: {successors[-1].name}, root {roots}."
+            producer = successors[-1].name
+            yield f"The {old.opcode} used to be the root of the producer: {producer}, root {roots}."
         else:
             yield f"The {old.opcode} used to be the root of the producer {home.name}, which is now merged in."
 

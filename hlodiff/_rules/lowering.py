@@ -14,6 +14,7 @@ from hlodiff._ir.opcodes import COLLECTIVES, FREE, MOVEMENT, heavy_work
 from hlodiff._rules.context import Change, Costed, Lead, Rule
 from hlodiff._wording import counted, size
 
+_LIBRARIES = {"triton": "Triton", "cudnn": "cuDNN", "ynn": "YNNPACK", "xnn": "XNNPACK"}
 _IRREGULAR = ("gather", "scatter", "sort")
 # From here on, one operation is so large that a change of library matters whichever way it goes.
 _DOMINANT_FLOPS = 10**10
@@ -28,9 +29,7 @@ def _implementation(kernel: Kernel, operation: Instruction) -> str:
     wrapper = kernel.instruction.form
     if is_fusion(kernel.instruction) and wrapper.string("kind") == "kCustom":
         kind = str(wrapper.setting("kind") or "custom").strip("_").partition("_")[0].partition("$")[0]
-        return (
-            f"a {dict(triton='Triton', cudnn='cuDNN', ynn='YNNPACK', xnn='XNNPACK').get(kind, kind)} fusion"
-        )
+        return f"a {_LIBRARIES.get(kind, kind)} fusion"
     return f"XLA's own {form.opcode}"
 
 
@@ -120,6 +119,7 @@ def _same_interface(change: Change) -> bool:
 def _extra_work(change: Change) -> Iterator[Lead]:
     if not change.differing or not _same_interface(change):
         return
+    more_flops = change.new.total_flops > 1.1 * change.old.total_flops  # else matmuls were only merged
     balance: Counter[str] = Counter()
     for pair in change.changed_values:
         balance.update(i.opcode for i in [pair.after] if i)
@@ -135,17 +135,10 @@ def _extra_work(change: Change) -> Iterator[Lead]:
             )
             cost = int(2 * new.shape.bytes * kernel.trips)
             yield Lead(message, (kernel,), cost, "by-cost", focus=new)
-        elif (
-            old
-            and heavy_work(new.form) == heavy_work(old.form) == "matmul"
-            and flops(new) >= 2 * flops(old) > 0
-        ):
-            if change.new.total_flops > 1.1 * change.old.total_flops:  # else matmuls were only merged
-                message = (
-                    f"The matmul in {kernel.name} does {flops(new) / flops(old):.1f} times the flops for "
-                    "the same results."
-                )
-                yield Lead(message, (kernel,), change.new.bytes([kernel]), focus=new)
+        elif more_flops and old and heavy_work(new.form) == "matmul" and flops(new) >= 2 * flops(old) > 0:
+            factor = flops(new) / flops(old)
+            message = f"The matmul in {kernel.name} does {factor:.1f} times the flops for the same results."
+            yield Lead(message, (kernel,), change.new.bytes([kernel]), focus=new)
     yield from _larger_intermediate(change)
 
 

@@ -17,6 +17,7 @@ from hlodiff._wording import natural_key
 # A cost is significant from (bytes, share of the module's traffic) on: the larger it is, the smaller its
 # share may be.
 _SIGNIFICANT = ((0, 0.05), (1 << 20, 0.02), (1 << 28, 0.002))
+_SIGNIFICANT_TRADE = ((0, 0.08), (1 << 26, 0.02))  # for what the compiler may have chosen to save elsewhere
 _NEGLIGIBLE_SHARE = 0.002  # below this, and below 1 MiB, a lead judged by cost is not even a hint
 _MEASURED_SHARE = 0.05  # of the module's time: a real slowdown this large makes a hint a warning
 _INPUT_RULES = ("shape-changed", "dtype-changed")
@@ -85,7 +86,8 @@ def _severity(case: _Case, other_inputs: bool) -> Severity | None:
         return "hint"
     if other_inputs and case.state != "existing" and share < _SHARE_WITH_OTHER_INPUTS:
         return "hint"  # other sizes shift many of the compiler's small choices
-    return "warning" if any(case.cost >= least and share >= part for least, part in _SIGNIFICANT) else "hint"
+    bars = _SIGNIFICANT if "by-cost" in strengths else _SIGNIFICANT_TRADE
+    return "warning" if any(case.cost >= least and share >= part for least, part in bars) else "hint"
 
 
 def _give_up_side_effects(case: _Case, earlier: list[_Case]) -> None:
@@ -179,7 +181,11 @@ def _measured(case: _Case, change: Change, groups: list[int]) -> tuple[float | N
     real = sum(t.delta_ns or 0 for t in times if t.real)
     severity = case.severity
     if case.state == "new" and case.rule.name != "peak-memory-grew":
-        if real < 0 and case.rule.name not in ("alias-lost", "large-constant", "graph-growth"):
+        if sum(t.delta_ns or 0 for t in times) < 0 and case.rule.name not in (
+            "alias-lost",
+            "large-constant",
+            "graph-growth",
+        ):
             severity = "hint"
         elif not case.rule.stands_alone and real >= _MEASURED_SHARE * (
             timing.total.before_ns or float("inf")

@@ -58,7 +58,8 @@ def cut(text: str, first_line: int) -> tuple[Preamble, Iterator[Body]] | None:
 
 @lru_cache(maxsize=1 << 13)
 def _piece(text: str, start: str) -> Any:
-    """A piece as the grammar reads it, or None. A comment could reach past the piece's end, so none may start."""
+    """A piece as the grammar reads it, or None."""
+    # A comment would reach past the end of the piece.
     if "//" in text and "//" in re.sub(r'"[^"\\]*(?:\\.[^"\\]*)*"?', "", text):
         return None
     try:

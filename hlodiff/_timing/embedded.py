@@ -28,7 +28,14 @@ def embedded_build(profile: Profile) -> Build | None:
             errors.append(error)
             continue
         entries.append(
-            Entry(source, partial(_module, text, source), origin.module, "optimized", profile.backend)
+            Entry(
+                source,
+                partial(_module, text, source),
+                origin.module,
+                "optimized",
+                profile.backend,
+                from_protobuf=True,
+            )
         )
     if not entries:
         raise errors[0]

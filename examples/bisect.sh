@@ -1,0 +1,16 @@
+#!/bin/sh
+# For `git bisect run`:  sh bisect.sh GOOD_DUMP COMMAND...
+# Runs COMMAND with dumping on. A new warning marks the commit bad; any error skips it.
+good=$1
+shift
+dump=$(mktemp -d) || exit 125
+trap 'rm -rf "$dump"' EXIT
+
+# A hit in the compilation cache would write no dump.
+JAX_ENABLE_COMPILATION_CACHE=false XLA_FLAGS="${XLA_FLAGS:-} --xla_dump_to=$dump" "$@" || exit 125
+hlodiff "$good" "$dump" --fail-on warning
+case $? in
+    0) exit 0 ;;
+    1) exit 1 ;;
+    *) exit 125 ;;
+esac

@@ -1,0 +1,31 @@
+"""Makes text comparable with a module that came from a protobuf, which records less of the header."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+from types import MappingProxyType
+
+from hlodiff._inputs.build import Build, Entry
+from hlodiff._ir.model import Module
+
+_NOT_IN_PROTOBUFS = (
+    "allow_spmd_sharding_propagation_to_output",
+    "allow_spmd_sharding_propagation_to_parameters",
+    "num_partitions",
+    "replica_count",
+)
+
+
+def like(build: Build, other: Build) -> Build:
+    """The build, without what the other cannot tell."""
+    if any(e.from_protobuf for e in build.entries) or not all(e.from_protobuf for e in other.entries):
+        return build
+    note = f"{other.source}: a protobuf does not record {', '.join(_NOT_IN_PROTOBUFS)}, so these are not compared."
+    entries = tuple(replace(entry, read=partial(_reduced, entry)) for entry in build.entries)
+    return replace(build, entries=entries, notes=(*build.notes, note))
+
+
+def _reduced(entry: Entry) -> Module:
+    header = {key: value for key, value in entry.module.meaning.items() if key not in _NOT_IN_PROTOBUFS}
+    return replace(entry.module, meaning=MappingProxyType(header))

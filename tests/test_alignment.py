@@ -1,0 +1,161 @@
+import pytest
+
+import hlodiff
+from benchmarks import workloads
+from benchmarks.accuracy import DATA, only, score
+from tests.hlo import fused, module, statuses, text
+from tests.paths import FIXTURES
+from tests.rewrite import planted_score
+
+X = "x = f32[8,8] parameter(0)\n"
+
+
+@pytest.mark.parametrize(
+    "builds", [("0.6.2_8", "0.10.2_8"), ("0.10.2_8", "0.10.2_32")], ids=["version", "batch"]
+)
+def test_matmuls_find_their_layer_without_metadata(builds):
+    (right, matmuls), (placed, scoped), *_ = score(*(only(DATA / f"mixer_{b}.hlo.xz") for b in builds))
+    assert right == matmuls == 94
+    assert placed >= 0.95 * scoped
+
+
+def test_planted_edits_are_found_and_do_not_spread():
+    found, edits, right, others = planted_score(only(DATA / "mixer_0.10.2_8.hlo.xz"), 30, seed=0)
+    assert found == edits == 30
+    assert right == others
+
+
+def layers(names, activation=None):
+    lines = [
+        X,
+        *(f'w{n} = f32[8,8] parameter({i + 1}), metadata={{op_name="p[{n}]"}}' for i, n in enumerate(names)),
+    ]
+    for previous, n in zip(["x", *(f"h{n}" for n in names)], names):
+        lines.append(
+            f"d{n} = f32[8,8] dot({previous}, w{n}), lhs_contracting_dims={{1}}, rhs_contracting_dims={{0}}"
+        )
+        lines.append(
+            f'h{n} = f32[8,8] {activation or "tanh"}(d{n}), metadata={{op_name="jit(f)/layer{n}/act"}}'
+        )
+    return module("\n".join(lines))
+
+
+def test_a_layer_inserted_in_the_middle_is_the_one_that_is_added():
+    result = hlodiff.diff(layers([0, 1, 3, 4]), layers([0, 1, 2, 3, 4]))
+    assert statuses(result) == [("added", [], ["d2"]), ("added", [], ["h2"])]
+
+
+def test_equal_changes_fold_into_one_pattern():
+    (changed,) = hlodiff.diff(layers(range(24)), layers(range(24), "sine")).modules
+    assert [pattern.summary for pattern in changed.patterns] == ["24 times, layer0 to layer23"]
+    assert {group.changes for group in changed.groups} == {(), ("opcode tanh -> sine",)}
+
+
+def test_a_bias_folded_into_a_library_call_with_swapped_operands():
+    inputs = X + "w = f32[8,8] parameter(1)\nb = f32[8,8] parameter(2)\n"
+    before = module(inputs + "d = f32[8,8] dot(x, w)\na = f32[8,8] add(d, b)\ny = f32[8,8] tanh(a)")
+    after = module(
+        inputs
+        + 'g = (f32[8,8], s8[64]) custom-call(w, x, b), custom_call_target="__cublas$gemm"\ny = f32[8,8] tanh(g#0)'
+    )
+    assert statuses(hlodiff.diff(before, after)) == [("merged", ["d", "a"], ["g"])]
+
+
+def loop(order, opcode):
+    shape = f"({', '.join(['f32[8,8]'] * len(order))})"
+    at = {name: f"p#{n}" for n, name in enumerate(order)}
+    results = ", ".join({"a": "s", "b": "m"}.get(name, at[name]) for name in order)
+    body = f"p = {shape} parameter(0)\ns = f32[8,8] {opcode}({at['a']})\nm = f32[8,8] multiply({at['b']}, s)\nr = {shape} tuple({results})"
+    helpers = fused("body", body) + fused("test", f"p = {shape} parameter(0)\nc = pred[] constant(true)")
+    inputs = "".join(f"{name} = f32[8,8] parameter({n})\n" for n, name in enumerate("abc"))
+    return module(
+        inputs
+        + f"t = {shape} tuple({', '.join(order)})\nw = {shape} while(t), condition=test, body=body\ny = f32[8,8] negate(w#{order.index('b')})",
+        helpers,
+    )
+
+
+def test_a_loop_with_a_reordered_and_longer_tuple():
+    result = hlodiff.diff(loop("ab", "sine"), loop("cba", "cosine"))
+    assert statuses(result) == [("changed", ["w"], ["w"]), ("changed", ["s"], ["s"])]
+
+
+def test_a_change_inside_one_branch():
+    def branches(opcode):
+        helpers = fused("yes", X + "s = f32[8,8] sine(x)") + fused(
+            "no", X + f"t = f32[8,8] sine(x)\nu = f32[8,8] {opcode}(t)"
+        )
+        return module(
+            X
+            + "p = pred[] parameter(1)\nc = f32[8,8] conditional(p, x, x), true_computation=yes, false_computation=no",
+            helpers,
+        )
+
+    assert statuses(hlodiff.diff(branches("abs"), branches("negate"))) == [("changed", ["u"], ["u"])]
+
+
+def test_wrappers_change_no_kernel():
+    work = "a = f32[8,8] sine(x)\nb = f32[8,8] {}"
+    inner = fused("wrapped", X + "n = f32[8,8] negate(x)")
+    buffered = inner + fused("buffer", X + work.format("fusion(a), kind=kLoop, calls=wrapped"))
+    result = hlodiff.diff(
+        module(X + work.format("negate(a)")), module(X + "c = f32[8,8] call(x), to_apply=buffer", buffered)
+    )
+    assert not result.identical
+    assert [(g.status, g.before, g.after) for g in result.modules[0].groups] == [
+        ("same", ("a",), ("c", "a")),
+        ("same", ("b",), ("b",)),
+    ]
+
+
+def test_differences_name_the_config_key_and_pairs_their_evidence():
+    def tiled(size):
+        return module(
+            X
+            + f'y = f32[8,8] custom-call(x), custom_call_target="t", backend_config={{"c":{{"tile":"{size}","n":2}}}}'
+        )
+
+    (group,) = hlodiff.diff(tiled(32), tiled(64)).modules[0].groups
+    assert group.changes == ("custom-call backend_config.c.tile 32 -> 64",)
+    alignment = group.alignment()
+    assert [pair.evidence for pair in alignment.pairs(alignment.groups[0])] == ["landmarks"]
+
+
+@pytest.mark.parametrize("make", [workloads.long_chain, workloads.many_users, workloads.identical_kernels])
+def test_one_edit_among_look_alikes(make):
+    result = hlodiff.diff(hlodiff.parse(make(False, 400)), hlodiff.parse(make(True, 400)))
+    assert statuses(result) == [("changed", ["v201"], ["v201"])]
+
+
+def test_modules_pair_by_hash_then_signature_then_similarity(tmp_path):
+    def small(size, opcode):
+        return text(f"x = f32[{size}] parameter(0)\ny = f32[{size}] {opcode}(x)")
+
+    big = [(FIXTURES / "rules/copy-inserted" / f"{variant}.hlo").read_text() for variant in ("base", "fires")]
+    sides = {
+        "a": [("f", small(1, "sine")), ("f", small(2, "sine")), ("f", small(3, "sine")), ("old", big[0]), ("gone", small(9, "abs"))],
+        "b": [("new", big[1]), ("f", small(3, "tanh")), ("f", small(2, "tanh")), ("g", small(1, "sine")), ("extra", small(7, "floor"))],
+    }  # fmt: skip
+    for side, modules in sides.items():
+        (tmp_path / side).mkdir()
+        for number, (name, content) in enumerate(modules):
+            content = content.replace("HloModule m", f"HloModule {name}").replace(
+                "HloModule jit_step", f"HloModule {name}"
+            )
+            (tmp_path / side / f"module_{number:04}.{name}.cpu_after_optimizations.txt").write_text(content)
+
+    def number(side):
+        return side and int(side.source.rpartition("module_")[2][:4])
+
+    pairs = {
+        (m.status, number(m.before), number(m.after))
+        for m in hlodiff.diff(tmp_path / "a", tmp_path / "b").modules
+    }
+    assert pairs == {
+        ("same", 0, 3),
+        ("changed", 1, 2),
+        ("changed", 2, 1),
+        ("changed", 3, 0),
+        ("removed", 4, None),
+        ("added", None, 4),
+    }

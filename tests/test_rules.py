@@ -1,0 +1,176 @@
+"""Each rule on a pair that shows its cause and on a near miss. `fixtures/rules/make.py` has the programs."""
+
+import pytest
+
+import hlodiff
+from hlodiff._ir.cost import kernel_cost
+from hlodiff._ir.kernels import Program
+from hlodiff._rules.catalogue import NAMES
+from tests.hlo import ADD, fused, module, new_warnings
+from tests.paths import EXAMPLE, FIXTURES
+
+RULES = FIXTURES / "rules"
+SAYS = {
+    "alias-lost": "Parameter 1 (b.1, f32[1024,512]) is not donated",
+    "collective-added": "all-gather moves 256 KiB a run in place of nothing",
+    "collective-made-sync": "Nothing runs during the all-reduce",
+    "constant-baked-in": "is 0.25 in place of 0.5",
+    "conv-channels-unaligned": "has 9 input channels",
+    "copy-inserted": "64 times a run: loop_dynamic_update_slice_fusion overwrites the value while input_reduce_fusion",
+    "costlier-lowering": "an extra sort",
+    "dtype-changed": "x f32[64,256] -> f16[64,256]",
+    "dtype-widened": "works on f32[2048,512] in place of bf16",
+    "fusion-split": "f32[512,4096] (8.00 MiB) is written to memory and read back",
+    "graph-growth": "61 operations in place of 25",
+    "in-place-update-lost": "rewrites all of f32[1024,512]",
+    "large-constant": "puts 2.00 MiB into the executable",
+    "layout-changed": "moving 8.00 MiB",
+    "library-call-changed": "from a Triton fusion to __cublas$lt$matmul",
+    "op-expanded-to-loop": "a loop of 512 trips",
+    "peak-memory-grew": "Peak memory is 12.0 MiB in place of 8.00 MiB",
+    "rematerialization": "computes again",
+    "shape-changed": "x f32[64,256] -> f32[128,256]",
+}
+
+
+def compiled(rule, *variants, **options):
+    return hlodiff.diff(*(next((RULES / rule).glob(f"{variant}*")) for variant in variants), **options)
+
+
+@pytest.mark.parametrize("rule", SAYS)
+def test_the_cause_comes_first_with_its_line_and_advice(rule):
+    first = compiled(rule, "base", "fires").findings[0]
+    assert (first.rule, first.state) == (rule, "new")
+    assert SAYS[rule] in first.message
+    assert first.advice
+    assert rule == "peak-memory-grew" or first.locations[0].startswith("make.py:")
+
+
+@pytest.mark.parametrize("rule", [*SAYS, "producer-duplicated"])
+def test_the_near_miss_is_quiet(rule):
+    assert [f for f in compiled(rule, "base", "near", select=[rule]).findings if f.state == "new"] == []
+
+
+@pytest.mark.parametrize(
+    "rule",
+    sorted(SAYS.keys() - {"constant-baked-in", "dtype-changed", "library-call-changed", "shape-changed"}),
+)
+def test_going_back_resolves_it(rule):
+    assert {f.state for f in compiled(rule, "fires", "base").findings if f.rule == rule} == {"resolved"}
+
+
+def test_every_rule_is_tested():
+    here = {"producer-duplicated", "scatter-operand-fused", "fusion-root-changed", "schedule-changed"}
+    assert set(NAMES) == {*SAYS, *here, "below-hlo"}  # which needs traces, and is among the timing tests
+
+
+def test_a_duplicated_producer_is_a_side_effect_of_the_split_that_made_it():
+    (alone,) = compiled("producer-duplicated", "base", "fires", select=["producer-duplicated"]).findings
+    assert "(exponential, f32[1024,1024]) is computed 2 times" in alone.message
+    (split,) = new_warnings(compiled("producer-duplicated", "base", "fires"))
+    assert (split.rule, split.effects[0][:19]) == ("fusion-split", "producer-duplicated")
+
+
+def test_unaligned_channels_say_what_to_pad_to():
+    first = compiled("conv-channels-unaligned", "base", "fires").findings[0]
+    assert "to 16" in first.advice
+    assert "other build is aligned" in first.effects[0]
+
+
+def test_the_founding_case():
+    (step,) = hlodiff.diff(EXAMPLE / "before", EXAMPLE / "after").modules
+    scatter, root, existing = step.findings
+    assert (scatter.rule, scatter.severity, scatter.state, scatter.after) == (
+        "scatter-operand-fused",
+        "warning",
+        "new",
+        ("fusion.13",),
+    )
+    assert scatter.message.startswith("bitcast.864 is fused into operand 0 of scatter.3")
+    assert "fusion.16, root bitcast -> subtract" in scatter.effects[0]
+    assert (root.rule, root.severity, root.after) == ("fusion-root-changed", "hint", ("fusion.16",))
+    assert "now bitcast.864, inside fusion.13" in root.message
+    assert (existing.rule, existing.state, existing.after) == (
+        "scatter-operand-fused",
+        "existing",
+        ("fusion",),
+    )
+    assert ("merged", ("fusion.14", "fusion.13"), ("fusion.13",)) in [
+        (g.status, g.before, g.after) for g in step.groups
+    ]
+    assert step.origin == "compiler"
+    assert not new_warnings(hlodiff.diff(EXAMPLE / "after", EXAMPLE / "before"))
+
+
+def scatter(operands, extra="", attributes="kind=kInput"):
+    inputs = "i = s32[4,1] parameter(0)\nu = f32[4] parameter(1)\nd = f32[64] parameter(2)\ne = f32[64] parameter(3)\n"
+    body = fused("f", f"{inputs}{extra}\ns = (f32[64], f32[64]) scatter({operands}), to_apply=sum")
+    return module(f"{inputs}k = (f32[64], f32[64]) fusion(i, u, d, e), {attributes}, calls=f", ADD + body)
+
+
+@pytest.mark.parametrize(
+    ("after", "says"),
+    [
+        (("d, b, i, u, u", "b = f32[64] bitcast(e)"), "b (bitcast) is fused into operand 1"),
+        (
+            ("c, e, i, u, u", "b = f32[8,8] bitcast(d)\nc = f32[64] bitcast(b)"),
+            "c (bitcast) is fused into operand 0",
+        ),
+        (("n, e, i, u, u", "n = f32[64] negate(d)"), "n (negate) is fused into operand 0"),
+        (("d, e, j, v, u", "j = s32[4,1] bitcast(i)\nv = f32[4] bitcast(u)"), None),
+        (("z, e, i, u, u", "c = f32[] constant(0)\nz = f32[64] broadcast(c), dimensions={}"), None),
+        (("b, e, i, u, u", "b = f32[64]{0:T(128)} bitcast(d)", "kind=kOutput"), None),
+    ],
+    ids=["second destination", "chain", "other producer", "indices and updates", "constant fill", "TPU"],
+)
+def test_what_may_be_fused_into_a_scatter(after, says):
+    found = new_warnings(hlodiff.diff(scatter("d, e, i, u, u"), scatter(*after)))
+    assert [finding.message[: len(says or "")] for finding in found] == ([says] if says else [])
+
+
+@pytest.mark.parametrize(("length", "warnings"), [(65536, ["fusion-root-changed"]), (8, [])])
+def test_only_a_long_reduction_minds_losing_the_root(length, warnings):
+    def reduced(kind, tail):
+        x = f"x = f32[16,{length}] parameter(0)\n"
+        body = fused(
+            "f", f"{x}z = f32[] constant(0)\nr = f32[16] reduce(x, z), dimensions={{1}}, to_apply=sum\n{tail}"
+        )
+        return module(f"{x}k = f32[16] fusion(x), kind={kind}, calls=f", ADD + body)
+
+    result = hlodiff.diff(reduced("kInput", ""), reduced("kLoop", "n = f32[16] negate(r)"))
+    assert [f.rule for f in new_warnings(result)] == warnings
+    assert len(result.findings) == 1
+
+
+def test_another_order_is_a_hint_and_still_the_same_hlo():
+    def ordered(*opcodes):
+        lines = "".join(f"{opcode} = f32[4] {opcode}(x)\n" for opcode in opcodes)
+        return module(
+            f"x = f32[4] parameter(0)\n{lines}y = f32[4] add(sine, tanh)", header=", is_scheduled=true"
+        )
+
+    result = hlodiff.diff(ordered("sine", "tanh"), ordered("tanh", "sine"))
+    assert result.identical
+    assert [(f.rule, f.severity) for f in result.findings] == [("schedule-changed", "hint")]
+    assert hlodiff.diff(ordered("sine", "tanh"), ordered("sine", "tanh")).findings == ()
+
+
+def test_a_scalar_parameter_that_became_a_literal():
+    before = module("x = f32[] parameter(0)\ns = f32[] parameter(1)\ny = f32[] multiply(x, s)")
+    (baked,) = hlodiff.diff(
+        before, module("x = f32[] parameter(0)\ns = f32[] constant(3)\ny = f32[] multiply(x, s)")
+    ).findings
+    assert baked.message == "The value 3 is baked in as s, where the other build takes parameter 1."
+
+
+def test_updates_and_slices_cost_what_they_touch():
+    inputs = "x = f32[1000,10] parameter(0)\nu = f32[1,10] parameter(1)\ni = s32[] parameter(2)\n"
+    body = (
+        inputs
+        + "s = f32[1,10] dynamic-slice(x, i, i)\nd = f32[1000,10] dynamic-update-slice(x, u, i, i)\nm = f32[1000,1000] dot(d, d), lhs_contracting_dims={1}"
+    )
+    assert [tuple(kernel_cost(k)) for k in Program(module(body)).kernels] == [
+        (88, 0),
+        (88, 0),
+        (4_080_000, 20_000_000),
+    ]

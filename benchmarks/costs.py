@@ -35,7 +35,8 @@ def main():
         values = [row[column] for row in rows]
         close = sum(0.9 <= value <= 1.1 for value in values)
         print(
-            f"{name}: median {statistics.median(values):.2f}, {close} of {len(rows)} within 10%, {min(values):.2f} to {max(values):.2f}"
+            f"{name}: median {statistics.median(values):.2f}, {close} of {len(rows)} within 10%, "
+            f"{min(values):.2f} to {max(values):.2f}"
         )
         print(*(f"  {row[column]:.2f}  {row[0]}" for row in rows if not 0.9 <= row[column] <= 1.1), sep="\n")
 

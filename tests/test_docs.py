@@ -1,0 +1,67 @@
+"""The examples in the manual run, and its links lead somewhere."""
+
+import re
+import shlex
+
+import pytest
+
+from hlodiff._rules.catalogue import NAMES
+from tests.paths import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(language):
+    pattern = re.compile(rf"^```{language}\n(.*?)^```", re.M | re.S)
+    return [
+        pytest.param(block, id=f"{page.stem}-{n}")
+        for page in PAGES
+        for n, block in enumerate(pattern.findall(page.read_text()))
+    ]
+
+
+@pytest.fixture
+def checkout(tmp_path, monkeypatch):
+    """A folder in which the paths of the examples work, and their output files do no harm."""
+    for name in ("examples", "tests"):
+        (tmp_path / name).symlink_to(ROOT / name)
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize("block", blocks("console"))
+def test_commands_run_and_print_what_is_shown(block, cli, checkout):
+    sessions = block.replace("\\\n", " ").split("$ hlodiff ")[1:]
+    assert sessions
+    for command, _, shown in (session.partition("\n") for session in sessions):
+        result = cli(*shlex.split(command, comments=True))
+        assert result.status in (0, 1), result.err
+        for line in shown.splitlines():
+            assert " ".join(line.strip().removesuffix("...").split()) in " ".join(result.out.split())
+
+
+@pytest.mark.parametrize("block", blocks("python"))
+def test_python_examples_run(block, checkout):
+    if "pandas" in block:
+        pytest.importorskip("pandas")
+    exec(block, {})
+
+
+def test_the_readme_shows_what_its_command_prints(cli, checkout):
+    readme = PAGES[0].read_text()
+    result = cli(*shlex.split(re.search(r"\.venv/bin/hlodiff (.*)", readme)[1]))
+    assert result.status == 0
+    assert result.out.startswith(re.search(r"```text\n(.*?)```", readme, re.S)[1])
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        file = page.parent / target if target else page
+        assert file.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", file.read_text(), re.M)
+            assert anchor in [re.sub(r"[^\w\- ]", "", h.lower()).replace(" ", "-") for h in headings]
+
+
+def test_every_rule_is_in_the_manual():
+    assert [name for name in NAMES if f"`{name}`" not in (ROOT / "docs/rules.md").read_text()] == []

@@ -1,0 +1,105 @@
+"""What a release promises. A line may be added to `expected/promises.txt`; none may be changed or removed."""
+
+import inspect
+import json
+import os
+import re
+
+import click
+
+import hlodiff
+from hlodiff._cli.main import commands
+from hlodiff._rules.catalogue import NAMES
+from tests.paths import EXAMPLE, FIXTURES, ROOT
+from tests.test_hunting import BAD, GOOD, pipeline
+
+BEFORE, AFTER = EXAMPLE / "before", EXAMPLE / "after"
+FORMATS = FIXTURES / "formats"
+
+
+def python_names():
+    for name in hlodiff.__all__:
+        value = getattr(hlodiff, name)
+        if inspect.isfunction(value):
+            signature = inspect.signature(value)
+            bare = [p.replace(annotation=p.empty) for p in signature.parameters.values()]
+            name += str(signature.replace(parameters=bare, return_annotation=signature.empty))
+        yield f"python {name}"
+    owner = None
+    for first, *cells in (
+        row.split("|")[1:] for row in (ROOT / "docs/api.md").read_text().splitlines() if row[:1] == "|"
+    ):
+        owner = first.strip(" `") or owner
+        if inspect.isclass(getattr(hlodiff, owner, None)):
+            for attribute in re.findall(r"`(\w+)(?:\(\))?`", cells[0].partition(", each")[0]):
+                kind = getattr(hlodiff, owner)
+                assert hasattr(kind, attribute) or attribute in kind.__dataclass_fields__, (owner, attribute)
+                yield f"python {owner}.{attribute}"
+
+
+def options():
+    context = click.Context(commands)
+    for name in commands.list_commands(context):
+        for parameter in commands.get_command(context, name).params:
+            choices = "|".join(getattr(parameter.type, "choices", ()))
+            yield f"command {name} {' '.join(parameter.opts)} {choices}".strip()
+
+
+def fields(value, path):
+    if isinstance(value, list):
+        return {field for item in value for field in fields(item, path)}
+    if not isinstance(value, dict) or path.endswith(("kernels_by_kind", ".diff")):
+        return {path}
+    return {path, *(field for key, item in value.items() for field in fields(item, f"{path}.{key}"))}
+
+
+def json_fields(cli, tmp_path):
+    traced, torch = FIXTURES / "traces/donation", FIXTURES / "torch_xla/sampler"
+    for arguments in (
+        ("diff", BEFORE, AFTER),
+        (
+            "diff",
+            traced / "before",
+            traced / "after",
+            "--profile",
+            traced / "before/profile",
+            traced / "after/profile",
+        ),
+        ("ls", AFTER),
+        ("show", AFTER),
+        ("check", AFTER),
+        ("top", traced / "after/profile", "--hlo", traced / "after"),
+        ("steps", torch),
+        ("metrics", torch / "metrics/step_11.txt", torch / "metrics/step_12.txt"),
+        ("passes", pipeline(tmp_path / "a", ("x", GOOD)), pipeline(tmp_path / "b", ("x", BAD))),
+        ("history", BEFORE, AFTER),
+        ("extract", AFTER, "--kernel", "fusion.13"),
+    ):
+        yield from sorted(fields(cli(*arguments, "--json").json, f"json {arguments[0]}"))
+
+
+def test_the_public_surface(cli, tmp_path):
+    lines = sorted(
+        {*python_names(), *options(), *json_fields(cli, tmp_path), *(f"rule {name}" for name in NAMES)}
+    )
+    file = ROOT / "tests/expected/promises.txt"
+    if os.environ.get("UPDATE_EXPECTED"):  # only ever adds
+        file.write_text("\n".join(sorted({*lines, *file.read_text().splitlines()})) + "\n")
+    assert lines == file.read_text().splitlines()
+
+
+def test_an_accepted_findings_file_of_version_1_still_accepts():
+    assert hlodiff.diff(BEFORE, AFTER, accepted=FORMATS / "accepted-1.json").findings[-1].accepted
+    for folder in (FIXTURES / "rules").glob("*/"):
+        if folder.is_dir() and folder.name != "__pycache__":
+            sides = (next(folder.glob(f"{variant}*")) for variant in ("base", "fires"))
+            hlodiff.assert_no_new_warnings(*sides, accepted=FORMATS / "accepted-1.json")
+
+
+def test_a_report_of_schema_1_has_no_field_that_is_gone():
+    stored, current = (
+        json.loads((FORMATS / "report-1.json").read_text()),
+        hlodiff.diff(BEFORE, AFTER).to_dict(),
+    )
+    assert stored["schema"] == current["schema"]
+    assert fields(stored, "") <= fields(current, "")

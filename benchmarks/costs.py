@@ -1,4 +1,4 @@
-"""Our estimates against jaxlib's cost analysis, on the CPU modules of the corpus: `python -m benchmarks.costs`."""
+"""Our estimates against jaxlib's, on the CPU modules of the corpus: `python -m benchmarks.costs`."""
 
 import statistics
 

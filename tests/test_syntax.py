@@ -105,6 +105,7 @@ DIFFERENT = {
     "unused computation": (PLAIN, text(X + "y = f32[4] negate(x)", ADD)),
     "alias": (PLAIN, text(X + "y = f32[4] negate(x)", header=", input_output_alias={ {}: (0, {}, may-alias) }")),
     "donor": (PLAIN, text(X + "y = f32[4] negate(x)", header=", buffer_donor={ (0, {}) }")),
+    "odd thread": (PLAIN, PLAIN.rstrip() + r', execution_thread="h\001\"\\t"'),
     "thread": (PLAIN, PLAIN.rstrip() + ', execution_thread="host"\n'),
 }  # fmt: skip
 

@@ -27,11 +27,11 @@ def sightings(change: Change, backwards: Change, rules: list[Rule]) -> Iterator[
         return
     comparable = change.alignment.two_sided
     if comparable and any(program.module.partial for program in programs):
-        # What is missing looks removed, so only a defect with a counterpart can be trusted.
+        # What is missing looks removed, so a defect is news only against a module that is whole.
         for rule in (rule for rule in rules if rule.defects):
             for found in _defects(change, rule):
                 view = backwards if found.state == "resolved" else change
-                if view.counterparts(found.lead.new[:1]):
+                if found.state == "existing" or not view.old.program.module.partial:
                     yield found
         return
     for rule in rules:

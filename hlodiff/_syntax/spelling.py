@@ -100,7 +100,7 @@ def meaning(attributes: Attributes) -> Mapping[str, str]:
 def _compact(text: str) -> str:
     """Without comments and blanks, except one blank between two words."""
     if text[:1] in ("'", '"'):
-        return json.dumps(unquote(text), ensure_ascii=False)
+        return '"' + re.sub(r'(["\\])', r"\\\1", unquote(text)).replace("\n", "\\n") + '"'
 
     def shrink(match: re.Match[str]) -> str:
         start, end = match.span()

@@ -75,7 +75,7 @@ def _shuffled(instructions, rng):
 def scrambled(module, seed):
     """The text with other names, order and fusion parameter numbers, and no metadata; and each old name's new one."""
     rng, names = random.Random(seed), {}
-    numbers = rng.sample(range(10**7), 2 * module.size)
+    numbers = rng.sample(range(10**7), 3 * module.size + 9)
 
     def change(old, instruction, _):
         names[old.name] = f"v{numbers.pop()}"

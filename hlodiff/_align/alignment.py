@@ -179,6 +179,8 @@ def _finished(
     for side in (0, 1):
         home = {kernel: group for group in members for kernel in group[side]} if rides[side] else {}
         for rider, carrier in rides[side].items():
+            while carrier in rides[side]:
+                carrier = rides[side][carrier]
             home[carrier][side].append(rider)
     groups = [
         KernelGroup(_with_riders(status, olds, news), *(tuple(sorted(k, key=_index)) for k in (olds, news)))

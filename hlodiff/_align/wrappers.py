@@ -21,11 +21,7 @@ def riders(program: Program) -> Rides:
         if kernel.role == "continuation" and kernel.instruction.operands:
             start = program.kernel_of.get(kernel.instruction.operands[0])
             if start is not None:
-                rides[kernel] = rides.get(start, start) if start.role == "continuation" else start
-    for rider, carrier in rides.items():
-        while carrier in rides:
-            carrier = rides[carrier]
-        rides[rider] = carrier
+                rides[kernel] = start
     return rides
 
 
@@ -59,7 +55,7 @@ def pair_wrappers(
                     break
                 inner = following[0]
             if inner.role != "wrapper":
-                rides[side][call] = rides[side].get(inner, inner)
+                rides[side][call] = inner
                 del alone[call]
     # A computation with several callers lends its kernels to the first, so the others pair in order.
     waiting = defaultdict(list)

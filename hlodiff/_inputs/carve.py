@@ -71,16 +71,19 @@ def module_texts(text: str, source: str) -> list[Piece]:
 
 def _module_starts(text: str) -> list[int]:
     starts: list[int] = []
+    previous, quotes, has_table = 0, 0, False
     at = text.find("HloModule")
     while at >= 0:
         before = text[max(0, at - 300) : at].rpartition("\n")[2]
-        hidden = "//" in before or before.count('"') % 2 or before[-1:].isalnum()
         # A header's `origin_recovery_table` holds whole modules inside strings.
-        if starts and not hidden and text.find("origin_recovery_table", starts[-1], at) >= 0:
-            hidden = len(re.findall(r'(?<!\\)"', text[starts[-1] : at])) % 2
+        has_table = bool(starts) and (has_table or text.find("origin_recovery_table", previous, at) >= 0)
+        if starts:
+            quotes += text.count('"', previous, at) - text.count('\\"', previous, at)
+        hidden = "//" in before or before.count('"') % 2 or before[-1:].isalnum() or (has_table and quotes % 2)
         if not hidden and _HEADER.match(text, at):
             starts.append(at)
-        at = text.find("HloModule", at + 1)
+            quotes, has_table = 0, False
+        previous, at = at, text.find("HloModule", at + 1)
     return starts
 
 

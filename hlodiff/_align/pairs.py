@@ -33,7 +33,9 @@ class GroupPairing:
                 self._pair_by(partial(self._by_value, strict=strict), "")
             self._pair_by(self._by_computed_value, "")
         self._pair_by(lambda _, i: i.form.digest, "same form")
-        self._pair_by(lambda _, i: (i.opcode, i.shape.count), "same opcode and size")
+        self._pair_by(
+            lambda _, i: i.opcode != "constant" and (i.opcode, i.shape.count), "same opcode and size"
+        )
         self._pair_operands()
         self._pair_by(lambda _, i: is_fusion(i), "same group")
         return self._listed()

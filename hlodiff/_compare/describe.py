@@ -42,6 +42,12 @@ def group_changes(alignment: Alignment, group: KernelGroup) -> tuple[str, ...]:
     old, new = group.before[-1], group.after[-1]
     if is_fusion(old.instruction) and is_fusion(new.instruction) and old.root.opcode != new.root.opcode:
         changes.append(f"root {old.root.opcode} -> {new.root.opcode}")
+    if group.status == "changed" and is_fusion(old.instruction) != is_fusion(new.instruction):
+        kinds = (
+            f"{k.instruction.form.string('kind')} fusion" if is_fusion(k.instruction) else "unfused"
+            for k in (old, new)
+        )
+        changes.append(" -> ".join(kinds))
     clones = alignment.clones(pairs)
     gained = [p.after for p in pairs if p.after and not p.before]
     lost = [p.before for p in pairs if p.before and not p.after]

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from hlodiff._align.model import Status
 from hlodiff._display import ShowsItself, renderer
+from hlodiff._limits import paused_gc
 from hlodiff._rules.finding import Finding
 from hlodiff._timing.result import ModuleTiming, Times
 
@@ -129,7 +130,8 @@ class Diff(ShowsItself):
 
     def to_dict(self) -> dict[str, Any]:
         """The object that `--json` prints."""
-        report: dict[str, Any] = renderer("data").diff_dict(self)
+        with paused_gc():
+            report: dict[str, Any] = renderer("data").diff_dict(self)
         return report
 
     def to_records(self) -> list[dict[str, Any]]:

@@ -79,7 +79,9 @@ def _module_starts(text: str) -> list[int]:
         has_table = bool(starts) and (has_table or text.find("origin_recovery_table", previous, at) >= 0)
         if starts:
             quotes += text.count('"', previous, at) - text.count('\\"', previous, at)
-        hidden = "//" in before or before.count('"') % 2 or before[-1:].isalnum() or (has_table and quotes % 2)
+        hidden = (
+            "//" in before or before.count('"') % 2 or before[-1:].isalnum() or (has_table and quotes % 2)
+        )
         if not hidden and _HEADER.match(text, at):
             starts.append(at)
             quotes, has_table = 0, False

@@ -130,6 +130,7 @@ class Rule:
     defects: Callable[[Costed], Iterable[Lead]] | None = None
     changes: Callable[[Change], Iterable[Lead]] | None = None
     story: Callable[[Change, Lead], Iterable[str]] | None = None  # how a new defect came about
+    was_there: Callable[[Change, Lead], bool] | None = None  # whether the old side had it in another guise
     directed: bool = True  # whether the opposite change is an improvement
     explains_rules: tuple[str, ...] = ()  # whose findings are its side effects, wherever they lie
     stands_alone: bool = False  # neither a side effect of another finding, nor has any

@@ -122,6 +122,13 @@ def _transposes(side: Costed) -> Iterator[Lead]:
         )
 
 
+def _reordered_before_too(change: Change, lead: Lead) -> bool:
+    """The kernel has only lost the arithmetic around its transpose."""
+    group = change.alignment.group_of_after[lead.new[0]]
+    moves = (i for kernel in group.before for i in kernel.members() if i.opcode in _MOVES and i.operands)
+    return group.status == "changed" and any(map(_reorders, moves))
+
+
 def _was_a_bitcast(change: Change, lead: Lead) -> Iterator[str]:
     for reader in change.counterparts(lead.new[0].consumers[:4]):
         for operand in reader.instruction.operands:
@@ -153,6 +160,7 @@ LAYOUT_CHANGED = Rule(
     "Produce the array in the order that its reader wants, or pin the layout (jax.experimental.layout).",
     defects=_transposes,
     story=_was_a_bitcast,
+    was_there=_reordered_before_too,
 )
 RESULT_ORDER_CHANGED = Rule(
     "layout-changed", LAYOUT_CHANGED.advice, changes=_reordered_results, directed=False

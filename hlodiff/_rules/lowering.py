@@ -30,7 +30,7 @@ def _implementation(kernel: Kernel, operation: Instruction) -> str:
     if is_fusion(kernel.instruction) and wrapper.string("kind") == "kCustom":
         kind = str(wrapper.setting("kind") or "custom").strip("_").partition("_")[0].partition("$")[0]
         return f"a {_LIBRARIES.get(kind, kind)} fusion"
-    return f"XLA's own {form.opcode}"
+    return f"XLA's own {form.opcode if heavy_work(form) else 'operations'}"
 
 
 def _changed_libraries(change: Change) -> Iterator[Lead]:

@@ -142,7 +142,7 @@ def _finding(case: _Case, change: Change) -> Finding:
         before=tuple(k.name for k in before),
         after=tuple(k.name for k in after),
         locations=_locations(case),
-        message=("Resolved. In the build before: " if case.state == "resolved" else "") + first.message,
+        message=("In the build before: " if case.state == "resolved" else "") + first.message,
         advice="" if case.state == "resolved" else first.advice or case.rule.advice,
         effects=(*first.effects, *case.effects[:_MOST_EFFECTS]) if case.state != "resolved" else (),
         count=len(case.leads),

@@ -29,21 +29,21 @@ def sightings(change: Change, backwards: Change, rules: list[Rule]) -> Iterator[
     if comparable and any(program.module.partial for program in programs):
         # What is missing looks removed, so a defect is news only against a module that is whole.
         for rule in (rule for rule in rules if rule.defects):
-            for found in _defects(change, rule):
+            for found in _defects(change, backwards, rule):
                 view = backwards if found.state == "resolved" else change
                 if found.state == "existing" or not view.old.program.module.partial:
                     yield found
         return
     for rule in rules:
         if rule.defects:
-            yield from _defects(change, rule)
+            yield from _defects(change, backwards, rule)
         if rule.changes and comparable:
             yield from (Sighting(rule, "new", lead) for lead in rule.changes(change))
             if rule.directed:
                 yield from (Sighting(rule, "resolved", lead) for lead in rule.changes(backwards))
 
 
-def _defects(change: Change, rule: Rule) -> Iterator[Sighting]:
+def _defects(change: Change, backwards: Change, rule: Rule) -> Iterator[Sighting]:
     assert rule.defects is not None
     alignment = change.alignment
     olds = list(rule.defects(change.old)) if alignment.before.exists else []
@@ -70,6 +70,9 @@ def _defects(change: Change, rule: Rule) -> Iterator[Sighting]:
                 unmatched.append(lead)
         left = {lead for leads in waiting.values() for lead in leads}
         olds, news = [lead for lead in olds if lead in left], unmatched
+    if rule.was_there:
+        olds = [lead for lead in olds if not rule.was_there(backwards, lead)]
+        news = [lead for lead in news if not rule.was_there(change, lead)]
     yield from (Sighting(rule, "existing", lead) for lead in existing if not lead.only_if_new)
     for rank, lead in enumerate(sorted(news, key=lambda lead: -lead.cost)):
         if alignment.two_sided and rule.story and rank < _MOST_STORIES:

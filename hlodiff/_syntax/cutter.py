@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
@@ -30,6 +31,7 @@ _INSTRUCTION = re.compile(
     re.ASCII,
 )
 _BEFORE_OPCODE = re.compile(r" (?=[\w\-]+\([^()]*$)")
+_LATER_PARAMETER = re.compile(r"[1-9][0-9]{0,8}")
 _OPERAND = re.compile(rf"(?:(?<= )|(?<=\*/)|^)({_REFERENCE})(?:, |$)", re.ASCII)
 _CALLEE = re.compile(
     rf", (calls|to_apply|condition|body|true_computation|false_computation|select|scatter)=%?({_NAME})",
@@ -194,6 +196,11 @@ class _Cutter:
 
     def _learn(self, head: str, back: str, pieces: list[str]) -> Form | None:
         """`pieces` alternates between attribute text and the keys of the callees that were cut out."""
+        stem, _, number = head.rpartition(" parameter(")
+        if stem and _LATER_PARAMETER.fullmatch(number):  # differs from the first only in its number
+            key = (f"{stem} parameter(0", back, *pieces)
+            first = self._forms.get(key) or self._learn(key[0], back, pieces)
+            return first and self._forms.setdefault((head, back, *pieces), replace(first, argument=number))
         split = _BEFORE_OPCODE.search(head)
         shape = split and _piece(head[: split.start()], "lone_shape")
         operation = split and shape and _piece(head[split.end() :] + ")", "operation")

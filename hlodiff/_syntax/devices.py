@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 # Larger lists keep their own spelling: that can only make equal things look different.
 _MOST_DEVICES = 1 << 17
@@ -13,6 +14,8 @@ _IOTA = re.compile(rf"\[({_NUMBERS})\](?:T\(({_NUMBERS})\))?")
 _TILED = re.compile(rf"(devices=\[{_NUMBERS}\])<=(\[{_NUMBERS}\](?:T\({_NUMBERS}\))?)")
 _IOTA_GROUPS = re.compile(r"\[\d+,(\d{1,9})\]<=(.*)")
 _MESH_GROUPS = re.compile(r"mesh\[([^\]]*)\](?:,device_ids=\((.*)\))?\{([^{}]*)\}")
+_NAMED = re.compile(r"\{mesh\[([^\]]{0,999})\](?:,device_ids=\(([^{}]{0,9999})\))?,\[([^\[\]?]{0,999})\]\}")
+_MAXIMAL = re.compile(r"maximal_mesh\[device_id=(\d+)\]")
 _AXIS_SIZE = re.compile(r"['\"]?([^'\"=]+)['\"]?=(\d{1,9})")
 _AXIS_USE = re.compile(r"['\"]?([^'\":]+)['\"]?(?::\((\d{1,9})\)(\d{1,9}))?")
 
@@ -33,13 +36,35 @@ def replica_groups(text: str) -> str:
 
 
 def tile_assignments(sharding: str) -> str:
-    def explicit(match: re.Match[str]) -> str:
-        try:
-            return match[1] + ",".join(map(str, _iota(match[2]))) + " "
-        except (ValueError, LookupError):
-            return match[0]
+    """The same for a sharding, or a tuple of them."""
+    sharding = _MAXIMAL.sub(r"maximal device=\1", sharding)
+    for pattern, explicit in ((_TILED, _tiled), (_NAMED, _named)):
+        sharding = pattern.sub(partial(_or_unchanged, explicit), sharding)
+    return re.sub(r" (?=[ }])", "", sharding)
 
-    return re.sub(r" (?=[ }])", "", _TILED.sub(explicit, sharding))
+
+def _or_unchanged(explicit: Callable[[re.Match[str]], str], match: re.Match[str]) -> str:
+    try:
+        return explicit(match)
+    except (ValueError, LookupError, ZeroDivisionError):
+        return match[0]
+
+
+def _tiled(match: re.Match[str]) -> str:
+    return match[1] + ",".join(map(str, _iota(match[2]))) + " "
+
+
+def _named(match: re.Match[str]) -> str:
+    dimensions = re.findall(r"\{([^{}]*)\}", match[3])
+    tiles = [_mesh(match[1], None, axes)[1] for axes in dimensions]
+    devices, count = _mesh(match[1], match[2], ",".join(filter(None, dimensions)))
+    if count == 1:
+        return "{replicated}"
+    # `devices` lists whole sets of tiles one after another; a sharding lists each tile's replicas together.
+    order = ",".join(str(device) for tile in range(count) for device in devices[tile::count])
+    replicas = len(devices) // count
+    sizes, tail = ([*tiles, replicas], " last_tile_dim_replicate") if replicas > 1 else (tiles, "")
+    return f"{{devices=[{','.join(map(str, sizes))}]{order}{tail}}}"
 
 
 def _integers(text: str) -> list[int]:

@@ -6,11 +6,12 @@ from dataclasses import replace
 from functools import cached_property
 
 from hlodiff._align.crossings import Place, moved_between, moved_within
-from hlodiff._align.groups import Grouping, Members
+from hlodiff._align.groups import group_kernels
 from hlodiff._align.match_values import match_values
 from hlodiff._align.matching import Matching
 from hlodiff._align.model import KernelGroup, Pair, Status
 from hlodiff._align.pairs import GroupPairing
+from hlodiff._align.partition import Members
 from hlodiff._align.twins import twin_kernels
 from hlodiff._align.value_pairs import output_now, parameter_pairs, swapped_leaves, value_pairs
 from hlodiff._align.values import Values
@@ -159,7 +160,7 @@ def _align(before: Program, after: Program) -> Alignment:
             [k for k in p.kernels if k not in r and k.role != "wrapper"]
             for p, r in zip((before, after), rides)
         )
-        members = Grouping(matching, (olds, news)).run()
+        members = group_kernels(matching, (olds, news))
         members += pair_wrappers((before, after), rides, members)
     return Alignment(before, after, _finished(members, rides), matching)
 

@@ -8,27 +8,18 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
-from hlodiff._ir.form import ELIDED, Form
+from hlodiff._align.kinds import Kind, classify
+from hlodiff._ir.form import Form
 from hlodiff._ir.hashing import callee_digest
 from hlodiff._ir.kernels import Kernel, Program
 from hlodiff._ir.loops import through_copies
 from hlodiff._ir.model import Computation, Instruction
-from hlodiff._ir.opcodes import COLLECTIVES, ELEMENTWISE, MOVEMENT, base_opcode, heavy_work
 
 # A value, or for a tuple one such result for each element.
 Result = Any
-_PASS_THROUGH = MOVEMENT | {"opt-barrier", "add-dependency", "domain", "async-update", "bitcast-convert"}
-_ANNOTATIONS = ("Sharding", "AssumeGatherIndicesInBound", "annotate_device_placement", "LayoutConstraint")
 _DEEPEST_FUSION = 4  # bounds the work when nested fusions share their bodies
-
-
-class _Kind(NamedTuple):
-    action: str
-    label: str  # what is computed, in any shape or implementation
-    identity: str  # equal for clones
-    landmark: bool
 
 
 @dataclass(slots=True)
@@ -54,7 +45,7 @@ class Values:
         self.work: dict[Kernel, Work] = {}
         self.of: dict[Instruction, Result] = {}
         self._known: dict[tuple[object, ...], int] = {}
-        self._kinds: dict[Form, _Kind] = {}
+        self._kinds: dict[Form, Kind] = {}
         self._entered: set[Computation] = set()
         self._region = 0  # the loop body or branch being read; clones merge only within one
         self._regions = 0
@@ -132,7 +123,7 @@ class Values:
         self, instruction: Instruction, inputs: list[Result], arguments: list[Result], depth: int
     ) -> Result:
         form = instruction.form
-        kind = self._kinds.get(form) or self._kinds.setdefault(form, _classify(form))
+        kind = self._kinds.get(form) or self._kinds.setdefault(form, classify(form))
         action = kind.action
         if action == "move" and inputs:
             return inputs[0]
@@ -169,7 +160,7 @@ class Values:
             return self._branches(instruction, inputs)
         return self._compute(instruction, kind, inputs)
 
-    def _compute(self, instruction: Instruction, kind: _Kind, inputs: list[Result]) -> Result:
+    def _compute(self, instruction: Instruction, kind: Kind, inputs: list[Result]) -> Result:
         arguments = tuple(inputs)
         if tuple in map(type, inputs):
             arguments = tuple(leaves(arguments))
@@ -198,7 +189,7 @@ class Values:
         self._computed.append(self._known[key])
         return self._known[key]
 
-    def _library_call(self, instruction: Instruction, kind: _Kind, inputs: list[Result]) -> Result:
+    def _library_call(self, instruction: Instruction, kind: Kind, inputs: list[Result]) -> Result:
         """A matmul or convolution, then the bias that was folded into it. The workspace is no value."""
         value = self._compute(instruction, kind, inputs[:2])
         for extra in leaves(tuple(inputs[2:4])):
@@ -294,28 +285,3 @@ def _is_invariant(body: Computation, index: int) -> bool:
     end = through_copies(body.root.operands[index])
     passes = end.opcode == "get-tuple-element" and end.form.index == index
     return passes and any(operand.opcode == "parameter" for operand in end.operands)
-
-
-def _classify(form: Form) -> _Kind:
-    opcode, work = base_opcode(form), heavy_work(form)
-    target = form.string("custom_call_target")
-    if opcode in _PASS_THROUGH or opcode.endswith("-done") or target in _ANNOTATIONS:
-        return _Kind("move", opcode, form.digest, False)
-    if opcode in ELEMENTWISE:
-        label = opcode + form.meaning.get("direction", "")
-        return _Kind("compute", label, f"{label}{form.shape.count}", False)
-    if opcode == "constant":
-        identity = f"{form.shape.element_type}{form.shape.count} {form.literal}"
-        return _Kind("compute", opcode, "" if form.literal == ELIDED else identity, False)
-    actions = {"get-tuple-element": "element", "async": "call"}
-    action = actions.get(opcode, opcode)
-    if opcode in COLLECTIVES:
-        action = "collective" if opcode in ("all-reduce", "all-gather", "reduce-scatter") else "library"
-    elif form.opcode == "custom-call" and work in ("matmul", "convolution"):
-        action = "library"
-    elif action in ("call", "fusion", "while", "conditional"):
-        action = action if form.callee_keys else "compute"
-    elif action not in ("parameter", "tuple", "element", "reduce"):
-        action = "compute"
-    unique = opcode in ("rng", "infeed", "recv", "missing") or "custom_call_has_side_effect" in form.meaning
-    return _Kind(action, work or opcode, "" if unique else form.digest, work is not None)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 
-from hlodiff._align.groups import Members
+from hlodiff._align.partition import Members
 from hlodiff._ir.kernels import Kernel, Program
 
 Rides = dict[Kernel, Kernel]

@@ -1,0 +1,79 @@
+"""Ways to tell that two kernels, one of each side, belong together. A false key says nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+
+from hlodiff._align.partition import Part, Partition
+from hlodiff._ir.kernels import Kernel
+from hlodiff._ir.model import Computation, Instruction
+
+KernelKey = Callable[[int, Kernel], Hashable]
+_MOST_NEIGHBOURS = 32
+
+
+class KernelKeys:
+    def __init__(self, partition: Partition) -> None:
+        self._partition = partition
+        self._tuple_places: dict[Computation, dict[Instruction, tuple[int, bool]]] = {}
+        self.by_neighbours: tuple[KernelKey, ...] = (self._both_neighbours, self._consumers, self._producers)
+
+    def outputs(self, side: int, kernel: Kernel) -> Hashable:
+        """The values that it hands on, and whether it computes them or only moves them."""
+        work = self._partition.values[side].work[kernel]
+        given = work.computed[:1] if kernel.role == "control" else work.outputs
+        paired = frozenset(self._partition.paired(side, given))
+        return paired and (paired, kernel.role, not set(given).isdisjoint(work.computed))
+
+    def outputs_and_work(self, side: int, kernel: Kernel) -> Hashable:
+        outputs = self.outputs(side, kernel)
+        return outputs and (outputs, kernel.digest)
+
+    def work(self, side: int, kernel: Kernel) -> Hashable:
+        return kernel.digest
+
+    def work_without_outputs(self, side: int, kernel: Kernel) -> Hashable:
+        """For kernels about which the values say nothing at all."""
+        return not self.outputs(side, kernel) and kernel.digest
+
+    def root(self, side: int, kernel: Kernel) -> Hashable:
+        return kernel.root.opcode
+
+    def any_computation(self, side: int, kernel: Kernel) -> Hashable:
+        return bool(self._partition.values[side].work[kernel].computed) and kernel.role
+
+    def place_in_tuple(self, side: int, kernel: Kernel) -> Hashable:
+        """Tells apart equal kernels that only feed the results, or the same loop."""
+        body = kernel.computation
+        if body not in self._tuple_places:
+            tuples = (i for i in body.instructions if i.form.opcode == "tuple")
+            self._tuple_places[body] = {
+                o: (n, i is body.root) for i in tuples for n, o in enumerate(i.operands)
+            }
+        place = self._tuple_places[body].get(kernel.instruction)
+        return place and (place, self._consumers(side, kernel))
+
+    def _groups(self, side: int, kernels: list[Kernel]) -> frozenset[Part]:
+        part_of = self._partition.part_of[side]
+        return frozenset(part_of[k] for k in kernels[:_MOST_NEIGHBOURS] if k in part_of)
+
+    def _consumers(self, side: int, kernel: Kernel) -> Hashable:
+        readers = []
+        for consumer in kernel.consumers[:_MOST_NEIGHBOURS]:
+            readers += (
+                consumer.consumers[:_MOST_NEIGHBOURS] if consumer.role == "continuation" else [consumer]
+            )
+        return self._groups(side, readers)
+
+    def _producers(self, side: int, kernel: Kernel) -> Hashable:
+        return self._groups(side, kernel.producers)
+
+    def _both_neighbours(self, side: int, kernel: Kernel) -> Hashable:
+        found = self._consumers(side, kernel), self._producers(side, kernel)
+        return any(found) and found
+
+
+def both(first: KernelKey, second: KernelKey, side: int, kernel: Kernel) -> Hashable:
+    one = first(side, kernel)
+    other = one and second(side, kernel)
+    return other and (one, other)

@@ -1,0 +1,43 @@
+"""How each form of instruction bears on the values of a program."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from hlodiff._ir.form import ELIDED, Form
+from hlodiff._ir.opcodes import COLLECTIVES, ELEMENTWISE, MOVEMENT, base_opcode, heavy_work
+
+_PASS_THROUGH = MOVEMENT | {"opt-barrier", "add-dependency", "domain", "async-update", "bitcast-convert"}
+_ANNOTATIONS = ("Sharding", "AssumeGatherIndicesInBound", "annotate_device_placement", "LayoutConstraint")
+
+
+class Kind(NamedTuple):
+    action: str  # compute, move, parameter, tuple, element, or a kind of call or special operation
+    label: str  # what is computed, in any shape or implementation
+    identity: str  # equal for clones
+    landmark: bool
+
+
+def classify(form: Form) -> Kind:
+    opcode, work = base_opcode(form), heavy_work(form)
+    target = form.string("custom_call_target")
+    if opcode in _PASS_THROUGH or opcode.endswith("-done") or target in _ANNOTATIONS:
+        return Kind("move", opcode, form.digest, False)
+    if opcode in ELEMENTWISE:
+        label = opcode + form.meaning.get("direction", "")
+        return Kind("compute", label, f"{label}{form.shape.count}", False)
+    if opcode == "constant":
+        identity = f"{form.shape.element_type}{form.shape.count} {form.literal}"
+        return Kind("compute", opcode, "" if form.literal == ELIDED else identity, False)
+    actions = {"get-tuple-element": "element", "async": "call"}
+    action = actions.get(opcode, opcode)
+    if opcode in COLLECTIVES:
+        action = "collective" if opcode in ("all-reduce", "all-gather", "reduce-scatter") else "library"
+    elif form.opcode == "custom-call" and work in ("matmul", "convolution"):
+        action = "library"
+    elif action in ("call", "fusion", "while", "conditional"):
+        action = action if form.callee_keys else "compute"
+    elif action not in ("parameter", "tuple", "element", "reduce"):
+        action = "compute"
+    unique = opcode in ("rng", "infeed", "recv", "missing") or "custom_call_has_side_effect" in form.meaning
+    return Kind(action, work or opcode, "" if unique else form.digest, work is not None)

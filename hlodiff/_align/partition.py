@@ -1,0 +1,82 @@
+"""The kernel groups while they are being formed. Sides are numbered: 0 is before and 1 is after."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from hlodiff._align.matching import UNMATCHED, Matching
+from hlodiff._ir.kernels import Kernel
+
+# Counting both sides. Only a pure split or merge without a matmul may be larger.
+_LARGEST_GROUP = 8
+Members = tuple[list[Kernel], list[Kernel]]
+
+
+@dataclass(slots=True, eq=False)
+class Part:
+    members: Members
+    closed: bool = False  # its kernel is unchanged, so nothing may join it
+
+    @property
+    def size(self) -> int:
+        return len(self.members[0]) + len(self.members[1])
+
+
+class Partition:
+    def __init__(self, matching: Matching, kernels: Members) -> None:
+        self.matching, self.kernels = matching, kernels
+        self.values = matching.before, matching.after
+        self.part_of: tuple[dict[Kernel, Part], dict[Kernel, Part]] = ({}, {})
+
+    @property
+    def placed(self) -> int:
+        return len(self.part_of[0])
+
+    def loose(self, among: Members | None = None) -> Members:
+        """The kernels that are in no group yet."""
+        olds, news = among or self.kernels
+        return [k for k in olds if k not in self.part_of[0]], [k for k in news if k not in self.part_of[1]]
+
+    def paired(self, side: int, values: Iterable[int]) -> list[int]:
+        """The values that have a partner, by their number in `before`, so that the two sides compare."""
+        if side:
+            return [a for b in values if (a := self.matching.backward[b]) != UNMATCHED]
+        return [a for a in values if self.matching.forward[a] != UNMATCHED]
+
+    def computed(self, side: int, kernel: Kernel) -> list[int]:
+        """What a kernel works out, apart from constants and iotas."""
+        values = self.values[side]
+        return [v for v in values.work[kernel].computed if values.arguments[v]]
+
+    def pair(self, old: Kernel, new: Kernel) -> None:
+        self.part_of[0][old] = self.part_of[1][new] = Part(([old], [new]), old.digest == new.digest)
+
+    def join(self, old: Kernel, new: Kernel) -> bool:
+        """Merges the groups of two kernels, unless one is closed or the result is too large to read."""
+        first = self.part_of[0].get(old) or Part(([old], []))
+        second = self.part_of[1].get(new) or Part(([], [new]))
+        if first is second or first.closed or second.closed:
+            return first is second
+        sizes = [len(first.members[side]) + len(second.members[side]) for side in (0, 1)]
+        if sum(sizes) > _LARGEST_GROUP and (
+            min(sizes) > 1 or self._is_heavy(0, old) or self._is_heavy(1, new)
+        ):
+            return False
+        small, large = sorted((first, second), key=lambda part: part.size)
+        for side in (0, 1):
+            large.members[side].extend(small.members[side])
+            self.part_of[side].update(dict.fromkeys(small.members[side], large))
+        self.part_of[0][old] = self.part_of[1][new] = large
+        return True
+
+    def _is_heavy(self, side: int, kernel: Kernel) -> bool:
+        return any(
+            self.values[side].labels[v] in ("matmul", "convolution") for v in self.computed(side, kernel)
+        )
+
+    def finished(self) -> list[Members]:
+        """All groups, with one of its own for each kernel that is still loose."""
+        olds, news = self.loose()
+        groups = [part.members for part in dict.fromkeys(self.part_of[0].values())]
+        return [*groups, *(([old], []) for old in olds), *(([], [new]) for new in news)]

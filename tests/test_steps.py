@@ -199,3 +199,26 @@ def test_each_device_has_its_own_dump(cli, shared):
     (finding,) = warnings(cli("steps", folder / "dump.hlo.1", "--log", folder / "debug.log", "--json"))
     assert (finding["records"], finding["locations"]) == ([3], ["src/two_devices.py:13"])
     assert "several dumps" in cli("steps", folder).err
+
+
+@pytest.mark.parametrize("columns", [20, 40, 80])
+def test_a_narrow_window_still_gets_one_screen(cli, monkeypatch, columns):
+    monkeypatch.setenv("COLUMNS", str(columns))
+    lines = cli("steps", SAMPLER / "dump.hlo.0.xz", *EVIDENCE).out.splitlines()
+    assert (len(lines) <= 50, max(map(len, lines)) <= columns) == (True, True)
+    assert "graph-growth" in "".join(lines)
+
+
+def test_a_dump_copied_from_a_terminal_keeps_its_stacks(steps):
+    text = dump_text("last_batch")
+    assert steps(text.replace("\n", "  \n"), "--json").json == steps(text, "--json").json
+
+
+def test_a_dump_in_the_dot_format_says_how_to_get_hlo(steps):
+    record = (
+        "[ScheduleSyncTensorsGraph]\nTensorsGraphInfo:\n  f (a.py:3)\n\nHashes: ({0})\n\n## BEGIN_GRAPH\n"
+    )
+    record += 'digraph G {{\n  node0 [label="op{0}"]\n}}\n\n## END_GRAPH\n\n'
+    result = steps("".join(map(record.format, range(3))))
+    assert "3 compiles" in result.out
+    assert "holds DOT" in result.err and "XLA_SAVE_TENSORS_FMT=hlo" in result.err

@@ -244,3 +244,28 @@ def test_loops_and_calls_do_not_count_twice(shared):
     assert module.timing.after_runs == 10
     assert times["while"] < 60_000  # with its body, 90 us
     assert sum(group.after_ns or 0 for group in module.groups) < module.timing.total.after_ns * 1.05
+
+
+def test_a_name_that_only_one_trace_has_is_shown(cli, tmp_path):
+    traces = [
+        trace(tmp_path / f"{n}.trace.json", times, writer=construct.trace_json)
+        for n, times in enumerate((TIMES, {**TIMES, "fusion.9": 700_000}))
+    ]
+    assert "added, perhaps renamed  fusion.9" in cli(*traces).out
+    for options in (["--all"], ["--all", "--markdown"]):
+        assert "estimated traffic" not in cli(*traces, *options).out
+
+
+@pytest.mark.parametrize(
+    ("after", "runs", "reason"),
+    [
+        ({**TIMES, "fusion.77": 900_000}, 10, "but the trace may be of another build"),
+        ({**TIMES, "custom-call.1": None}, 10, "but one trace lacks kernels"),
+        (TIMES, 2, "too few runs"),
+        (TIMES, 10, "within noise"),
+    ],
+)
+def test_a_change_that_does_not_count_says_why(cli, tmp_path, after, runs, reason):
+    after = {name: ns for name, ns in after.items() if ns}
+    traces = trace(tmp_path / "a.xplane.pb", TIMES), trace(tmp_path / "b.xplane.pb", after, runs)
+    assert f"), {reason}. Medians" in " ".join(cli(STEP, STEP, "--profile", *traces).out.split())

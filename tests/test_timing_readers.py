@@ -228,3 +228,58 @@ def test_bad_input_says_what_to_try(tmp_path, name, content, expected):
 def test_a_folder_without_traces_is_refused():
     with pytest.raises(HloDiffError, match="no profiler trace"):
         read_profile(EXAMPLE)
+
+
+SUMMARY = 'Time (%),Total Time (us),Instances,Name\n60,1234.5,1200,fusion_1\n40,800,2,"gemm<a, b>"\n'
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"Time (%)\tTotal Time (us)\tInstances\tName\n60\t1234.5\t1200\tfusion_1\n40\t800\t2\tgemm<a, b>\n",
+        b"Time (%);Total Time (us);Instances;Name\n60;1234,5;1200;fusion_1\n;;;\n40;800;2;gemm<a, b>\n",
+        SUMMARY.replace("1234.5,1200", '"1,234.5","1,200"').encode(),
+        SUMMARY.replace(",fusion_1", ", fusion_1 ").encode(),
+        f"```\n{SUMMARY}```\n".encode(),
+        SUMMARY.encode("utf-16"),
+    ],
+    ids=["tabs", "semicolons", "thousands", "spaces", "fence", "utf-16"],
+)
+def test_a_report_reads_the_same_however_it_was_saved(tmp_path, content):
+    (path := tmp_path / "report.txt").write_bytes(content)
+    assert is_trace(path)
+    assert totals(path) == {"fusion_1": (1200, 1_234_500), "gemm<a, b>": (2, 800_000)}
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Total Time (ns);Instances;Name\n1.234;2;fusion\n", r"r\.csv:2: .* plain numbers"),
+        (SUMMARY.replace("1234.5", '"1234,5"'), r"r\.csv:2: .* plain numbers"),
+        (SUMMARY.replace("(us)", "(min)"), "Total Time is in min"),
+    ],
+)
+def test_a_number_in_doubt_is_refused(tmp_path, text, expected):
+    (path := tmp_path / "r.csv").write_text(text)
+    with pytest.raises(HloDiffError, match=expected):
+        read_profile(path)
+
+
+def test_every_format_keeps_to_the_size_limit(tmp_path, monkeypatch):
+    steps = [op("fusion", 100)] * 200
+    paths = [
+        construct.xplane(tmp_path / "t.xplane.pb", gpu(steps)),
+        construct.trace_json(tmp_path / "t.trace.json", gpu(steps)),
+        construct.gpu_trace_csv(tmp_path / "t.csv", steps),
+        construct.nsys_sqlite(tmp_path / "t.sqlite", [[("fusion", "fusion", 100)]] * 30_000),
+    ]
+    for path in paths:
+        monkeypatch.setenv("HLODIFF_MAX_BYTES", str(path.stat().st_size - 1))
+        with pytest.raises(HloDiffError, match="HLODIFF_MAX_BYTES"):
+            read_profile(path)
+
+
+def test_an_archive_is_a_trace_unless_it_holds_hlo(tmp_path):
+    dump = TRACES / "donation/after"
+    assert is_trace(shutil.make_archive(str(tmp_path / "profile"), "gztar", dump / "profile"))
+    assert not is_trace(shutil.make_archive(str(tmp_path / "dump"), "zip", dump))

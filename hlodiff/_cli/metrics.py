@@ -25,5 +25,5 @@ def command(before: str, after: str, show_all: bool, as_json: bool) -> int:
     if as_json:
         output.show_json(result.to_dict())
     else:
-        output.show(write_measurements(output.new_screen(), result, show_all))
+        output.show_screen(write_measurements, result, show_all)
     return output.SAME

@@ -33,10 +33,9 @@ def command(
     steps = explain_steps(dump, log, metrics)
     output.tell(steps.notes)
     if html:
-        output.write_file(html, steps_page(steps), inputs)
-        output.tell([f"wrote {html}"])
+        output.write_or_show(html, steps_page(steps), inputs)
     if as_json:
         output.show_json(steps.to_dict())
     else:
-        output.show(write_steps(output.new_screen(), steps, show_all))
+        output.show_screen(write_steps, steps, show_all)
     return output.SAME

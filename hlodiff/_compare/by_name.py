@@ -7,7 +7,7 @@ from statistics import median
 from typing import NoReturn
 
 from hlodiff._align.model import Status
-from hlodiff._compare.result import Diff, Group, ModuleDiff, ModuleStatus, Pattern, Side, Totals
+from hlodiff._compare.result import Diff, Group, ModuleDiff, Pattern, Side, Totals
 from hlodiff._errors import HloDiffError
 from hlodiff._timing.events import Profile
 from hlodiff._timing.named import Named, by_name
@@ -71,58 +71,56 @@ def _paired(old: list[Named], new: list[Named]) -> Iterator[tuple[Named | None, 
 
 
 def _module(before: Profile, after: Profile, old: Named | None, new: Named | None) -> ModuleDiff:
-    sides = [side for side in (old, new) if side]
-    name = sides[0].origin.module or "all kernels"
+    name = next(side.origin.module for side in (old, new) if side) or "all kernels"
     judge = Judge(
         (old.totals if old else None, new.totals if new else None), (), before.on_cpu or after.on_cpu
     )
-    trusted = old is not None and new is not None and _runs_agree(old, new)
-    timed: list[tuple[str, Status, Times]] = []
-    for kernel in dict.fromkeys(kernel for side in sides for kernel in side.events):
+    doubt = "the number of runs is in doubt" if old and new and not _runs_agree(old, new) else ""
+    timed = sorted(
+        _timed(judge, old, new, doubt), key=lambda row: (not row[2].real, -_weight(row[2]), row[0])
+    )
+    groups = tuple(_group(name, index, *row) for index, row in enumerate(timed))
+    timing = ModuleTiming(
+        total=judge.total(True, doubt, True),
+        groups=tuple(group.times for group in groups),
+        before_runs=old.count if old else 0,
+        after_runs=new.count if new else 0,
+        drift=None,
+        before_attributed=None,
+        after_attributed=None,
+        notes=("The kernels' counts disagree between the traces.",) if doubt else (),
+    )
+    return ModuleDiff(
+        status="changed" if old and new else "added" if new else "removed",
+        before=_side(name, before, old),
+        after=_side(name, after, new),
+        origin="unknown",
+        groups=groups,
+        patterns=tuple(Pattern((group.index,), (), "") for group in groups),  # none are known to be alike
+        findings=(),
+        other_changes=(),
+        changed_options=(),
+        timing=timing,
+        explained_ns=None,
+    )
+
+
+def _timed(
+    judge: Judge, old: Named | None, new: Named | None, doubt: str
+) -> Iterator[tuple[str, Status, Times]]:
+    for kernel in dict.fromkeys(kernel for side in (old, new) if side for kernel in side.events):
         earlier, later = (side.series(kernel) if side else None for side in (old, new))
         if earlier and later:
-            timed.append((kernel, "changed", judge.kernels(earlier, later, True, trusted, True)))
-        else:  # it may only have a new name, so its time is no real change
-            timed.append(
-                (
-                    kernel,
-                    "added" if later else "removed",
-                    judge.lone(earlier or later, bool(later), False, True),
-                )
-            )
-    timed.sort(key=lambda entry: (not entry[2].real, -_weight(entry[2]), entry[0]))
-    groups = []
-    for index, (kernel, status, times) in enumerate(timed):
-        kernels = [() if status == lacking else (kernel,) for lacking in ("added", "removed")]
-        changes = (_change(times),)
-        groups.append(
-            Group(status, kernels[0], kernels[1], name, index, "", changes, index, 0, 0, times, _no_alignment)
-        )
-    patterns = [Pattern((group.index,), (), "") for group in groups]  # no two are known to differ alike
-    doubt = (
-        ("The kernels' counts disagree, so the number of runs is in doubt.",)
-        if old and new and not trusted
-        else ()
-    )
-    runs = [side.count if side else 0 for side in (old, new)]
-    all_times = tuple(group.times for group in groups)
-    timing = ModuleTiming(
-        judge.total(True, trusted, True), all_times, runs[0], runs[1], None, None, None, doubt
-    )
-    presence: ModuleStatus = "changed" if old and new else "added" if new else "removed"
-    earlier_side, later_side = _side(name, before, old), _side(name, after, new)
-    return ModuleDiff(
-        presence,
-        earlier_side,
-        later_side,
-        "unknown",
-        tuple(groups),
-        tuple(patterns),
-        (),
-        (),
-        (),
-        timing,
-        None,
+            yield kernel, "changed", judge.kernels(earlier, later, True, doubt, True)
+        else:
+            times = judge.lone(earlier or later, bool(later), "perhaps renamed", True)
+            yield kernel, "added" if later else "removed", times
+
+
+def _group(module: str, index: int, kernel: str, status: Status, times: Times) -> Group:
+    before, after = (() if status == lacking else (kernel,) for lacking in ("added", "removed"))
+    return Group(
+        status, before, after, module, index, "", (_change(times),), index, 0, 0, times, _no_alignment
     )
 
 

@@ -10,7 +10,7 @@ from functools import cached_property
 from typing import Any
 
 from hlodiff._errors import HloDiffError
-from hlodiff._hunt.steps_evidence import Times, compile_times, log_remarks
+from hlodiff._hunt.steps_evidence import CompileTimes, compile_times, log_remarks
 from hlodiff._hunt.steps_explain import Explainer
 from hlodiff._hunt.steps_findings import Row, StepFinding, findings
 from hlodiff._hunt.steps_flow import Flow, flow_of_module, flow_of_record
@@ -86,7 +86,7 @@ def explain_steps(path: str, log: str | None = None, metrics: str | None = None)
     records = dump.records
     layout = lay_out(records) if file else Layout("none", list(range(len(records))), 0, None)
     logged = read_log(File.at(log)) if log else None
-    times = compile_times(metrics, records, layout) if metrics else Times()
+    times = compile_times(metrics, records, layout) if metrics else CompileTimes()
     explainer = Explainer(records, layout, read)
     causes = logged.causes if logged else {}
     rows = [

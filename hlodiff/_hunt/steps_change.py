@@ -13,6 +13,7 @@ from difflib import SequenceMatcher
 from hlodiff._hunt import steps_causes as kinds
 from hlodiff._hunt.steps_causes import Cause, Kind, lines
 from hlodiff._hunt.steps_flow import Flow, Label, Node
+from hlodiff._ir.form import ELIDED
 from hlodiff._wording import clipped, counted, listed
 
 Pairs = list[tuple[Node, Node]]
@@ -32,7 +33,7 @@ class Change:
         return bool(self._forks) or len(self.before.outputs) != len(self.after.outputs)
 
     def causes(self) -> list[Cause]:
-        """None if the two graphs read the same. A change that only follows from another is left out."""
+        """Empty if the two graphs read the same. A change that only follows from another is left out."""
         inputs = list(self._input_causes())
         if self._forks:
             return inputs or [self._branch()]
@@ -100,7 +101,7 @@ class Change:
         a, b = next((pair for pair in self._baked if pair[0].line or pair[1].line), self._baked[0])
         now = b.label.opcode == "constant"
         value = (b if now else a).label.detail
-        value = "a constant" if value == "{...}" else f"the constant {clipped(value, 40)}"
+        value = "a constant" if value == ELIDED else f"the constant {clipped(value, 40)}"
         detail = f"An input became {value}." if now else f"What was {value} became an input."
         yield Cause(kinds.SPECIAL_SCALAR, detail, lines(new.line or old.line for old, new in self._baked))
 

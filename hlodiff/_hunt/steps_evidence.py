@@ -18,9 +18,7 @@ from hlodiff._wording import counted, duration, listed, natural_key
 
 
 @dataclass
-class Times:
-    """Compile times by step."""
-
+class CompileTimes:
     seconds: dict[int, float] = field(default_factory=dict)
     trimmed: set[int] = field(default_factory=set)  # steps in which TrimIrGraph rose
     remarks: list[str] = field(default_factory=list)
@@ -49,11 +47,11 @@ def log_remarks(log: Log, records: Sequence[Record]) -> Iterator[str]:
         yield f"The log ends before {last[:8]} ran: it was probably still compiling."
 
 
-def compile_times(path: str, records: Sequence[Record], layout: Layout) -> Times:
+def compile_times(path: str, records: Sequence[Record], layout: Layout) -> CompileTimes:
     """Reports either add up or are cleared after each step. The dump's count of compiles tells which."""
     reports = _reports(path, layout)
     compiles = Counter(layout.steps[r.index] for r in records if r.new)
-    times, unplaced = Times(), []
+    times, unplaced = CompileTimes(), []
     earlier = (0, 0.0, 0.0)  # compiles, seconds and trims of the last report that added up
     for step, name, report in sorted(reports, key=lambda item: (item[0] is None, item[0] or 0)):
         measure = report.measures.get("CompileTime")

@@ -10,7 +10,7 @@ from typing import Any
 
 from hlodiff._hunt import steps_causes as kinds
 from hlodiff._hunt.steps_causes import Kind, lines
-from hlodiff._hunt.steps_evidence import Times
+from hlodiff._hunt.steps_evidence import CompileTimes
 from hlodiff._hunt.steps_explain import Verdict, is_read
 from hlodiff._inputs.torch_dump import Record
 from hlodiff._rules.finding import Severity
@@ -64,7 +64,7 @@ class _Fold:
     locations: dict[str, None] = field(default_factory=dict)
 
 
-def findings(rows: Sequence[Row], times: Times, has_barriers: bool) -> list[StepFinding]:
+def findings(rows: Sequence[Row], times: CompileTimes, has_barriers: bool) -> list[StepFinding]:
     """Warnings first, and the largest first."""
     compiled: Counter[int | None] = Counter()
     for row in rows:
@@ -92,7 +92,7 @@ def _folds(rows: Sequence[Row]) -> list[_Fold]:
     return [fold for alike in folds.values() for fold in alike]
 
 
-def _finding(fold: _Fold, times: Times, compiled: Counter[int | None]) -> StepFinding:
+def _finding(fold: _Fold, times: CompileTimes, compiled: Counter[int | None]) -> StepFinding:
     kind, first = fold.kind, fold.rows[0].record
     jax = first.kind == "jax"
     sentences = [f"{first.name}:"] * jax + [kind.headline, *list(fold.details)[:2]]
@@ -119,7 +119,7 @@ def _finding(fold: _Fold, times: Times, compiled: Counter[int | None]) -> StepFi
     )
 
 
-def _growth_story(fold: _Fold, times: Times) -> Iterator[str]:
+def _growth_story(fold: _Fold, times: CompileTimes) -> Iterator[str]:
     rows = fold.rows if len(fold.rows) <= 4 else [fold.rows[0], fold.rows[-1]]
     joint = ", " if rows is fold.rows else " to "
     sizes = joint.join(f"{row.record.instructions:,}" for row in rows)
@@ -139,7 +139,7 @@ def _growth_story(fold: _Fold, times: Times) -> Iterator[str]:
         yield f"TrimIrGraph fired in step {listed(trimmed)}: the graph had passed PyTorch/XLA's size limit."
 
 
-def _measured(rows: Sequence[Row], times: Times, compiled: Counter[int | None]) -> Iterator[str]:
+def _measured(rows: Sequence[Row], times: CompileTimes, compiled: Counter[int | None]) -> Iterator[str]:
     own: Counter[int] = Counter()
     for row in rows:
         if row.step is not None:

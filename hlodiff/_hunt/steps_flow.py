@@ -104,11 +104,11 @@ class Flow:
 def flow_of_record(record: Record) -> Flow:
     body = record.body
     assert body is not None
-    if body.format == "HLO":
-        return flow_of_module(body.module())
     if body.format == "StableHLO":
         return _mlir_flow(body.text)
-    return _lazy_flow(body.text, {f.file.rpartition("/")[2]: f.file for f in record.user_stack})
+    if body.format == "lazy IR":
+        return _lazy_flow(body.text, {f.file.rpartition("/")[2]: f.file for f in record.user_stack})
+    return flow_of_module(body.module())
 
 
 def flow_of_module(module: Module) -> Flow:

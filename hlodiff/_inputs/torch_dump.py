@@ -12,19 +12,19 @@ from typing import Literal, NamedTuple
 
 from hlodiff._errors import HloDiffError
 from hlodiff._inputs.build import Build, Entry
-from hlodiff._inputs.files import File
+from hlodiff._inputs.files import File, encoding_of
 from hlodiff._ir.form import digest
 from hlodiff._ir.model import Module
 from hlodiff._ir.sources import is_library
 from hlodiff._syntax.reader import read_module
 
-Format = Literal["HLO", "lazy IR", "StableHLO"]
+Format = Literal["HLO", "lazy IR", "StableHLO", "DOT"]
 GET_HLO = "To get HLO, run again with XLA_SAVE_TENSORS_FMT=hlo XLA_IR_DEBUG=1 XLA_HLO_DEBUG=1."
 
 _INFO, _BEGIN, _END = "TensorsGraphInfo:", "## BEGIN_GRAPH", "## END_GRAPH"
 _LOOK_BACK = 1024  # room for the lines that open a record
-_OPENING = re.compile(r"\[(\w+)\]\n(?:Graph Name: ?([^\n]*)\n)?(?=TensorsGraphInfo:|\Z)")
-_FRAME = re.compile(r"^ +(\S+) \((.*):(\d{1,9})\)$", re.M)
+_OPENING = re.compile(r"\[(\w+)\] *\n(?:Graph Name: ?([^\n]*)\n)?(?=TensorsGraphInfo:|\Z)")
+_FRAME = re.compile(r"^ +(\S+) \((.*):(\d{1,9})\) *$", re.M)  # a copy from a terminal pads its lines
 _ROOTS = re.compile(r"Hashes: \(([^)\n]*)\)")
 _HASH = re.compile(r"\nGraph Hash: *([0-9a-f]+)\s*\Z")
 _SHARDING = re.compile(r"#OUTPUT_SHARDING_BEGIN([^#]*)#OUTPUT_SHARDING_END")
@@ -124,7 +124,8 @@ class Dump(NamedTuple):
 
 
 def is_torch_dump(file: File) -> bool:
-    start = next(file.text_chunks(lambda: None), "") + file.head().decode("latin-1")
+    head = file.head(1 << 20)
+    start = head.decode(encoding_of(head), "replace")
     return _BEGIN in start or _INFO in start
 
 
@@ -238,7 +239,7 @@ class _Indexer:
             known is None,
             sum(1 for _ in _INSTRUCTION.finditer(graph)),
             opening[1] if opening else "",
-            (opening[2] or "") if opening else "",
+            (opening[2] or "").rstrip() if opening else "",
             self._stacks[stack],
             known.root_hashes if known else roots,
             known.last_operation if known else _last_operation(graph),
@@ -266,6 +267,8 @@ class _Indexer:
             kind = "lazy IR"
         elif start.startswith(("#loc", "module")):
             kind = "StableHLO"
+        elif start.startswith("digraph"):
+            kind = "DOT"
         packed = zlib.compress(graph.encode("utf-8", "backslashreplace"), 1)
         return Body(self._source, line, kind, name[1] if name else "" if kind == "HLO" else kind, cut, packed)
 

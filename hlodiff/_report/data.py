@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
 from typing import Any
 
 from hlodiff._compare.result import Diff, Group, ModuleDiff, Side
+from hlodiff._timing.result import Times
 
 SCHEMA = 1
+_TIMES = ("before_ns", "after_ns", "before_spread_ns", "after_spread_ns", "delta_ns", "real", "inferred")
 
 
 def diff_dict(diff: Diff) -> dict[str, Any]:
@@ -97,8 +98,12 @@ def _group(group: Group, timed: bool) -> dict[str, Any]:
         "changes": list(group.changes),
         "before_bytes": group.before_bytes,
         "after_bytes": group.after_bytes,
-        **(asdict(group.times) if timed else {"before_ns": None, "after_ns": None}),
+        **(_times(group.times) if timed else {"before_ns": None, "after_ns": None}),
     }
+
+
+def _times(times: Times) -> dict[str, Any]:
+    return {name: getattr(times, name) for name in _TIMES}
 
 
 def _timing(module: ModuleDiff) -> dict[str, Any] | None:
@@ -106,7 +111,7 @@ def _timing(module: ModuleDiff) -> dict[str, Any] | None:
     if timing is None:
         return None
     return {
-        **asdict(timing.total),
+        **_times(timing.total),
         "before_runs": timing.before_runs,
         "after_runs": timing.after_runs,
         "before_attributed": timing.before_attributed,

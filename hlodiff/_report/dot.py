@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 
 import graphviz
 
+from hlodiff._ir.cost import destinations
 from hlodiff._ir.kernels import Kernel, Program, is_fusion
 from hlodiff._ir.model import Instruction
-from hlodiff._report.folding import Body, body_of, destination_count, folded
+from hlodiff._report.folding import Body, body_of, folded
 from hlodiff._report.scene import Half, Mark
 from hlodiff._wording import clipped, counted, listed, one_line
 
@@ -297,4 +298,4 @@ class _Painter:
 
 
 def _operand_label(instruction: Instruction, number: int) -> str:
-    return f"{number} dest" if number < destination_count(instruction) else str(number)
+    return f"{number} dest" if number < len(destinations(instruction)) else str(number)

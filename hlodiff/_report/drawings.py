@@ -79,7 +79,7 @@ def subjects(diff: Diff, notes: list[str]) -> Iterator[Subject]:
                 notes.append(f"No drawings of {summary.title(module)}: {error}")
         return alignments[id(module)]
 
-    owner = {id(finding): module for module in diff.modules for finding in module.findings}
+    owner = summary.owners(diff)
     for finding in summary.leading(diff.findings)[:_MOST_STORIES]:
         module = owner.get(id(finding))
         if module and finding.groups and (alignment := aligned(module)):

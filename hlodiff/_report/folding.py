@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
 
+from hlodiff._ir.cost import destinations
 from hlodiff._ir.kernels import Kernel, is_fusion
 from hlodiff._ir.model import Instruction
 from hlodiff._ir.opcodes import MOVEMENT, heavy_work
@@ -33,15 +34,8 @@ def body_of(kernel: Kernel) -> Body:
             inputs.update((p, (operand,)) for p, operand in zip(callee.parameters, nested.operands))
             inputs[nested] = (callee.root,)
     order = TopologicalSorter(inputs).static_order()
-    destinations = {d: m for m in members for d in m.operands[: destination_count(m)]}
-    return Body({member: inputs[member] for member in order}, kernel.root, destinations)
-
-
-def destination_count(instruction: Instruction) -> int:
-    """How many leading operands the instruction updates."""
-    if instruction.opcode == "scatter":
-        return len(instruction.operands) // 2
-    return int(instruction.opcode == "dynamic-update-slice")
+    updated = {destination: member for member in members for destination in destinations(member)}
+    return Body({member: inputs[member] for member in order}, kernel.root, updated)
 
 
 def folded(body: Body, marks: Mapping[Instruction, Mark], most: int) -> list[list[Instruction]]:
@@ -68,7 +62,7 @@ def folded(body: Body, marks: Mapping[Instruction, Mark], most: int) -> list[lis
 
 def _skeleton(body: Body, marks: Mapping[Instruction, Mark]) -> list[Instruction]:
     travelled = [m for m in body.inputs if m in marks and marks[m].travelled and m.opcode not in _FILLERS]
-    frame = [body.root, *filter(destination_count, body.inputs)]
+    frame = [body.root, *filter(destinations, body.inputs)]
     for destination in body.destinations:
         chain = [destination]
         while len(chain) < 4 and chain[-1].opcode in MOVEMENT and body.inputs[chain[-1]]:

@@ -5,22 +5,30 @@ from __future__ import annotations
 from hlodiff._hunt.metrics_reports import MetricRow, ReportDiff
 from hlodiff._hunt.metrics_tables import Column, ModelRow, TableDiff
 from hlodiff._report.screen import Screen
+from hlodiff._report.sheet import Sheet
 from hlodiff._wording import counted, duration, listed, size
 
 _MOST_ROWS = 15
-_MOST_REMARKS = 7
+_REMARK_LINES = 16
 _MOST_COLUMNS = 12
 
 
-def write_measurements(screen: Screen, result: ReportDiff | TableDiff, show_all: bool) -> Screen:
+def write_measurements(screen: Screen, result: ReportDiff | TableDiff, show_all: bool) -> None:
+    sheet = Sheet(screen, show_all)
     if isinstance(result, ReportDiff):
-        _write_reports(screen, result, show_all)
+        _write_reports(sheet, result)
     else:
-        _write_tables(screen, result, show_all)
-    return screen
+        _write_tables(sheet, result)
+    sheet.close()
 
 
-def _write_reports(screen: Screen, result: ReportDiff, show_all: bool) -> None:
+def _write_remarks(sheet: Sheet, remarks: list[str]) -> None:
+    if remarks:
+        sheet.paragraphs(["", *remarks], _REMARK_LINES, hang=2)
+
+
+def _write_reports(sheet: Sheet, result: ReportDiff) -> None:
+    screen, show_all = sheet.screen, sheet.show_all
     moved = [row for row in result.rows if row.moved]
     unknown = sum(None in (row.before, row.after) for row in result.rows)
     summary = f"{len(moved):,} of {counted(len(result.rows), 'measurement')} moved."
@@ -32,17 +40,12 @@ def _write_reports(screen: Screen, result: ReportDiff, show_all: bool) -> None:
             (r.name, _value(r.before, r.unit), _value(r.after, r.unit), _change(r), _times(r)) for r in rows
         ]
         screen.table(("name", "before", "after", "change", "ratio"), cells, "<>>>>")
-    remarks = [f"{row.name}: {row.remark}" for row in rows if row.remark and row.moved]
-    if remarks:
-        screen.add()
-    for remark in remarks if show_all else remarks[:_MOST_REMARKS]:
-        screen.add(remark, hang=2)
-    if len(rows) < len(result.rows):
-        screen.add()
-        screen.add(f"{counted(len(result.rows) - len(rows), 'row')} not shown (--all)", "dim")
+    _write_remarks(sheet, [f"{row.name}: {row.remark}" for row in rows if row.remark and row.moved])
+    sheet.count(len(result.rows) - len(rows), "row")
 
 
-def _write_tables(screen: Screen, result: TableDiff, show_all: bool) -> None:
+def _write_tables(sheet: Sheet, result: TableDiff) -> None:
+    screen, show_all = sheet.screen, sheet.show_all
     models = len({row.name for row in result.rows})
     screen.add(f"{counted(models, 'model')} with numbers in both tables. A ratio is after / before.", "bold")
     by_column = {c.name: [row for row in result.rows if row.column == c.name] for c in result.columns}
@@ -63,16 +66,13 @@ def _write_tables(screen: Screen, result: TableDiff, show_all: bool) -> None:
             _summary(c, by_column[c.name]) for c in result.columns[: None if show_all else _MOST_COLUMNS]
         ]
         screen.table(("column", "better when", "geometric mean", "models", "worst"), summaries, "<<>><")
-    screen.add()
-    for side, names in (("before", result.only_before), ("after", result.only_after)):
-        if names:
-            screen.add(f"Only {side}: {listed(names, len(names) if show_all else 8)}", hang=2)
-    for remark in result.remarks[: None if show_all else 3]:
-        screen.add(remark, hang=2)
-    if hidden := len(result.rows) - shown + (0 if show_all else len(result.remarks[3:])):
-        screen.add(f"{counted(hidden, 'row')} not shown (--all)", "dim")
-    if not screen.lines[-1]:
-        screen.lines.pop()
+    lone = [
+        f"Only {side}: {listed(names, len(names) if show_all else 8)}"
+        for side, names in (("before", result.only_before), ("after", result.only_after))
+        if names
+    ]
+    _write_remarks(sheet, [*lone, *result.remarks])
+    sheet.count(len(result.rows) - shown, "row")
 
 
 def _summary(column: Column, rows: list[ModelRow]) -> tuple[str, ...]:

@@ -60,15 +60,22 @@ def estimated_moves(modules: Iterable[ModuleDiff]) -> list[Move]:
 
 
 def measured_moves(modules: Iterable[ModuleDiff]) -> list[Move]:
-    """One for each group timed on both sides: real changes first, then the largest."""
+    """One for each group whose change is measured: real changes first, then the largest."""
     moves = [
-        Move(module, g, g.scope, 1, g.before_ns, g.after_ns, g.times.delta_ns, True)
+        Move(module, g, g.scope, 1, g.before_ns, g.after_ns, delta, True)
         for module in modules
         if module.timing
         for g in module.groups
-        if g.times.delta_ns is not None
+        if (delta := _measured_change(module, g)) is not None
     ]
     return sorted(moves, key=lambda move: (not move.group.times.real, -abs(move.delta)))
+
+
+def _measured_change(module: ModuleDiff, group: Group) -> float | None:
+    # Without HLO, a name that only one trace has may be the best lead, and nothing else would show it.
+    if group.times.delta_ns is None and not has_hlo(module):
+        return (group.after_ns or 0) - (group.before_ns or 0)
+    return group.times.delta_ns
 
 
 def real_moves(modules: Sequence[ModuleDiff]) -> list[Move]:

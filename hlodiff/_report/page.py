@@ -108,7 +108,7 @@ def _dullness(group: Group) -> tuple[bool, float]:
 
 
 def _cards(diff: Diff, rows: dict[tuple[int, int], _Row], left_out: list[str]) -> dict[int, _Card]:
-    owner = {id(finding): module for module in diff.modules for finding in module.findings}
+    owner = summary.owners(diff)
     leading = {id(finding): finding for finding in summary.leading(diff.findings)}
     findings = list({**leading, **{id(finding): finding for finding in diff.findings}}.values())
     cards = {}

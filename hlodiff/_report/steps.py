@@ -10,13 +10,15 @@ from typing import NamedTuple
 from hlodiff._hunt.steps import Steps
 from hlodiff._hunt.steps_findings import Row, StepFinding
 from hlodiff._report.screen import Screen
+from hlodiff._report.sheet import Sheet
 from hlodiff._wording import counted, duration, listed
 
-_SCREEN = 50
-_LEAST_TABLE = 10  # lines kept for the timeline
+_LEAST_TABLE = 7  # lines kept for the timeline
 _MOST_BARS = 1500
 _MOST_PAGE_ROWS = 3000
-_HEADER = ("step", "runs", "compiles", "instructions", "graph", "dump line", "run by", "why")
+_HEADER = ("step", "runs", "compiles", "compile time", "instructions", "graph", "dump line", "run by", "why")
+_TEXT_COLUMNS = ("step", "module", "graph", "run by", "why")
+_DISPENSABLE = ("graph", "runs", "dump line", "run by", "compile time", "compiles", "instructions")
 _BASIS = {
     "barriers": "Steps are taken from the barriers.",
     "stacks": "No barrier ends the steps, so they are inferred from the stacks that repeat.",
@@ -33,49 +35,54 @@ class _Stretch(NamedTuple):
     shown: Row
 
 
-def write_steps(screen: Screen, steps: Steps, show_all: bool) -> Screen:
-    screen.add(_summary(steps), "bold")
-    screen.add(" ".join((_verdict(steps), _basis(steps))))
-    for remark in steps.remarks:
-        screen.add(remark, "dim")
-    shown = 0
+def write_steps(screen: Screen, steps: Steps, show_all: bool) -> None:
+    sheet = Sheet(screen, show_all)
+    sheet.paragraphs([_summary(steps)], 4, "bold")
+    sheet.paragraphs([f"{_verdict(steps)} {_basis(steps)}"], 6)
+    sheet.paragraphs(steps.remarks, 8, "dim")
     for number, finding in enumerate(steps.findings, 1):
-        start = len(screen.lines)
-        _write_finding(screen, steps, number, finding)
-        if not show_all and shown and len(screen.lines) > _SCREEN - _LEAST_TABLE:
-            del screen.lines[start:]
+        draft = sheet.draft()
+        _write_finding(draft, steps, number, finding)
+        if number > 1 and len(draft.lines) > sheet.room - _LEAST_TABLE:
+            sheet.count(len(steps.findings) - number + 1, "finding")
             break
-        shown += 1
+        sheet.put(draft, sheet.room - _LEAST_TABLE)
     stretches = _each_record(steps) if show_all else _stretches(steps)
-    room = len(stretches) if show_all else max(3, _SCREEN - len(screen.lines) - 4)
-    kept = sorted(sorted(range(len(stretches)), key=lambda n: -_weight(stretches[n].shown))[:room])
+    kept = _most_telling(stretches, sheet.room - 2)
     screen.add()
-    header, cells = _table(steps, [stretches[n] for n in kept])
-    screen.table(
-        header,
-        cells,
-        "".join("<" if h in ("step", "module", "graph", "run by", "why") else ">" for h in header),
-    )
-    hidden = [
-        counted(n, noun)
-        for n, noun in ((len(steps.findings) - shown, "finding"), (len(stretches) - len(kept), "row"))
-        if n
-    ]
-    if hidden:
-        screen.add(f"{' and '.join(hidden)} not shown (--all)", "dim")
-    return screen
+    _write_table(screen, *_table(steps, kept), show_all)
+    sheet.count(len(stretches) - len(kept), "row")
+    sheet.close()
+
+
+def _write_table(screen: Screen, header: list[str], rows: list[list[str]], show_all: bool) -> None:
+    """A row that is wider than the window takes two lines, so the least needed columns go."""
+    columns = {title: [row[n] for row in rows] for n, title in enumerate(header)}
+
+    def least_width(title: str) -> int:
+        width = max(map(len, (title, *columns[title])))
+        return min(width, 12) if title in _TEXT_COLUMNS else width
+
+    for title in () if show_all else _DISPENSABLE:
+        if sum(least_width(kept) + 2 for kept in columns) - 2 > screen.width:
+            columns.pop(title, None)
+    align = "".join("<" if title in _TEXT_COLUMNS else ">" for title in columns)
+    screen.table(list(columns), list(zip(*columns.values())), align)
+
+
+def _most_telling(stretches: list[_Stretch], most: int) -> list[_Stretch]:
+    kept = sorted(stretches, key=lambda stretch: -_weight(stretch.shown))[:most]
+    return sorted(kept, key=lambda stretch: stretch.shown.record.index)
 
 
 def steps_page(steps: Steps) -> str:
     from hlodiff._report.html import render
 
     stretches = _each_record(steps) if len(steps.rows) <= _MOST_PAGE_ROWS else _stretches(steps)
-    kept = sorted(stretches, key=lambda s: -_weight(s.shown))[:_MOST_PAGE_ROWS]
-    kept.sort(key=lambda s: s.shown.record.index)
+    kept = _most_telling(stretches, _MOST_PAGE_ROWS)
     header, cells = _table(steps, kept)
     numbers = {row.record.index: n for n, f in reversed(list(enumerate(steps.findings, 1))) for row in f.rows}
-    bars = sorted(kept, key=lambda s: -_weight(s.shown))[:_MOST_BARS]
-    bars.sort(key=lambda s: s.shown.record.index)
+    bars = _most_telling(kept, _MOST_BARS)
     largest = max(row.record.instructions for row in steps.rows)
     return render(
         "steps.html",
@@ -184,11 +191,10 @@ def _label(steps: Steps, stretch: _Stretch) -> str:
 
 def _table(steps: Steps, stretches: list[_Stretch]) -> tuple[list[str], list[list[str]]]:
     rows = [_cells(steps, stretch) for stretch in stretches]
-    header = [*_HEADER[:3], "compile time", *_HEADER[3:]]
     if _is_jax(steps):
         return ["module", "instructions", "graph", "why"], [[row[n] for n in (0, 4, 5, 8)] for row in rows]
-    used = [n for n in range(len(header)) if any(row[n] for row in rows)]
-    return [header[n] for n in used], [[row[n] for n in used] for row in rows]
+    used = [n for n in range(len(_HEADER)) if any(row[n] for row in rows)]
+    return [_HEADER[n] for n in used], [[row[n] for n in used] for row in rows]
 
 
 def _cells(steps: Steps, stretch: _Stretch) -> list[str]:

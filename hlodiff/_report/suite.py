@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from hlodiff._compare.result import Diff, ModuleDiff, Side
-from hlodiff._report.summary import arrow
+from hlodiff._report.summary import arrow, owners
 from hlodiff._rules.finding import Finding
 from hlodiff._wording import counted, listed, size
 
@@ -49,8 +49,7 @@ def shared_rules(diff: Diff) -> list[SharedRule]:
 
 
 def models_of_findings(diff: Diff) -> dict[int, str]:
-    """By identity, since two models can have equal findings."""
-    return {id(finding): module.model for module in diff.modules for finding in module.findings}
+    return {key: module.model for key, module in owners(diff).items()}
 
 
 def _row(model: str, modules: Sequence[ModuleDiff]) -> tuple[str, ...]:

@@ -111,8 +111,9 @@ def doubt(measured: Times) -> str:
     """Why a change in time does not count. Empty if it does."""
     if measured.real:
         return ""
-    spreads = (measured.before_spread_ns, measured.after_spread_ns)
-    return "too few runs" if spreads == (None, None) else "within noise"
+    sides = ((measured.before_ns, measured.before_spread_ns), (measured.after_ns, measured.after_spread_ns))
+    few = any(ns is not None and spread is None for ns, spread in sides)
+    return measured.doubt or ("too few runs" if few else "within noise")
 
 
 def module_time(module: ModuleDiff) -> str:
@@ -165,6 +166,11 @@ def leading(findings: Sequence[Finding]) -> list[Finding]:
     return [*new, *resolved] if new else [*resolved, *[f for f in findings if kind(f) == "hint"][:3]]
 
 
+def owners(diff: Diff) -> dict[int, ModuleDiff]:
+    """The module of each finding. By identity, since two modules can have equal findings."""
+    return {id(finding): module for module in diff.modules for finding in module.findings}
+
+
 def joined(parts: Sequence[str]) -> str:
     return f"{', '.join(parts[:-1])} and {parts[-1]}" if len(parts) > 1 else "".join(parts)
 
@@ -180,7 +186,7 @@ def timing_lines(module: ModuleDiff) -> list[str]:
         spread = arrow(times.before_spread_ns, times.after_spread_ns, duration)
         lines.append(
             f"{duration(times.delta_ns, signed=True)} a run{share}, "
-            f"{doubt(times) or 'beyond the noise'}. "
+            f"{'but ' * bool(times.doubt)}{doubt(times) or 'beyond the noise'}. "
             f"Medians of {timing.before_runs} and {timing.after_runs} runs"
             + (f"; interquartile spread {spread}." if spread else ".")
         )

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 
 from hlodiff._compare.result import Diff
 from hlodiff._report import suite, summary
 from hlodiff._report.moves import Move, estimated_moves, real_moves
 from hlodiff._report.screen import Screen
+from hlodiff._report.sheet import Sheet
 from hlodiff._rules.finding import Finding
 from hlodiff._wording import clipped, counted, listed, one_line
 
-SCREEN_LINES = 50
 _COLOURS = {"warning": "red", "hint": "yellow", "resolved warning": "green", "resolved hint": "green"}
 
 
@@ -23,7 +22,7 @@ def plain_text(diff: Diff) -> str:
 
 
 def write_diff(screen: Screen, diff: Diff, show_all: bool) -> None:
-    sheet = _Sheet(screen, show_all)
+    sheet = Sheet(screen, show_all)
     warned = any(finding.is_new_warning for finding in diff.findings)
     verdict = summary.verdict(diff)
     sheet.paragraphs([f"Verdict: {verdict}."], 4, "red" if warned else "green" if diff.identical else "bold")
@@ -40,7 +39,7 @@ def write_diff(screen: Screen, diff: Diff, show_all: bool) -> None:
 
 def write_findings(screen: Screen, findings: Sequence[Finding], show_all: bool) -> None:
     """The findings of one build, below whatever the screen already holds."""
-    sheet = _Sheet(screen, show_all)
+    sheet = Sheet(screen, show_all)
     warnings = [f for f in findings if f.severity == "warning" and not f.accepted]
     chosen = findings if show_all else warnings or [f for f in findings if not f.accepted][:5]
     several = len({finding.module for finding in findings}) > 1
@@ -54,51 +53,7 @@ def write_findings(screen: Screen, findings: Sequence[Finding], show_all: bool) 
     sheet.close()
 
 
-@dataclass
-class _Sheet:
-    """A screen with a budget of lines."""
-
-    screen: Screen
-    show_all: bool
-    hidden: list[str] = field(default_factory=list)
-
-    @property
-    def room(self) -> int:
-        closing = 2 + 200 // self.screen.width
-        return 1 << 60 if self.show_all else SCREEN_LINES - closing - len(self.screen.lines)
-
-    def draft(self) -> Screen:
-        return Screen(self.screen.width, self.screen.colour)
-
-    def put(self, draft: Screen, most: int) -> None:
-        """Adds the draft, cut short where it is longer than `most` lines or than the room."""
-        most = min(self.room, 1 << 60 if self.show_all else most)
-        if len(draft.lines) <= most:
-            self.screen.lines += draft.lines
-        elif most > 0:
-            self.screen.lines += [*draft.lines[: most - 1], "   ... (--all)"]
-
-    def paragraphs(self, texts: Sequence[str], most: int, style: str = "") -> None:
-        draft = self.draft()
-        for text in texts:
-            draft.add(self.short(text, 300), style)
-        self.put(draft, most)
-
-    def short(self, text: str, width: int) -> str:
-        return text if self.show_all else clipped(text, width)
-
-    def count(self, number: int, noun: str) -> None:
-        if number > 0:
-            self.hidden.append(counted(number, noun))
-
-    def close(self) -> None:
-        if self.hidden:
-            draft = self.draft()
-            draft.add(f"{summary.joined(self.hidden)} not shown (--all)", "dim")
-            self.screen.lines += ["", *draft.lines][: max(SCREEN_LINES - len(self.screen.lines), 0)]
-
-
-def _write_modules(sheet: _Sheet, diff: Diff) -> None:
+def _write_modules(sheet: Sheet, diff: Diff) -> None:
     draft = sheet.draft()
     if rows := suite.model_rows(diff):
         shown = rows if sheet.show_all else rows[:10]
@@ -121,7 +76,7 @@ def _write_modules(sheet: _Sheet, diff: Diff) -> None:
     sheet.count(len(telling) - len(modules), "more module")
 
 
-def _write_diff_findings(sheet: _Sheet, diff: Diff, spare: int) -> None:
+def _write_diff_findings(sheet: Sheet, diff: Diff, spare: int) -> None:
     models, rules = suite.models_of_findings(diff), suite.shared_rules(diff)
     reach = {id(shared.findings[0]): shared.reach for shared in rules}
     chosen = summary.leading(diff.findings)
@@ -142,7 +97,7 @@ def _write_diff_findings(sheet: _Sheet, diff: Diff, spare: int) -> None:
 
 
 def _write_list(
-    sheet: _Sheet,
+    sheet: Sheet,
     findings: Sequence[Finding],
     label: Callable[[Finding], str],
     place: Callable[[Finding], str],
@@ -188,7 +143,7 @@ def _write_heading(draft: Screen, label: str, finding: Finding, style: str) -> N
     draft.add(left + right.rjust(max(min(draft.width, 100) - len(left), len(right) + 3)), style)
 
 
-def _write_body(sheet: _Sheet, draft: Screen, finding: Finding, place: str) -> None:
+def _write_body(sheet: Sheet, draft: Screen, finding: Finding, place: str) -> None:
     others = listed(finding.locations[1:], 20 if sheet.show_all else 2)
     if context := "; ".join(filter(None, (place, summary.repeats(finding), others and f"also {others}"))):
         draft.add(sheet.short(context, 300), "dim", 3)
@@ -203,7 +158,7 @@ def _write_body(sheet: _Sheet, draft: Screen, finding: Finding, place: str) -> N
         draft.add(f"Try: {finding.advice}", "cyan", 3)
 
 
-def _write_timings(sheet: _Sheet, diff: Diff) -> None:
+def _write_timings(sheet: Sheet, diff: Diff) -> None:
     timed = [module for module in diff.modules if module.timing]
     lines = [""]
     for module in timed if sheet.show_all else timed[:1]:
@@ -222,7 +177,7 @@ def _write_timings(sheet: _Sheet, diff: Diff) -> None:
     sheet.count(len(moves) - len(shown), "more measured change")
 
 
-def _write_changes(sheet: _Sheet, diff: Diff, brief: bool) -> None:
+def _write_changes(sheet: Sheet, diff: Diff, brief: bool) -> None:
     outside = [
         f"{summary.title(module)}: " * (len(diff.modules) > 1) + change
         for module in diff.modules
@@ -237,14 +192,14 @@ def _write_changes(sheet: _Sheet, diff: Diff, brief: bool) -> None:
     sheet.count(sum(move.count for move in moves[shown:]), "differing kernel group")
 
 
-def _change(sheet: _Sheet, move: Move, diff: Diff) -> list[tuple[str, str, int]]:
+def _change(sheet: Sheet, move: Move, diff: Diff) -> list[tuple[str, str, int]]:
     where = f"  ({move.where})" if move.where else ""
     first = sheet.short(f"{move.amount:<10} {move.group.status}  {_named(move, diff)}{where}", 200)
     return [(first, "", 3), *([(sheet.short(move.what, 170), "dim", 14)] if move.what else [])]
 
 
 def _write_blocks(
-    sheet: _Sheet, title: str, blocks: Sequence[Sequence[tuple[str, str, int]]], most: int
+    sheet: Sheet, title: str, blocks: Sequence[Sequence[tuple[str, str, int]]], most: int
 ) -> int:
     """As many as fit under a title; a block is lines of text, style and indent. Returns how many."""
     shown = 0

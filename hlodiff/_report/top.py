@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from hlodiff._report.screen import Screen
+from hlodiff._report.sheet import Sheet
 from hlodiff._timing.top import Row, Top
 from hlodiff._wording import clipped, counted, duration, listed
 
@@ -38,11 +39,11 @@ def _ns(ps: int) -> float:
     return ps / 1000 if ps % 1000 else ps // 1000
 
 
-def top_screen(screen: Screen, top: Top, show_all: bool) -> Screen:
+def write_top(screen: Screen, top: Top, show_all: bool) -> None:
     whole = top.total_ps
     if not whole:
         screen.add("No per-op events: nothing was measured.", "bold")
-        return screen
+        return
     where = f" on {counted(top.devices, 'device')}" if top.devices else ""
     share = f"{1 - top.unattributed_ps / whole:.1%} attributed"
     found = "" if top.in_hlo is None else f", {top.in_hlo:.1%} found in the given HLO"
@@ -65,9 +66,8 @@ def top_screen(screen: Screen, top: Top, show_all: bool) -> Screen:
         remarks.append("~ known only by the kernel's name")
     if any(row.bytes_per_second for row in rows):
         remarks.append("GB/s is bytes estimated from shapes, over measured time.")
-    for remark in ("", *remarks) if remarks else ():
-        screen.add(remark, "dim")
-    return screen
+    if remarks:
+        Sheet(screen, show_all).paragraphs(["", *remarks], 12, "dim")
 
 
 def _table(screen: Screen, top: Top, rows: tuple[Row, ...]) -> None:

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import pairwise
 
 from hlodiff._errors import HloDiffError
 from hlodiff._ir.kernels import Kernel, Program, is_fusion
@@ -82,22 +81,7 @@ def assign(profile: Profile, targets: Sequence[Target]) -> list[str]:
             tied[0].doubtful |= bool(best.absent) or 4 * len(best.unknown) > len(own) or 4 * unknown > whole
             notes.append(f"{profile.source} may not belong to this dump: in {origin.module}, {best.reason}.")
     for some, origins in ties.items():
-        if len(some) == 1:
-            some[0].origins += origins
-            if origins[1:] and not all(origin in profile.protos for origin in origins):
-                names = listed(map(str, origins))
-                notes.append(
-                    f"{profile.source}: {names} fit the same module of the dump, and count as its runs."
-                )
-        elif len(some) == len(origins):
-            for target, origin in zip(some, origins):
-                target.origins.append(origin)
-                target.guessed = True
-        else:
-            notes.append(
-                f"{profile.source} does not tell which of {len(some)} modules called {origins[0].module} "
-                "ran, so they are not measured. A .xplane.pb does."
-            )
+        notes += _share_out(profile, some, origins)
     # A namesake that the dump lacks is no cause for alarm, if the dump's own modules were found.
     for origin, reason in {Origin(o.module, ""): reason for o, reason in strangers.items()}.items():
         if not all(target.origins for target in namesakes[origin.module]):
@@ -106,6 +90,25 @@ def assign(profile: Profile, targets: Sequence[Target]) -> list[str]:
                 "Its times are not used."
             )
     return notes
+
+
+def _share_out(profile: Profile, targets: Sequence[Target], origins: list[Origin]) -> list[str]:
+    """Gives out modules of the trace that fit these targets equally well. Returns a note, if one is due."""
+    if len(targets) == 1:
+        targets[0].origins += origins
+        if origins[1:] and not all(origin in profile.protos for origin in origins):
+            names = listed(map(str, origins))
+            return [f"{profile.source}: {names} fit the same module of the dump, and count as its runs."]
+    elif len(targets) == len(origins):
+        for target, origin in zip(targets, origins):
+            target.origins.append(origin)
+            target.guessed = True
+    else:
+        return [
+            f"{profile.source} does not tell which of {len(targets)} modules called {origins[0].module} "
+            "ran, so they are not measured. A .xplane.pb does."
+        ]
+    return []
 
 
 class _Fit:
@@ -170,37 +173,3 @@ def _by_hash(profile: Profile, origin: Origin, tied: list[Target]) -> list[Targe
             wanted = embedded_module(profile, origin).hash
             return [target for target in tied if target.program.module.hash == wanted] or tied
     return tied
-
-
-class Nameless:
-    """Shares out events that name no module. Kernel names repeat across modules, so neighbours decide."""
-
-    def __init__(self, labels: Sequence[Label], targets: Sequence[Target]) -> None:
-        expected = sum(map(telling, labels))
-        self._targets: dict[Label, list[Target]] = {label: [] for label in labels}
-        for target in targets if labels else ():
-            known = [label for label in labels if target.knows(label)]
-            fusions = sum(is_fusion(kernel.instruction) for kernel in target.program.kernels)
-            if target.origins or 2 * len(known) >= min(expected, fusions):  # else it is chance
-                for label in known:
-                    self._targets[label].append(target)
-
-    def only(self, label: Label) -> Target | None:
-        targets = self._targets[label]
-        return targets[0] if len(targets) == 1 else None
-
-    def follow(self, labels: Sequence[Label]) -> list[Target | None]:
-        """The program of each event of one device."""
-        found = [self.only(label) for label in labels]
-        sure = [-1, *(position for position, target in enumerate(found) if target), len(found)]
-        for start, end in pairwise(sure):
-            near = {found[position] for position in (start, end) if 0 <= position < len(found)}
-            for position in range(start + 1, end):
-                label = labels[position]
-                fitting = (
-                    near.intersection(self._targets[label])
-                    if telling(label) or self._targets[label]
-                    else near
-                )
-                found[position] = next(iter(fitting)) if len(fitting) == 1 else None
-        return found

@@ -26,23 +26,26 @@ def compare_times(alignment: Alignment, before: Joined, after: Joined) -> Module
     unchanged = [pair for group, pair in zip(groups, series) if group.status == "same"]
     total = (old.totals if old else None, new.totals if new else None)
     judge = Judge(total, unchanged, any(side.on_cpu for side in sides))
-    trusted = len(sides) == 2 and not any(side.doubtful for side in sides)
+    doubt = "" if old and new else "measured on one side only"
+    if any(side.doubtful for side in sides):
+        doubt = "the trace may be of another build"
     times = []
     for group, (earlier, later) in zip(groups, series):
         inferred = _inferred(old, group.before) or _inferred(new, group.after)
         if group.before and group.after:
-            times.append(judge.kernels(earlier, later, group.status == "same", trusted, inferred))
+            times.append(judge.kernels(earlier, later, group.status == "same", doubt, inferred))
         else:
-            times.append(judge.lone(earlier or later, bool(group.after), trusted, inferred))
+            times.append(judge.lone(earlier or later, bool(group.after), doubt, inferred))
     notes = []
     if len(sides) == 1:
         lacking = "after" if old else "before"
         notes.append(f"The {lacking} trace has no per-op events for this module, so no change is measured.")
     # Where one trace lacks kernels that both builds run, the totals differ for that reason.
     missed = sum(max(a or b or ()) for a, b in unchanged if (a is None) != (b is None))
-    comparable = trusted and missed <= 0.02 * max(max(side.totals, default=0) for side in sides)
+    if missed > 0.02 * max(max(side.totals, default=0) for side in sides):
+        doubt = doubt or "one trace lacks kernels"
     return ModuleTiming(
-        judge.total(len(unchanged) == len(groups), comparable, any(side.inferred for side in sides)),
+        judge.total(len(unchanged) == len(groups), doubt, any(side.inferred for side in sides)),
         tuple(times),
         old.runs if old else 0,
         new.runs if new else 0,

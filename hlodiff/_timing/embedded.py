@@ -30,7 +30,7 @@ def embedded_build(profile: Profile) -> Build | None:
         entries.append(
             Entry(
                 source,
-                partial(_module, text, source),
+                partial(read_module, text, source),
                 origin.module,
                 "optimized",
                 profile.backend,
@@ -46,8 +46,4 @@ def embedded_build(profile: Profile) -> Build | None:
 
 def embedded_module(profile: Profile, origin: Origin) -> Module:
     source = f"{profile.source}: {origin}"
-    return _module(module_text_from_proto(profile.protos[origin], source), source)
-
-
-def _module(text: str, source: str) -> Module:
-    return read_module(text, source)
+    return read_module(module_text_from_proto(profile.protos[origin], source), source)

@@ -9,7 +9,7 @@ from statistics import fmean
 
 from hlodiff._ir.kernels import Kernel, Program, is_fusion
 from hlodiff._timing.assign import Target
-from hlodiff._timing.events import Event, Label, Profile, Total
+from hlodiff._timing.events import Event, Label, Profile, Total, add_total
 from hlodiff._timing.infer import Schedule
 from hlodiff._timing.names import kind_of
 from hlodiff._timing.runs import likely_runs, split_runs
@@ -118,8 +118,7 @@ class Part:
                 counts[number] += 1
                 sums[number] += ps
             for key, count, ps in zip(keys, counts, sums):
-                old = self.totals.get(key, Total(0, 0))
-                self.totals[key] = Total(old.events + count, old.ps + ps)
+                add_total(self.totals, key, count, ps)
             outer = {n for n, (kernel, _) in enumerate(keys) if kernel and _runs_once(kernel)}
             once = {n for n in outer if _one_event(*keys[n])}
             if not any(kernel for kernel, _ in keys):

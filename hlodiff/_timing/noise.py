@@ -77,13 +77,13 @@ class Judge:
         centre = math.log(self.drift or 1)
         self._scatter = 1.48 * median(abs(shift - centre) for shift in self._shifts) if enough else 0.0
 
-    def total(self, same: bool, trusted: bool, inferred: bool) -> Times:
+    def total(self, same: bool, doubt: str, inferred: bool) -> Times:
         """Drift is not taken out here: when everything slows down, the module does."""
         floors = self._floors
         ratio = floors.ratio if not same else _CPU_MODULE_RATIO if floors is CPU else floors.same_ratio
-        return self._times(*self._total, _Bar(ratio, floors.ns, 1.0), trusted, inferred)
+        return self._times(*self._total, _Bar(ratio, floors.ns, 1.0), doubt, inferred)
 
-    def kernels(self, before: Values, after: Values, same: bool, trusted: bool, inferred: bool) -> Times:
+    def kernels(self, before: Values, after: Values, same: bool, doubt: str, inferred: bool) -> Times:
         floors, drift = self._floors, self.drift or 1.0
         if same and before and after and len(self._shifts) < 3 and min(median(before), median(after)) > 0:
             own = math.log(median(after) / median(before))  # a kernel is no yardstick for itself
@@ -92,19 +92,19 @@ class Judge:
             )
         ratio = max(floors.same_ratio if same else floors.ratio, math.exp(min(3 * self._scatter, 10)))
         least = max(floors.ns, floors.same_share * self._module_ns if same else 0)
-        return self._times(before, after, _Bar(ratio, least, drift), trusted, inferred)
+        return self._times(before, after, _Bar(ratio, least, drift), doubt, inferred)
 
-    def lone(self, values: Values, added: bool, trusted: bool, inferred: bool) -> Times:
+    def lone(self, values: Values, added: bool, doubt: str, inferred: bool) -> Times:
         """Kernels without a counterpart: all their time is the change."""
         if not values:
             return Times()
         spread = _Spread.of(values)
-        middle, real = round(spread.middle, 3), trusted and spread.low >= self._floors.ns
+        middle, real = round(spread.middle, 3), not doubt and spread.low >= self._floors.ns
         if added:
-            return Times(None, middle, None, spread.width, middle if trusted else None, real, inferred)
-        return Times(middle, None, spread.width, None, -middle if trusted else None, real, inferred)
+            return Times(None, middle, None, spread.width, None if doubt else middle, real, inferred, doubt)
+        return Times(middle, None, spread.width, None, None if doubt else -middle, real, inferred, doubt)
 
-    def _times(self, before: Values, after: Values, bar: _Bar, trusted: bool, inferred: bool) -> Times:
+    def _times(self, before: Values, after: Values, bar: _Bar, doubt: str, inferred: bool) -> Times:
         old, new = (_Spread.of(values) if values else None for values in (before, after))
         return Times(
             round(old.middle, 3) if old else None,
@@ -112,8 +112,9 @@ class Judge:
             old.width if old else None,
             new.width if new else None,
             round(new.middle - old.middle, 3) if old and new else None,
-            bool(trusted and old and new and self._stands_out(old, new, bar)),
+            bool(not doubt and old and new and self._stands_out(old, new, bar)),
             inferred,
+            doubt,
         )
 
     def _stands_out(self, old: _Spread, new: _Spread, bar: _Bar) -> bool:

@@ -13,8 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from hlodiff._errors import HloDiffError
-from hlodiff._inputs.files import File
-from hlodiff._timing.events import GRAPH, NOWHERE, WHOLE_GRAPH, Label, Profile, Stream
+from hlodiff._inputs.files import Budget, File
+from hlodiff._timing.devices import Stream
+from hlodiff._timing.events import GRAPH, NOWHERE, WHOLE_GRAPH, Label, Profile
 from hlodiff._timing.nvtx import range_label
 
 _ACTIVITY = "CUPTI_ACTIVITY_KIND_"
@@ -35,6 +36,7 @@ def read(file: File) -> Profile:
         raise HloDiffError(
             f"{file.label}: a SQLite export cannot be read from a pipe or archive. Unpack it first."
         )
+    Budget(file.label, None).spend(file.size)  # SQLite reads the file itself
     try:
         uri = f"{Path(file.label).resolve().as_uri()}?mode=ro&immutable=1"
         with closing(sqlite3.connect(uri, uri=True)) as connection:

@@ -9,7 +9,7 @@ from dataclasses import replace
 from importlib import import_module
 
 from hlodiff._errors import HloDiffError
-from hlodiff._inputs.files import File, files_in, is_archive, unpack
+from hlodiff._inputs.files import File, encoding_of, files_in, is_archive, unpack
 from hlodiff._limits import paused_gc
 from hlodiff._timing.events import Profile
 from hlodiff._wording import counted, listed
@@ -25,8 +25,8 @@ _FORMATS = {
     "nsys_sqlite": (r"\.sqlite3?", rb"SQLite format 3\x00"),
     "trace_json": (r"trace\.json", rb'(\xef\xbb\xbf)?\s*(\{.*"traceEvents"|\[\s*\{.*"ph")'),
     "nsys_csv": (
-        r"\.csv",
-        rb'(?!.*HloModule).*?(Total (Proj )?Time|Duration) ?(\([^)\n]{1,6}\))?"?,'
+        r"\.[ct]sv",
+        rb'(?!.*HloModule).*?(Total (Proj )?Time|Duration) ?(\([^)\n]{1,6}\))?"?[,;\t]'
         rb"[^\n]{0,400}(Name|Range|Operation)",
     ),
 }
@@ -44,6 +44,8 @@ def is_trace(path: str | os.PathLike[str]) -> bool:
     name = os.fspath(path)
     try:
         if os.path.isfile(name):
+            if is_archive(File(name)):
+                return _packs_traces(File(name))
             return any(name.endswith(ends) for ends in _NOT_READ) or _format(File(name)) is not None
         for depth, level in enumerate(_levels(name) if os.path.isdir(name) else ()):
             has_hlo = any(_is_hlo(file) for file in level[:200])
@@ -82,6 +84,8 @@ def _named(file: File) -> str | None:
 
 def _format(file: File) -> str | None:
     head = file.head(8192)
+    if (encoding := encoding_of(head)) != "utf-8-sig":  # PowerShell redirects output as UTF-16
+        head = head.decode(encoding, "replace").encode()
     found = next((kind for kind, (_, start) in _FORMATS.items() if re.match(start, head, re.DOTALL)), None)
     named = _named(file)
     return found or (named if named in ("xplane", "trace_json") and b"HloModule " not in head[:200] else None)
@@ -91,6 +95,19 @@ def _is_hlo(file: File) -> bool:
     if re.match(r"(\d+\.)?module_\d+\.", file.name):
         return True
     return not _named(file) and re.search(rb"(^|\s)HloModule |## BEGIN_GRAPH", file.head(8192)) is not None
+
+
+def _packs_traces(archive: File) -> bool:
+    """Told by the names alone, so that nothing is held in memory."""
+    members: list[File] = []
+
+    def note(name: str) -> bool:
+        members.append(File(name))
+        return False
+
+    unpack(archive, note)
+    has_hlo = any(re.search(r"module_\d+\.|\.(hlo|txt)\b", member.name) for member in members)
+    return not has_hlo and any(_named(member) in ("xplane", "trace_json") for member in members)
 
 
 def _refuse(file: File) -> str:
@@ -121,9 +138,8 @@ def _read_newest(source: str, files: list[File]) -> Profile:
     newest = max(runs, key=lambda run: _age(run, runs[run]))
     kind = next(kind for kind in _FORMATS if kind in runs[newest])
     # The Perfetto file repeats the events of the others.
-    chosen = [f for f in runs[newest][kind] if not f.name.startswith("perfetto_trace")] or runs[newest][kind][
-        :1
-    ]
+    best = runs[newest][kind]
+    chosen = [file for file in best if not file.name.startswith("perfetto_trace")] or best[:1]
     profile = _read(kind, chosen)
     notes = []
     if len(runs) > 1:

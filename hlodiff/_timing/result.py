@@ -16,6 +16,7 @@ class Times:
     delta_ns: float | None = None  # also for an added or removed group, whose other side has no kernel
     real: bool = False  # whether the change stands out from the noise and the drift
     inferred: bool = False  # joined by kernel name and order, not by instruction
+    doubt: str = ""  # why the two traces cannot be compared here, whatever the noise
 
 
 @dataclass(frozen=True, slots=True)

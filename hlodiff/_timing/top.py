@@ -7,9 +7,8 @@ from dataclasses import dataclass, replace
 from hlodiff._errors import HloDiffError
 from hlodiff._inputs.build import Build
 from hlodiff._ir.cost import kernel_cost
-from hlodiff._ir.kernels import Program
 from hlodiff._timing.embedded import embedded_build
-from hlodiff._timing.events import GRAPH, Label, Origin, Profile, Total
+from hlodiff._timing.events import GRAPH, Label, Origin, Profile, Total, add_total
 from hlodiff._timing.join import join
 from hlodiff._timing.measure import Placed
 from hlodiff._timing.names import kind_of, plain
@@ -57,7 +56,7 @@ def top(profile: Profile, given: Build | None = None) -> Top:
     entries, errors = build.parsed if build is not None else ([], [])
     if given is not None and errors and not entries:
         raise HloDiffError(errors[0])
-    programs = [Program(entry.module, entry.backend) for entry in entries]
+    programs = [entry.program for entry in entries]
     joined = join(profile, programs) if programs else None
     rows, rest = _rows(profile, joined.placed if joined else ())
     notes += [
@@ -89,24 +88,22 @@ def _rows(
 
     for entry in placed:
         label, (events, ps) = entry.label, entry.total
-        left[label] = Total(left[label].events - events, left[label].ps - ps)
+        add_total(left, label, -events, -ps)
         origin = label.origin if label.origin.module else Origin(entry.program.module.name, "")
         name = label.op if label.exact and not entry.inferred else entry.kernel.name
         location = entry.program.user_line(entry.kernel)
         add(Row(origin, name, events, ps, entry.inferred, _bandwidth(entry), location))
     searched = {entry.label.origin for entry in placed}
     for label, (events, ps) in left.items():
-        if events <= 0 or (
-            ps < 1000 and events < profile.totals[label].events
-        ):  # all placed, but for rounding
+        only_rounding = ps < 1000 and events < profile.totals[label].events
+        if events <= 0 or only_rounding:
             continue
         if label.exact:
             add(Row(label.origin, label.op, events, ps, False))
         elif label.origin not in searched and _stands_for_itself(profile, label):
             add(Row(label.origin, plain(label.kernel), events, ps, True))
         else:
-            old = rest.get(name := label.kernel or label.op or label.origin.module, Total(0, 0))
-            rest[name] = Total(old.events + events, old.ps + ps)
+            add_total(rest, label.kernel or label.op or label.origin.module, events, ps)
     ranked = sorted(rows.values(), key=lambda row: (-row.ps, row.origin, row.instruction))
     return tuple(ranked), tuple(sorted(rest.items(), key=lambda item: (-item[1].ps, item[0])))
 

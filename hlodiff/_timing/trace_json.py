@@ -11,17 +11,8 @@ import orjson
 
 from hlodiff._errors import HloDiffError
 from hlodiff._inputs.files import File
-from hlodiff._timing.events import (
-    LABEL_STATS,
-    Event,
-    Label,
-    Profile,
-    Stream,
-    TpuCore,
-    program_id,
-    tpu_op,
-    with_host,
-)
+from hlodiff._timing.devices import Stream, TpuCore, tpu_op, with_host
+from hlodiff._timing.events import LABEL_STATS, Event, Label, Profile, program_id
 
 _CAP_VARIABLE = "TF_PROFILER_TRACE_VIEWER_MAX_EVENTS"
 _CAPS = ("1000000", "5000000")
@@ -133,9 +124,8 @@ def _threads(lines: _Lines) -> Iterator[dict[str, list[Event]]]:
         thread: dict[str, list[Event]] = {}
         for record in line:
             arguments = record.get("args") or {}
-            if (
-                arguments.get("hlo_op") and "correlation_id" not in arguments
-            ):  # not the launch of a GPU kernel
+            # The host's side of a GPU launch carries the same labels.
+            if arguments.get("hlo_op") and "correlation_id" not in arguments:
                 event = (*_span(record), labels.of(arguments, ""), str(arguments.get("run_id", "")) or None)
                 thread.setdefault(str(arguments.get("device_ordinal", 0)), []).append(event)
         yield thread

@@ -1,0 +1,44 @@
+"""Finds the program of events that name no module, as in most Nsight reports."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import pairwise
+
+from hlodiff._ir.kernels import is_fusion
+from hlodiff._timing.assign import Target, telling
+from hlodiff._timing.events import Label
+
+
+class Nameless:
+    """Kernel names repeat across modules, so neighbours decide."""
+
+    def __init__(self, labels: Sequence[Label], targets: Sequence[Target]) -> None:
+        expected = sum(map(telling, labels))
+        self._targets: dict[Label, list[Target]] = {label: [] for label in labels}
+        for target in targets if labels else ():
+            known = [label for label in labels if target.knows(label)]
+            fusions = sum(is_fusion(kernel.instruction) for kernel in target.program.kernels)
+            if target.origins or 2 * len(known) >= min(expected, fusions):  # else it is chance
+                for label in known:
+                    self._targets[label].append(target)
+
+    def only(self, label: Label) -> Target | None:
+        targets = self._targets[label]
+        return targets[0] if len(targets) == 1 else None
+
+    def follow(self, labels: Sequence[Label]) -> list[Target | None]:
+        """The program of each event of one device."""
+        found = [self.only(label) for label in labels]
+        sure = [-1, *(position for position, target in enumerate(found) if target), len(found)]
+        for start, end in pairwise(sure):
+            near = {found[position] for position in (start, end) if 0 <= position < len(found)}
+            for position in range(start + 1, end):
+                label = labels[position]
+                fitting = (
+                    near.intersection(self._targets[label])
+                    if telling(label) or self._targets[label]
+                    else near
+                )
+                found[position] = next(iter(fitting)) if len(fitting) == 1 else None
+        return found

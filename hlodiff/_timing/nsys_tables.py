@@ -1,0 +1,105 @@
+"""Finds the tables in the CSV or TSV output of `nsys stats`, also after a trip through a spreadsheet."""
+
+from __future__ import annotations
+
+import csv
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from hlodiff._errors import HloDiffError
+from hlodiff._inputs.files import File
+
+# Each report by the columns that only it has; the most telling first.
+REPORTS = {
+    "cuda_gpu_trace": {"Start", "Duration", "Name", "CorrId"},
+    "nvtx_kern_sum": {"NVTX Range", "Kern Inst", "Total Time", "Kernel Name"},
+    "cuda_gpu_kern_sum": {"Total Time", "Instances", "Name"},
+    "cuda_gpu_sum": {"Total Time", "Instances", "Operation"},
+    "nvtx_gpu_proj_sum": {"Range", "Total Proj Time", "Range Instances"},
+}
+_COUNTS = ("Instances", "Kern Inst", "Range Instances")
+_PS = {
+    **dict.fromkeys(("", "ns", "nsec"), 10**3),
+    **dict.fromkeys(("us", "μs", "µs", "usec"), 10**6),
+    **dict.fromkeys(("ms", "msec"), 10**9),
+    **dict.fromkeys(("s", "sec"), 10**12),
+}
+_BETWEEN_REPORTS = ("Generating ", "Processing ", "NOTICE", "SKIPPED", " **", "```")
+_THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?")
+_AGAIN = "Export it again with --format csv."
+
+
+@dataclass
+class Table:
+    source: str
+    report: str
+    delimiter: str
+    columns: dict[str, tuple[int, str]]  # position and unit
+    rows: list[tuple[int, list[str]]] = field(default_factory=list)  # each with its line
+
+    def read(self, *columns: str) -> Iterator[tuple[int, int, list[str]]]:
+        """Two numbers and some text from each row; times in picoseconds."""
+        scales = [self._scale(column) for column in columns[:2]]
+        for line, row in self.rows:
+            try:
+                cells = [row[self.columns[c][0]].strip() if c in self.columns else "" for c in columns]
+                first, second = map(self._number, cells, scales)
+            except (IndexError, ValueError, OverflowError):
+                problem = f"this row is cut off, or lacks plain numbers for {columns[0]} and {columns[1]}"
+                raise HloDiffError(f"{self.source}:{line}: {problem}. {_AGAIN}") from None
+            yield first, second, cells[2:]
+
+    def _scale(self, column: str) -> int:
+        unit = self.columns[column][1]
+        if column not in _COUNTS and unit not in _PS:
+            raise HloDiffError(f"{self.source}: {column} is in {unit}, not in ns, us, ms or s. {_AGAIN}")
+        return 1 if column in _COUNTS else _PS[unit]
+
+    def _number(self, text: str, scale: int) -> int:
+        if text.isdecimal():
+            value = int(text) * scale
+        else:
+            if self.delimiter == ";":  # where a comma is the decimal mark, 1.234 could mean either
+                if _THOUSANDS.fullmatch(text.replace(".", ",")):
+                    raise ValueError
+                text = text.replace(",", ".")
+            elif _THOUSANDS.fullmatch(text):
+                text = text.replace(",", "")
+            value = round(float(text) * scale)
+        if not 0 <= value < 1e30:
+            raise ValueError
+        return value
+
+
+def tables_in(file: File) -> list[Table]:
+    """`nsys stats` prints progress lines and may print several reports, one after the other."""
+    tables: list[Table] = []
+    table = None
+    for number, line in enumerate(file.text().split("\n"), 1):
+        try:
+            if line.startswith(_BETWEEN_REPORTS):
+                table = None
+            elif ("Time" in line or "Duration" in line) and (header := _header(file.label, line)):
+                table = header
+                tables.append(header)
+            elif line.startswith(("Time (%)", "Start (ns)")):  # a report of something else
+                table = None
+            elif table and line.strip(" \t,;"):
+                table.rows.append((number, _cells(line, table.delimiter)))
+        except csv.Error as error:
+            raise HloDiffError(f"{file.label}:{number}: {error}. {_AGAIN}") from None
+    # cuda_api_trace looks like cuda_gpu_trace, but holds the host's calls.
+    return [t for t in tables if not (t.report == "cuda_gpu_trace" and "Tid" in t.columns)]
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+
+
+def _header(source: str, line: str) -> Table | None:
+    delimiter = max(",;\t", key=line.count)
+    parts = (re.fullmatch(r"(.*?)(?: ?\((.*)\))?", cell.strip()) for cell in _cells(line, delimiter))
+    columns = {part[1]: (number, part[2] or "") for number, part in enumerate(parts) if part}
+    report = next((name for name, needed in REPORTS.items() if needed <= columns.keys()), None)
+    return Table(source, report, delimiter, columns) if report else None

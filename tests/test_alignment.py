@@ -112,7 +112,18 @@ def test_a_call_around_a_call_that_is_gone():
     work = X + "a = f32[8,8] sine(x)\nb = f32[8,8] negate(a)"
     helpers = fused("inner", work) + fused("outer", X + "i = f32[8,8] call(x), to_apply=inner")
     result = hlodiff.diff(module(X + "o = f32[8,8] call(x), to_apply=outer", helpers), module(work))
-    assert [(g.status, g.before) for g in result.modules[0].groups] == [("same", ("o", "i", "a")), ("same", ("b",))]
+    assert [(g.status, g.before) for g in result.modules[0].groups] == [
+        ("same", ("o", "i", "a")),
+        ("same", ("b",)),
+    ]
+
+
+def test_equal_kernels_that_are_wired_differently_are_named():
+    old, new = (
+        module(X + f"a = f32[8,8] sine(x)\nb = f32[8,8] cosine(x)\ny = f32[8,8] subtract({o})")
+        for o in ("a, b", "b, a")
+    )
+    assert hlodiff.diff(old, new).modules[0].other_changes == ("y reads other operands",)
 
 
 def test_differences_name_the_config_key_and_pairs_their_evidence():

@@ -1,5 +1,7 @@
 """Each rule on a pair that shows its cause and on a near miss. `fixtures/rules/make.py` has the programs."""
 
+import json
+
 import pytest
 
 import hlodiff
@@ -17,7 +19,7 @@ SAYS = {
     "constant-baked-in": "is 0.25 in place of 0.5",
     "conv-channels-unaligned": "has 9 input channels",
     "copy-inserted": "64 times a run: loop_dynamic_update_slice_fusion overwrites the value while input_reduce_fusion",
-    "costlier-lowering": "an extra sort",
+    "costlier-lowering": "take an extra sort",
     "dtype-changed": "x f32[64,256] -> f16[64,256]",
     "dtype-widened": "works on f32[2048,512] in place of bf16",
     "fusion-split": "f32[512,4096] (8.00 MiB) is written to memory and read back",
@@ -60,8 +62,15 @@ def test_going_back_resolves_it(rule):
 
 
 def test_every_rule_is_tested():
-    here = {"producer-duplicated", "scatter-operand-fused", "fusion-root-changed", "schedule-changed"}
-    assert set(NAMES) == {*SAYS, *here, "below-hlo"}  # which needs traces, and is among the timing tests
+    here = {
+        "producer-duplicated",
+        "scatter-operand-fused",
+        "fusion-root-changed",
+        "schedule-changed",
+        "trip-count-grew",
+        "kernel-slower",
+    }
+    assert set(NAMES) == {*SAYS, *here, "below-hlo"}
 
 
 def test_a_duplicated_producer_is_a_side_effect_of_the_split_that_made_it():
@@ -153,6 +162,103 @@ def test_another_order_is_a_hint_and_still_the_same_hlo():
     assert result.identical
     assert [(f.rule, f.severity) for f in result.findings] == [("schedule-changed", "hint")]
     assert hlodiff.diff(ordered("sine", "tanh"), ordered("sine", "tanh")).findings == ()
+
+
+def counted_loop(trips, work="y = f32[4096] sine(p#1)"):
+    state = "p = (s32[], f32[4096]) parameter(0)\n"
+    body = fused(
+        "body",
+        f"{state}one = s32[] constant(1)\nj = s32[] add(p#0, one)\n{work}\nr = (s32[], f32[4096]) tuple(j, y)",
+    )
+    test = fused("test", f"{state}n = s32[] constant({trips})\nc = pred[] compare(p#0, n), direction=LT")
+    start = "x = f32[4096] parameter(0)\nz = s32[] constant(0)\nt = (s32[], f32[4096]) tuple(z, x)\n"
+    return module(
+        start + "w = (s32[], f32[4096]) while(t), condition=test, body=body\ny = f32[4096] negate(w#1)",
+        ADD + body + test,
+    )
+
+
+def test_more_trips_unless_the_other_side_is_unrolled():
+    (longer,) = hlodiff.diff(counted_loop(8), counted_loop(16)).findings
+    assert (longer.rule, longer.severity, longer.message) == (
+        "trip-count-grew",
+        "warning",
+        "w makes 16 trips in place of 8.",
+    )
+    unrolled = counted_loop(8, "h = f32[4096] sine(p#1)\ny = f32[4096] sine(h)")
+    assert not new_warnings(hlodiff.diff(unrolled, counted_loop(16)))
+
+
+def test_the_programs_own_loop_is_no_expanded_scatter():
+    def update(name, source):
+        return f"{name} = f32[4096] scatter({source}, i, {source}), to_apply=sum\n"
+
+    index = "i = s32[4096,1] iota(), iota_dimension=0\n"
+    unrolled = module(
+        "x = f32[4096] parameter(0)\n"
+        + index
+        + update("a", "x")
+        + update("b", "a")
+        + "y = f32[4096] negate(b)",
+        ADD,
+    )
+    loop = counted_loop(2, index + update("y", "p#1"))
+    for sides in ((unrolled, loop), (loop, unrolled)):
+        assert [f.rule for f in hlodiff.diff(*sides).findings if f.severity == "warning"] == []
+
+
+CACHE = "x = f32[512,64] parameter(0)\nu = f32[1,64] parameter(1)\ni = s32[] parameter(2)\n"
+DONATED = ", input_output_alias={ {}: (0, {}, may-alias) }"
+
+
+def test_an_update_in_place_that_became_a_select():
+    select = fused(
+        "f",
+        CACHE
+        + "m = pred[512,64] broadcast(i)\nb = f32[512,64] broadcast(u)\ns = f32[512,64] select(m, b, x)",
+    )
+    before = module(CACHE + "y = f32[512,64] dynamic-update-slice(x, u, i, i)")
+    (lost,) = new_warnings(
+        hlodiff.diff(before, module(CACHE + "y = f32[512,64] fusion(x, u, i), kind=kLoop, calls=f", select))
+    )
+    assert lost.message.startswith("y (root select) rewrites all of f32[512,64]")
+
+
+@pytest.mark.parametrize(
+    ("header", "says"), [("", "the caller still owns"), (DONATED, "while r still needs it")]
+)
+def test_a_copy_blames_the_caller_only_for_an_argument_that_is_not_donated(header, says):
+    read, update = "r = f32[512,64] sine({})\n", "y = f32[512,64] dynamic-update-slice({}, u, i, i)"
+    before = module(CACHE + read.format("x") + update.format("x"), header=header)
+    after = module(CACHE + "c = f32[512,64] copy(x)\n" + read.format("x") + update.format("c"), header=header)
+    assert says in hlodiff.diff(before, after).findings[0].message
+
+
+def timed(tmp_path, before, after, microseconds):
+    """With constructed GPU traces of ten runs, in which the two kernels `a` and `y` take these times."""
+    traces = []
+    for side, times in enumerate(microseconds):
+        events = [
+            {"ph": "M", "pid": 1, "name": "process_name", "args": {"name": "/device:GPU:0"}},
+            {"ph": "M", "pid": 1, "tid": 1, "name": "thread_name", "args": {"name": "Stream #1"}},
+            *(
+                {"ph": "X", "pid": 1, "tid": 1, "ts": run * 9000 + n * 4000, "dur": time + run / 10, "name": name, "args": {"hlo_module": "m", "hlo_op": name}}
+                for run in range(10)
+                for n, (name, time) in enumerate(zip("ay", times))
+            ),
+        ]  # fmt: skip
+        traces.append(tmp_path / f"{side}.trace.json")
+        traces[-1].write_text(json.dumps({"traceEvents": events}))
+    return [(f.rule, f.severity, f.after) for f in hlodiff.diff(before, after, tuple(traces)).findings]
+
+
+def test_a_measured_slowdown_that_no_rule_explains(tmp_path):
+    old, new = (
+        module(f"x = f32[64] parameter(0)\na = f32[64] abs(x)\ny = f32[64] {o}(a)") for o in ("sine", "tan")
+    )
+    assert timed(tmp_path, old, new, [(100, 100), (100, 900)]) == [("kernel-slower", "warning", ("y",))]
+    assert timed(tmp_path, old, old, [(100, 100), (100, 900)]) == [("below-hlo", "warning", ("y",))]
+    assert timed(tmp_path, old, new, [(100, 100), (100, 101)]) == []
 
 
 def test_a_scalar_parameter_that_became_a_literal():

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 
 from hlodiff._align.absorbers import attach_leftovers
+from hlodiff._align.corrections import corrections
 from hlodiff._align.kernel_keys import KernelKey, KernelKeys, both
 from hlodiff._align.matching import Matching, buckets
 from hlodiff._align.partition import Members, Partition
@@ -18,8 +19,16 @@ _LANDMARK_WEIGHT = 1000
 
 
 def group_kernels(matching: Matching, kernels: Members) -> list[Members]:
+    partition = _partitioned(matching, kernels, [])
+    known = list(corrections(partition))
+    return (_partitioned(matching, kernels, known) if known else partition).finished()
+
+
+def _partitioned(matching: Matching, kernels: Members, known: list[tuple[Kernel, Kernel]]) -> Partition:
     partition = Partition(matching, kernels)
     keys = KernelKeys(partition)
+    for old, new in known:
+        _pair_in_order(partition, partition.loose(([old], [new])))
     for olds, news in _pair_alike(partition, keys, keys.outputs_and_work):
         # Otherwise their neighbours may yet be placed, and tell which is which.
         if len(olds) == len(news) and not any(kernel.consumers for kernel in olds):
@@ -37,7 +46,7 @@ def group_kernels(matching: Matching, kernels: Members) -> list[Members]:
     attach_leftovers(partition)
     _pair_by_neighbours(partition, keys, keys.any_computation)
     _pair_unique(partition, kernels, keys.work_without_outputs)
-    return partition.finished()
+    return partition
 
 
 def _pair_in_order(partition: Partition, kernels: Members) -> None:

@@ -16,7 +16,7 @@ class KernelKeys:
     def __init__(self, partition: Partition) -> None:
         self._partition = partition
         self._tuple_places: dict[Computation, dict[Instruction, tuple[int, bool]]] = {}
-        self.by_neighbours: tuple[KernelKey, ...] = (self._both_neighbours, self._consumers, self._producers)
+        self.by_neighbours: tuple[KernelKey, ...] = (self._both_neighbours, self.consumers, self._producers)
 
     def outputs(self, side: int, kernel: Kernel) -> Hashable:
         """The values that it hands on, and whether it computes them or only moves them."""
@@ -51,13 +51,13 @@ class KernelKeys:
                 o: (n, i is body.root) for i in tuples for n, o in enumerate(i.operands)
             }
         place = self._tuple_places[body].get(kernel.instruction)
-        return place and (place, self._consumers(side, kernel))
+        return place and (place, self.consumers(side, kernel))
 
     def _groups(self, side: int, kernels: list[Kernel]) -> frozenset[Part]:
         part_of = self._partition.part_of[side]
         return frozenset(part_of[k] for k in kernels[:_MOST_NEIGHBOURS] if k in part_of)
 
-    def _consumers(self, side: int, kernel: Kernel) -> Hashable:
+    def consumers(self, side: int, kernel: Kernel) -> frozenset[Part]:
         readers = []
         for consumer in kernel.consumers[:_MOST_NEIGHBOURS]:
             readers += (
@@ -69,7 +69,7 @@ class KernelKeys:
         return self._groups(side, kernel.producers)
 
     def _both_neighbours(self, side: int, kernel: Kernel) -> Hashable:
-        found = self._consumers(side, kernel), self._producers(side, kernel)
+        found = self.consumers(side, kernel), self._producers(side, kernel)
         return any(found) and found
 
 

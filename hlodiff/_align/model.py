@@ -22,6 +22,11 @@ class KernelGroup:
     before: tuple[Kernel, ...]
     after: tuple[Kernel, ...]
 
+    @property
+    def is_unchanged(self) -> bool:
+        """The same work, as many times in a run: what should take the same time."""
+        return self.status == "same" and self.before[-1].trips == self.after[-1].trips
+
 
 @dataclass(frozen=True, slots=True)
 class Difference:

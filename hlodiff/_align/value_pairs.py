@@ -66,6 +66,17 @@ def swapped_leaves(matching: Matching) -> list[tuple[Instruction, Instruction, K
     return [(old, new, kernel) for (old, new), kernel in found.items()]
 
 
+def rewired(matching: Matching) -> list[Instruction]:
+    """The new instructions that read other values than their counterparts, or the same in another order."""
+    after = matching.after
+    return [
+        after.instructions[b]
+        for a, b in enumerate(matching.forward)
+        if b != UNMATCHED
+        and tuple(matching.forward[v] for v in matching.before.arguments[a]) != after.arguments[b]
+    ]
+
+
 def output_now(matching: Matching, index: tuple[int, ...]) -> Instruction | None:
     old_root, result = (values.program.module.entry.root for values in (matching.before, matching.after))
     places = [path for path, _ in old_root.shape.leaves()]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -23,6 +24,9 @@ from hlodiff._wording import counted
 
 if TYPE_CHECKING:
     from hlodiff._timing.profile import Profile
+
+
+_NOT_A_HELPER = 30  # instructions
 
 
 @dataclass(frozen=True)
@@ -76,6 +80,7 @@ def _compare(
             more += _stage_warning(first, second) if first and second else []
         modules.append(module)
         notes += more
+    notes += _recompiles(modules, after.source)
     same_hashes = {outlines[e].hash for e in olds} == {outlines[e].hash for e in news}
     identical = same_hashes and not errors and not any(module.partial for module in modules)
     notes += timer.notes if timer else []
@@ -168,6 +173,19 @@ def _distinct(
             "count once."
         )
     return list(first.values())
+
+
+def _recompiles(modules: list[ModuleDiff], source: str) -> list[str]:
+    """JAX compiles its one-line helpers for each shape, so only larger modules are worth a word."""
+    paired = {m.name for m in modules if m.before and m.after}
+    added = Counter(
+        m.name for m in modules if m.after and not m.before and m.after.instructions >= _NOT_A_HELPER
+    )
+    return [
+        f"{name} is compiled {counted(count, 'more time')} than before; `hlodiff steps {source}` says why."
+        for name, count in added.items()
+        if name in paired
+    ]
 
 
 def _stage_warning(before: Entry, after: Entry) -> list[str]:

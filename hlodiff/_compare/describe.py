@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from hlodiff._align.alignment import Alignment
 from hlodiff._align.differences import ABSENT, differences
 from hlodiff._align.model import Difference, KernelGroup
+from hlodiff._align.value_pairs import rewired
 from hlodiff._ir.kernels import is_fusion
 from hlodiff._ir.model import Instruction
 from hlodiff._wording import clipped, counted, listed
@@ -117,3 +118,6 @@ def _outside(alignment: Alignment) -> Iterator[str]:
     if all(group.status == "same" for group in alignment.groups):
         for old_leaf, new_leaf, _ in alignment.swapped_leaves():
             yield from (_worded(old_leaf.opcode, d) for d in differences(old_leaf, new_leaf))
+        for reader in rewired(alignment.matching)[: 2 * _MOST_CHANGES] if alignment.matching else ():
+            line = after.sources.user_line(reader.metadata)
+            yield f"{reader.name} reads other operands" + (f" ({line})" if line else "")

@@ -148,6 +148,10 @@ class Build(Mapping[str, Module], ShowsItself):
         """The one module that has a kernel of this name, or else the only module."""
         name = kernel.rpartition("/")[2].removeprefix("%")
         holders = tuple(e for e in self.parsed[0] if any(k.name == name for k in e.program.kernels))
+        if not holders and len(self) > 1:
+            raise HloDiffError(
+                f"{self.source}: no module has a kernel called {name}. `hlodiff show` prints one."
+            )
         return (replace(self, entries=holders) if holders else self).one(None)
 
     def one(self, wanted: str | None) -> Entry:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 
 from hlodiff._ir.cost import destinations, result_bytes, through_bitcasts
+from hlodiff._ir.donations import donations
 from hlodiff._ir.kernels import Kernel, is_fusion
 from hlodiff._ir.model import Instruction
 from hlodiff._rules.context import Change, Costed, Lead, Rule, repeats
@@ -64,6 +65,7 @@ def _kernels_using(side: Costed, kernel: Kernel, value: Instruction) -> list[Ker
 
 
 def _plain_copies(side: Costed) -> Iterator[Lead]:
+    donated = {parameter for parameter, _ in donations(side.program.module)}
     for kernel in _movers(side, reordering=False):
         copy = kernel.instruction
         source = through_bitcasts(copy.operands[0])
@@ -82,7 +84,7 @@ def _plain_copies(side: Costed) -> Iterator[Lead]:
         readers = [
             k.name for k in (*of_source, *of_copy) if k not in writers and k.instruction.opcode != "copy"
         ]
-        is_argument = source.opcode == "parameter" and kernel.parent is None
+        is_argument = source.opcode == "parameter" and kernel.parent is None and source not in donated
         advice = ""
         if writers and is_argument:
             why = f"{writers[0].name} overwrites it, but the caller still owns this argument"

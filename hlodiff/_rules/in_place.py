@@ -11,6 +11,8 @@ from hlodiff._rules.context import Change, Costed, Lead, Rule, repeats
 from hlodiff._rules.fusion import root_name
 from hlodiff._wording import size
 
+_UPDATES = frozenset({"scatter", "dynamic-update-slice"})
+
 
 def _is_fill(instruction: Instruction) -> bool:
     """A constant fill had to be written anyway."""
@@ -105,6 +107,38 @@ def _whole_buffer_updates(side: Costed) -> Iterator[Lead]:
         )
 
 
+def _replaced_updates(change: Change) -> Iterator[Lead]:
+    """An update in place on one side, and on the other the same buffer from a select, a concatenate or the like."""
+    for group in change.differing:
+        updates = [
+            (k, i) for k in group.before for i in k.members() if len(i.operands) > len(destinations(i)) > 0
+        ]
+        if not updates or any(
+            k.role == "control" or not _UPDATES.isdisjoint(change.new.opcodes(k)) for k in group.after
+        ):
+            continue
+        old, update = max(updates, key=lambda found: found[1].shape.bytes)
+        in_place = not is_fusion(old.instruction) or updates_in_place(update, old.instruction.callees[0])
+        writers = [
+            k for k in group.after if update.shape.count in (s.count for _, s in k.instruction.shape.leaves())
+        ]
+        extra = change.new.bytes(writers) - change.old.bytes(group.before)
+        if in_place and writers and extra >= update.shape.bytes * old.trips / 2:
+            yield Lead(
+                f"{writers[-1].name} (root {root_name(writers[-1])}) rewrites all of {update.shape.logical} "
+                f"({size(update.shape.bytes)}){repeats(writers[-1])}, where the other build has a "
+                f"{update.opcode} "
+                "in place.",
+                tuple(writers),
+                extra,
+                kind=f"replaced {update.shape.logical}",
+                advice="Write only the part that changes, with .at[].set() or jax.lax.dynamic_update_slice.",
+                explains=tuple(
+                    k for w in writers for k in (*w.producers, *w.consumers) if k.instruction.opcode == "copy"
+                ),
+            )
+
+
 SCATTER_OPERAND_FUSED = Rule(
     "scatter-operand-fused",
     "On GPU, jaxlib 0.4.19 and later never fuse into a scatter's destination, so upgrade. Else avoid the "
@@ -119,4 +153,5 @@ IN_PLACE_UPDATE_LOST = Rule(
     "Apply the other operation to the slice before you write it, or keep the two apart with "
     "jax.lax.optimization_barrier.",
     defects=_whole_buffer_updates,
+    changes=_replaced_updates,
 )

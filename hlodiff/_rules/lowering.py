@@ -76,11 +76,13 @@ def _inside(side: Costed, loop: Kernel) -> tuple[Kernel, ...]:
 def _new_loops(change: Change) -> Iterator[Lead]:
     if len(change.new.holding("while")) <= len(change.old.holding("while")):
         return
-    gone = {o: len(change.old.holding(o)) > len(change.new.holding(o)) for o in _IRREGULAR}
+    fewer = {o: len(change.old.holding(o)) > len(change.new.holding(o)) for o in _IRREGULAR}
     for loop in change.new.holding("while"):
         inside = _inside(change.new, loop)
         if any(k.instruction.opcode == "while" for k in change.counterparts([loop])):
             continue
+        # A loop that still holds such operations is the program's own, and the other side has unrolled it.
+        gone = {o: fewer[o] and not any(o in change.new.opcodes(k) for k in inside) for o in _IRREGULAR}
         olds = [k for k in change.counterparts(inside) if k.role == "work"]
         expanded = [(k, i) for k in olds for i in k.members() if gone.get(i.opcode)]
         if (
@@ -116,22 +118,23 @@ def _same_interface(change: Change) -> bool:
     )
 
 
+def _runs(side: Costed, opcode: str) -> float:
+    """How often such an operation runs."""
+    return sum(kernel.trips for kernel, _ in side.instructions(opcode))
+
+
 def _extra_work(change: Change) -> Iterator[Lead]:
     if not change.differing or not _same_interface(change):
         return
     more_flops = change.new.total_flops > 1.1 * change.old.total_flops  # else matmuls were only merged
-    balance: Counter[str] = Counter()
-    for pair in change.changed_values:
-        balance.update(i.opcode for i in [pair.after] if i)
-        balance.subtract(i.opcode for i in [pair.before] if i)
+    extra = {o for o in _IRREGULAR if _runs(change.new, o) > _runs(change.old, o)}
     for pair in change.changed_values:
         old, new, kernel = pair.before, pair.after, pair.after_kernel
         if new is None or kernel is None:
             continue
-        if new.opcode in _IRREGULAR and balance[new.opcode] > 0 and (old is None or old.opcode != new.opcode):
+        if new.opcode in extra and (old is None or old.opcode != new.opcode):
             message = (
-                f"{kernel.name} has an extra {new.opcode}, {new.name} ({new.shape.first.logical}), for the "
-                "same results."
+                f"The same results take an extra {new.opcode} of {new.shape.first.logical}, in {kernel.name}."
             )
             cost = int(2 * new.shape.bytes * kernel.trips)
             yield Lead(message, (kernel,), cost, "by-cost", focus=new)
@@ -209,6 +212,29 @@ def _recomputed(change: Change) -> Iterator[Lead]:
                 yield Lead(message, (kernel,), cost, "hint", kind="checkpoint", advice=advice)
 
 
+def _more_trips(change: Change) -> Iterator[Lead]:
+    for loop in change.new.holding("while"):
+        olds = [k for k in change.counterparts([loop]) if k.instruction.opcode == "while"]
+        before, after = trip_count(olds[0].instruction) if olds else None, trip_count(loop.instruction)
+        if before is None or after is None or after <= before:
+            continue
+        inside, traffic = _inside(change.new, loop), change.old.bytes(_inside(change.old, olds[0]))
+        if change.new.bytes(inside) > 1.05 * traffic:  # else the other side is unrolled, with a larger body
+            yield Lead(
+                f"{loop.name} makes {counted(after, 'trip')} in place of {before:,}.",
+                (loop,),
+                change.new.bytes(inside) - traffic,
+                kind=f"{before} -> {after}",
+                explains=inside,
+            )
+
+
+TRIP_COUNT_GREW = Rule(
+    "trip-count-grew",
+    "Check the loop's bounds, or the length of what it scans over.",
+    changes=_more_trips,
+    explains_rules=("constant-baked-in", "peak-memory-grew"),
+)
 LIBRARY_CALL_CHANGED = Rule(
     "library-call-changed",
     "Profile both builds (--profile). On GPU, --xla_gpu_enable_triton_gemm=false forces cuBLAS, and "

@@ -2,35 +2,17 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 
+from hlodiff._ir.donations import Path, donations
 from hlodiff._ir.loops import through_copies
-from hlodiff._ir.model import Instruction, Module
+from hlodiff._ir.model import Instruction
 from hlodiff._ir.shape import Shape
 from hlodiff._rules.context import Change, Costed, Lead, Rule, present
 from hlodiff._wording import listed, size
 
 MIB = 1 << 20
-_ALIAS = re.compile(r"(?:\{([\d,]{0,60})\}:)?\((\d{1,9}),\{([\d,]{0,60})\}")
-Path = tuple[int, ...]
-
-
-def _path(text: str) -> Path:
-    return tuple(int(n) for n in text.split(",") if n)
-
-
-def _donations(module: Module) -> dict[tuple[Instruction, Path], Path | None]:
-    """Each donated buffer with the output that reuses it; None before the compiler has chosen one."""
-    parameters, found = module.entry.parameters, {}
-    for key in ("buffer_donor", "input_output_alias"):
-        for output, number, index in _ALIAS.findall(module.meaning.get(key, "")):
-            if int(number) < len(parameters):
-                found[parameters[int(number)], _path(index)] = (
-                    _path(output) if key != "buffer_donor" else None
-                )
-    return found
 
 
 def _leaf(parameter: Instruction, path: Path) -> Shape:
@@ -39,7 +21,7 @@ def _leaf(parameter: Instruction, path: Path) -> Shape:
 
 def _lost_aliases(change: Change) -> Iterator[Lead]:
     old_module, new_module = change.old.program.module, change.new.program.module
-    olds, news = _donations(old_module), _donations(new_module)
+    olds, news = donations(old_module), donations(new_module)
     # Buffers of one size may swap their outputs, so only a fall in their number is a loss.
     lost = Counter(_leaf(*buffer).logical for buffer in olds)
     lost.subtract(_leaf(*buffer).logical for buffer in news)

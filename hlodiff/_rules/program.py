@@ -13,7 +13,14 @@ from hlodiff._wording import clipped, counted, listed, size
 _SMALL_LITERAL = 16  # elements
 _LEAST_GROWTH = 20  # operations
 # What follows from other input sizes or types, and so says nothing of its own.
-_FOLLOWS_FROM_INPUTS = ("costlier-lowering", "peak-memory-grew", "dtype-widened", "constant-baked-in")
+_FOLLOWS_FROM_INPUTS = (
+    "costlier-lowering",
+    "peak-memory-grew",
+    "dtype-widened",
+    "constant-baked-in",
+    "trip-count-grew",
+    "kernel-slower",
+)
 
 
 def _changed_parameters(change: Change, differs: Callable[[Shape, Shape], bool], what: str) -> Iterator[Lead]:

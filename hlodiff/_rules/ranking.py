@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,6 +13,7 @@ from hlodiff._rules.catalogue import rules_named
 from hlodiff._rules.context import Change, Lead, Rule
 from hlodiff._rules.finding import Finding, Severity, State
 from hlodiff._rules.sightings import sightings
+from hlodiff._timing.result import Times
 from hlodiff._wording import natural_key
 
 # A cost is significant from (bytes, share of the module's traffic) on: the larger it is, the smaller its
@@ -21,6 +23,7 @@ _SIGNIFICANT_TRADE = ((0, 0.08), (1 << 26, 0.02))  # for what the compiler may h
 _NEGLIGIBLE_SHARE = 0.002  # below this, and below 1 MiB, a lead judged by cost is not even a hint
 _MEASURED_SHARE = 0.05  # of the module's time: a real slowdown this large makes a hint a warning
 _INPUT_RULES = ("shape-changed", "dtype-changed")
+_NOT_ABOUT_TIME = ("alias-lost", "graph-growth", "large-constant", "peak-memory-grew")
 _SHARE_WITH_OTHER_INPUTS = 0.1
 _MOST_LOCATIONS = 5
 _MOST_EFFECTS = 4
@@ -62,10 +65,10 @@ def find(change: Change, rule_names: Collection[str]) -> list[Finding]:
         severity = _severity(case, other_inputs)
         if severity is None:
             continue
-        case.severity = severity
+        case.severity = _with_timing(case, change, severity)
         _give_up_side_effects(case, cases)
         if case.leads:
-            case.severity = _severity(case, other_inputs) or "hint"
+            case.severity = _with_timing(case, change, _severity(case, other_inputs) or "hint")
             cases.append(case)
     return ranked(_finding(case, change) for case in cases)
 
@@ -129,14 +132,13 @@ def _finding(case: _Case, change: Change) -> Finding:
     )
     before, after = (worse, other) if case.state == "resolved" else (other, worse)
     groups = sorted(case.groups(worse))
-    measured, severity = _measured(case, change, groups)
     costed = any(lead.cost for lead in case.leads) and case.rule.name != "library-call-changed"
     shapes = sorted(
         {(lead.focus or k.instruction).shape.first.logical for lead in case.leads for k in lead.new[:1]}
     )
     return Finding(
         rule=case.rule.name,
-        severity=severity,
+        severity=case.severity,
         state=case.state,
         module=(change.new if change.alignment.after.exists else change.old).program.module.name,
         before=tuple(k.name for k in before),
@@ -149,7 +151,7 @@ def _finding(case: _Case, change: Change) -> Finding:
         scopes=tuple(sorted({program.scope(k) for k in list(worse)[:200]} - {""}, key=natural_key)),
         groups=tuple(groups),
         estimated_bytes=(-case.cost if case.state == "resolved" else case.cost) if costed else None,
-        measured_ns=measured,
+        measured_ns=_measured(case, change),
         key=f"{case.rule.name}:{digest(repr((first.kind, shapes)))[:12]}",
     )
 
@@ -165,33 +167,33 @@ def _locations(case: _Case) -> tuple[str, ...]:
     return tuple(dict.fromkeys(filter(None, found)))[:_MOST_LOCATIONS]
 
 
-def _measured(case: _Case, change: Change, groups: list[int]) -> tuple[float | None, Severity]:
-    """The change in time, and the severity in its light."""
-    timing = change.timing
-    if timing is None or case.state == "existing":
-        return None, case.severity
+def _times(case: _Case, change: Change) -> list[Times]:
+    if change.timing is None or case.state == "existing":
+        return []
     if case.rule.name in _INPUT_RULES:
-        return timing.total.delta_ns, case.severity
-    explained = case.groups(k for lead in case.leads for k in lead.explains)
-    times = [
-        timing.groups[n] for n in sorted(explained.union(groups)) if timing.groups[n].delta_ns is not None
-    ]
-    if not times:
-        return None, case.severity
-    real = sum(t.delta_ns or 0 for t in times if t.real)
-    severity = case.severity
-    if case.state == "new" and case.rule.name != "peak-memory-grew":
-        if sum(t.delta_ns or 0 for t in times) < 0 and case.rule.name not in (
-            "alias-lost",
-            "large-constant",
-            "graph-growth",
-        ):
-            severity = "hint"
-        elif not case.rule.stands_alone and real >= _MEASURED_SHARE * (
-            timing.total.before_ns or float("inf")
-        ):
-            severity = "warning"
-    return sum(t.delta_ns or 0 for t in times), severity
+        times = [change.timing.total]
+    else:
+        groups = case.groups(k for lead in case.leads for k in (*lead.new, *lead.explains))
+        times = [change.timing.groups[n] for n in sorted(groups)]
+    return [t for t in times if t.delta_ns is not None]
+
+
+def _measured(case: _Case, change: Change) -> float | None:
+    times = _times(case, change)
+    return sum(t.delta_ns or 0 for t in times) if times else None
+
+
+def _with_timing(case: _Case, change: Change, severity: Severity) -> Severity:
+    """A measurement overrules an estimate, for what is about time."""
+    times = _times(case, change)
+    if not times or change.timing is None or case.state != "new" or case.rule.stands_alone:
+        return severity
+    if sum(t.delta_ns or 0 for t in times) < 0 and case.rule.name not in _NOT_ABOUT_TIME:
+        return "hint"
+    total = change.timing.total
+    slower = sum(t.delta_ns or 0 for t in times if t.real)
+    costs_time = (total.delta_ns or 0) > 0 and slower >= _MEASURED_SHARE * (total.before_ns or math.inf)
+    return "warning" if costs_time and case.rule.name != "peak-memory-grew" else severity
 
 
 def ranked(findings: Iterable[Finding]) -> list[Finding]:

@@ -1,4 +1,4 @@
-"""What differs although the kernels are the same: their order, and their time."""
+"""What only shows at run time: the order of the kernels, and their measured time."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from hlodiff._wording import counted, duration
 
 _LEAST_SHARE = 0.05  # of the module's time
 _UNIFORM_SLOWDOWN = 1.2
+_UNIFORM_SLOWDOWN_ON_CPU = 2
 
 
 def _slower(times: Times) -> str:
@@ -22,35 +23,53 @@ def _slower_though_same(change: Change) -> Iterator[Lead]:
     timing = change.timing
     if timing is None or not timing.total.before_ns:
         return
-    same = [
-        (g, t) for g, t in zip(change.alignment.groups, timing.groups) if g.status == "same" and t.delta_ns
-    ]
-    least = _LEAST_SHARE * timing.total.before_ns
-    slower = [(g, t) for g, t in same if t.real and (t.delta_ns or 0) >= least]
-    lost = sum(t.delta_ns or 0 for _, t in same)
-    total = timing.total.delta_ns or 0
-    if (
-        timing.total.real
-        and (timing.drift or 0) >= _UNIFORM_SLOWDOWN
-        and lost >= max(least, total / 2)
-        and total > 0
-    ):
+    same = [(g, t) for g, t in zip(change.alignment.groups, timing.groups) if g.is_unchanged and t.delta_ns]
+    least, total = _LEAST_SHARE * timing.total.before_ns, timing.total.delta_ns or 0
+    # A CPU shares its cores with whatever else runs, so it takes more to be sure.
+    on_cpu = change.new.program.backend == "cpu"
+    lost, drift = sum(t.delta_ns or 0 for _, t in same), timing.drift or 0
+    if timing.total.real and total > 0 and drift >= _UNIFORM_SLOWDOWN and lost >= max(least, total / 2):
         worst = sorted(same, key=lambda item: -(item[1].delta_ns or 0))
         yield Lead(
-            f"The unchanged kernels take {timing.drift:.1f} times as long, and the module "
-            f"{_slower(timing.total)}. "
+            f"The module takes {_slower(timing.total)}, and a typical unchanged kernel {drift:.1f} times as "
+            "long. "
             "The cause is below HLO, or in the machine.",
             tuple(k for group, _ in worst for k in group.after),
             0,
-            "warning",
+            "hint" if on_cpu and drift < _UNIFORM_SLOWDOWN_ON_CPU else "warning",
             kind="all",
         )
         return
-    for group, times in slower:
-        message = (
-            f"{group.after[-1].name} has the same HLO but takes {_slower(times)}. The cause is below HLO."
-        )
-        yield Lead(message, group.after, 0, "warning", kind=group.after[-1].digest)
+    for group, times in same:
+        if times.real and (delta := times.delta_ns or 0) >= least:
+            shows_in_total = total >= delta / 2 and (timing.total.real or not on_cpu)
+            yield Lead(
+                f"{group.after[-1].name} has the same HLO but takes {_slower(times)}. The cause is below "
+                "HLO, "
+                "or in the machine.",
+                group.after,
+                0,
+                "warning" if shows_in_total else "hint",
+                kind=group.after[-1].instruction.shape.logical,
+            )
+
+
+def _slower_and_changed(change: Change) -> Iterator[Lead]:
+    """The last resort: a change that is measured to cost time, although no rule knows why."""
+    timing = change.timing
+    if timing is None or not (
+        timing.total.real and timing.total.before_ns and (timing.total.delta_ns or 0) > 0
+    ):
+        return
+    slower = [
+        (times.delta_ns, group, times)
+        for group, times in zip(change.alignment.groups, timing.groups)
+        if group.after and group.status != "same" and times.real and times.delta_ns and times.delta_ns > 0
+    ]
+    if sum(delta for delta, _, _ in slower) >= _LEAST_SHARE * timing.total.before_ns:
+        for _, group, times in sorted(slower, key=lambda item: -item[0]):
+            took = _slower(times) if group.before else duration(times.after_ns or 0)
+            yield Lead(f"{group.after[-1].name} ({group.status}) takes {took}.", group.after, 0, "hint")
 
 
 def _other_order(change: Change) -> Iterator[Lead]:
@@ -72,6 +91,12 @@ def _other_order(change: Change) -> Iterator[Lead]:
         yield Lead(message, tuple(moved[:8]), 0, "hint")
 
 
+KERNEL_SLOWER = Rule(
+    "kernel-slower",
+    "No rule knows this cause. Compare the two sides of these kernels on the page (--html).",
+    changes=_slower_and_changed,
+    directed=False,
+)
 BELOW_HLO = Rule(
     "below-hlo",
     "Compare the XLA flags, the driver and library versions, the buffer assignment and the emitted code "

@@ -1,0 +1,26 @@
+"""Which parameters the caller gives up, from a module's header."""
+
+from __future__ import annotations
+
+import re
+
+from hlodiff._ir.model import Instruction, Module
+
+_ALIAS = re.compile(r"(?:\{([\d,]{0,60})\}:)?\((\d{1,9}),\{([\d,]{0,60})\}")
+Path = tuple[int, ...]
+
+
+def _path(text: str) -> Path:
+    return tuple(int(n) for n in text.split(",") if n)
+
+
+def donations(module: Module) -> dict[tuple[Instruction, Path], Path | None]:
+    """Each donated buffer with the output that reuses it; None before the compiler has chosen one."""
+    parameters, found = module.entry.parameters, {}
+    for key in ("buffer_donor", "input_output_alias"):
+        for output, number, index in _ALIAS.findall(module.meaning.get(key, "")):
+            if int(number) < len(parameters):
+                found[parameters[int(number)], _path(index)] = (
+                    _path(output) if key != "buffer_donor" else None
+                )
+    return found

@@ -73,6 +73,6 @@ def assert_no_new_warnings(
     __tracebackhide__ = True
     result = diff(before, after, ignore=ignore, accepted=accepted)
     warned = any(finding.is_new_warning for finding in result.findings)
-    if warned or result.errors or any(module.partial for module in result.modules):
-        problem = "new warnings" if warned else "incomplete input"
+    if warned or result.unproven:
+        problem = "new warnings" if warned else result.unproven
         raise AssertionError("\n".join([f"hlodiff: {problem}", *result.notes, *result.errors, str(result)]))

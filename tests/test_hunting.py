@@ -128,7 +128,7 @@ def test_the_assertion_prints_the_findings():
     hlodiff.assert_no_new_warnings(GOOD, HARMLESS)
     with pytest.raises(AssertionError, match=r"(?s)in-place-update-lost.*rewrites all of"):
         hlodiff.assert_no_new_warnings(GOOD, BAD)
-    with pytest.raises(AssertionError, match="incomplete"):
+    with pytest.raises(AssertionError, match="proves nothing"):
         hlodiff.assert_no_new_warnings(GOOD, hlodiff.parse(GOOD.read_text()[:-60]))
 
 

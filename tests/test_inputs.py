@@ -1,5 +1,6 @@
 """Inputs as people bring them, damaged ones, and the limits."""
 
+import bz2
 import gzip
 import io
 import lzma
@@ -34,6 +35,7 @@ FORMS = {
     "log around": f"WARNING: no GPU {{found\n{TEXT}step 1: loss = 0.3\n{{'a': 1}}\ndone".encode(),
     "log prefix": "".join(f"{GLOG}{line}\n" for line in TEXT.splitlines()).encode(),
     "gzip": gzip.compress(TEXT.encode()),
+    "bzip2": bz2.compress(TEXT.encode(), 1),
     "xz": lzma.compress(TEXT.encode()),
 }
 
@@ -139,6 +141,7 @@ def test_partial_shows_in_every_output_and_fails_the_gate(tmp_path, cli):
     for command in ("ls", "show", "check"):
         assert "partial" in cli(command, cut).out
     assert hlodiff.parse(cli("show", cut).out).partial
+    assert cli("check", write(tmp_path / "early.hlo", TEXT[:9000])).status == 2
 
 
 @pytest.mark.parametrize(

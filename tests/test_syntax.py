@@ -173,6 +173,7 @@ def test_the_source_line_is_the_innermost_outside_libraries():
     )
     line = module(X, tables).sources.user_line
     assert line("stack_frame_id=3") == "train.py:9"
+    assert line('source_file="me/torch/train.py" source_line=2') == "me/torch/train.py:2"
     assert line("stack_frame_id=44") is None
     assert line('source_file="a b.py" source_line=5') == "a b.py:5"
     assert line('source_file="/x/dist-packages/jax/a.py" source_line=5') is None

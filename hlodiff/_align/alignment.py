@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -77,18 +78,16 @@ class Alignment:
             replace(p, crossed=True) if p in within or (p.before or p.after) in crossed else p for p in pairs
         ]
 
-    def clones(self, pairs: list[Pair]) -> set[Instruction]:
-        """Those without a counterpart that only repeat a paired instruction of their own side."""
-        if self.matching is None:
-            return set()
+    def clones(self, pairs: Sequence[Pair]) -> set[Instruction]:
+        """The instructions without a counterpart that only repeat one which has it."""
         found: set[Instruction] = set()
-        for values, side in ((self.matching.before, 0), (self.matching.after, 1)):
-            ends = [((p.before, p.after)[side], bool(p.evidence)) for p in pairs]
-            keys = [
-                (i, (values.of.get(i), i.opcode), paired) for i, paired in ends if i and values.computes(i)
-            ]
-            kept = {key for _, key, paired in keys if paired}
-            found.update(i for i, key, paired in keys if not paired and key in kept and not i.callees)
+        for side, values in enumerate((self.matching.before, self.matching.after) if self.matching else ()):
+            column = [(pair.before, pair.after)[side] for pair in pairs]
+            keys = [i and i in values.of and (values.of[i], i.form.digest) for i in column]
+            kept = {key for key, pair in zip(keys, pairs) if key and pair.evidence}
+            found.update(
+                i for i, key, pair in zip(column, keys, pairs) if i and key in kept and not pair.evidence
+            )
         return found
 
     def crossings(self, group: KernelGroup) -> list[tuple[Place, Place]]:

@@ -1,4 +1,4 @@
-"""Finds kernels that were paired with a mere clone of their work, while another kernel feeds their readers."""
+"""Finds kernels that were paired with a mere clone of their work, while another feeds their readers."""
 
 from __future__ import annotations
 

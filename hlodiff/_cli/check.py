@@ -29,4 +29,4 @@ def command(source: str, module: str | None, stage: Any, show_all: bool, as_json
         output.show_json(check_dict(result))
     else:
         output.show_screen(write_check, result, show_all)
-    return output.finish(result.errors) or int(any(finding.is_new_warning for finding in result.findings))
+    return output.finish(result.errors) or output.gate(result)

@@ -63,7 +63,8 @@ def command(before: str, after: str, profile: tuple[str, str] | None, **options:
         diff = _with_accepted(diff, options["accepted"], options["accept"], inputs)
     output.tell(diff.notes)
     _write_files(diff, options, inputs)
-    _print(diff, options)
+    if options["html"] != "-":
+        _print(diff, options)
     output.tell(diff.errors, "error")
     return _status(diff, options["fail_on"])
 
@@ -80,16 +81,14 @@ def _with_accepted(diff: Diff, path: str, update: bool, inputs: list[str]) -> Di
     content = None if update and not os.path.exists(path) else read_accepted(path)
     if update or content is None:
         content = accepting(diff, content)
-        output.write_file(path, json.dumps(content, indent=2) + "\n", inputs)
-        output.tell([f"wrote {path}"])
+        output.write_or_show(path, json.dumps(content, indent=2) + "\n", inputs)
     return with_accepted(diff, content)
 
 
 def _write_files(diff: Diff, options: dict[str, Any], inputs: list[str]) -> None:
     if options["html"]:
         output.progress("drawing the page")
-        output.write_file(options["html"], diff.to_html(), inputs)
-        output.tell([f"wrote {options['html']}"])
+        output.write_or_show(options["html"], diff.to_html(), inputs)
     kinds: tuple[Literal["svg", "dot"], ...] = ("svg", "dot")
     for kind in (k for k in kinds if options[k]):
         from hlodiff._report.drawings import diff_drawings
@@ -125,12 +124,5 @@ def _status(diff: Diff, fail_on: str) -> int:
     if diff.errors:
         return output.ERROR
     if fail_on == "warning":
-        if any(finding.is_new_warning for finding in diff.findings):
-            return output.DIFFERENT
-        if any(module.partial for module in diff.modules):
-            output.tell(
-                ["a module is partial, so the absence of warnings proves nothing. Dump it again."], "error"
-            )
-            return output.ERROR
-        return output.SAME
+        return output.gate(diff)
     return output.SAME if diff.identical or fail_on == "never" else output.DIFFERENT

@@ -13,13 +13,14 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from hlodiff._errors import HloDiffError
+from hlodiff._version import SCHEMA
 from hlodiff._wording import one_line, printable
 
 if TYPE_CHECKING:
+    from hlodiff._compare.result import Diff
     from hlodiff._report.screen import Screen
 
 SAME, DIFFERENT, ERROR = 0, 1, 2
-SCHEMA = 1
 _T = TypeVar("_T")
 _PAGE_SUFFIXES = (".html", ".htm")
 
@@ -91,6 +92,13 @@ def finish(errors: Sequence[str]) -> int:
     """Reports what could not be read. That is an error, even if the rest was handled."""
     tell(errors, "error")
     return ERROR if errors else SAME
+
+
+def gate(result: Diff) -> int:
+    """1 for a new warning. Without one, 0 only if the rules have seen everything."""
+    if any(finding.is_new_warning for finding in result.findings):
+        return DIFFERENT
+    return finish([result.unproven] if result.unproven else [])
 
 
 def show_json(report: dict[str, Any]) -> None:

@@ -8,13 +8,11 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from hlodiff._align.alignment import Alignment
-from hlodiff._align.matching import buckets
-from hlodiff._align.modules import Outline, pair_modules
 from hlodiff._compare.modules import compare_modules
 from hlodiff._compare.protobufs import like
 from hlodiff._compare.result import Diff, ModuleDiff
+from hlodiff._compare.roster import Roster
 from hlodiff._compare.workers import compare_ahead
-from hlodiff._errors import HloDiffError
 from hlodiff._inputs.build import Build, Entry
 from hlodiff._limits import paused_gc
 from hlodiff._rules.catalogue import NAMES
@@ -50,43 +48,19 @@ def _compare(
     before: Build, after: Build, profiles: tuple[Profile, Profile] | None, settings: Settings
 ) -> Diff:
     ahead = {} if profiles else compare_ahead(before, after, settings.rules, settings.jobs, settings.progress)
-    outlines: dict[Entry, Outline] = {}
-    for (old, new), done in ahead.items():
-        outlines[old], outlines[new] = done.before, done.after
-    notes, errors = [*before.notes, *after.notes], [*before.unread, *after.unread]
-    _share_equal_files(before, after, outlines)
-    olds, news = (_readable(build, outlines, errors, settings) for build in (before, after))
-    if not olds or not news:
-        raise HloDiffError(errors[0])
-    olds, news = (
-        _without_unread_partners(olds, after, outlines, notes),
-        _without_unread_partners(news, before, outlines, notes),
-    )
-    timer = _Timer(profiles, olds, news) if profiles else None
-    olds, news = (
-        _distinct(olds, outlines, notes, before.source),
-        _distinct(news, outlines, notes, after.source),
-    )
-    modules = []
-    pairs = pair_modules([outlines[e] for e in olds], [outlines[e] for e in news])
-    for number, (a, b) in enumerate(pairs, 1):
-        settings.progress(f"comparing module {number} of {len(pairs)}")
-        first, second = None if a is None else olds[a], None if b is None else news[b]
-        if first and second and (first, second) in ahead:
-            module, more = ahead[first, second][2:]
-        else:
-            module, more = compare_modules(first, second, settings.rules, timer)
-            more += [note for entry in (first, second) if entry for note in entry.reading_notes]
-            more += _stage_warning(first, second) if first and second else []
+    roster = Roster(before, after, ahead, settings.progress)
+    timer = _Timer(profiles, roster.olds, roster.news) if profiles else None
+    modules, notes = [], list(roster.notes)
+    for number, (old, new) in enumerate(roster.pairs, 1):
+        settings.progress(f"comparing module {number} of {len(roster.pairs)}")
+        done = ahead.get((old, new)) if old and new else None
+        module, more = (done.result, done.notes) if done else compare_modules(old, new, settings.rules, timer)
         modules.append(module)
         notes += more
-    notes += _recompiles(modules, after.source)
-    same_hashes = {outlines[e].hash for e in olds} == {outlines[e].hash for e in news}
-    identical = same_hashes and not errors and not any(module.partial for module in modules)
-    notes += timer.notes if timer else []
-    return assemble(
-        before.source, after.source, identical, modules, notes, errors, timer.attributed if timer else None
-    )
+    notes += [*_recompiles(modules, after.source), *(timer.notes if timer else ())]
+    identical = roster.same_hashes and not roster.errors and not any(module.partial for module in modules)
+    attributed = timer.attributed if timer else None
+    return assemble(before.source, after.source, identical, modules, notes, roster.errors, attributed)
 
 
 def assemble(
@@ -119,62 +93,6 @@ def _module_importance(module: ModuleDiff) -> tuple[object, ...]:
     return warning is None, warning or (), status, -traffic
 
 
-def _share_equal_files(before: Build, after: Build, outlines: dict[Entry, Outline]) -> None:
-    """A file that is the same in both builds is parsed once."""
-
-    def key(entry: Entry) -> object:
-        return entry.file and entry not in outlines and (entry.name, entry.file.size)
-
-    for olds, news in buckets(before.entries, after.entries, key, key):
-        for old, new in zip(olds, news):
-            old.share_with(new)
-
-
-def _readable(
-    build: Build, outlines: dict[Entry, Outline], errors: list[str], settings: Settings
-) -> list[Entry]:
-    for entry in build.entries:
-        if entry not in outlines:
-            settings.progress(f"reading {entry.source}")
-            try:
-                outlines[entry] = Outline.of(entry.module)
-            except HloDiffError as error:
-                errors.append(str(error))
-    return [entry for entry in build.entries if entry in outlines]
-
-
-def _without_unread_partners(
-    entries: list[Entry], other: Build, outlines: dict[Entry, Outline], notes: list[str]
-) -> list[Entry]:
-    """A module whose only possible partner is unreadable was neither added nor removed."""
-    unread = (
-        {e.name for e in other.entries if e not in outlines}
-        - {e.name for e in other.entries if e in outlines}
-        - {""}
-    )
-    notes += [
-        f"{e.source} is not compared, because its counterpart cannot be read."
-        for e in entries
-        if e.name in unread
-    ]
-    return [entry for entry in entries if entry.name not in unread]
-
-
-def _distinct(
-    entries: list[Entry], outlines: dict[Entry, Outline], notes: list[str], source: str
-) -> list[Entry]:
-    """One entry for each graph and name: compiling a module twice does not add one."""
-    first: dict[tuple[str, str], Entry] = {}
-    for entry in entries:
-        first.setdefault((outlines[entry].hash, outlines[entry].name), entry)
-    if len(first) < len(entries):
-        notes.append(
-            f"{source}: {counted(len(entries) - len(first), 'repeat')} of a module with the same graph "
-            "count once."
-        )
-    return list(first.values())
-
-
 def _recompiles(modules: list[ModuleDiff], source: str) -> list[str]:
     """JAX compiles its one-line helpers for each shape, so only larger modules are worth a word."""
     paired = {m.name for m in modules if m.before and m.after}
@@ -185,17 +103,6 @@ def _recompiles(modules: list[ModuleDiff], source: str) -> list[str]:
         f"{name} is compiled {counted(count, 'more time')} than before; `hlodiff steps {source}` says why."
         for name, count in added.items()
         if name in paired
-    ]
-
-
-def _stage_warning(before: Entry, after: Entry) -> list[str]:
-    stages = before.apparent_stage, after.apparent_stage
-    if "unknown" in stages or stages[0] == stages[1]:
-        return []
-    return [
-        f"{before.source} is {stages[0]} but {after.source} is {stages[1]}, so most differences are the "
-        "compiler's "
-        "ordinary work. Compare like with like; for dump folders, --stage chooses."
     ]
 
 

@@ -53,7 +53,10 @@ def group_changes(alignment: Alignment, group: KernelGroup) -> tuple[str, ...]:
     gained = [p.after for p in pairs if p.after and not p.before]
     lost = [p.before for p in pairs if p.before and not p.after]
     for verb, more, alone in (("gains", "more", gained), ("loses", "fewer", lost)):
-        tally, repeated = _tally(i for i in alone if i not in clones), len(clones.intersection(alone))
+        tally, repeated = (
+            _tally(i for i in alone if i not in clones),
+            sum(i in clones and i.opcode not in _PLUMBING for i in alone),
+        )
         changes += [f"{verb} {tally}"] * bool(tally)
         changes += [counted(repeated, f"{more} cloned operation")] * bool(repeated)
     shapes: dict[str, list[Difference]] = {}

@@ -51,8 +51,9 @@ def compare_modules(
     rules: Collection[str],
     timer: Callable[[Alignment], ModuleTiming | None] | None = None,
 ) -> tuple[ModuleDiff, list[str]]:
-    """The comparison, and notes on side files that could not be used."""
-    notes: list[str] = []
+    """The comparison, and notes on its inputs."""
+    notes = [note for entry in (before, after) if entry for note in entry.reading_notes]
+    notes += _stage_warning(before, after) if before and after else []
     with paused_gc():
         aligner = Aligner(before, after)
         alignment = aligner()
@@ -75,6 +76,17 @@ def compare_modules(
             explained_ns=_explained(change.timing, findings),
         )
     return result, notes
+
+
+def _stage_warning(before: Entry, after: Entry) -> list[str]:
+    stages = before.apparent_stage, after.apparent_stage
+    if stages[0] == stages[1]:
+        return []
+    return [
+        f"{before.source} is {stages[0]} but {after.source} is {stages[1]}, so most differences are the "
+        "compiler's "
+        "ordinary work. Compare like with like; for dump folders, --stage chooses."
+    ]
 
 
 def _status(before: Entry | None, after: Entry | None) -> ModuleStatus:
@@ -196,7 +208,7 @@ def _pattern(groups: list[Group]) -> Pattern:
 
 
 def _explained(timing: ModuleTiming | None, findings: list[Finding]) -> float | None:
-    if timing is None or timing.total.delta_ns is None:
+    if timing is None or timing.total.delta_ns is None or timing.total.doubt:
         return None
     causes = [f for f in findings if f.severity == "warning" and f.measured_ns is not None]
     if any(f.rule in ("shape-changed", "dtype-changed") for f in causes):

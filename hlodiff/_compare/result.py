@@ -128,6 +128,15 @@ class Diff(ShowsItself):
     errors: tuple[str, ...]  # modules that could not be read
     attributed: tuple[float | None, float | None] | None = None  # with profiles: share of all device time
 
+    @property
+    def unproven(self) -> str:
+        """Why the absence of warnings would prove nothing. Empty if it would."""
+        if self.errors or any(module.partial for module in self.modules):
+            return "a module is partial or unread, so the absence of warnings proves nothing. Dump it again."
+        if not all(side.hash for module in self.modules for side in (module.before, module.after) if side):
+            return "the traces hold no HLO, so no rule ran. Pass HLO dumps, and the traces after --profile."
+        return ""
+
     def to_dict(self) -> dict[str, Any]:
         """The object that `--json` prints."""
         with paused_gc():

@@ -41,14 +41,20 @@ def compare_sources(
         if embedded[0] is None or embedded[1] is None:
             from hlodiff._compare.by_name import compare_by_name
 
+            if module is not None:
+                raise HloDiffError("--module needs HLO, and these traces hold none. Leave it out.")
             return compare_by_name(*timed)
         opened: list[object] = list(embedded)
     else:
         opened = [_hlo_of(t) if t else open_source(source) for source, t in zip((before, after), traces)]
     old, new = opened
-    if isinstance(old, Folder) and isinstance(new, Folder) and not timed:
+    if isinstance(old, Folder) and isinstance(new, Folder):
         suites = _suite(old), _suite(new)
         if suites[0] and suites[1] and (len(suites[0]) > 1 or len(suites[1]) > 1):
+            if timed:
+                raise HloDiffError(
+                    f"{old.label}: holds several models, but --profile times one. Name its folder."
+                )
             return _compare_suites((old.label, new.label), suites, module, stage, settings)
     builds = build_of(old, stage), build_of(new, stage)
     return compare_builds(*_narrowed(builds, module), timed, settings)
@@ -83,17 +89,21 @@ def _narrowed(builds: tuple[Build, Build], module: str | None) -> tuple[Build, B
     if module is None:
         return builds
     old, new = (build.matching(module) for build in builds)
-    # A hash names one side only; its partner is found by that module's name.
-    for own, other in ((old, 1), (new, 0)):
-        if own.entries and not (old, new)[other].entries:
-            whole = builds[other]
-            partner = whole if len(whole.entries) == 1 else whole.matching(own.entries[0].module.name)
-            if partner.entries:
-                return (own, partner) if other else (partner, own)
-    for found, whole in zip((old, new), builds):
-        if not found.entries:
-            raise whole.missing(module)
+    if old.entries and not new.entries:
+        new = _partner(old, builds[1], module)
+    elif new.entries and not old.entries:
+        old = _partner(new, builds[0], module)
+    elif not old.entries:
+        raise builds[0].missing(module)
     return old, new
+
+
+def _partner(found: Build, other: Build, module: str) -> Build:
+    """A hash names a module of one side only. On the other, its name tells, unless there is no choice."""
+    partner = other if len(other.entries) == 1 else other.matching(found.entries[0].module.name)
+    if not partner.entries:
+        raise other.missing(module)
+    return partner
 
 
 def _suite(folder: Folder) -> dict[str, Folder]:
@@ -133,14 +143,15 @@ def _compare_suites(
 
 
 def _one_sided(builds: dict[int, Build], settings: Settings) -> Diff:
-    modules = [
-        compare_modules(None if side else entry, entry if side else None, settings.rules)[0]
-        for side, build in builds.items()
-        for entry in build.parsed[0]
-    ]
-    notes, errors = (
-        [text for b in builds.values() for text in getattr(b, part)] for part in ("notes", "errors")
-    )
+    """Modules without a counterpart: side 0 was removed, side 1 added."""
+    modules, notes, errors = [], [], []
+    for side, build in builds.items():
+        notes += list(build.notes)
+        errors += list(build.errors)
+        for entry in build.parsed[0]:
+            module, more = compare_modules(None if side else entry, entry if side else None, settings.rules)
+            modules.append(module)
+            notes += more
     return assemble("", "", not modules, modules, notes, errors)
 
 

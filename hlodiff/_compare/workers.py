@@ -61,5 +61,4 @@ def _size(pair: tuple[Entry, Entry]) -> int:
 def _work(before: Entry, after: Entry, rules: Collection[str]) -> Done:
     before.share_with(after)
     result, notes = compare_modules(before, after, rules)
-    notes += [*before.reading_notes, *after.reading_notes]
     return Done(Outline.of(before.module), Outline.of(after.module), result, notes)

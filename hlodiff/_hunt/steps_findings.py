@@ -20,7 +20,7 @@ _DOMINANT = 0.9  # of a step's new instructions: only then is the step's compile
 _JAX_OPERATIONS = re.compile(
     r"_(?:normal|uniform|randint|threefry|where|mean|reduce|one_hot|take|pad)\w*|add"
     r"|broadcast_in_dim|concatenate|convert_element_type|copy|dynamic_slice|gather|iota"
-    r"|multiply|reshape|slice|squeeze|subtract|transpose|true_divide"
+    r"|multiply|reshape|slice|squeeze|stage|subtract|transpose|true_divide"
 )
 
 
@@ -167,4 +167,4 @@ def _steady_reads(rows: Sequence[Row], reported: set[str | None]) -> Iterator[St
 
 def _is_jax_helper(record: Record) -> bool:
     """JAX compiles each operation that runs outside jit as a module of its own."""
-    return bool(_JAX_OPERATIONS.fullmatch(record.name.removeprefix("jit_")))
+    return record.instructions == 1 or bool(_JAX_OPERATIONS.fullmatch(record.name.removeprefix("jit_")))

@@ -18,7 +18,11 @@ from hlodiff._errors import HloDiffError, LimitError
 from hlodiff._limits import UNPACKED_BYTES, UNPACKED_RATIO
 
 _CHUNK = 1 << 20
-_COMPRESSORS = {b"\x1f\x8b": "gzip", b"\xfd7zXZ\x00": "lzma", b"BZh9": "bz2"}
+_COMPRESSORS = {
+    b"\x1f\x8b": "gzip",
+    b"\xfd7zXZ\x00": "lzma",
+    **{b"BZh%d1A" % level: "bz2" for level in range(1, 10)},
+}
 _ALWAYS_ALLOWED = 128 << 20  # below this, no ratio is suspicious
 
 

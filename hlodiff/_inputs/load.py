@@ -15,12 +15,12 @@ from hlodiff._inputs.carve import looks_like_hlo, module_texts, read_piece
 from hlodiff._inputs.dump_names import ModuleFiles, compilations, is_dump_file
 from hlodiff._inputs.files import File, encoding_of, is_archive
 from hlodiff._inputs.folders import Folder
+from hlodiff._inputs.torch_dump import is_torch_dump, torch_build
 from hlodiff._ir.model import Module
 from hlodiff._wording import counted, listed
 
 _PROTO = re.compile(r"\.(?:pb|binpb)(?:\.gz)?$")
 _MEANT_AS_HLO = re.compile(r"\.hlo(?:txt)?(?:\.\w+){0,2}$|_optimizations\.txt")
-_TORCH_MARK = re.compile(r"^## BEGIN_GRAPH", re.M)
 _DEEPEST = 8  # sub-folders searched for a dump
 _HOW_TO_DUMP = (
     "Run with XLA_FLAGS=--xla_dump_to=DIR, set before JAX starts and with its compilation cache off."
@@ -116,7 +116,7 @@ def _is_hlo(file: File) -> bool:
         start = _start_of(file)
     except HloDiffError:
         return True  # reported when it is read
-    return "\x00" not in start and (looks_like_hlo(start) or bool(_TORCH_MARK.search(start)))
+    return "\x00" not in start and (looks_like_hlo(start) or is_torch_dump(file))
 
 
 def _start_of(file: File) -> str:
@@ -227,9 +227,7 @@ def _from_file(file: File) -> Build:
             )
         build = _from_text(jaxlib_adapter.module_text_from_file(file.read(), file.label), file.label)
         build = replace(build, entries=(replace(build.entries[0], from_protobuf=True),))
-    elif _TORCH_MARK.search(head.decode(encoding_of(head), "replace")):
-        from hlodiff._inputs.torch_dump import torch_build
-
+    elif is_torch_dump(file):
         return torch_build(file)
     else:
         cut: list[bool] = []

@@ -14,7 +14,7 @@ _ROW = re.compile(rf"(\d+)\s+({_STRING}|\{{[^{{}}]*\}})")
 _ESCAPE = re.compile(rb"\\([0-7]{1,3}|x[0-9a-fA-F]{1,2}|.)", re.DOTALL)
 _LETTER_ESCAPES = dict(zip(b"abfnrtv", b"\a\b\f\n\r\t\v"))
 _LIBRARY = re.compile(
-    r"(?:^|[/\\])(?:(?:site|dist)-packages|lib[/\\]python[\d.]*|jax[/\\]_src|torch(?:_xla)?)[/\\]|^<frozen"
+    r"(?:^|[/\\])(?:(?:site|dist)-packages|lib[/\\]python[\d.]*|jax[/\\]_src|torch_xla|torch[/\\](?:nn|optim|autograd|utils|_\w+))[/\\]|^<frozen"
 )
 _TRANSFORM = re.compile(r"\b(?:transpose|jvp|vmap|checkpoint|remat)\(")
 _PLUMBING = re.compile(

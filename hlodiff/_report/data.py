@@ -6,8 +6,8 @@ from typing import Any
 
 from hlodiff._compare.result import Diff, Group, ModuleDiff, Side
 from hlodiff._timing.result import Times
+from hlodiff._version import SCHEMA
 
-SCHEMA = 1
 _TIMES = ("before_ns", "after_ns", "before_spread_ns", "after_spread_ns", "delta_ns", "real", "inferred")
 
 

@@ -118,5 +118,5 @@ def write_check(screen: Screen, result: Diff, show_all: bool) -> None:
     screen.add()
     if result.findings:
         write_findings(screen, result.findings, show_all)
-    else:
+    elif not result.unproven:
         screen.add("No rule finds anything costly. Most causes show only in a comparison of two builds.")

@@ -51,7 +51,7 @@ def scene_of(alignment: Alignment, groups: Sequence[KernelGroup]) -> Scene:
     pairs: list[Pair] = []
     for group in groups:
         own = alignment.pairs(group)
-        clones = _clones(alignment, own)
+        clones = alignment.clones(own)
         for link, pair in enumerate(own, len(pairs)):
             for half, instruction, move in (
                 (before, pair.before, _move("to", pair.after_kernel)),
@@ -99,21 +99,6 @@ def _move(direction: str, kernel: Kernel | None) -> str:
     if kernel and is_fusion(kernel.instruction):
         return f"moved {direction} {clipped(kernel.name, 28)}"
     return "now unfused" if direction == "to" else "was unfused"
-
-
-def _clones(alignment: Alignment, pairs: Sequence[Pair]) -> set[Instruction]:
-    """The instructions without a counterpart that only repeat one which has it."""
-    clones: set[Instruction] = set()
-    if (matching := alignment.matching) is None:
-        return clones
-    for values, column in (
-        (matching.before, [p.before for p in pairs]),
-        (matching.after, [p.after for p in pairs]),
-    ):
-        keys = [i and i in values.of and (values.of[i], i.form.digest) for i in column]
-        kept = {key for key, pair in zip(keys, pairs) if key and pair.before and pair.after}
-        clones.update(i for i, key in zip(column, keys) if i and key in kept)
-    return clones
 
 
 def _mark(pair: Pair, link: int, move: str, is_clone: bool) -> Mark:

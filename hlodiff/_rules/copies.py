@@ -38,7 +38,7 @@ def _movers(side: Costed, reordering: bool) -> Iterator[Kernel]:
                 yield kernel
 
 
-def overwrites(kernel: Kernel, value: Instruction) -> bool:
+def _overwrites(kernel: Kernel, value: Instruction) -> bool:
     """Whether a kernel writes into the buffer of one of its operands."""
     instruction = kernel.instruction
     if instruction.opcode == "while":
@@ -64,6 +64,21 @@ def _kernels_using(side: Costed, kernel: Kernel, value: Instruction) -> list[Ker
     return found
 
 
+def _conflict(side: Costed, copy: Kernel, source: Instruction) -> tuple[list[Kernel], list[str]]:
+    """Who overwrites the value, through the original, this copy or a further one; and who else reads it."""
+    uses = [(k, value) for value in (copy.instruction, source) for k in _kernels_using(side, copy, value)]
+    further = [
+        (k, again.instruction)
+        for again, _ in uses
+        if again.instruction.opcode == "copy"
+        for k in again.consumers
+    ]
+    writers = [k for k, value in uses if _overwrites(k, value)] or [
+        k for k, value in further if _overwrites(k, value)
+    ]
+    return writers, [k.name for k, _ in uses if k not in writers and k.instruction.opcode != "copy"]
+
+
 def _plain_copies(side: Costed) -> Iterator[Lead]:
     donated = {parameter for parameter, _ in donations(side.program.module)}
     for kernel in _movers(side, reordering=False):
@@ -75,18 +90,10 @@ def _plain_copies(side: Costed) -> Iterator[Lead]:
             or copy.shape.first.count <= 1
         ):
             continue
-        of_source, of_copy = _kernels_using(side, kernel, source), _kernels_using(side, kernel, copy)
-        writers = [k for k in of_copy if overwrites(k, copy)] or [
-            k for k in of_source if overwrites(k, source)
-        ]
-        for again in (k for k in (*of_copy, *of_source) if k.instruction.opcode == "copy" and not writers):
-            writers = [k for k in again.consumers if overwrites(k, again.instruction)]
-        readers = [
-            k.name for k in (*of_source, *of_copy) if k not in writers and k.instruction.opcode != "copy"
-        ]
-        is_argument = source.opcode == "parameter" and kernel.parent is None and source not in donated
+        writers, readers = _conflict(side, kernel, source)
+        is_callers = source.opcode == "parameter" and kernel.parent is None and source not in donated
         advice = ""
-        if writers and is_argument:
+        if writers and is_callers:
             why = f"{writers[0].name} overwrites it, but the caller still owns this argument"
             advice = "Donate the argument (donate_argnums) if you do not need it after the call."
         elif writers and readers:

@@ -108,7 +108,7 @@ def _whole_buffer_updates(side: Costed) -> Iterator[Lead]:
 
 
 def _replaced_updates(change: Change) -> Iterator[Lead]:
-    """An update in place on one side, and on the other the same buffer from a select, a concatenate or the like."""
+    """An update in place on one side; on the other, the same buffer from a select or the like."""
     for group in change.differing:
         updates = [
             (k, i) for k in group.before for i in k.members() if len(i.operands) > len(destinations(i)) > 0

@@ -175,7 +175,7 @@ def _times(case: _Case, change: Change) -> list[Times]:
     else:
         groups = case.groups(k for lead in case.leads for k in (*lead.new, *lead.explains))
         times = [change.timing.groups[n] for n in sorted(groups)]
-    return [t for t in times if t.delta_ns is not None]
+    return [t for t in times if t.delta_ns is not None and not t.doubt]
 
 
 def _measured(case: _Case, change: Change) -> float | None:
@@ -188,10 +188,11 @@ def _with_timing(case: _Case, change: Change, severity: Severity) -> Severity:
     times = _times(case, change)
     if not times or change.timing is None or case.state != "new" or case.rule.stands_alone:
         return severity
-    if sum(t.delta_ns or 0 for t in times) < 0 and case.rule.name not in _NOT_ABOUT_TIME:
-        return "hint"
     total = change.timing.total
     slower = sum(t.delta_ns or 0 for t in times if t.real)
+    in_faster_module = total.real and (total.delta_ns or 0) < 0 and sum(t.delta_ns or 0 for t in times) < 0
+    if (slower < 0 or in_faster_module) and case.rule.name not in _NOT_ABOUT_TIME:
+        return "hint"
     costs_time = (total.delta_ns or 0) > 0 and slower >= _MEASURED_SHARE * (total.before_ns or math.inf)
     return "warning" if costs_time and case.rule.name != "peak-memory-grew" else severity
 

@@ -23,7 +23,7 @@ def compare_times(alignment: Alignment, before: Joined, after: Joined) -> Module
         return None
     groups = alignment.groups
     series = [(_series(old, group.before), _series(new, group.after)) for group in groups]
-    unchanged = [pair for group, pair in zip(groups, series) if group.status == "same"]
+    unchanged = [pair for group, pair in zip(groups, series) if group.is_unchanged]
     total = (old.totals if old else None, new.totals if new else None)
     judge = Judge(total, unchanged, any(side.on_cpu for side in sides))
     doubt = "" if old and new else "measured on one side only"
@@ -33,7 +33,7 @@ def compare_times(alignment: Alignment, before: Joined, after: Joined) -> Module
     for group, (earlier, later) in zip(groups, series):
         inferred = _inferred(old, group.before) or _inferred(new, group.after)
         if group.before and group.after:
-            times.append(judge.kernels(earlier, later, group.status == "same", doubt, inferred))
+            times.append(judge.kernels(earlier, later, group.is_unchanged, doubt, inferred))
         else:
             times.append(judge.lone(earlier or later, bool(group.after), doubt, inferred))
     notes = []

@@ -30,9 +30,9 @@ def checkout(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("block", blocks("console"))
 def test_commands_run_and_print_what_is_shown(block, cli, checkout):
-    sessions = block.replace("\\\n", " ").split("$ hlodiff ")[1:]
-    assert sessions
-    for command, _, shown in (session.partition("\n") for session in sessions):
+    examples = block.replace("\\\n", " ").split("$ hlodiff ")[1:]
+    assert examples
+    for command, _, shown in (example.partition("\n") for example in examples):
         result = cli(*shlex.split(command, comments=True))
         assert result.status in (0, 1), result.err
         for line in shown.splitlines():

@@ -112,6 +112,15 @@ def test_a_dump_folder_gives_its_final_modules_only(tmp_path):
     assert build.errors == ()
 
 
+def test_side_files_without_the_timestamp_or_the_name_still_belong_to_their_module(tmp_path):
+    for side, option in (("a", "true"), ("b", "false")):
+        write(tmp_path / side / "1700000000000000.module_0003.f.before_optimizations.txt", SMALL)
+        write(tmp_path / side / "1700000000000000.module_0003.cpu_after_optimizations.txt", SMALL)
+        write(tmp_path / side / "module_0003.f.debug_options", f'xla_x: {option}\nxla_dump_to: "{side}"\n')
+    (module,) = hlodiff.diff(tmp_path / "a", tmp_path / "b").modules
+    assert (module.origin, module.changed_options) == ("flags", ("xla_x: true -> false",))
+
+
 def test_unoptimized_modules_stand_in_with_a_note_and_stages_are_not_mixed_silently(tmp_path, cli):
     shutil.copy(UNOPTIMIZED, tmp_path)
     mixed = cli(EXAMPLE / "after", tmp_path)

@@ -27,15 +27,20 @@ _STAGE = re.compile(
 _OPTIONS = re.compile(rf"{_NAME}debug_options")
 _PASS = re.compile(
     rf"{_NAME}(?P<step>\d{{4,6}})\.(?P<pipeline>[^.]+)\."
-    r"(?:after_(?P<after>.+?)\.before_(?P<next>.+)|(?P<inner>[^.]+))\.txt"
+    r"(?:after_(?P<after>.+?)\.before_.+|[^.]+)\.txt"
 )
+
+
+class _Key(NamedTuple):
+    time: str
+    number: int
+    name: str
 
 
 class PassFile(NamedTuple):
     step: int
     pipeline: str
     name: str  # the pass that has just run
-    following: str  # the pass that runs next, if the file name says
     file: File
 
 
@@ -58,6 +63,15 @@ class ModuleFiles:
         return [file for rank, file in self._finals if rank == best]
 
     def note(self, match: re.Match[str], file: File) -> None:
+        if match.re is _STAGE:
+            self._note_stage(match, file)
+        elif match.re is _OPTIONS:
+            self.options = file
+        else:
+            ran = match["after"] or match["pipeline"]
+            self.passes.append(PassFile(int(match["step"]), match["pipeline"], ran, file))
+
+    def _note_stage(self, match: re.Match[str], file: File) -> None:
         stage, end = match["stage"], match["end"]
         is_text, is_proto = end in (".txt", ".hlo", ".hlo.txt"), end == ".hlo.pb"
         if stage == "before_optimizations":
@@ -86,26 +100,21 @@ def is_dump_file(file: File) -> bool:
 
 def compilations(files: Iterable[File]) -> list[ModuleFiles]:
     """The files grouped by module, in compile order."""
-    found: dict[tuple[str, int, str], ModuleFiles] = {}
+    named = []
     for file in files:
         numbered = _MODULE.fullmatch(file.name)
-        if numbered is None:
-            continue
-        rest = numbered[3]
+        rest = numbered[3] if numbered else ""
         match = _STAGE.fullmatch(rest) or _OPTIONS.fullmatch(rest) or _PASS.fullmatch(rest)
-        if match is None:
-            continue
-        name = match["name"] or ""
-        module = found.setdefault((numbered[1] or "", int(numbered[2]), name), ModuleFiles(name))
-        if match.re is _STAGE:
-            module.note(match, file)
-        elif match.re is _OPTIONS:
-            module.options = file
-        else:
-            ran = match["after"] or match["pipeline"]
-            module.passes.append(
-                PassFile(int(match["step"]), match["pipeline"], ran, match["next"] or "", file)
-            )
+        if numbered and match:
+            named.append((_Key(numbered[1] or "", int(numbered[2]), match["name"] or ""), match, file))
+    by_number: defaultdict[int, dict[_Key, ModuleFiles]] = defaultdict(dict)
+    # XLA leaves the timestamp off the options file, and the module's name off any file whose name is too
+    # long.
+    for key, match, file in sorted(named, key=lambda item: (not item[0].time, not item[0].name)):
+        known = by_number[key.number]
+        home = next((k for k in known if key.time in ("", k.time) and key.name in ("", k.name)), key)
+        known.setdefault(home, ModuleFiles(key.name)).note(match, file)
+    found = {key: module for known in by_number.values() for key, module in known.items()}
     return _rejoined([found[key] for key in sorted(found)])
 
 

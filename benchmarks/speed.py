@@ -100,7 +100,7 @@ def row(name, paths, rivals=True):
 def scaling(folder):
     """The growth in CPU time for ten times the lines, and the peak memory for the larger pair."""
     results = []
-    for copies in (3, 30):
+    for copies in (3, 27):
         texts = [workloads.chained(big("gpu", side), copies) for side in ("before", "after")]
         lines, paths = texts[0].count("\n"), saved(folder, *texts)
         del texts

@@ -117,5 +117,14 @@ def looks_like_hlo(start: str) -> bool:
     return bool(_module_starts(start) or (_OPENING.search(start) and INSTRUCTION_LINE.search(start)))
 
 
-def read_piece(piece: Piece, source: str) -> Module:
-    return read_module(piece.text, source, piece.line)
+class PieceReader:
+    """Parses a piece when it is first called, and then lets go of the text."""
+
+    def __init__(self, piece: Piece, source: str) -> None:
+        self._content: Piece | Module = piece
+        self._source = source
+
+    def __call__(self) -> Module:
+        if isinstance(self._content, Piece):
+            self._content = read_module(self._content.text, self._source, self._content.line)
+        return self._content

@@ -23,7 +23,7 @@ _COMPRESSORS = {
     b"\xfd7zXZ\x00": "lzma",
     **{b"BZh%d1A" % level: "bz2" for level in range(1, 10)},
 }
-_ALWAYS_ALLOWED = 128 << 20  # below this, no ratio is suspicious
+_ALWAYS_ALLOWED = 512 << 20  # below this, no ratio is suspicious
 
 
 @dataclass(frozen=True, slots=True)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from hlodiff._errors import HloDiffError
 from hlodiff._inputs import jaxlib_adapter
 from hlodiff._inputs.build import Build, Entry, Stage
-from hlodiff._inputs.carve import looks_like_hlo, module_texts, read_piece
+from hlodiff._inputs.carve import PieceReader, looks_like_hlo, module_texts
 from hlodiff._inputs.dump_names import ModuleFiles, compilations, is_dump_file
 from hlodiff._inputs.files import File, encoding_of, is_archive
 from hlodiff._inputs.folders import Folder
@@ -243,9 +243,7 @@ def _from_file(file: File) -> Build:
 def _from_text(text: str, source: str, cut: bool = False) -> Build:
     pieces = module_texts(text, source)
     entries = [
-        Entry(
-            f"{source}:{p.line}" if len(pieces) > 1 else source, partial(read_piece, p, source), line=p.line
-        )
+        Entry(f"{source}:{p.line}" if len(pieces) > 1 else source, PieceReader(p, source), line=p.line)
         for p in pieces
     ]
     if cut:

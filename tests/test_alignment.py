@@ -120,10 +120,15 @@ def test_a_call_around_a_call_that_is_gone():
 
 def test_equal_kernels_that_are_wired_differently_are_named():
     old, new = (
-        module(X + f"a = f32[8,8] sine(x)\nb = f32[8,8] cosine(x)\ny = f32[8,8] subtract({o})")
-        for o in ("a, b", "b, a")
+        module(X + f"a = f32[8,8] sine(x)\nb = f32[8,8] cosine(x)\ny = f32[8,8] {o}")
+        for o in ("add(a, b)", "add(b, a)")
     )
     assert hlodiff.diff(old, new).modules[0].other_changes == ("y reads other operands",)
+
+
+def test_a_kernel_that_subtracts_the_other_way_round_has_changed():
+    old, new = (module(X + f"a = f32[8,8] sine(x)\ny = f32[8,8] subtract({o})") for o in ("a, x", "x, a"))
+    assert statuses(hlodiff.diff(old, new)) == [("changed", ["y"], ["y"])]
 
 
 def test_differences_name_the_config_key_and_pairs_their_evidence():

@@ -64,6 +64,21 @@ def test_history_shows_when_a_warning_came_and_went(tmp_path, cli):
     assert "appears in build 1, gone in build 2" in cli("history", BEFORE, AFTER, BEFORE).out
 
 
+def test_history_follows_findings_across_a_partial_build_and_between_equal_hashes(tmp_path, cli):
+    cut = tmp_path / "cut.hlo"
+    cut.write_text(BAD.read_text()[:-200])
+
+    def episodes(*builds):
+        result = cli("history", *builds, "--json")
+        return result.status, [
+            (f["appeared"], f["resolved"]) for f in result.json["findings"] if f["severity"] == "warning"
+        ]
+
+    assert episodes(GOOD, cut, BAD, cut, BAD) == (2, [(2, None)])
+    low, high = (FIXTURES / "rules/peak-memory-grew" / variant for variant in ("base", "fires"))
+    assert episodes(low, high, low) == (0, [(1, 2)])
+
+
 def test_a_suite_compares_model_by_model_worst_first(tmp_path, cli):
     for model, sides in {
         "calm": (GOOD, GOOD),

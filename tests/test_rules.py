@@ -58,7 +58,12 @@ def test_the_near_miss_is_quiet(rule):
     sorted(SAYS.keys() - {"constant-baked-in", "dtype-changed", "library-call-changed", "shape-changed"}),
 )
 def test_going_back_resolves_it(rule):
-    assert {f.state for f in compiled(rule, "fires", "base").findings if f.rule == rule} == {"resolved"}
+    result = compiled(rule, "fires", "base")
+    assert {f.state for f in result.findings if f.rule == rule} == {"resolved"}
+    assert [f.rule for f in new_warnings(result)] in (
+        [],
+        ["shape-changed"],
+    )  # a shard is smaller than its array
 
 
 def test_every_rule_is_tested():

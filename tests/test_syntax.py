@@ -91,6 +91,8 @@ DIFFERENT = {
     "groups": (gather("[2,2]<=[4]"), gather("[2,2]<=[2,2]T(1,0)")),
     "open and unreduced axes": (sharded("{mesh['a'=2,'b'=4], [{'a'}, {'b':(2)2, ?}]}"), sharded("{mesh['a'=2,'b'=4], [{'a'}, {}], unreduced={'b'}}")),
     "config": (call('backend_config={"tile":"32"}'), call('backend_config={"tile":"64"}')),
+    "zero in a map": (call('backend_config={"knobs":{"2":"0"}}'), call('backend_config={"knobs":{"3":"0"}}')),
+    "algorithm zero": (call('backend_config={"selected_algorithm":"0"}'), call("backend_config={}")),
     "blank in a string": (call('backend_config={"s":"a b"}'), call('backend_config={"s":"a  b"}')),
     "comment in a string": (call('backend_config="a//b"'), call('backend_config="a//c"')),
     "callee in a string": (call('backend_config="x, calls=a, y"'), call('backend_config="x, calls=b, y"')),
@@ -139,6 +141,12 @@ def test_both_paths_agree_and_printing_keeps_the_hash(name):
 
 def test_the_hash_is_the_same_on_every_machine():
     assert hlodiff.parse(PLAIN).hash == "979b76d069e7bff37a4fa9c4a56b8486"
+
+
+def test_the_sign_of_zero_is_not_in_the_hash_but_is_mentioned():
+    result = hlodiff.diff(*(hlodiff.parse(constant("f32[]", zero)) for zero in ("0", "-0")))
+    assert result.identical
+    assert "hold -0 0 times before and 1 time after" in result.notes[0]
 
 
 def test_shapes():

@@ -14,7 +14,13 @@ from hlodiff._align.model import KernelGroup, Pair, Status
 from hlodiff._align.pairs import GroupPairing
 from hlodiff._align.partition import Members
 from hlodiff._align.twins import twin_kernels
-from hlodiff._align.value_pairs import output_now, parameter_pairs, swapped_leaves, value_pairs
+from hlodiff._align.value_pairs import (
+    output_now,
+    parameter_pairs,
+    swapped_leaves,
+    value_pairs,
+    with_swapped_operands,
+)
 from hlodiff._align.values import Values
 from hlodiff._align.wrappers import pair_wrappers, riders
 from hlodiff._ir.kernels import Kernel, Program
@@ -161,7 +167,12 @@ def _align(before: Program, after: Program) -> Alignment:
         )
         members = group_kernels(matching, (olds, news))
         members += pair_wrappers((before, after), rides, members)
-    return Alignment(before, after, _finished(members, rides), matching)
+    swapped = with_swapped_operands(matching) if matching else set()
+    groups = [
+        replace(g, status="changed") if g.status == "same" and not swapped.isdisjoint(g.after) else g
+        for g in _finished(members, rides)
+    ]
+    return Alignment(before, after, groups, matching)
 
 
 def alone(program: Program, status: Status) -> Alignment:

@@ -7,6 +7,9 @@ from hlodiff._align.matching import UNMATCHED, Matching
 from hlodiff._align.model import Pair
 from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.model import Instruction
+from hlodiff._ir.opcodes import COMMUTATIVE, ELEMENTWISE
+
+_ORDERED = ELEMENTWISE - COMMUTATIVE - {"compare"}
 
 
 def value_pairs(matching: Matching, only_changed: bool) -> list[Pair]:
@@ -75,6 +78,17 @@ def rewired(matching: Matching) -> list[Instruction]:
         if b != UNMATCHED
         and tuple(matching.forward[v] for v in matching.before.arguments[a]) != after.arguments[b]
     ]
+
+
+def with_swapped_operands(matching: Matching) -> set[Kernel | None]:
+    """The new kernels that take the same values in another order where that matters: `b - a` for `a - b`."""
+    before, after, found = matching.before, matching.after, set()
+    for a, b in enumerate(matching.forward):
+        if b != UNMATCHED and len(before.arguments[a]) > 1 and after.instructions[b].opcode in _ORDERED:
+            mapped = tuple(matching.forward[v] for v in before.arguments[a])
+            if mapped != after.arguments[b] and sorted(mapped) == sorted(after.arguments[b]):
+                found.add(after.kernels[b])
+    return found
 
 
 def output_now(matching: Matching, index: tuple[int, ...]) -> Instruction | None:

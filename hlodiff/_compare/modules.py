@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any
@@ -20,6 +21,7 @@ from hlodiff._rules.ranking import find
 from hlodiff._timing.result import ModuleTiming, Times
 from hlodiff._wording import counted, natural_key
 
+_NEGATIVE_ZERO = re.compile(r"(?<![\w.])-0(?![\w.])")
 _NOT_MEASURED = Times()
 
 
@@ -53,7 +55,7 @@ def compare_modules(
 ) -> tuple[ModuleDiff, list[str]]:
     """The comparison, and notes on its inputs."""
     notes = [note for entry in (before, after) if entry for note in entry.reading_notes]
-    notes += _stage_warning(before, after) if before and after else []
+    notes += [*_stage_warning(before, after), *_zero_warning(before, after)] if before and after else []
     with paused_gc():
         aligner = Aligner(before, after)
         alignment = aligner()
@@ -87,6 +89,22 @@ def _stage_warning(before: Entry, after: Entry) -> list[str]:
         "compiler's "
         "ordinary work. Compare like with like; for dump folders, --stage chooses."
     ]
+
+
+def _zero_warning(before: Entry, after: Entry) -> list[str]:
+    """The one difference that the hash cannot see, because XLA's own reprints of a module lose it."""
+    if before.module.hash != after.module.hash:
+        return []
+    old, new = (
+        sum(len(_NEGATIVE_ZERO.findall(form.argument)) * count for form, count in entry.module.forms.items())
+        for entry in (before, after)
+    )
+    return [
+        f"{after.module.name}: the constants hold -0 {counted(old, 'time')} before and "
+        f"{counted(new, 'time')} after. "
+        "The hash takes -0 for 0, as XLA's parser does; unless one side was reprinted, the results may "
+        "differ."
+    ] * (old != new)
 
 
 def _status(before: Entry | None, after: Entry | None) -> ModuleStatus:

@@ -59,29 +59,43 @@ def trace_history(builds: Sequence[Build], settings: Settings) -> History:
     def new_in(old: int, new: int) -> list[Finding]:
         return [f for f in compare(old, new).findings if f.state == "new" and not merely_describes(f)]
 
-    steps = [compare(n - 1, n) for n in range(len(builds))]
+    # A build that is partial or partly unreadable proves nothing, so findings are followed across it.
+    whole = [n for n, build in enumerate(builds) if not _is_partial(build)]
+    previous = dict(zip(whole, [-1, *whole]))
+    steps = [compare(previous.get(n, -1), n) for n in range(len(builds))]
 
     def end_of(finding: Finding, appeared: int) -> int | None:
         # A regression lasts while a build still shows it against the last good one.
-        arrivals: set[tuple[str, str]] = {_identity(f) for f in new_in(appeared - 1, appeared)}
-        for later in range(appeared + 1, len(builds)):
-            if steps[later].identical or builds[later].errors:  # an unreadable build proves nothing
+        arrivals = {_identity(f) for f in new_in(previous[appeared], appeared)}
+        for later in (n for n in whole if n > appeared):
+            if steps[later].identical and all(f.state == "existing" for f in steps[later].findings):
                 continue
-            arrivals |= {_identity(f) for f in new_in(later - 1, later)}
-            if not any(_continues(finding, f, arrivals) for f in new_in(appeared - 1, later)):
+            arrivals |= {_identity(f) for f in new_in(previous[later], later)}
+            if not any(_continues(finding, f, arrivals) for f in new_in(previous[appeared], later)):
                 return later
         return None
 
     episodes: list[Episode] = []
-    for n in range(len(builds)):
+    for n in whole:
         running = {_identity(e.finding) for e in episodes if e.resolved is None or e.resolved > n}
-        episodes += [Episode(f, n, end_of(f, n)) for f in new_in(n - 1, n) if _identity(f) not in running]
+        episodes += [
+            Episode(f, n, end_of(f, n)) for f in new_in(previous[n], n) if _identity(f) not in running
+        ]
     episodes.sort(key=lambda e: (e.finding.severity != "warning", e.appeared == 0, e.appeared))
     notes, errors = (
         dict.fromkeys(text for step in steps for text in getattr(step, part)) for part in ("notes", "errors")
     )
+    skipped = [
+        f"{build.source}: is incomplete, so no finding is said to appear or go there. Dump it again."
+        for build in builds
+        if _is_partial(build)
+    ]
     sides = ([m.after for m in step.modules if m.after] for step in steps)
-    return History(_snapshots(builds, sides), tuple(episodes), tuple(notes), tuple(errors))
+    return History(_snapshots(builds, sides), tuple(episodes), tuple(notes), (*errors, *skipped))
+
+
+def _is_partial(build: Build) -> bool:
+    return bool(build.errors) or any(module.partial for module in build.values())
 
 
 def _continues(original: Finding, candidate: Finding, arrivals: set[tuple[str, str]]) -> bool:
@@ -96,7 +110,7 @@ def _snapshots(builds: Sequence[Build], all_sides: Iterable[list[Side]]) -> tupl
     first: dict[frozenset[str], int] = {}
     snapshots = []
     for n, (build, sides) in enumerate(zip(builds, all_sides)):
-        partial = bool(build.errors) or any(side.damage for side in sides)
+        partial = _is_partial(build)
         earliest = n if partial else first.setdefault(frozenset(side.hash for side in sides), n)
         peaks = [side.totals.peak_memory_bytes for side in sides if side.totals.peak_memory_bytes is not None]
         kernels, traffic = sum(s.totals.kernels for s in sides), sum(s.totals.estimated_bytes for s in sides)

@@ -21,6 +21,7 @@ from hlodiff._wording import counted, listed
 
 _PROTO = re.compile(r"\.(?:pb|binpb)(?:\.gz)?$")
 _MEANT_AS_HLO = re.compile(r"\.hlo(?:txt)?(?:\.\w+){0,2}$|_optimizations\.txt")
+_BELONGS_TO_DUMP = re.compile(r"(?:\d+\.)?module_\d|profile$|plugins$")
 _DEEPEST = 8  # sub-folders searched for a dump
 _HOW_TO_DUMP = (
     "Run with XLA_FLAGS=--xla_dump_to=DIR, set before JAX starts and with its compilation cache off."
@@ -191,6 +192,8 @@ def _from_dump(label: str, folder: Folder, modules: list[ModuleFiles], stage: St
         notes.append(f"{label}: left out, having no {stage or 'final'} HLO: {listed(lacking)}.")
     if strays := [f.name for f in folder.files if not is_dump_file(f) and f.name.endswith((".hlo", ".txt"))]:
         notes.append(f"{label}: not named like dump files, so not read: {listed(strays)}.")
+    if inner := [name for name in folder.folders if not _BELONGS_TO_DUMP.match(name)]:
+        notes.append(f"{label}: sub-folders are not read: {listed(inner)}.")
     return Build(label, tuple(entries), tuple(notes))
 
 

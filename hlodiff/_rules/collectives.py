@@ -27,6 +27,11 @@ def _traffic(side: Costed) -> Counter[tuple[str, str]]:
     return traffic
 
 
+def _on_the_wire(traffic: Counter[tuple[str, str]]) -> int:
+    """An all-reduce is a reduce-scatter and an all-gather, so it sends its bytes twice."""
+    return sum(count * (2 if kind == "all-reduce" else 1) for (kind, _), count in traffic.items())
+
+
 def _starter(kernel: Kernel) -> Kernel:
     return kernel.parent if kernel.parent and kernel.parent.instruction.opcode == "async-start" else kernel
 
@@ -49,9 +54,9 @@ def _more_traffic(change: Change) -> Iterator[Lead]:
         kernels += [k for c in own for k in (_starter(c[0]), c[0])]
         largest.append(collective)
     # One kind may only have taken over from another. Links are far slower than memory, so small rises count.
-    net = news.total() - olds.total()
-    matters = net >= max(0.1 * olds.total(), 1024, change.new.total_bytes / 1000)
-    if rises and net >= -0.1 * olds.total():
+    before, net = olds.total(), max(news.total() - olds.total(), _on_the_wire(news) - _on_the_wire(olds))
+    matters = net >= max(0.1 * before, 1024, change.new.total_bytes / 1000)
+    if rises and net >= -0.1 * before:
         yield Lead(
             sentences[0],
             tuple(dict.fromkeys(kernels)),

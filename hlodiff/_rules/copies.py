@@ -162,6 +162,7 @@ COPY_INSERTED = Rule(
     "Finish reading the old value before it is updated, or read from the updated one, so that both can "
     "share a buffer.",
     defects=_plain_copies,
+    can_move=True,
     explains_rules=("peak-memory-grew",),
 )
 LAYOUT_CHANGED = Rule(

@@ -198,7 +198,7 @@ def _duplicated_producers(change: Change) -> Iterator[Lead]:
                 f"as often, {where}.",
                 tuple(holders),
                 (count - once) * producer.shape.bytes // producer.shape.count,
-                "by-cost" if doubled and producer.opcode in _COSTLY and len(holders) > 1 else "hint",
+                "by-cost" if doubled and producer.opcode in _COSTLY else "hint",
                 focus=producer,
                 kind="clones" if len(holders) > 1 else "broadcast",
             )

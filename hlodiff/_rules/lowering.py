@@ -15,6 +15,11 @@ from hlodiff._rules.context import Change, Costed, Lead, Rule
 from hlodiff._wording import counted, size
 
 _LIBRARIES = {"triton": "Triton", "cudnn": "cuDNN", "ynn": "YNNPACK", "xnn": "XNNPACK"}
+_MATMUL_ADVICE = (
+    "Profile both builds (--profile). On GPU, --xla_gpu_enable_triton_gemm=false forces cuBLAS, and "
+    "autotuning "
+    "can choose differently in each run."
+)
 _IRREGULAR = ("gather", "scatter", "sort")
 # From here on, one operation is so large that a change of library matters whichever way it goes.
 _DOMINANT_FLOPS = 10**10
@@ -46,11 +51,12 @@ def _changed_libraries(change: Change) -> Iterator[Lead]:
             _implementation(pair.before_kernel, pair.before),
             _implementation(pair.after_kernel, pair.after),
         )
-        if old == new and (split := change.alignment.split_k(pair))[0] != split[1]:
+        other_library = old != new
+        if not other_library and (split := change.alignment.split_k(pair))[0] != split[1]:
             old, new = (f"{old} with{'' if is_split else 'out'} split-K" for is_split in split)
         if old != new:
             done = flops(pair.after) * pair.after_kernel.trips
-            dominant = done >= max(_DOMINANT_FLOPS, 0.1 * change.new.total_flops)
+            dominant = other_library and done >= max(_DOMINANT_FLOPS, 0.1 * change.new.total_flops)
             yield Lead(
                 f"The {work.replace('custom-call', 'operation')} in {pair.after_kernel.name} "
                 f"({pair.after.shape.first.logical}) moved from {old} to {new}. HLO cannot tell which is "
@@ -61,6 +67,7 @@ def _changed_libraries(change: Change) -> Iterator[Lead]:
                 (pair.before_kernel,),
                 pair.after,
                 kind=f"{work}: {old} -> {new}",
+                advice=_MATMUL_ADVICE * (work == "matmul" and change.new.program.backend != "cpu"),
             )
 
 
@@ -132,7 +139,7 @@ def _extra_work(change: Change) -> Iterator[Lead]:
         old, new, kernel = pair.before, pair.after, pair.after_kernel
         if new is None or kernel is None:
             continue
-        if new.opcode in extra and (old is None or old.opcode != new.opcode):
+        if new.opcode in extra and (old is None or new.opcode not in (old.opcode, heavy_work(old.form))):
             message = (
                 f"The same results take an extra {new.opcode} of {new.shape.first.logical}, in {kernel.name}."
             )
@@ -224,6 +231,7 @@ def _more_trips(change: Change) -> Iterator[Lead]:
                 f"{loop.name} makes {counted(after, 'trip')} in place of {before:,}.",
                 (loop,),
                 change.new.bytes(inside) - traffic,
+                "by-net-cost",  # a trip may only have been peeled off
                 kind=f"{before} -> {after}",
                 explains=inside,
             )
@@ -237,9 +245,7 @@ TRIP_COUNT_GREW = Rule(
 )
 LIBRARY_CALL_CHANGED = Rule(
     "library-call-changed",
-    "Profile both builds (--profile). On GPU, --xla_gpu_enable_triton_gemm=false forces cuBLAS, and "
-    "autotuning "
-    "can choose differently in each run.",
+    "Profile both builds (--profile).",
     changes=_changed_libraries,
     directed=False,
 )
@@ -254,6 +260,7 @@ COSTLIER_LOWERING = Rule(
     "Compare the unoptimized modules (--stage unoptimized) to see whether the framework or the compiler "
     "added it.",
     changes=_extra_work,
+    last_resort=True,
 )
 REMATERIALIZATION = Rule(
     "rematerialization",

@@ -64,6 +64,7 @@ def _lead(
         "by-cost" if focus else "by-net-cost",
         focus=focus,
         kind=f"{old.element_type} -> {new.element_type}",
+        explains=tuple(k for k in (*kernel.producers, *kernel.consumers) if k.root.opcode == "convert"),
     )
 
 
@@ -118,6 +119,7 @@ def _unaligned(side: Costed) -> Iterator[Lead]:
                     message=message,
                     new=(padder, kernel),
                     cost=side.bytes([padder]),
+                    strength="hint",
                     slot="pad",
                     only_if_new=True,
                 )

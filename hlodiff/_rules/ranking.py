@@ -115,7 +115,9 @@ def _accounted_for(case: _Case, cause: _Case) -> list[Lead]:
         return []
     # What a regression did away with, like a scatter that became a loop, is no improvement.
     undone = (cause.state, cause.severity, case.state) == ("new", "warning", "resolved")
-    if (cause.state != case.state and not undone) or (case.severity, cause.severity) == ("warning", "hint"):
+    if cause.state != case.state and not undone and not case.rule.last_resort:
+        return []
+    if (case.severity, cause.severity) == ("warning", "hint"):
         return []
     return [lead for lead in case.leads if lead.new and case.groups(lead.new[:1]) <= cause.claimed]
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
+from hlodiff._align.matching import buckets
 from hlodiff._ir.model import NO_ENTRY
 from hlodiff._rules.context import Change, Lead, Rule
 from hlodiff._rules.finding import State
@@ -43,6 +44,10 @@ def sightings(change: Change, backwards: Change, rules: list[Rule]) -> Iterator[
                 yield from (Sighting(rule, "resolved", lead) for lead in rule.changes(backwards))
 
 
+def _kind(lead: Lead) -> str:
+    return lead.kind
+
+
 def _defects(change: Change, backwards: Change, rule: Rule) -> Iterator[Sighting]:
     assert rule.defects is not None
     alignment = change.alignment
@@ -70,6 +75,9 @@ def _defects(change: Change, backwards: Change, rule: Rule) -> Iterator[Sighting
                 unmatched.append(lead)
         left = {lead for leads in waiting.values() for lead in leads}
         olds, news = [lead for lead in olds if lead in left], unmatched
+    for alike, others in buckets(olds, news, _kind, _kind) if rule.can_move else ():
+        cheaper = {min(move, key=lambda lead: lead.cost) for move in zip(alike, others)}
+        olds, news = ([lead for lead in side if lead not in cheaper] for side in (olds, news))
     if rule.was_there:
         olds = [lead for lead in olds if not rule.was_there(backwards, lead)]
         news = [lead for lead in news if not rule.was_there(change, lead)]

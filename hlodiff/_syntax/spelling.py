@@ -20,6 +20,9 @@ _NOISE = frozenset({"origin", "original_value", "origin_recovery_table", "statis
 _NOISY_FRONTEND_ATTRIBUTES = frozenset({"fingerprint_before_lhs"})
 _NOISY_CONFIG_KEYS = frozenset({"reification_cost"})
 
+# Zero is a value like any other here: a loop known to run zero times is not one of unknown length.
+_PRESENCE_MATTERS = frozenset({"known_trip_count", "selected_algorithm"})
+
 _DEFAULTS = {
     **dict.fromkeys(
         (
@@ -159,8 +162,8 @@ def _without_defaults(value: Any) -> Any:
         return [_without_defaults(item) for item in value]
     if isinstance(value, dict):
         pruned = ((k, _without_defaults(v)) for k, v in value.items() if k not in _NOISY_CONFIG_KEYS)
-        # A loop known to run zero times is not a loop of unknown length.
-        return {k: v for k, v in pruned if not _is_default(v) or k == "known_trip_count"}
+        # A number as a key is an entry of a map, which has no defaults.
+        return {k: v for k, v in pruned if not _is_default(v) or k in _PRESENCE_MATTERS or k.isdigit()}
     if isinstance(value, str) and re.fullmatch(r"0|-?[1-9][0-9]{0,19}", value):
         return int(value)  # protobuf quotes 64-bit integers
     return int(value) if isinstance(value, float) and value.is_integer() else value

@@ -7,6 +7,7 @@ interpreter that has jaxplorer, if this one has not. Exits with 1 if a "must" is
 import lzma
 import os
 import resource
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -99,21 +100,27 @@ def row(name, paths, rivals=True):
 
 def scaling(folder):
     """The growth in CPU time for ten times the lines, and the peak memory for the larger pair."""
-    results = []
+    lines, paths = [], []
     for copies in (3, 27):
         texts = [workloads.chained(big("gpu", side), copies) for side in ("before", "after")]
-        lines, paths = texts[0].count("\n"), saved(folder, *texts)
-        del texts
-        results.append((lines, *measure("diff", *paths, repeats=2)))
-    (few, short, _), (many, long, peak) = results
-    print(f"\n{few:,} lines a side take {short:.1f} s, and {many:,} take {long:.1f} s.")
-    return long / short * 10 * few / many, peak / 1e9 * 1e6 / many
+        (folder / str(copies)).mkdir()
+        lines.append(texts[0].count("\n"))
+        paths.append(saved(folder / str(copies), *texts))
+    # Means, in turns: the least of some short runs would catch a quiet moment that no long run can have.
+    runs = {0: [], 1: []}
+    for size in (0, 0, 1, 0, 0, 0, 1, 0, 0, 0, 1, 0, 0):
+        runs[size].append(measure("diff", *paths[size], repeats=1))
+    short, long = (statistics.mean(seconds for seconds, _ in runs[size]) for size in runs)
+    print(f"\n{lines[0]:,} lines a side take {short:.1f} s, and {lines[1]:,} take {long:.1f} s.")
+    return long / short * 10 * lines[0] / lines[1], runs[1][0][1] / 1e9 * 1e6 / lines[1]
 
 
 def main():
     if not SHARED.is_dir():
         sys.exit("The corpus in ../shared/data is absent.")
     quick = "--quick" in sys.argv
+    # First, because a child process starts with its parent's peak memory.
+    dumps = [] if quick else torch_dumps.measure()
     print(
         "| Pair | XLA parses both | Parse and hash | Whole diff | jaxplorer | GNU diff "
         "|\n|---|---|---|---|---|---|"
@@ -146,7 +153,7 @@ def main():
     start_up()
     if not quick:
         print("\n| PyTorch/XLA dump | CPU | Peak memory |\n|---|---|---|")
-        for dump, seconds, memory in torch_dumps.measure():
+        for dump, seconds, memory in dumps:
             print(f"| {dump} | {seconds:.1f} s | {memory:.0f} MiB |")
     sys.exit(any(value > must for _, value, must, _, _ in targets))
 

@@ -49,8 +49,8 @@ def paused_gc(acyclic: bool = False) -> Iterator[None]:
     try:
         yield
     finally:
+        if acyclic and gc.get_count()[0] > _MANY_OBJECTS and not gc.get_freeze_count():
+            gc.freeze()
+            gc.unfreeze()
         if was_enabled:
-            if acyclic and gc.get_count()[0] > _MANY_OBJECTS and not gc.get_freeze_count():
-                gc.freeze()
-                gc.unfreeze()
             gc.enable()

@@ -39,6 +39,7 @@ class Map:
                     self.links[value][0][landmark] = self.links[landmark][1][value] = 1 / (1 + steps) ** 2
                 nearest = {value: 0}
             reach.append(nearest)
+        self.size = {v: values.instructions[v].shape.first.count for v in self.nodes}
         self.weight = {
             v: sum(up.values()) + min(sum(down.values()), 4) for v, (up, down) in self.links.items()
         }
@@ -111,25 +112,23 @@ class LandmarkPairing:
                     )
                     self._votes[0][a][b] = self._votes[1][b][a] = shared
 
-    def _score(self, a: int, b: int, shared: float) -> float:
-        """High when the paired neighbours agree, and when they are most of the neighbours."""
-        agreement = 2 * shared / (self._known[0][a] + self._known[1][b])
-        coverage = 2 * shared / (self._maps[0].weight[a] + self._maps[1].weight[b])
-        old, new = self._matching.before.instructions[a].shape, self._matching.after.instructions[b].shape
-        return (
-            agreement
-            * agreement
-            * math.sqrt(min(coverage, 1.0))
-            * (1.0 if old.first.count == new.first.count else 0.9)
-        )
+    def _scores(self, side: int, value: int) -> list[tuple[float, int]]:
+        """For each candidate: high when the paired neighbours agree, and are most of the neighbours."""
+        own, others = self._maps[side], self._maps[1 - side]
+        known, weight, size = self._known[side][value], own.weight[value], own.size[value]
+        others_known, taken = self._known[1 - side], self._partners[1 - side]
+        scores = []
+        for other, shared in self._votes[side].get(value, _NOTHING).items():
+            if taken[other] == UNMATCHED:
+                agreement = 2 * shared / (known + others_known[other])
+                coverage = math.sqrt(min(2 * shared / (weight + others.weight[other]), 1.0))
+                scores.append(
+                    (agreement * agreement * coverage * (1.0 if size == others.size[other] else 0.9), other)
+                )
+        return scores
 
     def _choice(self, side: int, value: int, least: float, lead: float) -> int | None:
-        taken = self._partners[1 - side]
-        scores = [
-            (self._score(other, value, shared) if side else self._score(value, other, shared), other)
-            for other, shared in self._votes[side].get(value, _NOTHING).items()
-            if taken[other] == UNMATCHED
-        ]
+        scores = self._scores(side, value)
         best = max(scores, default=(0.0, 0))[0]
         if best < least:
             return None

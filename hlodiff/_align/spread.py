@@ -22,7 +22,6 @@ class Spread:
     def __init__(self, matching: Matching) -> None:
         self._matching = matching
         self._rules = (
-            self._same_arguments,
             self._arguments_by_detail,
             self._users_by_detail,
             self._arguments_by_label,
@@ -30,6 +29,8 @@ class Spread:
             self._users_in_order,
             self._same_role,
         )
+        self._settled = 0  # how much of the log the strictest rule has seen
+        self._frontier: list[int] = []
         self._visited = [0] * len(self._rules)
         self._by_arguments: dict[Hashable, list[int]] = {}
         after = matching.after
@@ -42,15 +43,33 @@ class Spread:
         """Without `guess`, the last two rules wait: they pair by order and by role alone."""
         log, forward, visited = self._matching.log, self._matching.forward, self._visited
         rules, level = self._rules[: None if guess else -2], 0
+        self._settle()
         while level < len(rules):
-            known, rule = len(log), rules[level]
-            while visited[level] < len(log) and (level == 0 or len(log) == known):
-                a = log[visited[level]]
-                visited[level] += 1
-                rule(a, forward[a])
-            level = 0 if level and len(log) > known else level + 1
+            if visited[level] == len(self._frontier):
+                level += 1
+                continue
+            a = self._frontier[visited[level]]
+            visited[level] += 1
+            rules[level](a, forward[a])
+            if self._settled < len(log):
+                self._settle()
+                level = 0
 
-    def _same_arguments(self, a: int, _: int) -> None:
+    def _settle(self) -> None:
+        """Applies the strictest rule to new pairs. Only those with a loose neighbour need the others."""
+        log, forward, before = self._matching.log, self._matching.forward, self._matching.before
+        start = self._settled
+        while self._settled < len(log):
+            self._same_arguments(log[self._settled])
+            self._settled += 1
+        partner = forward.__getitem__
+        self._frontier += [
+            a
+            for a in log[start:]
+            if UNMATCHED in map(partner, before.arguments[a]) or UNMATCHED in map(partner, before.users[a])
+        ]
+
+    def _same_arguments(self, a: int) -> None:
         matching = self._matching
         before, forward = matching.before, matching.forward
         rivals: dict[Hashable, list[int]] = {}

@@ -101,7 +101,7 @@ def _other_literals(change: Change) -> Iterator[Lead]:
 
 def _grown(change: Change) -> Iterator[Lead]:
     matching = change.alignment.matching
-    if matching is None:
+    if matching is None or len(matching.after) < len(matching.before) + _LEAST_GROWTH:
         return
     # Values and not instructions, so that more cloning into fusions does not pass for growth.
     olds, news = ([d for d, a in zip(v.details, v.arguments) if a] for v in (matching.before, matching.after))

@@ -15,9 +15,7 @@ def compile_hlo(text):
     jaxlib compiles only MLIR, which cannot hold a fusion's layouts or configuration. So this compiles a stub
     with the same signature, and swaps the module in before scheduling and code generation.
     """
-    import jax
-    from jax.extend import xla
-    from jaxlib import _jax
+    jax, xla, _jax = map(pytest.importorskip, ("jax", "jax.extend.xla", "jaxlib._jax"))
 
     entry = hlodiff.parse(text).entry
     lines = [f"p{n} = {p.shape.logical} parameter({n})" for n, p in enumerate(entry.parameters)]

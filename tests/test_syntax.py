@@ -73,6 +73,7 @@ SAME = {
     "config defaults": (call('backend_config={"a":1}'), call('backend_config={\n"a":1,"operation_queue_id":"0","l":[],"f":false,"reification_cost":[{"c":3}]\n}')),
     "window defaults": (call("window={size=3x3}"), call("window={stride=1x1 size=3x3 rhs_reversal=0x0}")),
     "floats": (constant("f32[2]", "{1, 0.00001}"), constant("f32[2]", "{ /*i0=0*/ 1.0, 9.99999975e-06 }")),
+    "many floats": tuple(constant("f32[20]", "{" + ", ".join([tenth] * 20) + "}") for tenth in ("0.1", "0.100000001")),
     "booleans": (constant("pred[2]", "{1, 0}"), constant("pred[2]", "{true, false}")),
     "channel numbers": (call("channel_id=1"), call("channel_id=7")),
 }  # fmt: skip

@@ -8,6 +8,7 @@ import struct
 from hlodiff._ir.form import ELIDED
 from hlodiff._ir.shape import Shape
 
+_SHOWN = 16  # elements
 _BLANK = re.compile(r"/\*[^*]*\*/|\s+")
 _NUMBER = re.compile(r"(?<![\w.])-?\d[\d.]*(?:[eE][+-]?\d+)?")
 # Each type with the digits that tell any two of its values apart.
@@ -24,17 +25,19 @@ def canonical_literal(text: str, shape: Shape) -> str:
     if shape.is_tuple:
         return _NUMBER.sub(lambda m: re.sub(r"\.0*$", "", m[0]), text)
     if element_type.startswith(("f", "bf", "c")):
-        return _NUMBER.sub(lambda m: _float(m[0], element_type), text)
+        # Only small literals are ever shown, and finding the shortest spelling is slow.
+        most_digits = _DIGITS.get(element_type, 0) * (shape.count <= _SHOWN)
+        return _NUMBER.sub(lambda m: _float(m[0], element_type, most_digits), text)
     return text
 
 
-def _float(text: str, element_type: str) -> str:
-    """The shortest decimal that names the same value of the type."""
+def _float(text: str, element_type: str, most_digits: int) -> str:
+    """The value that the type holds for this text, shortened if `most_digits` or fewer tell it apart."""
     if text == "-0":  # XLA's parser takes this for the integer 0, so a reprinted module loses the sign
         return "0"
     try:
         value = _rounded(float(text), element_type)
-        for digits in range(1, _DIGITS.get(element_type, 0) + 1):
+        for digits in range(1, most_digits + 1):
             short = float(f"{value:.{digits}g}")
             if _rounded(short, element_type) == value:
                 value = short

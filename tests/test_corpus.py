@@ -103,6 +103,12 @@ def test_matmuls_find_their_layer(shared, name):
     assert score(*sides, hide_metadata=name != "layer_added")[0] == (108, 108)
 
 
+def test_a_new_layer_is_added_except_where_it_joins_the_old_ones(case):
+    groups = case("gpu_deep_layer_added").modules[0].groups
+    joined = [g for g in groups if g.scope.startswith("layer6") and g.status != "added"]
+    assert [(g.before, len(g.after)) for g in joined] == [(("loop_add_fusion",), 3)]
+
+
 def test_planted_edits(shared):
     found, edits, right, others = planted_score(only(shared / "big/gpu_before.txt.xz"), 30, seed=0)
     assert (found, right) == (edits, others)

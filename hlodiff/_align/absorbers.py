@@ -17,13 +17,16 @@ def attach_leftovers(partition: Partition) -> None:
     for side in (0, 1):
         for kernel in partition.loose()[side]:
             holders = [k for k in _holders_of_its_values(partition, side, kernel) if k in placeable]
-            for other in chain(holders, _by_opcodes(partition, side, kernel, bool(holders))):
+            for other in chain(holders, _by_opcodes(partition, side, kernel)):
                 if partition.join(other, kernel) if side else partition.join(kernel, other):
                     break
 
 
 def _holders_of_its_values(partition: Partition, side: int, kernel: Kernel) -> list[Kernel]:
     partner = partition.matching.backward if side else partition.matching.forward
+    # A kernel with new results is new, even if it starts from a clone of old work, as an added layer does.
+    if not partition.paired(side, partition.values[side].work[kernel].outputs):
+        return []
     partners = (partner[value] for value in partition.computed(side, kernel))
     votes = Counter(k for v in partners if v != UNMATCHED for k in partition.values[1 - side].holders[v][:32])
     # Clones make many kernels hold the same values; the one that this kernel feeds is the likeliest.
@@ -36,11 +39,12 @@ def _opcodes(kernels: Iterable[Kernel]) -> Counter[str]:
     return Counter(i.opcode for kernel in kernels for i in kernel.members() if i.opcode not in FREE)
 
 
-def _by_opcodes(partition: Partition, side: int, kernel: Kernel, is_held: bool) -> Iterator[Kernel]:
+def _by_opcodes(partition: Partition, side: int, kernel: Kernel) -> Iterator[Kernel]:
     """Values show neither data movement nor the stages of a reduction, so opcodes must."""
     own = _opcodes([kernel])
     reduces = "reduce" in own or "reduce-window" in own
-    only_moves = not partition.computed(side, kernel)
+    computed = partition.computed(side, kernel)
+    only_moves, is_held = not computed, bool(partition.paired(side, computed))
     producers, consumers = kernel.producers[:4], kernel.consumers[:4]
     for neighbour in (*producers, *consumers) if only_moves else (*consumers, *producers):
         part = partition.part_of[side].get(neighbour)

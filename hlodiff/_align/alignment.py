@@ -15,10 +15,10 @@ from hlodiff._align.pairs import GroupPairing
 from hlodiff._align.partition import Members
 from hlodiff._align.twins import twin_kernels
 from hlodiff._align.value_pairs import (
+    changed_values,
     output_now,
     parameter_pairs,
     swapped_leaves,
-    value_pairs,
     with_swapped_operands,
 )
 from hlodiff._align.values import Values
@@ -112,12 +112,8 @@ class Alignment:
         moves = moved_between(self.matching, lost, gained)
         return [(old, new) for old, new in moves if old[1] in group.before or new[1] in group.after]
 
-    def value_pairs(self, only_changed: bool = False) -> list[Pair]:
-        """The parameters, constants and computing operations of the whole programs."""
-        if self.matching is None and (only_changed or not self.two_sided):
-            return []
-        matching = self.matching or match_values(Values(self.before), Values(self.after))
-        return value_pairs(matching, only_changed)
+    def changed_values(self) -> list[Pair]:
+        return changed_values(self.matching) if self.matching else []
 
     def parameter_pairs(self) -> dict[Instruction, Instruction]:
         return parameter_pairs(self.matching) if self.matching else {}

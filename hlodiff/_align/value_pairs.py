@@ -12,12 +12,12 @@ from hlodiff._ir.opcodes import COMMUTATIVE, ELEMENTWISE
 _ORDERED = ELEMENTWISE - COMMUTATIVE - {"compare"}
 
 
-def value_pairs(matching: Matching, only_changed: bool) -> list[Pair]:
-    """`only_changed` leaves out the pairs that are alike and lie in kernels that are alike."""
+def changed_values(matching: Matching) -> list[Pair]:
+    """The values that differ, lack a counterpart, or lie in kernels that differ."""
     before, after, pairs = matching.before, matching.after, []
     for a, b in enumerate(matching.forward):
         old, kernel = before.instructions[a], before.kernels[a]
-        if only_changed and b != UNMATCHED and before.details[a] == after.details[b]:
+        if b != UNMATCHED and before.details[a] == after.details[b]:
             other = after.kernels[b]
             if kernel is other or (kernel and other and kernel.digest == other.digest):
                 continue

@@ -93,7 +93,7 @@ def _stage_warning(before: Entry, after: Entry) -> list[str]:
 
 def _zero_warning(before: Entry, after: Entry) -> list[str]:
     """The one difference that the hash cannot see, because XLA's own reprints of a module lose it."""
-    if before.module.hash != after.module.hash:
+    if before.module is after.module or before.module.hash != after.module.hash:
         return []
     old, new = (
         sum(len(_NEGATIVE_ZERO.findall(form.argument)) * count for form, count in entry.module.forms.items())

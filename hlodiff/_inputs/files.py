@@ -92,6 +92,11 @@ class File:
                 break
         return start[:size]
 
+    def text_head(self, size: int = 1 << 16) -> str:
+        """The start as text, for telling what a file is."""
+        start = self.head(size)
+        return start.decode(encoding_of(start), "replace").replace("\r", "")
+
     def read(self) -> bytes:
         return b"".join(self.chunks())
 

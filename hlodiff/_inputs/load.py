@@ -13,7 +13,7 @@ from hlodiff._inputs import jaxlib_adapter
 from hlodiff._inputs.build import Build, Entry, Stage
 from hlodiff._inputs.carve import PieceReader, looks_like_hlo, module_texts
 from hlodiff._inputs.dump_names import ModuleFiles, compilations, is_dump_file
-from hlodiff._inputs.files import File, encoding_of, is_archive
+from hlodiff._inputs.files import File, is_archive
 from hlodiff._inputs.folders import Folder
 from hlodiff._inputs.torch_dump import is_torch_dump, torch_build
 from hlodiff._ir.model import Module
@@ -114,15 +114,10 @@ def _is_hlo(file: File) -> bool:
     if _MEANT_AS_HLO.search(file.name):
         return True
     try:
-        start = _start_of(file)
+        start = file.text_head()
     except HloDiffError:
         return True  # reported when it is read
     return "\x00" not in start and (looks_like_hlo(start) or is_torch_dump(file))
-
-
-def _start_of(file: File) -> str:
-    head = file.head()
-    return head.decode(encoding_of(head), "replace").replace("\r", "")
 
 
 def from_folder(folder: Folder, stage: Stage | None) -> Build:
@@ -222,15 +217,15 @@ def read_file(file: File) -> Module:
 
 
 def _from_file(file: File) -> Build:
-    head = file.head()
-    if _PROTO.search(file.name) and head[:1] == b"\n" and not head[:200].isascii():
+    head = file.head(200) if _PROTO.search(file.name) else b""
+    if head[:1] == b"\n" and not head.isascii():
         if ".xplane." in file.name:
             raise HloDiffError(
                 f"{file.label}: this is a profiler trace. Use `hlodiff top`, or compare two traces."
             )
         build = _from_text(jaxlib_adapter.module_text_from_file(file.read(), file.label), file.label)
         build = replace(build, entries=(replace(build.entries[0], from_protobuf=True),))
-    elif is_torch_dump(file):
+    elif not is_dump_file(file) and is_torch_dump(file):
         return torch_build(file)
     else:
         cut: list[bool] = []

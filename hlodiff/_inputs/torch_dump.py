@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 
 from hlodiff._errors import HloDiffError
 from hlodiff._inputs.build import Build, Entry
-from hlodiff._inputs.files import File, encoding_of
+from hlodiff._inputs.files import File
 from hlodiff._ir.form import digest
 from hlodiff._ir.model import Module
 from hlodiff._ir.sources import is_library
@@ -124,8 +124,7 @@ class Dump(NamedTuple):
 
 
 def is_torch_dump(file: File) -> bool:
-    head = file.head(1 << 20)
-    start = head.decode(encoding_of(head), "replace")
+    start = file.text_head(1 << 20)
     return _BEGIN in start or _INFO in start
 
 

@@ -91,8 +91,7 @@ class Change:
 
     @cached_property
     def changed_values(self) -> list[Pair]:
-        """The values that differ or lack a counterpart, or lie in a kernel that differs."""
-        return self.alignment.value_pairs(only_changed=True)
+        return self.alignment.changed_values()
 
     def counterparts(self, kernels: Iterable[Kernel]) -> tuple[Kernel, ...]:
         """The old kernels in the groups of these new ones."""

@@ -7,8 +7,8 @@ from collections import Counter
 from itertools import groupby
 from typing import NamedTuple
 
-from hlodiff._hunt.steps import Steps
-from hlodiff._hunt.steps_findings import Row, StepFinding
+from hlodiff._hunt.steps.findings import Row, StepFinding
+from hlodiff._hunt.steps.timeline import Steps
 from hlodiff._report.screen import Screen
 from hlodiff._report.sheet import Sheet
 from hlodiff._wording import counted, duration, listed

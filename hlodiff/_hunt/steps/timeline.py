@@ -1,4 +1,4 @@
-"""Which graph belongs to which step, and why it was compiled."""
+"""Reads a dump and its evidence, and puts the answer of `hlodiff steps` together."""
 
 from __future__ import annotations
 
@@ -10,11 +10,11 @@ from functools import cached_property
 from typing import Any
 
 from hlodiff._errors import HloDiffError
-from hlodiff._hunt.steps_evidence import CompileTimes, compile_times, log_remarks
-from hlodiff._hunt.steps_explain import Explainer
-from hlodiff._hunt.steps_findings import Row, StepFinding, findings
-from hlodiff._hunt.steps_flow import Flow, flow_of_module, flow_of_record
-from hlodiff._hunt.steps_layout import Basis, Layout, lay_out
+from hlodiff._hunt.steps.evidence import CompileTimes, compile_times, log_remarks
+from hlodiff._hunt.steps.explain import Explainer
+from hlodiff._hunt.steps.findings import Row, StepFinding, findings
+from hlodiff._hunt.steps.flow import Flow, flow_of_module, flow_of_record
+from hlodiff._hunt.steps.layout import Basis, Layout, lay_out
 from hlodiff._inputs.files import File, files_in
 from hlodiff._inputs.load import load_build
 from hlodiff._inputs.torch_dump import Dump, Record, index_dump, is_torch_dump

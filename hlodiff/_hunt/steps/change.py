@@ -10,9 +10,9 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from difflib import SequenceMatcher
 
-from hlodiff._hunt import steps_causes as kinds
-from hlodiff._hunt.steps_causes import Cause, Kind, lines
-from hlodiff._hunt.steps_flow import Flow, Label, Node
+from hlodiff._hunt.steps import causes as kinds
+from hlodiff._hunt.steps.causes import Cause, Kind, lines
+from hlodiff._hunt.steps.flow import Flow, Label, Node
 from hlodiff._ir.form import ELIDED
 from hlodiff._wording import clipped, counted, listed
 

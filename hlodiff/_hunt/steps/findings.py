@@ -8,10 +8,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from hlodiff._hunt import steps_causes as kinds
-from hlodiff._hunt.steps_causes import Kind, lines
-from hlodiff._hunt.steps_evidence import CompileTimes
-from hlodiff._hunt.steps_explain import Verdict, is_read
+from hlodiff._hunt.steps import causes as kinds
+from hlodiff._hunt.steps.causes import Kind, lines
+from hlodiff._hunt.steps.evidence import CompileTimes
+from hlodiff._hunt.steps.explain import Verdict, is_read
 from hlodiff._inputs.torch_dump import Record
 from hlodiff._rules.finding import Severity
 from hlodiff._wording import counted, duration, listed

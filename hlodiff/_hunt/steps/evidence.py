@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from hlodiff._errors import HloDiffError
-from hlodiff._hunt.steps_layout import Layout
+from hlodiff._hunt.steps.layout import Layout
 from hlodiff._inputs.files import File, files_in
 from hlodiff._inputs.torch_dump import Record
 from hlodiff._inputs.torch_log import Log

@@ -9,12 +9,12 @@ from itertools import pairwise
 from typing import Literal, NamedTuple
 
 from hlodiff._errors import HloDiffError
-from hlodiff._hunt import steps_causes as kinds
-from hlodiff._hunt.steps_causes import Cause, lines
-from hlodiff._hunt.steps_change import Change
-from hlodiff._hunt.steps_flow import Flow
-from hlodiff._hunt.steps_growth import Carry, carries, reuse
-from hlodiff._hunt.steps_layout import Layout, Site, site
+from hlodiff._hunt.steps import causes as kinds
+from hlodiff._hunt.steps.causes import Cause, lines
+from hlodiff._hunt.steps.change import Change
+from hlodiff._hunt.steps.flow import Flow
+from hlodiff._hunt.steps.growth import Carry, carries, reuse
+from hlodiff._hunt.steps.layout import Layout, Site, site
 from hlodiff._inputs.torch_dump import Record
 from hlodiff._ir.form import ELIDED
 from hlodiff._limits import paused_gc

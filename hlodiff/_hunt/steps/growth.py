@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from typing import NamedTuple
 
-from hlodiff._hunt.steps_flow import Flow, Label, Node
+from hlodiff._hunt.steps.flow import Flow, Label, Node
 
 _Site = tuple[str, Label]  # nodes that one piece of code traced
 

@@ -1,10 +1,10 @@
-"""Which measurements moved between two runs."""
+"""Reads two files, and compares them as metrics reports or as benchmark tables."""
 
 from __future__ import annotations
 
 from hlodiff._errors import HloDiffError
-from hlodiff._hunt.metrics_reports import ReportDiff, compare_reports
-from hlodiff._hunt.metrics_tables import TableDiff, compare_tables
+from hlodiff._hunt.metrics.reports import ReportDiff, compare_reports
+from hlodiff._hunt.metrics.tables import TableDiff, compare_tables
 from hlodiff._inputs.files import File
 from hlodiff._inputs.torch_metrics import Report, read_reports
 from hlodiff._inputs.torch_tables import Table, read_table

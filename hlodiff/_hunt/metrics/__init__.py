@@ -1,0 +1,1 @@
+"""Which measurements moved between two runs."""

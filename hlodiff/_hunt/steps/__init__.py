@@ -1,0 +1,1 @@
+"""Which graph belongs to which step, and why it was compiled."""

@@ -9,7 +9,7 @@ from hlodiff._ir.kernels import Program
 from hlodiff._syntax.reader import read_module
 from hlodiff._timing.embedded import embedded_build
 from hlodiff._timing.events import GRAPH, NOWHERE, Label
-from hlodiff._timing.join import join
+from hlodiff._timing.joining.join import join
 from hlodiff._timing.profile import read_profile
 from tests.fixtures.traces import construct
 from tests.fixtures.traces.construct import gpu, op

@@ -108,7 +108,7 @@ def _recompiles(modules: list[ModuleDiff], source: str) -> list[str]:
 
 class _Timer:
     def __init__(self, profiles: tuple[Profile, Profile], olds: list[Entry], news: list[Entry]) -> None:
-        from hlodiff._timing.join import join
+        from hlodiff._timing.joining.join import join
 
         self._joined = [join(p, [e.program for e in entries]) for p, entries in zip(profiles, (olds, news))]
         self.attributed = self._joined[0].attributed, self._joined[1].attributed

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from hlodiff._ir.kernels import Kernel
-from hlodiff._timing.join import Joined
-from hlodiff._timing.measure import Measured
+from hlodiff._timing.joining.join import Joined
+from hlodiff._timing.joining.measure import Measured
 from hlodiff._timing.noise import Judge, Values
 from hlodiff._timing.result import ModuleTiming
 

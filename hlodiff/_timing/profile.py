@@ -157,7 +157,7 @@ def _age(run: str, files: dict[str, list[File]]) -> tuple[str, float, str]:
 
 
 def _read(kind: str, files: list[File]) -> Profile:
-    read = import_module(f"hlodiff._timing.{kind}").read
+    read = import_module(f"hlodiff._timing.readers.{kind}").read
     hosts: list[Profile] = [read(*files)] if kind == "nsys_csv" else [read(file) for file in files]
     if len(hosts) == 1:
         return hosts[0]

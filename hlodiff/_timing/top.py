@@ -9,8 +9,8 @@ from hlodiff._inputs.build import Build
 from hlodiff._ir.cost import kernel_cost
 from hlodiff._timing.embedded import embedded_build
 from hlodiff._timing.events import GRAPH, Label, Origin, Profile, Total, add_total
-from hlodiff._timing.join import join
-from hlodiff._timing.measure import Placed
+from hlodiff._timing.joining.join import join
+from hlodiff._timing.joining.measure import Placed
 from hlodiff._timing.names import kind_of, plain
 
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence, Set
 from itertools import compress, pairwise
 from typing import Any
 
-from hlodiff._timing.schema import message
+from hlodiff._timing.readers.schema import message
 
 _BATCH = 4096  # events; the columns then stay in the CPU's cache
 _MARK = 0x7FEDCBA987654321  # no id or time is this large

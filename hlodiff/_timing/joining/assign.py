@@ -138,7 +138,7 @@ def _outline(proto: bytes | None) -> _Outline:
         return {}
     from google.protobuf.message import DecodeError
 
-    from hlodiff._timing.schema import message, text
+    from hlodiff._timing.readers.schema import message, text
 
     try:
         bodies = message("Module").FromString(proto).computations

@@ -7,10 +7,10 @@ from collections.abc import Iterable
 
 from hlodiff._errors import HloDiffError
 from hlodiff._inputs.files import File
-from hlodiff._timing.devices import in_order
 from hlodiff._timing.events import GRAPH, NOWHERE, Event, Label, Profile, Total, add_total
-from hlodiff._timing.nsys_tables import REPORTS, Table, tables_in
-from hlodiff._timing.nvtx import range_label
+from hlodiff._timing.readers.devices import in_order
+from hlodiff._timing.readers.nsys_tables import REPORTS, Table, tables_in
+from hlodiff._timing.readers.nvtx import range_label
 
 # A report has no nesting levels, so ranges that hold other ranges are known only by their names.
 _ENCLOSING = re.compile(r"(while|call|cond|conditional)([._]\d+)*(\.clone.*)?$")

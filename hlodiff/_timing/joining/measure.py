@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from hlodiff._ir.kernels import Kernel, Program, is_fusion
-from hlodiff._timing.assign import Target
 from hlodiff._timing.events import Event, Label, Profile, Total, add_total
-from hlodiff._timing.infer import Schedule
+from hlodiff._timing.joining.assign import Target
+from hlodiff._timing.joining.infer import Schedule
 from hlodiff._timing.names import kind_of
 from hlodiff._timing.runs import likely_runs, split_runs
 

@@ -14,9 +14,9 @@ from typing import Any
 
 from hlodiff._errors import HloDiffError
 from hlodiff._inputs.files import Budget, File
-from hlodiff._timing.devices import Stream
 from hlodiff._timing.events import GRAPH, NOWHERE, WHOLE_GRAPH, Label, Profile
-from hlodiff._timing.nvtx import range_label
+from hlodiff._timing.readers.devices import Stream
+from hlodiff._timing.readers.nvtx import range_label
 
 _ACTIVITY = "CUPTI_ACTIVITY_KIND_"
 _ON_DEVICE = ("KERNEL", "MEMCPY", "MEMSET", "GRAPH_TRACE")

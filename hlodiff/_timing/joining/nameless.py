@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from hlodiff._ir.kernels import is_fusion
-from hlodiff._timing.assign import Target, telling
 from hlodiff._timing.events import Label
+from hlodiff._timing.joining.assign import Target, telling
 
 
 class Nameless:

@@ -11,8 +11,8 @@ import orjson
 
 from hlodiff._errors import HloDiffError
 from hlodiff._inputs.files import File
-from hlodiff._timing.devices import Stream, TpuCore, tpu_op, with_host
 from hlodiff._timing.events import LABEL_STATS, Event, Label, Profile, program_id
+from hlodiff._timing.readers.devices import Stream, TpuCore, tpu_op, with_host
 
 _CAP_VARIABLE = "TF_PROFILER_TRACE_VIEWER_MAX_EVENTS"
 _CAPS = ("1000000", "5000000")

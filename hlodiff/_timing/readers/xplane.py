@@ -13,10 +13,10 @@ from google.protobuf.message import DecodeError
 
 from hlodiff._errors import HloDiffError
 from hlodiff._inputs.files import File
-from hlodiff._timing.columns import Columns, batches
-from hlodiff._timing.devices import Stream, TpuCore, tpu_op, with_host
 from hlodiff._timing.events import LABEL_STATS, Event, Label, Origin, Profile, program_id
-from hlodiff._timing.schema import message, text
+from hlodiff._timing.readers.columns import Columns, batches
+from hlodiff._timing.readers.devices import Stream, TpuCore, tpu_op, with_host
+from hlodiff._timing.readers.schema import message, text
 from hlodiff._wording import clipped
 
 

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field
 
 from hlodiff._ir.kernels import Program
 from hlodiff._limits import paused_gc
-from hlodiff._timing.assign import Target, assign, telling
 from hlodiff._timing.events import Event, Origin, Profile
-from hlodiff._timing.measure import Measured, Part, Placed
-from hlodiff._timing.nameless import Nameless
+from hlodiff._timing.joining.assign import Target, assign, telling
+from hlodiff._timing.joining.measure import Measured, Part, Placed
+from hlodiff._timing.joining.nameless import Nameless
 from hlodiff._wording import counted, listed
 
 _Identity = tuple[str, ...]

@@ -1,0 +1,1 @@
+"""From events to kernels: which program, which instruction, which run."""

@@ -15,6 +15,7 @@ if _typing.TYPE_CHECKING:
     from hlodiff._ir.model import Computation, Instruction, Module
     from hlodiff._ir.shape import Shape
     from hlodiff._rules.finding import Finding
+    from hlodiff._rules.own import RuleContext
 
 __all__ = [
     "Build",
@@ -26,6 +27,7 @@ __all__ = [
     "Instruction",
     "Module",
     "ModuleDiff",
+    "RuleContext",
     "Shape",
     "__version__",
     "assert_no_new_warnings",
@@ -41,6 +43,7 @@ _HOMES = {
     **dict.fromkeys(("Computation", "Instruction", "Module"), "_ir.model"),
     "Build": "_inputs.build",
     "Finding": "_rules.finding",
+    "RuleContext": "_rules.own",
     "Shape": "_ir.shape",
 }
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Literal
 
 from hlodiff._compare.accepted import read_accepted, with_accepted
@@ -14,7 +14,8 @@ from hlodiff._errors import HloDiffError
 from hlodiff._inputs.build import Build
 from hlodiff._inputs.load import parse_text
 from hlodiff._ir.model import Module
-from hlodiff._rules.catalogue import chosen_names
+from hlodiff._rules.catalogue import choose
+from hlodiff._rules.own import RuleFunction
 
 _Path = str | os.PathLike[str]
 _Stage = Literal["optimized", "unoptimized"]
@@ -53,25 +54,34 @@ def diff(
     select: Collection[str] = (),
     ignore: Collection[str] = (),
     accepted: _Path | None = None,
+    rules: Iterable[RuleFunction] = (),
 ) -> Diff:
     """Compares two builds, each a path, a Module, a Build, or a JAX `Lowered` or `Compiled`.
 
-    `profiles` are the traces of the two builds. The other arguments are those of the command line.
+    `profiles` are the traces of the two builds, and `rules` your own rule functions, each of which takes a
+    `RuleContext`. The other arguments are those of the command line.
     """
     content = read_accepted(accepted) if accepted else None
-    result = compare_sources(before, after, profiles, module, stage, Settings(chosen_names(select, ignore)))
+    result = compare_sources(before, after, profiles, module, stage, Settings(choose(select, ignore, rules)))
     return with_accepted(result, content) if content else result
 
 
 def assert_no_new_warnings(
-    before: object, after: object, *, ignore: Collection[str] = (), accepted: _Path | None = None
+    before: object,
+    after: object,
+    *,
+    module: str | None = None,
+    select: Collection[str] = (),
+    ignore: Collection[str] = (),
+    accepted: _Path | None = None,
+    rules: Iterable[RuleFunction] = (),
 ) -> None:
     """For tests: raises AssertionError, with the report, if `after` has a warning that `before` has not.
 
     It also fails if either side is partial or partly unreadable, since then nothing is proved.
     """
     __tracebackhide__ = True
-    result = diff(before, after, ignore=ignore, accepted=accepted)
+    result = diff(before, after, module=module, select=select, ignore=ignore, accepted=accepted, rules=rules)
     warned = any(finding.is_new_warning for finding in result.findings)
     if warned or result.unproven:
         problem = "new warnings" if warned else result.unproven

@@ -17,13 +17,17 @@ BEFORE, AFTER = EXAMPLE / "before", EXAMPLE / "after"
 FORMATS = FIXTURES / "formats"
 
 
+def bare_signature(function):
+    signature = inspect.signature(function)
+    bare = [p.replace(annotation=p.empty) for p in signature.parameters.values()]
+    return str(signature.replace(parameters=bare, return_annotation=signature.empty))
+
+
 def python_names():
     for name in hlodiff.__all__:
         value = getattr(hlodiff, name)
         if inspect.isfunction(value):
-            signature = inspect.signature(value)
-            bare = [p.replace(annotation=p.empty) for p in signature.parameters.values()]
-            name += str(signature.replace(parameters=bare, return_annotation=signature.empty))
+            name += bare_signature(value)
         yield f"python {name}"
     owner = None
     for first, *cells in (
@@ -35,6 +39,7 @@ def python_names():
                 kind = getattr(hlodiff, owner)
                 assert hasattr(kind, attribute) or attribute in kind.__dataclass_fields__, (owner, attribute)
                 yield f"python {owner}.{attribute}"
+    yield f"python RuleContext.report{bare_signature(hlodiff.RuleContext.report)}"
 
 
 def options():
@@ -65,6 +70,7 @@ def json_fields(cli, tmp_path):
             traced / "before/profile",
             traced / "after/profile",
         ),
+        ("diff", FIXTURES / "gpu_donation/before", FIXTURES / "gpu_donation/after"),
         ("ls", AFTER),
         ("show", AFTER),
         ("check", AFTER),

@@ -56,11 +56,8 @@ def run(arguments: Sequence[str]) -> int:
         # Python would exit with 1 here, which a script would read as "different".
         if os.environ.get("HLODIFF_DEBUG"):
             raise
-        fault = (
-            f"internal fault ({type(error).__name__}: {error}). Please report it; HLODIFF_DEBUG=1 shows "
-            "where."
-        )
-        output.tell([fault], "error")
+        fault = f"{type(error).__name__}: {error}"
+        output.tell([f"internal fault ({fault}). Please report it; HLODIFF_DEBUG=1 shows where."], "error")
     return output.ERROR
 
 

@@ -19,6 +19,7 @@ from hlodiff._wording import one_line, printable
 if TYPE_CHECKING:
     from hlodiff._compare.result import Diff
     from hlodiff._report.screen import Screen
+    from hlodiff._rules.catalogue import RuleSet
 
 SAME, DIFFERENT, ERROR = 0, 1, 2
 _T = TypeVar("_T")
@@ -41,12 +42,14 @@ html_option = click.option(
 )
 
 
-def chosen_rules(select: Iterable[str], ignore: Iterable[str]) -> frozenset[str]:
-    from hlodiff._rules.catalogue import chosen_names
+def chosen_rules(select: Iterable[str], ignore: Iterable[str]) -> RuleSet:
+    from hlodiff._rules.catalogue import choose
 
-    return chosen_names(
-        *([name.strip() for given in side for name in given.split(",")] for side in (select, ignore))
-    )
+    return choose(_split_at_commas(select), _split_at_commas(ignore))
+
+
+def _split_at_commas(values: Iterable[str]) -> list[str]:
+    return [name.strip() for value in values for name in value.split(",")]
 
 
 def with_optional_files(arguments: list[str]) -> list[str]:

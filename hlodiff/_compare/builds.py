@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from hlodiff._align.alignment import Alignment
@@ -15,7 +15,7 @@ from hlodiff._compare.roster import Roster
 from hlodiff._compare.workers import compare_ahead
 from hlodiff._inputs.build import Build, Entry
 from hlodiff._limits import paused_gc
-from hlodiff._rules.catalogue import NAMES
+from hlodiff._rules.catalogue import RuleSet
 from hlodiff._rules.ranking import importance, ranked
 from hlodiff._timing.result import ModuleTiming
 from hlodiff._wording import counted
@@ -29,7 +29,7 @@ _NOT_A_HELPER = 30  # instructions
 
 @dataclass(frozen=True)
 class Settings:
-    rules: Collection[str] = NAMES
+    rules: RuleSet = field(default_factory=RuleSet)
     jobs: int = 1
     progress: Callable[[str], None] = lambda _: None
 

@@ -3,27 +3,30 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Sequence
 
 from hlodiff._align.alignment import Alignment
 from hlodiff._align.differences import ABSENT, differences
-from hlodiff._align.model import Difference, KernelGroup
+from hlodiff._align.model import Difference, KernelGroup, Pair
 from hlodiff._align.value_pairs import rewired
-from hlodiff._ir.kernels import is_fusion
+from hlodiff._ir.kernels import Kernel, is_fusion
 from hlodiff._ir.model import Instruction
 from hlodiff._wording import clipped, counted, listed
 
 _MOST_CHANGES = 6
+_SHAPES_AFTER = 3  # other changes, so that shapes are never cut off
 _PLUMBING = ("parameter", "tuple", "get-tuple-element", "fusion")
 _OF_SHAPES = ("shape", "type", "layout")
+_UNPLACED = (
+    "the kernels are the same, but their wiring, a constant, a bitcast or an unused computation differs"
+)
 
 
 def _worded(subject: str, difference: Difference) -> str:
     before, after = difference.before, difference.after
     if max(len(before), len(after)) > 60:  # show the place where they part
-        same = next(
-            (n for n, (a, b) in enumerate(zip(before, after)) if a != b), min(len(before), len(after))
-        )
+        differing = (n for n, (a, b) in enumerate(zip(before, after)) if a != b)
+        same = next(differing, min(len(before), len(after)))
         before, after = (("..." if same > 20 else "") + text[max(0, same - 20) :] for text in (before, after))
     return f"{subject} {difference.what} {clipped(before, 60)} -> {clipped(after, 60)}".strip()
 
@@ -39,48 +42,63 @@ def group_changes(alignment: Alignment, group: KernelGroup) -> tuple[str, ...]:
         what = _tally(i for k in kernels for i in k.members()) or kernels[0].instruction.opcode
         return (f"{what} giving {clipped(kernels[-1].instruction.shape.logical, 60)}",)
     pairs = alignment.own_pairs(group)
-    changes = []
-    old, new = group.before[-1], group.after[-1]
-    if is_fusion(old.instruction) and is_fusion(new.instruction) and old.root.opcode != new.root.opcode:
-        changes.append(f"root {old.root.opcode} -> {new.root.opcode}")
-    if group.status == "changed" and is_fusion(old.instruction) != is_fusion(new.instruction):
-        kinds = (
-            f"{k.instruction.form.string('kind')} fusion" if is_fusion(k.instruction) else "unfused"
-            for k in (old, new)
-        )
-        changes.append(" -> ".join(kinds))
-    clones = alignment.clones(pairs)
-    gained = [p.after for p in pairs if p.after and not p.before]
-    lost = [p.before for p in pairs if p.before and not p.after]
-    for verb, more, alone in (("gains", "more", gained), ("loses", "fewer", lost)):
-        tally, repeated = (
-            _tally(i for i in alone if i not in clones),
-            sum(i in clones and i.opcode not in _PLUMBING for i in alone),
-        )
-        changes += [f"{verb} {tally}"] * bool(tally)
-        changes += [counted(repeated, f"{more} cloned operation")] * bool(repeated)
-    shapes: dict[str, list[Difference]] = {}
-    for pair in reversed(pairs):
-        for difference in pair.differences:
-            assert pair.before is not None
-            if difference.what in _OF_SHAPES:
-                shapes.setdefault(difference.what, []).append(difference)
-            elif difference.what != "opcode" or pair.before is not old.root or not is_fusion(old.instruction):
-                changes.append(_worded("" if difference.what == "opcode" else pair.before.opcode, difference))
-    places = len(changes) if len(changes) < 3 else 3
-    changes[places:places] = [
-        _worded("", found[0]) + (f" and {len(found) - 1} more" if len(found) > 1 else "")
-        for found in shapes.values()
+    changes = [
+        *_fusion_changes(group),
+        *_membership_changes(pairs, alignment.clones(pairs)),
+        *_attribute_changes(pairs, group.before[-1]),
     ]
+    changes[_SHAPES_AFTER:_SHAPES_AFTER] = _shape_changes(pairs)
     changes = list(dict.fromkeys(changes))
     if len(changes) > _MOST_CHANGES:
         changes[_MOST_CHANGES - 1 :] = [counted(len(changes) - _MOST_CHANGES + 1, "more difference")]
-    plain = (
-        "the same operations in other kernels"
-        if group.status != "changed"
-        else "the same operations, wired differently"
-    )
-    return tuple(changes) or (plain,)
+    if changes:
+        return tuple(changes)
+    if group.status == "changed":
+        return ("the same operations, wired differently",)
+    return ("the same operations in other kernels",)
+
+
+def _fusion_changes(group: KernelGroup) -> Iterator[str]:
+    old, new = group.before[-1], group.after[-1]
+    if is_fusion(old.instruction) and is_fusion(new.instruction) and old.root.opcode != new.root.opcode:
+        yield f"root {old.root.opcode} -> {new.root.opcode}"
+    if group.status == "changed" and is_fusion(old.instruction) != is_fusion(new.instruction):
+        yield " -> ".join(
+            f"{k.instruction.form.string('kind')} fusion" if is_fusion(k.instruction) else "unfused"
+            for k in (old, new)
+        )
+
+
+def _membership_changes(pairs: Sequence[Pair], clones: Container[Instruction]) -> Iterator[str]:
+    gained = [p.after for p in pairs if p.after and not p.before]
+    lost = [p.before for p in pairs if p.before and not p.after]
+    for verb, more, alone in (("gains", "more", gained), ("loses", "fewer", lost)):
+        if tally := _tally(i for i in alone if i not in clones):
+            yield f"{verb} {tally}"
+        if cloned := sum(i in clones and i.opcode not in _PLUMBING for i in alone):
+            yield counted(cloned, f"{more} cloned operation")
+
+
+def _attribute_changes(pairs: Sequence[Pair], old: Kernel) -> Iterator[str]:
+    for pair in reversed(pairs):
+        for difference in pair.differences:
+            assert pair.before is not None
+            if difference.what == "opcode":
+                if pair.before is not old.root or not is_fusion(old.instruction):  # else told as the root
+                    yield _worded("", difference)
+            elif difference.what not in _OF_SHAPES:
+                yield _worded(pair.before.opcode, difference)
+
+
+def _shape_changes(pairs: Sequence[Pair]) -> Iterator[str]:
+    """One of each kind, since a new shape runs through a whole fusion."""
+    by_kind: dict[str, list[Difference]] = {}
+    for pair in reversed(pairs):
+        for difference in pair.differences:
+            if difference.what in _OF_SHAPES:
+                by_kind.setdefault(difference.what, []).append(difference)
+    for first, *others in by_kind.values():
+        yield _worded("", first) + (f" and {len(others)} more" if others else "")
 
 
 def other_changes(alignment: Alignment) -> tuple[str, ...]:
@@ -92,10 +110,7 @@ def other_changes(alignment: Alignment) -> tuple[str, ...]:
     if len(found) > 2 * _MOST_CHANGES:
         found[2 * _MOST_CHANGES :] = [counted(len(found) - 2 * _MOST_CHANGES, "more difference")]
     if not found and all(group.status == "same" for group in alignment.groups):
-        return (
-            "the kernels are the same, but their wiring, a constant, a bitcast or an unused computation "
-            "differs",
-        )
+        return (_UNPLACED,)
     return tuple(found)
 
 

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from hlodiff._align.model import Status
 from hlodiff._display import ShowsItself, renderer
+from hlodiff._inputs.side_files import Buffer
 from hlodiff._limits import paused_gc
 from hlodiff._rules.finding import Finding
 from hlodiff._timing.result import ModuleTiming, Times
@@ -71,9 +72,8 @@ class Group(ShowsItself):
         return self.times.after_ns
 
     def __repr__(self) -> str:
-        return (
-            f"<Group {self.status} {', '.join(self.before[:3]) or '-'} -> {', '.join(self.after[:3]) or '-'}>"
-        )
+        before, after = (", ".join(names[:3]) or "-" for names in (self.before, self.after))
+        return f"<Group {self.status} {before} -> {after}>"
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,6 +98,7 @@ class ModuleDiff(ShowsItself):
     changed_options: tuple[str, ...]  # `name: before -> after`
     timing: ModuleTiming | None
     explained_ns: float | None  # the part of the change in time that lies in the groups of findings
+    grown_buffers: tuple[Buffer, ...] = ()  # where memory rose; the largest first
     model: str = ""  # in a suite, the folder that the module came from
 
     @property

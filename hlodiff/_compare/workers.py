@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from typing import NamedTuple
 
 from hlodiff._align.matching import buckets
@@ -11,6 +11,7 @@ from hlodiff._compare.modules import compare_modules
 from hlodiff._compare.result import ModuleDiff
 from hlodiff._errors import HloDiffError
 from hlodiff._inputs.build import Build, Entry
+from hlodiff._rules.catalogue import RuleSet
 
 _WORTH_A_PROCESS = 1 << 20  # bytes in the two files
 
@@ -23,7 +24,7 @@ class Done(NamedTuple):
 
 
 def compare_ahead(
-    before: Build, after: Build, rules: Collection[str], jobs: int, progress: Callable[[str], None]
+    before: Build, after: Build, rules: RuleSet, jobs: int, progress: Callable[[str], None]
 ) -> dict[tuple[Entry, Entry], Done]:
     """Compares the modules that will probably be paired: those of one name, in order.
 
@@ -58,7 +59,7 @@ def _size(pair: tuple[Entry, Entry]) -> int:
     )
 
 
-def _work(before: Entry, after: Entry, rules: Collection[str]) -> Done:
+def _work(before: Entry, after: Entry, rules: RuleSet) -> Done:
     before.share_with(after)
     result, notes = compare_modules(before, after, rules)
     return Done(Outline.of(before.module), Outline.of(after.module), result, notes)

@@ -11,6 +11,7 @@ from typing import Literal
 from hlodiff._display import ShowsItself
 from hlodiff._errors import HloDiffError
 from hlodiff._inputs.files import File
+from hlodiff._inputs.side_files import Setup
 from hlodiff._ir.kernels import Backend, Program
 from hlodiff._ir.model import Module
 from hlodiff._wording import counted, listed
@@ -29,7 +30,7 @@ class Entry:
     backend: Backend = "unknown"
     file: File | None = None  # if the module is that whole file
     unoptimized: Entry | None = None  # the same module as the compiler got it
-    options_file: File | None = None
+    setup: Setup = field(default_factory=Setup)
     memory_file: File | None = None
     from_protobuf: bool = False
     # From a PyTorch/XLA dump:
@@ -57,10 +58,9 @@ class Entry:
 
     @property
     def reading_notes(self) -> list[str]:
-        skipped = self.module.skipped_lines
-        return [f"{self.source}: skipped {counted(skipped, 'line')} of other text after the module."] * bool(
-            skipped
-        )
+        if skipped := self.module.skipped_lines:
+            return [f"{self.source}: skipped {counted(skipped, 'line')} of other text after the module."]
+        return []
 
     def same_bytes(self, other: Entry) -> bool:
         if self.file is None or other.file is None or self.file.size != other.file.size:

@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from hlodiff._inputs.files import File
+from hlodiff._inputs.side_files import Setup
 from hlodiff._ir.kernels import Backend
 
 _MODULE = re.compile(r"(?:(\d{16})\.)?module_(\d{4,12})\.(.*?)(?:\.(?:gz|xz|bz2))?")
@@ -24,7 +25,7 @@ _FINAL_STAGES = (
 _STAGE = re.compile(
     rf"{_NAME}{_TARGET}(?P<stage>before_optimizations|{'|'.join(_FINAL_STAGES)})(?P<end>[.\-][\w.\-]+)"
 )
-_OPTIONS = re.compile(rf"{_NAME}debug_options")
+_SETUP = re.compile(rf"{_NAME}(?P<kind>debug_options|tpu_comp_env\.txt|gpu_target_config\.pbtxt)")
 _PASS = re.compile(
     rf"{_NAME}(?P<step>\d{{4,6}})\.(?P<pipeline>[^.]+)\."
     r"(?:after_(?P<after>.+?)\.before_.+|[^.]+)\.txt"
@@ -51,7 +52,7 @@ class ModuleFiles:
     name: str
     backend: Backend = "unknown"
     unoptimized: File | None = None
-    options: File | None = None
+    setup: Setup = field(default_factory=Setup)
     memory: File | None = None
     passes: list[PassFile] = field(default_factory=list)
     _finals: list[tuple[int, File]] = field(default_factory=list)
@@ -65,11 +66,19 @@ class ModuleFiles:
     def note(self, match: re.Match[str], file: File) -> None:
         if match.re is _STAGE:
             self._note_stage(match, file)
-        elif match.re is _OPTIONS:
-            self.options = file
+        elif match.re is _SETUP:
+            self._note_setup(match, file)
         else:
             ran = match["after"] or match["pipeline"]
             self.passes.append(PassFile(int(match["step"]), match["pipeline"], ran, file))
+
+    def _note_setup(self, match: re.Match[str], file: File) -> None:
+        if match["kind"] == "debug_options":
+            self.setup = replace(self.setup, options=file)
+        elif match["kind"] == "tpu_comp_env.txt":
+            self.setup = replace(self.setup, tpu_options=file, tpu_release=match["tpu"] or "")
+        else:
+            self.setup = replace(self.setup, device=file)
 
     def _note_stage(self, match: re.Match[str], file: File) -> None:
         stage, end = match["stage"], match["end"]
@@ -82,16 +91,13 @@ class ModuleFiles:
         elif end == "-buffer-assignment.txt" or (end == "-memory-usage-report.txt" and self.memory is None):
             self.memory = file
         target = match["target"] or ""
-        if match["tpu"] or target:
-            self.backend = (
-                "tpu"
-                if match["tpu"]
-                else "cpu"
-                if target == "cpu_"
-                else "gpu"
-                if "g" in target
-                else "unknown"
-            )
+        if match["tpu"]:
+            self.backend = "tpu"
+        elif target == "cpu_":
+            self.backend = "cpu"
+        elif target.startswith(("sm_", "gfx", "gpu_")):
+            self.backend = "gpu"
+            self.setup = replace(self.setup, target=target.removesuffix("gpu_").rstrip("_"))
 
 
 def is_dump_file(file: File) -> bool:
@@ -104,12 +110,11 @@ def compilations(files: Iterable[File]) -> list[ModuleFiles]:
     for file in files:
         numbered = _MODULE.fullmatch(file.name)
         rest = numbered[3] if numbered else ""
-        match = _STAGE.fullmatch(rest) or _OPTIONS.fullmatch(rest) or _PASS.fullmatch(rest)
+        match = _STAGE.fullmatch(rest) or _SETUP.fullmatch(rest) or _PASS.fullmatch(rest)
         if numbered and match:
             named.append((_Key(numbered[1] or "", int(numbered[2]), match["name"] or ""), match, file))
     by_number: defaultdict[int, dict[_Key, ModuleFiles]] = defaultdict(dict)
-    # XLA leaves the timestamp off the options file, and the module's name off any file whose name is too
-    # long.
+    # XLA leaves the timestamp off the options file, and the module's name off a file name that is too long.
     for key, match, file in sorted(named, key=lambda item: (not item[0].time, not item[0].name)):
         known = by_number[key.number]
         home = next((k for k in known if key.time in ("", k.time) and key.name in ("", k.name)), key)
@@ -127,7 +132,8 @@ def _rejoined(modules: list[ModuleFiles]) -> list[ModuleFiles]:
             starts[module.name].append(module)
         elif module.optimized and not module.unoptimized and starts[module.name]:
             start = starts[module.name].pop(0)
-            module.unoptimized, module.options = start.unoptimized, module.options or start.options
+            known = {name: value for name, value in vars(module.setup).items() if value}
+            module.unoptimized, module.setup = start.unoptimized, replace(start.setup, **known)
             module.passes[:0] = [p._replace(step=p.step - 10**6) for p in start.passes]
             absorbed.add(id(start))
     return [m for m in modules if id(m) not in absorbed and (m.optimized or m.unoptimized or m.passes)]

@@ -161,7 +161,10 @@ def _nothing_in(label: str, folder: Folder) -> str:
 
 def _from_dump(label: str, folder: Folder, modules: list[ModuleFiles], stage: Stage | None) -> Build:
     entries, stand_ins, lacking = [], [], []
+    topology = _tpu_topology(folder)
     for module in modules:
+        if module.backend == "tpu":
+            module.setup = replace(module.setup, device=topology)
         start = _entry(module.unoptimized, module, "unoptimized") if module.unoptimized else None
         if module.optimized and stage != "unoptimized":
             for file in module.optimized:
@@ -170,7 +173,8 @@ def _from_dump(label: str, folder: Folder, modules: list[ModuleFiles], stage: St
                 )
         elif start and stage != "optimized":
             entries.append(start)
-            stand_ins += [module.name] * (stage is None)
+            if stage is None:
+                stand_ins.append(module.name)
         else:
             lacking.append(module.name or "a module")
     if not entries:
@@ -192,6 +196,12 @@ def _from_dump(label: str, folder: Folder, modules: list[ModuleFiles], stage: St
     return Build(label, tuple(entries), tuple(notes))
 
 
+def _tpu_topology(folder: Folder) -> File | None:
+    """It lies in a sub-folder for each module, and one serves for all."""
+    inner = (open_folder() for name, open_folder in folder.folders.items() if ".cl_" in name)
+    return next((file for f in inner for file in f.files if file.name == "topology.textproto"), None)
+
+
 def _entry(file: File, module: ModuleFiles, stage: Stage) -> Entry:
     read = partial(read_file, file)
     return Entry(
@@ -201,7 +211,7 @@ def _entry(file: File, module: ModuleFiles, stage: Stage) -> Entry:
         stage,
         module.backend,
         file,
-        options_file=module.options,
+        setup=module.setup,
         from_protobuf=bool(_PROTO.search(file.name)),
     )
 
@@ -235,7 +245,8 @@ def _from_file(file: File) -> Build:
         return build
     named = next(iter(compilations([file])), ModuleFiles(""))
     stage: Stage = "optimized" if named.optimized else "unoptimized" if named.unoptimized else "unknown"
-    return replace(build, entries=(replace(build.entries[0], file=file, stage=stage, backend=named.backend),))
+    entry = replace(build.entries[0], file=file, stage=stage, backend=named.backend, setup=named.setup)
+    return replace(build, entries=(entry,))
 
 
 def _from_text(text: str, source: str, cut: bool = False) -> Build:

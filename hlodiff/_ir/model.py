@@ -137,27 +137,33 @@ class Module(ShowsItself):
     def elided_constants(self) -> int:
         return sum(count for form, count in self.forms.items() if form.literal == ELIDED)
 
-    def graph(self) -> networkx.MultiDiGraph[str]:
-        """The dataflow of all computations: an edge runs from operand to user, keyed by operand number.
+    def node_names(self) -> dict[Instruction, str]:
+        """Each instruction's name, or `computation/name` where an earlier computation has that name too."""
+        names: dict[Instruction, str] = {}
+        taken: set[str] = set()
+        for computation in self.computations.values():
+            for i in computation.instructions:
+                names[i] = f"{computation.name}/{i.name}" if i.name in taken else i.name
+                taken.add(i.name)
+        return names
 
-        A node is an instruction's name, or `computation/name` where an earlier computation has that name too.
-        """
+    def graph(self) -> networkx.MultiDiGraph[str]:
+        """The dataflow of all computations: an edge runs from operand to user, keyed by operand number."""
         import networkx
 
         graph: networkx.MultiDiGraph[str] = networkx.MultiDiGraph(name=self.name, hash=self.hash)
+        nodes = self.node_names()
         for computation in self.computations.values():
-            nodes: dict[Instruction, str] = {}
             for i in computation.instructions:
-                node = nodes[i] = f"{computation.name}/{i.name}" if i.name in graph else i.name
                 graph.add_node(
-                    node,
+                    nodes[i],
                     opcode=i.opcode,
                     shape=str(i.shape),
                     computation=computation.name,
                     calls=tuple(c.name for c in i.callees),
                 )
                 for number, operand in enumerate(i.operands):
-                    graph.add_edge(nodes[operand], node, key=number)
+                    graph.add_edge(nodes[operand], nodes[i], key=number)
         return graph
 
     def __repr__(self) -> str:

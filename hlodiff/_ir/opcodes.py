@@ -15,6 +15,7 @@ def _family(words: str) -> frozenset[str]:
 FREE = _family("parameter constant tuple get-tuple-element bitcast")
 # Change where or how a value is stored, not what it is.
 MOVEMENT = _family("bitcast copy reshape transpose convert broadcast copy-start")
+IRREGULAR = frozenset({"gather", "scatter", "sort"})  # where they read or write depends on the data
 CONTROL_FLOW = _family("while conditional")
 TRANSCENDENTAL = _family(
     "acos acosh asin asinh atan2 atanh cbrt cosh cosine erf exponential exponential-minus-one log "

@@ -66,6 +66,9 @@ def _module(module: ModuleDiff) -> dict[str, Any]:
         "findings": [finding.to_dict() for finding in module.findings],
         "other_changes": list(module.other_changes),
         "changed_options": list(module.changed_options),
+        "grown_buffers": [
+            {"instruction": b.instruction, "shape": b.shape, "bytes": b.bytes} for b in module.grown_buffers
+        ],
         "timing": _timing(module),
     }
 

@@ -3,16 +3,19 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TypeVar
 
-from hlodiff._compare.result import Diff
-from hlodiff._report import suite, summary
+from hlodiff._compare.result import Diff, ModuleDiff
+from hlodiff._report import suite, summary, totals
 from hlodiff._report.moves import Move, estimated_moves, real_moves
 from hlodiff._rules.finding import Finding
 from hlodiff._wording import clipped, counted, listed, one_line, size
 
 COMMENT_CHARACTERS = 60_000  # GitHub refuses a comment of more than 65,536
 _ROWS = 10
+_T = TypeVar("_T")
 _MARKUP = re.compile(r"[\\`*\[\]|#~$!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|^[-+=]")
 # The word joiner after `@` keeps a name in a dump from notifying somebody.
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", "@": "@&NoBreak;"})
@@ -20,35 +23,67 @@ _PLAIN_NAME = re.compile(r"[\w.,:/ -]+(?:-> [\w., -]+)?")
 
 
 def diff_markdown(diff: Diff, show_all: bool) -> str:
-    most = None if show_all else _ROWS
-    findings = diff.findings if show_all else summary.leading(diff.findings)[:most]
+    budget = _Budget(None if show_all else _ROWS)
+    findings = diff.findings if show_all else summary.leading(diff.findings)[:_ROWS]
     shown = {id(finding) for finding in findings}
-    hidden = summary.kinds(finding for finding in diff.findings if id(finding) not in shown)
+    budget.hidden += summary.kinds(finding for finding in diff.findings if id(finding) not in shown)
+    blocks = [
+        f"### hlodiff: {_text(summary.verdict(diff))}",
+        _modules(diff, budget),
+        *map(_text, (*summary.origins(diff.modules), *summary.caveats(diff))),
+        *_findings(diff, findings, budget.most),
+        *_timings(diff, budget),
+        *_details(diff, budget),
+    ]
+    if budget.hidden:
+        blocks.append(f"{summary.joined(budget.hidden)} not shown (`--all`).")
+    return _fitted([block for block in blocks if block], show_all)
+
+
+@dataclass
+class _Budget:
+    """How many rows a list may have, and a count of what that left out."""
+
+    most: int | None
+    hidden: list[str] = field(default_factory=list)
+
+    def first(self, items: Sequence[_T], noun: str, factor: int = 1) -> Sequence[_T]:
+        if self.most is None or len(items) <= self.most * factor:
+            return items
+        self.hidden.append(counted(len(items) - self.most * factor, noun))
+        return items[: self.most * factor]
+
+
+def _findings(diff: Diff, findings: Sequence[Finding], most: int | None) -> Iterator[str]:
+    yield _bullets(f"**{_code(s.rule)}** {_text(s.reach)}" for s in suite.shared_rules(diff)[:most])
     models = suite.models_of_findings(diff)
-    blocks = [f"### hlodiff: {_text(summary.verdict(diff))}", _modules(diff, most, hidden)]
-    blocks += map(_text, (*summary.origins(diff.modules), *summary.caveats(diff)))
-    blocks.append(_bullets(f"**{_code(s.rule)}** {_text(s.reach)}" for s in suite.shared_rules(diff)[:most]))
     for number, finding in enumerate(findings, 1):
         module = "/".join(filter(None, (models.get(id(finding)), finding.module)))
-        blocks.append(_finding(number, finding, module if len(diff.modules) > 1 else "", most))
-    for module_diff in [module for module in diff.modules if module.timing][:most]:
-        lines = " ".join(summary.timing_lines(module_diff)) or "not measured."
-        blocks.append(f"**Time of {_text(summary.title(module_diff))}:** {_text(lines)}")
-    blocks.append(summary.attribution(diff))
-    blocks.append(_moves(_first(real_moves(diff.modules), most, "more measured change", hidden), "time"))
-    patterns = _first(estimated_moves(diff.modules), most, "more pattern", hidden)
+        yield _finding(number, finding, module if len(diff.modules) > 1 else "", most)
+
+
+def _timings(diff: Diff, budget: _Budget) -> Iterator[str]:
+    for module in budget.first([module for module in diff.modules if module.timing], "more timed module"):
+        lines = " ".join(summary.timing_lines(module)) or "not measured."
+        yield f"**Time of {_text(summary.title(module))}:** {_text(lines)}"
+    yield summary.attribution(diff)
+    yield _moves(budget.first(real_moves(diff.modules), "more measured change"), "time")
+
+
+def _details(diff: Diff, budget: _Budget) -> Iterator[str]:
+    patterns = budget.first(estimated_moves(diff.modules), "more pattern")
+    yield _folded("Kernel changes", _moves(patterns, "estimated traffic"))
     others = [f"{summary.title(m)}: {change}" for m in diff.modules for change in m.other_changes]
-    notes = [*diff.errors, *diff.notes]
-    blocks.append(_folded("Kernel changes", _moves(patterns, "estimated traffic")))
-    for title, noun, texts in (
-        ("Changes outside kernels", "other change", others),
-        ("Notes", "more note", notes),
-    ):
-        blocks.append(_folded(title, _bullets(map(_text, texts[:most]))))
-        hidden += [counted(len(texts) - most, noun)] if most and len(texts) > most else []
-    if hidden:
-        blocks.append(f"{summary.joined(hidden)} not shown (`--all`).")
-    return _fitted([block for block in blocks if block], show_all)
+    yield _folded("Changes outside kernels", _bullets(map(_text, budget.first(others, "other change"))))
+    changed = [module for module in diff.modules if module.status == "changed" and summary.has_hlo(module)]
+    yield _folded("Totals", "\n\n".join(map(_totals, budget.first(changed, "more table"))))
+    yield _folded("Notes", _bullets(map(_text, budget.first([*diff.errors, *diff.notes], "more note"))))
+
+
+def _totals(module: ModuleDiff) -> str:
+    header = (_code(summary.title(module)), *totals.HEADER[1:])
+    table = _table(header, [list(map(_text, row)) for row in totals.rows(module)])
+    return "\n\n".join(filter(None, (table, _text(totals.grown_buffers(module)))))
 
 
 def _text(text: str) -> str:
@@ -72,13 +107,7 @@ def _folded(title: str, body: str) -> str:
     return body and f"<details><summary>{title}</summary>\n\n{body}\n\n</details>"
 
 
-def _first(moves: list[Move], most: int | None, noun: str, hidden: list[str]) -> list[Move]:
-    if most and len(moves) > most:
-        hidden.append(counted(len(moves) - most, noun))
-    return moves[:most]
-
-
-def _modules(diff: Diff, most: int | None, hidden: list[str]) -> str:
+def _modules(diff: Diff, budget: _Budget) -> str:
     header, rows = suite.HEADER, suite.model_rows(diff)
     if not rows:
         header = ("module", "kernels", "groups", "est. traffic", "time")
@@ -91,11 +120,10 @@ def _modules(diff: Diff, most: int | None, hidden: list[str]) -> str:
                 summary.module_time(module) or "not measured",
             )
             for module in diff.modules
-            if not most or module.status != "same" or module.timing or len(diff.modules) == 1
+            if budget.most is None or module.status != "same" or module.timing or len(diff.modules) == 1
         ]
-    if most and len(rows) > 2 * most:
-        hidden.append(counted(len(rows) - 2 * most, f"more {header[0]}"))
-    return _table(header, [[_code(row[0]), *map(_text, row[1:])] for row in rows[: most and 2 * most]])
+    shown = budget.first(rows, f"more {header[0]}", factor=2)
+    return _table(header, [[_code(row[0]), *map(_text, row[1:])] for row in shown])
 
 
 def _finding(number: int, finding: Finding, module: str, most: int | None) -> str:
@@ -130,5 +158,6 @@ def _fitted(blocks: list[str], show_all: bool) -> str:
     kept = len(blocks)
     while not show_all and sum(len(block) + 2 for block in blocks[:kept]) > COMMENT_CHARACTERS:
         kept -= 1
-    cut = [f"{counted(len(blocks) - kept, 'more section')} did not fit a comment (`--all`)."]
-    return "\n\n".join(blocks[:kept] + cut * (kept < len(blocks)))
+    if kept < len(blocks):
+        blocks[kept:] = [f"{counted(len(blocks) - kept, 'more section')} did not fit a comment (`--all`)."]
+    return "\n\n".join(blocks)

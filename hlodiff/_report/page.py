@@ -9,7 +9,7 @@ from itertools import islice
 from markupsafe import Markup
 
 from hlodiff._compare.result import Diff, Group, ModuleDiff
-from hlodiff._report import moves, suite, summary
+from hlodiff._report import moves, suite, summary, totals
 from hlodiff._report.columns import columns
 from hlodiff._report.drawings import draw, subjects, wanted_groups
 from hlodiff._report.html import render
@@ -71,6 +71,7 @@ def diff_page(diff: Diff) -> str:
         diff=diff,
         summary=summary,
         suite=suite,
+        totals=totals,
         size=size,
         signs=_SIGNS,
         modules=diff.modules[:_MOST_MODULES],

@@ -15,7 +15,7 @@ from hlodiff._wording import counted, duration, listed, size
 STATUSES: tuple[Status, ...] = get_args(Status)
 _ORIGINS = {
     "program": "The input programs already differ before optimization: the code or its framework changed.",
-    "flags": "The input programs are the same, and the compiler's options differ.",
+    "flags": "The input programs are the same, and the compiler's options or its target differ.",
     "compiler": "The input programs are the same: the compiler or its flags caused this.",
     "unknown": "Program or compiler? Unknown without the unoptimized modules of both dump folders.",
 }
@@ -70,9 +70,12 @@ def origins(modules: Sequence[ModuleDiff]) -> list[str]:
     names: dict[str, list[str]] = {}
     for module in changed:
         names.setdefault(module.origin, []).append(title(module))
-    lines = [f"{listed(some)}: " * (len(names) > 1) + _ORIGINS[origin] for origin, some in names.items()]
+    lines = [
+        f"{listed(some)}: {_ORIGINS[origin]}" if len(names) > 1 else _ORIGINS[origin]
+        for origin, some in names.items()
+    ]
     if options := [option for module in modules for option in module.changed_options]:
-        lines.append(f"Options that differ: {listed(options)}")
+        lines.append(f"Settings that differ: {listed(options)}")
     return lines
 
 
@@ -124,7 +127,8 @@ def module_facts(module: ModuleDiff) -> list[str]:
     traffic = total(module, "estimated_bytes", size) if module.status == "changed" else ""
     cost = module_time(module) or (traffic and f"est. traffic {traffic}")
     kernels = total(module, "kernels")
-    parts = (title(module), f"{kernels} kernel{'s' * (kernels != '1')}", group_counts(module), cost)
+    noun = "kernel" if kernels == "1" else "kernels"
+    parts = (title(module), f"{kernels} {noun}", group_counts(module), cost)
     return list(filter(None, parts))
 
 
@@ -186,7 +190,7 @@ def timing_lines(module: ModuleDiff) -> list[str]:
         spread = arrow(times.before_spread_ns, times.after_spread_ns, duration)
         lines.append(
             f"{duration(times.delta_ns, signed=True)} a run{share}, "
-            f"{'but ' * bool(times.doubt)}{doubt(times) or 'beyond the noise'}. "
+            f"{'but ' if times.doubt else ''}{doubt(times) or 'beyond the noise'}. "
             f"Medians of {timing.before_runs} and {timing.after_runs} runs"
             + (f"; interquartile spread {spread}." if spread else ".")
         )

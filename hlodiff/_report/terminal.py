@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from hlodiff._compare.result import Diff
-from hlodiff._report import suite, summary
+from hlodiff._compare.result import Diff, ModuleDiff
+from hlodiff._report import suite, summary, totals
 from hlodiff._report.moves import Move, estimated_moves, real_moves
 from hlodiff._report.screen import Screen
 from hlodiff._report.sheet import Sheet
@@ -13,6 +13,9 @@ from hlodiff._rules.finding import Finding
 from hlodiff._wording import clipped, counted, listed, one_line
 
 _COLOURS = {"warning": "red", "hint": "yellow", "resolved warning": "green", "resolved hint": "green"}
+# What the findings leave of the screen for the sections below them.
+_LINES_FOR_TIMINGS = 11
+_LINES_FOR_CHANGES = 7
 
 
 def plain_text(diff: Diff) -> str:
@@ -30,10 +33,13 @@ def write_diff(screen: Screen, diff: Diff, show_all: bool) -> None:
     sheet.paragraphs(summary.origins(diff.modules), 5)
     sheet.paragraphs(summary.caveats(diff), 9, "dim")
     timed = diff.attributed is not None or any(module.timing for module in diff.modules)
-    _write_diff_findings(sheet, diff, spare=11 * timed + 7 * (not warned))
+    spare = (_LINES_FOR_TIMINGS if timed else 0) + (0 if warned else _LINES_FOR_CHANGES)
+    _write_diff_findings(sheet, diff, spare)
     if timed:
         _write_timings(sheet, diff)
     _write_changes(sheet, diff, brief=warned)
+    if show_all:
+        _write_totals(screen, diff)
     sheet.close()
 
 
@@ -178,11 +184,7 @@ def _write_timings(sheet: Sheet, diff: Diff) -> None:
 
 
 def _write_changes(sheet: Sheet, diff: Diff, brief: bool) -> None:
-    outside = [
-        f"{summary.title(module)}: " * (len(diff.modules) > 1) + change
-        for module in diff.modules
-        for change in module.other_changes
-    ]
+    outside = [_in_module(change, m, diff) for m in diff.modules for change in m.other_changes]
     moves = estimated_moves(diff.modules)
     blocks = [[(f"- {sheet.short(change, 200)}", "", 3)] for change in outside]
     shown = _write_blocks(sheet, "Changes outside kernels:", blocks, 0 if brief else 3 if moves else 10)
@@ -190,6 +192,16 @@ def _write_changes(sheet: Sheet, diff: Diff, brief: bool) -> None:
     blocks = [_change(sheet, move, diff) for move in (moves if sheet.show_all else moves[:6])]
     shown = _write_blocks(sheet, "Kernel changes, by estimated traffic:", blocks, 3 if brief else 6)
     sheet.count(sum(move.count for move in moves[shown:]), "differing kernel group")
+
+
+def _write_totals(screen: Screen, diff: Diff) -> None:
+    for module in diff.modules:
+        if module.status == "changed" and (rows := totals.rows(module)):
+            screen.add()
+            screen.add(f"Totals of {summary.title(module)}:", "bold")
+            screen.table(totals.HEADER, rows, "<>>", 3)
+            if buffers := totals.grown_buffers(module):
+                screen.add(buffers, indent=3)
 
 
 def _change(sheet: Sheet, move: Move, diff: Diff) -> list[tuple[str, str, int]]:
@@ -218,4 +230,8 @@ def _write_blocks(
 
 
 def _named(move: Move, diff: Diff) -> str:
-    return f"{summary.title(move.module)}: " * (len(diff.modules) > 1) + move.kernels
+    return _in_module(move.kernels, move.module, diff)
+
+
+def _in_module(text: str, module: ModuleDiff, diff: Diff) -> str:
+    return f"{summary.title(module)}: {text}" if len(diff.modules) > 1 else text

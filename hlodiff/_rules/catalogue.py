@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
 
 from hlodiff._errors import HloDiffError
 from hlodiff._rules import (
@@ -10,21 +11,24 @@ from hlodiff._rules import (
     copies,
     fusion,
     in_place,
+    libraries,
+    loops,
     lowering,
     memory,
     precision,
     program,
     runtime,
 )
-from hlodiff._rules.context import Rule
+from hlodiff._rules.context import Change, Rule
+from hlodiff._rules.own import RuleFunction, as_rule, name_of
 
 RULES = (
     program.SHAPE_CHANGED,
     program.DTYPE_CHANGED,
     in_place.SCATTER_OPERAND_FUSED,
-    lowering.OP_EXPANDED_TO_LOOP,
+    loops.OP_EXPANDED_TO_LOOP,
     program.GRAPH_GROWTH,
-    lowering.TRIP_COUNT_GREW,
+    loops.TRIP_COUNT_GREW,
     memory.ALIAS_LOST,
     in_place.IN_PLACE_UPDATE_LOST,
     fusion.SERIAL_REDUCTION,
@@ -37,7 +41,7 @@ RULES = (
     copies.COPY_INSERTED,
     copies.LAYOUT_CHANGED,
     fusion.FUSION_SPLIT,
-    lowering.LIBRARY_CALL_CHANGED,
+    libraries.LIBRARY_CALL_CHANGED,
     fusion.PRODUCER_DUPLICATED,
     lowering.COSTLIER_LOWERING,
     memory.PEAK_MEMORY_GREW,
@@ -51,14 +55,31 @@ RULES = (
 NAMES = tuple(sorted({rule.name for rule in RULES}))
 
 
-def chosen_names(select: Collection[str] = (), ignore: Collection[str] = ()) -> frozenset[str]:
+@dataclass(frozen=True)
+class RuleSet:
+    """The rules to run. The built-in ones go by name, so that a worker process can be told."""
+
+    names: Collection[str] = NAMES
+    own: tuple[RuleFunction, ...] = ()
+
+    def rules(self, change: Change, backwards: Change) -> list[Rule]:
+        built_in = [rule for rule in RULES if rule.name in self.names]
+        return built_in + [as_rule(function, change, backwards) for function in self.own]
+
+
+def choose(
+    select: Collection[str] = (), ignore: Collection[str] = (), own: Iterable[RuleFunction] = ()
+) -> RuleSet:
     """No selection means all rules."""
+    functions: dict[str, RuleFunction] = {}
+    for function in [own] if callable(own) else own:
+        name = name_of(function)
+        if name in NAMES or functions.setdefault(name, function) is not function:
+            raise HloDiffError(f"there is already a rule called {name}. Give the function another name.")
+    known = (*NAMES, *functions)
     select, ignore = ([names] if isinstance(names, str) else names for names in (select, ignore))
     for name in (*select, *ignore):
-        if name not in NAMES:
-            raise HloDiffError(f"there is no rule called {name}. The rules are: {', '.join(NAMES)}.")
-    return frozenset(select or NAMES) - frozenset(ignore)
-
-
-def rules_named(names: Collection[str]) -> list[Rule]:
-    return [rule for rule in RULES if rule.name in names]
+        if name not in known:
+            raise HloDiffError(f"there is no rule called {name}. The rules are: {', '.join(known)}.")
+    chosen = frozenset(select or known) - frozenset(ignore)
+    return RuleSet(chosen, tuple(function for name, function in functions.items() if name in chosen))

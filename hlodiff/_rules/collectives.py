@@ -15,9 +15,8 @@ from hlodiff._wording import clipped, counted, size
 def _channel(collective: Instruction) -> tuple[str, str]:
     form = collective.form
     groups = form.meaning.get("replica_groups") or form.meaning.get("source_target_pairs") or ""
-    return base_opcode(
-        form
-    ), groups if "},{" in groups else ""  # one group is everyone, however it is spelled
+    # One group is everyone, however it is spelled.
+    return base_opcode(form), groups if "},{" in groups else ""
 
 
 def _traffic(side: Costed) -> Counter[tuple[str, str]]:
@@ -47,9 +46,8 @@ def _more_traffic(change: Change) -> Iterator[Lead]:
         devices = f" over {clipped(channel[1], 40)}" if channel[1] else ""
         sentences.append(
             f"{channel[0]}{devices} moves {size(news[channel])} a run in place of "
-            f"{size(olds[channel]) if olds[channel] else 'nothing'}; the largest is {_starter(kernel).name} "
-            "with "
-            f"{size(count)}{repeats(kernel)}."
+            f"{size(olds[channel]) if olds[channel] else 'nothing'}; "
+            f"the largest is {_starter(kernel).name} with {size(count)}{repeats(kernel)}."
         )
         kernels += [k for c in own for k in (_starter(c[0]), c[0])]
         largest.append(collective)
@@ -71,9 +69,8 @@ def _more_traffic(change: Change) -> Iterator[Lead]:
 def _overlap(side: Costed, kernel: Kernel) -> list[Kernel]:
     """The kernels that run while this collective does."""
     start = _starter(kernel)
-    if not start.instruction.opcode.endswith("-start") or any(
-        k.instruction.form.setting("is_sync") for k in (start, kernel)
-    ):
+    marked_sync = any(k.instruction.form.setting("is_sync") for k in (start, kernel))
+    if marked_sync or not start.instruction.opcode.endswith("-start"):
         return []
     end = start
     while later := [k for k in end.consumers if k.role == "continuation"]:
@@ -87,21 +84,17 @@ def _made_sync(change: Change) -> Iterator[Lead]:
         return
     olds = {kernel: collective for kernel, collective, _ in change.old.collectives}
     for kernel, collective, count in change.new.collectives:
-        partners = [
-            k
-            for k in change.counterparts([kernel])
-            if k in olds and _channel(olds[k])[0] == _channel(collective)[0]
-        ]
+        kind = _channel(collective)[0]
+        partners = [k for k in change.counterparts([kernel]) if k in olds and _channel(olds[k])[0] == kind]
         hidden = min((_overlap(change.old, k) for k in partners), key=len, default=[])
         if hidden and not _overlap(change.new, kernel):
             yield Lead(
-                f"Nothing runs during the {_channel(collective)[0]} {_starter(kernel).name} "
-                f"({size(count)}), where the "
-                f"other build overlaps it with {counted(len(hidden), 'kernel')}.",
+                f"Nothing runs during the {kind} {_starter(kernel).name} ({size(count)}), "
+                f"where the other build overlaps it with {counted(len(hidden), 'kernel')}.",
                 (_starter(kernel),),
                 min(count, change.old.bytes(hidden)),
                 focus=collective,
-                kind=_channel(collective)[0],
+                kind=kind,
             )
 
 
@@ -112,8 +105,7 @@ COLLECTIVE_ADDED = Rule(
 )
 COLLECTIVE_MADE_SYNC = Rule(
     "collective-made-sync",
-    "Check --xla_gpu_enable_latency_hiding_scheduler and the async collective flags, and look for a new "
-    "dependency "
-    "on its result.",
+    "Check --xla_gpu_enable_latency_hiding_scheduler and the async collective flags, "
+    "and look for a new dependency on its result.",
     changes=_made_sync,
 )

@@ -10,7 +10,7 @@ from typing import Literal
 
 from hlodiff._align.alignment import Alignment
 from hlodiff._align.model import KernelGroup, Pair
-from hlodiff._inputs.side_files import Memory
+from hlodiff._inputs.side_files import Buffer, Memory
 from hlodiff._ir.cost import Cost, collective_bytes, kernel_cost
 from hlodiff._ir.kernels import Kernel, Program
 from hlodiff._ir.model import Instruction
@@ -20,6 +20,7 @@ from hlodiff._wording import counted
 # `by-cost` is a warning when the cost is significant. `by-net-cost` also needs the module's traffic to have
 # risen, for changes that a compiler often makes to save more elsewhere.
 Strength = Literal["warning", "by-cost", "by-net-cost", "hint"]
+_SHARE_OF_GROWTH = 0.02  # a smaller buffer does not explain a rise in memory
 
 
 class Costed:
@@ -33,9 +34,8 @@ class Costed:
         for kernel in program.kernels:
             if kernel.digest not in self._costs:
                 self._costs[kernel.digest] = kernel_cost(kernel)
-                self._opcodes[kernel.digest] = frozenset([i.form.opcode for i in kernel.members()]) - {
-                    "parameter"
-                }
+                opcodes = frozenset([i.form.opcode for i in kernel.members()])
+                self._opcodes[kernel.digest] = opcodes - {"parameter"}
             for opcode in self._opcodes[kernel.digest]:
                 self._holding[opcode].append(kernel)
         self.total_bytes = self.bytes(program.kernels)
@@ -70,9 +70,8 @@ class Costed:
         forms = Counter(kernel.instruction.form for kernel in self.program.kernels)
         kinds: Counter[str] = Counter()
         for form, count in forms.items():
-            kinds[f"fusion {form.string('kind')}".strip() if form.opcode == "fusion" else form.opcode] += (
-                count
-            )
+            kind = f"fusion {form.string('kind')}".strip() if form.opcode == "fusion" else form.opcode
+            kinds[kind] += count
         return dict(sorted(kinds.items()))
 
 
@@ -84,6 +83,27 @@ class Change:
     old: Costed
     new: Costed
     timing: ModuleTiming | None = None
+
+    @property
+    def module_name(self) -> str:
+        return (self.new if self.alignment.after.exists else self.old).program.module.name
+
+    @cached_property
+    def grown_buffers(self) -> list[Buffer]:
+        """The new side's buffers of a size that the old side has fewer of, the largest first."""
+        old, new = self.old.memory, self.new.memory
+        if old is None or new is None or not old.buffers:
+            return []
+        # Names tell nothing, so among buffers of one size those of unchanged kernels count as the old ones.
+        unchanged = {k.name for group in self.alignment.groups if group.status == "same" for k in group.after}
+        sizes = Counter(buffer.bytes for buffer in old.buffers)
+        extra: dict[object, Buffer] = {}
+        for buffer in sorted(new.buffers, key=lambda b: (-b.bytes, b.instruction not in unchanged)):
+            sizes[buffer.bytes] -= 1
+            if sizes[buffer.bytes] < 0:
+                extra[buffer.place, buffer.bytes] = buffer
+        growth = max(new.peak - old.peak, (new.temp or 0) - (old.temp or 0))
+        return [b for b in extra.values() if b.bytes >= _SHARE_OF_GROWTH * growth] if growth > 0 else []
 
     @cached_property
     def differing(self) -> list[KernelGroup]:

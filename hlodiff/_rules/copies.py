@@ -73,9 +73,8 @@ def _conflict(side: Costed, copy: Kernel, source: Instruction) -> tuple[list[Ker
         if again.instruction.opcode == "copy"
         for k in again.consumers
     ]
-    writers = [k for k, value in uses if _overwrites(k, value)] or [
-        k for k, value in further if _overwrites(k, value)
-    ]
+    writers = [k for k, value in uses if _overwrites(k, value)]
+    writers = writers or [k for k, value in further if _overwrites(k, value)]
     return writers, [k.name for k, _ in uses if k not in writers and k.instruction.opcode != "copy"]
 
 
@@ -85,10 +84,8 @@ def _plain_copies(side: Costed) -> Iterator[Lead]:
         copy = kernel.instruction
         source = through_bitcasts(copy.operands[0])
         # Between memory spaces or tilings, a copy is a prefetch and not a way round a conflict.
-        if (
-            source.shape.first.layout_details != copy.shape.first.layout_details
-            or copy.shape.first.count <= 1
-        ):
+        prefetch = source.shape.first.layout_details != copy.shape.first.layout_details
+        if prefetch or copy.shape.first.count <= 1:
             continue
         writers, readers = _conflict(side, kernel, source)
         is_callers = source.opcode == "parameter" and kernel.parent is None and source not in donated
@@ -103,16 +100,16 @@ def _plain_copies(side: Costed) -> Iterator[Lead]:
         else:
             writer = kernel.producers[0].name if kernel.producers else "the caller or the previous trip"
             why = f"it is written by {writer} and read by {listed(readers, 2) or 'the result'}"
+        avoidable = bool(writers) and (kernel.parent is not None or writers[0].role == "work")
         yield Lead(
-            f"{kernel.name} copies {source.name}, {source.shape.logical} ({size(result_bytes(copy))})"
-            f"{repeats(kernel)}: {why}.",
+            f"{kernel.name} copies {source.name}, {source.shape.logical} "
+            f"({size(result_bytes(copy))}){repeats(kernel)}: {why}.",
             (kernel,),
             side.bytes([kernel]),
             "by-cost" if writers or kernel.trips > 1 or not kernel.trips_known else "by-net-cost",
             kind=copy.shape.first.logical,
             advice=advice,
-            only_if_new=result_bytes(copy) < _NOTABLE_COPY
-            or not (writers and (kernel.parent or writers[0].role == "work")),
+            only_if_new=result_bytes(copy) < _NOTABLE_COPY or not avoidable,
         )
 
 
@@ -121,8 +118,8 @@ def _transposes(side: Costed) -> Iterator[Lead]:
         source, result = kernel.instruction.operands[0], kernel.instruction.shape.first
         readers = listed((k.name for k in kernel.consumers), 2) or "the result"
         yield Lead(
-            f"{kernel.name} reorders {source.shape} into {result} for {readers}, moving "
-            f"{size(result.bytes)}{repeats(kernel)}.",
+            f"{kernel.name} reorders {source.shape} into {result} for {readers}, "
+            f"moving {size(result.bytes)}{repeats(kernel)}.",
             (kernel,),
             side.bytes([kernel]),
             "by-net-cost",
@@ -159,8 +156,8 @@ def _reordered_results(change: Change) -> Iterator[Lead]:
 
 COPY_INSERTED = Rule(
     "copy-inserted",
-    "Finish reading the old value before it is updated, or read from the updated one, so that both can "
-    "share a buffer.",
+    "Finish reading the old value before it is updated, or read from the updated one, "
+    "so that both can share a buffer.",
     defects=_plain_copies,
     can_move=True,
     explains_rules=("peak-memory-grew",),

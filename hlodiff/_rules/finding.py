@@ -42,6 +42,5 @@ class Finding(ShowsItself):
         return {name: list(value) if isinstance(value, tuple) else value for name, value in values}
 
     def __repr__(self) -> str:
-        return (
-            f"<Finding {self.state} {self.severity} {self.rule} {', '.join((self.after or self.before)[:2])}>"
-        )
+        kernels = ", ".join((self.after or self.before)[:2])
+        return f"<Finding {self.state} {self.severity} {self.rule} {kernels}>"

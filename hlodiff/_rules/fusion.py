@@ -38,21 +38,17 @@ def _changed_roots(change: Change) -> Iterator[Lead]:
         if not olds or not news or not (is_fusion(olds[-1].instruction) and is_fusion(news[-1].instruction)):
             continue
         old, new = olds[-1], news[-1]
-        if len(olds) != len(news) and {root_name(old), root_name(new)} <= {*map(root_name, olds)} & {
-            *map(root_name, news)
-        }:
+        lasting = {*map(root_name, olds)} & {*map(root_name, news)}
+        if len(olds) != len(news) and {root_name(old), root_name(new)} <= lasting:
             continue  # a split or merge in which both roots live on
         roots = f"root {root_name(old)} -> {root_name(new)}" if root_name(old) != root_name(new) else ""
         kinds = f"kind {_kind(old)} -> {_kind(new)}" if _kind(old) != _kind(new) else ""
-        if roots or kinds:
-            what = ", ".join(filter(None, (roots, kinds)))
-            fate = (
-                f" The old root {_fate(change, group, old, new)}."
-                if roots and old.root.opcode != "tuple"
-                else ""
-            )
+        if what := ", ".join(filter(None, (roots, kinds))):
+            message = f"{new.name}: {what}."
+            if roots and old.root.opcode != "tuple":
+                message += f" The old root {_fate(change, group, old, new)}."
             cost = abs(change.new.bytes(group.after) - change.old.bytes(group.before))
-            yield Lead(f"{new.name}: {what}.{fate}", (new,), cost, "hint", (old,), kind=what)
+            yield Lead(message, (new,), cost, "hint", old=(old,), kind=what)
 
 
 def _fate(change: Change, group: KernelGroup, old: Kernel, new: Kernel) -> str:
@@ -78,26 +74,21 @@ def _serial_reductions(change: Change) -> Iterator[Lead]:
             for root in map(through_bitcasts, outputs(kernel.instruction.callees[0]))
             if root.opcode == "reduce" and root.operands
         ]
-        for kernel in group.after if parallel else ():
-            for reduce in kernel.members() if _kind(kernel) == "kLoop" else ():
-                if (
-                    reduce.opcode != "reduce"
-                    or not reduce.operands
-                    or reduce.operands[0].shape.count not in parallel
-                ):
-                    continue
-                length = reduce.operands[0].shape.count // max(reduce.shape.first.count, 1)
-                if length >= _LONG_REDUCTION:
-                    yield Lead(
-                        f"{reduce.name}, a reduction over {length:,} elements, lies in the kLoop fusion "
-                        f"{kernel.name} "
-                        f"(root {root_name(kernel)}) and not at the root of a kInput fusion, so one thread "
-                        "computes each result.",
-                        (kernel,),
-                        change.new.bytes([kernel]),
-                        focus=reduce,
-                        kind=f"serial {reduce.operands[0].shape.logical}",
-                    )
+        serial = [kernel for kernel in group.after if parallel and _kind(kernel) == "kLoop"]
+        reductions = ((k, i) for k in serial for i in k.members() if i.opcode == "reduce" and i.operands)
+        for kernel, reduce in reductions:
+            source = reduce.operands[0].shape
+            length = source.count // max(reduce.shape.first.count, 1)
+            if source.count in parallel and length >= _LONG_REDUCTION:
+                yield Lead(
+                    f"{reduce.name}, a reduction over {length:,} elements, "
+                    f"lies in the kLoop fusion {kernel.name} (root {root_name(kernel)}) "
+                    "and not at the root of a kInput fusion, so one thread computes each result.",
+                    (kernel,),
+                    change.new.bytes([kernel]),
+                    focus=reduce,
+                    kind=f"serial {source.logical}",
+                )
 
 
 def _only_moves(side: Costed, kernel: Kernel) -> bool:
@@ -126,18 +117,17 @@ def _splits(change: Change) -> Iterator[Lead]:
         opaque = change.old.program.backend == "cpu" and any(_kind(k) == "kCustom" for k in olds)
         if inner:
             between = max(inner, key=lambda k: result_bytes(k.instruction)).instruction
-            how = (
-                f"{between.shape.logical} ({size(result_bytes(between))}) is written to memory and read back"
-            )
+            value = f"{between.shape.logical} ({size(result_bytes(between))})"
+            kind, how = "intermediate", f"{value} is written to memory and read back"
         else:
-            how = "each reads the shared inputs again"
+            kind, how = "siblings", "each reads the shared inputs again"
         yield Lead(
             f"The work of {listed(k.name for k in olds)} lies in {counted(len(news), 'kernel')}, "
             f"{listed(k.name for k in news)}: {how}{repeats(news[0])}.",
             tuple(news),
             extra,
             "hint" if opaque else "by-net-cost",
-            kind="library" if opaque else "intermediate" if inner else "siblings",
+            kind="library" if opaque else kind,
         )
 
 
@@ -156,7 +146,7 @@ def _evaluations(values: Values, kernels: list[Kernel]) -> Counter[int]:
     """How often each costly value is computed. Below a broadcast, a loop fusion computes it for each copy."""
     counts: Counter[int] = Counter()
     for kernel in kernels:
-        members = kernel.members()
+        members, is_loop_fusion = kernel.members(), _kind(kernel) == "kLoop"
         many = sum(i.opcode not in FREE and i.opcode not in MOVEMENT for i in members) >= _MANY_OPERATIONS
         spread: dict[Instruction, int] = {}
         for member in reversed(members):
@@ -165,11 +155,10 @@ def _evaluations(values: Values, kernels: list[Kernel]) -> Counter[int]:
                 value = values.of.get(member)
                 if isinstance(value, int) and member.opcode != "constant":
                     counts[value] += int(member.shape.count * factor * kernel.trips)
-            for operand in member.operands if _kind(kernel) == "kLoop" else ():
-                grown = (
-                    member.shape.count // max(operand.shape.count, 1) if member.opcode == "broadcast" else 1
-                )
-                spread[operand] = max(spread.get(operand, 1), factor * grown)
+            for operand in member.operands if is_loop_fusion else ():
+                if member.opcode == "broadcast":
+                    factor *= member.shape.count // max(operand.shape.count, 1)
+                spread[operand] = max(spread.get(operand, 1), factor)
     return counts
 
 
@@ -189,13 +178,10 @@ def _duplicated_producers(change: Change) -> Iterator[Lead]:
             continue
         once = olds[old] or producer.shape.count * sum(int(k.trips) for k in matching.before.holders[old])
         if once and count >= 2 * once:
-            where = f"in {listed(k.name for k in holders)}" + (
-                ", below a broadcast" if len(holders) == 1 else ""
-            )
+            where = listed(k.name for k in holders) + (", below a broadcast" if len(holders) == 1 else "")
             yield Lead(
                 f"{producer.name} ({producer.opcode}, {producer.shape.logical}) is computed "
-                f"{count / once:.0f} times "
-                f"as often, {where}.",
+                f"{count / once:.0f} times as often, in {where}.",
                 tuple(holders),
                 (count - once) * producer.shape.bytes // producer.shape.count,
                 "by-cost" if doubled and producer.opcode in _COSTLY else "hint",
@@ -217,8 +203,8 @@ FUSION_ROOT_CHANGED = Rule(
 )
 FUSION_SPLIT = Rule(
     "fusion-split",
-    "Look for a new reader of the intermediate, a barrier or a disabled fusion pass; `hlodiff passes` names "
-    "the pass.",
+    "Look for a new reader of the intermediate, a barrier or a disabled fusion pass; "
+    "`hlodiff passes` names the pass.",
     changes=_splits,
     explains_rules=("peak-memory-grew",),
 )

@@ -36,9 +36,8 @@ def _fused_scatter_destinations(side: Costed) -> Iterator[Lead]:
                 what += f" of {source.name}"
             yield Lead(
                 f"{what} is fused into operand {number} of {scatter.name}, so the scatter cannot update "
-                f"{target.shape.logical} in place: a separate pass first writes all "
-                f"{size(target.shape.bytes)}"
-                f"{repeats(kernel)}.",
+                f"{target.shape.logical} in place: "
+                f"a separate pass first writes all {size(target.shape.bytes)}{repeats(kernel)}.",
                 (kernel,),
                 int(2 * target.shape.bytes * kernel.trips),
                 "warning",
@@ -87,9 +86,8 @@ def _whole_buffer_updates(side: Costed) -> Iterator[Lead]:
         users = body.users.get(update)
         if users is None or updates_in_place(update, body) or 2 * patch.shape.bytes > update.shape.bytes:
             continue
-        if (
-            _is_fill(target) or body.root.shape.count < update.shape.count
-        ):  # the whole buffer is never written
+        only_part_is_written = body.root.shape.count < update.shape.count
+        if _is_fill(target) or only_part_is_written:
             continue
         if any(update in destinations(user) for user in users):  # the last update of a chain speaks for it
             continue
@@ -126,9 +124,8 @@ def _replaced_updates(change: Change) -> Iterator[Lead]:
         if in_place and writers and extra >= update.shape.bytes * old.trips / 2:
             yield Lead(
                 f"{writers[-1].name} (root {root_name(writers[-1])}) rewrites all of {update.shape.logical} "
-                f"({size(update.shape.bytes)}){repeats(writers[-1])}, where the other build has a "
-                f"{update.opcode} "
-                "in place.",
+                f"({size(update.shape.bytes)}){repeats(writers[-1])}, "
+                f"where the other build has a {update.opcode} in place.",
                 tuple(writers),
                 extra,
                 kind=f"replaced {update.shape.logical}",
@@ -141,17 +138,17 @@ def _replaced_updates(change: Change) -> Iterator[Lead]:
 
 SCATTER_OPERAND_FUSED = Rule(
     "scatter-operand-fused",
-    "On GPU, jaxlib 0.4.19 and later never fuse into a scatter's destination, so upgrade. Else avoid the "
-    "reshape "
-    "or transpose just before the update, or put an optimization barrier on that array.",
+    "On GPU, jaxlib 0.4.19 and later never fuse into a scatter's destination, so upgrade. "
+    "Else avoid the reshape or transpose just before the update, "
+    "or put an optimization barrier on that array.",
     defects=_fused_scatter_destinations,
     story=_how_it_got_there,
     explains_rules=("peak-memory-grew",),
 )
 IN_PLACE_UPDATE_LOST = Rule(
     "in-place-update-lost",
-    "Apply the other operation to the slice before you write it, or keep the two apart with "
-    "jax.lax.optimization_barrier.",
+    "Apply the other operation to the slice before you write it, "
+    "or keep the two apart with jax.lax.optimization_barrier.",
     defects=_whole_buffer_updates,
     changes=_replaced_updates,
 )

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from hlodiff._ir.donations import Path, donations
+from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.loops import through_copies
 from hlodiff._ir.model import Instruction
 from hlodiff._ir.shape import Shape
@@ -28,38 +29,39 @@ def _lost_aliases(change: Change) -> Iterator[Lead]:
     if not +lost or change.alignment.matching is None:
         return
     partners = change.alignment.parameter_pairs()
-    root, program = new_module.entry.root, change.new.program
     for (old, path), output in olds.items():
         new, shape = partners.get(old), _leaf(old, path)
-        if new is None or (new, path) in news or lost[shape.logical] <= 0:
-            continue
-        lost[shape.logical] -= 1
-        shape = _leaf(new, path)
-        result = change.alignment.output_now(output) if output is not None else None
-        while (
-            result is not None and result not in program.kernel_of and result.operands and result is not root
-        ):
-            result = result.operands[0]
-        writer = program.kernel_of.get(result) if result else None
-        copies = [
-            k
-            for k in change.new.holding("copy", "copy-start")
-            if k.instruction.operands
-            and through_copies(k.instruction.operands[0]) is new
-            and not change.alignment.group_of_after[k].before
-        ]
-        made = f" by {writer.name}" if writer else ""
-        which = f"Output {'.'.join(map(str, output))}" if output else "The output"
-        yield Lead(
-            f"Parameter {new.form.argument} ({new.name}, {shape.logical}) is not donated. {which}, "
-            f"written{made}, "
-            f"needs {size(shape.bytes)} of its own"
-            + (
-                f", and {listed(k.name for k in copies)} fills it from the argument first." if copies else "."
-            ),
-            (*present(writer), *copies),
-            change.new.bytes(copies) or shape.bytes,
-        )
+        if new is not None and (new, path) not in news and lost[shape.logical] > 0:
+            lost[shape.logical] -= 1
+            yield _lost_alias(change, new, _leaf(new, path), output)
+
+
+def _lost_alias(change: Change, parameter: Instruction, shape: Shape, output: Path | None) -> Lead:
+    writer = None if output is None else _writer_of(change, output)
+    copies = [
+        k
+        for k in change.new.holding("copy", "copy-start")
+        if k.instruction.operands
+        and through_copies(k.instruction.operands[0]) is parameter
+        and not change.alignment.group_of_after[k].before
+    ]
+    which = f"Output {'.'.join(map(str, output))}" if output else "The output"
+    written = f", written by {writer.name}," if writer else ""
+    filled = f", and {listed(k.name for k in copies)} fills it from the argument first" if copies else ""
+    return Lead(
+        f"Parameter {parameter.form.argument} ({parameter.name}, {shape.logical}) is not donated. "
+        f"{which}{written} needs {size(shape.bytes)} of its own{filled}.",
+        (*present(writer), *copies),
+        change.new.bytes(copies) or shape.bytes,
+    )
+
+
+def _writer_of(change: Change, output: Path) -> Kernel | None:
+    program, result = change.new.program, change.alignment.output_now(output)
+    root = program.module.entry.root
+    while result is not None and result not in program.kernel_of and result.operands and result is not root:
+        result = result.operands[0]
+    return program.kernel_of.get(result) if result else None
 
 
 def _large_constants(side: Costed) -> Iterator[Lead]:
@@ -74,9 +76,8 @@ def _large_constants(side: Costed) -> Iterator[Lead]:
             users = [u for view in (constant, *computation.users[constant]) for u in computation.users[view]]
             readers = [program.kernel_of[u] for u in users if u in program.kernel_of][:1]
             yield Lead(
-                f"{constant.name}, {constant.shape.logical}, puts {size(constant.shape.bytes)} into the "
-                "executable "
-                "and slows compiling.",
+                f"{constant.name}, {constant.shape.logical}, puts {size(constant.shape.bytes)} "
+                "into the executable and slows compiling.",
                 present(fused.get(constant)) or tuple(readers),
                 constant.shape.bytes,
                 "warning",
@@ -94,14 +95,8 @@ def _higher_peak(change: Change) -> Iterator[Lead]:
     for name, before, after in measures:
         if before is None or after is None or after < 1.1 * before or after - before < new.peak / 100:
             continue
-        sizes = Counter(buffer.bytes for buffer in old.buffers)
         kernels = {kernel.name: kernel for kernel in change.new.program.kernels}
-        unchanged = {k.name for g in change.alignment.groups if g.status == "same" for k in g.after}
-        grown = []
-        for buffer in sorted(new.buffers, key=lambda b: (-b.bytes, b.instruction not in unchanged)):
-            sizes[buffer.bytes] -= 1
-            if sizes[buffer.bytes] < 0 and buffer.bytes >= (after - before) / 50:
-                grown.append(buffer)
+        grown = change.grown_buffers
         largest = listed(f"{b.instruction} {b.shape} ({size(b.bytes)})" for b in grown)
         reason = f"New or larger buffers: {largest}." if grown else "No buffer grew: more are live at once."
         yield Lead(
@@ -109,7 +104,7 @@ def _higher_peak(change: Change) -> Iterator[Lead]:
             tuple(dict.fromkeys(kernels[b.instruction] for b in grown[:3] if b.instruction in kernels)),
             after - before,
             "warning" if after - before >= max(MIB, old.peak / 10) else "hint",
-            effects=(reason,) if new.buffers else (),
+            effects=(reason,) if old.buffers and new.buffers else (),
         )
         return
 

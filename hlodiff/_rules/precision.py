@@ -18,14 +18,10 @@ _IMAGE_CHANNELS = 4  # first layers with this few are normal, and have kernels o
 
 
 def _wider(old: Shape, new: Shape) -> bool:
-    floating = all(
-        s.element_type.startswith(("f", "bf", "c")) for s in (old, new)
-    )  # index types do not count
-    return (
-        floating
-        and old.count == new.count > 1
-        and element_bits(new.element_type) > element_bits(old.element_type)
-    )
+    """Index types do not count."""
+    floating = all(s.element_type.startswith(("f", "bf", "c")) for s in (old, new))
+    more_bits = element_bits(new.element_type) > element_bits(old.element_type)
+    return floating and more_bits and old.count == new.count > 1
 
 
 def _widened(change: Change) -> Iterator[Lead]:
@@ -56,9 +52,8 @@ def _lead(
 ) -> Lead:
     extra = change.new.bytes([kernel]) - change.old.bytes(change.counterparts([kernel]))
     return Lead(
-        f"{subject} {new.logical} in place of {old.element_type}: {size(new.bytes)} in place of "
-        f"{size(old.bytes)}"
-        f"{repeats(kernel)}.",
+        f"{subject} {new.logical} in place of {old.element_type}: "
+        f"{size(new.bytes)} in place of {size(old.bytes)}{repeats(kernel)}.",
         (kernel,),
         max(extra, new.bytes - old.bytes),
         "by-cost" if focus else "by-net-cost",
@@ -85,9 +80,9 @@ def _channels(operation: Instruction) -> dict[str, int]:
             return {}
         return dict(zip(("input channels", "output channels"), filter_channels(operation) or ()))
     result = operation.shape.first.dimensions
-    return (
-        {"contracted features": contracted_size(operation), "output features": result[-1]} if result else {}
-    )
+    if not result:
+        return {}
+    return {"contracted features": contracted_size(operation), "output features": result[-1]}
 
 
 def _unaligned(side: Costed) -> Iterator[Lead]:
@@ -133,8 +128,8 @@ def _was_aligned(change: Change, lead: Lead) -> Iterator[str]:
 
 DTYPE_WIDENED = Rule(
     "dtype-widened",
-    "Look for a promotion by a wider constant or array. If the compiler moved a cast, hold it in place with "
-    "jax.lax.optimization_barrier.",
+    "Look for a promotion by a wider constant or array. "
+    "If the compiler moved a cast, hold it in place with jax.lax.optimization_barrier.",
     changes=_widened,
     explains_rules=("peak-memory-grew",),
 )

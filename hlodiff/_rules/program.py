@@ -41,9 +41,8 @@ def _changed_parameters(change: Change, differs: Callable[[Shape, Shape], bool],
         "by-cost" if sum(new.shape.bytes - old.shape.bytes for old, new in pairs) > 0 else "hint",
         kind=listed(f"{old.shape.logical}{new.shape.logical}" for old, new in pairs),
         effects=(
-            f"{len(change.differing)} of {len(change.alignment.groups)} kernel groups differ; estimated "
-            "traffic "
-            f"goes from {size(before)} to {size(after)}.",
+            f"{len(change.differing)} of {len(change.alignment.groups)} kernel groups differ; "
+            f"estimated traffic goes from {size(before)} to {size(after)}.",
         ),
     )
 
@@ -87,8 +86,8 @@ def _other_literals(change: Change) -> Iterator[Lead]:
         value = clipped(new.form.argument, 40)
         if old.opcode == "parameter":
             message = (
-                f"The value {value} is baked in as {new.name}, where the other build takes parameter "
-                f"{old.form.argument}."
+                f"The value {value} is baked in as {new.name}, "
+                f"where the other build takes parameter {old.form.argument}."
             )
         elif only_leaves:
             message = f"The literal of {new.name} is {value} in place of {clipped(old.form.argument, 40)}."
@@ -114,9 +113,9 @@ def _grown(change: Change) -> Iterator[Lead]:
     added = tuple(k for g in change.differing if not g.before for k in g.after)
     sizes = change.old.program.module.size, change.new.program.module.size
     yield Lead(
-        f"The graph has {len(news):,} operations in place of {len(olds):,} ({sizes[1]:,} instructions in "
-        "place of "
-        f"{sizes[0]:,}), and the extra ones repeat what is there. That costs compile time.",
+        f"The graph has {len(news):,} operations in place of {len(olds):,} "
+        f"({sizes[1]:,} instructions in place of {sizes[0]:,}), "
+        "and the extra ones repeat what is there. That costs compile time.",
         added[-3:],
         max(0, change.new.total_bytes - change.old.total_bytes),
         "warning",
@@ -140,8 +139,8 @@ DTYPE_CHANGED = Rule(
 )
 CONSTANT_BAKED_IN = Rule(
     "constant-baked-in",
-    "Each new value compiles anew. Pass it as an array argument, not as a static or closed-over Python "
-    "value.",
+    "Each new value compiles anew. "
+    "Pass it as an array argument, not as a static or closed-over Python value.",
     changes=_other_literals,
     directed=False,
 )

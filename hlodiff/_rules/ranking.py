@@ -3,26 +3,25 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from hlodiff._ir.form import digest
 from hlodiff._ir.kernels import Kernel
-from hlodiff._rules.catalogue import rules_named
+from hlodiff._rules.catalogue import RuleSet
 from hlodiff._rules.context import Change, Lead, Rule
 from hlodiff._rules.finding import Finding, Severity, State
 from hlodiff._rules.sightings import sightings
 from hlodiff._timing.result import Times
 from hlodiff._wording import natural_key
 
-# A cost is significant from (bytes, share of the module's traffic) on: the larger it is, the smaller its
-# share may be.
+# Bars of (bytes, share of the module's traffic): the larger a cost is, the smaller its share may be.
 _SIGNIFICANT = ((0, 0.05), (1 << 20, 0.02), (1 << 28, 0.002))
 _SIGNIFICANT_TRADE = ((0, 0.08), (1 << 26, 0.02))  # for what the compiler may have chosen to save elsewhere
 _NEGLIGIBLE_SHARE = 0.002  # below this, and below 1 MiB, a lead judged by cost is not even a hint
 _MEASURED_SHARE = 0.05  # of the module's time: a real slowdown this large makes a hint a warning
-_INPUT_RULES = ("shape-changed", "dtype-changed")
+INPUT_RULES = ("shape-changed", "dtype-changed")
 _NOT_ABOUT_TIME = ("alias-lost", "graph-growth", "large-constant", "peak-memory-grew")
 _SHARE_WITH_OTHER_INPUTS = 0.1
 _MOST_LOCATIONS = 5
@@ -52,13 +51,13 @@ class _Case:
         return {self.view.alignment.index_of_after[kernel] for kernel in kernels}
 
 
-def find(change: Change, rule_names: Collection[str]) -> list[Finding]:
+def find(change: Change, rules: RuleSet) -> list[Finding]:
     backwards = change.backwards()
     folded: dict[tuple[int, State, str], _Case] = {}
-    for rule, state, lead in sightings(change, backwards, rules_named(rule_names)):
+    for rule, state, lead in sightings(change, backwards, rules.rules(change, backwards)):
         view = backwards if state == "resolved" else change
         folded.setdefault((id(rule), state, lead.kind), _Case(rule, state, view, [])).leads.append(lead)
-    other_inputs = any(case.rule.name in _INPUT_RULES for case in folded.values())
+    other_inputs = any(case.rule.name in INPUT_RULES for case in folded.values())
     cases: list[_Case] = []
     for case in folded.values():
         case.leads.sort(key=lambda lead: -lead.cost)
@@ -81,7 +80,7 @@ def _severity(case: _Case, other_inputs: bool) -> Severity | None:
         return "hint"
     old, new = case.view.old.total_bytes, case.view.new.total_bytes
     share = case.cost / max(new, 1)
-    if case.rule.name in _INPUT_RULES:
+    if case.rule.name in INPUT_RULES:
         return "warning" if share >= _SIGNIFICANT[0][1] else "hint"
     if share < _NEGLIGIBLE_SHARE and case.cost < 1 << 20:
         return None
@@ -109,9 +108,9 @@ def _accounted_for(case: _Case, cause: _Case) -> list[Lead]:
     if case.rule.stands_alone and cause.rule.name != case.rule.name:
         return []
     if case.rule.name in cause.rule.explains_rules:
-        if cause.rule.name in _INPUT_RULES or (cause.state == case.state and 4 * cause.cost >= case.cost):
+        if cause.rule.name in INPUT_RULES or (cause.state == case.state and 4 * cause.cost >= case.cost):
             return case.leads
-    elif cause.rule.name in _INPUT_RULES:
+    elif cause.rule.name in INPUT_RULES:
         return []
     # What a regression did away with, like a scatter that became a loop, is no improvement.
     undone = (cause.state, cause.severity, case.state) == ("new", "warning", "resolved")
@@ -142,7 +141,7 @@ def _finding(case: _Case, change: Change) -> Finding:
         rule=case.rule.name,
         severity=case.severity,
         state=case.state,
-        module=(change.new if change.alignment.after.exists else change.old).program.module.name,
+        module=change.module_name,
         before=tuple(k.name for k in before),
         after=tuple(k.name for k in after),
         locations=_locations(case),
@@ -172,7 +171,7 @@ def _locations(case: _Case) -> tuple[str, ...]:
 def _times(case: _Case, change: Change) -> list[Times]:
     if change.timing is None or case.state == "existing":
         return []
-    if case.rule.name in _INPUT_RULES:
+    if case.rule.name in INPUT_RULES:
         times = [change.timing.total]
     else:
         groups = case.groups(k for lead in case.leads for k in (*lead.new, *lead.explains))
@@ -220,7 +219,7 @@ def importance(finding: Finding) -> tuple[object, ...]:
         finding.accepted,
         tier,
         -sign * (finding.measured_ns or 0),
-        finding.rule not in _INPUT_RULES,
+        finding.rule not in INPUT_RULES,
         merely_describes(finding),
         finding.severity == "hint" and finding.rule != "library-call-changed",
         -abs(finding.estimated_bytes or 0),

@@ -23,13 +23,20 @@ def command(sources: tuple[str, ...], html: str | None, select: Any, ignore: Any
     from hlodiff._compare.builds import Settings
     from hlodiff._compare.sources import load_any
     from hlodiff._hunt.history import trace_history
-    from hlodiff._report.hunt import history_dict, history_page, write_history
+    from hlodiff._report.history import history_dict, history_page, write_history
 
-    builds = [load_any(source, options["stage"]).only(options["module"]) for source in sources]
-    history = trace_history(builds, Settings(output.chosen_rules(select, ignore), progress=output.progress))
+    if html:
+        output.check_target(html, sources)
+    history = trace_history(
+        sources,
+        lambda source: load_any(source, options["stage"]).only(options["module"]),
+        Settings(output.chosen_rules(select, ignore), progress=output.progress),
+    )
     output.tell(history.notes)
     if html:
         output.write_or_show(html, history_page(history), sources)
+    if html == "-":
+        return output.finish(history.errors)
     if options["as_json"]:
         output.show_json(history_dict(history))
     else:

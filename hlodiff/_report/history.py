@@ -1,0 +1,176 @@
+"""The reports of `hlodiff history`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any, NamedTuple
+
+from hlodiff._hunt.history import Episode, History, Snapshot
+from hlodiff._report.screen import Screen
+from hlodiff._wording import counted, size
+
+_LONG_SERIES = 12  # beyond this many builds, repeats share a row
+_MOST_ROWS = 20
+_MOST_EPISODES = 7
+
+
+@dataclass(frozen=True)
+class _Row:
+    """One build, or several in a row that are alike."""
+
+    first: int
+    last: int
+    name: str  # of the first
+    build: Snapshot
+
+    @property
+    def numbers(self) -> str:
+        return str(self.first) if self.first == self.last else f"{self.first}-{self.last}"
+
+    @property
+    def state(self) -> str:
+        if self.build.partial:
+            return "partial" if self.build.modules else "unread"
+        if self.build.same_as is not None:
+            return f"same as {self.build.same_as}"
+        return "new" if self.first else "first"
+
+
+class _Bar(NamedTuple):
+    label: str
+    share: float  # of the tallest bar
+
+
+def history_dict(history: History) -> dict[str, Any]:
+    findings = [
+        {**episode.finding.to_dict(), "appeared": episode.appeared, "resolved": episode.resolved}
+        for episode in history.episodes
+    ]
+    return {
+        "builds": [asdict(build) for build in history.builds],
+        "findings": findings,
+        "notes": list(history.notes),
+        "errors": list(history.errors),
+    }
+
+
+def write_history(screen: Screen, history: History, show_all: bool) -> None:
+    warnings = [episode for episode in history.episodes if episode.finding.severity == "warning"]
+    episodes = history.episodes if show_all else warnings[:_MOST_EPISODES]
+    _write_builds(screen, history, episodes, show_all)
+    screen.add()
+    if not warnings:
+        which = "whole " if any(build.partial for build in history.builds) else ""
+        screen.add(f"No warning in any {which}build. Equal HLO does not mean equal speed.")
+    for episode in episodes:
+        finding = episode.finding
+        style = "yellow" if episode.resolved is None else "green"
+        screen.add(
+            f"{finding.severity}  {finding.rule}  {finding.module}: {_span(history, episode)}", style, hang=3
+        )
+        screen.add("  ".join([finding.message, *finding.locations[:1]]), indent=3)
+    hidden = {"warning": len(warnings) - len(episodes), "hint": len(history.episodes) - len(warnings)}
+    counts = [counted(count, noun) for noun, count in hidden.items() if count]
+    if counts and not show_all:
+        screen.add(f"{' and '.join(counts)} not shown (--all)", "dim")
+
+
+def _write_builds(screen: Screen, history: History, episodes: Sequence[Episode], show_all: bool) -> None:
+    rows = shown = _rows(history, merge=not show_all)
+    if not show_all:
+        turns = {0, rows[-1].first, *_turning_points(episodes)}
+        kept = sorted(rows, key=lambda row: row.first not in turns)[:_MOST_ROWS]
+        shown = sorted(kept, key=lambda row: row.first)
+    cells = [(row.numbers, row.name, row.state, *(label for label, _ in _figures(row))) for row in shown]
+    screen.table(("#", "build", "HLO", "kernels", "traffic (est.)", "peak memory"), cells, "><<>>>")
+    if hidden := len(history.builds) - sum(row.last - row.first + 1 for row in shown):
+        screen.add(f"{counted(hidden, 'build')} not shown (--all)", "dim")
+
+
+def _turning_points(episodes: Sequence[Episode]) -> set[int]:
+    return {n for episode in episodes for n in (episode.appeared, episode.resolved) if n is not None}
+
+
+def _rows(history: History, merge: bool) -> list[_Row]:
+    merge = merge and len(history.builds) > _LONG_SERIES
+    names = _short_names([build.source for build in history.builds])
+    turns = _turning_points(history.episodes)
+    rows: list[_Row] = []
+    for number, build in enumerate(history.builds):
+        if merge and rows and number not in turns and _repeats(rows[-1], build):
+            rows[-1] = replace(rows[-1], last=number)
+        else:
+            rows.append(_Row(number, number, names[number], build))
+    return rows
+
+
+def _repeats(row: _Row, build: Snapshot) -> bool:
+    same_hlo = build.same_as is not None and build.same_as in (row.first, row.build.same_as)
+    return same_hlo and build.peak_memory_bytes == row.build.peak_memory_bytes
+
+
+def _short_names(sources: list[str]) -> list[str]:
+    """Without the folders that all share, so that a narrow column keeps what tells them apart."""
+    paths = [source.rstrip("/").split("/") for source in sources]
+    while all(len(path) > 1 and path[0] == paths[0][0] for path in paths):
+        paths = [path[1:] for path in paths]
+    return ["/".join(path) for path in paths]
+
+
+def _figures(row: _Row) -> list[tuple[str, int]]:
+    """Kernels, traffic and peak memory, each in words and as a number."""
+
+    def figure(value: int | None, words: Callable[[int], str]) -> tuple[str, int]:
+        return ("unknown", 0) if value is None or not row.build.modules else (words(value), value)
+
+    return [
+        figure(row.build.kernels, "{:,}".format),
+        figure(row.build.estimated_bytes, size),
+        figure(row.build.peak_memory_bytes, size),
+    ]
+
+
+def _span(history: History, episode: Episode) -> str:
+    if _is_first_whole(history, episode.appeared):
+        start = f"already in build {episode.appeared}"
+    else:
+        start = f"appears in {_build_words(history, episode.appeared)}"
+    end = "still there" if episode.resolved is None else f"gone in {_build_words(history, episode.resolved)}"
+    return f"{start}, {end}"
+
+
+def _is_first_whole(history: History, number: int) -> bool:
+    return all(build.partial for build in history.builds[:number])
+
+
+def _build_words(history: History, number: int) -> str:
+    """What shows right after incomplete builds may have happened in one of those."""
+    earliest = number
+    while history.builds[earliest - 1].partial:
+        earliest -= 1
+    return f"build {number}" if earliest == number else f"one of builds {earliest} to {number}"
+
+
+def history_page(history: History) -> str:
+    from hlodiff._report.html import render
+
+    rows = _rows(history, merge=True)
+    charts = {}
+    for title, series in zip(("Kernels", "Estimated traffic", "Peak memory"), zip(*map(_figures, rows))):
+        if tallest := max(value for _, value in series):
+            charts[title] = [_Bar(label, value / tallest) for label, value in series]
+    lanes = [
+        (episode.finding, _span(history, episode), [_mark(history, episode, row) for row in rows])
+        for episode in history.episodes
+    ]
+    return render("history.html", history=history, columns=rows, charts=charts, lanes=lanes)
+
+
+def _mark(history: History, episode: Episode, row: _Row) -> str:
+    if row.build.partial or row.first < episode.appeared:
+        return ""
+    if episode.resolved is not None and row.first >= episode.resolved:
+        return "gone" if row.first == episode.resolved else ""
+    arrives = row.first == episode.appeared and not _is_first_whole(history, row.first)
+    return "appears" if arrives else "present"

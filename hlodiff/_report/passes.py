@@ -1,0 +1,116 @@
+"""The report of `hlodiff passes`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from hlodiff._hunt.passes import Blame, Divergence, ModulePasses, Passes
+from hlodiff._hunt.pipelines import FINAL, INPUT, PIPELINE_START, Point
+from hlodiff._report.screen import Screen
+from hlodiff._report.terminal import write_diff
+from hlodiff._wording import counted, listed
+
+_MOST_LINES = 48
+_MOST_MODULES = 5
+
+
+def passes_dict(passes: Passes) -> dict[str, Any]:
+    modules = [
+        {
+            "name": module.name,
+            "first_divergence": _divergence_dict(module.first),
+            "kernel_divergence": _divergence_dict(module.later),
+            "final_same": module.final_same,
+            "warnings": [_blame_dict(blame) for blame in module.warnings],
+        }
+        for module in passes.modules
+    ]
+    return {"modules": modules, "notes": list(passes.notes), "errors": list(passes.errors)}
+
+
+def _divergence_dict(divergence: Divergence | None) -> dict[str, Any] | None:
+    if divergence is None:
+        return None
+    point = divergence.point
+    return {
+        "pass": point.name,
+        "pipeline": point.pipeline,
+        "changed": point.wrote,
+        "before_file": point.before.label,
+        "after_file": point.after.label,
+        "diff": divergence.diff.to_dict(),
+    }
+
+
+def _blame_dict(blame: Blame) -> dict[str, Any]:
+    return {**blame.finding.to_dict(), "pass": blame.point.name if blame.point else None}
+
+
+def write_passes(screen: Screen, passes: Passes, show_all: bool) -> None:
+    notable = [module for module in passes.modules if module.first or module.warnings]
+    shown = notable if show_all else notable[:_MOST_MODULES]
+    for module in shown:
+        _write_answer(screen, module)
+    if len(shown) < len(notable):
+        screen.add(f"{counted(len(notable) - len(shown), 'more differing module')} not shown (--all)", "dim")
+    if agreeing := [module.name for module in passes.modules if not (module.first or module.warnings)]:
+        screen.add(f"Same HLO after every dumped pass: {listed(agreeing, 8)}.")
+    for module in shown if show_all else shown[:1]:
+        for divergence in filter(None, (module.first, module.later)):
+            if screen.lines[-1]:
+                screen.add()
+            screen.add(f"{module.name}, {_place(divergence.point)}:", "bold")
+            write_diff(screen, divergence.diff, show_all)
+    if not show_all and (hidden := len(screen.lines[_MOST_LINES:])):
+        del screen.lines[_MOST_LINES:]
+        screen.add(f"{counted(hidden, 'line')} not shown (--all)", "dim")
+
+
+def _write_answer(screen: Screen, module: ModulePasses) -> None:
+    if module.first:
+        screen.add(f"{module.name}: the builds first differ {_place(module.first.point)}.", "bold", hang=2)
+    else:
+        screen.add(f"{module.name}: same HLO after every dumped pass.", "bold", hang=2)
+    for sentence in _remarks(module):
+        screen.add(sentence, indent=2)
+    for blame in module.warnings:
+        subject = "  ".join(filter(None, ("warning", blame.finding.rule, listed(blame.finding.after, 2))))
+        screen.add(f"{subject}: {_arrival(blame.point)}", "yellow", indent=2, hang=2)
+    screen.add()
+
+
+def _remarks(module: ModulePasses) -> list[str]:
+    if module.first is None:
+        return []
+    remarks, point = [], module.first.point
+    if not module.all_dumped and point.name != INPUT:
+        remarks.append("Not every pass was dumped, so the cause may be an earlier one than is named here.")
+    elif point.wrote != "both":
+        remarks.append(f"That pass changed only the build {point.wrote}. In the other it was idle or absent.")
+    if module.final_same:
+        remarks.append("Later passes undo the difference: the final modules have the same HLO.")
+    elif module.later:
+        fate = "is soon undone" if module.first.in_kernels else "lies outside the kernels"
+        remarks.append(f"That difference {fate}. The kernels part {_place(module.later.point)}.")
+    elif point.name == INPUT:
+        remarks.append("The input programs already differ: the code or its framework changed.")
+    return remarks
+
+
+def _arrival(point: Point | None) -> str:
+    if point is None:
+        return "its pass is unknown"
+    if point.name == FINAL:
+        return "shows in no pass, only in the final module"
+    side = "" if point.wrote == "both" else f", which changed only the build {point.wrote}"
+    return f"comes in {_place(point)}{side}"
+
+
+def _place(point: Point) -> str:
+    if point.name == INPUT:
+        return "before the first pass"
+    if point.name == FINAL:
+        return "after the last pass that was dumped"
+    if point.name == PIPELINE_START:
+        return f"just before pipeline {point.pipeline}"
+    return f"after {point.name} (pipeline {point.pipeline})"

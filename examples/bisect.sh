@@ -3,6 +3,8 @@
 # Runs COMMAND with dumping on. A new warning marks the commit bad; any error skips it.
 good=$1
 shift
+# A fault of the set-up is no commit's: a status above 127 stops the search.
+hlodiff ls "$good" > /dev/null || exit 255
 dump=$(mktemp -d) || exit 125
 trap 'rm -rf "$dump"' EXIT
 

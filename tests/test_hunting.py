@@ -11,6 +11,7 @@ import pytest
 
 import hlodiff
 from benchmarks.accuracy import only
+from tests.hlo import fused, text
 from tests.paths import EXAMPLE, FIXTURES, ROOT
 from tests.rewrite import scrambled
 
@@ -20,12 +21,23 @@ GOOD, BAD, HARMLESS = (
 )
 
 
-def pipeline(folder, *steps):
-    folder.mkdir()
-    for number, (name, file) in enumerate(steps):
-        content = file if isinstance(file, str) else file.read_text()
-        (folder / f"module_0001.jit_step.{number:04}.main.after_{name}.before_next.txt").write_text(content)
+def pipeline(folder, *steps, called="main", module="0001.jit_step", **others):
+    """A dump with a file for each (pass, content). `others` are `start`, `final` and `options`."""
+    folder.mkdir(exist_ok=True)
+    ends = {
+        "start": "before_optimizations.txt",
+        "final": "gpu_after_optimizations.txt",
+        "options": "debug_options",
+    }
+    files = {f"{n:04}.{called}.after_{name}.before_next.txt": file for n, (name, file) in enumerate(steps)}
+    for end, file in {**files, **{ends[kind]: file for kind, file in others.items()}}.items():
+        (folder / f"module_{module}.{end}").write_text(file if isinstance(file, str) else file.read_text())
     return folder
+
+
+def first_pass(cli, old, new, which="first_divergence"):
+    found = cli("passes", old, new, "--json").json["modules"][0][which]
+    return found and found["pass"]
 
 
 def test_passes_line_up_by_name_and_blame_the_pass_of_each_warning(tmp_path, cli):
@@ -50,6 +62,80 @@ def test_passes_reads_no_file_that_it_does_not_need(tmp_path, cli):
     new = pipeline(tmp_path / "b", ("cse", HARMLESS), ("dce", "rubbish"), ("end", HARMLESS))
     assert cli("passes", old, new)[::2] == (0, "")
     assert "xla_dump_hlo_pass_re" in cli("passes", BEFORE, AFTER).err
+
+
+def test_a_renamed_pipeline_or_pass_is_no_divergence(tmp_path, cli):
+    old = pipeline(tmp_path / "a", ("fuse", HARMLESS), ("cse", GOOD), ("dce", GOOD), start=GOOD)
+    new = pipeline(
+        tmp_path / "b", ("fusion", HARMLESS), ("cse", GOOD), ("dce", BAD), called="other", start=GOOD
+    )
+    assert first_pass(cli, old, new) == "dce"
+
+
+def test_passes_goes_on_when_the_first_difference_spares_the_kernels_or_is_undone(tmp_path, cli):
+    marked = GOOD.read_text().replace(", ", ', frontend_attributes={release="2"}, ', 1)
+    old = pipeline(tmp_path / "a", ("cse", GOOD), ("fusion", GOOD), ("end", GOOD), start=GOOD)
+    new = pipeline(tmp_path / "b", ("cse", marked), ("fusion", BAD), ("end", BAD), start=marked)
+    assert first_pass(cli, old, new) == "before_optimizations"
+    assert first_pass(cli, old, new, "kernel_divergence") == "fusion"
+    assert "lies outside the kernels" in cli("passes", old, new).out
+    new = pipeline(
+        tmp_path / "c", ("expand", HARMLESS), ("cse", GOOD), ("fusion", GOOD), ("end", BAD), start=GOOD
+    )
+    assert (first_pass(cli, old, new), first_pass(cli, old, new, "kernel_divergence")) == ("expand", "end")
+
+
+def test_two_warnings_of_one_rule_each_get_their_own_pass(tmp_path, cli):
+    def updates(*lost):
+        helpers, lines = "", ["i = s32[] parameter(0)"]
+        for n, shape in enumerate(("f32[1000000]", "f32[3000000]"), 1):
+            body = f"a = {shape} parameter(0)\nu = f32[8] parameter(1)\ni = s32[] parameter(2)\n"
+            body += f"d = {shape} dynamic-update-slice(a, u, i)" + (
+                f"\ne = {shape} abs(d)" if n in lost else ""
+            )
+            helpers += fused(f"body{n}", body)
+            lines += [
+                f"p{n} = {shape} parameter({2 * n - 1})\nu{n} = f32[8] parameter({2 * n})",
+                f"s{n} = {shape} sine(p{n})\nf{n} = {shape} fusion(s{n}, u{n}, i), kind=kLoop, calls=body{n}",
+            ]
+        return text("\n".join([*lines, "r = tuple(f1, f2)"]), helpers, ", is_scheduled=true")
+
+    old = pipeline(tmp_path / "a", *((name, updates()) for name in ("one", "two", "end")))
+    new = pipeline(tmp_path / "b", ("one", updates(1)), ("two", updates(1, 2)), ("end", updates(1, 2)))
+    (module,) = cli("passes", old, new, "--json").json["modules"]
+    assert sorted((w["after"], w["pass"]) for w in module["warnings"]) == [(["f1"], "one"), (["f2"], "two")]
+
+
+def test_modules_of_one_name_pair_by_their_programs(tmp_path, cli):
+    other = text("x = f32[4] parameter(0)\ny = f32[4] negate(x)")
+    old = pipeline(tmp_path / "a", ("fusion", GOOD), start=GOOD)
+    pipeline(tmp_path / "b", ("fusion", other), start=other)
+    new = pipeline(tmp_path / "b", ("fusion", BAD), module="0002.jit_step", start=GOOD)
+    assert first_pass(cli, old, new) == "fusion"
+
+
+def test_files_that_are_missing_or_cut_blame_no_pass_and_prove_no_sameness(tmp_path, cli):
+    steps = [("cse", GOOD), ("fusion", HARMLESS), ("dce", BAD)]
+    whole = pipeline(tmp_path / "whole", *steps, start=GOOD, final=BAD)
+    crashed = cli("passes", whole, pipeline(tmp_path / "crashed", steps[0], start=GOOD))
+    assert (crashed.status, crashed.out) == (2, "")
+    assert "breaks off" in crashed.err
+    options = 'xla_dump_hlo_pass_re: "dce"\n'
+    sparse = pipeline(tmp_path / "sparse", steps[2], start=GOOD, final=BAD, options=options)
+    assert first_pass(cli, whole, sparse) is None
+    sparse = pipeline(tmp_path / "changed", ("dce", GOOD), start=GOOD, final=GOOD, options=options)
+    assert "Not every pass was dumped" in cli("passes", whole, sparse).out
+    cut = pipeline(tmp_path / "cut", ("cse", GOOD.read_text()[:-200]))
+    assert cli("passes", cut, cut).status == 2
+
+
+def test_passes_reports_a_warning_that_the_hash_does_not_show(tmp_path, cli):
+    sides = [
+        shutil.copytree(FIXTURES / "rules/peak-memory-grew" / v, tmp_path / v) for v in ("base", "fires")
+    ]
+    for side in sides:
+        pipeline(side, ("cse", GOOD), module="0000.jit_step")
+    assert "peak-memory-grew" in cli("passes", *sides).out
 
 
 def test_history_shows_when_a_warning_came_and_went(tmp_path, cli):
@@ -77,6 +163,19 @@ def test_history_follows_findings_across_a_partial_build_and_between_equal_hashe
     assert episodes(GOOD, cut, BAD, cut, BAD) == (2, [(2, None)])
     low, high = (FIXTURES / "rules/peak-memory-grew" / variant for variant in ("base", "fires"))
     assert episodes(low, high, low) == (0, [(1, 2)])
+
+
+def test_history_shows_a_warning_that_only_its_cure_reveals(cli):
+    good, bad = (FIXTURES / "rules/fusion-split" / f"{variant}.hlo" for variant in ("base", "fires"))
+    assert "fusion-split  jit_step: already in build 0, gone in build 2" in cli("history", bad, bad, good).out
+
+
+def test_a_long_history_with_a_failed_build_keeps_its_turning_points_in_view(tmp_path, cli):
+    status, out, err = cli("history", *[GOOD] * 40, tmp_path, *[BAD] * 40, GOOD)
+    assert (status, err.count("the folder is empty")) == (2, 1)
+    assert [line.split()[0] for line in out.splitlines()[1:5]] == ["0-39", "40", "41-80", "81"]
+    assert "appears in one of builds 40 to 41, gone in build 81" in out
+    assert cli("history", tmp_path, tmp_path)[:2] == (2, "")
 
 
 def test_a_suite_compares_model_by_model_worst_first(tmp_path, cli):
@@ -131,7 +230,29 @@ def test_an_accepted_finding_stays_accepted_after_every_name_changes(tmp_path, c
     assert [entry["reason"] for entry in json.loads(file.read_text())["accepted"]] == ["known", ""]
 
 
-@pytest.mark.parametrize("content", ["{", "[]", '{"version": 2}', '{"version": 1, "accepted": [3]}'])
+def test_a_finding_that_outgrows_its_count_fails_and_a_key_may_be_there_twice(tmp_path, cli):
+    file = tmp_path / "accepted.json"
+    cli(GOOD, BAD, "--accepted", file, "--accept")
+    (entry,) = json.loads(file.read_text())["accepted"]
+    file.write_text(
+        json.dumps({"version": 1, "accepted": [entry, {**entry, "count": 0, "reason": "merged"}]})
+    )
+    assert cli(GOOD, BAD, "--accepted", file, "--fail-on", "warning").status == 0
+    for side, dump in (("a", GOOD), ("b", BAD)):
+        for model in ("one", "two"):
+            (tmp_path / side / model).mkdir(parents=True)
+            shutil.copy(dump, tmp_path / side / model)
+    twice = (tmp_path / "a", tmp_path / "b", "--accepted", file, "--fail-on", "warning")
+    status, _, err = cli(*twice)
+    assert status == 1
+    assert "is accepted 1 time, but now occurs 2 times" in err
+    assert cli(*twice, "--accept").status == 0
+    assert [e["reason"] for e in json.loads(file.read_text())["accepted"]] == ["", "merged"]
+
+
+@pytest.mark.parametrize(
+    "content", ["{", "[]", "9" * 5000, '{"version": 2}', '{"version": 1, "accepted": [3]}'], ids=range(5)
+)
 def test_a_bad_accepted_file_is_refused_and_left_alone(content, tmp_path, cli):
     file = tmp_path / "accepted.json"
     file.write_text(content)
@@ -191,6 +312,16 @@ def test_the_bisect_recipe_skips_broken_commits_and_finds_the_guilty_one(git):
     assert "git bisect skip" in run("bisect", "log")
 
 
+def test_the_bisect_recipe_stops_without_a_baseline(git):
+    run, commit = git
+    for message in "1234":
+        commit(message, BAD.read_text())
+    run("bisect", "start", "HEAD", "HEAD~3")
+    log = run("bisect", "log")
+    run("bisect", "run", "sh", ROOT / "examples/bisect.sh", "absent", "true")
+    assert run("bisect", "log") == log
+
+
 def test_the_difftool_recipe(git):
     run, commit = git
     commit("1", GOOD.read_text())
@@ -204,8 +335,8 @@ def test_extract_keeps_the_kernel_and_warns(cli, tmp_path):
     alone = cli("extract", AFTER, "--kernel", "fusion.13")
     assert "may not show the slowdown" in alone.err
 
-    def kernels(text):
-        return [i.name for i in hlodiff.parse(text).entry.instructions if i.opcode == "fusion"]
+    def kernels(hlo):
+        return [i.name for i in hlodiff.parse(hlo).entry.instructions if i.opcode == "fusion"]
 
     assert kernels(alone.out) == ["fusion.13"]
     assert kernels(cli("extract", AFTER, "--kernel", "fusion.13", "--producers", "--consumers").out) == [
@@ -217,3 +348,17 @@ def test_extract_keeps_the_kernel_and_warns(cli, tmp_path):
     (tmp_path / "k.hlo").write_text(alone.out)
     assert "bitcast.864" in cli("check", tmp_path / "k.hlo").out
     assert "It lies in fusion.13" in cli("extract", AFTER, "--kernel", "scatter.3").err
+    assert "--depth needs" in cli("extract", AFTER, "--kernel", "fusion.13", "--depth", "2").err
+
+
+def test_extract_refuses_a_kernel_that_a_trimmed_dump_holds_only_in_part(cli, tmp_path):
+    trimmed = tmp_path / "trimmed.hlo"
+    trimmed.write_text(text("x = f32[4] parameter(0)\ny = f32[4] sine(x)\nz = f32[4] fusion(y), calls=gone"))
+    assert cli("extract", trimmed, "--kernel", "y").status == 0
+    assert cli("extract", trimmed, "--kernel", "z")[:2] == (2, "")
+
+
+def test_a_kernel_search_mentions_the_modules_that_it_could_not_read(cli, tmp_path):
+    shutil.copy(GOOD, tmp_path)
+    (tmp_path / "broken.hlo").write_text(text("y = f32[4] sine(x)"))
+    assert "not searched: " in cli("show", tmp_path, "--kernel", "y").err

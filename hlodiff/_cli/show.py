@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from hlodiff._cli import output
+from hlodiff._cli.choice import chosen_entry
 
 
 @click.command("show", short_help="Print or draw one module or kernel.")
@@ -22,23 +23,14 @@ def command(
     source: str, module: str | None, kernel: str | None, stage: Any, svg: str | None, as_json: bool
 ) -> int:
     """Print one module as HLO that XLA reads back, or one kernel of it."""
-    from hlodiff._compare.sources import load_any
     from hlodiff._hunt.extract import callees_of, find_kernel
     from hlodiff._syntax.printer import computation_text, instruction_text, module_text
     from hlodiff._wording import printable
 
     if as_json and svg == "-":
         raise click.UsageError("--json and --svg both print to standard output. Give --svg a file.")
-    build = load_any(source, stage)
-    entry = build.holding(kernel) if kernel and not module else build.one(module)
+    entry, _ = chosen_entry(source, stage, module, kernel)
     found = find_kernel(entry.program, kernel, entry.source) if kernel else None
-    output.tell(
-        [
-            *build.notes,
-            *entry.reading_notes,
-            *(f"{entry.source} is partial: {d}." for d in entry.module.damage),
-        ]
-    )
     if svg:
         from hlodiff._report.drawings import kernel_drawing
 
@@ -52,7 +44,7 @@ def command(
         text = module_text(entry.module)
     if as_json:
         facts = {"name": entry.module.name, "hash": entry.module.hash, "partial": entry.module.partial}
-        output.show_json({**facts, "kernel": found and found.name, "text": text})
+        output.show_json({**facts, "kernel": found.name if found else None, "text": text})
     else:
         output.show(printable(text.rstrip("\n").replace("\t", " ")))
     return output.SAME

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -14,6 +15,7 @@ from hlodiff._errors import HloDiffError
 from hlodiff._inputs.files import File
 from hlodiff._rules.finding import Finding
 from hlodiff._rules.ranking import ranked
+from hlodiff._wording import counted
 
 VERSION = 1
 _REMEDY = "Correct it, or delete it and write it again with --accept."
@@ -23,10 +25,9 @@ def read_accepted(path: str | os.PathLike[str]) -> dict[str, Any]:
     try:
         content = json.loads(File.at(path).text())
     except json.JSONDecodeError as error:
-        raise HloDiffError(
-            f"{path}:{error.lineno}:{error.colno}: not JSON ({error.msg}). {_REMEDY}"
-        ) from None
-    except RecursionError:
+        place = f"{path}:{error.lineno}:{error.colno}"
+        raise HloDiffError(f"{place}: not JSON ({error.msg}). {_REMEDY}") from None
+    except (RecursionError, ValueError):  # absurd nesting, or a number too long for Python
         content = None
     version = content.get("version") if isinstance(content, dict) else None
     if isinstance(version, int) and version > VERSION:
@@ -36,20 +37,30 @@ def read_accepted(path: str | os.PathLike[str]) -> dict[str, Any]:
     if version != VERSION or not isinstance(content.get("accepted"), list):
         raise HloDiffError(f'{path}: expected "version": {VERSION} and an "accepted" list. {_REMEDY}')
     for number, entry in enumerate(content["accepted"], 1):
-        if not (
-            isinstance(entry, dict)
-            and isinstance(entry.get("key"), str)
-            and isinstance(entry.get("count", 1), int)
-        ):
+        if not _is_entry(entry):
             raise HloDiffError(f'{path}: entry {number} needs a "key" string and a whole "count". {_REMEDY}')
     return dict(content)
 
 
-def _counts(diff: Diff) -> dict[str, int]:
-    counts: dict[str, int] = {}
-    for finding in diff.findings:
-        if _can_fail(finding):
-            counts[finding.key] = counts.get(finding.key, 0) + finding.count
+def _is_entry(entry: object) -> bool:
+    if not isinstance(entry, dict) or not isinstance(entry.get("key"), str):
+        return False
+    count = entry.get("count", 1)
+    return type(count) is int and count >= 0
+
+
+def _allowed(content: Mapping[str, Any]) -> Counter[str]:
+    """A merge can leave a key in the file twice. Its largest count holds."""
+    allowed: Counter[str] = Counter()
+    for entry in content.get("accepted", ()):
+        allowed[entry["key"]] = max(allowed[entry["key"]], entry.get("count", 1))
+    return allowed
+
+
+def _counts(diff: Diff) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for finding in filter(_can_fail, diff.findings):
+        counts[finding.key] += finding.count
     return counts
 
 
@@ -59,31 +70,32 @@ def _can_fail(finding: Finding) -> bool:
 
 def with_accepted(diff: Diff, content: Mapping[str, Any]) -> Diff:
     """Marks the accepted findings. One that now occurs more often than was accepted is not."""
-    allowed = {entry["key"]: entry.get("count", 1) for entry in content["accepted"]}
-    keys = {key for key, count in _counts(diff).items() if count <= allowed.get(key, 0)}
-    modules = [
-        replace(
-            m, findings=tuple(ranked(replace(f, accepted=f.key in keys and _can_fail(f)) for f in m.findings))
-        )
-        for m in diff.modules
+    allowed, counts = _allowed(content), _counts(diff)
+
+    def marked(finding: Finding) -> Finding:
+        return replace(finding, accepted=_can_fail(finding) and counts[finding.key] <= allowed[finding.key])
+
+    modules = [replace(m, findings=tuple(ranked(map(marked, m.findings)))) for m in diff.modules]
+    outgrown = [
+        f"{key} is accepted {counted(allowed[key], 'time')}, but now occurs {counted(count, 'time')}."
+        for key, count in counts.items()
+        if 0 < allowed[key] < count
     ]
-    return assemble(
-        diff.before, diff.after, diff.identical, modules, diff.notes, diff.errors, diff.attributed
-    )
+    notes = [*diff.notes, *outgrown]
+    return assemble(diff.before, diff.after, diff.identical, modules, notes, diff.errors, diff.attributed)
 
 
 def accepting(diff: Diff, content: Mapping[str, Any] | None) -> dict[str, Any]:
     """The file's content with this diff's new warnings added. Whatever people wrote in it stays."""
-    entries = {entry["key"]: dict(entry) for entry in (content or {}).get("accepted", ())}
+    content = content or {}
+    entries = [dict(entry) for entry in content.get("accepted", ())]
+    by_key = {entry["key"]: entry for entry in entries}
     counts = _counts(diff)
     for finding in filter(_can_fail, diff.findings):
-        described = {
-            "key": finding.key,
-            "count": 0,
-            "module": finding.module,
-            "message": finding.message,
-            "reason": "",
-        }
-        entry = entries.setdefault(finding.key, described)
-        entry["count"] = max(entry.get("count", 1), counts[finding.key])
-    return {**(content or {}), "version": VERSION, "accepted": list(entries.values())}
+        key = finding.key
+        if key not in by_key:
+            described = {"module": finding.module, "message": finding.message, "reason": ""}
+            by_key[key] = {"key": key, "count": 0, **described}
+            entries.append(by_key[key])
+        by_key[key]["count"] = max(by_key[key].get("count", 1), counts[key])
+    return {**content, "version": VERSION, "accepted": entries}

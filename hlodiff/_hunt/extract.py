@@ -13,7 +13,7 @@ from hlodiff._ir.form import ELIDED
 from hlodiff._ir.kernels import Kernel, Program
 from hlodiff._ir.model import Computation, Instruction, Module
 from hlodiff._ir.opcodes import FREE
-from hlodiff._ir.shape import tuple_shape
+from hlodiff._ir.shape import UNKNOWN_SHAPE, tuple_shape
 from hlodiff._syntax.spelling import make_form
 from hlodiff._wording import listed
 
@@ -29,14 +29,14 @@ def find_kernel(program: Program, name: str, source: str) -> Kernel:
     if found:
         choices = listed(f"{k.computation.name}/{name}" for k in found)
         raise HloDiffError(f"{source}: several kernels are called {name}. Choose one of {choices}.")
-    holder = next((k for k in program.kernels if any(i.name == name for i in k.members())), None)
+    missing = f"{source}: {program.module.name} has no kernel called {name}."
+    for kernel in program.kernels:
+        if any(member.name == name for member in kernel.members()):
+            raise HloDiffError(f"{missing} It lies in {kernel.name}.")
     names = [kernel.name for kernel in program.kernels]
-    close = (
-        f"It lies in {holder.name}."
-        if holder
-        else f"Try {listed(get_close_matches(name, names) or names) or 'ls'}."
-    )
-    raise HloDiffError(f"{source}: {program.module.name} has no kernel called {name}. {close}")
+    if not names:
+        raise HloDiffError(f"{missing} It has no kernels at all.")
+    raise HloDiffError(f"{missing} Try {listed(get_close_matches(name, names) or names)}.")
 
 
 def extract(program: Program, kernel: Kernel, producers: int = 0, consumers: int = 0) -> Module:
@@ -52,14 +52,26 @@ def extract(program: Program, kernel: Kernel, producers: int = 0, consumers: int
     entry = _stand_alone(body, chosen, _unused(f"extracted_{name}", program.module.computations))
     signature = f"({', '.join(p.shape.text for p in entry.parameters)})->{entry.root.shape}"
     header = [a for a in program.module.attributes if a[0] in _KEPT_HEADER]
+    computations = [*callees_of(program.module, entry.instructions), entry]
+    if program.module.partial and _has_gaps(computations):
+        raise HloDiffError(
+            f"{program.module.name} is partial, and {kernel.name} needs some of what it lacks. Dump it again."
+        )
     return Module(
-        entry.name,
-        MappingProxyType({c.name: c for c in (*callees_of(program.module, entry.instructions), entry)}),
-        entry,
-        (*header, ("entry_computation_layout", f"{{{signature}}}")),
-        MappingProxyType(dict(header)),
-        program.module.sources,
+        name=entry.name,
+        computations=MappingProxyType({c.name: c for c in computations}),
+        entry=entry,
+        attributes=(*header, ("entry_computation_layout", f"{{{signature}}}")),
+        meaning=MappingProxyType(dict(header)),
+        sources=program.module.sources,
     )
+
+
+def _has_gaps(computations: list[Computation]) -> bool:
+    """Whether an operand or a callee is known only by name."""
+    known = set(computations)
+    instructions = (instruction for body in computations for instruction in body.instructions)
+    return any(i.shape is UNKNOWN_SHAPE or not known.issuperset(i.callees) for i in instructions)
 
 
 def callees_of(module: Module, instructions: tuple[Instruction, ...]) -> list[Computation]:
@@ -67,9 +79,8 @@ def callees_of(module: Module, instructions: tuple[Instruction, ...]) -> list[Co
     needed = {callee for instruction in instructions for callee in instruction.callees}
     for computation in reversed(list(module.computations.values())):
         if computation in needed:
-            needed.update(
-                callee for instruction in computation.instructions for callee in instruction.callees
-            )
+            for instruction in computation.instructions:
+                needed.update(instruction.callees)
     return [computation for computation in module.computations.values() if computation in needed]
 
 
@@ -83,7 +94,10 @@ def _neighbours(body: Computation, start: Instruction, depth: int, upstream: boo
             for near in instruction.operands if upstream else body.users[instruction]:
                 if near not in came_from:
                     came_from[near] = instruction
-                    (frontier if near.opcode in FREE else reached).append(near)
+                    if near.opcode in FREE:
+                        frontier.append(near)
+                    else:
+                        reached.append(near)
         for step in reached:
             while step not in found:
                 found.add(step)
@@ -96,9 +110,10 @@ def _add_async_partners(body: Computation, chosen: set[Instruction]) -> None:
     """XLA refuses a start without its done."""
     pending = list(chosen)
     for instruction in pending:
-        steps = [user for user in body.users[instruction] if _continues(user)]
-        steps = steps if instruction.opcode.endswith(("-start", "-update", "send", "recv")) else []
-        for step in (*steps, *instruction.operands[: _continues(instruction)]):
+        steps = [instruction.operands[0]] if _continues(instruction) and instruction.operands else []
+        if instruction.opcode.endswith(("-start", "-update", "send", "recv")):
+            steps += filter(_continues, body.users[instruction])
+        for step in steps:
             if step not in chosen:
                 chosen.add(step)
                 pending.append(step)

@@ -8,10 +8,15 @@ from typing import Any
 from hlodiff._compare.result import Diff
 from hlodiff._errors import HloDiffError
 from hlodiff._inputs.build import Build, Entry
+from hlodiff._inputs.files import File
 from hlodiff._report.screen import Screen
 from hlodiff._wording import counted, size
 
-_SHOWN = 45
+_MOST_LISTED = 45
+_MOST_CHECKED = 3
+_HASH_DIGITS = 12
+_MODULE_COLUMNS = ("hash", "module", "instructions", "kernels", "stage", "file")
+_GRAPH_COLUMNS = ("graph hash", "instructions", "line", "count", "first run from")
 
 
 def listing_dict(build: Build) -> dict[str, Any]:
@@ -19,6 +24,8 @@ def listing_dict(build: Build) -> dict[str, Any]:
     for entry in build.entries:
         try:
             modules.append(_row(entry))
+            if entry.instructions is None:
+                notes += entry.reading_notes
         except HloDiffError as error:
             errors.append(str(error))
     return {"modules": modules, "notes": notes, "errors": errors}
@@ -45,37 +52,26 @@ def _row(entry: Entry) -> dict[str, Any]:
 def write_listing(screen: Screen, listing: dict[str, Any], show_all: bool) -> None:
     modules = listing["modules"]
     shown = modules
-    if not show_all and len(modules) > _SHOWN:
-        largest = {id(m) for m in sorted(modules, key=lambda m: -m["instructions"])[:_SHOWN]}
+    if not show_all and len(modules) > _MOST_LISTED:
+        largest = {id(m) for m in sorted(modules, key=lambda m: -m["instructions"])[:_MOST_LISTED]}
         shown = [m for m in modules if id(m) in largest]
-    rows: list[tuple[str, ...]]
     if any(m["hash"] is None for m in modules):
-        rows = [
-            (
-                m["torch_hash"] or m["hash"] or "-",
-                f"{m['instructions']:,}",
-                str(m["line"]),
-                str(m["count"]),
-                m["frame"] or "",
-            )
-            for m in shown
-        ]
-        screen.table(("graph hash", "instructions", "line", "count", "first run from"), rows, "<>>><")
+        screen.table(_GRAPH_COLUMNS, [_graph_cells(m) for m in shown], "<>>><")
     else:
-        rows = [
-            (
-                m["hash"][:12],
-                m["name"],
-                f"{m['instructions']:,}",
-                f"{m['kernels']:,}",
-                m["stage"] + ", partial" * m["partial"],
-                m["source"].replace("\\", "/").rpartition("/")[2],
-            )
-            for m in shown
-        ]
-        screen.table(("hash", "module", "instructions", "kernels", "stage", "file"), rows, "<<>><<")
+        screen.table(_MODULE_COLUMNS, [_module_cells(m) for m in shown], "<<>><<")
     if len(shown) < len(modules):
         screen.add(f"{counted(len(modules) - len(shown), 'smaller module')} not shown (--all)", "dim")
+
+
+def _graph_cells(row: dict[str, Any]) -> list[str]:
+    graph_hash = row["torch_hash"] or row["hash"] or "-"
+    return [graph_hash, f"{row['instructions']:,}", str(row["line"]), str(row["count"]), row["frame"] or ""]
+
+
+def _module_cells(row: dict[str, Any]) -> list[str]:
+    stage = f"{row['stage']}, partial" if row["partial"] else row["stage"]
+    counts = [f"{row['instructions']:,}", f"{row['kernels']:,}"]
+    return [row["hash"][:_HASH_DIGITS], row["name"], *counts, stage, File(row["source"]).name]
 
 
 def check_dict(result: Diff) -> dict[str, Any]:
@@ -103,17 +99,14 @@ def write_check(screen: Screen, result: Diff, show_all: bool) -> None:
     from hlodiff._report.terminal import write_findings
 
     sides = [m.after for m in result.modules if m.after]
-    for side in sides if show_all else sides[:3]:
+    for side in sides if show_all else sides[:_MOST_CHECKED]:
         totals = side.totals
         peak = f", peak memory {size(totals.peak_memory_bytes)}" if totals.peak_memory_bytes else ""
-        screen.add(
-            f"{side.name}   {counted(totals.kernels, 'kernel')}, estimated traffic "
-            f"{size(totals.estimated_bytes)}{peak}",
-            "bold",
-        )
-    if len(sides) > 3 and not show_all:
-        screen.add(f"and {counted(len(sides) - 3, 'more module')} (--all)", "dim")
-    for side in [side for side in sides if side.damage][:3]:
+        figures = f"{counted(totals.kernels, 'kernel')}, estimated traffic {size(totals.estimated_bytes)}"
+        screen.add(f"{side.name}   {figures}{peak}", "bold")
+    if len(sides) > _MOST_CHECKED and not show_all:
+        screen.add(f"and {counted(len(sides) - _MOST_CHECKED, 'more module')} (--all)", "dim")
+    for side in [side for side in sides if side.damage][:_MOST_CHECKED]:
         screen.add(f"{side.name} is partial: {'; '.join(side.damage)}.", "yellow")
     screen.add()
     if result.findings:

@@ -30,7 +30,7 @@ def diff_markdown(diff: Diff, show_all: bool) -> str:
     blocks = [
         f"### hlodiff: {_text(summary.verdict(diff))}",
         _modules(diff, budget),
-        *map(_text, (*summary.origins(diff.modules), *summary.caveats(diff))),
+        *map(_text, (*summary.overview(diff.modules), *summary.caveats(diff))),
         *_findings(diff, findings, budget.most),
         *_timings(diff, budget),
         *_details(diff, budget),

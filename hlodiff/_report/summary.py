@@ -7,12 +7,13 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import get_args
 
 from hlodiff._align.model import Status
-from hlodiff._compare.result import Diff, ModuleDiff, Side
+from hlodiff._compare.result import Diff, Group, ModuleDiff, Side
 from hlodiff._rules.finding import Finding
 from hlodiff._timing.result import Times
-from hlodiff._wording import counted, duration, listed, size
+from hlodiff._wording import counted, duration, listed, natural_key, size
 
 STATUSES: tuple[Status, ...] = get_args(Status)
+_DEEPEST_SCOPE = 6
 _ORIGINS = {
     "program": "The input programs already differ before optimization: the code or its framework changed.",
     "flags": "The input programs are the same, and the compiler's options or its target differ.",
@@ -64,7 +65,7 @@ def caveats(diff: Diff) -> list[str]:
     return lines
 
 
-def origins(modules: Sequence[ModuleDiff]) -> list[str]:
+def _origins(modules: Sequence[ModuleDiff]) -> list[str]:
     """One sentence for each origin of the changed modules, and the options that differ."""
     changed = [m for m in modules if m.status == "changed" and has_hlo(m)]
     names: dict[str, list[str]] = {}
@@ -77,6 +78,33 @@ def origins(modules: Sequence[ModuleDiff]) -> list[str]:
     if options := [option for module in modules for option in module.changed_options]:
         lines.append(f"Settings that differ: {listed(options)}")
     return lines
+
+
+def _whole_scopes(modules: Sequence[ModuleDiff]) -> list[str]:
+    """The name scopes, such as a layer, nearly all of whose kernels came or went."""
+    lines = []
+    for module in (m for m in modules if m.status == "changed"):
+        inside: dict[str, list[Group]] = {}
+        for group in module.groups:
+            parts = group.scope.split("/") if group.scope else []
+            for depth in range(1, min(len(parts), _DEEPEST_SCOPE) + 1):
+                inside.setdefault("/".join(parts[:depth]), []).append(group)
+        for status in ("added", "removed"):
+            whole = {s for s, groups in inside.items() if _nearly_all(groups, status)}
+            if outermost := sorted((s for s in whole if s.rpartition("/")[0] not in whole), key=natural_key):
+                delta = sum(g.after_bytes - g.before_bytes for s in outermost for g in inside[s])
+                cost = f"{size(delta, signed=True)} estimated"
+                lines.append(f"{status.capitalize()} in {title(module)}: {listed(outermost)} ({cost}).")
+    return lines
+
+
+def _nearly_all(groups: Sequence[Group], status: str) -> bool:
+    count = sum(group.status == status for group in groups)
+    return count >= 3 and count >= 0.8 * len(groups)
+
+
+def overview(modules: Sequence[ModuleDiff]) -> list[str]:
+    return [*_origins(modules), *_whole_scopes(modules)[:3]]
 
 
 def title(module: ModuleDiff) -> str:

@@ -30,7 +30,7 @@ def write_diff(screen: Screen, diff: Diff, show_all: bool) -> None:
     verdict = summary.verdict(diff)
     sheet.paragraphs([f"Verdict: {verdict}."], 4, "red" if warned else "green" if diff.identical else "bold")
     _write_modules(sheet, diff)
-    sheet.paragraphs(summary.origins(diff.modules), 5)
+    sheet.paragraphs(summary.overview(diff.modules), 5)
     sheet.paragraphs(summary.caveats(diff), 9, "dim")
     timed = diff.attributed is not None or any(module.timing for module in diff.modules)
     spare = (_LINES_FOR_TIMINGS if timed else 0) + (0 if warned else _LINES_FOR_CHANGES)

@@ -97,6 +97,9 @@ def _plain_copies(side: Costed) -> Iterator[Lead]:
             why = f"{writers[0].name} overwrites the value while {listed(readers, 2)} still needs it"
         elif writers:
             why = f"{writers[0].name} overwrites the value, which is still needed as a result"
+        elif source in donated and kernel.consumers:
+            waiting = listed((k.name for k in kernel.consumers), 2)
+            why = f"the argument is donated, so an output overwrites it while {waiting} still needs it"
         else:
             writer = kernel.producers[0].name if kernel.producers else "the caller or the previous trip"
             why = f"it is written by {writer} and read by {listed(readers, 2) or 'the result'}"
@@ -117,9 +120,9 @@ def _transposes(side: Costed) -> Iterator[Lead]:
     for kernel in _movers(side, reordering=True):
         source, result = kernel.instruction.operands[0], kernel.instruction.shape.first
         readers = listed((k.name for k in kernel.consumers), 2) or "the result"
+        what = f"the dimensions of {result}" if source.shape == result else f"{source.shape} into {result}"
         yield Lead(
-            f"{kernel.name} reorders {source.shape} into {result} for {readers}, "
-            f"moving {size(result.bytes)}{repeats(kernel)}.",
+            f"{kernel.name} reorders {what} for {readers}, moving {size(result.bytes)}{repeats(kernel)}.",
             (kernel,),
             side.bytes([kernel]),
             "by-net-cost",

@@ -135,6 +135,8 @@ def _is_first_stage(change: Change, kernel: Kernel, olds: list[Kernel]) -> bool:
     """Split-K and two-stage reductions are deliberate: a reduction follows that was not there before."""
     if change.new.opcodes(kernel).isdisjoint(("dot", "reduce", "reduce-window")):
         return False
+    if all(change.new.opcodes(k).isdisjoint(("reduce", "reduce-window")) for k in kernel.consumers):
+        return False
     group = change.alignment.group_of_after[kernel]
     stages = [
         sum(i.opcode.startswith("reduce") for k in side for i in k.members()) for side in (olds, group.after)

@@ -11,6 +11,12 @@ from hlodiff._ir.opcodes import FREE, IRREGULAR, MOVEMENT, heavy_work
 from hlodiff._rules.context import Change, Costed, Lead, Rule
 from hlodiff._wording import size
 
+_CHECKPOINT_ADVICE = "This trades time for memory. A checkpoint policy can save the costly values."
+_MEMORY_ADVICE = (
+    "The compiler is short of memory. "
+    "Lower the batch size, donate buffers, or give it more of the device's memory."
+)
+
 
 def _same_interface(change: Change) -> bool:
     old, new = change.old.program.module.entry, change.new.program.module.entry
@@ -93,13 +99,28 @@ def _recomputed(change: Change) -> Iterator[Lead]:
         if twin and kernel.instruction.operands:
             surplus[kernel.digest] -= 1
             first, second = sorted((twin, kernel), key=lambda k: k.index)
-            message = f"{second.name} computes again what {first.name} already did, to save memory."
-            olds = change.counterparts([first, second])
-            yield Lead(message, (second,), cost, old=olds, explains=(first,), kind="clone")
+            cause, advice = _why_twice(first, second)
+            yield Lead(
+                f"{second.name} computes again what {first.name} already did{cause}.",
+                (second,),
+                cost,
+                old=change.counterparts([first, second]),
+                explains=(first,),
+                kind="clone",
+                advice=advice,
+            )
         elif first_checkpoint and _is_checkpointed(kernel):
             message = f"{kernel.name} recomputes part of the forward pass under jax.checkpoint."
-            advice = "This trades time for memory. A checkpoint policy can save the costly values."
-            yield Lead(message, (kernel,), cost, "hint", kind="checkpoint", advice=advice)
+            yield Lead(message, (kernel,), cost, "hint", kind="checkpoint", advice=_CHECKPOINT_ADVICE)
+
+
+def _why_twice(*twins: Kernel) -> tuple[str, str]:
+    """The end of the message, and the advice."""
+    if any(".remat" in kernel.name for kernel in twins):
+        return ", to save memory", _MEMORY_ADVICE
+    if any(map(_is_checkpointed, twins)):
+        return ", under jax.checkpoint", _CHECKPOINT_ADVICE
+    return "", ""
 
 
 def _is_checkpointed(kernel: Kernel) -> bool:
@@ -115,7 +136,6 @@ COSTLIER_LOWERING = Rule(
 )
 REMATERIALIZATION = Rule(
     "rematerialization",
-    "The compiler is short of memory. "
-    "Lower the batch size, donate buffers, or give it more of the device's memory.",
+    "Look for a new jax.checkpoint or barrier. Without one, the compiler is probably short of memory.",
     changes=_recomputed,
 )

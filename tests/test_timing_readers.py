@@ -283,3 +283,27 @@ def test_an_archive_is_a_trace_unless_it_holds_hlo(tmp_path):
     dump = TRACES / "donation/after"
     assert is_trace(shutil.make_archive(str(tmp_path / "profile"), "gztar", dump / "profile"))
     assert not is_trace(shutil.make_archive(str(tmp_path / "dump"), "zip", dump))
+
+
+def test_an_unpacked_copy_is_not_a_second_host(tmp_path):
+    path = construct.trace_json(tmp_path / "host.trace.json", gpu([op("fusion", 10)]))
+    (tmp_path / "host.trace.json.gz").write_bytes(gzip.compress(path.read_bytes()))
+    assert totals(tmp_path) == {"fusion": (1, 10)}
+
+
+def test_one_report_from_each_host_is_one_profile(tmp_path):
+    for host, ns in (("a", 5), ("b", 7)):
+        construct.gpu_trace_csv(tmp_path / f"traces/{host}.csv", [("fusion", ns)])
+        (tmp_path / f"{host}.csv").write_text(f"Total Time (ns),Instances,Name\n{ns},1,fusion\n")
+    assert totals(tmp_path / "traces") == {"fusion": (2, 12)}
+    assert len(read_profile(tmp_path / "traces").timeline) == 2
+    shutil.rmtree(tmp_path / "traces")
+    assert totals(tmp_path) == {"fusion": (2, 12)}
+    assert "hosts of one profile" in read_profile(tmp_path).notes[0]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "latin-1"])
+def test_json_reads_the_same_in_any_encoding(tmp_path, encoding):
+    path = construct.trace_json(tmp_path / "t.trace.json", gpu([op("fusion", 10, source="SOURCE")]))
+    path.write_bytes(path.read_text().replace("SOURCE", "caf\xe9.py").encode(encoding))
+    assert totals(path) == {"fusion": (1, 10)}

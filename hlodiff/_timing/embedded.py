@@ -27,21 +27,15 @@ def embedded_build(profile: Profile) -> Build | None:
         except HloDiffError as error:
             errors.append(error)
             continue
+        read = partial(read_module, text, source)
         entries.append(
-            Entry(
-                source,
-                partial(read_module, text, source),
-                origin.module,
-                "optimized",
-                profile.backend,
-                from_protobuf=True,
-            )
+            Entry(source, read, origin.module, stage="optimized", backend=profile.backend, from_protobuf=True)
         )
     if not entries:
         raise errors[0]
     lacking = listed(str(origin) for origin in ran if origin not in profile.protos)
     notes = (f"{profile.source} holds no HLO for {lacking}.",) if lacking else ()
-    return Build(profile.source, tuple(entries), notes, tuple(map(str, errors)))
+    return Build(profile.source, tuple(entries), notes=notes, unread=tuple(map(str, errors)))
 
 
 def embedded_module(profile: Profile, origin: Origin) -> Module:

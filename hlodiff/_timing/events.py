@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
@@ -14,6 +14,8 @@ if TYPE_CHECKING:
 
 GRAPH = "command_buffer"  # what XLA calls a CUDA graph; it hides the instructions inside
 WHOLE_GRAPH = "[CUDA graph]"  # stands for a kernel name where a graph was traced as one event
+UNNAMED = "[unnamed]"  # a GPU event must have a kernel name
+PS_PER_NS = 1000
 LABEL_STATS = ("hlo_module", "program_id", "hlo_op")
 _Key = TypeVar("_Key")
 
@@ -55,6 +57,10 @@ class Total(NamedTuple):
     events: int
     ps: int
 
+    @classmethod
+    def of(cls, totals: Collection[Total]) -> Total:
+        return cls(sum(total.events for total in totals), sum(total.ps for total in totals))
+
 
 NOWHERE = Origin("", "")
 # Start and self time in picoseconds, the label, and the module run if the trace tells. A plain tuple, since
@@ -72,6 +78,21 @@ class Profile:
     protos: Mapping[Origin, bytes] = field(default_factory=dict)  # serialised HloModuleProto
     notes: tuple[str, ...] = ()
 
+    @classmethod
+    def of_hosts(cls, hosts: Sequence[Profile]) -> Profile:
+        if len(hosts) == 1:
+            return hosts[0]
+        timeline: dict[str, Sequence[Event]] = {}
+        summary: dict[Label, Total] = {}
+        protos: dict[Origin, bytes] = {}
+        for number, host in enumerate(hosts):
+            timeline.update({f"{number} {device}": events for device, events in host.timeline.items()})
+            protos.update(host.protos)
+            for label, total in host.summary.items():
+                add_total(summary, label, *total)
+        notes = tuple(note for host in hosts for note in host.notes)
+        return cls(hosts[0].source, timeline, summary, protos, notes)
+
     @cached_property
     def totals(self) -> Mapping[Label, Total]:
         """Over all devices and runs."""
@@ -79,7 +100,8 @@ class Profile:
         for events in self.timeline.values():
             for _, ps, label, _ in events:
                 durations[label].append(ps)
-        return {**self.summary, **{label: Total(len(d), sum(d)) for label, d in durations.items()}}
+        timed = {label: Total(len(each), sum(each)) for label, each in durations.items()}
+        return {**self.summary, **timed}
 
     @property
     def total_ps(self) -> int:

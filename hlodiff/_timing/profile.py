@@ -1,4 +1,4 @@
-"""Finds traces, tells their format and hands them to its reader, which is imported only then."""
+"""Finds the traces in a file, folder or archive, and hands them to their reader."""
 
 from __future__ import annotations
 
@@ -9,33 +9,26 @@ from dataclasses import replace
 from importlib import import_module
 
 from hlodiff._errors import HloDiffError
-from hlodiff._inputs.files import File, encoding_of, files_in, is_archive, unpack
+from hlodiff._inputs.files import File, files_in, is_archive, unpack
 from hlodiff._limits import paused_gc
 from hlodiff._timing.events import Profile
+from hlodiff._timing.formats import (
+    FORMATS,
+    HEAD_BYTES,
+    NSYS_CSV,
+    Format,
+    conversion_advice,
+    format_by_name,
+    format_of,
+    uncompressed_name,
+)
 from hlodiff._wording import counted, listed
 
 __all__ = ["Profile", "is_trace", "read_profile"]
 
-# The module that reads each format, the most telling first; how its files are named; and how they begin.
-_FORMATS = {
-    "xplane": (
-        r"xplane(\.pb)?",
-        rb"\n[\x80-\xff]{0,5}[\x00-\x7f](\x08[\x80-\xff]{0,9}[\x00-\x7f])?\x12.(/host:|/device:|Task Env)",
-    ),
-    "nsys_sqlite": (r"\.sqlite3?", rb"SQLite format 3\x00"),
-    "trace_json": (r"trace\.json", rb'(\xef\xbb\xbf)?\s*(\{.*"traceEvents"|\[\s*\{.*"ph")'),
-    "nsys_csv": (
-        r"\.[ct]sv",
-        rb'(?!.*HloModule).*?(Total (Proj )?Time|Duration) ?(\([^)\n]{1,6}\))?"?[,;\t]'
-        rb"[^\n]{0,400}(Name|Range|Operation)",
-    ),
-}
-_NOT_READ = {
-    (".nsys-rep", ".qdrep"): "Export it first: `nsys export --type sqlite`.",
-    (".pftrace", ".perfetto-trace"): "Use the .xplane.pb or the JSON that jax.profiler wrote.",
-}
 _RUN_NAME = re.compile(r"\d{4}(_\d\d){5}")
-_DEPTH = 6
+_DEPTH = 6  # of folders
+_SNIFFED_FOR_HLO = 200  # files at each depth
 _ADVICE = "Give a .xplane.pb, a trace JSON, an Nsight Systems CSV or SQLite export, or a profile log folder."
 
 
@@ -43,19 +36,14 @@ def is_trace(path: str | os.PathLike[str]) -> bool:
     """Whether this is a trace, or a folder of traces rather than of HLO. A pipe is left unread."""
     name = os.fspath(path)
     try:
-        if os.path.isfile(name):
-            if is_archive(File(name)):
-                return _packs_traces(File(name))
-            return any(name.endswith(ends) for ends in _NOT_READ) or _format(File(name)) is not None
-        for depth, level in enumerate(_levels(name) if os.path.isdir(name) else ()):
-            has_hlo = any(_is_hlo(file) for file in level[:200])
-            if not (has_hlo and depth == 0) and any(_named(file) and _format(file) for file in level):
-                return True
-            if has_hlo:
-                break
+        if os.path.isdir(name):
+            return _holds_traces(name)
+        if not os.path.isfile(name):
+            return False
+        file = File(name)
+        return _packs_traces(file) if is_archive(file) else bool(conversion_advice(file) or format_of(file))
     except HloDiffError:  # whoever reads it will say what is wrong
-        pass
-    return False
+        return False
 
 
 def read_profile(path: str | os.PathLike[str]) -> Profile:
@@ -63,11 +51,16 @@ def read_profile(path: str | os.PathLike[str]) -> Profile:
     name = os.fspath(path)
     with paused_gc():
         if os.path.isdir(name):
-            profile = _read_newest(name, [file for level in _levels(name) for file in level if _named(file)])
+            files = [file for level in _levels(name) for file in level if format_by_name(file)]
+            profile = _read_newest(name, files)
         elif is_archive(file := File.at(name)):
-            profile = _read_newest(name, unpack(file, lambda member: _named(File(member)) is not None))
+            files = unpack(file, lambda member: format_by_name(File(member)) is not None)
+            profile = _read_newest(name, files)
+        elif kind := format_of(file) or format_by_name(file):
+            profile = _read(kind, [file])
         else:
-            profile = _read(_format(file) or _named(file) or _refuse(file), [file])
+            advice = conversion_advice(file) or _ADVICE
+            raise HloDiffError(f"{file.label}: this is not a profiler trace that hlodiff reads. {advice}")
     if profile.timeline or profile.summary:
         return profile
     empty = (
@@ -77,24 +70,25 @@ def read_profile(path: str | os.PathLike[str]) -> Profile:
     return replace(profile, notes=(*profile.notes, empty))
 
 
-def _named(file: File) -> str | None:
-    name = re.sub(r"\.(gz|xz|bz2)$", "", file.name)
-    return next((kind for kind, (ending, _) in _FORMATS.items() if re.search(f"{ending}$", name)), None)
-
-
-def _format(file: File) -> str | None:
-    head = file.head(8192)
-    if (encoding := encoding_of(head)) != "utf-8-sig":  # PowerShell redirects output as UTF-16
-        head = head.decode(encoding, "replace").encode()
-    found = next((kind for kind, (_, start) in _FORMATS.items() if re.match(start, head, re.DOTALL)), None)
-    named = _named(file)
-    return found or (named if named in ("xplane", "trace_json") and b"HloModule " not in head[:200] else None)
+def _holds_traces(folder: str) -> bool:
+    """Whichever lies nearer to the top decides. At the very top, HLO wins."""
+    for depth, level in enumerate(_levels(folder)):
+        has_hlo = any(map(_is_hlo, level[:_SNIFFED_FOR_HLO]))
+        if has_hlo and depth == 0:
+            return False
+        if any(format_by_name(file) and format_of(file) for file in level):
+            return True
+        if has_hlo:
+            return False
+    return False
 
 
 def _is_hlo(file: File) -> bool:
     if re.match(r"(\d+\.)?module_\d+\.", file.name):
         return True
-    return not _named(file) and re.search(rb"(^|\s)HloModule |## BEGIN_GRAPH", file.head(8192)) is not None
+    if format_by_name(file):
+        return False
+    return re.search(rb"(^|\s)HloModule |## BEGIN_GRAPH", file.head(HEAD_BYTES)) is not None
 
 
 def _packs_traces(archive: File) -> bool:
@@ -106,22 +100,17 @@ def _packs_traces(archive: File) -> bool:
         return False
 
     unpack(archive, note)
-    has_hlo = any(re.search(r"module_\d+\.|\.(hlo|txt)\b", member.name) for member in members)
-    return not has_hlo and any(_named(member) in ("xplane", "trace_json") for member in members)
-
-
-def _refuse(file: File) -> str:
-    advice = next((advice for ends, advice in _NOT_READ.items() if file.name.endswith(ends)), _ADVICE)
-    raise HloDiffError(f"{file.label}: this is not a profiler trace that hlodiff reads. {advice}")
+    if any(re.search(r"module_\d+\.|\.(hlo|txt)\b", member.name) for member in members):
+        return False
+    return any(kind and kind.name_suffices for kind in map(format_by_name, members))
 
 
 def _levels(folder: str) -> Iterator[list[File]]:
     """The files in a folder, then those one level down, and so on."""
     folders, seen = [folder], {os.path.realpath(folder)}
     for _ in range(_DEPTH):
-        listings = [
-            files_in(each) for each in folders if each == folder or os.access(each, os.R_OK | os.X_OK)
-        ]
+        readable = [each for each in folders if each == folder or os.access(each, os.R_OK | os.X_OK)]
+        listings = [files_in(each) for each in readable]
         yield [file for files, _ in listings for file in files]
         inner = {os.path.realpath(each): str(each) for _, below in listings for each in below}
         folders = [given for real, given in inner.items() if real not in seen]
@@ -129,45 +118,39 @@ def _levels(folder: str) -> Iterator[list[File]]:
 
 
 def _read_newest(source: str, files: list[File]) -> Profile:
-    runs: dict[str, dict[str, list[File]]] = {}
+    runs: dict[str, dict[Format, list[File]]] = {}
     for file in files:
-        if kind := _format(file):
+        if kind := format_of(file):
             runs.setdefault(os.path.dirname(file.label), {}).setdefault(kind, []).append(file)
     if not runs:
         raise HloDiffError(f"{source}: no profiler trace is in here. {_ADVICE}")
     newest = max(runs, key=lambda run: _age(run, runs[run]))
-    kind = next(kind for kind in _FORMATS if kind in runs[newest])
-    # The Perfetto file repeats the events of the others.
-    best = runs[newest][kind]
-    chosen = [file for file in best if not file.name.startswith("perfetto_trace")] or best[:1]
-    profile = _read(kind, chosen)
+    kind = min(runs[newest], key=FORMATS.index)
+    hosts = _without_repeats(runs[newest][kind])
+    profile = _read(kind, hosts)
     notes = []
     if len(runs) > 1:
         notes.append(f"{source} holds {counted(len(runs), 'profile run')}; using the newest, {newest}.")
-    if len(chosen) > 1 and kind != "nsys_csv":
-        notes.append(f"{newest}: {listed(f.name for f in chosen)} are read as the hosts of one profile.")
+    if len(hosts) > 1 and kind is not NSYS_CSV:  # that reader says which of them it uses
+        notes.append(f"{newest}: {listed(file.name for file in hosts)} are read as the hosts of one profile.")
     return replace(profile, source=source, notes=(*notes, *profile.notes))
 
 
-def _age(run: str, files: dict[str, list[File]]) -> tuple[str, float, str]:
+def _without_repeats(files: list[File]) -> list[File]:
+    """The Perfetto file repeats the events of the others, and an unpacked file those of the packed one."""
+    distinct = list({uncompressed_name(file): file for file in files}.values())
+    return [file for file in distinct if not file.name.startswith("perfetto_trace")] or distinct[:1]
+
+
+def _age(run: str, files: dict[Format, list[File]]) -> tuple[str, float, str]:
     """The time in the folder's name counts first, because copying changes the times of files."""
     name = os.path.basename(run)
     changed = [os.path.getmtime(file.label) for some in files.values() for file in some if file.data is None]
     return name if _RUN_NAME.fullmatch(name) else "", max(changed, default=0), run
 
 
-def _read(kind: str, files: list[File]) -> Profile:
-    read = import_module(f"hlodiff._timing.readers.{kind}").read
-    hosts: list[Profile] = [read(*files)] if kind == "nsys_csv" else [read(file) for file in files]
-    if len(hosts) == 1:
-        return hosts[0]
-    return Profile(
-        hosts[0].source,
-        {
-            f"{file.name} {device}": e
-            for file, host in zip(files, hosts)
-            for device, e in host.timeline.items()
-        },
-        protos={origin: proto for host in hosts for origin, proto in host.protos.items()},
-        notes=tuple(note for host in hosts for note in host.notes),
-    )
+def _read(kind: Format, files: list[File]) -> Profile:
+    read = import_module(f"hlodiff._timing.readers.{kind.reader}").read
+    # Only the CSV reader can tell several hosts from several reports of one.
+    hosts: list[Profile] = [read(*files)] if kind is NSYS_CSV else [read(file) for file in files]
+    return Profile.of_hosts(hosts)

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence, Set
 from itertools import compress, pairwise
 from typing import Any
 
+from hlodiff._timing.events import PS_PER_NS
 from hlodiff._timing.readers.schema import message
 
 _BATCH = 4096  # events; the columns then stay in the CPU's cache
@@ -39,11 +40,11 @@ class Columns:
         self._present = set(self._stat_types)
 
     def _column(self, values: list[int]) -> list[int]:
-        if len(values) != 2 * len(self.raw) + 1:  # a value of 0 is not written
-            return self._checked(
-                [0 if value == _MARK else value for last, value in pairwise(values) if last == _MARK]
-            )
-        return values[1::2]
+        if len(values) == 2 * len(self.raw) + 1:
+            return values[1::2]
+        # A value of 0 is not written, which leaves two marks in a row.
+        after_marks = [value for last, value in pairwise(values) if last == _MARK]
+        return self._checked([0 if value == _MARK else value for value in after_marks])
 
     def stats(self, wanted: Set[int]) -> Sequence[bytes]:
         """The bytes of each event's wanted stats, run together. Equal bytes mean equal values."""
@@ -61,4 +62,4 @@ class Columns:
 def batches(line: Any) -> Iterator[Columns]:
     events = line.events
     for first in range(0, len(events), _BATCH):
-        yield Columns(events[first : first + _BATCH], line.timestamp_ns * 1000)
+        yield Columns(events[first : first + _BATCH], line.timestamp_ns * PS_PER_NS)

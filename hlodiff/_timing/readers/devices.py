@@ -8,7 +8,8 @@ from operator import itemgetter
 
 from hlodiff._timing.events import GRAPH, NOWHERE, Event, Label, Origin
 
-_ROUNDING_PS = 1000
+_ROUNDING_PS = 1000  # the JSON export rounds times
+_NODE_NUMBER = 0xFFFFFFFF  # the rest of a node's id names its graph
 
 
 def in_order(events: Iterable[Event]) -> list[Event]:
@@ -44,8 +45,9 @@ class Stream:
     def add_node(self, event: Event, launch: object, node: int) -> None:
         """An event inside a CUDA graph."""
         start, ps, label, run = event
-        event = event if label.op else (start, ps, label._replace(op=GRAPH), run)
-        self._launches.setdefault(launch, []).append((node & 0xFFFFFFFF, event))
+        if not label.op:
+            event = (start, ps, label._replace(op=GRAPH), run)
+        self._launches.setdefault(launch, []).append((node & _NODE_NUMBER, event))
 
     def finished(self) -> list[Event]:
         """Branches of a graph race each other, so its nodes are put in the order in which XLA made them."""
@@ -56,7 +58,8 @@ class Stream:
                 continue
             starts = sorted(event[0] for _, event in nodes)
             nodes.sort(key=itemgetter(0))
-            events += [(start, ps, label, run) for start, (_, (_, ps, label, run)) in zip(starts, nodes)]
+            for start, (_, event) in zip(starts, nodes):
+                events.append((start, *event[1:]))
         return in_order(events)
 
 
@@ -75,12 +78,19 @@ class TpuCore:
         inside = number >= 0 and start <= self._runs[number][1]
         origin = self._runs[number][2] if inside else NOWHERE
         if program and program != origin.program_id:
-            origin, inside = self._by_id.get(program) or Origin(origin.module, program), False
-        label = self._labels.get((origin, op)) or self._labels.setdefault((origin, op), Label(origin, op, ""))
-        self._events.append((device_start, ps, label, number if inside else None))
+            origin = self._by_id.get(program) or Origin(origin.module, program)
+            inside = False
+        if (origin, op) not in self._labels:
+            self._labels[origin, op] = Label(origin, op, "")
+        self._events.append((device_start, ps, self._labels[origin, op], number if inside else None))
 
     def finished(self) -> list[Event]:
         return self_times(self._events)
+
+
+def unused_name(name: str, devices: dict[str, list[Event]]) -> str:
+    """A trace that was merged from several hosts repeats the names of devices."""
+    return f"{len(devices)}{name}" if name in devices else name
 
 
 def tpu_op(name: str) -> str:

@@ -7,14 +7,16 @@ the tables below can be read at all, and strings are fetched one by one, as kern
 from __future__ import annotations
 
 import sqlite3
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from contextlib import closing
+from operator import itemgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from hlodiff._errors import HloDiffError
 from hlodiff._inputs.files import Budget, File
-from hlodiff._timing.events import GRAPH, NOWHERE, WHOLE_GRAPH, Label, Profile
+from hlodiff._timing.events import GRAPH, NOWHERE, PS_PER_NS, UNNAMED, WHOLE_GRAPH, Label, Profile
 from hlodiff._timing.readers.devices import Stream
 from hlodiff._timing.readers.nvtx import range_label
 
@@ -28,14 +30,23 @@ _ALLOWED = {
 }
 _COPIES = {1: "Host-to-Device", 2: "Device-to-Host", 8: "Device-to-Device", 10: "Peer-to-Peer"}
 _THREAD_BITS = 24  # the rest of a global thread id names the process
-_Launches = dict[tuple[int, int], tuple[Label, object]]
+_ACTIVITY_COLUMNS = "start end deviceId globalPid correlationId graphNodeId shortName demangledName copyKind"
+
+
+class _Range(NamedTuple):
+    start: int
+    end: int
+    label: Label
+    run: object = None  # the same for all that lies in one range of a module
+
+
+_NO_RANGE = _Range(0, 0, Label(NOWHERE, "", ""))
 
 
 def read(file: File) -> Profile:
     if file.data is not None:
-        raise HloDiffError(
-            f"{file.label}: a SQLite export cannot be read from a pipe or archive. Unpack it first."
-        )
+        problem = "a SQLite export cannot be read from a pipe or archive"
+        raise HloDiffError(f"{file.label}: {problem}. Unpack it first.")
     Budget(file.label, None).spend(file.size)  # SQLite reads the file itself
     try:
         uri = f"{Path(file.label).resolve().as_uri()}?mode=ro&immutable=1"
@@ -44,9 +55,8 @@ def read(file: File) -> Profile:
     except (sqlite3.Error, TypeError, ValueError) as error:
         cause = error if isinstance(error, sqlite3.Error) else "a value is missing or of the wrong type"
         advice = "Export it again with `nsys export --type sqlite`, and do not compress it."
-        raise HloDiffError(
-            f"{file.label}: cannot be read as an Nsight Systems export ({cause}). {advice}"
-        ) from None
+        problem = f"cannot be read as an Nsight Systems export ({cause})"
+        raise HloDiffError(f"{file.label}: {problem}. {advice}") from None
 
 
 def _authorize(action: int, table: str | None, *_: object) -> int:
@@ -60,16 +70,14 @@ class _Export:
         connection.set_authorizer(_authorize)
         self._connection = connection
         self._strings: dict[object, str] = {None: ""}
-        self.tables = {
-            name for (name,) in connection.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
-        }
+        names = connection.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
+        self.tables = {name for (name,) in names}
 
     def rows(self, table: str, columns: str) -> Iterator[Any]:
         """Tables and columns come and go with the release and with what was traced; a missing one is null."""
         if table in self.tables:
-            present = {
-                entry[0] for entry in self._connection.execute(f"SELECT * FROM {table} LIMIT 0").description
-            }
+            header = self._connection.execute(f"SELECT * FROM {table} LIMIT 0").description
+            present = {column[0] for column in header}
             wanted = ", ".join(f'"{name}"' if name in present else "NULL" for name in columns.split())
             yield from self._connection.execute(f"SELECT {wanted} FROM {table}")
 
@@ -84,63 +92,75 @@ def _read(source: str, export: _Export) -> Profile:
     if not any(name.startswith((_ACTIVITY, "NVTX_", "StringIds")) for name in export.tables):
         raise sqlite3.DatabaseError("it has none of the tables")
     launches = _launches(export)
-    any_process = {correlation: found for (_, correlation), found in launches.items()}
-    streams: dict[str, Stream] = {}
-    columns = "start end deviceId globalPid correlationId graphNodeId shortName demangledName copyKind"
-    graphs = 0
+    of_any_process = {correlation: around for (_, correlation), around in launches.items()}
+    streams: defaultdict[str, Stream] = defaultdict(Stream)
+    hides_kernels = False
     for kind in _ON_DEVICE:
-        for start, end, device, process, launch, node, short, full, copy in export.rows(
-            _ACTIVITY + kind, columns
-        ):
-            found = (
-                any_process.get(launch)
-                if process is None
-                else launches.get((process >> _THREAD_BITS, launch))
-            )
-            label, run = found or (Label(NOWHERE, "", ""), None)
+        for row in export.rows(_ACTIVITY + kind, _ACTIVITY_COLUMNS):
+            start, end, device, process, launch, node, short_name, full_name, copy = row
+            if process is None:
+                around = of_any_process.get(launch, _NO_RANGE)
+            else:
+                around = launches.get((_process_of(process), launch), _NO_RANGE)
             if kind == "GRAPH_TRACE":
-                label, graphs = Label(label.origin, GRAPH, WHOLE_GRAPH), graphs + 1
+                label = Label(around.label.origin, GRAPH, WHOLE_GRAPH)
+                hides_kernels = True
             elif kind == "KERNEL":
-                label = label._replace(kernel=export.string(full if short is None else short) or "[unnamed]")
+                name = export.string(full_name if short_name is None else short_name)
+                label = around.label._replace(kernel=name or UNNAMED)
             else:
                 name = f"memcpy {_COPIES.get(copy, 'other')}" if kind == "MEMCPY" else "memset"
-                label = label._replace(kernel=f"[CUDA {name}]")
-            event = (int(start) * 1000, max(int(end) - int(start), 0) * 1000, label, run)
-            stream = streams.setdefault(f"{(process or 0) >> _THREAD_BITS}/device:GPU:{device}", Stream())
+                label = around.label._replace(kernel=f"[CUDA {name}]")
+            event = (int(start) * PS_PER_NS, max(int(end) - int(start), 0) * PS_PER_NS, label, around.run)
+            stream = streams[f"{_process_of(process)}/device:GPU:{device}"]
             if node and not label.exact:
                 stream.add_node(event, launch, node)
             else:
                 stream.events.append(event)
-    hidden = (
-        f"{source} hides the kernels inside CUDA graphs. Record with `nsys profile --cuda-graph-trace=node`."
-    )
-    return Profile(
-        source, {name: s.finished() for name, s in streams.items()}, notes=(hidden,) if graphs else ()
-    )
+    advice = "Record with `nsys profile --cuda-graph-trace=node`."
+    notes = (f"{source} hides the kernels inside CUDA graphs. {advice}",) if hides_kernels else ()
+    return Profile(source, {name: stream.finished() for name, stream in streams.items()}, notes=notes)
 
 
-def _launches(export: _Export) -> _Launches:
-    """The label and module run of each launch call: those of the innermost ranges around it on its thread."""
-    threads: dict[int, list[tuple[int, bool, int, Any]]] = {}
+def _process_of(global_id: int | None) -> int:
+    return (global_id or 0) >> _THREAD_BITS
+
+
+def _launches(export: _Export) -> dict[tuple[int, int], _Range]:
+    """The innermost of XLA's ranges around each launch call, by process and correlation id."""
+    ranges: defaultdict[int, list[_Range]] = defaultdict(list)
     for start, end, thread, text, key in export.rows("NVTX_EVENTS", "start end globalTid text textId"):
         if end is not None and (label := range_label(str(text or export.string(key)))):
-            threads.setdefault(thread, []).append((start, False, -end, label))
+            ranges[thread].append(_Range(start, end, label))
+    calls: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
     for start, thread, correlation in export.rows(_ACTIVITY + "RUNTIME", "start globalTid correlationId"):
-        if thread in threads:
-            threads[thread].append((start, True, 0, correlation))
-    launches: _Launches = {}
-    for thread, marks in threads.items():
-        around: list[tuple[int, Label, object]] = []
-        for start, is_call, negative_end, content in sorted(marks, key=lambda mark: mark[:3]):
-            while around and around[-1][0] < start + (not is_call):
+        if thread in ranges:
+            calls[thread].append((start, correlation))
+    return {
+        (_process_of(thread), correlation): around
+        for thread, own in calls.items()
+        for correlation, around in _enclosed(own, ranges[thread], thread)
+    }
+
+
+def _enclosed(
+    calls: list[tuple[int, int]], ranges: list[_Range], thread: int
+) -> Iterator[tuple[int, _Range]]:
+    """Walks one thread in time. The range of an instruction takes its module and run from the one outside."""
+    waiting = deque(sorted(ranges, key=lambda each: (each.start, -each.end)))
+    around: list[_Range] = []
+    for start, correlation in sorted(calls, key=itemgetter(0)):
+        while waiting and waiting[0].start <= start:
+            opened = waiting.popleft()
+            while around and around[-1].end <= opened.start:
                 around.pop()
-            if is_call:
-                if around:
-                    launches[(thread or 0) >> _THREAD_BITS, content] = around[-1][1:]
-            elif not content.op:
-                around.append((-negative_end, content, (thread, start)))
+            label, run = opened.label, opened.run
+            if not label.op:
+                run = (thread, opened.start)
             elif around:
-                around.append((-negative_end, around[-1][1]._replace(op=content.op), around[-1][2]))
-            else:
-                around.append((-negative_end, content, None))
-    return launches
+                label, run = around[-1].label._replace(op=label.op), around[-1].run
+            around.append(_Range(opened.start, opened.end, label, run))
+        while around and around[-1].end < start:
+            around.pop()
+        if around:
+            yield correlation, around[-1]

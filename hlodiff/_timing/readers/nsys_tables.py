@@ -27,6 +27,7 @@ _PS = {
 }
 _BETWEEN_REPORTS = ("Generating ", "Processing ", "NOTICE", "SKIPPED", " **", "```")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?")
+_TOO_LARGE = 1e30
 _AGAIN = "Export it again with --format csv."
 
 
@@ -43,33 +44,37 @@ class Table:
         scales = [self._scale(column) for column in columns[:2]]
         for line, row in self.rows:
             try:
-                cells = [row[self.columns[c][0]].strip() if c in self.columns else "" for c in columns]
+                cells = [self._cell(row, column) for column in columns]
                 first, second = map(self._number, cells, scales)
             except (IndexError, ValueError, OverflowError):
                 problem = f"this row is cut off, or lacks plain numbers for {columns[0]} and {columns[1]}"
                 raise HloDiffError(f"{self.source}:{line}: {problem}. {_AGAIN}") from None
             yield first, second, cells[2:]
 
+    def _cell(self, row: list[str], column: str) -> str:
+        return row[self.columns[column][0]].strip() if column in self.columns else ""
+
     def _scale(self, column: str) -> int:
+        if column in _COUNTS:
+            return 1
         unit = self.columns[column][1]
-        if column not in _COUNTS and unit not in _PS:
+        if unit not in _PS:
             raise HloDiffError(f"{self.source}: {column} is in {unit}, not in ns, us, ms or s. {_AGAIN}")
-        return 1 if column in _COUNTS else _PS[unit]
+        return _PS[unit]
 
     def _number(self, text: str, scale: int) -> int:
-        if text.isdecimal():
-            value = int(text) * scale
-        else:
-            if self.delimiter == ";":  # where a comma is the decimal mark, 1.234 could mean either
-                if _THOUSANDS.fullmatch(text.replace(".", ",")):
-                    raise ValueError
-                text = text.replace(",", ".")
-            elif _THOUSANDS.fullmatch(text):
-                text = text.replace(",", "")
-            value = round(float(text) * scale)
-        if not 0 <= value < 1e30:
+        value = int(text) * scale if text.isdecimal() else round(self._fraction(text) * scale)
+        if not 0 <= value < _TOO_LARGE:
             raise ValueError
         return value
+
+    def _fraction(self, text: str) -> float:
+        if self.delimiter != ";":
+            return float(text.replace(",", "") if _THOUSANDS.fullmatch(text) else text)
+        # Where a comma is the decimal mark, 1.234 could mean either.
+        if _THOUSANDS.fullmatch(text.replace(".", ",")):
+            raise ValueError
+        return float(text.replace(",", "."))
 
 
 def tables_in(file: File) -> list[Table]:

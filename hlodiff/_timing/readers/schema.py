@@ -24,8 +24,9 @@ _MESSAGES = {
     "Events": "type:1:int64* offset_ps:2:int64* duration_ps:3:int64* stats:4:bytes*",
     "EventStats": "stats:4:StatTypes",
     "StatTypes": "type:1:int64*",
-    "Stat": "type:1:int64 real:2:double unsigned:3:uint64 signed:4:int64 "
-    "text:5:bytes data:6:bytes ref:7:uint64",
+    "Stat": (
+        "type:1:int64 real:2:double unsigned:3:uint64 signed:4:int64 text:5:bytes data:6:bytes ref:7:uint64"
+    ),
     "Hlo": "module:1:bytes",
     "Module": "computations:3:Computation*",
     "Computation": "instructions:2:Instruction*",
@@ -34,19 +35,22 @@ _MESSAGES = {
 }
 
 
+def _field(declaration: str) -> Any:
+    name, number, kind = declaration.removesuffix("*").split(":")
+    field: Any = descriptor_pb2.FieldDescriptorProto(name=name, number=int(number))
+    field.label = field.LABEL_REPEATED if declaration.endswith("*") else field.LABEL_OPTIONAL
+    if kind in _MESSAGES:
+        field.type, field.type_name = field.TYPE_MESSAGE, f".hlodiff.{kind}"
+    else:
+        field.type = getattr(field, f"TYPE_{kind.upper()}")
+    return field
+
+
 @cache
 def _pool() -> Any:
-    kinds: Any = descriptor_pb2.FieldDescriptorProto
     file = descriptor_pb2.FileDescriptorProto(name="hlodiff.proto", package="hlodiff", syntax="proto2")
     for name, fields in _MESSAGES.items():
-        message = file.message_type.add(name=name)
-        for key, number, kind in (text.split(":") for text in fields.split()):
-            label = kinds.LABEL_REPEATED if kind.endswith("*") else kinds.LABEL_OPTIONAL
-            added, kind = message.field.add(name=key, number=int(number), label=label), kind.rstrip("*")
-            if kind in _MESSAGES:
-                added.type, added.type_name = kinds.TYPE_MESSAGE, f".hlodiff.{kind}"
-            else:
-                added.type = getattr(kinds, f"TYPE_{kind.upper()}")
+        file.message_type.add(name=name, field=[_field(each) for each in fields.split()])
     pool = descriptor_pool.DescriptorPool()
     pool.AddSerializedFile(file.SerializeToString())
     return pool

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import codecs
 import os
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 import orjson
 
 from hlodiff._errors import HloDiffError
-from hlodiff._inputs.files import File
-from hlodiff._timing.events import LABEL_STATS, Event, Label, Profile, program_id
-from hlodiff._timing.readers.devices import Stream, TpuCore, tpu_op, with_host
+from hlodiff._inputs.files import File, encoding_of
+from hlodiff._timing.events import LABEL_STATS, UNNAMED, Event, Label, Profile, program_id
+from hlodiff._timing.readers.devices import Stream, TpuCore, tpu_op, unused_name, with_host
 
 _CAP_VARIABLE = "TF_PROFILER_TRACE_VIEWER_MAX_EVENTS"
 _CAPS = ("1000000", "5000000")
@@ -21,13 +21,7 @@ _Lines = list[tuple[str, list[_Record]]]
 
 
 def read(file: File) -> Profile:
-    try:
-        document = orjson.loads(file.read().removeprefix(codecs.BOM_UTF8))
-    except orjson.JSONDecodeError as error:
-        where = f"{file.label}:{error.lineno}:{error.colno}"
-        raise HloDiffError(
-            f"{where}: the JSON is cut off or damaged. Use the .xplane.pb beside it."
-        ) from None
+    document = _document(file)
     try:
         return _read(file.label, document["traceEvents"] if isinstance(document, dict) else document)
     except (AttributeError, KeyError, TypeError, ValueError, OverflowError):
@@ -35,12 +29,24 @@ def read(file: File) -> Profile:
         raise HloDiffError(f"{file.label}: {problem}. Use a trace that jax.profiler wrote.") from None
 
 
+def _document(file: File) -> Any:
+    raw = file.read()
+    with suppress(orjson.JSONDecodeError):
+        return orjson.loads(raw)
+    try:  # it may only be saved in another encoding, or have a stray byte in a name
+        return orjson.loads(raw.decode(encoding_of(raw), "replace"))
+    except orjson.JSONDecodeError as error:
+        advice = "Use the .xplane.pb beside it."
+        where = f"{file.label}:{error.lineno}:{error.colno}"
+        raise HloDiffError(f"{where}: the JSON is cut off or damaged. {advice}") from None
+
+
 def _read(source: str, records: list[_Record]) -> Profile:
     processes = _processes(records)
     devices: dict[str, list[Event]] = {}
     hosts: _Lines = []
     for name, lines in processes:
-        device = name if name not in devices else f"{len(devices)}{name}"
+        device = unused_name(name, devices)
         if "/device:GPU:" in name:
             devices[device] = _gpu_events(lines)
         elif "/device:TPU:" in name:
@@ -64,17 +70,15 @@ def _processes(records: list[_Record]) -> list[tuple[str, _Lines]]:
         phase, process, thread = record.get("ph"), record.get("pid"), record.get("tid")
         if phase == "X":
             found.setdefault(process, {}).setdefault(thread, []).append(record)
-        elif phase == "M" and record.get("name") in ("process_name", "thread_name"):
-            names[process if record["name"] == "process_name" else (process, thread)] = str(
-                record["args"]["name"]
-            )
-    return [
-        (
-            names.get(process, ""),
-            [(names.get((process, thread), ""), line) for thread, line in threads.items()],
-        )
-        for process, threads in found.items()
-    ]
+        elif phase == "M" and record.get("name") == "process_name":
+            names[process] = str(record["args"]["name"])
+        elif phase == "M" and record.get("name") == "thread_name":
+            names[process, thread] = str(record["args"]["name"])
+    processes = []
+    for process, threads in found.items():
+        lines = [(names.get((process, thread), ""), line) for thread, line in threads.items()]
+        processes.append((names.get(process, ""), lines))
+    return processes
 
 
 def _ps(microseconds: Any) -> int:
@@ -96,7 +100,7 @@ def _gpu_events(lines: _Lines) -> list[Event]:
     stream, labels = Stream(), _Labels()
     for record in (record for name, line in lines if name.startswith("Stream #") for record in line):
         arguments = record.get("args") or {}
-        label = labels.of(arguments, str(record.get("name") or "[unnamed]"))
+        label = labels.of(arguments, str(record.get("name") or UNNAMED))
         if not label.exact and (node := int(arguments.get("cuda_graph_node_id", 0))):
             stream.add_node((*_span(record), label, None), arguments.get("correlation_id"), node)
         else:
@@ -105,16 +109,15 @@ def _gpu_events(lines: _Lines) -> list[Event]:
 
 
 def _tpu_events(lines: _Lines) -> list[Event]:
-    core = TpuCore((*_span(r), str(r["name"])) for name, line in lines if name == "XLA Modules" for r in line)
+    runs = (record for name, line in lines if name == "XLA Modules" for record in line)
+    core = TpuCore((*_span(record), str(record["name"])) for record in runs)
     for record in (record for name, line in lines if name == "XLA Ops" for record in line):
-        arguments, (start, ps) = record.get("args") or {}, _span(record)
-        device_start, ps = (
-            int(arguments.get("device_offset_ps", start)),
-            int(arguments.get("device_duration_ps", ps)),
-        )
-        core.add(
-            start, device_start, max(ps, 0), tpu_op(record["name"]), program_id(arguments.get("program_id"))
-        )
+        arguments = record.get("args") or {}
+        start, ps = _span(record)
+        device_start = int(arguments.get("device_offset_ps", start))
+        device_ps = max(int(arguments.get("device_duration_ps", ps)), 0)
+        program = program_id(arguments.get("program_id"))
+        core.add(start, device_start, device_ps, tpu_op(record["name"]), program)
     return core.finished()
 
 

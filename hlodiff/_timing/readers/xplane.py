@@ -13,11 +13,13 @@ from google.protobuf.message import DecodeError
 
 from hlodiff._errors import HloDiffError
 from hlodiff._inputs.files import File
-from hlodiff._timing.events import LABEL_STATS, Event, Label, Origin, Profile, program_id
+from hlodiff._timing.events import LABEL_STATS, UNNAMED, Event, Label, Origin, Profile, program_id
 from hlodiff._timing.readers.columns import Columns, batches
-from hlodiff._timing.readers.devices import Stream, TpuCore, tpu_op, with_host
+from hlodiff._timing.readers.devices import Stream, TpuCore, tpu_op, unused_name, with_host
 from hlodiff._timing.readers.schema import message, text
 from hlodiff._wording import clipped
+
+_MOST_REMARKS = 3
 
 
 def read(file: File) -> Profile:
@@ -36,7 +38,7 @@ def _read(file: File) -> Profile:
     devices: dict[str, list[Event]] = {}
     protos: dict[Origin, bytes] = {}
     for plane in planes:
-        device = plane.name if plane.name not in devices else f"{len(devices)}{plane.name}"
+        device = unused_name(plane.name, devices)
         if plane.name.startswith("/device:GPU:"):
             devices[device] = _gpu_events(plane)
         elif plane.name.startswith("/device:TPU:"):
@@ -46,7 +48,7 @@ def _read(file: File) -> Profile:
     threads = (thread for plane in planes if plane.name.startswith("/host:CPU") for thread in _threads(plane))
     remarks = dict.fromkeys(clipped(text(remark), 200) for remark in (*space.errors, *space.warnings))
     notes = [f"{file.label} may be cut off or incomplete. The profiler says: {remark}" for remark in remarks]
-    return Profile(file.label, with_host(devices, threads), protos=protos, notes=tuple(notes[:3]))
+    return Profile(file.label, with_host(devices, threads), protos=protos, notes=tuple(notes[:_MOST_REMARKS]))
 
 
 class _Plane:
@@ -69,13 +71,14 @@ class _Plane:
     def decoded(self, stats: Iterable[bytes]) -> dict[str, Any]:
         values = {}
         for stat in map(message("Stat").FromString, stats):
+            name = self._stat_names.get(stat.type, "")
             for field, value in stat.ListFields():
-                if field.name == "ref":
-                    values[self._stat_names.get(stat.type, "")] = self._stat_names.get(value, "")
+                if field.name == "ref":  # the value is the name of another stat
+                    values[name] = self._stat_names.get(value, "")
+                elif field.name == "text":
+                    values[name] = text(value)
                 elif field.name != "type":
-                    values[self._stat_names.get(stat.type, "")] = (
-                        text(value) if field.name == "text" else value
-                    )
+                    values[name] = value
         return values
 
     def labels(self, columns: Columns, wanted: set[int], on_gpu: bool) -> list[Label]:
@@ -85,7 +88,8 @@ class _Plane:
             if key not in self._labels:
                 kind = self.types.get(key[0]) or message("EventType")()
                 stats = self.decoded((*kind.stats, *message("Events").FromString(raw).stats))
-                self._labels[key] = Label.of(stats, (text(kind.name) or "[unnamed]") if on_gpu else "")
+                kernel = text(kind.name) or UNNAMED
+                self._labels[key] = Label.of(stats, kernel if on_gpu else "")
         return list(map(self._labels.__getitem__, keys))
 
 
@@ -95,14 +99,12 @@ def _number(raw: bytes) -> int:
 
 
 def _gpu_events(plane: _Plane) -> list[Event]:
-    wanted, node_ids, launch_ids = (
-        plane.ids(*LABEL_STATS),
-        plane.ids("cuda_graph_node_id"),
-        plane.ids("correlation_id"),
-    )
+    label_ids = plane.ids(*LABEL_STATS)
+    node_ids, launch_ids = plane.ids("cuda_graph_node_id"), plane.ids("correlation_id")
     stream, node_number = Stream(), cache(_number)
     for columns in chain.from_iterable(plane.lines("Stream #.*")):
-        events = zip(columns.starts, columns.durations, plane.labels(columns, wanted, True), repeat(None))
+        labels = plane.labels(columns, label_ids, on_gpu=True)
+        events = zip(columns.starts, columns.durations, labels, repeat(None))
         nodes = columns.stats(node_ids)
         if not any(nodes):
             stream.events += events
@@ -122,35 +124,37 @@ def _tpu_events(plane: _Plane) -> list[Event]:
         for columns in chain.from_iterable(plane.lines("XLA Modules"))
         for start, ps, key in zip(columns.starts, columns.durations, columns.types)
     )
-    ops = {
-        key: (
-            text(kind.display_name) or tpu_op(names[key]),
-            program_id(plane.decoded(kind.stats).get("program_id")),
-        )
-        for key, kind in plane.types.items()
-    }
-    exact = plane.ids("device_offset_ps"), plane.ids("device_duration_ps")  # by the device's own clock
+    ops = {}
+    for key, kind in plane.types.items():
+        op = text(kind.display_name) or tpu_op(names[key])
+        ops[key] = op, program_id(plane.decoded(kind.stats).get("program_id"))
+    # By the device's own clock. The event's duration can be 13% off.
+    offset_ids, duration_ids = plane.ids("device_offset_ps"), plane.ids("device_duration_ps")
     for columns in chain.from_iterable(plane.lines("XLA Ops")):
-        timed = zip(columns.types, columns.starts, columns.durations, *map(columns.stats, exact))
-        for key, start, ps, offset, duration in timed:
+        offsets, durations = columns.stats(offset_ids), columns.stats(duration_ids)
+        events = zip(columns.types, columns.starts, columns.durations, offsets, durations)
+        for key, start, ps, offset, duration in events:
             device_start = _number(offset) if offset else start
-            core.add(start, device_start, _number(duration) if duration else ps, *ops.get(key, ("", "")))
+            device_ps = _number(duration) if duration else ps
+            core.add(start, device_start, device_ps, *ops.get(key, ("", "")))
     return core.finished()
 
 
 def _threads(plane: _Plane) -> Iterator[dict[str, list[Event]]]:
-    wanted, ordinal = plane.ids(*LABEL_STATS), cache(_number)
-    others = plane.ids("run_id"), plane.ids("device_ordinal"), plane.ids("correlation_id")
-    for line in plane.lines(".*") if plane.ids("hlo_op") else ():
+    if not plane.ids("hlo_op"):
+        return
+    label_ids = plane.ids(*LABEL_STATS)
+    other_ids = plane.ids("run_id"), plane.ids("device_ordinal"), plane.ids("correlation_id")
+    for line in plane.lines(".*"):
         thread: defaultdict[bytes, list[Event]] = defaultdict(list)
         for columns in line:
-            labels = plane.labels(columns, wanted, False)
-            for start, ps, label, run, device, launch in zip(
-                columns.starts, columns.durations, labels, *map(columns.stats, others)
-            ):
+            labels = plane.labels(columns, label_ids, on_gpu=False)
+            runs, devices, launches = map(columns.stats, other_ids)
+            events = zip(columns.starts, columns.durations, labels, runs, devices, launches)
+            for start, ps, label, run, device, launch in events:
                 if label.op and not launch:  # the host's side of a GPU launch carries the same labels
                     thread[device].append((start, ps, label, run or None))
-        yield {str(ordinal(device)): events for device, events in thread.items()}
+        yield {str(_number(device)): own for device, own in thread.items()}
 
 
 def _protos(plane: _Plane) -> Iterator[tuple[Origin, bytes]]:

@@ -269,3 +269,69 @@ def test_a_change_that_does_not_count_says_why(cli, tmp_path, after, runs, reaso
     after = {name: ns for name, ns in after.items() if ns}
     traces = trace(tmp_path / "a.xplane.pb", TIMES), trace(tmp_path / "b.xplane.pb", after, runs)
     assert f"), {reason}. Medians" in " ".join(cli(STEP, STEP, "--profile", *traces).out.split())
+
+
+def summary(path, times):
+    rows = "".join(f"{10 * ns},10,{kernel}\n" for kernel, ns in times.items())
+    path.write_text(f"Total Time (ns),Instances,Name\n{rows}")
+    return path
+
+
+MATMUL = """HloModule m, is_scheduled=true
+body {
+  a = f32[64,64] parameter(0)
+  b = f32[64,64] parameter(1)
+  d = f32[64,64] dot(a, b), lhs_contracting_dims={1}, rhs_contracting_dims={0}
+  ROOT t = f32[64,64] tanh(d)
+}
+tail {
+  p = f32[64,64] parameter(0)
+  ROOT u = f32[64,64] tanh(p)
+}
+ENTRY main {
+  x = f32[64,64] parameter(0)
+  y = f32[64,64] parameter(1)
+  %s
+}"""
+FUSED = MATMUL % "ROOT gemm_fusion = f32[64,64] fusion(x, y), kind=kCustom, calls=body"
+LIBRARY = MATMUL % (
+    'gemm = f32[64,64] custom-call(x, y), custom_call_target="__cublas$gemm"\n'
+    "  ROOT loop_tanh_fusion = f32[64,64] fusion(gemm), kind=kLoop, calls=tail"
+)
+
+
+def test_work_that_moves_into_an_unattributed_library_call_is_no_speed_up(tmp_path):
+    profiles = (
+        summary(tmp_path / "a.csv", {"gemm_fusion": 100_000}),
+        summary(tmp_path / "b.csv", {"sgemm_nn": 400_000, "loop_tanh_fusion": 5_000}),
+    )
+    module = hlodiff.diff(hlodiff.parse(FUSED), hlodiff.parse(LIBRARY), profiles=profiles).modules[0]
+    assert (real(module), module.timing.total.real) == ([], False)
+    assert "not attributed" in module.timing.total.doubt
+    assert {group.times.delta_ns for group in module.groups if "gemm" in group.after} == {None}
+
+
+@pytest.mark.parametrize(("slower", "counts"), [("sgemm_nn", False), ("loop_tanh_fusion", True)])
+def test_a_total_without_its_library_calls_can_show_a_change_but_not_rule_one_out(tmp_path, slower, counts):
+    times = {"sgemm_nn": 400_000, "loop_tanh_fusion": 5_000}
+    profiles = summary(tmp_path / "a.csv", times), summary(tmp_path / "b.csv", {**times, slower: 4_000_000})
+    module = hlodiff.parse(LIBRARY)
+    total = hlodiff.diff(module, module, profiles=profiles).modules[0].timing.total
+    assert (total.real, bool(total.doubt)) == (counts, not counts)
+
+
+def test_renumbered_kernels_are_summed_by_their_common_name(cli, tmp_path):
+    before = {"fusion.1": 10_000, "fusion.2": 20_000, "copy.3": 5_000}
+    after = {"fusion.7": 40_000, "fusion.8.clone": 50_000, "copy.4": 5_000}
+    traces = [
+        trace(tmp_path / f"{n}.trace.json", {**times, "dot": 9_000}, noise=0, writer=construct.trace_json)
+        for n, times in enumerate((before, after))
+    ]
+    assert "only in their numbers: fusion +60.0 us." in " ".join(cli(*traces).out.split())
+
+
+def test_the_side_without_hlo_is_named(cli):
+    run = "profile/plugins/profile/2026_01_01_00_00_00"
+    pytest.importorskip("jaxlib")
+    result = cli(TRACES / "donation/before" / run, TRACES / "donation/after" / run / "host.trace.json.gz")
+    assert "host.trace.json.gz does not" in result.err

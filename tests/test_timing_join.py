@@ -237,3 +237,17 @@ def test_embedded_namesakes_join_by_their_own_ids(shared):
         352280,
     ]
     assert result.notes == ()
+
+
+@pytest.mark.parametrize("graph_runs", [1, 2, 5])
+def test_a_graph_may_take_over_after_the_first_run(trace, graph_runs):
+    in_graph = [op("command_buffer_1", ns, kernel=kernel) for kernel, ns in NAMES]
+    result = joined(trace(LABELLED + in_graph * graph_runs))
+    assert medians(result) == EXPECTED
+    assert list(result.of(program()).totals) == [sum(EXPECTED.values())] * (1 + graph_runs)
+
+
+def test_a_module_that_was_compiled_twice_has_the_runs_of_both(trace):
+    again = [op(name, ns, program=2, kernel=kernel) for name, kernel, ns in RUN]
+    result = joined(trace(LABELLED + again))
+    assert (medians(result), result.of(program()).runs) == (EXPECTED, 2)

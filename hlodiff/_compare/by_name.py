@@ -2,24 +2,35 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from statistics import median
-from typing import NoReturn
+from typing import Literal, NamedTuple, NoReturn
 
 from hlodiff._align.model import Status
 from hlodiff._compare.result import Diff, Group, ModuleDiff, Pattern, Side, Totals
 from hlodiff._errors import HloDiffError
-from hlodiff._timing.events import Profile
+from hlodiff._timing.events import Label, Profile
 from hlodiff._timing.named import Named, by_name
 from hlodiff._timing.noise import Judge
 from hlodiff._timing.result import ModuleTiming, Times
-from hlodiff._wording import duration, natural_key
+from hlodiff._wording import clipped, duration, listed, natural_key
 
 _NOTE = (
     "Without HLO, the traces are compared by name: a kernel that was renamed, split or merged shows as "
-    "removed and added, and one name may mean different work. For causes, give the dumps and add the traces "
-    "with --profile."
+    "removed and added, and one name may mean different work. "
+    "For causes, give the dumps and add the traces with --profile."
 )
+_RUNS_DIFFER = 1.25  # the ratio of events for each run at which the inferred run counts cannot both be right
+_FAMILIES_SHOWN = 4
+_FAMILY_SHARE = 0.01  # of the module's time
+
+
+class _Timed(NamedTuple):
+    kernel: str
+    status: Status
+    times: Times
 
 
 def compare_by_name(before: Profile, after: Profile) -> Diff:
@@ -29,31 +40,34 @@ def compare_by_name(before: Profile, after: Profile) -> Diff:
         if not profile.totals:
             raise HloDiffError(f"{profile.source}: this has no per-op events to compare. Record it again.")
     modules = all(any(label.origin.module for label in profile.totals) for profile in profiles)
-    ops = not any(
-        not label.exact and label.kernel and profile.may_be_xla(label)
-        for profile in profiles
-        for label in profile.totals
-    )
-    old, new = (by_name(profile, modules, ops) for profile in profiles)
+    ops = not any(_lacks_op(profile, label) for profile in profiles for label in profile.totals)
+    old, new = (by_name(profile, modules=modules, ops=ops) for profile in profiles)
     found = [_module(before, after, *pair) for pair in _paired(old, new)]
     found.sort(key=lambda module: -_weight(module.timing.total if module.timing else Times()))
     notes = [_NOTE, *before.notes, *after.notes]
+    if before.protos or after.protos:
+        with_hlo, without = profiles if before.protos else (after, before)
+        notes.append(f"{with_hlo.source} holds HLO, but {without.source} does not. A .xplane.pb would.")
     if not all(named.counted for named in (*old, *new)):
         notes.append("The number of runs is inferred from how often each name occurs.")
-    shares = [
-        sum(n.ps for n in some) / p.total_ps if p.total_ps else None
-        for some, p in ((old, before), (new, after))
-    ]
     return Diff(
-        before.source,
-        after.source,
-        False,
-        tuple(found),
-        (),
-        tuple(dict.fromkeys(notes)),
-        (),
-        (shares[0], shares[1]),
+        before=before.source,
+        after=after.source,
+        identical=False,
+        modules=tuple(found),
+        findings=(),
+        notes=tuple(dict.fromkeys(notes)),
+        errors=(),
+        attributed=(_share(before, old), _share(after, new)),
     )
+
+
+def _lacks_op(profile: Profile, label: Label) -> bool:
+    return bool(label.kernel) and not label.exact and profile.may_be_xla(label)
+
+
+def _share(profile: Profile, modules: list[Named]) -> float | None:
+    return sum(named.ps for named in modules) / profile.total_ps if profile.total_ps else None
 
 
 def _paired(old: list[Named], new: list[Named]) -> Iterator[tuple[Named | None, Named | None]]:
@@ -72,26 +86,29 @@ def _paired(old: list[Named], new: list[Named]) -> Iterator[tuple[Named | None, 
 
 def _module(before: Profile, after: Profile, old: Named | None, new: Named | None) -> ModuleDiff:
     name = next(side.origin.module for side in (old, new) if side) or "all kernels"
-    judge = Judge(
-        (old.totals if old else None, new.totals if new else None), (), before.on_cpu or after.on_cpu
-    )
-    doubt = "the number of runs is in doubt" if old and new and not _runs_agree(old, new) else ""
-    timed = sorted(
-        _timed(judge, old, new, doubt), key=lambda row: (not row[2].real, -_weight(row[2]), row[0])
-    )
-    groups = tuple(_group(name, index, *row) for index, row in enumerate(timed))
+    totals = (old.totals if old else None, new.totals if new else None)
+    judge = Judge(totals, unchanged=(), on_cpu=before.on_cpu or after.on_cpu)
+    doubt, notes = "", []
+    if old and new and not _runs_agree(old, new):
+        doubt = "the number of runs is in doubt"
+        notes.append("The kernels' counts disagree between the traces.")
+    elif old and new:
+        notes += _family_changes(old, new)
+    timed = list(_timed(judge, old, new, doubt))
+    timed.sort(key=lambda row: (not row.times.real, -_weight(row.times), row.kernel))
+    groups = tuple(_group(name, index, row) for index, row in enumerate(timed))
     timing = ModuleTiming(
-        total=judge.total(True, doubt, True),
+        total=judge.total(same=True, doubt=doubt, inferred=True),
         groups=tuple(group.times for group in groups),
         before_runs=old.count if old else 0,
         after_runs=new.count if new else 0,
         drift=None,
         before_attributed=None,
         after_attributed=None,
-        notes=("The kernels' counts disagree between the traces.",) if doubt else (),
+        notes=tuple(notes),
     )
     return ModuleDiff(
-        status="changed" if old and new else "added" if new else "removed",
+        status=_status(bool(old), bool(new)),
         before=_side(name, before, old),
         after=_side(name, after, new),
         origin="unknown",
@@ -105,22 +122,61 @@ def _module(before: Profile, after: Profile, old: Named | None, new: Named | Non
     )
 
 
-def _timed(
-    judge: Judge, old: Named | None, new: Named | None, doubt: str
-) -> Iterator[tuple[str, Status, Times]]:
+def _status(before: bool, after: bool) -> Literal["changed", "added", "removed"]:
+    if before and after:
+        return "changed"
+    return "added" if after else "removed"
+
+
+def _timed(judge: Judge, old: Named | None, new: Named | None, doubt: str) -> Iterator[_Timed]:
     for kernel in dict.fromkeys(kernel for side in (old, new) if side for kernel in side.events):
         earlier, later = (side.series(kernel) if side else None for side in (old, new))
         if earlier and later:
-            yield kernel, "changed", judge.kernels(earlier, later, True, doubt, True)
+            times = judge.kernels(earlier, later, same=True, doubt=doubt, inferred=True)
         else:
-            times = judge.lone(earlier or later, bool(later), "perhaps renamed", True)
-            yield kernel, "added" if later else "removed", times
+            times = judge.lone(earlier or later, added=bool(later), doubt="perhaps renamed", inferred=True)
+        yield _Timed(kernel, _status(bool(earlier), bool(later)), times)
 
 
-def _group(module: str, index: int, kernel: str, status: Status, times: Times) -> Group:
-    before, after = (() if status == lacking else (kernel,) for lacking in ("added", "removed"))
+def _family_changes(old: Named, new: Named) -> Sequence[str]:
+    """Renumbering spoils the pairs of single names, but not the sum over `fusion.1`, `fusion.2` and so on."""
+    if old.events.keys() == new.events.keys():
+        return []
+    earlier, later = _family_times(old), _family_times(new)
+    deltas = {family: later.get(family, 0) - earlier.get(family, 0) for family in {**earlier, **later}}
+    least = _FAMILY_SHARE * max(median(old.totals), median(new.totals))
+    moved = sorted(
+        (family for family in deltas if abs(deltas[family]) > least), key=lambda f: -abs(deltas[f])
+    )
+    if not moved:
+        return []
+    changes = [f"{clipped(family, 40)} {duration(deltas[family], signed=True)}" for family in moved]
+    return [f"Summed over names that differ only in their numbers: {listed(changes, _FAMILIES_SHOWN)}."]
+
+
+def _family_times(named: Named) -> dict[str, float]:
+    families = {name: re.sub(r"([._]\d+|\.clone)+$", "", name) for name in named.events}
+    sums: defaultdict[str, list[float]] = defaultdict(lambda: [0.0] * len(named.runs))
+    for number, run in enumerate(named.runs):
+        for name, ns in run.items():
+            sums[families[name]][number] += ns
+    return {family: median(times) for family, times in sums.items()}
+
+
+def _group(module: str, index: int, row: _Timed) -> Group:
     return Group(
-        status, before, after, module, index, "", (_change(times),), index, 0, 0, times, _no_alignment
+        status=row.status,
+        before=() if row.status == "added" else (row.kernel,),
+        after=() if row.status == "removed" else (row.kernel,),
+        module=module,
+        index=index,
+        scope="",
+        changes=(_change(row.times),),
+        pattern=index,
+        before_bytes=0,
+        after_bytes=0,
+        times=row.times,
+        alignment=_no_alignment,
     )
 
 
@@ -133,12 +189,14 @@ def _change(times: Times) -> str:
 
 def _runs_agree(old: Named, new: Named) -> bool:
     """Inferred run counts are believed if the typical kernel occurs equally often in a run on both sides."""
+    if old.counted and new.counted:
+        return True
     ratios = [
-        count / old.count / (new.events[name] / new.count)
+        (count / old.count) / (new.events[name] / new.count)
         for name, count in old.events.items()
         if new.events[name]
     ]
-    return (old.counted and new.counted) or (bool(ratios) and 0.8 < median(ratios) < 1.25)
+    return bool(ratios) and 1 / _RUNS_DIFFER < median(ratios) < _RUNS_DIFFER
 
 
 def _weight(times: Times) -> float:
@@ -148,8 +206,25 @@ def _weight(times: Times) -> float:
 def _side(name: str, profile: Profile, named: Named | None) -> Side | None:
     if named is None:
         return None
-    totals = Totals(len(named.events), {}, 0, 0, 0, None, None)
-    return Side(name, "", profile.source, profile.backend, 0, totals, 0, ())
+    totals = Totals(
+        kernels=len(named.events),
+        kernels_by_kind={},
+        estimated_bytes=0,
+        estimated_flops=0,
+        collective_bytes=0,
+        peak_memory_bytes=None,
+        temp_memory_bytes=None,
+    )
+    return Side(
+        name=name,
+        hash="",
+        source=profile.source,
+        backend=profile.backend,
+        instructions=0,
+        totals=totals,
+        elided_constants=0,
+        damage=(),
+    )
 
 
 def _no_alignment() -> NoReturn:

@@ -21,10 +21,8 @@ def like(build: Build, other: Build) -> Build:
     """The build, without what the other cannot tell."""
     if any(e.from_protobuf for e in build.entries) or not all(e.from_protobuf for e in other.entries):
         return build
-    note = (
-        f"{other.source}: a protobuf does not record {', '.join(_NOT_IN_PROTOBUFS)}, so these are not "
-        "compared."
-    )
+    fields = ", ".join(_NOT_IN_PROTOBUFS)
+    note = f"{other.source}: a protobuf does not record {fields}, so these are not compared."
     entries = tuple(replace(entry, read=partial(_reduced, entry)) for entry in build.entries)
     return replace(build, entries=entries, notes=(*build.notes, note))
 

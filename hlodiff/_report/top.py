@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import Any
 
 from hlodiff._report.screen import Screen
 from hlodiff._report.sheet import Sheet
+from hlodiff._timing.events import PS_PER_NS
 from hlodiff._timing.top import Row, Top
 from hlodiff._wording import clipped, counted, duration, listed
 
 _ROWS = 30
+_REMARK_LINES = 12
 
 
 def top_dict(top: Top) -> dict[str, Any]:
@@ -36,7 +39,12 @@ def top_dict(top: Top) -> dict[str, Any]:
 
 
 def _ns(ps: int) -> float:
-    return ps / 1000 if ps % 1000 else ps // 1000
+    """A whole number where it is one."""
+    return ps / PS_PER_NS if ps % PS_PER_NS else ps // PS_PER_NS
+
+
+def _time(ps: int) -> str:
+    return duration(ps / PS_PER_NS)
 
 
 def write_top(screen: Screen, top: Top, show_all: bool) -> None:
@@ -47,41 +55,41 @@ def write_top(screen: Screen, top: Top, show_all: bool) -> None:
     where = f" on {counted(top.devices, 'device')}" if top.devices else ""
     share = f"{1 - top.unattributed_ps / whole:.1%} attributed"
     found = "" if top.in_hlo is None else f", {top.in_hlo:.1%} found in the given HLO"
-    screen.add(f"{duration(whole / 1000)} of device time{where}, over all runs; {share}{found}", "bold")
+    screen.add(f"{_time(whole)} of device time{where}, over all runs; {share}{found}", "bold")
     rows = top.rows if show_all else top.rows[:_ROWS]
     if rows:
         screen.add()
         _table(screen, top, rows)
+    if remarks := _remarks(top, rows, show_all):
+        Sheet(screen, show_all).paragraphs(["", *remarks], _REMARK_LINES, "dim")
+
+
+def _remarks(top: Top, rows: tuple[Row, ...], show_all: bool) -> list[str]:
     remarks = []
     if hidden := top.rows[len(rows) :]:
-        remarks.append(
-            f"{counted(len(hidden), 'more row')} with {duration(sum(r.ps for r in hidden) / 1000)} (--all)"
-        )
+        hidden_ps = sum(row.ps for row in hidden)
+        remarks.append(f"{counted(len(hidden), 'more row')} with {_time(hidden_ps)} (--all)")
     if top.unattributed:
-        names = listed(
-            (clipped(name, 40) for name, _ in top.unattributed), len(top.unattributed) if show_all else 3
-        )
-        remarks.append(f"Not attributed: {duration(top.unattributed_ps / 1000)} in {names}")
+        names = [clipped(name, 40) for name, _ in top.unattributed]
+        shown = listed(names, len(names)) if show_all else listed(names)
+        remarks.append(f"Not attributed: {_time(top.unattributed_ps)} in {shown}")
     if any(row.inferred for row in rows):
         remarks.append("~ known only by the kernel's name")
     if any(row.bytes_per_second for row in rows):
         remarks.append("GB/s is bytes estimated from shapes, over measured time.")
-    if remarks:
-        Sheet(screen, show_all).paragraphs(["", *remarks], 12, "dim")
+    return remarks
 
 
 def _table(screen: Screen, top: Top, rows: tuple[Row, ...]) -> None:
     whole = top.total_ps
-    programs = [origin.module for origin in {row.origin for row in top.rows}]
+    programs = Counter(origin.module for origin in {row.origin for row in top.rows})
     columns = {
-        ("time", ">"): [duration(row.ps / 1000) for row in rows],
+        ("time", ">"): [_time(row.ps) for row in rows],
         ("share", ">"): [f"{row.ps / whole:.1%}" for row in rows],
         ("events", ">"): [f"{row.count:,}" for row in rows],
         ("GB/s", ">"): [_rate(row.bytes_per_second) for row in rows],
-        ("instruction", "<"): ["~" * row.inferred + row.instruction for row in rows],
-        ("module", "<"): [
-            str(r.origin) if programs.count(r.origin.module) > 1 else r.origin.module for r in rows
-        ],
+        ("instruction", "<"): [f"~{row.instruction}" if row.inferred else row.instruction for row in rows],
+        ("module", "<"): [str(r.origin) if programs[r.origin.module] > 1 else r.origin.module for r in rows],
         ("source", "<"): [(row.location or "").rpartition("/")[2] for row in rows],
     }
     used = {head: cells for head, cells in columns.items() if any(cells)}
@@ -89,4 +97,7 @@ def _table(screen: Screen, top: Top, rows: tuple[Row, ...]) -> None:
 
 
 def _rate(bytes_per_second: float | None) -> str:
-    return f"{bytes_per_second / 1e9:,.{0 if bytes_per_second >= 1e11 else 1}f}" if bytes_per_second else ""
+    if not bytes_per_second:
+        return ""
+    gigabytes = bytes_per_second / 1e9
+    return f"{gigabytes:,.0f}" if gigabytes >= 100 else f"{gigabytes:.1f}"

@@ -11,7 +11,9 @@ from hlodiff._wording import counted, duration
 
 _LEAST_SHARE = 0.05  # of the module's time
 _UNIFORM_SLOWDOWN = 1.2
-_UNIFORM_SLOWDOWN_ON_CPU = 2
+_UNIFORM_SLOWDOWN_ON_CPU = 2  # a CPU shares its cores with whatever else runs, so it takes more to be sure
+_MOVED_SHOWN = 8
+_BELOW = "The cause is below HLO, or in the machine."
 
 
 def _slower(times: Times) -> str:
@@ -25,41 +27,37 @@ def _slower_though_same(change: Change) -> Iterator[Lead]:
         return
     same = [(g, t) for g, t in zip(change.alignment.groups, timing.groups) if g.is_unchanged and t.delta_ns]
     least, total = _LEAST_SHARE * timing.total.before_ns, timing.total.delta_ns or 0
-    # A CPU shares its cores with whatever else runs, so it takes more to be sure.
     on_cpu = change.new.program.backend == "cpu"
     lost, drift = sum(t.delta_ns or 0 for _, t in same), timing.drift or 0
     if timing.total.real and total > 0 and drift >= _UNIFORM_SLOWDOWN and lost >= max(least, total / 2):
         worst = sorted(same, key=lambda item: -(item[1].delta_ns or 0))
-        yield Lead(
-            f"The module takes {_slower(timing.total)}, and a typical unchanged kernel {drift:.1f} times as "
-            "long. "
-            "The cause is below HLO, or in the machine.",
-            tuple(k for group, _ in worst for k in group.after),
-            0,
-            "hint" if on_cpu and drift < _UNIFORM_SLOWDOWN_ON_CPU else "warning",
-            kind="all",
+        message = (
+            f"The module takes {_slower(timing.total)}, "
+            f"and a typical unchanged kernel {drift:.1f} times as long. {_BELOW}"
         )
+        kernels = tuple(kernel for group, _ in worst for kernel in group.after)
+        unsure = on_cpu and drift < _UNIFORM_SLOWDOWN_ON_CPU
+        yield Lead(message, kernels, 0, "hint" if unsure else "warning", kind="all")
         return
     for group, times in same:
         if times.real and (delta := times.delta_ns or 0) >= least:
+            kernel = group.after[-1]
             shows_in_total = total >= delta / 2 and (timing.total.real or not on_cpu)
             yield Lead(
-                f"{group.after[-1].name} has the same HLO but takes {_slower(times)}. The cause is below "
-                "HLO, "
-                "or in the machine.",
+                f"{kernel.name} has the same HLO but takes {_slower(times)}. {_BELOW}",
                 group.after,
                 0,
                 "warning" if shows_in_total else "hint",
-                kind=group.after[-1].instruction.shape.logical,
+                kind=kernel.instruction.shape.logical,
             )
 
 
 def _slower_and_changed(change: Change) -> Iterator[Lead]:
     """The last resort: a change that is measured to cost time, although no rule knows why."""
     timing = change.timing
-    if timing is None or not (
-        timing.total.real and timing.total.before_ns and (timing.total.delta_ns or 0) > 0
-    ):
+    if timing is None or not timing.total.real or not timing.total.before_ns:
+        return
+    if (timing.total.delta_ns or 0) <= 0:
         return
     slower = [
         (times.delta_ns, group, times)
@@ -78,17 +76,20 @@ def _other_order(change: Change) -> Iterator[Lead]:
     latest: dict[tuple[Computation, Computation], int] = {}
     moved = []
     for group in change.alignment.groups:  # in the new order
-        for old, new in zip(group.before, group.after) if len(group.before) == len(group.after) else ():
-            place = old.computation, new.computation
-            if group.before[0] is old:
-                moved += [new] * (old.index < latest.get(place, -1))
-                latest[place] = max(old.index, latest.get(place, -1))
+        if not group.before or len(group.before) != len(group.after):
+            continue
+        old, new = group.before[0], group.after[0]
+        place = old.computation, new.computation
+        if old.index < latest.get(place, -1):
+            moved.append(new)
+        else:
+            latest[place] = old.index
     if moved:
         message = (
             f"The same kernels run in another order: {counted(len(moved), 'kernel')} later than before, "
             f"first {moved[0].name}."
         )
-        yield Lead(message, tuple(moved[:8]), 0, "hint")
+        yield Lead(message, tuple(moved[:_MOVED_SHOWN]), 0, "hint")
 
 
 KERNEL_SLOWER = Rule(
@@ -99,8 +100,8 @@ KERNEL_SLOWER = Rule(
 )
 BELOW_HLO = Rule(
     "below-hlo",
-    "Compare the XLA flags, the driver and library versions, the buffer assignment and the emitted code "
-    "(*.ll, *.ptx).",
+    "Compare the XLA flags, the driver and library versions, the buffer assignment "
+    "and the emitted code (*.ll, *.ptx).",
     changes=_slower_though_same,
     directed=False,
     stands_alone=True,

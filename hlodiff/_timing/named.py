@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from hlodiff._timing.events import NOWHERE, Label, Origin, Profile
+from hlodiff._timing.events import NOWHERE, PS_PER_NS, Event, Label, Origin, Profile
 from hlodiff._timing.names import kind_of, plain
 from hlodiff._timing.runs import Sample, likely_runs, split_runs
+
+_Names = dict[Label, tuple[Origin, str]]
 
 
 @dataclass
@@ -29,9 +32,9 @@ class Named:
         return [sum(run.values()) for run in self.runs]
 
 
-def by_name(profile: Profile, modules: bool, ops: bool) -> list[Named]:
+def by_name(profile: Profile, *, modules: bool, ops: bool) -> list[Named]:
     """Two traces must be named alike, so modules and instructions are used only if the caller says so."""
-    names: dict[Label, tuple[Origin, str]] = {}
+    names: _Names = {}
     for label in profile.totals:
         if profile.may_be_xla(label) and (label.exact or kind_of(label.kernel) != "other"):
             name = label.op if label.exact and (ops or not label.kernel) else plain(label.kernel)
@@ -41,28 +44,35 @@ def by_name(profile: Profile, modules: bool, ops: bool) -> list[Named]:
         found[origin].events[name] += profile.totals[label].events
         found[origin].ps += profile.totals[label].ps
     for events in profile.timeline.values():
-        samples: dict[Origin, list[Sample[Label]]] = {}
-        for _, ps, label, run in events:
-            if label in names:
-                samples.setdefault(names[label][0], []).append((label, ps, run if modules else None))
-        for origin, some in samples.items():
-            runs, _ = split_runs(some, set(), {label for label, _, _ in some})
-            found[origin].runs += [_renamed(run, names, 1) for run in runs]
-            found[origin].count += len(runs)
-            found[origin].counted &= all(run is not None for _, _, run in some)
-    for origin, named in found.items() if profile.summary else ():
-        own = {
-            label: total
-            for label, total in profile.summary.items()
-            if label in names and names[label][0] == origin
-        }
-        named.count, named.counted = likely_runs(total.events for total in own.values()), False
-        named.runs.append(_renamed({label: total.ps for label, total in own.items()}, names, named.count))
+        _add_runs(found, names, events, marked=modules)
+    if profile.summary:
+        _add_means(found, names, profile)
     return list(found.values())
 
 
-def _renamed(run: dict[Label, int], names: dict[Label, tuple[Origin, str]], runs: int) -> dict[str, float]:
+def _add_runs(found: dict[Origin, Named], names: _Names, events: Sequence[Event], marked: bool) -> None:
+    samples: dict[Origin, list[Sample[Label]]] = {}
+    for _, ps, label, run in events:
+        if label in names:
+            samples.setdefault(names[label][0], []).append((label, ps, run if marked else None))
+    for origin, own in samples.items():
+        runs, _ = split_runs(own, once=set(), outer={label for label, _, _ in own})
+        found[origin].runs += [_renamed(run, names) for run in runs]
+        found[origin].count += len(runs)
+        found[origin].counted &= all(run is not None for _, _, run in own)
+
+
+def _add_means(found: dict[Origin, Named], names: _Names, profile: Profile) -> None:
+    for origin, named in found.items():
+        own = {label: profile.summary[label] for label in names if names[label][0] == origin}
+        named.count = likely_runs(total.events for total in own.values())
+        named.counted = False
+        named.runs.append(_renamed({label: total.ps for label, total in own.items()}, names, named.count))
+
+
+def _renamed(run: dict[Label, int], names: _Names, runs: int = 1) -> dict[str, float]:
     times: dict[str, float] = {}
     for label, ps in run.items():
-        times[names[label][1]] = times.get(names[label][1], 0) + ps / 1000 / runs
+        _, name = names[label]
+        times[name] = times.get(name, 0) + ps / PS_PER_NS / runs
     return times

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean, median, quantiles
 from typing import NamedTuple
 
@@ -12,6 +12,12 @@ from hlodiff._timing.result import Times
 
 _ENOUGH_RUNS = 4  # for quartiles to mean something
 _STANDARD_ERRORS = 4  # high, because a module has hundreds of kernels that could stand out by chance
+_ENOUGH_YARDSTICKS = 3  # unchanged kernels, for their median to ignore one that changed
+_SCATTERS = 3  # how many standard deviations of the unchanged kernels' ratios a change must pass
+_MOST_LOG_RATIO = 10  # keeps `exp` finite
+# For normal noise:
+_ERROR_PER_QUARTILE_RANGE = 0.93  # of a median, times the root of the number of runs
+_DEVIATION_PER_MEDIAN_DEVIATION = 1.48
 Values = Sequence[float] | None
 
 
@@ -23,12 +29,22 @@ class Floors(NamedTuple):
     few_runs_ratio: float
     same_ratio: float  # for unchanged HLO, where a false alarm sends the user on a hunt below it
     same_share: float  # of the module's time
+    same_module_ratio: float
 
 
-ACCELERATOR = Floors(500, 1.03, 1.25, 1.10, 0.01)
+ACCELERATOR = Floors(
+    ns=500, ratio=1.03, few_runs_ratio=1.25, same_ratio=1.1, same_share=0.01, same_module_ratio=1.1
+)
 # Threads of a CPU compete for cores and caches, and land differently in each process.
-CPU = Floors(5000, 1.25, 3.0, 2.0, 0.05)
-_CPU_MODULE_RATIO = 1.75
+CPU = Floors(ns=5000, ratio=1.25, few_runs_ratio=3, same_ratio=2, same_share=0.05, same_module_ratio=1.75)
+
+
+class _Bar(NamedTuple):
+    """What one change must pass."""
+
+    ratio: float
+    ns: float
+    drift: float
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,10 +59,10 @@ class _Spread:
     def of(cls, values: Sequence[float]) -> _Spread:
         # A branch that is seldom taken has a median of zero, which would read as free.
         middle = median(values) or fmean(values)
-        if len(values) < _ENOUGH_RUNS:
-            return cls(middle, min(values), max(values), min(values), len(values))
-        low, _, high = quantiles(values, method="inclusive")
-        return cls(middle, low, high, min(values), len(values))
+        low, high = min(values), max(values)
+        if len(values) >= _ENOUGH_RUNS:
+            low, _, high = quantiles(values, method="inclusive")
+        return cls(middle, low, high, fastest=min(values), runs=len(values))
 
     @property
     def width(self) -> float | None:
@@ -55,7 +71,7 @@ class _Spread:
     @property
     def error(self) -> float:
         """The standard error of the median, as a share of it."""
-        return 0.93 * (self.high - self.low) / self.middle / math.sqrt(self.runs)
+        return _ERROR_PER_QUARTILE_RANGE * (self.high - self.low) / self.middle / math.sqrt(self.runs)
 
 
 class Judge:
@@ -73,48 +89,65 @@ class Judge:
         middles = [pair for pair in middles if min(pair) >= self._floors.ns] or middles
         self._shifts = [math.log(after / before) for before, after in middles]
         self.drift = math.exp(median(self._shifts)) if self._shifts else None
-        enough = len(self._shifts) >= _ENOUGH_RUNS
-        centre = math.log(self.drift or 1)
-        self._scatter = 1.48 * median(abs(shift - centre) for shift in self._shifts) if enough else 0.0
+        self._scatter = 0.0
+        if len(self._shifts) > _ENOUGH_YARDSTICKS:
+            centre = median(self._shifts)
+            deviation = median(abs(shift - centre) for shift in self._shifts)
+            self._scatter = _DEVIATION_PER_MEDIAN_DEVIATION * deviation
 
-    def total(self, same: bool, doubt: str, inferred: bool) -> Times:
+    def total(self, *, same: bool, doubt: str, inferred: bool) -> Times:
         """Drift is not taken out here: when everything slows down, the module does."""
+        ratio = self._floors.same_module_ratio if same else self._floors.ratio
+        return self._times(*self._total, _Bar(ratio, self._floors.ns, drift=1), doubt, inferred)
+
+    def kernels(self, before: Values, after: Values, *, same: bool, doubt: str, inferred: bool) -> Times:
         floors = self._floors
-        ratio = floors.ratio if not same else _CPU_MODULE_RATIO if floors is CPU else floors.same_ratio
-        return self._times(*self._total, _Bar(ratio, floors.ns, 1.0), doubt, inferred)
+        scatter = math.exp(min(_SCATTERS * self._scatter, _MOST_LOG_RATIO))
+        if same:
+            least = max(floors.ns, floors.same_share * self._module_ns)
+            bar = _Bar(max(floors.same_ratio, scatter), least, self._drift_of_others(before, after))
+        else:
+            bar = _Bar(max(floors.ratio, scatter), floors.ns, self.drift or 1)
+        return self._times(before, after, bar, doubt, inferred)
 
-    def kernels(self, before: Values, after: Values, same: bool, doubt: str, inferred: bool) -> Times:
-        floors, drift = self._floors, self.drift or 1.0
-        if same and before and after and len(self._shifts) < 3 and min(median(before), median(after)) > 0:
-            own = math.log(median(after) / median(before))  # a kernel is no yardstick for itself
-            drift = math.exp(
-                next((shift for shift in self._shifts if shift != own), own if self._shifts[1:] else 0)
-            )
-        ratio = max(floors.same_ratio if same else floors.ratio, math.exp(min(3 * self._scatter, 10)))
-        least = max(floors.ns, floors.same_share * self._module_ns if same else 0)
-        return self._times(before, after, _Bar(ratio, least, drift), doubt, inferred)
-
-    def lone(self, values: Values, added: bool, doubt: str, inferred: bool) -> Times:
+    def lone(self, values: Values, *, added: bool, doubt: str, inferred: bool) -> Times:
         """Kernels without a counterpart: all their time is the change."""
         if not values:
             return Times()
         spread = _Spread.of(values)
-        middle, real = round(spread.middle, 3), not doubt and spread.low >= self._floors.ns
+        ns = round(spread.middle, 3)
         if added:
-            return Times(None, middle, None, spread.width, None if doubt else middle, real, inferred, doubt)
-        return Times(middle, None, spread.width, None, None if doubt else -middle, real, inferred, doubt)
+            times = Times(after_ns=ns, after_spread_ns=spread.width, delta_ns=ns, inferred=inferred)
+        else:
+            times = Times(before_ns=ns, before_spread_ns=spread.width, delta_ns=-ns, inferred=inferred)
+        if doubt:
+            return replace(times, delta_ns=None, doubt=doubt)
+        return replace(times, real=spread.low >= self._floors.ns)
+
+    def _drift_of_others(self, before: Values, after: Values) -> float:
+        """Among few unchanged kernels, one is no yardstick for itself."""
+        if len(self._shifts) >= _ENOUGH_YARDSTICKS or not before or not after:
+            return self.drift or 1
+        old, new = median(before), median(after)
+        if not old or not new:
+            return self.drift or 1
+        others, own = list(self._shifts), math.log(new / old)
+        if own in others:
+            others.remove(own)
+        return math.exp(others[0]) if others else 1
 
     def _times(self, before: Values, after: Values, bar: _Bar, doubt: str, inferred: bool) -> Times:
-        old, new = (_Spread.of(values) if values else None for values in (before, after))
+        old = _Spread.of(before) if before else None
+        new = _Spread.of(after) if after else None
         return Times(
-            round(old.middle, 3) if old else None,
-            round(new.middle, 3) if new else None,
-            old.width if old else None,
-            new.width if new else None,
-            round(new.middle - old.middle, 3) if old and new else None,
-            bool(not doubt and old and new and self._stands_out(old, new, bar)),
-            inferred,
-            doubt,
+            before_ns=round(old.middle, 3) if old else None,
+            after_ns=round(new.middle, 3) if new else None,
+            before_spread_ns=old.width if old else None,
+            after_spread_ns=new.width if new else None,
+            delta_ns=round(new.middle - old.middle, 3) if old and new else None,
+            real=bool(not doubt and old and new and self._stands_out(old, new, bar)),
+            inferred=inferred,
+            doubt=doubt,
         )
 
     def _stands_out(self, old: _Spread, new: _Spread, bar: _Bar) -> bool:
@@ -131,9 +164,3 @@ class Judge:
             return slow.low >= fast.high * drift * max(bar.ratio, self._floors.few_runs_ratio)
         chance = _STANDARD_ERRORS * math.hypot(old.error, new.error)
         return math.log(slow.middle / fast.middle / drift) >= max(math.log(bar.ratio), chance)
-
-
-class _Bar(NamedTuple):
-    ratio: float
-    ns: float
-    drift: float

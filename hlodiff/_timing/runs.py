@@ -8,16 +8,17 @@ from typing import TypeVar
 
 Key = TypeVar("Key", bound=Hashable)
 Sample = tuple[Key, int, object]  # what ran, for how many picoseconds, and in which run if the trace tells
+_FEW_KERNELS = 5
 
 
 def likely_runs(counts: Iterable[int]) -> int:
     """How often a module ran, from how often each of its kernels did. Kernels in loops run more often."""
-    shared = Counter(counts)
-    enough = 2 if sum(shared.values()) > 5 else 1  # a lone rare kernel is set-up work
-    least = min(
-        (count for count, kernels in shared.items() if kernels >= enough), default=min(shared, default=1)
-    )
-    return max(least + 1 if least > 1 and shared[least + 1] > shared[least] else least, 1)
+    kernels = Counter(counts)  # how many ran so often
+    enough = 2 if kernels.total() > _FEW_KERNELS else 1  # among many, a lone rare kernel is set-up work
+    least = min([count for count in kernels if kernels[count] >= enough] or kernels, default=1)
+    if least > 1 and kernels[least + 1] > kernels[least]:  # the last run is cut off
+        least += 1
+    return max(least, 1)
 
 
 def split_runs(
@@ -38,7 +39,8 @@ def split_runs(
             number = likely_runs(outer_counts)
             markers = {key for key in counts if key in outer and counts[key] == number}
         runs += _dealt(some, counts, markers) or _cut(some, markers)
-    seen = Counter([key for run in runs for key in run if key in once or (not once and key in outer)])
+    expected = once or outer
+    seen = Counter([key for run in runs for key in run if key in expected])
     usual = {key for key, count in seen.items() if 2 * count >= len(runs)}
     whole = [run for run in runs if usual <= run.keys()] or runs
     return whole, len(runs) - len(whole)
@@ -69,8 +71,10 @@ def _cut(samples: Sequence[Sample[Key]], markers: set[Key]) -> list[dict[Key, in
     for key, ps, _ in samples:
         run = runs[-1]
         if key in run and (key in markers or (key == first and not missing)):
-            runs.append(run := {})
+            run = {}
+            runs.append(run)
             missing = len(markers)
-        missing -= key in markers
+        if key in markers:
+            missing -= 1
         run[key] = run.get(key, 0) + ps
     return runs

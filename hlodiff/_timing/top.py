@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from hlodiff._errors import HloDiffError
 from hlodiff._inputs.build import Build
 from hlodiff._ir.cost import kernel_cost
 from hlodiff._timing.embedded import embedded_build
-from hlodiff._timing.events import GRAPH, Label, Origin, Profile, Total, add_total
+from hlodiff._timing.events import GRAPH, PS_PER_NS, Label, Origin, Profile, Total, add_total
 from hlodiff._timing.joining.join import join
 from hlodiff._timing.joining.measure import Placed
 from hlodiff._timing.names import kind_of, plain
@@ -58,54 +59,71 @@ def top(profile: Profile, given: Build | None = None) -> Top:
         raise HloDiffError(errors[0])
     programs = [entry.program for entry in entries]
     joined = join(profile, programs) if programs else None
-    rows, rest = _rows(profile, joined.placed if joined else ())
-    notes += [
-        *(joined.notes if joined else profile.notes),
-        *(given.notes if given is not None else ()),
-        *errors,
-    ]
+    placed = joined.placed if joined else ()
+    other_rows, unattributed = _not_placed(profile, placed)
+    rows = _ranked([*map(_placed_row, placed), *other_rows])
+    notes += joined.notes if joined else profile.notes
+    if given is not None:
+        notes += given.notes
+    notes += errors
     if not programs and any(row.inferred for row in rows):
-        notes.append(
-            f"{profile.source} gives some times by kernel name only. Add --hlo to find their instructions."
-        )
-    in_hlo = joined.attributed if joined and given is not None else None
-    return Top(profile.source, len(profile.timeline), rows, rest, in_hlo, tuple(notes))
+        advice = "Add --hlo to find their instructions."
+        notes.append(f"{profile.source} gives some times by kernel name only. {advice}")
+    return Top(
+        source=profile.source,
+        devices=len(profile.timeline),
+        rows=rows,
+        unattributed=tuple(sorted(unattributed.items(), key=lambda item: (-item[1].ps, item[0]))),
+        in_hlo=joined.attributed if joined and given is not None else None,
+        notes=tuple(notes),
+    )
 
 
-def _rows(
-    profile: Profile, placed: tuple[Placed, ...]
-) -> tuple[tuple[Row, ...], tuple[tuple[str, Total], ...]]:
+def _placed_row(entry: Placed) -> Row:
+    label = entry.label
+    return Row(
+        origin=label.origin if label.origin.module else Origin(entry.program.module.name, ""),
+        instruction=label.op if label.exact and not entry.inferred else entry.kernel.name,
+        count=entry.total.events,
+        ps=entry.total.ps,
+        inferred=entry.inferred,
+        bytes_per_second=_bandwidth(entry),
+        location=entry.program.user_line(entry.kernel),
+    )
+
+
+def _not_placed(profile: Profile, placed: Sequence[Placed]) -> tuple[list[Row], dict[str, Total]]:
+    """The time that found no kernel in the HLO: rows where the trace has a name for it, and the rest."""
     left = dict(profile.totals)
-    rows: dict[tuple[Origin, str], Row] = {}
-    rest: dict[str, Total] = {}
-
-    def add(row: Row) -> None:
-        if old := rows.get((row.origin, row.instruction)):
-            row = replace(
-                old, count=old.count + row.count, ps=old.ps + row.ps, inferred=old.inferred or row.inferred
-            )
-        rows[row.origin, row.instruction] = row
-
     for entry in placed:
-        label, (events, ps) = entry.label, entry.total
-        add_total(left, label, -events, -ps)
-        origin = label.origin if label.origin.module else Origin(entry.program.module.name, "")
-        name = label.op if label.exact and not entry.inferred else entry.kernel.name
-        location = entry.program.user_line(entry.kernel)
-        add(Row(origin, name, events, ps, entry.inferred, _bandwidth(entry), location))
+        add_total(left, entry.label, -entry.total.events, -entry.total.ps)
     searched = {entry.label.origin for entry in placed}
+    rows = []
+    unattributed: dict[str, Total] = {}
     for label, (events, ps) in left.items():
-        only_rounding = ps < 1000 and events < profile.totals[label].events
+        only_rounding = ps < PS_PER_NS and events < profile.totals[label].events
         if events <= 0 or only_rounding:
             continue
         if label.exact:
-            add(Row(label.origin, label.op, events, ps, False))
+            rows.append(Row(label.origin, label.op, events, ps, inferred=False))
         elif label.origin not in searched and _stands_for_itself(profile, label):
-            add(Row(label.origin, plain(label.kernel), events, ps, True))
+            rows.append(Row(label.origin, plain(label.kernel), events, ps, inferred=True))
         else:
-            add_total(rest, label.kernel or label.op or label.origin.module, events, ps)
-    ranked = sorted(rows.values(), key=lambda row: (-row.ps, row.origin, row.instruction))
-    return tuple(ranked), tuple(sorted(rest.items(), key=lambda item: (-item[1].ps, item[0])))
+            add_total(unattributed, label.kernel or label.op or label.origin.module, events, ps)
+    return rows, unattributed
+
+
+def _ranked(rows: Iterable[Row]) -> tuple[Row, ...]:
+    """One row for each instruction, however many kernels it launches."""
+    merged: dict[tuple[Origin, str], Row] = {}
+    for row in rows:
+        key = row.origin, row.instruction
+        if old := merged.get(key):
+            inferred = old.inferred or row.inferred
+            merged[key] = replace(old, count=old.count + row.count, ps=old.ps + row.ps, inferred=inferred)
+        else:
+            merged[key] = row
+    return tuple(sorted(merged.values(), key=lambda row: (-row.ps, row.origin, row.instruction)))
 
 
 def _stands_for_itself(profile: Profile, label: Label) -> bool:

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from hlodiff._errors import HloDiffError
 from hlodiff._ir.kernels import Kernel, Program, is_fusion
+from hlodiff._timing.embedded import embedded_module
 from hlodiff._timing.events import Label, Origin, Profile
+from hlodiff._timing.joining.outline import Outline, absent, outline_of, reshaped
 from hlodiff._timing.names import kind_of, plain, sanitised
 from hlodiff._wording import listed, natural_key
 
-# XLA's PrimitiveType, for the common types.
-_TYPES = dict(enumerate("- pred s8 s16 s32 s64 u8 u16 u32 u64 f16 f32 f64 - - c64 bf16 - c128".split()))  # noqa: SIM905
-_Outline = Mapping[str, tuple[str, tuple[int, ...]]]
+# The share of a module's labels that a program may lack before its times are in doubt, or are not used.
+_DOUBTFUL_SHARE = 0.25
+_FOREIGN_SHARE = 0.5
 
 
 @dataclass(eq=False)
@@ -56,39 +58,30 @@ def assign(profile: Profile, targets: Sequence[Target]) -> list[str]:
     for target in targets:
         namesakes.setdefault(target.program.module.name, []).append(target)
     ties: dict[tuple[Target, ...], list[Origin]] = {}
-    strangers: dict[Origin, str] = {}
+    refusals: dict[str, str] = {}
     notes = []
     for origin in sorted(labels, key=lambda origin: natural_key(origin.program_id)):
+        if origin.module not in namesakes:
+            continue
         own = [label for label in labels[origin] if telling(label)]
-        outline = _outline(profile.protos.get(origin)) if origin.module in namesakes else {}
-        fits = [_Fit(target, own, outline) for target in namesakes.get(origin.module, ())]
-        best = max(fits, key=lambda fit: fit.score, default=None)
-        if best is None:
-            continue
+        outline = outline_of(profile.protos.get(origin))
+        fits = [_Fit(target, own, outline) for target in namesakes[origin.module]]
+        best = max(fits, key=lambda fit: fit.score)
         if best.refused:
-            strangers[origin] = best.reason
+            refusals[origin.module] = best.reason
             continue
-        tied = _by_hash(profile, origin, [fit.target for fit in fits if fit.score == best.score])
-        if not origin.program_id and best.unknown:  # the namesakes' events are mixed
-            tied += [
-                fit.target
-                for fit in fits
-                if fit.target not in tied and any(map(fit.target.knows, best.unknown))
-            ]
+        tied = _tied(profile, origin, best, fits)
         ties.setdefault(tuple(tied), []).append(origin)
         if best.reason and len(tied) == 1:
-            unknown, whole = (sum(profile.totals[label].ps for label in some) for some in (best.unknown, own))
-            tied[0].doubtful |= bool(best.absent) or 4 * len(best.unknown) > len(own) or 4 * unknown > whole
+            tied[0].doubtful |= best.casts_doubt(profile)
             notes.append(f"{profile.source} may not belong to this dump: in {origin.module}, {best.reason}.")
     for some, origins in ties.items():
         notes += _share_out(profile, some, origins)
-    # A namesake that the dump lacks is no cause for alarm, if the dump's own modules were found.
-    for origin, reason in {Origin(o.module, ""): reason for o, reason in strangers.items()}.items():
-        if not all(target.origins for target in namesakes[origin.module]):
-            notes.append(
-                f"{profile.source} does not belong to this dump: in {origin}, {reason}. "
-                "Its times are not used."
-            )
+    for module, reason in refusals.items():
+        # A namesake that the dump lacks is no cause for alarm, if the dump's own modules were found.
+        if not all(target.origins for target in namesakes[module]):
+            problem = f"{profile.source} does not belong to this dump: in {module}, {reason}."
+            notes.append(f"{problem} Its times are not used.")
     return notes
 
 
@@ -114,11 +107,12 @@ def _share_out(profile: Profile, targets: Sequence[Target], origins: list[Origin
 class _Fit:
     """How well one module of the trace agrees with one program."""
 
-    def __init__(self, target: Target, labels: list[Label], outline: _Outline) -> None:
-        self.target = target
+    def __init__(self, target: Target, labels: list[Label], outline: Outline) -> None:
+        self.target, self._labels = target, labels
         self.unknown = [label for label in labels if not target.knows(label)]
-        self.absent, self.reshaped = _against(target.program, outline) if outline else ([], [])
-        self.refused = bool(self.reshaped) or 2 * len(self.unknown) > len(labels)
+        self.absent = absent(target.program, outline) if outline else []
+        self.reshaped = reshaped(target.program, outline) if outline else []
+        self.refused = bool(self.reshaped) or len(self.unknown) > _FOREIGN_SHARE * len(labels)
         ran = {sanitised(label.op) if label.exact else plain(label.kernel) for label in labels}
         idle = sum(sanitised(k.name) not in ran for k in target.program.kernels if is_fusion(k.instruction))
         self.score = (not self.refused, -len(self.absent), -len(self.unknown), -idle)
@@ -131,45 +125,22 @@ class _Fit:
             return f"the trace's own HLO has other shapes for {listed(self.reshaped)}"
         return f"the trace's own HLO has no {listed(self.absent)}" if self.absent else ""
 
-
-def _outline(proto: bytes | None) -> _Outline:
-    """The type and dimensions of each instruction of an embedded module. This needs no jaxlib."""
-    if proto is None:
-        return {}
-    from google.protobuf.message import DecodeError
-
-    from hlodiff._timing.readers.schema import message, text
-
-    try:
-        bodies = message("Module").FromString(proto).computations
-    except DecodeError:
-        return {}
-    return {
-        text(i.name): (_TYPES.get(i.shape.type, "-"), tuple(i.shape.dimensions))
-        for c in bodies
-        for i in c.instructions
-    }
+    def casts_doubt(self, profile: Profile) -> bool:
+        if self.absent or len(self.unknown) > _DOUBTFUL_SHARE * len(self._labels):
+            return True
+        unknown_ps = sum(profile.totals[label].ps for label in self.unknown)
+        return unknown_ps > _DOUBTFUL_SHARE * sum(profile.totals[label].ps for label in self._labels)
 
 
-def _against(program: Program, outline: _Outline) -> tuple[list[str], list[str]]:
-    """The kernels that the embedded module lacks, and the instructions that it has with another shape."""
-    # Printing leaves out the instruction inside an async wrapper, so its name is made up on reading.
-    kernels = [k for k in program.kernels if not (k.parent and k.parent.instruction.opcode == "async-start")]
-    reshaped = []
-    for instruction in (*(kernel.instruction for kernel in kernels), *program.module.entry.parameters):
-        element, dimensions = outline.get(instruction.name, ("-", ()))
-        shape = instruction.shape
-        if element != "-" and (element, dimensions) != (shape.element_type, shape.dimensions):
-            reshaped.append(instruction.name)
-    return [kernel.name for kernel in kernels if kernel.name not in outline], reshaped
-
-
-def _by_hash(profile: Profile, origin: Origin, tied: list[Target]) -> list[Target]:
-    """Namesakes with equal names and shapes throughout differ only in their whole HLO."""
+def _tied(profile: Profile, origin: Origin, best: _Fit, fits: list[_Fit]) -> list[Target]:
+    """The targets that this module of the trace may be."""
+    tied = [fit.target for fit in fits if fit.score == best.score]
     if len(tied) > 1 and origin in profile.protos:
-        from hlodiff._timing.embedded import embedded_module
-
+        # Namesakes with equal names and shapes throughout differ only in their whole HLO.
         with suppress(HloDiffError):
             wanted = embedded_module(profile, origin).hash
-            return [target for target in tied if target.program.module.hash == wanted] or tied
+            tied = [target for target in tied if target.program.module.hash == wanted] or tied
+    if not origin.program_id:  # the events of namesakes may be mixed
+        others = [fit.target for fit in fits if fit.target not in tied]
+        tied += [target for target in others if any(map(target.knows, best.unknown))]
     return tied

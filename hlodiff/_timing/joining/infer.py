@@ -7,7 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from hlodiff._ir.kernels import Kernel, Program
 from hlodiff._timing.events import Label
-from hlodiff._timing.names import Kind, kind_of, launched_as, owners
+from hlodiff._timing.joining.owners import owners
+from hlodiff._timing.names import Kind, kind_of, launched_as
 
 
 class Schedule:
@@ -15,8 +16,7 @@ class Schedule:
 
     def __init__(self, program: Program, exact: Mapping[Label, Kernel], unnamed: Sequence[str]) -> None:
         self._kernels, self._exact = program.kernels, exact
-        taken = set(exact.values())
-        self.owners = owners(program, unnamed, taken)
+        self.owners, taken = owners(program, unnamed, exact)
         self._places = {name: [kernel.index for kernel in own] for name, own in self.owners.items()}
         taken.update(*self.owners.values())
         self._slots: dict[Kind, list[int]] = {"copy": [], "library": []}
@@ -80,24 +80,25 @@ class Schedule:
                 own = [position for position in own if "memset" not in labels[position].kernel.lower()]
             enclosed = (start and end) or all(labels[position].origin.module for position in own)
             if len(slots) == 1 and enclosed:
-                slots *= len(own)
+                slots = [slots[0] for _ in own]  # one call may launch several kernels
             if len(slots) == len(own):
                 for position, slot in zip(own, slots):
                     found[position] = self._kernels[slot]
 
     def _between(self, places: list[int], start: Kernel | None, end: Kernel | None) -> list[int]:
-        first, last = start.index if start else -1, end.index if end else len(self._kernels)
-        spans = [(first, last)]
-        if start and end and last <= first:
-            loop = next((loop for loop in _loops(start) if loop.index < last), None)
-            spans = (
-                [(first, self._last[loop] + 1), (loop.index, last)]
-                if loop
-                else [(first, len(self._kernels)), (-1, last)]
-            )
-        return [
-            p for low, high in spans for p in places[bisect_right(places, low) : bisect_left(places, high)]
-        ]
+        """The places that the schedule passes on its way from one kernel to the next."""
+        first = start.index if start else -1
+        last = end.index if end else len(self._kernels)
+        if not (start and end) or first < last:
+            return _inside(places, first, last)
+        # It went back: round a loop, or else into the next run.
+        loop = next((loop for loop in _loops(start) if loop.index < last), None)
+        bottom, top = (self._last[loop] + 1, loop.index) if loop else (len(self._kernels), -1)
+        return _inside(places, first, bottom) + _inside(places, top, last)
+
+
+def _inside(places: list[int], low: int, high: int) -> list[int]:
+    return places[bisect_right(places, low) : bisect_left(places, high)]
 
 
 def _loops(kernel: Kernel) -> Iterator[Kernel]:

@@ -4,17 +4,21 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from hlodiff._ir.kernels import Program
 from hlodiff._limits import paused_gc
-from hlodiff._timing.events import Event, Origin, Profile
+from hlodiff._timing.events import Event, Label, Profile
 from hlodiff._timing.joining.assign import Target, assign, telling
 from hlodiff._timing.joining.measure import Measured, Part, Placed
 from hlodiff._timing.joining.nameless import Nameless
+from hlodiff._timing.names import kind_of
 from hlodiff._wording import counted, listed
 
 _Identity = tuple[str, ...]
+# Shares of the device time.
+_FOREIGN_SHARE = 0.05  # in other programs: worth a note
+_STRAY_SHARE = 0.02  # in no known program: enough to spoil a module's total
 
 
 @dataclass(frozen=True)
@@ -38,23 +42,29 @@ def join(profile: Profile, programs: Sequence[Program]) -> Joined:
     """For all programs of one build at once. The notes begin with those of the profile."""
     with paused_gc():
         targets = {_identity(program): Target(program) for program in programs}
-        notes = [*profile.notes, *assign(profile, list(targets.values()))]
+        mismatches = assign(profile, list(targets.values()))
         parts = _parts(profile, list(targets.values()))
-        measured: dict[_Identity, Measured] = {}
-        placed: list[Placed] = []
-        for identity, target in targets.items():
-            if target in parts and (found := parts[target].measure(profile)):
-                measured[identity] = found
-                placed += parts[target].placed(found)
-    whole = profile.total_ps
-    attributed = sum(entry.total.ps for entry in placed) / whole if whole else None
-    notes += _notes(profile, list(parts.values()), placed, explained=len(notes) > len(profile.notes))
-    return Joined(attributed, tuple(dict.fromkeys(notes)), tuple(placed), measured)
+        measured = {part: found for part in parts if (found := part.measure(profile))}
+        placed = [entry for part, found in measured.items() for entry in part.placed(found)]
+        strays = _strays(profile, placed)
+        results = {
+            _identity(part.target.program): _with_gaps(found, part, strays)
+            for part, found in measured.items()
+        }
+    notes = [*profile.notes, *(mismatches or _foreign_notes(profile, parts, placed))]
+    notes += _quality_notes(profile, parts, placed)
+    attributed = sum(entry.total.ps for entry in placed) / profile.total_ps if profile.total_ps else None
+    return Joined(attributed, tuple(dict.fromkeys(notes)), tuple(placed), results)
 
 
-def _parts(profile: Profile, targets: list[Target]) -> dict[Target, Part]:
+def _is_loose(profile: Profile, label: Label) -> bool:
+    """Whether it names no module, but may belong to one."""
+    return not label.origin.module and profile.may_be_xla(label)
+
+
+def _parts(profile: Profile, targets: list[Target]) -> list[Part]:
     by_origin = {origin: target for target in targets for origin in target.origins}
-    loose = {label: None for label in profile.totals if not label.origin.module and profile.may_be_xla(label)}
+    loose = {label: None for label in profile.totals if _is_loose(profile, label)}
     nameless = Nameless(list(loose), targets)
     parts = {target: Part(target) for target in targets}
     for events in profile.timeline.values():
@@ -69,31 +79,57 @@ def _parts(profile: Profile, targets: list[Target]) -> dict[Target, Part]:
     for label, total in profile.summary.items():
         if target := nameless.only(label) if label in loose else by_origin.get(label.origin):
             parts[target].summary[label] = total
-    return {target: part for target, part in parts.items() if part.devices or part.summary}
+    return [part for part in parts.values() if part.devices or part.summary]
 
 
-def _notes(profile: Profile, parts: list[Part], placed: list[Placed], explained: bool) -> Iterator[str]:
+def _strays(profile: Profile, placed: list[Placed]) -> list[Label]:
+    """The library kernels and copies that found neither a module nor an instruction, unless negligible."""
+    left = {
+        label: total.ps
+        for label, total in profile.totals.items()
+        if _is_loose(profile, label) and not label.exact and kind_of(label.kernel) in ("library", "copy")
+    }
+    for entry in placed:
+        if entry.label in left:
+            left[entry.label] -= entry.total.ps
+    if sum(left.values()) <= _STRAY_SHARE * profile.total_ps:
+        return []
+    return [label for label, ps in left.items() if ps > 0]
+
+
+def _with_gaps(measured: Measured, part: Part, strays: list[Label]) -> Measured:
+    unattributed = [*part.unattributed(), *strays]
+    if not unattributed:
+        return measured
+    return replace(
+        measured, unplaced=part.may_own(unattributed), totals_fall_short=bool(part.may_own(strays))
+    )
+
+
+def _foreign_notes(profile: Profile, parts: list[Part], placed: list[Placed]) -> Iterator[str]:
+    """Says if much of the trace is of other programs."""
     source, whole = profile.source, profile.total_ps
-    if whole and not placed and not explained and not parts:
-        names = listed(
-            label.origin.module or label.op or label.kernel
-            for label in profile.totals
-            if profile.may_be_xla(label)
-        )
+    if whole and not parts:
+        labels = filter(profile.may_be_xla, profile.totals)
+        names = listed(label.origin.module or label.op or label.kernel for label in labels)
         yield f"{source} does not belong to this dump: nothing in it ({names}) is found there."
         return
     owned = {origin for part in parts for origin in part.target.origins}
     found = {entry.label for entry in placed}
-    foreign: Counter[Origin | str] = Counter()
+    foreign: Counter[str] = Counter()
     for label, total in profile.totals.items():
         if label.origin.module and label.origin not in owned:
             foreign[label.origin.module] += total.ps
-        elif not label.origin.module and label not in found and profile.may_be_xla(label) and telling(label):
+        elif _is_loose(profile, label) and label not in found and telling(label):
             foreign[label.op if label.exact else label.kernel] += total.ps
-    if whole and foreign.total() > whole / 20 and not explained:
-        names = listed(str(name) for name, _ in foreign.most_common())
+    if foreign.total() > _FOREIGN_SHARE * whole:
+        names = listed(name for name, _ in foreign.most_common())
         share = foreign.total() / whole
         yield f"{source}: {share:.0%} of the device time is in {names}, not found in this dump."
+
+
+def _quality_notes(profile: Profile, parts: list[Part], placed: list[Placed]) -> Iterator[str]:
+    source = profile.source
     if guessed := {entry.kernel for entry in placed if entry.inferred}:
         count = counted(len(guessed), "kernel")
         yield f"{source}: for {count}, the time is inferred from kernel names and schedule order."

@@ -34,11 +34,8 @@ class Nameless:
         for start, end in pairwise(sure):
             near = {found[position] for position in (start, end) if 0 <= position < len(found)}
             for position in range(start + 1, end):
-                label = labels[position]
-                fitting = (
-                    near.intersection(self._targets[label])
-                    if telling(label) or self._targets[label]
-                    else near
-                )
+                label, fitting = labels[position], near
+                if telling(label) or self._targets[label]:  # else any program may have launched it
+                    fitting = near.intersection(self._targets[label])
                 found[position] = next(iter(fitting)) if len(fitting) == 1 else None
         return found

@@ -1,5 +1,7 @@
 import json
+import lzma
 import re
+import shutil
 
 import pytest
 
@@ -8,6 +10,7 @@ from tests.test_torch_dump import TORCH, dump_text
 SAMPLER = TORCH / "sampler"
 EVIDENCE = ("--log", SAMPLER / "debug.log.xz", "--metrics", SAMPLER / "metrics")
 RULES = {
+    "none": None,
     "graph_growth": "graph-growth",
     "input_shape": "shape-changed",
     "baked_value": "constant-baked-in",
@@ -31,6 +34,39 @@ def steps(cli, tmp_path):
 
 def warnings(run):
     return [finding for finding in run.json["findings"] if finding["severity"] == "warning"]
+
+
+def loop_text(case):
+    return lzma.decompress((TORCH / "loops" / f"{case}.hlo.0.xz").read_bytes()).decode()
+
+
+def split_records(text):
+    return re.split(r"(?=\[ScheduleSyncTensorsGraph\])", text)[1:]
+
+
+def causes(run):
+    return [(finding["rule"], finding["locations"]) for finding in warnings(run)]
+
+
+def tanh_chain(name, length, line=1, shape="f32[4]"):
+    """A module whose every step reads the same weights, as an unrolled loop does."""
+    body = [f"x0 = {shape} parameter(0)", f"w = {shape} parameter(1)"]
+    place = f'metadata={{source_file="f.py" source_line={line}}}'
+    for n in range(length):
+        body.append(f"m{n} = {shape} multiply(x{n}, w), {place}")
+        body.append(f"x{n + 1} = {shape} tanh(m{n}), {place}")
+    return f"HloModule {name}\nENTRY main {{\n  " + "\n  ".join(body) + "\n}\n"
+
+
+@pytest.fixture
+def jax_steps(cli, tmp_path):
+    def call(*modules):
+        for n, text in enumerate(modules):
+            name = text.split()[1]
+            (tmp_path / f"module_{n:04}.{name}.before_optimizations.txt").write_text(text)
+        return cli("steps", tmp_path, "--json")
+
+    return call
 
 
 @pytest.mark.parametrize(
@@ -122,6 +158,40 @@ def test_growth_is_found_without_metadata(steps, case):
     assert warnings(steps(bare, "--json"))[0]["rule"] == "graph-growth"
 
 
+def test_a_loop_in_one_graph_is_found_without_metadata(steps):
+    bare = re.sub(r", metadata=\{.*\}", "", loop_text("growth_silent"))
+    assert causes(steps(bare, "--json")) == [("graph-growth", ["src/cases.py:58"])]
+
+
+def test_a_read_in_the_first_step_is_not_taken_for_a_branch(steps):
+    from_the_read = "".join(split_records(loop_text("read_after_backward"))[3:])
+    assert causes(steps(from_the_read, "--json")) == [("value-read", ["src/cases.py:158"])]
+
+
+def test_two_reads_on_one_line_are_not_taken_for_a_branch(steps):
+    from_a_barrier = "".join(split_records(dump_text("sampler_barrier"))[2:])
+    assert [rule for rule, _ in causes(steps(from_a_barrier, "--json"))] == ["constant-baked-in"]
+
+
+def test_a_read_after_the_loop_is_no_warning_when_a_rerun_follows(steps):
+    assert warnings(steps(loop_text("steady_adam") * 2, "--json")) == []
+
+
+@pytest.mark.parametrize("packing", ["zip", "gztar"])
+def test_a_dump_in_an_archive_reads_the_same(cli, tmp_path, packing):
+    archive = shutil.make_archive(tmp_path / "run", packing, TORCH, "last_batch")
+    assert cli("steps", archive, "--json").json == cli("steps", TORCH / "last_batch", "--json").json
+
+
+@pytest.mark.parametrize(
+    ("name", "problem"), [("debug.log.xz", "pass the log with --log"), ("dump.hlo.0.xz@d97b0a", "a whole")]
+)
+def test_what_is_not_a_whole_dump_is_an_error(cli, name, problem):
+    run = cli("steps", SAMPLER / name)
+    assert (run.status, run.out) == (2, "")
+    assert problem in run.err
+
+
 def test_a_torch_compile_record_is_not_a_step(cli):
     records = cli("steps", TORCH / "dynamo", "--json").json["records"]
     assert [record["step"] for record in records] == [0, 0, 1, 2, 3, 4, 4, 5, 6, 7]
@@ -130,6 +200,32 @@ def test_a_torch_compile_record_is_not_a_step(cli):
 def test_metrics_that_add_up_are_split_by_step(cli):
     run = cli("steps", TORCH / "steady", "--metrics", TORCH / "steady" / "metrics_file.txt.xz", "--json")
     assert [time["seconds"] > 0 for time in run.json["compile_times"]] == [True, True] + [False] * 6
+
+
+def test_a_barrier_with_nothing_to_run_does_not_shift_the_metrics(cli, tmp_path):
+    plain = TORCH / "steady" / "metrics_file.txt.xz"
+    reports = re.split(r"\[MetricsData; step=\d+\]", lzma.decompress(plain.read_bytes()).decode())[1:]
+    each_twice = [report for report in reports for _ in range(2)]
+    text = "".join(f"[MetricsData; step={n}]{report}" for n, report in enumerate(each_twice))
+    (tmp_path / "metrics.txt").write_text(text)
+    found = cli("steps", TORCH / "steady", "--metrics", tmp_path / "metrics.txt", "--json").json
+    assert found == cli("steps", TORCH / "steady", "--metrics", plain, "--json").json
+
+
+def test_the_step_in_a_file_name_need_not_be_its_last_number(cli, tmp_path):
+    shutil.copy(SAMPLER / "metrics" / "step_12.txt", tmp_path / "step12_rank0.txt")
+    (time,) = cli("steps", SAMPLER, "--metrics", tmp_path, "--json").json["compile_times"]
+    assert (time["step"], round(time["seconds"], 2)) == (12, 4.47)
+
+
+def test_the_table_keeps_the_line_number_of_a_long_path(steps):
+    run = steps(dump_text("last_batch").replace("src/", "/a/very/long/path" * 5 + "/"))
+    assert re.search(r"last_batch.py:24 +shape-changed", run.out)
+
+
+def test_the_page_gives_the_cause_in_the_log(cli, tmp_path):
+    cli("steps", SAMPLER, *EVIDENCE, "--html", tmp_path / "out.html")
+    assert (tmp_path / "out.html").read_text().count("access tensor value") == 51
 
 
 def test_evidence_from_another_run_is_not_joined(cli):
@@ -158,14 +254,33 @@ def test_the_page_draws_each_record_and_keeps_dump_text_as_text(steps, tmp_path)
     assert "\x1b" not in page + run.out
 
 
-def test_a_jax_folder_with_many_modules_of_one_name(cli, tmp_path):
-    module = "HloModule jit_{0}\nENTRY main {{\n  x = {1} parameter(0)\n  ROOT y = {1} tanh(x)\n}}\n"
-    for n, (name, shape) in enumerate([("f", "f32[4]"), ("g", "f32[9]"), ("f", "f32[5]"), ("g", "bf16[9]")]):
-        (tmp_path / f"module_{n:04}.jit_{name}.before_optimizations.txt").write_text(
-            module.format(name, shape)
-        )
-    found = [(f["rule"], f["records"]) for f in warnings(cli("steps", tmp_path, "--json"))]
-    assert found == [("shape-changed", [2]), ("dtype-changed", [3])]
+def test_a_jax_folder_with_many_modules_of_one_name(jax_steps):
+    traces = [("jit_f", "f32[4]"), ("jit_g", "f32[9]"), ("jit_f", "f32[5]"), ("jit_g", "bf16[9]")]
+    run = jax_steps(*(tanh_chain(name, 1, shape=shape) for name, shape in traces))
+    assert [(f["rule"], f["records"]) for f in warnings(run)] == [
+        ("shape-changed", [2]),
+        ("dtype-changed", [3]),
+    ]
+
+
+def test_a_longer_python_loop_under_jit_is_growth(jax_steps):
+    assert causes(jax_steps(tanh_chain("jit_f", 4), tanh_chain("jit_f", 16))) == [
+        ("graph-growth", ["f.py:1"])
+    ]
+
+
+def test_lambdas_on_different_lines_are_different_functions(jax_steps):
+    name = "jit__lambda"
+    run = jax_steps(tanh_chain(name, 1), tanh_chain(name, 2, line=7), tanh_chain(name, 1, shape="f32[5]"))
+    assert [(f["rule"], f["records"]) for f in warnings(run)] == [("shape-changed", [2])]
+
+
+@pytest.mark.parametrize(("function", "severity"), [("main", "hint"), ("add", "warning")])
+def test_an_operation_outside_jit_is_a_hint_but_a_function_of_that_name_is_not(jax_steps, function, severity):
+    tables = f'FileNames\n1 "f.py"\n\nFunctionNames\n1 "{function}"\n\nFileLocations\n\nStackFrames\n\nENTRY'
+    modules = [tanh_chain("jit_add", 1, shape=shape) for shape in ("f32[4]", "f32[5]")]
+    run = jax_steps(*(module.replace("ENTRY", tables) for module in modules))
+    assert [finding["severity"] for finding in run.json["findings"]] == [severity]
 
 
 def test_a_missing_device_number_is_pointed_out(steps, cli, tmp_path):
@@ -186,9 +301,8 @@ def test_every_recorded_case_agrees_with_what_is_known(cli, shared):
             assert [found[f] for f in fields] == [wanted[f] for f in fields], path
             assert (found["graph_hash"], found["frame"]) == (wanted["hash"], wanted["trigger"]), path
             assert found["step"] == (known["steps"] if wanted["step"] == "final" else wanted["step"]), path
-        assert [f["rule"] for f in warnings(run)[:1]] == [RULES[c] for c in RULES if c == known["cause"]], (
-            path
-        )
+        first_rule = next((finding["rule"] for finding in warnings(run)), None)
+        assert first_rule == RULES[known["cause"]], path
         if known["responsible_line_appears_in_dump"]:
             assert set(known["responsible_lines"]) <= set(warnings(run)[0]["locations"]), path
 

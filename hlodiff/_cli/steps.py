@@ -10,9 +10,7 @@ from hlodiff._cli import output
 @click.command("steps")
 @click.argument("dump")
 @click.option("--log", metavar="FILE", help="The output of PT_XLA_DEBUG=1 from the same run.")
-@click.option(
-    "--metrics", metavar="PATH", help="An XLA_METRICS_FILE, or a folder with a report for each step."
-)
+@click.option("--metrics", metavar="PATH", help="An XLA_METRICS_FILE, or a folder with one report a step.")
 @output.html_option
 @output.all_option
 @output.json_option

@@ -21,6 +21,10 @@ class Log(NamedTuple):
     causes: dict[str, str]  # in the log's own words
 
 
+def is_log(file: File) -> bool:
+    return _LINE.search(file.text_head()) is not None
+
+
 def read_log(file: File) -> Log:
     log = Log(file.label, Counter(), Counter(), {})
     previous: dict[str, str] = {}

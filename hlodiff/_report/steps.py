@@ -16,14 +16,19 @@ from hlodiff._wording import counted, duration, listed
 _LEAST_TABLE = 7  # lines kept for the timeline
 _MOST_BARS = 1500
 _MOST_PAGE_ROWS = 3000
-_HEADER = ("step", "runs", "compiles", "compile time", "instructions", "graph", "dump line", "run by", "why")
+_MOST_LABELS = 60  # under the bars; beyond that, only some steps get one
+_LEAST_BAR = 3  # percent of the full height
+_LEAST_TEXT_WIDTH = 12
+_ROLE_RANKS = {"cached": 0, "warm-up": 1, "first run": 1, "recompile": 2}
 _TEXT_COLUMNS = ("step", "module", "graph", "run by", "why")
-_DISPENSABLE = ("graph", "runs", "dump line", "run by", "compile time", "compiles", "instructions")
+_DISPENSABLE = ("runs", "dump line", "graph", "run by", "compile time", "compiles", "instructions")
 _BASIS = {
     "barriers": "Steps are taken from the barriers.",
     "stacks": "No barrier ends the steps, so they are inferred from the stacks that repeat.",
     "none": "No stack repeats, so no loop shows, and each execution counts as a step.",
 }
+
+Columns = dict[str, list[str]]  # the cells under each title
 
 
 class _Stretch(NamedTuple):
@@ -50,28 +55,29 @@ def write_steps(screen: Screen, steps: Steps, show_all: bool) -> None:
     stretches = _each_record(steps) if show_all else _stretches(steps)
     kept = _most_telling(stretches, sheet.room - 2)
     screen.add()
-    _write_table(screen, *_table(steps, kept), show_all)
+    _write_table(screen, _columns(steps, kept), show_all)
     sheet.count(len(stretches) - len(kept), "row")
     sheet.close()
 
 
-def _write_table(screen: Screen, header: list[str], rows: list[list[str]], show_all: bool) -> None:
+def _write_table(screen: Screen, columns: Columns, show_all: bool) -> None:
     """A row that is wider than the window takes two lines, so the least needed columns go."""
-    columns = {title: [row[n] for row in rows] for n, title in enumerate(header)}
+    if "run by" in columns:  # a long path would be clipped at its line number
+        columns["run by"] = [frame.rpartition("/")[2] for frame in columns["run by"]]
 
     def least_width(title: str) -> int:
         width = max(map(len, (title, *columns[title])))
-        return min(width, 12) if title in _TEXT_COLUMNS else width
+        return min(width, _LEAST_TEXT_WIDTH) if title in _TEXT_COLUMNS else width
 
-    for title in () if show_all else _DISPENSABLE:
-        if sum(least_width(kept) + 2 for kept in columns) - 2 > screen.width:
+    for title in _DISPENSABLE:
+        if not show_all and sum(least_width(kept) + 2 for kept in columns) - 2 > screen.width:
             columns.pop(title, None)
     align = "".join("<" if title in _TEXT_COLUMNS else ">" for title in columns)
     screen.table(list(columns), list(zip(*columns.values())), align)
 
 
 def _most_telling(stretches: list[_Stretch], most: int) -> list[_Stretch]:
-    kept = sorted(stretches, key=lambda stretch: -_weight(stretch.shown))[:most]
+    kept = sorted(stretches, key=lambda stretch: _weight(stretch.shown), reverse=True)[:most]
     return sorted(kept, key=lambda stretch: stretch.shown.record.index)
 
 
@@ -80,8 +86,10 @@ def steps_page(steps: Steps) -> str:
 
     stretches = _each_record(steps) if len(steps.rows) <= _MOST_PAGE_ROWS else _stretches(steps)
     kept = _most_telling(stretches, _MOST_PAGE_ROWS)
-    header, cells = _table(steps, kept)
-    numbers = {row.record.index: n for n, f in reversed(list(enumerate(steps.findings, 1))) for row in f.rows}
+    columns = _columns(steps, kept)
+    log_causes = [stretch.shown.log_cause or "" for stretch in kept]
+    if any(log_causes):
+        columns["the log says"] = log_causes
     bars = _most_telling(kept, _MOST_BARS)
     largest = max(row.record.instructions for row in steps.rows)
     return render(
@@ -91,27 +99,37 @@ def steps_page(steps: Steps) -> str:
         verdict=f"{_verdict(steps)} {_basis(steps)}",
         findings=[(finding, _extent(steps, finding)) for finding in steps.findings],
         groups=[(label, list(group)) for label, group in groupby(bars, lambda s: _label(steps, s))],
-        label_every=math.ceil(len(bars) / 60),
-        height=lambda row: round(3 + 97 * math.sqrt(row.record.instructions / max(largest, 1)), 1),
-        numbers=numbers,
+        label_every=1 if len(bars) <= _MOST_LABELS else 2 * math.ceil(len(bars) / _MOST_LABELS),
+        height=lambda row: _bar_height(row, largest),
+        numbers=_finding_numbers(steps),
         largest=largest,
         folded=len(stretches) < len(steps.rows),
-        header=header,
-        table=list(zip(kept, cells)),
-        left_out=(len(stretches) - len(bars), len(stretches) - len(kept)),
+        header=list(columns),
+        table=list(zip(kept, zip(*columns.values()))),
+        bars_left_out=len(stretches) - len(bars),
+        rows_left_out=len(stretches) - len(kept),
     )
 
 
-def _is_jax(steps: Steps) -> bool:
-    return steps.rows[0].step is None
+def _bar_height(row: Row, largest: int) -> float:
+    share = math.sqrt(row.record.instructions / max(largest, 1))
+    return round(_LEAST_BAR + (100 - _LEAST_BAR) * share, 1)
+
+
+def _finding_numbers(steps: Steps) -> dict[int, int]:
+    """The first finding about each record, by the record's index."""
+    numbers: dict[int, int] = {}
+    for number, finding in enumerate(steps.findings, 1):
+        for row in finding.rows:
+            numbers.setdefault(row.record.index, number)
+    return numbers
 
 
 def _summary(steps: Steps) -> str:
     compiles = counted(sum(row.record.new for row in steps.rows), "compile")
-    if _is_jax(steps):
-        return (
-            f"{steps.source}   {compiles} of {counted(len({r.record.name for r in steps.rows}), 'function')}"
-        )
+    if steps.is_jax:
+        functions = sum(row.verdict.role == "first run" for row in steps.rows)
+        return f"{steps.source}   {compiles} of {counted(functions, 'function')}"
     executions = counted(sum(row.record.is_execution for row in steps.rows), "execution")
     count = len(steps.by_step.keys() - {steps.after_loop})
     return f"{steps.source}   {counted(count, 'step')}   {executions}   {compiles}"
@@ -125,17 +143,28 @@ def _verdict(steps: Steps) -> str:
 
 
 def _basis(steps: Steps) -> str:
-    return "A JAX dump holds compiles only, so it has no steps." if _is_jax(steps) else _BASIS[steps.basis]
+    return "A JAX dump holds compiles only, so it has no steps." if steps.is_jax else _BASIS[steps.basis]
 
 
 def _step_list(steps: Steps, numbers: list[int]) -> str:
     inside = sorted(set(numbers) - {steps.after_loop})
-    spans = [[n for _, n in run] for _, run in groupby(enumerate(inside), lambda pair: pair[1] - pair[0])]
-    text = listed((f"{span[0]}-{span[-1]}" if span[1:] else str(span[0]) for span in spans), 5)
-    parts = [f"step{'s' * (len(inside) > 1)} {text}"] * bool(inside) + ["after the loop"] * (
-        steps.after_loop in numbers
-    )
+    parts = []
+    if inside:
+        parts.append(f"{'steps' if len(inside) > 1 else 'step'} {listed(_spans(inside), 5)}")
+    if steps.after_loop in numbers:
+        parts.append("after the loop")
     return " and ".join(parts)
+
+
+def _spans(numbers: list[int]) -> list[str]:
+    """`3-5` and `7` for 3, 4, 5 and 7."""
+    spans: list[list[int]] = []
+    for number in numbers:
+        if spans and spans[-1][-1] == number - 1:
+            spans[-1].append(number)
+        else:
+            spans.append([number])
+    return [f"{span[0]}-{span[-1]}" if len(span) > 1 else str(span[0]) for span in spans]
 
 
 def _extent(steps: Steps, finding: StepFinding) -> str:
@@ -155,9 +184,8 @@ def _write_finding(screen: Screen, steps: Steps, number: int, finding: StepFindi
     screen.add(f"Try: {finding.advice}", indent=3)
 
 
-def _weight(row: Row) -> float:
-    rank = {"recompile": 2, "cached": 0}.get(row.verdict.role, 1)
-    return rank + row.record.instructions / (row.record.instructions + 1000)
+def _weight(row: Row) -> tuple[int, int]:
+    return _ROLE_RANKS[row.verdict.role], row.record.instructions
 
 
 def _why(row: Row) -> str:
@@ -169,11 +197,12 @@ def _each_record(steps: Steps) -> list[_Stretch]:
 
 
 def _stretches(steps: Steps) -> list[_Stretch]:
-    if _is_jax(steps):
+    if steps.is_jax:
         return _each_record(steps)
 
     def course(rows: list[Row]) -> object:
-        return [(r.record.frame, r.record.instructions, _why(r)) for r in rows if r.record.new]
+        timed = rows[0].step in steps.compile_seconds
+        return [(r.record.frame, r.record.instructions, _why(r), timed) for r in rows if r.record.new]
 
     stretches = []
     for _, group in groupby(steps.by_step.values(), course):
@@ -185,35 +214,46 @@ def _stretches(steps: Steps) -> list[_Stretch]:
 def _label(steps: Steps, stretch: _Stretch) -> str:
     if stretch.first is None:
         return stretch.shown.record.name
-    first, last = ("end" if step == steps.after_loop else str(step) for step in (stretch.first, stretch.last))
-    return first if first == last else f"{first}-{last}"
+    if stretch.first == stretch.last:
+        return _step_name(steps, stretch.first)
+    return f"{_step_name(steps, stretch.first)}-{_step_name(steps, stretch.last)}"
 
 
-def _table(steps: Steps, stretches: list[_Stretch]) -> tuple[list[str], list[list[str]]]:
-    rows = [_cells(steps, stretch) for stretch in stretches]
-    if _is_jax(steps):
-        return ["module", "instructions", "graph", "why"], [[row[n] for n in (0, 4, 5, 8)] for row in rows]
-    used = [n for n in range(len(_HEADER)) if any(row[n] for row in rows)]
-    return [_HEADER[n] for n in used], [[row[n] for n in used] for row in rows]
+def _step_name(steps: Steps, step: int | None) -> str:
+    return "end" if step == steps.after_loop else str(step)
 
 
-def _cells(steps: Steps, stretch: _Stretch) -> list[str]:
+def _columns(steps: Steps, stretches: list[_Stretch]) -> Columns:
+    """Those that have something to say."""
+    columns: Columns = {}
+    for stretch in stretches:
+        for title, cell in _cells(steps, stretch).items():
+            columns.setdefault(title, []).append(cell)
+    return {title: cells for title, cells in columns.items() if any(cells)}
+
+
+def _cells(steps: Steps, stretch: _Stretch) -> dict[str, str]:
     record = stretch.shown.record
-    compiles = sum(row.record.new for row in stretch.rows)
-    # A step's time stands beside its largest compile only.
-    leading = {
-        row.step for row in stretch.rows if row.record.new and row.record.index in steps.largest_compiles
+    graph = {"instructions": f"{record.instructions:,}", "graph": (record.graph_hash or "")[:8]}
+    if steps.is_jax:
+        return {"module": record.name, **graph, "why": _why(stretch.shown)}
+    return {
+        "step": _label(steps, stretch),
+        "runs": f"{sum(row.record.is_execution for row in stretch.rows):,}",
+        "compiles": f"{sum(row.record.new for row in stretch.rows):,}",
+        "compile time": _compile_time(steps, stretch),
+        **graph,
+        "dump line": str(record.line),
+        "run by": record.frame or "",
+        "why": _why(stretch.shown),
     }
-    seconds = [steps.compile_seconds.get(step) for step in leading if step is not None]
-    measured = [s for s in seconds if s is not None]
-    return [
-        _label(steps, stretch),
-        f"{sum(row.record.is_execution for row in stretch.rows):,}",
-        f"{compiles:,}",
-        duration(1e9 * sum(measured)) if measured and len(measured) == len(seconds) else "",
-        f"{record.instructions:,}",
-        (record.graph_hash or "")[:8],
-        str(record.line),
-        record.frame or "",
-        _why(stretch.shown),
-    ]
+
+
+def _compile_time(steps: Steps, stretch: _Stretch) -> str:
+    """A step's time stands beside its largest compile only."""
+    measured = []
+    for row in stretch.rows:
+        leads = row.record.new and row.record.index in steps.largest_compiles
+        if leads and row.step is not None and row.step in steps.compile_seconds:
+            measured.append(steps.compile_seconds[row.step])
+    return duration(1e9 * sum(measured)) if measured else ""

@@ -29,13 +29,12 @@ GROWTH = Kind(
     "graph-growth",
     "The graph keeps growing: it holds the work of earlier iterations too.",
     "End each iteration with torch_xla.sync() (xm.mark_step() in older releases).",
-    "Write the loop with jax.lax.scan or fori_loop, or jit only its body.",
 )
 UNROLLING = Kind(
     "graph-growth",
-    "The graph keeps growing: each step traces more work than the one before.",
+    "The graph keeps growing: each trace holds more work than the one before.",
     "Look for a list or an inner loop that gets longer with each step, and give it a fixed size.",
-    GROWTH.jax_advice,
+    "Write the loop with jax.lax.scan or fori_loop, or jit only its body.",
 )
 SHAPE = Kind(
     "shape-changed",
@@ -44,7 +43,9 @@ SHAPE = Kind(
     "Pad to one size or to a few buckets.",
 )
 DTYPE = Kind(
-    "dtype-changed", "A type changed.", "Cast to one type, and keep mixed precision the same in every step."
+    "dtype-changed",
+    "A type changed.",
+    "Cast to one type, and keep mixed precision the same in every step.",
 )
 SHARDING = Kind("sharding-changed", "The sharding changed.", "Shard each input the same way in every step.")
 SLICE = Kind(
@@ -93,7 +94,8 @@ SAME_TEXT = Kind(
     "below-hlo",
     "The HLO is the same, so the cause is nothing that HLO shows.",
     "Run the graph the same way each time: always at a barrier, and with the same tensors updated in place.",
-    "Call jax.jit once, outside the loop. JAX_EXPLAIN_CACHE_MISSES=1 prints what differed.",
+    "Call jax.jit once, outside the loop, and do not mix Python scalars and arrays in one argument. "
+    "JAX_EXPLAIN_CACHE_MISSES=1 prints what differed.",
 )
 UNEXPLAINED = Kind(
     "unexplained",

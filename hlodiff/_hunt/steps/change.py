@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from difflib import SequenceMatcher
+from operator import attrgetter
 
 from hlodiff._hunt.steps import causes as kinds
 from hlodiff._hunt.steps.causes import Cause, Kind, lines
@@ -17,7 +18,16 @@ from hlodiff._ir.form import ELIDED
 from hlodiff._wording import clipped, counted, listed
 
 Pairs = list[tuple[Node, Node]]
+Part = Callable[[Label], str]
+
+_dimensions: Part = attrgetter("dimensions")
+_type: Part = attrgetter("type")
+_shape: Part = attrgetter("shape")
+_sharding: Part = attrgetter("sharding")
+_detail: Part = attrgetter("detail")
+
 _MOST_OUTPUTS = 2000  # difflib is quadratic
+_PAIRS_PER_NODE = 4  # keeps the walk linear when the graphs have drifted apart
 
 
 class Change:
@@ -40,13 +50,16 @@ class Change:
         found = [*inputs, *self._special_scalars(), *self._merged_inputs()]
         if any(cause.kind in (kinds.SHAPE, kinds.DTYPE) for cause in found):
             return found
-        inner = self._inner_cause()
-        found += [inner] if inner else []
-        return found or ([self._branch()] if self.is_structural else self._moved_data())
+        if inner := self._inner_cause():
+            found.append(inner)
+        if found:
+            return found
+        return [self._branch()] if self.is_structural else self._moved_data()
 
     def _walk(self) -> None:
         queue = list(dict.fromkeys((a.origin, b.origin) for a, b in self._output_pairs()))
-        seen, most = set(queue), 4 * (len(self.before.nodes) + len(self.after.nodes))
+        seen = set(queue)
+        most = _PAIRS_PER_NODE * (len(self.before.nodes) + len(self.after.nodes))
         for pair in queue:
             a, b = pair
             if {a.label.opcode, b.label.opcode} == {"parameter", "constant"} and _is_scalar_input(a, b):
@@ -68,24 +81,24 @@ class Change:
         before, after = self.before.outputs, self.after.outputs
         if len(before) == len(after) or max(len(before), len(after)) > _MOST_OUTPUTS:
             return list(zip(before, after))
-        keys = [[(n.origin.label.opcode, n.label.dimensions) for n in side] for side in (before, after)]
-        blocks = SequenceMatcher(None, keys[0], keys[1]).get_matching_blocks()
+        blocks = SequenceMatcher(None, _output_keys(before), _output_keys(after)).get_matching_blocks()
         return [(before[i + n], after[j + n]) for i, j, size in blocks for n in range(size)]
 
-    def _differing(self, part: Callable[[Label], str], opcode: str = "") -> Pairs:
+    def _differing(self, part: Part, opcode: str = "") -> Pairs:
         pairs = (pair for pair in self._alike if opcode in ("", pair[1].label.opcode))
         return [(a, b) for a, b in pairs if part(a.label) != part(b.label)]
 
-    def _cause(self, kind: Kind, pairs: Pairs, part: Callable[[Label], str]) -> Cause:
-        a, b = (node.label for node in pairs[0])
+    def _cause(self, kind: Kind, pairs: Pairs, part: Part) -> Cause:
+        a, b = pairs[0][0].label, pairs[0][1].label
         subject = "Input" if b.opcode == "parameter" else f"The {b.opcode}"
         detail = f"{subject} {clipped(part(a), 80) or 'without one'} became {clipped(part(b), 80) or 'none'}."
         own = lines(new.line or old.line for old, new in pairs)
         return Cause(kind, detail, own or lines(self.after.line_near(new) for _, new in pairs))
 
     def _input_causes(self) -> Iterator[Cause]:
-        shapes = [Counter(n.label.shape for n in flow.tensor_inputs) for flow in (self.before, self.after)]
-        gone, come = shapes[0] - shapes[1], shapes[1] - shapes[0]
+        before = Counter(node.label.shape for node in self.before.tensor_inputs)
+        after = Counter(node.label.shape for node in self.after.tensor_inputs)
+        gone, come = before - after, after - before
         if self.is_structural and not (gone and gone.total() == come.total()):
             return  # the walk may have paired unrelated inputs
         for kind, part in ((kinds.SHAPE, _dimensions), (kinds.DTYPE, _type)):
@@ -93,7 +106,7 @@ class Change:
                 pairs.sort(key=lambda pair: -pair[1].label.dimensions.count(","))  # data before labels
                 yield self._cause(kind, pairs, _shape)
         if pairs := self._differing(_sharding, "parameter"):
-            yield self._cause(kinds.SHARDING, pairs, lambda label: f"{label.shape} {label.sharding}".strip())
+            yield self._cause(kinds.SHARDING, pairs, _sharded_shape)
 
     def _special_scalars(self) -> Iterator[Cause]:
         if not self._baked:
@@ -107,33 +120,17 @@ class Change:
 
     def _merged_inputs(self) -> Iterator[Cause]:
         inputs = [pair for pair in self._alike if pair[0].label.opcode == "parameter"]
-        for flow, pairs, verb in (
-            (self.before, inputs, "now"),
-            (self.after, [p[::-1] for p in inputs], "no longer"),
-        ):
-            sharers = defaultdict(list)
-            for separate, merged in pairs:
-                sharers[merged].append(separate)
-            for group in (group for group in sharers.values() if len(group) > 1):
-                members = set(group)
-                latest_first = [node for node in reversed(flow.nodes) if node in members]
-                scalar = not group[0].label.dimensions
-                detail = f"{len(group)} {'scalars' if scalar else 'tensors'} {verb} share one input."
-                yield Cause(
-                    kinds.MERGED_SCALARS if scalar else kinds.BRANCH,
-                    detail,
-                    lines(n.line for n in latest_first),
-                )
-                return
+        if cause := _merging(self.before, inputs, "now"):
+            yield cause
+        if cause := _merging(self.after, [(new, old) for old, new in inputs], "no longer"):
+            yield cause
 
     def _inner_cause(self) -> Cause | None:
         """The first change inside the graph, when the inputs have the same shapes."""
         slices = self._differing(_detail, "slice")
         resized = self._differing(_dimensions)[:1]
         if slices and (not resized or resized[0] in slices):
-            return self._cause(
-                kinds.SLICE, slices, lambda label: label.detail.removeprefix("slice=").strip("{}")
-            )
+            return self._cause(kinds.SLICE, slices, _bounds)
         if resized:
             return self._cause(kinds.SHAPE, resized, _shape)
         if retyped := self._differing(_type)[:1]:
@@ -163,20 +160,13 @@ class Change:
         if not gone and not come:
             return []
         opcodes = {node.label.opcode for node in (*gone, *come)}
-        kind = kinds.DTYPE if "convert" in opcodes else kinds.BRANCH
         if gone and come and gone[0].label.opcode == come[0].label.opcode and "convert" not in opcodes:
-            resized = gone[0].label.shape + gone[0].label.layout != come[0].label.shape + come[0].label.layout
-            kind = kinds.SHAPE if resized else kinds.CONSTANT
-            return [
-                self._cause(kind, [(gone[0], come[0])], lambda n: f"{n.shape}{n.layout} {n.detail}".strip())
-            ]
-        return [
-            Cause(
-                kind,
-                f"The graphs differ in: {listed(sorted(opcodes))}.",
-                lines(n.line for n in (*come, *gone)),
-            )
-        ]
+            old, new = gone[0].label, come[0].label
+            kind = kinds.CONSTANT if (old.shape, old.layout) == (new.shape, new.layout) else kinds.SHAPE
+            return [self._cause(kind, [(gone[0], come[0])], _in_full)]
+        kind = kinds.DTYPE if "convert" in opcodes else kinds.BRANCH
+        detail = f"The graphs differ in: {listed(sorted(opcodes))}."
+        return [Cause(kind, detail, lines(node.line for node in (*come, *gone)))]
 
     def _branch(self) -> Cause:
         added, removed = self.after.work - self.before.work, self.before.work - self.after.work
@@ -184,32 +174,45 @@ class Change:
         if len(self.before.outputs) != len(self.after.outputs):
             parts.append(f"has {counted(len(self.after.outputs), 'output')}, not {len(self.before.outputs)}")
         detail = f"The new graph {'; '.join(parts) or 'joins the same operations in another way'}."
-        counts = [
-            Counter((n.line, n.label.opcode) for n in f.nodes if n.is_work) for f in (self.before, self.after)
-        ]
-        changed = lines(line for line, _ in (*(counts[1] - counts[0]), *(counts[0] - counts[1])))
+        before, after = _work_by_line(self.before), _work_by_line(self.after)
+        changed = lines(line for line, _ in (after - before) + (before - after))
         return Cause(kinds.BRANCH, detail, changed or lines(b.line or a.line for a, b in self._forks))
+
+
+def _merging(flow: Flow, pairs: Pairs, verb: str) -> Cause | None:
+    """The first inputs of `flow` that are paired with one and the same input of the other graph."""
+    sharers = defaultdict(list)
+    for separate, merged in pairs:
+        sharers[merged].append(separate)
+    group = next((group for group in sharers.values() if len(group) > 1), None)
+    if group is None:
+        return None
+    members = set(group)
+    latest_first = lines(node.line for node in reversed(flow.nodes) if node in members)
+    if group[0].label.dimensions:
+        return Cause(kinds.BRANCH, f"{len(group)} tensors {verb} share one input.", latest_first)
+    return Cause(kinds.MERGED_SCALARS, f"{len(group)} scalars {verb} share one input.", latest_first)
+
+
+def _output_keys(outputs: tuple[Node, ...]) -> list[tuple[str, str]]:
+    return [(node.origin.label.opcode, node.label.dimensions) for node in outputs]
+
+
+def _work_by_line(flow: Flow) -> Counter[tuple[str | None, str]]:
+    return Counter((node.line, node.label.opcode) for node in flow.nodes if node.is_work)
 
 
 def _is_scalar_input(a: Node, b: Node) -> bool:
     return not (a if a.label.opcode == "parameter" else b).label.dimensions
 
 
-def _dimensions(label: Label) -> str:
-    return label.dimensions
+def _bounds(label: Label) -> str:
+    return label.detail.removeprefix("slice=").strip("{}")
 
 
-def _type(label: Label) -> str:
-    return label.type
+def _sharded_shape(label: Label) -> str:
+    return f"{label.shape} {label.sharding}".strip()
 
 
-def _shape(label: Label) -> str:
-    return label.shape
-
-
-def _sharding(label: Label) -> str:
-    return label.sharding
-
-
-def _detail(label: Label) -> str:
-    return label.detail
+def _in_full(label: Label) -> str:
+    return f"{label.shape}{label.layout} {label.detail}".strip()

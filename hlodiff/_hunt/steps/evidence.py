@@ -7,14 +7,19 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
+from typing import NamedTuple
 
 from hlodiff._errors import HloDiffError
 from hlodiff._hunt.steps.layout import Layout
 from hlodiff._inputs.files import File, files_in
-from hlodiff._inputs.torch_dump import Record
 from hlodiff._inputs.torch_log import Log
-from hlodiff._inputs.torch_metrics import Report, read_reports
+from hlodiff._inputs.torch_metrics import Measure, Report, read_reports
+from hlodiff._inputs.torch_record import Record
 from hlodiff._wording import counted, duration, listed, natural_key
+
+_Counts = tuple[float | None, float | None]  # of new and of cached graphs
+_STEP_IN_NAME = re.compile(r"(?:step|iter)\D{0,6}(\d{1,9})", re.I)
 
 
 @dataclass
@@ -47,53 +52,98 @@ def log_remarks(log: Log, records: Sequence[Record]) -> Iterator[str]:
         yield f"The log ends before {last[:8]} ran: it was probably still compiling."
 
 
+class _Reading(NamedTuple):
+    """What one report says about compiles."""
+
+    name: str  # of its file
+    step: int | None
+    compiles: int = 0
+    seconds: float = 0
+    trims: float = 0
+
+    def since(self, earlier: _Reading) -> _Reading:
+        return self._replace(
+            compiles=self.compiles - earlier.compiles,
+            seconds=self.seconds - earlier.seconds,
+            trims=self.trims - earlier.trims,
+        )
+
+
 def compile_times(path: str, records: Sequence[Record], layout: Layout) -> CompileTimes:
     """Reports either add up or are cleared after each step. The dump's count of compiles tells which."""
-    reports = _reports(path, layout)
     compiles = Counter(layout.steps[r.index] for r in records if r.new)
+    so_far = list(accumulate(compiles[step] for step in range(layout.steps[-1] + 1)))
+    readings = _readings(path, records, layout)
+    readings.sort(key=lambda reading: (reading.step is None, reading.step or 0))
     times, unplaced = CompileTimes(), []
-    earlier = (0, 0.0, 0.0)  # compiles, seconds and trims of the last report that added up
-    for step, name, report in sorted(reports, key=lambda item: (item[0] is None, item[0] or 0)):
-        measure = report.measures.get("CompileTime")
-        count, seconds = (measure.samples or 0, measure.total or 0.0) if measure else (0, 0.0)
-        trims = report.total("TrimIrGraph") or 0
-        if step is not None and count == sum(n for s, n in compiles.items() if s <= step):
-            now = (count, seconds, trims)
-            count, seconds, trims, earlier = count - earlier[0], seconds - earlier[1], trims - earlier[2], now
-        if step is None or count != compiles[step] or seconds < 0:
-            unplaced.append(_summary(name, report))
+    earlier = _Reading("", None)  # the last report that added up
+    for reading in readings:
+        step, own = reading.step, reading
+        if step is not None and reading.compiles == so_far[min(step, len(so_far) - 1)]:
+            own, earlier = reading.since(earlier), reading
+        if step in times.seconds and not own.compiles:
+            continue  # from a barrier that had nothing to run
+        if step is None or own.compiles != compiles[step] or own.seconds < 0:
+            unplaced.append(reading)
             continue
-        times.seconds[step] = round(seconds, 9)
-        if trims > 0:
+        times.seconds[step] = round(own.seconds, 9)
+        if own.trims > 0:
             times.trimmed.add(step)
     if unplaced:
-        more = f" The same goes for {counted(len(unplaced) - 1, 'more report')}." if unplaced[1:] else ""
-        times.remarks.append(f"{unplaced[-1]}, which cannot be laid on one step.{more}")
+        times.remarks.append(_unplaced_remark(unplaced))
     return times
 
 
-def _summary(name: str, report: Report) -> str:
-    measure = report.measures.get("CompileTime")
-    if measure is None:
-        return f"{name} has no compile time"
-    return f"{name} has {duration((measure.total or 0) * 1e9)} for {counted(measure.samples or 0, 'compile')}"
+def _unplaced_remark(readings: list[_Reading]) -> str:
+    last = readings[-1]
+    content = "no compile time"
+    if last.compiles:
+        content = f"{duration(last.seconds * 1e9)} for {counted(last.compiles, 'compile')}"
+    remark = f"{last.name} has {content}, which fits no single step of the dump."
+    if len(readings) > 1:
+        remark += f" The same goes for {counted(len(readings) - 1, 'more report')}."
+    return remark
 
 
-def _reports(path: str, layout: Layout) -> list[tuple[int | None, str, Report]]:
+def _readings(path: str, records: Sequence[Record], layout: Layout) -> list[_Reading]:
     files = files_in(path)[0] if os.path.isdir(path) else [File.at(path)]
-    found: list[tuple[int | None, str, Report]] = []
+    steps_by_counts = _steps_by_counts(records, layout)
+    readings = []
     for file in sorted(files, key=lambda f: natural_key(f.name)):
         reports = read_reports(file.text(), file.label)
-        numbers = re.findall(r"\d{1,9}", file.name)
         for position, report in enumerate(reports):
-            step = report.step
-            if step is None and len(reports) > 1:
+            if report.step is not None:
+                # XLA_METRICS_FILE also numbers the barriers that had nothing to run, which a dump omits.
+                counts = report.total("UncachedCompile"), report.total("CachedCompile")
+                step: int | None = steps_by_counts.get(counts, report.step)
+            elif len(reports) > 1:
                 step = position
-            elif step is None:
-                step = int(numbers[-1]) if numbers else layout.after_loop
-            found.append((step, file.name, report))
-    if not found:
-        raise HloDiffError(
-            f"{path}: holds no metrics report. Save met.metrics_report(), or set XLA_METRICS_FILE."
-        )
-    return found
+            else:
+                step = _step_in_name(file.name, layout)
+            readings.append(_reading(file.name, step, report))
+    if not readings:
+        advice = "Save met.metrics_report(), or set XLA_METRICS_FILE."
+        raise HloDiffError(f"{path}: holds no metrics report. {advice}")
+    return readings
+
+
+def _steps_by_counts(records: Sequence[Record], layout: Layout) -> dict[_Counts, int]:
+    """The step of each barrier, by the number of new and of cached graphs up to it."""
+    steps: dict[_Counts, int] = {}
+    seen: Counter[bool] = Counter()
+    for record in records:
+        if record.kind != "dynamo":  # these calls go past the counters
+            seen[record.new] += 1
+        if record.is_barrier:
+            steps[seen[True], seen[False]] = layout.steps[record.index]
+    return steps
+
+
+def _step_in_name(name: str, layout: Layout) -> int | None:
+    numbers = _STEP_IN_NAME.findall(name) or re.findall(r"\d{1,9}", name)
+    return int(numbers[-1]) if numbers else layout.after_loop
+
+
+def _reading(name: str, step: int | None, report: Report) -> _Reading:
+    measure = report.measures.get("CompileTime", Measure(""))
+    return _Reading(name, step, measure.samples or 0, measure.total or 0, report.total("TrimIrGraph") or 0)

@@ -2,26 +2,24 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from hlodiff._hunt.steps import causes as kinds
-from hlodiff._hunt.steps.causes import Kind, lines
+from hlodiff._hunt.steps.causes import Cause, Kind, lines
 from hlodiff._hunt.steps.evidence import CompileTimes
-from hlodiff._hunt.steps.explain import Verdict, is_read
-from hlodiff._inputs.torch_dump import Record
+from hlodiff._hunt.steps.explain import Verdict
+from hlodiff._inputs.torch_record import JAX_OPERATION, Record
 from hlodiff._rules.finding import Severity
 from hlodiff._wording import counted, duration, listed
 
 _DOMINANT = 0.9  # of a step's new instructions: only then is the step's compile time laid on one finding
-_JAX_OPERATIONS = re.compile(
-    r"_(?:normal|uniform|randint|threefry|where|mean|reduce|one_hot|take|pad)\w*|add"
-    r"|broadcast_in_dim|concatenate|convert_element_type|copy|dynamic_slice|gather|iota"
-    r"|multiply|reshape|slice|squeeze|stage|subtract|transpose|true_divide"
-)
+_DETAILS_TOLD = 2
+_SIZES_TOLD = 4
+_STEADY_READS = 3  # fewer are not worth a hint
+_NO_LINE = "The dump has no line of yours for this, so the line given is the one that ran the graph."
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,12 +61,24 @@ class _Fold:
     details: dict[str, None] = field(default_factory=dict)
     locations: dict[str, None] = field(default_factory=dict)
 
+    def takes(self, cause: Cause) -> bool:
+        if self.kind in (kinds.SAME_TEXT, kinds.GROWTH) or not cause.locations or not self.locations:
+            return True
+        return not self.locations.keys().isdisjoint(cause.locations)
+
+    def add(self, row: Row, cause: Cause) -> None:
+        self.rows.append(row)
+        self.locations.update(dict.fromkeys(cause.locations))
+        if cause.detail:
+            self.details[cause.detail] = None
+
 
 def findings(rows: Sequence[Row], times: CompileTimes, has_barriers: bool) -> list[StepFinding]:
     """Warnings first, and the largest first."""
     compiled: Counter[int | None] = Counter()
     for row in rows:
-        compiled[row.step] += row.record.instructions * row.record.new
+        if row.record.new:
+            compiled[row.step] += row.record.instructions
     found = [_finding(fold, times, compiled) for fold in _folds(rows)]
     if has_barriers:
         found += _steady_reads(rows, {row.record.frame for finding in found for row in finding.rows})
@@ -78,50 +88,46 @@ def findings(rows: Sequence[Row], times: CompileTimes, has_barriers: bool) -> li
 def _folds(rows: Sequence[Row]) -> list[_Fold]:
     folds: defaultdict[tuple[Kind, str], list[_Fold]] = defaultdict(list)
     for row in rows:
-        for kind, detail, locations in row.verdict.causes:
-            alike = folds[kind, row.record.name if row.record.kind == "jax" else ""]
-            anywhere = kind in (kinds.SAME_TEXT, kinds.GROWTH) or not locations
-            fold = next(
-                (f for f in alike if anywhere or not f.locations or f.locations.keys() & locations), None
-            )
+        function = row.record.name if row.record.is_jax else ""
+        for cause in row.verdict.causes:
+            alike = folds[cause.kind, function]
+            fold = next((fold for fold in alike if fold.takes(cause)), None)
             if fold is None:
-                alike.append(fold := _Fold(kind))
-            fold.rows.append(row)
-            fold.details.update(dict.fromkeys([detail] if detail else []))
-            fold.locations.update(dict.fromkeys(locations))
+                fold = _Fold(cause.kind)
+                alike.append(fold)
+            fold.add(row, cause)
     return [fold for alike in folds.values() for fold in alike]
 
 
 def _finding(fold: _Fold, times: CompileTimes, compiled: Counter[int | None]) -> StepFinding:
     kind, first = fold.kind, fold.rows[0].record
-    jax = first.kind == "jax"
-    sentences = [f"{first.name}:"] * jax + [kind.headline, *list(fold.details)[:2]]
-    if len(fold.details) > 2:
-        sentences.append(f"({counted(len(fold.details) - 2, 'more change')} of this kind.)")
+    sentences = [f"{first.name}: {kind.headline}" if first.is_jax else kind.headline]
+    sentences += list(fold.details)[:_DETAILS_TOLD]
+    if len(fold.details) > _DETAILS_TOLD:
+        sentences.append(f"({counted(len(fold.details) - _DETAILS_TOLD, 'more change')} of this kind.)")
     if kind.rule == "graph-growth":
         sentences += _growth_story(fold, times)
     triggers = lines(row.record.frame for row in fold.rows)
     if triggers and not fold.locations:
-        sentences.append(
-            "The dump has no line of yours for this, so the line given is the one that ran the graph."
-        )
+        sentences.append(_NO_LINE)
     sentences += _measured(fold.rows, times, compiled)
     once = all(row.verdict.role == "warm-up" for row in fold.rows)
-    minor = once or kind is kinds.UNEXPLAINED or (jax and _is_jax_helper(first))
+    minor = once or kind is kinds.UNEXPLAINED or first.kind == JAX_OPERATION
     return StepFinding(
-        kind.rule,
-        "hint" if minor else "warning",
-        tuple(fold.rows),
-        tuple(fold.locations) or triggers,
-        " ".join(sentences),
-        (jax and kind.jax_advice) or kind.advice,
-        sum(row.record.instructions for row in fold.rows),
+        rule=kind.rule,
+        severity="hint" if minor else "warning",
+        rows=tuple(fold.rows),
+        locations=tuple(fold.locations) or triggers,
+        message=" ".join(sentences),
+        advice=kind.jax_advice if first.is_jax and kind.jax_advice else kind.advice,
+        instructions=sum(row.record.instructions for row in fold.rows),
     )
 
 
 def _growth_story(fold: _Fold, times: CompileTimes) -> Iterator[str]:
-    rows = fold.rows if len(fold.rows) <= 4 else [fold.rows[0], fold.rows[-1]]
-    joint = ", " if rows is fold.rows else " to "
+    rows, joint = fold.rows, ", "
+    if len(rows) > _SIZES_TOLD:
+        rows, joint = [rows[0], rows[-1]], " to "
     sizes = joint.join(f"{row.record.instructions:,}" for row in rows)
     line = next(iter(fold.locations), None)
     copies = [str(row.verdict.copies) for row in rows if row.verdict.copies]
@@ -130,13 +136,14 @@ def _growth_story(fold: _Fold, times: CompileTimes) -> Iterator[str]:
         yield f"The state is carried by {line}, with {counts}."
     else:
         yield f"It has {sizes} instructions."
-    bystanders = lines(row.record.frame for row in fold.rows if is_read(row.record))
+    bystanders = lines(row.record.frame for row in fold.rows if row.record.is_read)
     if bystanders and line:
         blamed = any("access tensor value" in (row.log_cause or "") for row in fold.rows)
         blame = ", though the log blames a value access there" if blamed else ""
         yield f"{listed(bystanders)} only forced it to run{blame}."
     if trimmed := [str(row.step) for row in fold.rows if row.step in times.trimmed]:
-        yield f"TrimIrGraph fired in step {listed(trimmed)}: the graph had passed PyTorch/XLA's size limit."
+        when = f"{'steps' if len(trimmed) > 1 else 'step'} {listed(trimmed)}"
+        yield f"TrimIrGraph fired in {when}: the graph had passed PyTorch/XLA's size limit."
 
 
 def _measured(rows: Sequence[Row], times: CompileTimes, compiled: Counter[int | None]) -> Iterator[str]:
@@ -144,27 +151,27 @@ def _measured(rows: Sequence[Row], times: CompileTimes, compiled: Counter[int | 
     for row in rows:
         if row.step is not None:
             own[row.step] += row.record.instructions
-    steps = [
-        step for step, size in own.items() if step in times.seconds and size >= _DOMINANT * compiled[step]
-    ]
-    if steps:
-        scope = (
-            counted(len(own), "step") if len(steps) == len(own) else f"{len(steps)} of its {len(own)} steps"
-        )
-        yield f"Measured compile time in {scope}: {duration(1e9 * sum(times.seconds[s] for s in steps))}."
+    timed = [step for step in own if step in times.seconds and own[step] >= _DOMINANT * compiled[step]]
+    if not timed:
+        return
+    scope = counted(len(own), "step") if len(timed) == len(own) else f"{len(timed)} of its {len(own)} steps"
+    seconds = sum(times.seconds[step] for step in timed)
+    yield f"Measured compile time in {scope}: {duration(1e9 * seconds)}."
 
 
 def _steady_reads(rows: Sequence[Row], reported: set[str | None]) -> Iterator[StepFinding]:
     reads = defaultdict(list)
     for row in rows:
-        if is_read(row.record) and not row.verdict.causes:
+        if row.record.is_read and not row.verdict.causes:
             reads[row.record.frame].append(row)
     for line, group in reads.items():
-        if line and line not in reported and len(group) > 2:
-            message = f"{kinds.READ.headline} It ran {len(group):,} times without a recompile."
-            yield StepFinding(kinds.READ.rule, "hint", tuple(group), (line,), message, kinds.READ.advice, 0)
-
-
-def _is_jax_helper(record: Record) -> bool:
-    """JAX compiles each operation that runs outside jit as a module of its own."""
-    return record.instructions == 1 or bool(_JAX_OPERATIONS.fullmatch(record.name.removeprefix("jit_")))
+        if line and line not in reported and len(group) >= _STEADY_READS:
+            yield StepFinding(
+                rule=kinds.READ.rule,
+                severity="hint",
+                rows=tuple(group),
+                locations=(line,),
+                message=f"{kinds.READ.headline} It ran {len(group):,} times without a recompile.",
+                advice=kinds.READ.advice,
+                instructions=0,
+            )

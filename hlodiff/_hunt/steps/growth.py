@@ -1,56 +1,91 @@
-"""Finds a loop that was traced into one graph, and the line that carries its state."""
+"""Decides whether a new graph is a loop that keeps getting longer."""
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
-from typing import NamedTuple
+from itertools import pairwise
 
-from hlodiff._hunt.steps.flow import Flow, Label, Node
+from hlodiff._hunt.steps.flow import Flow
+from hlodiff._hunt.steps.loops import Carry, carries, reuse
+from hlodiff._hunt.steps.run import Run
+from hlodiff._inputs.torch_record import Record
 
-_Site = tuple[str, Label]  # nodes that one piece of code traced
-
-
-class Carry(NamedTuple):
-    line: str | None
-    copies: int
+_SERIES = 3  # ever larger graphs in a row that show growth
+_UNROLLED = 8  # copies that show a loop even when no step count confirms it
 
 
-def carries(flow: Flow) -> list[Carry]:
-    """The likeliest first.
+class GrowthFinder:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._last_grown: Record | None = None
 
-    The state is what stands in for the initial value: some operand comes from elsewhere in the first
-    iteration, and from one and the same line in all later ones.
-    """
-    sources: defaultdict[tuple[str, Label, int], list[Node]] = defaultdict(list)
-    traced: Counter[_Site] = Counter()
-    for node in flow.nodes:
-        if node.place and node.is_work:
-            traced[node.place, node.label] += 1
-            for position, operand in enumerate(node.operands):
-                sources[node.place, node.label, position].append(operand.origin)
-    votes: defaultdict[tuple[_Site, str | None], list[int]] = defaultdict(list)
-    for operands in sources.values():
-        last = operands[-1]
-        if not last.is_work:
-            continue
-        later = [(o.place, o.label) == (last.place, last.label) for o in operands]
-        initial = later.index(True)  # more than one where layers of one shape each have a state
-        if initial and all(later[initial:]):
-            site = (last.place, last.label)
-            votes[site, last.line].append(round(min(len(operands), traced[site]) / initial))
-    ranked = sorted(votes.items(), key=lambda item: (-(max(item[1]) > 2), item[0][1] is None, -len(item[1])))
-    return [Carry(line, min(copies)) for (_, line), copies in ranked]
+    def carry(self, record: Record, nearest: Record | None) -> Carry | None:
+        """What carries the loop's state, or None if the graph has not grown. To be called in dump order."""
+        run = self._run
+        if nearest and not self._is_larger(record, nearest):
+            return None
+        in_series = nearest is not None and self._in_growing_series(record)
+        if not in_series and (record.is_dynamo or record.is_jax or run.ends_each_step(record)):
+            return None
+        flow = run.flow(record)
+        found = carries(flow)
+        carry = self._whole_loop(record, found, flow)
+        if carry is None and in_series:
+            carry = found[0] if found else Carry(None, 0)
+        if carry is not None:
+            self._last_grown = record
+        return carry
+
+    def _is_larger(self, record: Record, nearest: Record) -> bool:
+        if record.instructions <= nearest.instructions:
+            return False
+        return bool(self._run.flow(record).work - self._run.flow(nearest).work)
+
+    def _in_growing_series(self, record: Record) -> bool:
+        """Whether it is one of several graphs in a row from its line, each larger than the last."""
+        # At a barrier one more is needed, since an optimizer's state makes the first graphs grow too.
+        length = _SERIES + 1 if record.is_barrier else _SERIES
+        runs = self._run.same_site(record)
+        if record not in runs:
+            return False
+        alike = [r for r in runs if r.last_operation == record.last_operation]
+        for series in (alike, runs):
+            at = series.index(record)
+            for start in range(max(0, at - length + 1), at):
+                window = series[start : start + length]
+                if len(window) == length and _keeps_growing(window):
+                    return True
+        return False
+
+    def _whole_loop(self, record: Record, found: list[Carry], flow: Flow) -> Carry | None:
+        """The loop in a graph that holds one copy for each step that has passed without a barrier."""
+        run = self._run
+        by_weights = Carry(None, reuse(flow))
+        most_copies = max(carry.copies for carry in (*found, by_weights))
+        # A stack of layers repeats a line too, but with other weights each time.
+        layers = len(flow.tensor_inputs) if 2 * by_weights.copies < most_copies else 0
+        loops = [carry for carry in (*found, by_weights) if carry.copies > max(2, layers)]
+        if run.layout.basis == "stacks":
+            spans = self._steps_pending(record)
+            for carry in loops:
+                if any(abs(carry.copies - span) <= 1 for span in spans):
+                    return carry
+        if len(run.same_site(record)) > 1 or any(map(run.ends_each_step, run.barriers)):
+            return None
+        if any(node.place for node in flow.nodes):
+            loops = [carry for carry in loops if carry is not by_weights]
+        return next((carry for carry in loops if carry.copies >= _UNROLLED), None)
+
+    def _steps_pending(self, record: Record) -> list[int]:
+        """The steps since the last barrier, and those since a graph that was trimmed after it."""
+        run = self._run
+        barrier = max((run.step(r) for r in run.barriers if r.index < record.index), default=0)
+        starts = [barrier]
+        if self._last_grown and run.step(self._last_grown) > barrier:
+            starts.append(run.step(self._last_grown))
+        spans = [run.step(record) - start for start in starts]
+        return [span for span in spans if span >= 2]
 
 
-def reuse(flow: Flow) -> int:
-    """How often the typical input tensor goes into one operation. Iterations share weights; layers do not."""
-    uses: Counter[tuple[Node, str, str, str]] = Counter()
-    inputs = set(flow.tensor_inputs)
-    for node in flow.nodes:
-        if node.is_work:
-            for origin in {operand.origin for operand in node.operands} & inputs:
-                uses[origin, node.place, node.label.opcode, node.label.dimensions] += 1
-    most: dict[Node, int] = {}
-    for (origin, *_), count in uses.items():
-        most[origin] = max(count, most.get(origin, 0))
-    return sorted(most.values())[len(most) // 2] if most else 0
+def _keeps_growing(series: list[Record]) -> bool:
+    # One instruction more may be a shared node that is printed twice.
+    return all(b.new and b.instructions > a.instructions + 1 for a, b in pairwise(series))

@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from hlodiff._inputs.torch_dump import Frame, Record
+from hlodiff._inputs.torch_record import Frame, Record
 
 Basis = Literal["barriers", "stacks", "none"]
 Site = tuple[str, bool, bool, tuple[Frame, ...]]
 _MOST_PER_LINE = 16  # executions that one line may cause in one iteration
+_PERIODS_CHECKED = 3
 
 
 class Layout(NamedTuple):
     basis: Basis
     steps: list[int]  # for each record
-    first_loop_step: int  # what comes before it sets the run up
-    after_loop: int | None  # the number given to what follows the loop
+    first_loop_step: int = 0  # what comes before it sets the run up
+    after_loop: int | None = None  # the number given to what follows the loop
 
 
 def site(record: Record) -> Site:
@@ -25,20 +26,25 @@ def site(record: Record) -> Site:
     return record.name, record.is_barrier, record.is_dynamo, record.user_stack
 
 
-def lay_out(records: Sequence[Record]) -> Layout:
-    runs: defaultdict[Site, list[Record]] = defaultdict(list)
+def executions_by_site(records: Sequence[Record]) -> dict[Site, list[Record]]:
+    executions: defaultdict[Site, list[Record]] = defaultdict(list)
     for record in records:
         if record.is_execution:
-            runs[site(record)].append(record)
-    repeating = [group for group in runs.values() if len(group) > 1 and group[0].stack]
+            executions[site(record)].append(record)
+    return dict(executions)
+
+
+def lay_out(records: Sequence[Record]) -> Layout:
+    repeating = [group for group in executions_by_site(records).values() if len(group) > 1 and group[0].stack]
     barriers = [r for r in records if r.is_barrier]
     looping = [group[0] for group in repeating if group[0].is_barrier]
     if looping or (len(barriers) == 1 and not repeating):
         steps = _numbered(records, {r.index + 1 for r in barriers})
-        after = None if records[-1].is_barrier or _in_loop(records[-1], repeating) else steps[-1]
-        return Layout("barriers", steps, steps[looping[0].index] if looping else 0, after)
+        ends_in_loop = records[-1].is_barrier or _in_loop(records[-1], repeating)
+        first_loop_step = steps[looping[0].index] if looping else 0
+        return Layout("barriers", steps, first_loop_step, after_loop=None if ends_in_loop else steps[-1])
     if not repeating:
-        return Layout("none", _numbered(records, {r.index + 1 for r in records if r.is_execution}), 0, None)
+        return Layout("none", _numbered(records, {r.index + 1 for r in records if r.is_execution}))
     return _inferred(records, repeating)
 
 
@@ -54,20 +60,28 @@ def _inferred(records: Sequence[Record], repeating: list[list[Record]]) -> Layou
         starts.add(index)
     last = max(group[-1].index for group in repeating)
     outside = next((r for r in records[last + 1 :] if not _shares_call(r, anchors[0])), None)
-    steps = _numbered(records, starts | ({outside.index} if outside else set()))
-    return Layout("stacks", steps, 0, steps[-1] if outside else None)
+    if outside is None:
+        return Layout("stacks", _numbered(records, starts))
+    steps = _numbered(records, starts | {outside.index})
+    return Layout("stacks", steps, after_loop=steps[-1])
 
 
 def _iteration_starts(group: list[Record]) -> list[Record]:
     """`a <= x <= b` reads twice on one line. Such reads end in different operations, in a fixed order."""
     ends = [r.last_operation for r in group]
+    period = _period(ends)
+    if period == 1:
+        return group
+    like_the_first = [r for r in group if r.last_operation == ends[0]]
+    return like_the_first[:: ends[:period].count(ends[0])]
+
+
+def _period(ends: list[str]) -> int:
     for period in range(1, min(_MOST_PER_LINE, len(ends) // 2) + 1):
-        whole = ends[: 3 * period]
-        if whole[period:] == whole[:-period]:
-            if period == 1:
-                break
-            return [r for r in group if r.last_operation == ends[0]][:: Counter(ends[:period])[ends[0]]]
-    return group
+        start = ends[: _PERIODS_CHECKED * period]
+        if start[period:] == start[:-period]:
+            return period
+    return 1
 
 
 def _in_loop(record: Record, repeating: list[list[Record]]) -> bool:
@@ -87,6 +101,7 @@ def _shares_call(record: Record, anchor: Record) -> bool:
 def _numbered(records: Sequence[Record], starts: set[int]) -> list[int]:
     steps, step = [], 0
     for record in records:
-        step += record.index in starts
+        if record.index in starts:
+            step += 1
         steps.append(step)
     return steps

@@ -19,8 +19,9 @@ def test_matmuls_find_their_layer_without_metadata(builds):
     assert placed >= 0.95 * scoped
 
 
-def test_planted_edits_are_found_and_do_not_spread():
-    found, edits, right, others = planted_score(only(DATA / "mixer_0.10.2_8.hlo.xz"), 30, seed=0)
+@pytest.mark.parametrize("seed", [0, 2, 3])  # the last two edit a kernel whose clone a split exposes
+def test_planted_edits_are_found_and_do_not_spread(seed):
+    found, edits, right, others = planted_score(only(DATA / "mixer_0.10.2_8.hlo.xz"), 30, seed)
     assert found == edits == 30
     assert right == others
 
@@ -43,6 +44,21 @@ def layers(names, activation=None):
 def test_a_layer_inserted_in_the_middle_is_the_one_that_is_added():
     result = hlodiff.diff(layers([0, 1, 3, 4]), layers([0, 1, 2, 3, 4]))
     assert statuses(result) == [("added", [], ["d2"]), ("added", [], ["h2"])]
+
+
+def test_whole_scopes_that_come_or_go_are_named():
+    def stack(count):
+        lines, value = [X], "x"
+        for n in range(count):
+            for opcode in ("sine", "tanh", "exponential"):
+                lines.append(
+                    f'{opcode}{n} = f32[8,8] {opcode}({value}), metadata={{op_name="jit(f)/layer{n}/mlp/op"}}'
+                )
+                value = f"{opcode}{n}"
+        return module("\n".join(lines))
+
+    assert "Added in m: layer2 (+1.50 KiB estimated)." in str(hlodiff.diff(stack(2), stack(3)))
+    assert "Removed in m: layer2 (-1.50 KiB estimated)." in str(hlodiff.diff(stack(3), stack(2)))
 
 
 def test_equal_changes_fold_into_one_pattern():

@@ -39,9 +39,8 @@ def _of_forms(before: Form, after: Form) -> tuple[Difference, ...]:
         for key in sorted(before.meaning.keys() | after.meaning.keys()):
             old, new = before.meaning.get(key, ABSENT), after.meaning.get(key, ABSENT)
             if old != new:
-                found += (key == "backend_config" and list(_of_configs(before, after))) or [
-                    Difference(key, old, new)
-                ]
+                settings = list(_of_configs(before, after)) if key == "backend_config" else []
+                found += settings or [Difference(key, old, new)]
     return tuple(found)
 
 

@@ -112,8 +112,7 @@ def _sharing(
     for value, (olds, news) in holders.items():
         # A value that several kernels hold is a clone, and says less about which is which.
         if 0 < (pairs := len(olds) * len(news)) <= most_pairs:
-            weight = (
-                _LANDMARK_WEIGHT if value in partition.values[0].landmark_set else _MOST_CLONE_PAIRS // pairs
-            )
+            is_landmark = value in partition.values[0].landmark_set
+            weight = _LANDMARK_WEIGHT if is_landmark else _MOST_CLONE_PAIRS // pairs
             weights.update({(old, new): weight for old in olds for new in news})
     return [pair for pair, _ in weights.most_common()]

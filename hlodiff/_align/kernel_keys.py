@@ -16,7 +16,7 @@ class KernelKeys:
     def __init__(self, partition: Partition) -> None:
         self._partition = partition
         self._tuple_places: dict[Computation, dict[Instruction, tuple[int, bool]]] = {}
-        self.by_neighbours: tuple[KernelKey, ...] = (self._both_neighbours, self.consumers, self._producers)
+        self.by_neighbours: tuple[KernelKey, ...] = (self._both_neighbours, self.consumers, self.producers)
 
     def outputs(self, side: int, kernel: Kernel) -> Hashable:
         """The values that it hands on, and whether it computes them or only moves them."""
@@ -60,16 +60,17 @@ class KernelKeys:
     def consumers(self, side: int, kernel: Kernel) -> frozenset[Part]:
         readers = []
         for consumer in kernel.consumers[:_MOST_NEIGHBOURS]:
-            readers += (
-                consumer.consumers[:_MOST_NEIGHBOURS] if consumer.role == "continuation" else [consumer]
-            )
+            if consumer.role == "continuation":
+                readers += consumer.consumers[:_MOST_NEIGHBOURS]
+            else:
+                readers.append(consumer)
         return self._groups(side, readers)
 
-    def _producers(self, side: int, kernel: Kernel) -> Hashable:
+    def producers(self, side: int, kernel: Kernel) -> Hashable:
         return self._groups(side, kernel.producers)
 
     def _both_neighbours(self, side: int, kernel: Kernel) -> Hashable:
-        found = self.consumers(side, kernel), self._producers(side, kernel)
+        found = self.consumers(side, kernel), self.producers(side, kernel)
         return any(found) and found
 
 

@@ -91,7 +91,7 @@ class LandmarkPairing:
             for rival in self._votes[0].pop(a, ()):
                 dirty.update(dict.fromkeys(self._votes[1].get(rival, ())))
             for olds, news in zip(old_map.links[a], new_map.links[b]):
-                if len(olds) <= _HUB >= len(news):
+                if max(len(olds), len(news)) <= _HUB:
                     self._vote(olds, news)
                     dirty.update(dict.fromkeys(olds))
         self._counted = len(matching.log)
@@ -107,9 +107,8 @@ class LandmarkPairing:
             self._known[0][a] += olds[a]
             for b in candidates:
                 if old_labels[a] == new_labels[b]:
-                    shared = (
-                        self._votes[0][a].get(b, 0.0) + (olds[a] + news[b] + 2 * min(olds[a], news[b])) / 4
-                    )
+                    vote = (olds[a] + news[b] + 2 * min(olds[a], news[b])) / 4  # most when equally near
+                    shared = self._votes[0][a].get(b, 0.0) + vote
                     self._votes[0][a][b] = self._votes[1][b][a] = shared
 
     def _scores(self, side: int, value: int) -> list[tuple[float, int]]:
@@ -122,9 +121,8 @@ class LandmarkPairing:
             if taken[other] == UNMATCHED:
                 agreement = 2 * shared / (known + others_known[other])
                 coverage = math.sqrt(min(2 * shared / (weight + others.weight[other]), 1.0))
-                scores.append(
-                    (agreement * agreement * coverage * (1.0 if size == others.size[other] else 0.9), other)
-                )
+                size_factor = 1.0 if size == others.size[other] else 0.9
+                scores.append((agreement * agreement * coverage * size_factor, other))
         return scores
 
     def _choice(self, side: int, value: int, least: float, lead: float) -> int | None:

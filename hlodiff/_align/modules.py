@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 
 from hlodiff._align.matching import buckets
 from hlodiff._ir.model import Module
@@ -49,10 +50,8 @@ def pair_modules(before: Sequence[Outline], after: Sequence[Outline]) -> list[tu
     taken: set[int] = set()
 
     def alike(key: Callable[[Outline], Hashable]) -> list[tuple[list[int], list[int]]]:
-        olds, news = (
-            (n for n in range(len(before)) if n not in partner),
-            (n for n in range(len(after)) if n not in taken),
-        )
+        olds = (n for n in range(len(before)) if n not in partner)
+        news = (n for n in range(len(after)) if n not in taken)
         return list(buckets(olds, news, lambda n: key(before[n]), lambda n: key(after[n])))
 
     def pair(old: int, new: int) -> None:
@@ -61,11 +60,8 @@ def pair_modules(before: Sequence[Outline], after: Sequence[Outline]) -> list[tu
             taken.add(new)
 
     def pair_most_similar(olds: list[int], news: list[int], least: float) -> None:
-        candidates = (
-            [(a, b) for a in olds for b in news]
-            if len(olds) * len(news) <= _MOST_COMPARISONS
-            else zip(olds, news)
-        )
+        few = len(olds) * len(news) <= _MOST_COMPARISONS
+        candidates = product(olds, news) if few else zip(olds, news)
         places = dict(zip(olds, range(len(olds)))), dict(zip(news, range(len(news))))
         scored = [
             (-_similarity(before[a], after[b]), abs(places[0][a] - places[1][b]), a, b) for a, b in candidates

@@ -80,17 +80,15 @@ class GroupPairing:
         return value != UNMATCHED and own and (value,)
 
     def _pair_by(self, key: Callable[[int, Instruction], Hashable], evidence: str) -> None:
+        """Without `evidence`, the key is a value, and the evidence is what paired that."""
         # Last first: of several clones, that in the kernel which gives the result is the one that stayed.
         olds = [i for i in reversed(self._held[0]) if i not in self._partner]
         news = [i for i in reversed(self._held[1]) if i not in self._taken]
         for alike, others in buckets(olds, news, lambda i: key(0, i), lambda i: key(1, i)):
             # Without a value to go by, only a lone candidate is safe.
-            for old, new in (
-                zip(alike, others)
-                if not evidence or len(alike) == len(others) == 1 or is_fusion(alike[0])
-                else ()
-            ):
-                self._add(old, new, evidence or self._evidence(old))
+            if not evidence or len(alike) == len(others) == 1 or is_fusion(alike[0]):
+                for old, new in zip(alike, others):
+                    self._add(old, new, evidence or self._evidence(old))
 
     def _evidence(self, old: Instruction) -> str:
         assert self._matching is not None

@@ -59,10 +59,10 @@ class Partition:
         if first is second or first.closed or second.closed:
             return first is second
         sizes = [len(first.members[side]) + len(second.members[side]) for side in (0, 1)]
-        if sum(sizes) > _LARGEST_GROUP and (
-            min(sizes) > 1 or self._is_heavy(0, old) or self._is_heavy(1, new)
-        ):
-            return False
+        if sum(sizes) > _LARGEST_GROUP:
+            is_split_or_merge = min(sizes) == 1
+            if not is_split_or_merge or self._is_heavy(0, old) or self._is_heavy(1, new):
+                return False
         small, large = sorted((first, second), key=lambda part: part.size)
         for side in (0, 1):
             large.members[side].extend(small.members[side])

@@ -79,9 +79,8 @@ class Spread:
                 if forward[arguments[-1]] == UNMATCHED or forward[arguments[0]] == UNMATCHED:
                     continue  # spares a wide operation from being looked at once for each argument
                 mapped, label = [forward[argument] for argument in arguments], before.labels[user]
-                rivals.setdefault((label, *(sorted(mapped) if label in _UNORDERED else mapped)), []).append(
-                    user
-                )
+                key: Hashable = (label, *(sorted(mapped) if label in _UNORDERED else mapped))
+                rivals.setdefault(key, []).append(user)
         for key, olds in rivals.items():
             news = self._by_arguments.get(key)
             if news and len(olds) == len(news) == 1:
@@ -199,11 +198,9 @@ def _can_stand_in(matching: Matching, user: int, old: int, new: int) -> bool:
         return False
     if before.labels[old] == after.labels[new]:
         return True
-    if not before.arguments[old] or not after.arguments[new]:  # a parameter that became a constant, say
-        return (not before.arguments[old] and not after.arguments[new]) or "constant" in (
-            before.labels[old],
-            after.labels[new],
-        )
+    leaves = not before.arguments[old], not after.arguments[new]
+    if any(leaves):  # a parameter that became a constant, say
+        return all(leaves) or "constant" in (before.labels[old], after.labels[new])
     # Two unrelated operations may pair once. Going on from there would zip any two chains together.
     shared = _paired(matching, before, before.arguments[old]) & _paired(matching, after, after.arguments[new])
     return bool(shared) or matching.evidence[user] != "same role"

@@ -96,10 +96,8 @@ def output_now(matching: Matching, index: tuple[int, ...]) -> Instruction | None
     places = [path for path, _ in old_root.shape.leaves()]
     if index not in places or len(places) != len(matching.before.outputs):
         return None
-    partner, paths = (
-        matching.forward[matching.before.outputs[places.index(index)]],
-        list(result.shape.leaves()),
-    )
+    partner = matching.forward[matching.before.outputs[places.index(index)]]
+    paths = list(result.shape.leaves())
     if partner not in matching.after.outputs[: len(paths)]:
         return None
     for step in paths[matching.after.outputs.index(partner)][0]:

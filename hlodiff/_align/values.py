@@ -16,6 +16,7 @@ from hlodiff._ir.hashing import callee_digest
 from hlodiff._ir.kernels import Kernel, Program
 from hlodiff._ir.loops import through_copies
 from hlodiff._ir.model import Computation, Instruction
+from hlodiff._ir.shape import Shape
 
 # A value, or for a tuple one such result for each element.
 Result = Any
@@ -92,7 +93,7 @@ class Values:
         return len(self.labels) - 1
 
     def _read_root(self, root: Computation) -> None:
-        def parameter(origin: Instruction, shape: Any) -> Result:
+        def parameter(origin: Instruction, shape: Shape) -> Result:
             if shape.is_tuple:
                 return tuple(parameter(origin, element) for element in shape.elements)
             self.parameters.append(self._add("parameter", shape.logical, (), origin))
@@ -102,9 +103,8 @@ class Values:
         self._kernel = None
         shapes = [shape.logical for _, shape in root.root.shape.leaves()]
         for number, value in enumerate(leaves(result)):
-            self.outputs.append(
-                self._add("output", "".join(shapes[number : number + 1]), (value,), root.root)
-            )
+            shape = shapes[number] if number < len(shapes) else ""
+            self.outputs.append(self._add("output", shape, (value,), root.root))
 
     def _enter(self, computation: Computation, arguments: list[Result]) -> Result:
         """Reads a computation whose instructions are kernels."""
@@ -122,6 +122,7 @@ class Values:
     def _evaluate(
         self, instruction: Instruction, inputs: list[Result], arguments: list[Result], depth: int
     ) -> Result:
+        """`inputs` are the results of its operands, and `arguments` those of its computation's parameters."""
         form = instruction.form
         kind = self._kinds.get(form) or self._kinds.setdefault(form, classify(form))
         action = kind.action
@@ -148,11 +149,8 @@ class Values:
             return tuple(self._compute(instruction, kind, [single]) for single in inputs)
         if action == "library":
             return self._library_call(instruction, kind, inputs)
-        if (
-            action in ("call", "while", "conditional")
-            and not depth
-            and self._entered.isdisjoint(instruction.callees)
-        ):
+        runs_kernels = action in ("call", "while", "conditional") and not depth
+        if runs_kernels and self._entered.isdisjoint(instruction.callees):
             if action == "call":
                 return self._enter(instruction.callees[0], inputs)
             if action == "while" and len(instruction.callees) == 2 and inputs:
@@ -177,10 +175,8 @@ class Values:
         elements = instruction.form.shape.elements
         if not elements or kind.action in ("library", "collective"):
             return value
-        return (
-            value,
-            *(self._derived(f"element {n}", (value,), instruction) for n in range(1, len(elements))),
-        )
+        others = (self._derived(f"element {n}", (value,), instruction) for n in range(1, len(elements)))
+        return value, *others
 
     def _derived(self, label: str, arguments: tuple[int, ...], origin: Instruction) -> int:
         key = (label, arguments)
@@ -200,11 +196,8 @@ class Values:
         """Summing over a batch dimension of a matmul is only the rest of its contraction."""
         if len(inputs) != 2 or isinstance(inputs[0], tuple) or self.labels[inputs[0]] != "matmul":
             return False
-        matmul, summed, shape = (
-            self.instructions[inputs[0]],
-            reduce.form.integers("dimensions"),
-            reduce.operands[0].shape,
-        )
+        matmul, shape = self.instructions[inputs[0]], reduce.operands[0].shape
+        summed = reduce.form.integers("dimensions")
         if len(summed) != 1 or shape.count != matmul.shape.first.count or not reduce.callees:
             return False
         batch = matmul.form.integers("lhs_batch_dims") or matmul.form.setting("lhs_batch_dimensions")
@@ -213,6 +206,7 @@ class Values:
         return is_batch and reduce.callees[0].root.opcode == "add"
 
     def _inside(self, computation: Computation, arguments: list[Result]) -> Result:
+        """Reads a loop body or a branch, as a region of its own."""
         outer = self._region, self._kernel, self._computed
         self._region = self._regions = self._regions + 1
         result = self._enter(computation, arguments)
@@ -232,11 +226,8 @@ class Values:
         state = tuple(carried) if isinstance(start, tuple) else carried[0]
         test = self._inside(condition, [state])
         end = self._inside(body, [state]) if body is not condition else test
-        ends = (
-            end
-            if isinstance(start, tuple) and isinstance(end, tuple) and len(end) == len(starts)
-            else (end,) * len(starts)
-        )
+        elementwise = isinstance(start, tuple) and isinstance(end, tuple) and len(end) == len(starts)
+        ends = end if elementwise else (end,) * len(starts)
         whole = self._add("loop", loop.form.digest, tuple(leaves((test, *(ends[n] for n in changing)))), loop)
         self.landmarks.append(whole)
         self._computed.append(whole)

@@ -68,6 +68,7 @@ def pair_wrappers(
 def _enclosing(kernel: Kernel, wrappers: dict[Kernel, None]) -> list[Kernel]:
     found, parent = [], kernel.parent
     while parent is not None:
-        found += [parent] * (parent in wrappers)
+        if parent in wrappers:
+            found.append(parent)
         parent = parent.parent
     return found

@@ -107,6 +107,7 @@ def test_a_new_layer_is_added_except_where_it_joins_the_old_ones(case):
     groups = case("gpu_deep_layer_added").modules[0].groups
     joined = [g for g in groups if g.scope.startswith("layer6") and g.status != "added"]
     assert [(g.before, len(g.after)) for g in joined] == [(("loop_add_fusion",), 3)]
+    assert "Added in jit_train_step: layer6 (+" in str(case("gpu_deep_layer_added"))
 
 
 def test_planted_edits(shared):
@@ -127,6 +128,8 @@ def test_disabling_multi_output_fusion_splits_seven_and_leaves_the_rest(case):
         "split": 7,
         "same": 54,
     }
+    first = case("gpu_transformer_no_mof").findings[0]
+    assert (first.rule, first.count) == ("fusion-split", 7)
 
 
 def test_many_modules(case):

@@ -5,8 +5,9 @@ import shlex
 
 import pytest
 
+import hlodiff
 from hlodiff._rules.catalogue import NAMES
-from tests.paths import ROOT
+from tests.paths import EXAMPLE, FIXTURES, ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -63,5 +64,13 @@ def test_links(page):
             assert anchor in [re.sub(r"[^\w\- ]", "", h.lower()).replace(" ", "-") for h in headings]
 
 
-def test_every_rule_is_in_the_manual():
-    assert [name for name in NAMES if f"`{name}`" not in (ROOT / "docs/rules.md").read_text()] == []
+@pytest.mark.parametrize("rule", NAMES)
+def test_each_rule_has_an_example_and_a_cure_and_is_quoted_rightly(rule):
+    section = (ROOT / "docs/rules.md").read_text().split(f"### `{rule}`")[1].split("\n#")[0]
+    assert "**Example.**" in section
+    assert "**Cure.**" in section
+    folder = FIXTURES / "rules" / rule
+    sides = [next(folder.glob(f"{name}*")) for name in ("base", "fires")] if folder.is_dir() else None
+    for quote in re.findall(r'^  "(.*)"\.$', section, re.M):
+        result = hlodiff.diff(*(sides or (EXAMPLE / "before", EXAMPLE / "after")), select=[rule])
+        assert quote in result.findings[0].message

@@ -30,8 +30,9 @@ SAYS = {
     "library-call-changed": "from a Triton fusion to __cublas$lt$matmul",
     "op-expanded-to-loop": "a loop of 512 trips",
     "peak-memory-grew": "Peak memory is 12.0 MiB in place of 8.00 MiB",
-    "rematerialization": "computes again",
+    "rematerialization": "already did, under jax.checkpoint",
     "shape-changed": "x f32[64,256] -> f32[128,256]",
+    "trip-count-grew": "makes 16 trips in place of 8",
 }
 
 
@@ -60,10 +61,8 @@ def test_the_near_miss_is_quiet(rule):
 def test_going_back_resolves_it(rule):
     result = compiled(rule, "fires", "base")
     assert {f.state for f in result.findings if f.rule == rule} == {"resolved"}
-    assert [f.rule for f in new_warnings(result)] in (
-        [],
-        ["shape-changed"],
-    )  # a shard is smaller than its array
+    # A shard is smaller than its array, so undoing a sharding changes a shape.
+    assert {f.rule for f in new_warnings(result)} <= {"shape-changed"}
 
 
 def test_every_rule_is_tested():
@@ -72,7 +71,6 @@ def test_every_rule_is_tested():
         "scatter-operand-fused",
         "fusion-root-changed",
         "schedule-changed",
-        "trip-count-grew",
         "kernel-slower",
     }
     assert set(NAMES) == {*SAYS, *here, "below-hlo"}

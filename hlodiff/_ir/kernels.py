@@ -15,8 +15,7 @@ from hlodiff._ir.opcodes import CONTROL_FLOW, FREE
 from hlodiff._ir.sources import scope
 
 Backend = Literal["gpu", "cpu", "tpu", "unknown"]
-# `control` is a loop or branch, `wrapper` a call or async-start, `continuation` the end of an async
-# operation.
+# `control` is a loop or branch, `wrapper` a call or async-start, `continuation` a `*-done` or async-update.
 Role = Literal["work", "control", "wrapper", "continuation"]
 
 _BACKEND_MARKS: tuple[tuple[Backend, re.Pattern[str]], ...] = (
@@ -81,11 +80,8 @@ def _work_digest(instruction: Instruction, role: Role) -> str:
     if role != "work":  # the bodies of loops and calls are judged kernel by kernel
         return instruction.form.digest
     instruction = _unwrapped(instruction)
-    return (
-        instruction.form.digest + callee_digest(instruction)
-        if instruction.callees
-        else instruction.form.digest
-    )
+    digest = instruction.form.digest
+    return digest + callee_digest(instruction) if instruction.callees else digest
 
 
 def _unwrapped(instruction: Instruction) -> Instruction:

@@ -52,9 +52,10 @@ def op_name(metadata: str) -> str:
 
 def scope(metadata: str) -> str:
     """The user's name scopes: `layer1/mlp` for `jit(step)/transpose(jvp(layer1))/mlp/dot_general`."""
-    return (
-        _scope(op_name(metadata).partition("[")[0].partition(";")[0].rpartition("/")[0]) if metadata else ""
-    )
+    if not metadata:
+        return ""
+    first_name = op_name(metadata).partition("[")[0].partition(";")[0]
+    return _scope(first_name.rpartition("/")[0])
 
 
 @lru_cache(maxsize=1 << 12)

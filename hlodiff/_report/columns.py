@@ -12,12 +12,14 @@ from itertools import groupby
 
 from hlodiff._align.model import Pair
 from hlodiff._ir.hashing import callee_digest
-from hlodiff._ir.kernels import Kernel, is_fusion
+from hlodiff._ir.kernels import Kernel, is_fusion, role_of
 from hlodiff._ir.model import Instruction
 from hlodiff._report.scene import Half, Scene
 from hlodiff._wording import clipped, one_line
 
 _MOST_ROWS = 300
+_MOST_OPERANDS = 24
+_MOST_SPANS = 200
 _CONTEXT = 1
 _FOLDED = {"same": "unchanged", "moved": "moved but unchanged", "duplicate": "dropped as duplicate"}
 _TOKEN = re.compile(r"[\w.+$-]+|.", re.DOTALL)
@@ -107,8 +109,7 @@ def _cell(
     several = sum(k.role == "work" for k in half.kernels) > 1
     note = f"in {clipped(kernel.name, 40)}" if kernel and several and kernel.instruction is not own else ""
     note = ", ".join(filter(None, (note, mark.note if mark.travelled else "")))
-    merged = [("".join(text for text, _ in run), differs) for differs, run in groupby(spans, lambda s: s[1])]
-    return Cell([(one_line(text), differs) for text, differs in merged], note, mark.travelled)
+    return Cell([(one_line(text), differs) for text, differs in _merged(spans)], note, mark.travelled)
 
 
 def _is_root(instruction: Instruction | None, kernel: Kernel | None) -> bool:
@@ -125,12 +126,12 @@ def _spans(own: Instruction, other: Instruction, partner: Mapping[Instruction, I
     spans += [(form.opcode, form.opcode != theirs.opcode), ("(", False)]
     if form.argument:
         spans.append((clipped(form.argument, 120), form.literal != theirs.literal))
-    for number, operand in enumerate(own.operands[:24]):
-        spans += [
-            (", " * bool(number), False),
-            (clipped(operand.name, 80), _rewired(own, other, number, partner)),
-        ]
-    spans.append((f", and {len(own.operands) - 24} more)" if len(own.operands) > 24 else ")", False))
+    for number, operand in enumerate(own.operands[:_MOST_OPERANDS]):
+        if number:
+            spans.append((", ", False))
+        spans.append((clipped(operand.name, 80), _rewired(own, other, number, partner)))
+    more = len(own.operands) - _MOST_OPERANDS
+    spans.append((f", and {more} more)" if more > 0 else ")", False))
     for key, written in form.attributes:
         meaning, their_meaning = form.meaning.get(key), theirs.meaning.get(key)
         if key == "backend_config" and (meaning is None or form.config()):
@@ -142,9 +143,8 @@ def _spans(own: Instruction, other: Instruction, partner: Mapping[Instruction, I
         else:
             spans += [(f", {key}=", False), *_compared(meaning, their_meaning)]
     if not is_fusion(own):
-        differs = own.opcode not in ("while", "conditional", "call", "async-start") and _bodies_differ(
-            own, other
-        )
+        # The bodies of loops and calls hold kernels, which have groups of their own.
+        differs = role_of(own) == "work" and _bodies_differ(own, other)
         for key, callee in zip(form.callee_keys, own.callees):
             spans += [(f", {key}=", False), (clipped(callee.name, 80), differs)]
     return [span for span in spans if span[0]]
@@ -157,8 +157,9 @@ def _config(own: Mapping[str, object], other: Mapping[str, object]) -> list[Span
     spans = [(", backend_config={", False)]
     for key in sorted(shown):
         value = clipped(json.dumps(own[key], separators=(",", ":")), 200)
-        spans += [(", " * (len(spans) > 1), False), (f"{key.rpartition('.')[2]}=", key not in other)]
-        spans.append((value, key in differing))
+        if len(spans) > 1:
+            spans.append((", ", False))
+        spans += [(f"{key.rpartition('.')[2]}=", key not in other), (value, key in differing)]
     return [*spans, (", ...}" if len(own) > len(shown) else "}", False)] if own else []
 
 
@@ -199,6 +200,10 @@ def _compared(own: str, other: str) -> Sequence[Span]:
     else:
         blocks = SequenceMatcher(None, mine, theirs, autojunk=False).get_opcodes()
         spans = [("".join(mine[start:end]), tag != "equal") for tag, start, end, _, _ in blocks]
-    runs = [("".join(text for text, _ in run), differs) for differs, run in groupby(spans, lambda s: s[1])]
-    short = [(t if len(t) < 160 else f"{t[:70]} ... {t[-70:]}", differs) for t, differs in runs[:200]]
-    return short + [(" ...", False)] * (len(runs) > 200)
+    runs = _merged(spans)
+    short = [(t if len(t) < 160 else f"{t[:70]} ... {t[-70:]}", differs) for t, differs in runs[:_MOST_SPANS]]
+    return [*short, (" ...", False)] if len(runs) > _MOST_SPANS else short
+
+
+def _merged(spans: Sequence[Span]) -> list[Span]:
+    return [("".join(text for text, _ in run), differs) for differs, run in groupby(spans, lambda s: s[1])]

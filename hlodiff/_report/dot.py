@@ -154,7 +154,7 @@ class _Painter:
         largest = sorted(working, key=lambda kernel: -kernel.instruction.shape.bytes)[:_MOST_KERNELS]
         for kernel in sorted(largest, key=lambda kernel: kernel.index):
             if is_fusion(kernel.instruction):
-                self._fusion(kernel, most if len(largest) < 3 else min(most, 6 if len(largest) < 5 else 3))
+                self._fusion(kernel, _share(most, len(largest)))
             else:
                 self._lone(kernel, largest)
         if len(working) > len(largest):
@@ -179,7 +179,8 @@ class _Painter:
             ((_title(stray), _shape(stray), self.half.elsewhere[stray]), f"pair{self.half.marks[stray].link}")
             for stray in strays[:2]
         ]
-        boxes += [((f"{len(strays) - 2} more in other kernels",), "more")] * (len(strays) > 2)
+        if len(strays) > 2:
+            boxes.append(((f"{len(strays) - 2} more in other kernels",), "more"))
         for lines, link in boxes:
             node = self._add(self.graph, lines, "moved", "folded", link)
             if above:  # keeps the drawing narrow
@@ -204,12 +205,10 @@ class _Painter:
         shape, detail = _shape(instruction), _detail(instruction)
         if instruction.opcode == "constant":
             shape, detail = f"{shape} {detail}", ""
-        lines = ("ROOT " * is_root + _title(instruction), shape, detail, *details, mark.note)
-        classes = (
-            ["root"] * is_root
-            + ["travelled"] * mark.travelled
-            + ([] if mark.link is None else [f"pair{mark.link}"])
-        )
+        title = f"ROOT {_title(instruction)}" if is_root else _title(instruction)
+        lines = (title, shape, detail, *details, mark.note)
+        flags = {"root": is_root, "travelled": mark.travelled, f"pair{mark.link}": mark.link is not None}
+        classes = [name for name, applies in flags.items() if applies]
         return self._add(graph, lines, mark.fate, *classes)
 
     def _fusion(self, kernel: Kernel, most: int) -> None:
@@ -220,9 +219,8 @@ class _Painter:
         boxes = folded(body, self.half.marks, most)
         with self.graph.subgraph(name=f"cluster_{self.prefix}_{kernel.index}") as cluster:
             own = self.half.marks.get(fusion, _SAME)
-            title = label(
-                f"{clipped(kernel.name, 48)} {_kind(fusion)}", own.note * (own.fate == "changed" and most > 0)
-            )
+            note = own.note if own.fate == "changed" and most else ""
+            title = label(f"{clipped(kernel.name, 48)} {_kind(fusion)}", note)
             cluster.attr(
                 label=title, labeljust="l", style="filled,rounded", fillcolor="#f3f5f8", color="#aeb7c1"
             )
@@ -255,7 +253,7 @@ class _Painter:
         tally = [f"{count} {words.get(fate, fate)}" for fate, count in fates.most_common()]
         opcodes = [opcode for opcode, _ in Counter(member.opcode for member in box).most_common()]
         opcodes.sort(key=lambda opcode: opcode in ("parameter", "constant", "broadcast", "bitcast"))
-        what = clipped(", ".join(opcodes[:2]) + ", ..." * (len(opcodes) > 2), 32)
+        what = clipped(", ".join(opcodes[:2]) + (", ..." if len(opcodes) > 2 else ""), 32)
         if len(fates) == 1 and self.half.marks:
             return self._add(graph, (tally[0], what), next(iter(fates)), "folded")
         tallies = [", ".join(tally[n : n + 2]) for n in range(0, len(tally), 2)] if self.half.marks else []
@@ -285,7 +283,8 @@ class _Painter:
             if value.opcode == "call" and value.callees:
                 value = value.callees[0].root
             elif value.opcode in ("bitcast", "get-tuple-element") and value.operands:
-                path += [value] * (value.opcode == "bitcast")
+                if value.opcode == "bitcast":
+                    path.append(value)
                 value = value.operands[0]
             else:
                 return None
@@ -295,6 +294,13 @@ class _Painter:
             self._edges[node, self._outputs[bitcast]] = []
             node = self._outputs[bitcast]
         return node
+
+
+def _share(most: int, kernels: int) -> int:
+    """The more kernels a drawing has, the fewer boxes each gets."""
+    if kernels < 3:
+        return most
+    return min(most, 6 if kernels < 5 else 3)
 
 
 def _operand_label(instruction: Instruction, number: int) -> str:

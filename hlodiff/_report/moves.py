@@ -27,7 +27,8 @@ class Move:
 
     @property
     def status(self) -> str:
-        return ", ".join(filter(None, (self.group.status, doubt(self.group.times) * self.measured)))
+        why_not = doubt(self.group.times) if self.measured else ""
+        return f"{self.group.status}, {why_not}" if why_not else self.group.status
 
     @property
     def span(self) -> str:

@@ -1,4 +1,6 @@
 import json
+import re
+import shutil
 
 import pytest
 
@@ -72,6 +74,40 @@ def test_a_report_quoted_in_a_message_reads_the_same(cli, metrics):
     assert metrics(FAST.read_text(), pasted, "--json").json == cli("metrics", FAST, SLOW, "--json").json
 
 
+@pytest.mark.parametrize(
+    "paste",
+    [
+        repr,
+        json.dumps,
+        lambda text: text.replace(" ", "\u00a0"),
+        lambda text: re.sub(r"(\w+:) ", r"**\1** ", text),
+        lambda text: re.sub(r"(\w+:) ", "\x1b[1m\\1\x1b[0m ", text),
+        lambda text: text.replace("Accumulator:", "Counter:"),
+    ],
+    ids=["notebook", "json", "web page", "markdown", "colours", "old release"],
+)
+def test_a_report_reads_the_same_however_it_was_copied(cli, metrics, paste):
+    run = metrics(FAST.read_text(), paste(SLOW.read_text()), "--json")
+    assert run.json == cli("metrics", FAST, SLOW, "--json").json
+
+
+def test_an_excerpt_without_counters_does_not_set_them_to_zero(metrics):
+    run = metrics(SLOW.read_text().partition("Counter:")[0], SLOW.read_text(), "--json")
+    assert [row["before"] for row in run.json["rows"] if row["name"] == "TrimIrGraph"] == [None]
+
+
+def test_a_trim_is_explained_even_if_the_other_side_is_unknown(cli):
+    assert "lacks a step barrier" in " ".join(
+        cli("metrics", TORCH / "steady" / "short_report.txt", SLOW).out.split()
+    )
+
+
+def test_a_report_that_starts_with_a_new_name_keeps_it_after_another_report(cli, metrics):
+    first = "Metric: " + FAST.read_text().split("Metric: ", 2)[2]
+    run = metrics(FAST.read_text(), first + SLOW.read_text(), "--json")
+    assert run.json == cli("metrics", FAST, SLOW, "--json").json
+
+
 def test_absent_is_zero_in_a_whole_report_and_unknown_in_a_short_one(cli):
     def trims(before):
         rows = cli("metrics", before, SLOW, "--json").json["rows"]
@@ -110,6 +146,50 @@ def test_a_table_saved_by_a_spreadsheet_reads_the_same(metrics, cell):
     assert metrics(BEFORE, saved, "--json").json == metrics(BEFORE, AFTER, "--json").json
 
 
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda text: text + ",geomean,,1.3,9.5,18.0,1.2\n",
+        lambda text: text.replace("abs_latency", "Abs Latency (ms)").replace("356.164509", "356.164509 ms"),
+        lambda text: text.replace("0.98", "\uff10\uff0e\uff19\uff18").replace(",32,", ",32.0,"),
+        lambda text: "Nightly, model, run;;\n" + text.replace(",", ";"),
+        lambda text: re.sub(
+            r"(?m)^(.+)$", r"| \1 |", text.replace("\n", "\n---,--:\n", 1).replace(",", " | ")
+        ),
+    ],
+    ids=["summary row", "units", "other digits", "commas in the title", "markdown"],
+)
+def test_a_table_that_someone_edited_reads_the_same(metrics, edit):
+    assert metrics(BEFORE, edit(AFTER), "--json").json == metrics(BEFORE, AFTER, "--json").json
+
+
+def test_a_summary_row_on_both_sides_is_no_model(metrics):
+    run = metrics(BEFORE + ",Average,,1,10,1,1\n", AFTER + ",Average,,1,90,1,1\n", "--json")
+    assert "after:6: the row 'Average' is no model" in run.err
+    assert run.json == metrics(BEFORE, AFTER, "--json").json
+
+
+def test_a_cell_that_is_no_number_is_pointed_out(metrics):
+    run = metrics(BEFORE, AFTER.replace("356.164509", "0.356 s"))
+    assert "after:4: '0.356 s' in abs_latency is no number" in run.err
+
+
+def test_a_rate_is_better_when_higher_and_a_timestamp_ranks_nothing(metrics):
+    table = "timestamp,model_name,dynamo,tokens_per_s\n{0},m,openxla,{1}\n{0},m,inductor,{2}\n"
+    result = metrics(table.format(1, 100, 100), table.format(2, 200, 50), "--json").json
+    assert [(c["name"], c["better"]) for c in result["columns"]] == [
+        ("tokens_per_s", "higher"),
+        ("timestamp", None),
+    ]
+    assert [row["name"] for row in result["rows"][:2]] == ["m (inductor)", "m (openxla)"]
+
+
+def test_a_folder_or_a_workbook_is_an_error(cli, tmp_path):
+    workbook = shutil.make_archive(tmp_path / "sheet", "zip", FAST.parent)
+    assert "save the sheet as CSV" in cli("metrics", workbook, FAST).err
+    assert "is a folder" in cli("metrics", FAST.parent, FAST).err
+
+
 def test_a_model_that_failed_comes_first_and_stays_out_of_the_mean(metrics):
     failed = BEFORE.replace("1.50,8.0,10.0,1.0", "0.0000")
     result = metrics(BEFORE, failed, "--json").json
@@ -123,6 +203,7 @@ def test_a_model_that_failed_comes_first_and_stays_out_of_the_mean(metrics):
         ("", "holds neither"),
         (BEFORE, "two of one kind"),
         ("Metric: CompileTime\n  Accumulator: soon\n", "after:2:1: cannot read"),
+        ("Counter: CachedCompile\n  Value: 1,234\n", "after:2:1: cannot read"),
     ],
 )
 def test_bad_input_is_an_error(metrics, after, problem):
@@ -149,7 +230,6 @@ def test_published_reports(cli, shared):
         403.97,
     )
     assert "to 104,279 lazy IR nodes" in cli(*sampling).out
-    first = cli("metrics", folder / "transfer_before.txt", folder / "transfer_after.txt", "--json").json[
-        "rows"
-    ][0]
+    transfer = ("metrics", folder / "transfer_before.txt", folder / "transfer_after.txt")
+    first = cli(*transfer, "--json").json["rows"][0]
     assert (round(first["before"], 2), round(first["after"], 3)) == (19.71, 0.193)

@@ -5,14 +5,25 @@ from __future__ import annotations
 import csv
 import io
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from hlodiff._errors import HloDiffError
+from hlodiff._wording import clipped
 
+_DELIMITERS = ",;\t|"
 _NAME_COLUMNS = ("name", "model", "model_name")
+# What the runners measure in. People add it to a title or a cell.
+_UNITS = {"abs_latency": "ms", "compilation_latency": "s", "eager_peak_mem": "gb", "dynamo_peak_mem": "gb"}
+_NOTES_OF_A_KIND = 3
+_LARGEST = 1e100  # keeps every ratio finite
+
 _NUMBER = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?")
 _DECIMAL_COMMA = re.compile(r"[+-]?[\d.]*\d,(?:\d{1,2}|\d{4,})(?:[eE][+-]?\d+)?|[+-]?0,\d+")
 _DECIMAL_POINT = re.compile(r"[+-]?[\d,]*\d\.(?:\d{1,2}|\d{4,})(?:[eE][+-]?\d+)?|[+-]?0\.\d+")
+_TITLE_WITH_UNIT = re.compile(r"(\w+?)_*[(\[](\w+)[)\]]")
+_SUMMARY = re.compile(r"(?:geo(?:metric)?[ ._]?mean|gmean|mean|average|avg|median|total|sum):?", re.I)
+_RULER = re.compile(r"[-: ]*")  # an empty row, or the one under a Markdown header
 
 
 class Line(NamedTuple):
@@ -27,51 +38,76 @@ class Table(NamedTuple):
     notes: list[str]
 
 
+class _Row(NamedTuple):
+    line: int
+    model: str
+    cells: dict[str, str]
+
+
+class _Grid(NamedTuple):
+    """The text as one delimiter cuts it."""
+
+    delimiter: str
+    rows: list[_Row]
+    misfits: list[int]  # line numbers
+
+
 def read_table(text: str, source: str) -> Table | None:
     """None if no line looks like the header of such a table."""
-    for delimiter in ",;\t":
-        if re.search(
-            rf'(?im)(?:^|{delimiter})[ "]*(?:{"|".join(_NAME_COLUMNS)})[ "]*(?:{delimiter}|$)', text
-        ):
-            try:
-                table = _read(text, delimiter, source)
-            except csv.Error as error:
-                raise HloDiffError(f"{source}: cannot be read as CSV ({error}). Save it again.") from None
-            if table:
-                return table
-    return None
+    try:
+        grids = [grid for delimiter in _DELIMITERS if (grid := _grid(text, delimiter))]
+    except csv.Error as error:
+        raise HloDiffError(f"{source}: cannot be read as CSV ({error}). Save it again.") from None
+    if not grids:
+        return None
+    grid = max(grids, key=lambda grid: len(grid.rows))
+    rows = [row for row in grid.rows if not _SUMMARY.fullmatch(row.model)]
+    if not rows:
+        raise HloDiffError(
+            f"{source}: no row names a model and fits the header. Check that the run finished."
+        )
+    comma = _has_decimal_commas([cell for row in rows for cell in row.cells.values()], grid.delimiter)
+    lines = [Line(row.model, row.cells, _numbers(row, comma)) for row in rows]
+    misfits = [(line, "this row does not fit the header, and is left out.") for line in grid.misfits]
+    summaries = [
+        (row.line, f"the row {row.model!r} is no model, and is left out.")
+        for row in grid.rows
+        if _SUMMARY.fullmatch(row.model)
+    ]
+    problems = (misfits, summaries, list(_unreadable(rows, lines)))
+    return Table(source, lines, [note for alike in problems for note in _first_few(source, alike)])
 
 
-def _read(text: str, delimiter: str, source: str) -> Table | None:
+def _grid(text: str, delimiter: str) -> _Grid | None:
+    edge = re.escape(delimiter)
+    if not re.search(rf'(?im)(?:^|{edge})[ "]*(?:name|model(?:[ _]name)?)[ "]*(?:{edge}|$)', text):
+        return None
     header: list[str] = []
-    rows, odd = [], []
+    grid = _Grid(delimiter, [], [])
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     for row in reader:
         cells = [cell.strip() for cell in row]
-        names = [cell.lower().replace(" ", "_") for cell in cells]
-        filled = sum(map(bool, cells))
-        if filled > 1 and set(names) & set(_NAME_COLUMNS) and not any(map(_NUMBER.fullmatch, cells)):
-            header = names
-        elif header and filled:
-            named = {name: cell for name, cell in zip(header, cells) if name}
-            model = next((named.pop(column) for column in _NAME_COLUMNS if column in named), "")
-            if model and filled > 1 and not any(cells[len(header) :]):
-                rows.append((model, named))
+        if _is_header(cells):
+            header = [_title(cell) for cell in cells]
+        elif header and not all(map(_RULER.fullmatch, cells)):
+            named = {title: cell for title, cell in zip(header, cells) if title}
+            model = named.pop(next(column for column in _NAME_COLUMNS if column in header), "")
+            if model and sum(map(bool, cells)) > 1 and not any(cells[len(header) :]):
+                grid.rows.append(_Row(reader.line_num, model, named))
             else:
-                odd.append(reader.line_num)
-    if not header:
-        return None
-    if not rows:
-        raise HloDiffError(f"{source}: no row fits the table's header. Check that the benchmark finished.")
-    comma = _has_decimal_commas([cell for _, named in rows for cell in named.values()], delimiter)
-    notes = [f"{source}:{n}: this row does not fit the header, and is left out." for n in odd[:3]]
-    if odd[3:]:
-        notes.append(f"{source}: so are {len(odd) - 3} more.")
-    lines = []
-    for model, named in rows:
-        numbers = {name: value for name, cell in named.items() if (value := _number(cell, comma)) is not None}
-        lines.append(Line(model, named, numbers))
-    return Table(source, lines, notes)
+                grid.misfits.append(reader.line_num)
+    return grid if header else None
+
+
+def _is_header(cells: list[str]) -> bool:
+    named = any(_title(cell) in _NAME_COLUMNS for cell in cells)
+    return named and sum(map(bool, cells)) > 1 and not any(map(_NUMBER.fullmatch, cells))
+
+
+def _title(cell: str) -> str:
+    title = cell.lower().replace(" ", "_")
+    found = _TITLE_WITH_UNIT.fullmatch(title)
+    return found[1] if found and _UNITS.get(found[1]) == found[2] else title
 
 
 def _has_decimal_commas(cells: list[str], delimiter: str) -> bool:
@@ -83,10 +119,30 @@ def _has_decimal_commas(cells: list[str], delimiter: str) -> bool:
     return delimiter != "," and any(re.fullmatch(r"\d+,\d+", cell) for cell in cells)
 
 
-def _number(cell: str, decimal_comma: bool) -> float | None:
-    text = re.sub(r"[\s']|x$", "", cell)
-    if not _DECIMAL_POINT.fullmatch(text) and (decimal_comma or _DECIMAL_COMMA.fullmatch(text)):
-        text = text.replace(".", "").replace(",", ".")
-    else:
-        text = text.replace(",", "")
-    return float(text) if _NUMBER.fullmatch(text) and abs(float(text)) < 1e100 else None
+def _numbers(row: _Row, decimal_comma: bool) -> dict[str, float]:
+    numbers = {}
+    for column, cell in row.cells.items():
+        text = re.sub(r"[\s'\u2019]", "", cell).lower().removesuffix(_UNITS.get(column, "x"))
+        if not _DECIMAL_POINT.fullmatch(text) and (decimal_comma or _DECIMAL_COMMA.fullmatch(text)):
+            text = text.replace(".", "").replace(",", ".")
+        else:
+            text = text.replace(",", "")
+        if _NUMBER.fullmatch(text) and abs(float(text)) < _LARGEST:
+            numbers[column] = float(text)
+    return numbers
+
+
+def _unreadable(rows: list[_Row], lines: list[Line]) -> Iterator[tuple[int, str]]:
+    """Cells that hold something else in a column of measurements."""
+    numeric = {column for line in lines for column, value in line.numbers.items() if value}
+    for row, line in zip(rows, lines):
+        for column, cell in row.cells.items():
+            if cell and column in numeric and column not in line.numbers:
+                yield row.line, f"{clipped(cell, 40)!r} in {column} is no number, so it counts as no result."
+
+
+def _first_few(source: str, problems: list[tuple[int, str]]) -> list[str]:
+    notes = [f"{source}:{line}: {problem}" for line, problem in problems[:_NOTES_OF_A_KIND]]
+    if len(problems) > _NOTES_OF_A_KIND:
+        notes.append(f"{source}: the same goes for {len(problems) - _NOTES_OF_A_KIND:,} more.")
+    return notes

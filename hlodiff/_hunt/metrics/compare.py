@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import os
+
 from hlodiff._errors import HloDiffError
 from hlodiff._hunt.metrics.reports import ReportDiff, compare_reports
 from hlodiff._hunt.metrics.tables import TableDiff, compare_tables
-from hlodiff._inputs.files import File
-from hlodiff._inputs.torch_metrics import Report, read_reports
+from hlodiff._inputs.files import File, is_archive
+from hlodiff._inputs.torch_metrics import Report, plain_text, read_reports
 from hlodiff._inputs.torch_tables import Table, read_table
 
 
@@ -17,9 +19,8 @@ def compare_measurements(before: str, after: str) -> ReportDiff | TableDiff:
         return compare_tables(old, new)
     if isinstance(old, Table) or isinstance(new, Table):
         table, report = (before, after) if isinstance(old, Table) else (after, before)
-        raise HloDiffError(
-            f"{table} is a benchmark table and {report} is a metrics report. Name two of one kind."
-        )
+        problem = f"{table} is a benchmark table and {report} is a metrics report."
+        raise HloDiffError(f"{problem} Name two of one kind.")
     notes = []
     for path, reports in ((before, old), (after, new)):
         if len(reports) > 1:
@@ -30,8 +31,12 @@ def compare_measurements(before: str, after: str) -> ReportDiff | TableDiff:
 
 
 def _read(path: str) -> list[Report] | Table:
+    if os.path.isdir(path):
+        raise HloDiffError(f"{path}: is a folder. Name one metrics report or benchmark table in it.")
     file = File.at(path)
-    text = file.text()
+    if is_archive(file):
+        raise HloDiffError(f"{file.label}: is an archive or a workbook. Unpack it, or save the sheet as CSV.")
+    text = plain_text(file.text())
     found = read_reports(text, file.label) or read_table(text, file.label)
     if not found:
         raise HloDiffError(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Any
 
 from hlodiff._inputs.torch_metrics import Measure, Report, Unit
@@ -12,18 +12,22 @@ from hlodiff._wording import counted, duration
 # How much a doubling of each matters, next to a change as long as the longest time in either report.
 _TELLING = {"TrimIrGraph": 0.9, "TensorsGraphSize": 0.8, "UncachedCompile": 0.5}
 _FALLBACK, _BYTES, _OTHER = 0.45, 0.1, 0.01
+_TRACING = 0.95  # tracing time mostly repeats what the compile time says
+_FEW_SAMPLES = 100  # below this, the 99th percentile is the largest sample
 _MEANINGS = {
-    "TrimIrGraph": "A pending graph passed the size limit (100,000 nodes by default) and was run at "
-    "an arbitrary line. A loop probably lacks a step barrier: add torch_xla.sync() or xm.mark_step().",
-    "UncachedCompile": "Graphs that were new, and so were compiled. After warm-up this should stay still; "
-    "`hlodiff steps` says why it does not.",
+    "TrimIrGraph": (
+        "A pending graph passed the size limit (100,000 nodes by default) and was run at an arbitrary line. "
+        "A loop probably lacks a step barrier: add torch_xla.sync() or xm.mark_step()."
+    ),
+    "UncachedCompile": (
+        "Graphs that were new, and so were compiled. "
+        "After warm-up this should stay still; `hlodiff steps` says why it does not."
+    ),
     "LazyTracing": "Includes the compiles that an operation forces, so do not add it to CompileTime.",
     "ExecuteTime": "Execution is asynchronous, so its time may land in the next report.",
     "aten::_local_scalar_dense": "Scalar reads (.item(), `if tensor`). Each runs the pending work.",
 }
-_FALLBACK_MEANING = (
-    "A CPU fallback: XLA has no lowering for it, so each call splits the graph and copies data."
-)
+_FALLBACK_MEANING = "A CPU fallback: XLA cannot lower it, so each call splits the graph and copies data."
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +42,12 @@ class MetricRow:
     def moved(self) -> bool:
         return self.before is not None and self.after is not None and self.before != self.after
 
+    @property
+    def is_notable(self) -> bool:
+        """A trim or a fallback is worth knowing of even when the other side is unknown."""
+        alarming = self.name == "TrimIrGraph" or self.name.startswith("aten::")
+        return self.moved or (alarming and None in (self.before, self.after))
+
 
 @dataclass(frozen=True, slots=True)
 class ReportDiff:
@@ -45,8 +55,7 @@ class ReportDiff:
     notes: tuple[str, ...]
 
     def to_dict(self) -> dict[str, Any]:
-        fields = ("name", "unit", "before", "after", "remark")
-        return {"rows": [{name: getattr(row, name) for name in fields} for row in self.rows]}
+        return {"rows": [asdict(row) for row in self.rows]}
 
 
 def compare_reports(before: Report, after: Report, notes: Sequence[str]) -> ReportDiff:
@@ -61,18 +70,26 @@ def compare_reports(before: Report, after: Report, notes: Sequence[str]) -> Repo
 
 
 def _importance(row: MetricRow, longest: float) -> float:
-    if row.before is None or row.after is None or not row.moved:
+    if not row.is_notable:
         return 0
+    if row.before is None or row.after is None:
+        return _weight(row) / 2
     change = abs(row.after - row.before)
     if row.unit == "s":
-        # Tracing time mostly repeats what the compile time says.
-        return change / longest * (0.95 if row.name == "LazyTracing" else 1)
-    weight = _FALLBACK if row.name.startswith("aten::") else _BYTES if row.unit == "bytes" else _OTHER
-    return _TELLING.get(row.name, weight) * change / max(abs(row.before), abs(row.after))
+        return change / longest * (_TRACING if row.name == "LazyTracing" else 1)
+    return _weight(row) * change / max(abs(row.before), abs(row.after))
+
+
+def _weight(row: MetricRow) -> float:
+    if row.name in _TELLING:
+        return _TELLING[row.name]
+    if row.name.startswith("aten::"):
+        return _FALLBACK
+    return _BYTES if row.unit == "bytes" else _OTHER
 
 
 def _remark(name: str, before: Report, after: Report) -> str:
-    old, new = (report.measures.get(name, Measure("")) for report in (before, after))
+    old, new = before.measures.get(name, Measure("")), after.measures.get(name, Measure(""))
     parts = []
     if old.printed_name and new.printed_name and old.printed_name != new.printed_name:
         parts.append(f"Renamed: {old.printed_name} before, {new.printed_name} after.")
@@ -87,7 +104,7 @@ def _remark(name: str, before: Report, after: Report) -> str:
 
 
 def _compiles(side: str, measure: Measure) -> str:
-    # Of 100 samples or more, the 99th percentile is no longer the largest.
-    known = measure.largest and 1 < (measure.samples or 0) < 100
-    slowest = f", the slowest {duration(1e9 * (measure.largest or 0))}" if known else ""
-    return f"{side}: {counted(measure.samples or 0, 'compile')}{slowest}."
+    samples = measure.samples or 0
+    if measure.largest and 1 < samples < _FEW_SAMPLES:
+        return f"{side}: {counted(samples, 'compile')}, the slowest {duration(1e9 * measure.largest)}."
+    return f"{side}: {counted(samples, 'compile')}."

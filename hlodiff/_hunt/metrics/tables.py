@@ -3,35 +3,30 @@
 from __future__ import annotations
 
 import math
-import re
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from statistics import geometric_mean
-from typing import Any, Literal
+from typing import Any
 
 from hlodiff._errors import HloDiffError
+from hlodiff._hunt.metrics.columns import LEADING, SETTINGS, Better, better_when, unit_of
 from hlodiff._inputs.torch_tables import Line, Table
 from hlodiff._wording import listed
 
-Better = Literal["higher", "lower"] | None
-
-_SETTINGS = ("dev", "device", "test", "mode", "backend", "dtype", "batch_size")
-_LEADING = ("abs_latency", "speedup")
-_HIGHER = re.compile(r"speedup|compression_ratio|throughput|per_sec|flops|accuracy|calls_captured")
-_LOWER = re.compile(r"latency|time|mem|graph_breaks|unique_graphs|skips|autograd_c|(?:^|_)m?s$")
-# The runners' own units, and what turns each into seconds or bytes.
-_UNITS = {"abs_latency": ("s", 1e-3), "compilation_latency": ("s", 1.0)}
-_GIGABYTES = ("bytes", 1e9)
+_Pairs = dict[str, tuple[Line, Line]]  # each model's line before and after
+_SMALLEST = 1e-100  # keeps every ratio finite
 
 
 @dataclass(frozen=True, slots=True)
 class Column:
     name: str
-    unit: str
     better: Better
     geometric_mean: float | None  # of after / before
     models: int  # that have a ratio
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"name": self.name, "better": self.better, "geometric_mean": self.geometric_mean}
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,21 +40,24 @@ class ModelRow:
     @property
     def ratio(self) -> float | None:
         """None without two positive values: the runners write 0 for a model that failed."""
-        if not self.before or not self.after or min(self.before, self.after) < 1e-100:
+        if not self.before or not self.after or min(self.before, self.after) < _SMALLEST:
             return None
         return self.after / self.before
 
     @property
     def worsening(self) -> float:
         """Above 0 when worse. In a column of unknown direction, any change counts."""
-        better = _better(self.column)
+        better = better_when(self.column)
         if self.ratio is not None:
             change = math.log(self.ratio)
-            return abs(change) if better is None else change if better == "lower" else -change
+            if better is None:
+                return abs(change)
+            return change if better == "lower" else -change
         if bool(self.before) == bool(self.after):
             return 0
-        counts = self.unit == "count" and better == "lower" and None not in (self.before, self.after)
-        return math.inf if bool(self.after) == counts else -math.inf
+        if self.unit == "count" and better == "lower" and None not in (self.before, self.after):
+            return math.inf if self.after else -math.inf  # here 0 is a result, and the best one
+        return -math.inf if self.after else math.inf
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,12 +70,9 @@ class TableDiff:
     notes: tuple[str, ...]
 
     def to_dict(self) -> dict[str, Any]:
-        fields = ("name", "column", "unit", "before", "after", "ratio")
         return {
-            "rows": [{name: getattr(row, name) for name in fields} for row in self.rows],
-            "columns": [
-                {"name": c.name, "better": c.better, "geometric_mean": c.geometric_mean} for c in self.columns
-            ],
+            "rows": [{**asdict(row), "ratio": row.ratio} for row in self.rows],
+            "columns": [column.to_dict() for column in self.columns],
             "only_before": list(self.only_before),
             "only_after": list(self.only_after),
             "remarks": list(self.remarks),
@@ -86,82 +81,92 @@ class TableDiff:
 
 def compare_tables(before: Table, after: Table) -> TableDiff:
     notes = [*before.notes, *after.notes]
-    settings = [s for s in _SETTINGS if _tells_apart(s, before) or _tells_apart(s, after)]
+    settings = [s for s in SETTINGS if _tells_apart(s, before) or _tells_apart(s, after)]
     old, new = _by_model(before, settings, notes), _by_model(after, settings, notes)
     both = {name: (old[name], new[name]) for name in old if name in new}
-    measured = [
-        dict.fromkeys(c for line in t.lines for c in line.numbers if c not in _SETTINGS)
-        for t in (before, after)
-    ]
-    names = [c for c in dict.fromkeys((*_LEADING, *measured[0])) if c in measured[0] and c in measured[1]]
-    names.sort(key=lambda name: _better(name) is None)
-    if lone := sorted(measured[0].keys() ^ measured[1].keys()):
+    old_columns, new_columns = _measured(before), _measured(after)
+    shared = [c for c in dict.fromkeys((*LEADING, *old_columns)) if c in old_columns and c in new_columns]
+    shared.sort(key=lambda column: better_when(column) is None)
+    if lone := sorted(set(old_columns) ^ set(new_columns)):
         notes.append(f"Only one table has numbers for {listed(lone, 8)}.")
-    remarks = tuple(_remarks(both, set(names) | set(lone)))
-    if not names and not any(a.cells.keys() & b.cells.keys() - set(_SETTINGS) for a, b in both.values()):
-        raise HloDiffError(
-            f"{before.source} and {after.source} share no measured column. Compare their headers."
-        )
-    columns, rows = [], []
-    for name in names:
-        found = sorted(
-            (_row(model, name, *pair) for model, pair in both.items()), key=lambda r: (-r.worsening, r.name)
-        )
-        ratios = [row.ratio for row in found if row.ratio is not None]
-        columns.append(
-            Column(
-                name, _unit(name)[0], _better(name), geometric_mean(ratios) if ratios else None, len(ratios)
-            )
-        )
-        rows += [row for row in found if (row.before, row.after) != (None, None)]
-    only = [tuple(name for name in side if name not in both) for side in (old, new)]
-    return TableDiff(tuple(columns), tuple(rows), only[0], only[1], remarks, tuple(notes))
-
-
-def _better(column: str) -> Better:
-    return "higher" if _HIGHER.search(column) else "lower" if _LOWER.search(column) else None
-
-
-def _unit(column: str) -> tuple[str, float]:
-    if column.endswith("peak_mem"):
-        return _GIGABYTES
-    if re.search(r"speedup|ratio(?!n)", column):
-        return "ratio", 1.0
-    counts = re.search(r"graph|calls|skips|autograd_c", column)
-    return _UNITS.get(column, ("count" if counts else "unknown", 1.0))
-
-
-def _row(model: str, column: str, before: Line, after: Line) -> ModelRow:
-    unit, scale = _unit(column)
-    old, new = (
-        float(f"{s.numbers[column] * scale:.15g}") if column in s.numbers else None for s in (before, after)
+    if not shared and not _share_a_column(both):
+        sources = f"{before.source} and {after.source}"
+        raise HloDiffError(f"{sources} share no measured column. Compare their headers.")
+    rows = {column: _rows(column, both) for column in shared}
+    return TableDiff(
+        columns=tuple(_column(name, rows[name]) for name in shared),
+        rows=tuple(row for name in shared for row in rows[name]),
+        only_before=tuple(name for name in old if name not in new),
+        only_after=tuple(name for name in new if name not in old),
+        remarks=tuple(_remarks(both, numeric={*old_columns, *new_columns})),
+        notes=tuple(notes),
     )
-    return ModelRow(model, column, unit, old, new)
+
+
+def _measured(table: Table) -> list[str]:
+    return list(dict.fromkeys(c for line in table.lines for c in line.numbers if c not in SETTINGS))
+
+
+def _share_a_column(both: _Pairs) -> bool:
+    """An accuracy table has only words, such as `pass`."""
+    return any(c in new.cells and c not in SETTINGS for old, new in both.values() for c in old.cells)
+
+
+def _rows(column: str, both: _Pairs) -> list[ModelRow]:
+    """The worst first."""
+    unit = unit_of(column)
+
+    def value(line: Line) -> float | None:
+        if column not in line.numbers:
+            return None
+        return float(f"{line.numbers[column] * unit.scale:.15g}")  # drops the noise of scaling
+
+    rows = [
+        ModelRow(name=model, column=column, unit=unit.name, before=value(old), after=value(new))
+        for model, (old, new) in both.items()
+        if column in old.numbers or column in new.numbers
+    ]
+    return sorted(rows, key=lambda row: (-row.worsening, row.name))
+
+
+def _column(name: str, rows: list[ModelRow]) -> Column:
+    ratios = [row.ratio for row in rows if row.ratio is not None]
+    mean = geometric_mean(ratios) if ratios else None
+    return Column(name=name, better=better_when(name), geometric_mean=mean, models=len(ratios))
 
 
 def _tells_apart(setting: str, table: Table) -> bool:
     """Whether one model was run with several values of it."""
-    return len({(line.model, line.cells.get(setting)) for line in table.lines}) > len(
-        {line.model for line in table.lines}
-    )
+    runs = {(line.model, line.cells.get(setting)) for line in table.lines}
+    return len(runs) > len({line.model for line in table.lines})
 
 
 def _by_model(table: Table, settings: list[str], notes: list[str]) -> dict[str, Line]:
-    names = [
-        f"{line.model} ({', '.join(line.cells.get(s, '?') for s in settings)})" if settings else line.model
-        for line in table.lines
-    ]
+    names = [_name(line, settings) for line in table.lines]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         notes.append(f"{table.source} has several rows for {listed(repeated)}; the last of each is compared.")
     return dict(zip(names, table.lines))
 
 
-def _remarks(both: dict[str, tuple[Line, Line]], numeric: set[str]) -> Iterator[str]:
+def _name(line: Line, settings: list[str]) -> str:
+    values = [_setting(line, setting) for setting in settings]
+    return f"{line.model} ({', '.join(values)})" if values else line.model
+
+
+def _setting(line: Line, column: str) -> str:
+    """A spreadsheet may save a batch size of 32 as 32.0 or 32,00."""
+    return f"{line.numbers[column]:.15g}" if column in line.numbers else line.cells.get(column, "?")
+
+
+def _remarks(both: _Pairs, numeric: set[str]) -> Iterator[str]:
     """Changes in settings, which make a ratio unfair, and in words such as `pass`."""
     changes: dict[str, list[str]] = {}
     for model, (old, new) in both.items():
-        for column in (c for c in old.cells if c in new.cells and c not in numeric):
-            if old.numbers.get(column, old.cells[column]) != new.numbers.get(column, new.cells[column]):
-                changes.setdefault(column, []).append(f"{model} ({old.cells[column]} -> {new.cells[column]})")
+        for column in old.cells:
+            if column in numeric or column not in new.cells:
+                continue
+            before, after = _setting(old, column), _setting(new, column)
+            if before != after:
+                changes.setdefault(column, []).append(f"{model} ({before} -> {after})")
     for column, models in changes.items():
         yield f"{column} differs for {listed(models, 5)}."

@@ -20,8 +20,8 @@ class Row(NamedTuple):
 
 def measure() -> list[Row]:
     """Each command runs in a process of its own. There are no rows without the dumps."""
-    dumps = [dump for case in CASES if (dump := DUMPS / case / "dump.hlo.0.xz").exists()]
-    return [_run(command, dump) for dump in dumps for command in ("ls", "steps")]
+    dumps = [DUMPS / case / "dump.hlo.0.xz" for case in CASES]
+    return [_run(command, dump) for dump in dumps if dump.exists() for command in ("ls", "steps")]
 
 
 def _run(command: str, dump: Path) -> Row:

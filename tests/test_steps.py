@@ -184,7 +184,12 @@ def test_a_dump_in_an_archive_reads_the_same(cli, tmp_path, packing):
 
 
 @pytest.mark.parametrize(
-    ("name", "problem"), [("debug.log.xz", "pass the log with --log"), ("dump.hlo.0.xz@d97b0a", "a whole")]
+    ("name", "problem"),
+    [
+        ("debug.log.xz", "pass the log with --log"),
+        ("dump.hlo.0.xz@d97b0a", "a whole"),
+        ("metrics/final.txt", "XLA_SAVE_TENSORS_FILE"),
+    ],
 )
 def test_what_is_not_a_whole_dump_is_an_error(cli, name, problem):
     run = cli("steps", SAMPLER / name)

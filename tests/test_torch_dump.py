@@ -40,21 +40,15 @@ def test_a_hash_prefix_finds_a_graph_without_parsing_the_others():
 def test_short_records_are_found_wherever_a_chunk_ends(chunk, monkeypatch):
     monkeypatch.setattr(files, "_CHUNK", chunk)
     records = index_dump(in_memory(dump_text("same_hlo"))).records
-    assert [(r.line, r.frame[-2:]) for r in records] == [
-        (1, "20"),
-        (33, "25"),
-        (65, "29"),
-        (96, "33"),
-        (118, "38"),
-    ]
+    assert [r.line for r in records] == [1, 33, 65, 96, 118]
+    assert [r.frame for r in records] == [f"src/same_hlo.py:{line}" for line in (20, 25, 29, 33, 38)]
 
 
 def test_a_dump_from_windows_reads_the_same():
     text = dump_text("spmd")
     records = index_dump(File("dump", text.replace("\n", "\r\n").encode("utf-16"))).records
-    assert [(r.line, r.key) for r in records] == [
-        (r.line, r.key) for r in index_dump(in_memory(text)).records
-    ]
+    plain = index_dump(in_memory(text)).records
+    assert [(r.line, r.key) for r in records] == [(r.line, r.key) for r in plain]
     assert records[0].name == "forward_step"
 
 

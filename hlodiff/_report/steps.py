@@ -19,6 +19,7 @@ _MOST_PAGE_ROWS = 3000
 _MOST_LABELS = 60  # under the bars; beyond that, only some steps get one
 _LEAST_BAR = 3  # percent of the full height
 _LEAST_TEXT_WIDTH = 12
+_LOG_PREAMBLE = "most likely user code trying to "
 _ROLE_RANKS = {"cached": 0, "warm-up": 1, "first run": 1, "recompile": 2}
 _TEXT_COLUMNS = ("step", "module", "graph", "run by", "why")
 _DISPENSABLE = ("runs", "dump line", "graph", "run by", "compile time", "compiles", "instructions")
@@ -87,7 +88,7 @@ def steps_page(steps: Steps) -> str:
     stretches = _each_record(steps) if len(steps.rows) <= _MOST_PAGE_ROWS else _stretches(steps)
     kept = _most_telling(stretches, _MOST_PAGE_ROWS)
     columns = _columns(steps, kept)
-    log_causes = [stretch.shown.log_cause or "" for stretch in kept]
+    log_causes = [(stretch.shown.log_cause or "").removeprefix(_LOG_PREAMBLE) for stretch in kept]
     if any(log_causes):
         columns["the log says"] = log_causes
     bars = _most_telling(kept, _MOST_BARS)

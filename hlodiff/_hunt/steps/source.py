@@ -47,7 +47,10 @@ def open_dump(path: str) -> Source:
             f"{opened.label}: this is the PT_XLA_DEBUG log, which holds no graph. "
             "Name the dump that XLA_SAVE_TENSORS_FILE wrote, and pass the log with --log."
         )
-    build = build_of(opened, None)
+    try:
+        build = build_of(opened, None)
+    except HloDiffError as error:
+        raise HloDiffError(f"{error} For PyTorch/XLA, name the file of XLA_SAVE_TENSORS_FILE.") from None
     if any(entry.frame or entry.torch_hash for entry in build.entries):
         raise HloDiffError(f"{path}: steps needs a whole PyTorch/XLA dump. Name its file, with no @ part.")
     return _jax_source(build)

@@ -2,12 +2,14 @@
 
 import bz2
 import gzip
+import html
 import io
 import lzma
 import shutil
 import subprocess
 import sys
 import tarfile
+import tracemalloc
 import zipfile
 
 import pytest
@@ -34,6 +36,14 @@ FORMS = {
     "quoted": "".join(f"> {line}\n" for line in TEXT.splitlines()).encode(),
     "log around": f"WARNING: no GPU {{found\n{TEXT}step 1: loss = 0.3\n{{'a': 1}}\ndone".encode(),
     "log prefix": "".join(f"{GLOG}{line}\n" for line in TEXT.splitlines()).encode(),
+    "ranks": "".join(f"[1,0]<stdout>:{line}\n" for line in TEXT.splitlines()).encode(),
+    "container": "".join(f"trainer-1  | {line}\n" for line in TEXT.splitlines()).encode(),
+    "line numbers": "".join(f"{n:6}\t{line}\n" for n, line in enumerate(TEXT.splitlines(), 1)).encode(),
+    "on the line of its fence": f"```{TEXT}```\n".encode(),
+    "python string": f'hlo = """{TEXT}"""\n'.encode(),
+    "c++ string": f'const char* hlo = R"({TEXT})";\n'.encode(),
+    "html": html.escape(TEXT).encode(),
+    "curly quotes": TEXT.replace('"', "\u201d").encode(),
     "gzip": gzip.compress(TEXT.encode()),
     "bzip2": bz2.compress(TEXT.encode(), 1),
     "xz": lzma.compress(TEXT.encode()),
@@ -78,6 +88,64 @@ def test_an_archive_writes_nothing_and_follows_no_link(tmp_path):
         tar.addfile(link)
     assert [m.name for m in hlodiff.load(archive).values()] == ["m"]
     assert sorted(p.name for p in tmp_path.rglob("*")) == ["inner", "odd.tar"]
+
+
+def tar_of(**members):
+    """Each member is a text, or the type and target of a link."""
+    stream = io.BytesIO()
+    with tarfile.open(fileobj=stream, mode="w") as tar:
+        for name, content in members.items():
+            member = tarfile.TarInfo(f"{name}.hlo")
+            if isinstance(content, str):
+                member.size = len(content)
+                tar.addfile(member, io.BytesIO(content.encode()))
+            else:
+                member.type, member.linkname = content
+                tar.addfile(member)
+    return stream.getvalue()
+
+
+SECOND_HEADER = 2 * tarfile.BLOCKSIZE
+TWO_MEMBERS = tar_of(a=SMALL, b=TEXT)
+STORED = gzip.compress(TWO_MEMBERS, 0)
+
+
+@pytest.mark.parametrize(
+    "damaged",
+    [
+        TWO_MEMBERS[:SECOND_HEADER],
+        TWO_MEMBERS[: SECOND_HEADER + 100],
+        TWO_MEMBERS[: SECOND_HEADER + 9000],
+        TWO_MEMBERS.replace(b"b.hlo", b"c.hlo"),
+        tar_of(a=SMALL) + tar_of(b=TEXT),
+        STORED.replace(b"negate", b"cosine"),
+        STORED[: SECOND_HEADER + 100],
+    ],
+    ids=["between members", "in a header", "in a member", "garbled", "joined", "wrong checksum", "cut gzip"],
+)
+def test_a_damaged_tar_is_never_taken_for_a_shorter_one(damaged, tmp_path, cli):
+    status, out, err = cli(write(tmp_path / "a.hlo", SMALL), write(tmp_path / "b.tar", damaged))
+    assert (status, out) == (2, "")
+    assert "b.tar: " in err
+
+
+def test_links_in_an_archive_are_followed_inside_it_and_reported_otherwise(tmp_path):
+    links = {
+        "b": (tarfile.LNKTYPE, "a.hlo"),
+        "c": (tarfile.SYMTYPE, "b.hlo"),
+        "d": (tarfile.SYMTYPE, str(FILE)),
+    }
+    build = hlodiff.load(write(tmp_path / "a.tar", tar_of(a=SMALL, **links)))
+    assert [entry.module.name for entry in build.entries] == ["m"] * 3
+    assert "d.hlo: is a link to a file outside the archive" in build.errors[0]
+
+
+def test_a_zip_from_windows_keeps_its_folders_even_under_a_hidden_one(tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        for model in ("one", "two"):
+            archive.writestr(f".dumps\\{model}\\a.hlo", SMALL)
+    again = write(tmp_path / "a.zip.gz", gzip.compress((tmp_path / "a.zip").read_bytes()))
+    assert [m.model for m in hlodiff.diff(tmp_path / "a.zip", again).modules] == ["one", "two"]
 
 
 @pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
@@ -160,8 +228,9 @@ def test_partial_shows_in_every_output_and_fails_the_gate(tmp_path, cli):
         text("x = f32[4] parameter(0)\ny = f32[4] fusion(x), kind=kLoop, calls=%gone"),
         text("x = f32[4] parameter(3)"),
         gzip.compress(TEXT.encode())[:3000],
+        "Output truncated to the last lines.\n" + TEXT[TEXT.index("  ROOT") :],
     ],
-    ids=["marked gap", "dangling callee", "missing parameters", "cut gzip"],
+    ids=["marked gap", "dangling callee", "missing parameters", "cut gzip", "only the end"],
 )
 def test_trimmed_dumps_are_partial(damaged, tmp_path):
     (read,) = hlodiff.load(write(tmp_path / "a", damaged)).values()
@@ -187,6 +256,10 @@ REFUSALS = {
     "IR {\n  %0 = f32[4]{0} xla::device_data()\n}": "XLA_SAVE_TENSORS_FMT=hlo",
     "\x7fELF\x00\x00\x01": "binary data",
     'hlo_module {\n name: "m"\n}': "text protobuf",
+    b"\x28\xb5\x2f\xfd\x00": "packed with zstd",
+    b"ML\xefR\x00": "MLIR bytecode",
+    repr(SMALL): "inside a quoted string",
+    SMALL.encode() + TEXT.encode("utf-16"): ":7:1: the encoding changes to UTF-16",
     "Dear diary": "not HLO text",
     text("a = f32[] negate(b)\nb = f32[] negate(a)"): ":4:1: instructions form a cycle: a, b",
     text("a = f32[] negate(b)"): ":4:1: operand b is undefined",
@@ -224,6 +297,23 @@ def test_limits_are_adjustable(tmp_path, monkeypatch):
     for packed in (tmp_path / "a.zip", write(tmp_path / "a.gz", FORMS["gzip"])):
         with pytest.raises(hlodiff.HloDiffError, match="raise HLODIFF_MAX_BYTES"):
             hlodiff.load(packed)
+
+
+def test_a_file_past_the_limit_is_refused_before_it_fills_the_memory(tmp_path, monkeypatch):
+    bomb = write(tmp_path / "a.gz", gzip.compress(b" " * (1 << 20)) * 100)
+    monkeypatch.setattr("hlodiff._inputs.files._KEPT_UNCHECKED", 1 << 20)
+    monkeypatch.setenv("HLODIFF_MAX_BYTES", str(90 << 20))
+    tracemalloc.start()
+    try:
+        with pytest.raises(hlodiff.HloDiffError, match="raise HLODIFF_MAX_BYTES"):
+            hlodiff.load(bomb)
+        assert tracemalloc.get_traced_memory()[1] < 30 << 20
+    finally:
+        tracemalloc.stop()
+    monkeypatch.delenv("HLODIFF_MAX_BYTES")
+    monkeypatch.setattr("hlodiff._inputs.files._ALWAYS_ALLOWED", 1 << 20)
+    with pytest.raises(hlodiff.HloDiffError, match="raise HLODIFF_MAX_RATIO"):
+        hlodiff.load(bomb)
 
 
 def test_a_chain_longer_than_the_recursion_limit_even_when_written_backwards():

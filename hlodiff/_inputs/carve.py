@@ -6,23 +6,26 @@ import re
 from typing import NamedTuple
 
 from hlodiff._errors import HloDiffError, TextError
+from hlodiff._inputs.pasted import cleaned, line_prefix
 from hlodiff._ir.model import Module
-from hlodiff._syntax.reader import INSTRUCTION_LINE, read_module
+from hlodiff._syntax.reader import CLOSING_LINE, INSTRUCTION_LINE, read_module
 
-_FENCE = re.compile(r"^[ \t>]*(?:```|~~~)[^\n]*$", re.M)
 _OPENING = re.compile(r"^[ \t]*(?:ENTRY\b[^\n]*|%?[A-Za-z_][\w.\-]*(?: \([^\n]*)? )\{[ \t]*$", re.M)
 _HEADER = re.compile(r"HloModule[ \t]+%?[\w.\-]*:?[ \t]*(?:[,\n]|//|$|ENTRY |%?[\w.\-]+ [({])")
-# What a logger or a Markdown quote puts before every line.
-_LINE_PREFIXES = (
-    re.compile(r"^(?:[IWEF]\d{4} |\d{4}-\d\d-\d\d[ T])[^\]\n]{0,200}:\d+\] ?", re.M),
-    re.compile(r"^\d{4}-\d\d-\d\dT[\d:.]+Z ?", re.M),
-    re.compile(r"^(?:\[[\w :.,\-]{1,60}\]:?|\(\w+ pid=\d+[^)\n]{0,60}\)|>) ?", re.M),
-)
+# The start of a string in Python, C++ or CSV that holds a whole module.
+_QUOTE_OPENS = re.compile(r'(?:"""|R"\w{0,16}\(|^\s*")$')
+_LOOKED_BACK = 300  # characters before `HloModule`
+_SNIFFED = 1 << 18  # characters that tell what a text is
+_MOST_PREFIXES = 3  # one before the other, as when a CI job stamps the lines of a log
+_UTF16_HEADER = "\0".join("HloModule")
 _JAX_HLO = 'Use lowered.compile().as_text() for optimized HLO, or lowered.as_text(dialect="hlo").'
 _DUMP = "Run with XLA_FLAGS=--xla_dump_to=DIR and pass DIR, or its *after_optimizations.txt file."
+_PACKED = r"\A(?:\(\\xb5/\\xfd|7z\\xbc\\xaf|\x1f\\x8b)"  # undecodable bytes have become escapes
 _OTHER_FORMATS = [
     (re.compile(pattern, re.M), problem)
     for pattern, problem in (
+        (_PACKED, "this is packed with zstd or 7z, or twice over. Unpack it, or pass <(zstd -dc FILE)."),
+        (r"\AML\\xefR", f"this is MLIR bytecode, such as StableHLO. {_JAX_HLO}"),
         (r"\x00", f"this is binary data. For an HLO protobuf, name the file *.hlo.pb. Otherwise: {_DUMP}"),
         (r"^IR \{", "this is PyTorch/XLA lazy IR. Set XLA_SAVE_TENSORS_FMT=hlo and run again."),
         (r"\bstablehlo\.|\bmhlo\.|\bfunc\.func |^module @", f"this looks like StableHLO. {_JAX_HLO}"),
@@ -43,17 +46,13 @@ class Piece(NamedTuple):
 
 def module_texts(text: str, source: str) -> list[Piece]:
     """Each module's text, perhaps with log lines after it. Line numbers stay those of the file."""
-    text = text.removeprefix("\ufeff")
-    if "\r" in text:
-        text = re.sub(r"\r\n?", "\n", text)
-    if "`" in text or "~" in text:
-        text = _FENCE.sub("", text)
-    if "\x1b" in text:
-        text = re.sub(r"\x1b\[[\d;]{0,30}m(?=[^\"\n]{0,40}$)|^\x1b\[[\d;]{0,30}m", "", text, flags=re.M)
-    if "\xa0" in text:  # indentation pasted from a web page
-        text = re.sub(r"(?m)^[\xa0 ]+", "  ", text)
+    text = cleaned(text)
+    _refuse_encoded(text, source)
     starts = _module_starts(text)
-    if starts and (prefix := _line_prefix(text, starts[0])):
+    for _ in range(_MOST_PREFIXES):
+        prefix = line_prefix(text, starts[0]) if starts else None
+        if prefix is None:
+            break
         text = prefix.sub("", text)
         starts = _module_starts(text)
     if not starts:
@@ -69,48 +68,73 @@ def module_texts(text: str, source: str) -> list[Piece]:
     return pieces
 
 
+def _refuse_encoded(text: str, source: str) -> None:
+    """Refuses a module that is there, but would not be found as it is written."""
+    if "\0" in text and (at := text.find(_UTF16_HEADER)) >= 0:
+        problem = "the encoding changes to UTF-16, as after PowerShell's >>. Save each module by itself."
+        raise TextError(problem, _line_at(text, at), 1, source)
+    if not INSTRUCTION_LINE.search(text) and (escaped := re.search(r"\\n(?:\",\s*\")?ENTRY ", text)):
+        problem = "this is HLO inside a quoted string, with \\n for its line ends. Save what print() shows."
+        raise TextError(problem, _line_at(text, escaped.start()), 1, source)
+
+
+def _line_at(text: str, position: int) -> int:
+    return text.count("\n", 0, position) + 1
+
+
 def _module_starts(text: str) -> list[int]:
     starts: list[int] = []
+    # A header's `origin_recovery_table` holds whole modules inside strings, so its quotes are counted.
     previous, quotes, has_table = 0, 0, False
     at = text.find("HloModule")
     while at >= 0:
-        before = text[max(0, at - 300) : at].rpartition("\n")[2]
-        # A header's `origin_recovery_table` holds whole modules inside strings.
-        has_table = bool(starts) and (has_table or text.find("origin_recovery_table", previous, at) >= 0)
         if starts:
+            has_table = has_table or text.find("origin_recovery_table", previous, at) >= 0
             quotes += text.count('"', previous, at) - text.count('\\"', previous, at)
-        hidden = (
-            "//" in before or before.count('"') % 2 or before[-1:].isalnum() or (has_table and quotes % 2)
-        )
-        if not hidden and _HEADER.match(text, at):
+        in_table = has_table and quotes % 2
+        if not in_table and _HEADER.match(text, at) and not _only_mentioned(text, at):
             starts.append(at)
             quotes, has_table = 0, False
         previous, at = at, text.find("HloModule", at + 1)
     return starts
 
 
-def _line_prefix(text: str, header: int) -> re.Pattern[str] | None:
-    line = text.rfind("\n", 0, header) + 1
-    return next((p for p in _LINE_PREFIXES if line < header and p.match(text, line)), None)
+def _only_mentioned(text: str, at: int) -> bool:
+    """Whether the word at this place is part of a comment, a string or a longer word."""
+    before = text[max(0, at - _LOOKED_BACK) : at].rpartition("\n")[2]
+    in_string = before.count('"') % 2 == 1 and not _QUOTE_OPENS.search(before)
+    return in_string or "//" in before or before[-1:].isalnum()
 
 
 def _headless(text: str, source: str) -> Piece:
     if not text.strip():
         raise HloDiffError(f"{source}:1: the input is empty. {_DUMP}")
-    start = text[: 1 << 18]
+    start = text[:_SNIFFED]
     instruction = INSTRUCTION_LINE.search(text)
     for pattern, problem in _OTHER_FORMATS:
         found = pattern.search(start)
         if found and (instruction is None or found[0] == "\x00"):
-            raise TextError(
-                f'expected "HloModule"; {problem}', start.count("\n", 0, found.start()) + 1, 1, source
-            )
-    opening = _OPENING.search(text, 0, instruction.start()) if instruction else None
-    if opening and "/*" not in text[: opening.start()]:
-        return Piece(text[opening.start() :], text.count("\n", 0, opening.start()) + 1)
-    if instruction or re.search(r"=\s{0,9}\(?[a-z]\w{0,15}\[", start):
+            raise TextError(f'expected "HloModule"; {problem}', _line_at(start, found.start()), 1, source)
+    if instruction:
+        return _from_first_computation(text, instruction.start())
+    if re.search(r"=\s{0,9}\(?[a-z]\w{0,15}\[", start):
         return Piece(text, 1)
     raise TextError(f'expected "HloModule"; this is not HLO text. {_DUMP}', 1, 1, source)
+
+
+def _from_first_computation(text: str, instruction: int) -> Piece:
+    if opening := _OPENING.search(text, 0, instruction):
+        at = 0 if "/*" in text[: opening.start()] else opening.start()
+        return Piece(text[at:], _line_at(text, at))
+    # A notebook or `tail` keeps only the end of a long text, which then starts inside a computation.
+    opening = _OPENING.search(text, instruction)
+    if (
+        opening
+        and CLOSING_LINE.search(text, instruction, opening.start())
+        and "{\n" not in text[:instruction]
+    ):
+        return Piece("...\n" + text[opening.start() :], _line_at(text, opening.start()) - 1)
+    return Piece(text, 1)
 
 
 def looks_like_hlo(start: str) -> bool:

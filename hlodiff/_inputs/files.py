@@ -8,9 +8,11 @@ from __future__ import annotations
 import codecs
 import io
 import os
+import re
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from importlib import import_module
 from pathlib import Path
 from typing import IO, Any
 
@@ -24,6 +26,10 @@ _COMPRESSORS = {
     **{b"BZh%d1A" % level: "bz2" for level in range(1, 10)},
 }
 _ALWAYS_ALLOWED = 512 << 20  # below this, no ratio is suspicious
+_KEPT_UNCHECKED = 256 << 20
+_ZIP_MAGIC = (b"PK\x03\x04", b"PK\x05\x06")
+_TAR_MAGIC_AT = 257
+_NAMED_LIKE_HLO = re.compile(r"(?:module_\d[^/]*|\.hlo|\.txt)$")
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +38,7 @@ class File:
 
     label: str  # for messages; also the path, when `data` is None
     data: bytes | None = field(default=None, repr=False)
+    problem: str = ""  # why it cannot be read, if that is known beforehand
 
     @classmethod
     def at(cls, path: str | os.PathLike[str]) -> File:
@@ -55,6 +62,8 @@ class File:
             return 0
 
     def _raw(self) -> IO[bytes]:
+        if self.problem:
+            raise HloDiffError(f"{self.label}: {self.problem}")
         try:
             return open(self.label, "rb") if self.data is None else io.BytesIO(self.data)
         except (OSError, ValueError) as error:
@@ -67,8 +76,8 @@ class File:
             start = raw.read(6)
             raw.seek(0)
             codec = next((name for magic, name in _COMPRESSORS.items() if start.startswith(magic)), None)
-            stream: Any = __import__(codec).open(raw) if codec else raw
-            budget = Budget(self.label, self.size if codec else None)
+            stream: Any = import_module(codec).open(raw) if codec else raw
+            budget = Budget(self.label, raw.tell if codec else None)
             try:
                 while chunk := stream.read1(_CHUNK):
                     budget.spend(len(chunk))
@@ -98,38 +107,44 @@ class File:
         return start.decode(encoding_of(start), "replace").replace("\r", "")
 
     def read(self) -> bytes:
-        return b"".join(self.chunks())
+        return b"".join(self._kept_chunks(None))
+
+    def _kept_chunks(self, on_cut: Callable[[], None] | None) -> Iterator[bytes]:
+        """For a caller that keeps them all: a file past the limits is refused before it fills the memory."""
+        count, checked = 0, False
+        for chunk in self.chunks(on_cut):
+            count += len(chunk)
+            if count > _KEPT_UNCHECKED and not checked:
+                for _ in self.chunks(lambda: None):
+                    pass
+                checked = True
+            yield chunk
 
     def text_chunks(self, on_cut: Callable[[], None] | None = None) -> Iterator[str]:
         """The content as text, with `\\n` line ends and no byte-order mark."""
-        decoder = None
-        for chunk in self.chunks(on_cut):
-            decoder = decoder or _decoder(chunk)
-            yield decoder.decode(chunk)
-        if decoder:
-            yield decoder.decode(b"", final=True)
+        return _decoded(self.chunks(on_cut))
 
     def text(self, on_cut: Callable[[], None] | None = None) -> str:
-        return "".join(self.text_chunks(on_cut))
+        return "".join(_decoded(self._kept_chunks(on_cut)))
 
 
 class Budget:
-    """Counts unpacked bytes against the limits."""
+    """Counts unpacked bytes against the limits. `packed` tells how many bytes they have come from."""
 
-    def __init__(self, label: str, packed: int | None) -> None:
+    def __init__(self, label: str, packed: Callable[[], int] | None) -> None:
         self._label, self._spent = label, 0
-        self._limit, self._most = UNPACKED_BYTES, UNPACKED_BYTES.value
-        if packed is not None and not os.environ.get(UNPACKED_BYTES.variable):
-            by_ratio = max(_ALWAYS_ALLOWED, packed * UNPACKED_RATIO.value)
-            if by_ratio < self._most:
-                self._limit, self._most = UNPACKED_RATIO, by_ratio
+        self._most = UNPACKED_BYTES.value
+        self._packed = None if os.environ.get(UNPACKED_BYTES.variable) else packed
+        self._ratio = UNPACKED_RATIO.value
 
     def spend(self, count: int) -> None:
         self._spent += count
         if self._spent > self._most:
-            raise LimitError(
-                f"{self._label}: unpacks to more than {self._most:,} bytes. {self._limit.advice}"
-            )
+            problem = f"unpacks to more than {self._most:,} bytes. {UNPACKED_BYTES.advice}"
+            raise LimitError(f"{self._label}: {problem}")
+        if self._packed and self._spent > max(_ALWAYS_ALLOWED, self._packed() * self._ratio):
+            problem = f"unpacks to more than {self._ratio:,} times its size. {UNPACKED_RATIO.advice}"
+            raise LimitError(f"{self._label}: {problem}")
 
 
 def encoding_of(start: bytes) -> str:
@@ -137,24 +152,29 @@ def encoding_of(start: bytes) -> str:
         return "utf-32"
     if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return "utf-16"
-    for encoding, zeros, letters in (
-        ("utf-16-le", start[1:16:2], start[:16:2]),
-        ("utf-16-be", start[:16:2], start[1:16:2]),
-    ):
-        if len(zeros) == 8 and not any(zeros) and all(letters):
-            return encoding
+    # Without a mark, UTF-16 shows in the zero that goes with each ASCII character.
+    even, odd = start[0:16:2], start[1:16:2]
+    if odd == bytes(8) and all(even):
+        return "utf-16-le"
+    if even == bytes(8) and all(odd):
+        return "utf-16-be"
     return "utf-8-sig"
 
 
-def _decoder(start: bytes) -> io.IncrementalNewlineDecoder:
-    # Undecodable bytes become escapes, so two different ones stay different.
-    return io.IncrementalNewlineDecoder(
-        codecs.getincrementaldecoder(encoding_of(start))("backslashreplace"), True
-    )
+def _decoded(chunks: Iterator[bytes]) -> Iterator[str]:
+    decoder = None
+    for chunk in chunks:
+        if decoder is None:
+            # Undecodable bytes become escapes, so two different ones stay different.
+            characters = codecs.getincrementaldecoder(encoding_of(chunk))("backslashreplace")
+            decoder = io.IncrementalNewlineDecoder(characters, translate=True)
+        yield decoder.decode(chunk)
+    if decoder:
+        yield decoder.decode(b"", final=True)
 
 
-def _collect(stream: IO[bytes], label: str, budget: Budget | None = None) -> bytes:
-    budget, chunks = budget or Budget(label, None), []
+def _collect(stream: IO[bytes], label: str) -> bytes:
+    budget, chunks = Budget(label, None), []
     while chunk := stream.read(_CHUNK):
         budget.spend(len(chunk))
         chunks.append(chunk)
@@ -163,33 +183,35 @@ def _collect(stream: IO[bytes], label: str, budget: Budget | None = None) -> byt
 
 def is_archive(file: File) -> bool:
     start = file.head(512)
-    return start.startswith((b"PK\x03\x04", b"PK\x05\x06")) or start[257:262] == b"ustar"
+    return start.startswith(_ZIP_MAGIC) or start.startswith(b"ustar", _TAR_MAGIC_AT)
 
 
 def unpack(archive: File, wanted: Callable[[str], bool]) -> list[File]:
-    """The regular files of a zip or tar archive whose paths are wanted. Links are never followed."""
-    import tarfile
-    import zipfile
+    """The files of a zip or tar archive whose paths are wanted. No link is followed out of the archive."""
+    from hlodiff._inputs.archives import tar_members, zip_members
 
-    budget, files = Budget(archive.label, archive.size), []
+    size = archive.size
+    spend = Budget(archive.label, lambda: size).spend
     try:
-        with archive._raw() as raw:
-            if archive.head(2) == b"PK":
-                with zipfile.ZipFile(raw) as zipped:
-                    members = [m for m in zipped.infolist() if not m.is_dir() and wanted(m.filename)]
-                    budget.spend(sum(m.file_size for m in members))  # zipfile never reads past that size
-                    files = [(m.filename, zipped.read(m)) for m in members]
-            else:
-                with tarfile.open(fileobj=raw, mode="r|*") as tar:
-                    for member in tar:
-                        budget.spend(member.size + 512)
-                        if member.isfile() and wanted(member.name) and (stream := tar.extractfile(member)):
-                            files.append((member.name, stream.read()))
+        if archive.head(4) in _ZIP_MAGIC:
+            with archive._raw() as raw:
+                compressed_again = raw.read(4) not in _ZIP_MAGIC
+                members = zip_members(io.BytesIO(archive.read()) if compressed_again else raw, wanted, spend)
+        else:
+            members = tar_members(archive.chunks(), wanted, spend)
     except HloDiffError:
         raise
     except Exception as error:  # damaged archives raise errors of many kinds
         raise HloDiffError(f"{archive.label}: cannot be unpacked ({error}). Pack or copy it again.") from None
-    return [File(f"{archive.label}/{name.removeprefix('./')}", data) for name, data in sorted(files)]
+    files = [File(f"{archive.label}/{path}", content) for path, content in members.contents.items()]
+    for path in members.links:
+        content = members.follow(path)
+        if content is not None:
+            files.append(File(f"{archive.label}/{path}", content))
+        elif _NAMED_LIKE_HLO.search(path):
+            problem = "is a link to a file outside the archive. Pack the file itself (tar -h)."
+            files.append(File(f"{archive.label}/{path}", b"", problem))
+    return sorted(files, key=lambda file: file.label)
 
 
 def files_in(folder: str | os.PathLike[str]) -> tuple[list[File], list[Path]]:

@@ -12,7 +12,7 @@ from pathlib import Path
 from hlodiff._inputs.files import File, files_in, unpack
 
 # Compiler output that is never HLO, and the litter of archivers.
-_NEVER_READ = re.compile(r"\.(?:ll|ptx|o|cubin|dot|html|svg|png|py|pyc|so)$|(?:^|/)(?:__MACOSX/|\.[^/.])")
+_NEVER_READ = re.compile(r"\.(?:ll|ptx|o|cubin|dot|html|svg|png|py|pyc|so)$|__MACOSX/|(?:^|/)\.[^/]*$")
 
 
 @dataclass(frozen=True)
@@ -25,9 +25,8 @@ class Folder:
     def on_disk(cls, path: str | Path) -> Folder:
         files, folders = files_in(path)
         kept = [f for f in files if not _NEVER_READ.search(f.name)]
-        return cls(
-            str(path), kept, {p.name: partial(cls.on_disk, p) for p in folders if p.name != "__MACOSX"}
-        )
+        inner = [folder for folder in folders if folder.name != "__MACOSX"]
+        return cls(str(path), kept, {folder.name: partial(cls.on_disk, folder) for folder in inner})
 
     @classmethod
     def in_archive(cls, archive: File) -> Folder:
@@ -42,4 +41,8 @@ class Folder:
                 below[name].append(file)
             else:
                 here.append(file)
-        return cls(label, here, {name: partial(cls._of, f"{label}/{name}", f) for name, f in below.items()})
+        # Hidden folders are left out as on disk, unless the archive was made of nothing else.
+        names = [name for name in below if name == ".." or not name.startswith(".")]
+        if not (names or here):
+            names = list(below)
+        return cls(label, here, {name: partial(cls._of, f"{label}/{name}", below[name]) for name in names})

@@ -8,6 +8,7 @@ from typing import Any
 from hlodiff._errors import HloDiffError
 
 _HOMES = ("jaxlib._hlo", "jaxlib._jax", "jaxlib.xla_extension")  # newest first
+_FIELD_1 = b"\n"  # the tag of a string or message in field 1
 
 
 def _entry_point(name: str, source: str) -> Any:
@@ -17,8 +18,8 @@ def _entry_point(name: str, source: str) -> Any:
         except (ImportError, AttributeError):
             continue
     raise HloDiffError(
-        f"{source}: reading an HLO protobuf needs jaxlib. Install hlodiff's jax extra (`pip install jax` is "
-        "enough), or dump text with --xla_dump_hlo_as_text."
+        f"{source}: reading an HLO protobuf needs jaxlib. Install hlodiff's jax extra "
+        "(`pip install jax` is enough), or dump text with --xla_dump_hlo_as_text."
     )
 
 
@@ -30,20 +31,23 @@ def module_text_from_proto(module_proto: bytes, source: str) -> str:
     except Exception as error:  # jaxlib's error types move too
         cause = str(error).partition("\n")[0][:200]
         raise HloDiffError(
-            f"{source}: jaxlib cannot read this HLO protobuf ({cause}). Use the jaxlib that wrote it, or "
-            "dump text."
+            f"{source}: jaxlib cannot read this HLO protobuf ({cause}). "
+            "Use the jaxlib that wrote it, or dump text."
         ) from None
 
 
 def module_text_from_file(content: bytes, source: str) -> str:
     """A dump holds an `HloProto`, whose field 1 is the module; a bare module has its name there."""
     first = _first_field(content)
-    return module_text_from_proto(first if first[:1] == b"\n" else content, source)
+    return module_text_from_proto(first if first.startswith(_FIELD_1) else content, source)
 
 
 def _first_field(message: bytes) -> bytes:
+    """The content of field 1, whose length is a varint of at most five bytes."""
+    if not message.startswith(_FIELD_1):
+        return b""
     length = 0
-    for place, byte in enumerate(message[1:6] if message[:1] == b"\n" else b""):
+    for place, byte in enumerate(message[1:6]):
         length |= (byte & 0x7F) << 7 * place
         if byte < 0x80:
             return message[place + 2 : place + 2 + length]

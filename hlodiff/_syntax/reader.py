@@ -22,15 +22,16 @@ _GAP = re.compile(
     r"^[ \t]*(?:[\[(<]?(?:\.\.\.|\u2026)[^\n={}]{0,80}|[\[<](?:snip|truncated)[^\n={}]{0,80})$", re.M
 )
 INSTRUCTION_LINE = re.compile(r"^[ \t]*(?:ROOT[ \t]+)?%?[A-Za-z_][\w.\-]*[ \t]*=[ \t]*\(*[a-z]\w*\[", re.M)
-_CLOSING_LINE = re.compile(r'^[ \t]*\}(?:, execution_thread="\w*")?[ \t]*(?://.*)?$', re.M)
+CLOSING_LINE = re.compile(r'^[ \t]*\}(?:, execution_thread="\w*")?[ \t]*(?://.*)?$', re.M)
 _OPENING_LINE = re.compile(r"^[ \t]*(?:ENTRY\b|%[A-Za-z_])", re.M)
 _LAYOUT = "entry_computation_layout"
+_MOST_ENDS = 3  # closing braces that are tried as the end of a module
 
 
 class _Repair(NamedTuple):
     text: str
-    cut_at: int | None  # the line at which the module breaks off
-    unfinished: bool  # whether a closing brace was added
+    cut_at: int | None = None  # the line at which the module breaks off
+    unfinished: bool = False  # whether a closing brace was added
     ignored_lines: int = 0
 
 
@@ -48,15 +49,16 @@ def read_module(text: str, source: str = "<text>", first_line: int = 1, fast: bo
 
 def _read(text: str, first_line: int, fast: bool) -> Module:
     try:
-        return _module(_Repair(text, None, False), first_line, fast, ())
+        return _module(_Repair(text), first_line, fast, ())
     except GrammarError as error:
         fault = error
     gaps: tuple[str, ...] = ()
     if gap := _GAP.search(text):
-        gaps = (f"lines were left out at line {text.count(chr(10), 0, gap.start()) + first_line}",)
+        line = first_line + text.count("\n", 0, gap.start())
+        gaps = (f"lines were left out at line {line}",)
         text = _GAP.sub("", text)
         try:
-            return _module(_Repair(text, None, False), first_line, fast, gaps)
+            return _module(_Repair(text), first_line, fast, gaps)
         except GrammarError as error:
             fault = error
     for repair in _repairs(text, fault.line - first_line, first_line):
@@ -73,23 +75,23 @@ def _repairs(text: str, bad_line: int, first_line: int) -> Iterator[_Repair]:
     tail = "\n".join(lines[bad_line + 1 :])
     if INSTRUCTION_LINE.search(tail):
         return
-    instructions = (
-        n for n in range(min(bad_line, len(lines) - 1), -1, -1) if INSTRUCTION_LINE.match(lines[n])
-    )
-    last = next(instructions, None)
+    backwards = range(min(bad_line, len(lines) - 1), -1, -1)
+    last = next((n for n in backwards if INSTRUCTION_LINE.match(lines[n])), None)
     if last is None:
         return
-    closings = [n for n in range(last + 1, len(lines)) if _CLOSING_LINE.match(lines[n])]
-    for end in reversed([n + 1 for n in closings if n < bad_line or n == bad_line == len(lines) - 1][:3]):
-        rest = [line for line in lines[end:] if line.strip()]
+    closings = [n for n in range(last + 1, len(lines)) if CLOSING_LINE.match(lines[n])]
+    ends = [n + 1 for n in closings if n < bad_line or n == bad_line == len(lines) - 1]
+    for end in reversed(ends[:_MOST_ENDS]):
+        kept, rest = "\n".join(lines[:end]), [line for line in lines[end:] if line.strip()]
         if rest and _OPENING_LINE.match(rest[0]):
-            yield _Repair("\n".join(lines[:end]), end + first_line, False)
+            yield _Repair(kept, cut_at=end + first_line)
         else:
-            yield _Repair("\n".join(lines[:end]), None, False, len(rest))
+            yield _Repair(kept, ignored_lines=len(rest))
     if not closings:
         # A last line without a line end may have lost attributes, even if what is left parses.
-        for end in (last + 1, last) if last + 1 < len(lines) else (last,):
-            yield _Repair("\n".join([*lines[:end], "}"]), end + first_line, True)
+        ends = [last + 1, last] if last + 1 < len(lines) else [last]
+        for end in ends:
+            yield _Repair("\n".join([*lines[:end], "}"]), cut_at=end + first_line, unfinished=True)
 
 
 def _module(repair: _Repair, first_line: int, fast: bool, gaps: tuple[str, ...]) -> Module:
@@ -106,26 +108,29 @@ def _module(repair: _Repair, first_line: int, fast: bool, gaps: tuple[str, ...])
     linker.finish()
     entry = linker.entry or linker.last
     assert entry is not None
-    if linker.missing_callees:
-        missing = linker.missing_callees
-        damage.append(f"it lacks {counted(len(missing), 'called computation')} ({listed(missing)})")
-    if linker.gapped:
-        damage.append(f"it lacks parameters of {listed(linker.gapped)}")
+    damage += _what_is_lacking(linker)
     header = dict(meaning(preamble.attributes))
     if header.get(_LAYOUT) == _own_layout(entry):
         del header[_LAYOUT]
     if linker.entry is None and (repair.cut_at or _entry_is_lost(preamble, header, entry)):
         damage.append(NO_ENTRY)
     return Module(
-        preamble.name or entry.name,
-        MappingProxyType(linker.computations),
-        entry,
-        preamble.attributes,
-        MappingProxyType(header),
-        Sources(preamble.tables),
-        tuple(damage),
-        repair.ignored_lines,
+        name=preamble.name or entry.name,
+        computations=MappingProxyType(linker.computations),
+        entry=entry,
+        attributes=preamble.attributes,
+        meaning=MappingProxyType(header),
+        sources=Sources(preamble.tables),
+        damage=tuple(damage),
+        skipped_lines=repair.ignored_lines,
     )
+
+
+def _what_is_lacking(linker: Linker) -> Iterator[str]:
+    if missing := linker.missing_callees:
+        yield f"it lacks {counted(len(missing), 'called computation')} ({listed(missing)})"
+    if linker.gapped:
+        yield f"it lacks parameters of {listed(linker.gapped)}"
 
 
 def _finished(bodies: Iterable[Body], damage: list[str]) -> list[Body]:

@@ -89,6 +89,7 @@ DIFFERENT = {
     "nan payload": (constant("f32[]", "nan(0x1f)"), constant("f32[]", "-nan")),
     "tuple literal": (constant("(s32[], f32[1])", "(1, {2})"), constant("(s32[], f32[1])", "(1, {3})")),
     "literal attribute": (call("literal=s32[] 1"), call("literal=s32[] 2")),
+    "payload in an attribute": (call("literal=f32[] nan(0x1f)"), call("literal=f32[] nan(0x2f)")),
     "groups": (gather("[2,2]<=[4]"), gather("[2,2]<=[2,2]T(1,0)")),
     "open and unreduced axes": (sharded("{mesh['a'=2,'b'=4], [{'a'}, {'b':(2)2, ?}]}"), sharded("{mesh['a'=2,'b'=4], [{'a'}, {}], unreduced={'b'}}")),
     "config": (call('backend_config={"tile":"32"}'), call('backend_config={"tile":"64"}')),

@@ -53,16 +53,16 @@ def models_of_findings(diff: Diff) -> dict[int, str]:
 
 
 def _row(model: str, modules: Sequence[ModuleDiff]) -> tuple[str, ...]:
-    sides = [m.before for m in modules if m.before], [m.after for m in modules if m.after]
+    olds, news = [m.before for m in modules if m.before], [m.after for m in modules if m.after]
     differing = sum(module.status != "same" for module in modules)
     status = f"{differing} of {len(modules)} differ" if differing else "same HLO"
-    if not all(sides):
-        status = "added" if sides[1] else "removed"
+    if not (olds and news):
+        status = "added" if news else "removed"
     elif not differing and any(module.partial for module in modules):
         status = "partial"
     rules = listed(f.rule for module in modules for f in module.findings if f.is_new_warning)
-    kernels = arrow(_sum(sides[0], "kernels"), _sum(sides[1], "kernels"))
-    traffic = arrow(_sum(sides[0], "estimated_bytes"), _sum(sides[1], "estimated_bytes"), size)
+    kernels = arrow(_sum(olds, "kernels"), _sum(news, "kernels"))
+    traffic = arrow(_sum(olds, "estimated_bytes"), _sum(news, "estimated_bytes"), size)
     return model, status, kernels, traffic, rules
 
 

@@ -11,13 +11,13 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from hlodiff._errors import TextError
 from hlodiff._ir.form import Form
 from hlodiff._syntax import grammar
 from hlodiff._syntax.spelling import meaning
-from hlodiff._syntax.statements import Body, Preamble, Suffix
+from hlodiff._syntax.statements import FORM, NAME, Body, Preamble, Suffix
 
 _NAME = r"[A-Za-z_][\w.\-]*"
 _REFERENCE = rf"%?{_NAME}(?:#\d{{1,9}})*"
@@ -83,6 +83,14 @@ def _operands(text: str) -> list[str] | None:
     return [name.removeprefix("%") for name in parts[1::2]]
 
 
+class _Mark(NamedTuple):
+    """A line, and how much of the body comes before it."""
+
+    line: int
+    statements: int
+    roots: int
+
+
 class _Cutter:
     def __init__(self, lines: list[str], first_line: int) -> None:
         self._lines = lines
@@ -117,12 +125,13 @@ class _Cutter:
         """Reads up to the closing brace. Returns where to go on, and whether the brace was reached."""
         lines = self._lines
         # The last thing read may go on in the next line, so the grammar takes over from its start.
-        resume = at, 0, 0
+        resume = _Mark(at, 0, 0)
         while True:
             stop = self._cut_lines(body, at)
             if stop > at:
-                last_is_root = body.roots[-1:] == [body.statements[-1][0]]
-                resume = stop - 1, len(body.statements) - 1, len(body.roots) - last_is_root
+                last_is_root = body.roots[-1:] == [body.statements[-1][NAME]]
+                roots = len(body.roots) - 1 if last_is_root else len(body.roots)
+                resume = _Mark(stop - 1, len(body.statements) - 1, roots)
             if stop == len(lines):
                 break
             closing = _CLOSING.fullmatch(lines[stop])
@@ -135,19 +144,23 @@ class _Cutter:
             at = stop + 1
             if _is_blank(lines[stop]):
                 continue
-            while at < len(lines) and not (
-                _STARTS_INSTRUCTION.match(lines[at]) or _CLOSING.fullmatch(lines[at])
-            ):
-                at += 1
+            at = self._next_instruction(at)
             try:
                 block = self._ask_grammar(stop, at, "instructions")
             except TextError:
                 break
             if block.statements:
-                resume = stop, len(body.statements), len(body.roots)
+                resume = _Mark(stop, len(body.statements), len(body.roots))
             body.extend(block)
-        del body.statements[resume[1] :], body.roots[resume[2] :]
-        return resume[0], False
+        del body.statements[resume.statements :], body.roots[resume.roots :]
+        return resume.line, False
+
+    def _next_instruction(self, start: int) -> int:
+        """The next line that starts an instruction or closes the computation."""
+        for at in range(start, len(self._lines)):
+            if _STARTS_INSTRUCTION.match(self._lines[at]) or _CLOSING.fullmatch(self._lines[at]):
+                return at
+        return len(self._lines)
 
     def _next_text(self, at: int) -> str:
         while at < len(self._lines) and _is_blank(self._lines[at]):
@@ -202,8 +215,10 @@ class _Cutter:
             first = self._forms.get(key) or self._learn(key[0], back, pieces)
             return first and self._forms.setdefault((head, back, *pieces), replace(first, argument=number))
         split = _BEFORE_OPCODE.search(head)
-        shape = split and _piece(head[: split.start()], "lone_shape")
-        operation = split and shape and _piece(head[split.end() :] + ")", "operation")
+        shape = _piece(head[: split.start()], "lone_shape") if split else None
+        if split is None or shape is None:
+            return None
+        operation = _piece(head[split.end() :] + ")", "operation")
         texts = [*pieces[::2], back]
         suffixes = [_piece(text, "attributes") for text in texts if text]
         # Anything that names other things differs from line to line, so it is no part of a form.
@@ -212,8 +227,8 @@ class _Cutter:
         if head[-1] == "(" and operation.opcode in ("constant", "parameter"):
             return None
         keys = pieces[1::2]
-        suffix = grammar.joined([*suffixes, Suffix((), tuple((key, "") for key in keys), (), "")])
-        form = grammar.statement("", operation._replace(shape=shape), [], suffix, 0)[1]
+        suffix = grammar.joined([*suffixes, Suffix(callees=tuple((key, "") for key in keys))])
+        form = grammar.statement("", operation._replace(shape=shape), [], suffix, 0)[FORM]
         if list(form.callee_keys) != keys:
             return None
         self._forms[(head, back, *pieces)] = form

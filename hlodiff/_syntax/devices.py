@@ -9,6 +9,7 @@ from functools import partial
 
 # Larger lists keep their own spelling: that can only make equal things look different.
 _MOST_DEVICES = 1 << 17
+_MOST_AXES = 64
 _NUMBERS = r"[\d,]{1,200}"
 _IOTA = re.compile(rf"\[({_NUMBERS})\](?:T\(({_NUMBERS})\))?")
 _TILED = re.compile(rf"(devices=\[{_NUMBERS}\])<=(\[{_NUMBERS}\](?:T\({_NUMBERS}\))?)")
@@ -93,11 +94,11 @@ def _strided(axes: Sequence[tuple[int, int]]) -> list[int]:
 
 
 def _mesh(axes: str, device_ids: str | None, used: str) -> tuple[list[int], int]:
-    sizes = {name: int(size) for name, size in (_whole(_AXIS_SIZE, a) for a in axes.split(",", 64))}
+    sizes = {name: int(size) for name, size in (_whole(_AXIS_SIZE, a) for a in axes.split(",", _MOST_AXES))}
     strides = {name: math.prod(list(sizes.values())[n + 1 :]) for n, name in enumerate(sizes)}
     cuts = {name: {1, size} for name, size in sizes.items()}
     inside = []
-    for use in used.split(",", 64) if used else ():
+    for use in used.split(",", _MOST_AXES) if used else ():
         name, before, size = _whole(_AXIS_USE, use)
         start, stop = (int(before), int(before) * int(size)) if size else (1, sizes[name])
         cuts[name] |= {start, stop}

@@ -18,7 +18,18 @@ from hlodiff._ir.shape import UNKNOWN_SHAPE, Shape, buffer_shape, tuple_shape
 from hlodiff._limits import DEPTH
 from hlodiff._syntax.shapes import decode_array
 from hlodiff._syntax.spelling import make_form, meaning
-from hlodiff._syntax.statements import Body, Operand, Operation, Preamble, Statement, Suffix
+from hlodiff._syntax.statements import (
+    CALLEES,
+    FORM,
+    LINE,
+    NAME,
+    Body,
+    Operand,
+    Operation,
+    Preamble,
+    Statement,
+    Suffix,
+)
 from hlodiff._wording import clipped
 
 _STARTS = [
@@ -32,6 +43,7 @@ _STARTS = [
     "lone_shape",
 ]
 _OPENERS = frozenset({"_LBRACE", "_LPAR", "OPCODE", "_CONSTANT", "_PARAMETER", "_BUFFER"})
+_SHALLOW = 2  # most pieces nest no deeper, and are spared a look at the environment
 # Callees are kept in this order, whatever the order of their attributes.
 _LAST_CALLEE_KEYS = ("body", "false_computation", "scatter")
 _EXPECTED = {
@@ -69,8 +81,8 @@ def _shift(result: Body | list[Body], lines: int) -> None:
     while stack:
         body = stack.pop()
         body.line += lines
-        body.statements = [(*s[:6], s[6] + lines) for s in body.statements]
-        stack += [callee for s in body.statements for callee in s[3] if isinstance(callee, Body)]
+        body.statements = [(*s[:LINE], s[LINE] + lines) for s in body.statements]
+        stack += [callee for s in body.statements for callee in s[CALLEES] if isinstance(callee, Body)]
 
 
 def _explain(error: lark.UnexpectedInput, text: str, first_line: int) -> GrammarError:
@@ -117,7 +129,7 @@ class _DepthGuard(PostLex):
         for token in stream:
             if token.type in _OPENERS:
                 depth += 1
-                if depth > 2 and depth > (limit := limit or DEPTH.value):
+                if depth > _SHALLOW and depth > (limit := limit or DEPTH.value):
                     problem = f"brackets nest more than {limit} deep. {DEPTH.advice}"
                     raise TextError(problem, token.line or 1, token.column or 1)
             elif token.type in ("_RBRACE", "_RPAR"):
@@ -152,7 +164,8 @@ class _Builder(lark.Transformer[Token, Any]):
     def computation(self, items: list[Any]) -> Body:
         entry, name, _, body, suffix = items
         body.name, body.is_entry = _name(name), entry is not None
-        body.line = (entry or name).line if entry or name else body.line
+        if opening := entry or name:
+            body.line = opening.line
         body.attributes = tuple(meaning(suffix.attributes).items())
         return body  # type: ignore[no-any-return]
 
@@ -172,8 +185,8 @@ class _Builder(lark.Transformer[Token, Any]):
     def lone(self, items: list[Body]) -> Body:
         """Instructions without a computation. As in XLA, their unknown operands become parameters."""
         body = self.instructions(items)
-        defined = {statement[0] for statement in body.statements}
-        first = sum(statement[1].opcode == "parameter" for statement in body.statements)
+        defined = {statement[NAME] for statement in body.statements}
+        first = sum(statement[FORM].opcode == "parameter" for statement in body.statements)
         unknown = [(name, shape) for name, shape in body.operand_shapes.items() if name not in defined]
         body.statements[:0] = [
             (name, make_form("parameter", shape, str(number), ()), (), (), (), "", body.line)
@@ -192,10 +205,13 @@ class _Builder(lark.Transformer[Token, Any]):
             operands = []
             for operand_shape, value in own.operands:
                 if isinstance(value, Operation):
-                    pending.append((f"{name}.nested.{len(pending)}", value, Suffix((), (), (), "")))
-                elif operand_shape is not None:
-                    body.operand_shapes[value] = operand_shape
-                operands.append(pending[-1][0] if isinstance(value, Operation) else value)
+                    nested_name = f"{name}.nested.{len(pending)}"
+                    pending.append((nested_name, value, Suffix()))
+                    operands.append(nested_name)
+                else:
+                    operands.append(value)
+                    if operand_shape is not None:
+                        body.operand_shapes[value] = operand_shape
             body.statements.append(statement(own_name, own, operands, own_suffix, body.line))
         body.statements.reverse()
         return body
@@ -225,9 +241,8 @@ class _Builder(lark.Transformer[Token, Any]):
         try:
             return decode_array(str(items[0]), str(items[1] or ""))
         except ValueError as error:
-            raise GrammarError(
-                f"{error}. Expected a shape like f32[4,8]{{1,0}}.", items[0].line, items[0].column
-            ) from None
+            problem = f"{error}. Expected a shape like f32[4,8]{{1,0}}."
+            raise GrammarError(problem, items[0].line, items[0].column) from None
 
     def buffer(self, items: list[Shape]) -> Shape:
         return buffer_shape(items[0])
@@ -237,16 +252,16 @@ class _Builder(lark.Transformer[Token, Any]):
 
     def callees(self, items: list[Any]) -> Suffix:
         key = _name(items[0])
-        return Suffix((), tuple((key, c if isinstance(c, Body) else _name(c)) for c in items[1:]), (), "")
+        return Suffix(callees=tuple((key, c if isinstance(c, Body) else _name(c)) for c in items[1:]))
 
     def controls(self, items: list[str]) -> Suffix:
-        return Suffix((), (), tuple(map(_name, items)), "")
+        return Suffix(controls=tuple(map(_name, items)))
 
     def pair(self, items: list[Any]) -> Suffix:
         key, value = _name(items[0]), " ".join(part for part in items[1:] if part is not None)
         if key == "metadata":
-            return Suffix((), (), (), value[1:-1])
-        return Suffix(((key, value),), (), (), "")
+            return Suffix(metadata=value[1:-1])
+        return Suffix(attributes=((key, value),))
 
     def braces(self, items: list[str]) -> str:
         return "{" + "".join(items) + "}"
@@ -271,12 +286,5 @@ def joined(parts: list[Suffix]) -> Suffix:
 def statement(name: str, operation: Operation, operands: list[str], suffix: Suffix, line: int) -> Statement:
     keys = tuple(key for key, _ in suffix.callees)
     form = make_form(operation.opcode, operation.shape, operation.argument, suffix.attributes, keys)
-    return (
-        name,
-        form,
-        operands,
-        [callee for _, callee in suffix.callees],
-        suffix.controls,
-        suffix.metadata,
-        line,
-    )
+    callees = [callee for _, callee in suffix.callees]
+    return name, form, operands, callees, suffix.controls, suffix.metadata, line

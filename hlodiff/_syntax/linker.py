@@ -12,7 +12,7 @@ from hlodiff._ir.shape import UNKNOWN_SHAPE
 from hlodiff._limits import DEPTH
 from hlodiff._syntax import sugar
 from hlodiff._syntax.spelling import make_form
-from hlodiff._syntax.statements import Body, Statement
+from hlodiff._syntax.statements import CALLEES, CONTROLS, FORM, LINE, NAME, OPERANDS, Body, Statement
 from hlodiff._wording import listed
 
 MISSING = make_form("missing", UNKNOWN_SHAPE, "", ())
@@ -70,26 +70,30 @@ class Linker:
         if not body.statements:
             raise TextError(f"computation {body.name} is empty. Dump or copy the module again.", body.line)
         statements = body.statements
-        if len({s[0] for s in statements}) < len(statements):
+        if len({s[NAME] for s in statements}) < len(statements):
             _refuse_duplicate(statements)
         if len(body.roots) > 1:
             raise TextError(f"{body.name} has several ROOTs: {listed(body.roots)}. Keep one.", body.line)
-        callees = [callee for s in statements if s[3] for callee in s[3]]
+        callees = _callees(body)
         if Body in map(type, callees):
-            statements = [(*s[:3], [self._named(c) for c in s[3]], *s[4:]) for s in statements]
+            statements = [self._with_named_callees(statement) for statement in statements]
         try:
             scope = self._instructions(statements, ordered=False)
         except _ForwardReference:
-            named = {s[0]: s for s in statements}
-            order = _dependency_order(named, _operand_names, "instructions", lambda s: s[6])
+            named = {s[NAME]: s for s in statements}
+            order = _dependency_order(named, _operand_names, "instructions", lambda s: s[LINE])
             scope = self._instructions([named[name] for name in order], ordered=True)
-        root = scope[body.roots[0] if body.roots else statements[-1][0]]
+        root = scope[body.roots[0] if body.roots else statements[-1][NAME]]
         computation = Computation(body.name, tuple(scope.values()), root, body.attributes)
         self._check_parameters(body)
         self._register(computation, body.line, calls=bool(callees))
         if body.is_entry:
             self.entry = computation
         return computation
+
+    def _with_named_callees(self, statement: Statement) -> Statement:
+        names = [self._named(callee) for callee in statement[CALLEES]]
+        return (*statement[:CALLEES], names, *statement[CONTROLS:])
 
     def _named(self, callee: str | Body) -> str:
         if isinstance(callee, str):
@@ -98,15 +102,17 @@ class Linker:
         return self._link(callee).name
 
     def _register(self, computation: Computation, line: int, calls: bool = True) -> None:
-        depths = calls and [self._depths.get(c, 0) for i in computation.instructions for c in i.callees]
-        if depths:
+        if calls and (
+            depths := [self._depths.get(c, 0) for i in computation.instructions for c in i.callees]
+        ):
             self._depths[computation] = 1 + max(depths)
             if max(depths) >= self._depth_limit:
                 raise TextError(f"calls nest more than {self._depth_limit} deep. {DEPTH.advice}", line)
         self.computations[computation.name] = computation
 
     def _check_parameters(self, body: Body) -> None:
-        numbers = [int(s[1].argument) for s in body.statements if not s[2] and s[1].opcode == "parameter"]
+        leaves = [s[FORM] for s in body.statements if not s[OPERANDS]]
+        numbers = [int(form.argument) for form in leaves if form.opcode == "parameter"]
         if len(set(numbers)) < len(numbers):
             raise TextError(f"two parameters of {body.name} share a number. Renumber one.", body.line)
         if numbers and max(numbers) >= len(numbers):
@@ -164,8 +170,8 @@ class Linker:
                 raise _ForwardReference
             if not self._trimmed:
                 raise TextError(
-                    f"operand {name} is undefined in this computation. Restore its line, or mark the gap "
-                    "with a line of three dots to compare what is left.",
+                    f"operand {name} is undefined in this computation. "
+                    "Restore its line, or mark the gap with a line of three dots to compare what is left.",
                     line,
                 )
             scope[name] = Instruction(name, MISSING, (), (), (), "")
@@ -183,10 +189,14 @@ class Linker:
         return value
 
 
+def _callees(body: Body) -> list[str | Body]:
+    return [callee for s in body.statements if s[CALLEES] for callee in s[CALLEES]]
+
+
 def _callee_names(body: Body) -> list[str]:
     names, bodies = [], [body]
     for inner in bodies:
-        for callee in [callee for s in inner.statements if s[3] for callee in s[3]]:
+        for callee in _callees(inner):
             if isinstance(callee, str):
                 names.append(callee)
             else:
@@ -195,14 +205,14 @@ def _callee_names(body: Body) -> list[str]:
 
 
 def _operand_names(statement: Statement) -> list[str]:
-    return [name.partition("#")[0] for name in (*statement[2], *statement[4])]
+    return [name.partition("#")[0] for name in (*statement[OPERANDS], *statement[CONTROLS])]
 
 
 def _refuse_duplicate(statements: list[Statement]) -> None:
     first: dict[str, int] = {}
     for number, (name, *_, line) in enumerate(statements):
         if first.setdefault(name, number) != number:
-            earlier = statements[first[name]][6]
+            earlier = statements[first[name]][LINE]
             raise TextError(f"{name} is already defined in line {earlier}. Rename or remove one.", line)
 
 
@@ -212,7 +222,9 @@ def _dependency_order(
     """The names with each after those it needs, and otherwise in text order."""
     done: dict[str, None] = {}
     for start in items:
-        path = {} if start in done else {start: iter(needs(items[start]))}
+        if start in done:
+            continue
+        path = {start: iter(needs(items[start]))}
         while path:
             name = next(reversed(path))
             needed = next((n for n in path[name] if n in items and n not in done), None)

@@ -18,7 +18,7 @@ _DIGITS = {"f32": 9, "c64": 9, "f16": 5, "bf16": 4}
 def canonical_literal(text: str, shape: Shape) -> str:
     text = _BLANK.sub("", text)
     if "..." in text:
-        return ELIDED if text == ELIDED or text == "..." else text
+        return ELIDED if text in (ELIDED, "...") else text
     element_type = shape.element_type
     if element_type == "pred":
         return text.replace("true", "1").replace("false", "0")
@@ -26,7 +26,7 @@ def canonical_literal(text: str, shape: Shape) -> str:
         return _NUMBER.sub(lambda m: re.sub(r"\.0*$", "", m[0]), text)
     if element_type.startswith(("f", "bf", "c")):
         # Only small literals are ever shown, and finding the shortest spelling is slow.
-        most_digits = _DIGITS.get(element_type, 0) * (shape.count <= _SHOWN)
+        most_digits = _DIGITS.get(element_type, 0) if shape.count <= _SHOWN else 0
         return _NUMBER.sub(lambda m: _float(m[0], element_type, most_digits), text)
     return text
 

@@ -7,6 +7,7 @@ from functools import lru_cache
 
 from hlodiff._ir.shape import Shape, array_shape
 
+_MOST_DIMENSIONS = 1024
 _BLANK = re.compile(r"\s+|/\*[^*]*\*/")
 _DIMENSION = re.compile(r"(?:<=)?[0-9]{1,19}|\?")
 _ARRAY = re.compile(r"(?<![a-z0-9_])([a-z][a-z0-9_]*\[[\d,<=?]*\])(\{[\d:][^{}]*\})?")
@@ -17,13 +18,13 @@ def decode_array(array: str, layout: str) -> Shape:
     """Raises ValueError for a malformed dimension or layout."""
     element_type, _, inside = _BLANK.sub("", array)[:-1].partition("[")
     dimensions = inside.split(",") if inside else []
-    if len(dimensions) > 1024 or not all(_DIMENSION.fullmatch(d) for d in dimensions):
+    if len(dimensions) > _MOST_DIMENSIONS or not all(_DIMENSION.fullmatch(d) for d in dimensions):
         raise ValueError(f"the dimensions of {array[:60]} are malformed")
     if not layout:
         return array_shape(element_type, dimensions)
     order, _, details = _BLANK.sub("", layout)[1:-1].partition(":")
     numbers = order.split(",") if order else []
-    if not all(n.isdecimal() and len(n) < 5 for n in numbers):
+    if not all(n.isdecimal() and len(n) <= len(str(_MOST_DIMENSIONS)) for n in numbers):
         raise ValueError(f"the layout {layout[:60]} is malformed")
     return array_shape(element_type, dimensions, [int(n) for n in numbers], details)
 

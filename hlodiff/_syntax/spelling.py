@@ -75,6 +75,7 @@ _DEFAULT_WINDOW_FIELD = re.compile(
 )
 # The zero of a protobuf enum, which XLA prints by name.
 _DEFAULT_ENUM = re.compile(r"(?:[A-Z_]*_)?(?:DEFAULT|INVALID|UNSPECIFIED|UNSET)")
+_LONGEST_ENUM = 98
 
 
 def make_form(
@@ -118,8 +119,11 @@ def _items(braces: str) -> list[str]:
     items, depth, start = [], 0, 1
     for match in _STRUCTURE.finditer(braces):
         mark = match[0]
-        depth += (mark in ("{", "(")) - (mark in ("}", ")"))
-        if mark == "," and depth == 1:
+        if mark in ("{", "("):
+            depth += 1
+        elif mark in ("}", ")"):
+            depth -= 1
+        elif mark == "," and depth == 1:
             items.append(braces[start : match.start()])
             start = match.end()
     return [item for item in (*items, braces[start:-1]) if item]
@@ -136,11 +140,8 @@ def _frontend_attributes(text: str) -> str:
     pairs = (item.partition("=") for item in _items(_compact(text)))
     # XLA prints a value that looks like JSON without its quotes.
     kept = {k: _compact(unquote(v)) if v[:2] == '"{' else v for k, _, v in pairs}
-    return (
-        "{"
-        + ",".join(f"{k}={v}" for k, v in sorted(kept.items()) if k not in _NOISY_FRONTEND_ATTRIBUTES)
-        + "}"
-    )
+    items = [f"{k}={v}" for k, v in sorted(kept.items()) if k not in _NOISY_FRONTEND_ATTRIBUTES]
+    return "{" + ",".join(items) + "}"
 
 
 def _backend_config(text: str) -> str:
@@ -154,7 +155,9 @@ def _backend_config(text: str) -> str:
     # An MLIR dictionary, or opaque bytes. Escaping keeps `\377` apart from a backslash and digits.
     if content[:1] == "{":
         return _compact(content)
-    return text if "\\x" in content else json.dumps(content) if content else ""
+    if "\\x" in content:
+        return text
+    return json.dumps(content) if content else ""
 
 
 def _without_defaults(value: Any) -> Any:
@@ -170,7 +173,9 @@ def _without_defaults(value: Any) -> Any:
 
 
 def _is_default(value: Any) -> bool:
-    return not value or (isinstance(value, str) and len(value) < 99 and bool(_DEFAULT_ENUM.fullmatch(value)))
+    if isinstance(value, str) and 0 < len(value) <= _LONGEST_ENUM:
+        return _DEFAULT_ENUM.fullmatch(value) is not None
+    return not value
 
 
 def _window(text: str) -> str:

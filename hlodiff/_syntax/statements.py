@@ -4,14 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Final, NamedTuple
 
 from hlodiff._ir.form import Attributes, Form
 from hlodiff._ir.shape import Shape
 
-# name, form, operands, callees, control predecessors, metadata, line.
 # A bare tuple, because there is one for every line of a dump.
 Statement = tuple[str, Form, Sequence[str], Sequence["str | Body"], Sequence[str], str, int]
+NAME: Final = 0
+FORM: Final = 1
+OPERANDS: Final = 2
+CALLEES: Final = 3
+CONTROLS: Final = 4
+METADATA: Final = 5
+LINE: Final = 6
 
 
 @dataclass(slots=True, eq=False)
@@ -40,10 +46,10 @@ class Preamble(NamedTuple):
 class Suffix(NamedTuple):
     """What follows an instruction's operands."""
 
-    attributes: Attributes
-    callees: tuple[tuple[str, str | Body], ...]  # with the attribute that names each
-    controls: tuple[str, ...]
-    metadata: str
+    attributes: Attributes = ()
+    callees: tuple[tuple[str, str | Body], ...] = ()  # with the attribute that names each
+    controls: tuple[str, ...] = ()
+    metadata: str = ""
 
 
 class Operation(NamedTuple):

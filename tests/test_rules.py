@@ -1,6 +1,7 @@
 """Each rule on a pair that shows its cause and on a near miss. `fixtures/rules/make.py` has the programs."""
 
 import json
+from itertools import pairwise
 
 import pytest
 
@@ -283,3 +284,26 @@ def test_updates_and_slices_cost_what_they_touch():
         (88, 0),
         (4_080_000, 20_000_000),
     ]
+
+
+def test_a_partly_unrolled_loop_is_only_a_hint_of_growth():
+    def chain(length):
+        names = ["p#1", *(f"h{n}" for n in range(length - 1)), "y"]
+        return "\n".join(f"{to} = f32[4096] sine({source})" for source, to in pairwise(names))
+
+    (growth,) = hlodiff.diff(
+        counted_loop(64, chain(4)), counted_loop(8, chain(32)), select=["graph-growth"]
+    ).findings
+    assert (growth.severity, growth.effects) == ("hint", ("w is unrolled: it makes 8 trips in place of 64.",))
+    assert (
+        new_warnings(hlodiff.diff(counted_loop(64, chain(4)), counted_loop(64, chain(32))))[0].rule
+        == "graph-growth"
+    )
+
+
+def test_a_copy_into_the_loops_state_says_who_still_reads_the_old_value():
+    after = counted_loop(8, "f = f32[4096] reverse(p#1), dimensions={0}\ny = f32[4096] copy(f)")
+    (copy,) = new_warnings(hlodiff.diff(counted_loop(8), after))
+    assert copy.message.endswith(
+        "f still reads the loop's old value, so it cannot write the new one in its place."
+    )

@@ -84,3 +84,9 @@ def test_other_formats_are_indexed_and_say_how_to_get_hlo(case, name):
     assert name in build.notes[0]
     with pytest.raises(HloDiffError, match="XLA_SAVE_TENSORS_FMT=hlo"):
         build.entries[0].read()
+
+
+def test_a_diff_says_when_only_the_torch_hash_differs(cli):
+    dump = next((TORCH / "same_hlo").glob("dump.*"))
+    assert "graph hash differs" in cli(f"{dump}@b7c8", f"{dump}@2df1").err
+    assert cli(f"{dump}@b7c8", f"{dump}@b7c8").err == ""

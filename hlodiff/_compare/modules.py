@@ -92,6 +92,12 @@ def _caveats(before: Entry, after: Entry) -> Iterator[str]:
             "so most differences are the compiler's ordinary work. "
             "Compare like with like; for dump folders, --stage chooses."
         )
+    torch_hashes = before.torch_hash, after.torch_hash
+    if all(torch_hashes) and torch_hashes[0] != torch_hashes[1] and before.module.hash == after.module.hash:
+        yield (
+            f"{after.source}: the HLO is the same, but PyTorch/XLA's graph hash differs. "
+            "Within one run that means a recompile; `hlodiff steps` says more."
+        )
     # The one difference that the hash cannot see, because XLA's own reprints of a module lose it.
     if before.module is not after.module and before.module.hash == after.module.hash:
         old, new = _negative_zeros(before.module), _negative_zeros(after.module)

@@ -6,13 +6,14 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from hlodiff._align.alignment import Alignment
 from hlodiff._align.model import KernelGroup, Pair
 from hlodiff._inputs.side_files import Buffer, Memory
 from hlodiff._ir.cost import Cost, collective_bytes, kernel_cost
 from hlodiff._ir.kernels import Kernel, Program
+from hlodiff._ir.loops import trip_count
 from hlodiff._ir.model import Instruction
 from hlodiff._timing.result import ModuleTiming
 from hlodiff._wording import counted
@@ -75,6 +76,13 @@ class Costed:
         return dict(sorted(kinds.items()))
 
 
+class LoopPair(NamedTuple):
+    old: Kernel
+    new: Kernel
+    old_trips: int
+    new_trips: int
+
+
 @dataclass(frozen=True, eq=False)
 class Change:
     """From an old program to a new one. To find what was resolved, rules also see it backwards."""
@@ -116,6 +124,14 @@ class Change:
     def counterparts(self, kernels: Iterable[Kernel]) -> tuple[Kernel, ...]:
         """The old kernels in the groups of these new ones."""
         return tuple(dict.fromkeys(old for k in kernels for old in self.alignment.group_of_after[k].before))
+
+    def loop_pairs(self) -> Iterator[LoopPair]:
+        """Each new loop that has an old one, if the trips of both are known."""
+        for loop in self.new.holding("while"):
+            olds = [k for k in self.counterparts([loop]) if k.instruction.opcode == "while"]
+            before, after = trip_count(olds[0].instruction) if olds else None, trip_count(loop.instruction)
+            if before is not None and after is not None:
+                yield LoopPair(olds[0], loop, before, after)
 
     def backwards(self) -> Change:
         return Change(self.alignment.mirrored(), self.new, self.old)

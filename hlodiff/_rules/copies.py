@@ -78,6 +78,36 @@ def _conflict(side: Costed, copy: Kernel, source: Instruction) -> tuple[list[Ker
     return writers, [k.name for k, _ in uses if k not in writers and k.instruction.opcode != "copy"]
 
 
+def _still_need(readers: list[str]) -> str:
+    return f"{listed(readers, 2)} still {'needs' if len(set(readers)) == 1 else 'need'} it"
+
+
+def _replaces_live_state(copy: Kernel) -> bool:
+    """Whether a copy fills an element of a loop's state, whose old value the copy's producer reads."""
+    root, loop = copy.computation.root, copy.parent
+    if loop is None or loop.instruction.opcode != "while" or root.opcode != "tuple":
+        return False
+    read = (through_bitcasts(o) for producer in copy.producers for o in producer.instruction.operands)
+    olds = (
+        v for v in read if v.opcode == "get-tuple-element" and v.operands[:1] == copy.computation.parameters
+    )
+    return any(root.operands[old.form.index :][:1] == (copy.instruction,) for old in olds)
+
+
+def _reason(copy: Kernel, writers: list[Kernel], readers: list[str], donated: bool) -> str:
+    if writers and readers:
+        return f"{writers[0].name} overwrites the value while {_still_need(readers)}"
+    if writers:
+        return f"{writers[0].name} overwrites the value, which is still needed as a result"
+    if donated and copy.consumers:
+        waiting = _still_need([k.name for k in copy.consumers])
+        return f"the argument is donated, so an output overwrites it while {waiting}"
+    writer = copy.producers[0].name if copy.producers else "the caller or the previous trip"
+    if _replaces_live_state(copy):
+        return f"{writer} still reads the loop's old value, so it cannot write the new one in its place"
+    return f"it is written by {writer} and read by {listed(readers, 2) or 'the result'}"
+
+
 def _plain_copies(side: Costed) -> Iterator[Lead]:
     donated = {parameter for parameter, _ in donations(side.program.module)}
     for kernel in _movers(side, reordering=False):
@@ -93,16 +123,8 @@ def _plain_copies(side: Costed) -> Iterator[Lead]:
         if writers and is_callers:
             why = f"{writers[0].name} overwrites it, but the caller still owns this argument"
             advice = "Donate the argument (donate_argnums) if you do not need it after the call."
-        elif writers and readers:
-            why = f"{writers[0].name} overwrites the value while {listed(readers, 2)} still needs it"
-        elif writers:
-            why = f"{writers[0].name} overwrites the value, which is still needed as a result"
-        elif source in donated and kernel.consumers:
-            waiting = listed((k.name for k in kernel.consumers), 2)
-            why = f"the argument is donated, so an output overwrites it while {waiting} still needs it"
         else:
-            writer = kernel.producers[0].name if kernel.producers else "the caller or the previous trip"
-            why = f"it is written by {writer} and read by {listed(readers, 2) or 'the result'}"
+            why = _reason(kernel, writers, readers, source in donated)
         avoidable = bool(writers) and (kernel.parent is not None or writers[0].role == "work")
         yield Lead(
             f"{kernel.name} copies {source.name}, {source.shape.logical} "
@@ -167,7 +189,7 @@ COPY_INSERTED = Rule(
 )
 LAYOUT_CHANGED = Rule(
     "layout-changed",
-    "Produce the array in the order that its reader wants, or pin the layout (jax.experimental.layout).",
+    "Produce the array in the order that its reader wants, or in JAX pin it (jax.experimental.layout).",
     defects=_transposes,
     story=_was_a_bitcast,
     was_there=_reordered_before_too,

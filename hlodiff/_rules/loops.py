@@ -72,12 +72,10 @@ def _expanded_from(
 
 
 def _more_trips(change: Change) -> Iterator[Lead]:
-    for loop in change.new.holding("while"):
-        olds = [k for k in change.counterparts([loop]) if k.instruction.opcode == "while"]
-        before, after = trip_count(olds[0].instruction) if olds else None, trip_count(loop.instruction)
-        if before is None or after is None or after <= before:
+    for old, loop, before, after in change.loop_pairs():
+        if after <= before:
             continue
-        inside, traffic = _inside(change.new, loop), change.old.bytes(_inside(change.old, olds[0]))
+        inside, traffic = _inside(change.new, loop), change.old.bytes(_inside(change.old, old))
         if change.new.bytes(inside) > 1.05 * traffic:  # else the other side is unrolled, with a larger body
             yield Lead(
                 f"{loop.name} makes {counted(after, 'trip')} in place of {before:,}.",

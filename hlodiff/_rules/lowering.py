@@ -43,7 +43,9 @@ def _extra_work(change: Change) -> Iterator[Lead]:
             message = (
                 f"The same results take an extra {new.opcode} of {new.shape.first.logical}, in {kernel.name}."
             )
-            cost = int(2 * new.shape.bytes * kernel.trips)
+            # Its result may never be stored, and a scatter's updates can be far larger than its result.
+            moved = max(new.shape.bytes, *(operand.shape.bytes for operand in new.operands), 0)
+            cost = min(int(2 * moved * kernel.trips), change.new.bytes([kernel]))
             yield Lead(message, (kernel,), cost, "by-cost", focus=new)
         elif more_flops and old and heavy_work(new.form) == "matmul" and flops(new) >= 2 * flops(old) > 0:
             factor = flops(new) / flops(old)

@@ -112,15 +112,28 @@ def _grown(change: Change) -> Iterator[Lead]:
         return
     added = tuple(k for g in change.differing if not g.before for k in g.after)
     sizes = change.old.program.module.size, change.new.program.module.size
+    unrolled = _unrolled_loop(change)
     yield Lead(
         f"The graph has {len(news):,} operations in place of {len(olds):,} "
         f"({sizes[1]:,} instructions in place of {sizes[0]:,}), "
         "and the extra ones repeat what is there. That costs compile time.",
         added[-3:],
         max(0, change.new.total_bytes - change.old.total_bytes),
-        "warning",
+        "hint" if unrolled else "warning",
+        advice="Unrolling can run faster. If compiling takes too long, unroll less." if unrolled else "",
+        effects=(unrolled,) if unrolled else (),
         explains=added,
     )
+
+
+def _unrolled_loop(change: Change) -> str:
+    """A sentence on a loop that makes fewer trips, if the module as a whole does no more work."""
+    if change.new.total_bytes > 1.1 * change.old.total_bytes:
+        return ""
+    for _, loop, before, after in change.loop_pairs():
+        if after < before:
+            return f"{loop.name} is unrolled: it makes {counted(after, 'trip')} in place of {before:,}."
+    return ""
 
 
 SHAPE_CHANGED = Rule(

@@ -13,8 +13,10 @@ from pathlib import Path
 
 from hlodiff._timing.profile import read_profile
 
+EVENTS = 1_000_000
 OPS = 500
 # The stats of each event, as real traces have them. Text is a reference to a stat name, as it is there.
+# `event` and `run` stand for the number of the event and of its run.
 _COMMON = {"hlo_op": "fusion.{op}", "hlo_module": "jit_step", "program_id": 7}
 _GPU = {
     **_COMMON,
@@ -42,10 +44,11 @@ def _field(number: int, value: int | bytes) -> bytes:
 
 
 def _table(number: int, ids: dict[str, int]) -> bytes:
-    entries = (
-        _field(1, key) + _field(2, _field(1, key) + _field(2, name.encode())) for name, key in ids.items()
-    )
-    return b"".join(_field(number, entry) for entry in entries)
+    entries = []
+    for name, key in ids.items():
+        value = _field(1, key) + _field(2, name.encode())
+        entries.append(_field(number, _field(1, key) + _field(2, value)))
+    return b"".join(entries)
 
 
 def generate(kind: str, events: int) -> bytes:
@@ -53,9 +56,10 @@ def generate(kind: str, events: int) -> bytes:
     ids = {name: number for number, name in enumerate(stats, 1)}
 
     def stat(name: str, value: int | str) -> bytes:
-        content = (
-            _field(4, value) if isinstance(value, int) else _field(7, ids.setdefault(value, len(ids) + 1))
-        )
+        if isinstance(value, int):
+            content = _field(4, value)
+        else:
+            content = _field(7, ids.setdefault(value, len(ids) + 1))
         return _field(4, _field(1, ids[name]) + content)
 
     varying = {name: value for name, value in stats.items() if value in ("event", "run")}
@@ -104,13 +108,14 @@ def seconds(kind: str, events: int) -> tuple[float, float]:
         return timed(_ours), timed(_theirs)
 
 
-def measure(events: int = 1_000_000) -> float:
+def measure(events: int = EVENTS) -> float:
     """Our CPU time over that of ProfileData, on a GPU trace."""
     ours, theirs = seconds("gpu", events)
     return ours / theirs
 
 
 if __name__ == "__main__":
+    size = int(sys.argv[1]) if len(sys.argv) > 1 else EVENTS
     for name in KINDS:
-        own, other = seconds(name, int(sys.argv[1]) if sys.argv[1:] else 1_000_000)
+        own, other = seconds(name, size)
         print(f"{name}: hlodiff {own:.2f} s, ProfileData {other:.2f} s, ratio {own / other:.2f}")

@@ -77,15 +77,10 @@ def test_the_founding_case_on_a_constructed_gpu_trace(cli, tmp_path):
     arguments = (EXAMPLE / "before", EXAMPLE / "after", "--profile", *traces)
     module = cli(*arguments, "--json").json["modules"][0]
     group = next(group for group in module["groups"] if "fusion.13" in group["after"])
-    assert (sorted(group["before"]), group["before_ns"], group["after_ns"]) == (
-        ["fusion.13", "fusion.14"],
-        401_699,
-        3_769_591,
-    )
-    assert (module["findings"][0]["rule"], module["findings"][0]["after"]) == (
-        "scatter-operand-fused",
-        ["fusion.13"],
-    )
+    assert sorted(group["before"]) == ["fusion.13", "fusion.14"]
+    assert (group["before_ns"], group["after_ns"]) == (401_699, 3_769_591)
+    first = module["findings"][0]
+    assert (first["rule"], first["after"]) == ("scatter-operand-fused", ["fusion.13"])
     assert "+3.37 ms" in cli(*arguments).out
 
 
@@ -121,11 +116,8 @@ def test_a_recorded_rerun_is_noise_until_it_is_tripled(tmp_path):
     )
     for profiles in ((before, after), (after, before)):
         result = hlodiff.diff(hlo, hlo, profiles=profiles)
-        assert (real(result.modules[0]), result.modules[0].timing.total.real, warnings(result)) == (
-            [],
-            False,
-            [],
-        )
+        module = result.modules[0]
+        assert (real(module), module.timing.total.real, warnings(result)) == ([], False, [])
     document = json.loads(gzip.decompress(before.read_bytes()))
     for event in document["traceEvents"]:
         event.update({key: 3 * event[key] for key in ("ts", "dur") if key in event})
@@ -139,15 +131,11 @@ def test_a_lost_donation_puts_its_time_on_the_new_copy(cli, alone):
     if alone:
         pytest.importorskip("jaxlib")
     sides = [TRACES / "donation" / side for side in ("before", "after")]
-    report = cli(
-        *(() if alone else (*sides, "--profile")), *(side / "profile" for side in sides), "--json"
-    ).json
+    dumps = [] if alone else [*sides, "--profile"]
+    report = cli(*dumps, *(side / "profile" for side in sides), "--json").json
     group = next(group for group in report["modules"][0]["groups"] if group["after"] == ["copy.7"])
-    assert (group["status"], group["before_ns"], group["after_ns"]) == (
-        "added",
-        None,
-        pytest.approx(102_642, abs=1),
-    )
+    assert (group["status"], group["before_ns"]) == ("added", None)
+    assert group["after_ns"] == pytest.approx(102_642, abs=1)
 
 
 def test_one_side_without_events_is_said_and_null(cli):
@@ -189,11 +177,8 @@ def test_an_nsight_report_compares_with_a_trace_by_kernel_name(tmp_path):
     )
     after = construct.gpu_trace_csv(tmp_path / "b.csv", [("fusion_1", 4000), ("fusion_2", 60_000)] * 7)
     module = hlodiff.diff(before, after).modules[0]
-    assert (real(module), module.timing.total.before_ns, module.timing.total.after_ns) == (
-        ["fusion_2"],
-        10_000,
-        64_000,
-    )
+    assert real(module) == ["fusion_2"]
+    assert (module.timing.total.before_ns, module.timing.total.after_ns) == (10_000, 64_000)
 
 
 RECORD = """

@@ -95,9 +95,8 @@ def test_a_cuda_graph_is_joined_by_name_and_node_order(trace):
         steps += [nodes[3], *nodes[:3], nodes[4], *LABELLED[5:]]  # a parallel branch got ahead
     result = joined(trace(steps))
     assert medians(result) == EXPECTED
-    assert {program().kernels[index].name for index in result.of(program()).inferred} == set(
-        list(EXPECTED)[:4]
-    )
+    inferred = {program().kernels[index].name for index in result.of(program()).inferred}
+    assert inferred == {"loop_exp_fusion", "custom-call.1", "loop_exp_fusion.1", "copy.2"}
     assert "inferred" in result.notes[0]
 
 
@@ -213,10 +212,8 @@ def test_inference_on_real_gpu_traces_with_their_labels_withheld(shared, case, h
     timeline = {
         d: [(s, ps, withheld(label), r) for s, ps, label, r in e] for d, e in profile.timeline.items()
     }
-    truth, inferred = (
-        medians(join(profile, [real]), real),
-        medians(join(replace(profile, timeline=timeline), [real]), real),
-    )
+    truth = medians(join(profile, [real]), real)
+    inferred = medians(join(replace(profile, timeline=timeline), [real]), real)
     assert inferred.items() <= truth.items()
     # Three library calls in a row, with several kernels each, cannot be told apart.
     assert len(truth) - len(inferred) == (3 if case == "fused_attn" else 0)

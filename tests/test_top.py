@@ -103,14 +103,9 @@ def test_totals_equal_the_reference(cli, shared, case):
     for wanted in expected["per_hlo_op"]:
         module = f"{wanted['module']}({wanted['program_id']})" if "program_id" in wanted else wanted["module"]
         row = rows[module, wanted["hlo_op"]]
-        assert (row["count"], row["total_ns"]) == (
-            wanted["count"],
-            pytest.approx(wanted["total_ns"], abs=2, rel=0),
-        )
+        assert (row["count"], row["total_ns"]) == (wanted["count"], within_2_ns(wanted["total_ns"]))
     for module, ns in expected.get("per_module_ns", {}).items():
-        assert sum(r["total_ns"] for key, r in rows.items() if key[0] == module) == pytest.approx(
-            ns, abs=2, rel=0
-        )
+        assert sum(r["total_ns"] for key, r in rows.items() if key[0] == module) == within_2_ns(ns)
     for path in folder.glob("trace.*") if case in XPLANES else ():
         assert_same_totals(cli("top", path, "--json").json, expected)
     for path in folder.glob("*.trace.json.gz"):
@@ -120,10 +115,12 @@ def test_totals_equal_the_reference(cli, shared, case):
 def assert_same_totals(report, expected):
     attributed = expected["direct_attributed"]
     assert sum(r["count"] for r in report["rows"]) == attributed["count"]
-    assert sum(r["total_ns"] for r in report["rows"]) == pytest.approx(attributed["total_ns"], abs=2, rel=0)
-    assert report["unattributed_ns"] == pytest.approx(
-        expected["direct_unattributed"]["total_ns"], abs=2, rel=0
-    )
+    assert sum(r["total_ns"] for r in report["rows"]) == within_2_ns(attributed["total_ns"])
+    assert report["unattributed_ns"] == within_2_ns(expected["direct_unattributed"]["total_ns"])
+
+
+def within_2_ns(ns):
+    return pytest.approx(ns, abs=2, rel=0)
 
 
 def test_real_nsight_reports(cli, shared):

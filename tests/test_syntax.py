@@ -1,5 +1,7 @@
 """The syntax of HLO, and which spellings mean the same."""
 
+import time
+
 import pytest
 
 import hlodiff
@@ -149,6 +151,13 @@ def test_the_sign_of_zero_is_not_in_the_hash_but_is_mentioned():
     result = hlodiff.diff(*(hlodiff.parse(constant("f32[]", zero)) for zero in ("0", "-0")))
     assert result.identical
     assert "hold -0 0 times before and 1 time after" in result.notes[0]
+
+
+@pytest.mark.parametrize(("key", "unit"), [("novel", '\\"'), ("sharding", 'metadata={\\"}')])
+def test_an_unclosed_string_is_scanned_once(key, unit):
+    started = time.process_time()
+    assert not hlodiff.parse(call(f"{key}=[{unit * 60_000}]")).partial
+    assert time.process_time() - started < 5  # a quadratic scan takes over a minute
 
 
 def test_shapes():

@@ -11,7 +11,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import Any
 
 from hlodiff._errors import TextError
 from hlodiff._ir.form import Form
@@ -83,14 +83,6 @@ def _operands(text: str) -> list[str] | None:
     return [name.removeprefix("%") for name in parts[1::2]]
 
 
-class _Mark(NamedTuple):
-    """A line, and how much of the body comes before it."""
-
-    line: int
-    statements: int
-    roots: int
-
-
 class _Cutter:
     def __init__(self, lines: list[str], first_line: int) -> None:
         self._lines = lines
@@ -125,13 +117,13 @@ class _Cutter:
         """Reads up to the closing brace. Returns where to go on, and whether the brace was reached."""
         lines = self._lines
         # The last thing read may go on in the next line, so the grammar takes over from its start.
-        resume = _Mark(at, 0, 0)
+        resume = at, 0, 0  # that line, and how many statements and roots come before it
         while True:
             stop = self._cut_lines(body, at)
             if stop > at:
                 last_is_root = body.roots[-1:] == [body.statements[-1][NAME]]
                 roots = len(body.roots) - 1 if last_is_root else len(body.roots)
-                resume = _Mark(stop - 1, len(body.statements) - 1, roots)
+                resume = stop - 1, len(body.statements) - 1, roots
             if stop == len(lines):
                 break
             closing = _CLOSING.fullmatch(lines[stop])
@@ -150,10 +142,11 @@ class _Cutter:
             except TextError:
                 break
             if block.statements:
-                resume = _Mark(stop, len(body.statements), len(body.roots))
+                resume = stop, len(body.statements), len(body.roots)
             body.extend(block)
-        del body.statements[resume.statements :], body.roots[resume.roots :]
-        return resume.line, False
+        line, statements, roots = resume
+        del body.statements[statements:], body.roots[roots:]
+        return line, False
 
     def _next_instruction(self, start: int) -> int:
         """The next line that starts an instruction or closes the computation."""

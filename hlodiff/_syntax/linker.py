@@ -111,8 +111,11 @@ class Linker:
         self.computations[computation.name] = computation
 
     def _check_parameters(self, body: Body) -> None:
-        leaves = [s[FORM] for s in body.statements if not s[OPERANDS]]
-        numbers = [int(form.argument) for form in leaves if form.opcode == "parameter"]
+        numbers = [
+            int(s[FORM].argument)
+            for s in body.statements
+            if not s[OPERANDS] and s[FORM].opcode == "parameter"
+        ]
         if len(set(numbers)) < len(numbers):
             raise TextError(f"two parameters of {body.name} share a number. Renumber one.", body.line)
         if numbers and max(numbers) >= len(numbers):

@@ -67,9 +67,12 @@ _DEFAULTS = {
 }
 
 _STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
-_PIECE = re.compile(rf"({_STRING})|(?:\s|/\*[^*]*\*/)+", re.DOTALL)
-_STRUCTURE = re.compile(rf"{_STRING}|[{{}}(),]", re.DOTALL)
-_SHARDING_METADATA = re.compile(rf' ?metadata=\{{(?:{_STRING}|\{{(?:{_STRING}|[^"{{}}])*\}}|[^"{{}}])*\}}')
+# With an optional closing quote, or an unclosed string would be scanned again from each escaped quote.
+_PIECE = re.compile(rf"({_STRING}?)|(?:\s|/\*[^*]*\*/)+", re.DOTALL)
+_STRUCTURE = re.compile(rf"{_STRING}?|[{{}}(),]", re.DOTALL)
+_SHARDING_METADATA = re.compile(
+    rf'({_STRING}?)| ?metadata=\{{(?:{_STRING}|\{{(?:{_STRING}|[^"{{}}])*\}}|[^"{{}}])*\}}'
+)
 _DEFAULT_WINDOW_FIELD = re.compile(
     r"(?:stride|[lr]hs_dilate)=1(?:x1)*|pad=0_0(?:x0_0)*|rhs_reversal=0(?:x0)*"
 )
@@ -212,7 +215,7 @@ _SPELLINGS: dict[str, Callable[[str], str]] = {
     "output_to_operand_aliasing": _unordered,
     "padding": lambda text: "x".join(re.sub(r"^(-?\d+_-?\d+)_0$", r"\1", d) for d in text.split("x")),
     "replica_groups": lambda text: devices.replica_groups(_compact(text)),
-    "sharding": lambda text: devices.tile_assignments(_SHARDING_METADATA.sub("", _compact(text))),
+    "sharding": lambda text: devices.tile_assignments(_SHARDING_METADATA.sub(r"\1", _compact(text))),
     "slice": lambda text: re.sub(r"(\[\d+:\d+):1\]", r"\1]", _compact(text)),
     "type": lambda text: "" if text in ("FLOAT", "SIGNED", "UNSIGNED") else text,  # a comparison's default
     "window": _window,

@@ -265,6 +265,15 @@ def test_a_measured_slowdown_that_no_rule_explains(tmp_path):
     assert timed(tmp_path, old, new, [(100, 100), (100, 101)]) == []
 
 
+@pytest.mark.parametrize(("time", "says"), [(100.1, "measured, unconfirmed"), (900, "us measured\n")])
+def test_a_findings_time_says_if_it_is_only_noise(time, says, tmp_path):
+    old, new = (
+        module(f"x = f32[{n}] parameter(0)\na = f32[{n}] abs(x)\ny = f32[{n}] sine(a)") for n in (64, 128)
+    )
+    timed(tmp_path, old, new, [(100, 100), (100, time)])
+    assert says in str(hlodiff.diff(old, new, (tmp_path / "0.trace.json", tmp_path / "1.trace.json")))
+
+
 def test_a_scalar_parameter_that_became_a_literal():
     before = module("x = f32[] parameter(0)\ns = f32[] parameter(1)\ny = f32[] multiply(x, s)")
     (baked,) = hlodiff.diff(

@@ -97,7 +97,7 @@ class ModuleDiff(ShowsItself):
     other_changes: tuple[str, ...]  # outside any kernel: header, parameters, constants, wiring
     changed_options: tuple[str, ...]  # `name: before -> after`
     timing: ModuleTiming | None
-    explained_ns: float | None  # the part of the change in time that lies in the groups of findings
+    explained_ns: float | None  # the part of the change in time that lies in the groups of warnings
     grown_buffers: tuple[Buffer, ...] = ()  # where memory rose; the largest first
     model: str = ""  # in a suite, the folder that the module came from
 

@@ -106,7 +106,7 @@ def _group(group: Group, timed: bool) -> dict[str, Any]:
 
 
 def _times(times: Times) -> dict[str, Any]:
-    return {name: getattr(times, name) for name in _TIMES}
+    return {**{name: getattr(times, name) for name in _TIMES}, "doubt": times.doubt or None}
 
 
 def _timing(module: ModuleDiff) -> dict[str, Any] | None:

@@ -32,7 +32,7 @@ def verdict(diff: Diff) -> str:
     tail = counted(warnings, "new warning") if warnings else "no new warning"
     differing = sum(module.status != "same" for module in diff.modules)
     if diff.modules and not any(map(has_hlo, diff.modules)):
-        return "HLO not compared: the traces hold none, so kernels are paired by name"
+        return "HLO not compared: a trace holds none, so kernels are paired by name"
     if diff.identical:
         scope = f" in {len(diff.modules)} modules" if len(diff.modules) > 1 else ""
         return f"same HLO{scope}" + (f", but {tail}" if warnings else "")
@@ -138,6 +138,10 @@ def times(measured: Times) -> str:
     return arrow(measured.before_ns, measured.after_ns, duration)
 
 
+def spread(measured: Times) -> str:
+    return arrow(measured.before_spread_ns, measured.after_spread_ns, duration)
+
+
 def doubt(measured: Times) -> str:
     """Why a change in time does not count. Empty if it does."""
     if measured.real:
@@ -162,7 +166,8 @@ def module_facts(module: ModuleDiff) -> list[str]:
 
 def cost(finding: Finding) -> str:
     if finding.measured_ns is not None:
-        return f"{duration(finding.measured_ns, signed=True)} measured"
+        how = "measured, unconfirmed" if finding.real is False else "measured"
+        return f"{duration(finding.measured_ns, signed=True)} {how}"
     if finding.estimated_bytes:
         return f"{size(finding.estimated_bytes, signed=finding.state != 'existing')} estimated"
     return ""
@@ -215,21 +220,20 @@ def timing_lines(module: ModuleDiff) -> list[str]:
     times, lines = timing.total, []
     if times.delta_ns is not None:
         share = f" ({times.delta_ns / times.before_ns:+.0%})" if times.before_ns else ""
-        spread = arrow(times.before_spread_ns, times.after_spread_ns, duration)
         lines.append(
             f"{duration(times.delta_ns, signed=True)} a run{share}, "
             f"{'but ' if times.doubt else ''}{doubt(times) or 'beyond the noise'}. "
             f"Medians of {timing.before_runs} and {timing.after_runs} runs"
-            + (f"; interquartile spread {spread}." if spread else ".")
+            + (f"; interquartile spread {spread(times)}." if spread(times) else ".")
         )
     if module.explained_ns and times.delta_ns is not None:
         explained, rest = module.explained_ns, times.delta_ns - module.explained_ns
         lines.append(
-            f"Kernels with findings account for {duration(explained, signed=True)}, "
+            f"Kernels with warnings account for {duration(explained, signed=True)}, "
             f"and all else for {duration(rest, signed=True)}."
         )
     elif times.real:
-        lines.append("No finding explains this change.")
+        lines.append("No warning explains this change.")
     if timing.drift is not None and abs(timing.drift - 1) >= 0.05:
         lines.append(f"Unchanged kernels moved by {timing.drift - 1:+.0%}.")
     return [*lines, *timing.notes]

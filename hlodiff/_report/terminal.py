@@ -16,6 +16,7 @@ _COLOURS = {"warning": "red", "hint": "yellow", "resolved warning": "green", "re
 # What the findings leave of the screen for the sections below them.
 _LINES_FOR_TIMINGS = 11
 _LINES_FOR_CHANGES = 7
+_WIDTH_FOR_SPREAD = 100
 
 
 def plain_text(diff: Diff) -> str:
@@ -178,8 +179,15 @@ def _write_timings(sheet: Sheet, diff: Diff) -> None:
     moves = real_moves(diff.modules)
     shown = moves[: max(min(sheet.room - 1, len(moves) if sheet.show_all else 5), 0)]
     if shown:
-        rows = [(m.amount, m.span, m.status, _named(m, diff), m.where) for m in shown]
-        sheet.screen.table(("change", "time", "status", "kernels", "scope"), rows, ">><<<", 3)
+        header = ["change", "time", "spread", "status", "kernels", "scope"]
+        rows = [
+            [m.amount, m.span, summary.spread(m.group.times), m.status, _named(m, diff), m.where]
+            for m in shown
+        ]
+        if sheet.screen.width < _WIDTH_FOR_SPREAD:
+            for row in (header, *rows):
+                del row[2]
+        sheet.screen.table(header, rows, "<<<".rjust(len(header), ">"), 3)
     sheet.count(len(moves) - len(shown), "more measured change")
 
 

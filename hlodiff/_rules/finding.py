@@ -30,6 +30,7 @@ class Finding(ShowsItself):
     groups: tuple[int, ...] = ()  # indices into the module's groups
     estimated_bytes: int | None = None  # at stake in each run of the module; negative when resolved
     measured_ns: float | None = None  # the change in time of its groups
+    real: bool | None = None  # whether that stands out from the noise in any of them
     key: str = ""  # names the finding without any instruction's name or number
     accepted: bool = False
 

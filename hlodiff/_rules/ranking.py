@@ -132,7 +132,7 @@ def _finding(case: _Case, change: Change) -> Finding:
         k for lead in case.leads for k in (case.view.counterparts(lead.new) if lead.old is None else lead.old)
     )
     before, after = (worse, other) if case.state == "resolved" else (other, worse)
-    groups = sorted(case.groups(worse))
+    groups, times = sorted(case.groups(worse)), _times(case, change)
     costed = any(lead.cost for lead in case.leads) and case.rule.name != "library-call-changed"
     shapes = sorted(
         {(lead.focus or k.instruction).shape.first.logical for lead in case.leads for k in lead.new[:1]}
@@ -152,7 +152,8 @@ def _finding(case: _Case, change: Change) -> Finding:
         scopes=tuple(sorted({program.scope(k) for k in list(worse)[:200]} - {""}, key=natural_key)),
         groups=tuple(groups),
         estimated_bytes=(-case.cost if case.state == "resolved" else case.cost) if costed else None,
-        measured_ns=_measured(case, change),
+        measured_ns=sum(t.delta_ns or 0 for t in times) if times else None,
+        real=any(t.real for t in times) if times else None,
         key=f"{case.rule.name}:{digest(repr((first.kind, shapes)))[:12]}",
     )
 
@@ -177,11 +178,6 @@ def _times(case: _Case, change: Change) -> list[Times]:
         groups = case.groups(k for lead in case.leads for k in (*lead.new, *lead.explains))
         times = [change.timing.groups[n] for n in sorted(groups)]
     return [t for t in times if t.delta_ns is not None and not t.doubt]
-
-
-def _measured(case: _Case, change: Change) -> float | None:
-    times = _times(case, change)
-    return sum(t.delta_ns or 0 for t in times) if times else None
 
 
 def _with_timing(case: _Case, change: Change, severity: Severity) -> Severity:

@@ -78,7 +78,7 @@ def assert_no_new_warnings(
 ) -> None:
     """For tests: raises AssertionError, with the report, if `after` has a warning that `before` has not.
 
-    It also fails if either side is partial or partly unreadable, since then nothing is proved.
+    It also fails if nothing is proved: when a side is partial or partly unreadable, or only one is optimized.
     """
     __tracebackhide__ = True
     result = diff(before, after, module=module, select=select, ignore=ignore, accepted=accepted, rules=rules)

@@ -20,6 +20,7 @@ CASES = sorted(path.parent.name for path in SHARED.glob("builds/*/before")) or [
 LARGEST_BOTH_WAYS = 60_000
 WARNINGS = {
     "cpu_conv_no_fusion": ["fusion-split"],
+    "gpu_transformer_no_mof": ["fusion-split"],
     "gpu_flag_passes": ["fusion-split", "copy-inserted"],
     "cpu_many_modules": ["alias-lost"],
     **{f"{kind}_embedding_donation": ["alias-lost"] for kind in ("gpu", "tpu", "prof")},

@@ -194,6 +194,8 @@ def test_unoptimized_modules_stand_in_with_a_note_and_stages_are_not_mixed_silen
     mixed = cli(EXAMPLE / "after", tmp_path)
     assert "reading the unoptimized HLO" in mixed.err
     assert "is optimized but" in mixed.err
+    assert "Only one side of jit_lbm_step is optimized" in mixed.out
+    assert cli(EXAMPLE / "after", tmp_path, "--fail-on", "warning", "--select", "alias-lost").status == 2
     assert cli(EXAMPLE / "before", tmp_path, "--stage", "unoptimized").status == 0
     assert cli(EXAMPLE / "before", tmp_path, "--stage", "optimized").status == 2
 

@@ -81,6 +81,7 @@ def compare_modules(
             timing=change.timing,
             explained_ns=_explained(change.timing, findings),
             grown_buffers=tuple(change.grown_buffers),
+            mixed_stages=_mixed_stages(before, after),
         )
     return result, notes
 
@@ -107,6 +108,13 @@ def _caveats(before: Entry, after: Entry) -> Iterator[str]:
                 f"{counted(new, 'time')} after. The hash takes -0 for 0, as XLA's parser does; "
                 "unless one side was reprinted, the results may differ."
             )
+
+
+def _mixed_stages(before: Entry | None, after: Entry | None) -> bool:
+    """A file without fusions only looks unoptimized, so its name or its origin must say so."""
+    if before is None or after is None:
+        return False
+    return "unoptimized" in (before.stage, after.stage) and before.apparent_stage != after.apparent_stage
 
 
 def _negative_zeros(module: Module) -> int:

@@ -99,6 +99,7 @@ class ModuleDiff(ShowsItself):
     timing: ModuleTiming | None
     explained_ns: float | None  # the part of the change in time that lies in the groups of warnings
     grown_buffers: tuple[Buffer, ...] = ()  # where memory rose; the largest first
+    mixed_stages: bool = False  # one side is optimized, and the other is known not to be
     model: str = ""  # in a suite, the folder that the module came from
 
     @property
@@ -134,6 +135,11 @@ class Diff(ShowsItself):
         """Why the absence of warnings would prove nothing. Empty if it would."""
         if self.errors or any(module.partial for module in self.modules):
             return "a module is partial or unread, so the absence of warnings proves nothing. Dump it again."
+        if any(module.mixed_stages for module in self.modules):
+            return (
+                "only one side is optimized, so the absence of warnings proves nothing. "
+                "Use --stage, or call .compile() on a Lowered."
+            )
         if not all(side.hash for module in self.modules for side in (module.before, module.after) if side):
             return "the traces hold no HLO, so no rule ran. Pass HLO dumps, and the traces after --profile."
         return ""

@@ -54,6 +54,8 @@ def caveats(diff: Diff) -> list[str]:
     if partial := [side for side in _sides(diff.modules) if side.damage]:
         names = listed(side.name for side in partial)
         lines.append(f"Only part of {names} was read ({partial[0].damage[0]}). What is missing may differ.")
+    if mixed := [title(module) for module in diff.modules if module.mixed_stages]:
+        lines.append(f"Only one side of {listed(mixed)} is optimized, so the findings say little.")
     if diff.identical:
         lines.append(
             "Equal HLO does not mean equal speed: code generation, libraries and the runtime lie below HLO."

@@ -91,7 +91,7 @@ def _write_files(diff: Diff, options: dict[str, Any], inputs: list[str]) -> None
         output.write_or_show(options["html"], diff.to_html(), inputs)
     kinds: tuple[Literal["svg", "dot"], ...] = ("svg", "dot")
     for kind in (k for k in kinds if options[k]):
-        from hlodiff._report.drawings import diff_drawings
+        from hlodiff._report.drawing.subjects import diff_drawings
 
         output.progress("drawing")
         files, notes = diff_drawings(diff, kind)

@@ -32,7 +32,7 @@ def command(
     entry, _ = chosen_entry(source, stage, module, kernel)
     found = find_kernel(entry.program, kernel, entry.source) if kernel else None
     if svg:
-        from hlodiff._report.drawings import kernel_drawing
+        from hlodiff._report.drawing.subjects import kernel_drawing
 
         output.write_or_show(svg, kernel_drawing(entry.program, found, "svg"), [source])
         if not as_json:

@@ -12,10 +12,10 @@ from hlodiff._inputs.build import Build
 from hlodiff._ir.kernels import Program
 from hlodiff._ir.model import Module
 from hlodiff._report import moves, suite, summary
-from hlodiff._report.drawings import Drawn, draw, draw_group, subjects
+from hlodiff._report.drawing.layout import Failure
+from hlodiff._report.drawing.subjects import Drawn, draw, draw_group, subjects
+from hlodiff._report.drawing.svg import sheet
 from hlodiff._report.html import render as fill
-from hlodiff._report.layout import Failure
-from hlodiff._report.svg import sheet
 from hlodiff._rules.finding import Finding
 
 _ROWS = 10

@@ -11,7 +11,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from hlodiff._limits import LAYOUT_SECONDS
-from hlodiff._report import layout_child
+from hlodiff._report.drawing import layout_child
 
 # The child gets this process's import path, less the working folder, which may hold anything.
 _START = (

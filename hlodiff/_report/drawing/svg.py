@@ -9,8 +9,8 @@ from xml.etree import ElementTree
 
 from markupsafe import Markup
 
-from hlodiff._report.dot import FONT_SIZE
-from hlodiff._report.layout import Failure, lay_out
+from hlodiff._report.drawing.dot import FONT_SIZE
+from hlodiff._report.drawing.layout import Failure, lay_out
 from hlodiff._wording import clipped, one_line
 
 _FONT = "ui-monospace,Menlo,Consolas,'DejaVu Sans Mono',monospace"

@@ -10,7 +10,7 @@ from hlodiff._ir.cost import destinations
 from hlodiff._ir.kernels import Kernel, is_fusion
 from hlodiff._ir.model import Instruction
 from hlodiff._ir.opcodes import MOVEMENT, heavy_work
-from hlodiff._report.scene import Mark
+from hlodiff._report.drawing.scene import Mark
 
 _FILLERS = ("parameter", "constant", "broadcast", "iota")
 

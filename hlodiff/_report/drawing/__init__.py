@@ -1,0 +1,1 @@
+"""From kernel groups to pictures: scene, folding, DOT, layout, SVG."""

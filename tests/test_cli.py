@@ -134,3 +134,14 @@ def test_the_output_depends_on_neither_jobs_nor_the_hash_seed(tmp_path):
     serial = report("1")
     assert serial[0].count(b'"status": "changed"') == 5
     assert report("2") == serial
+
+
+def test_a_misspelled_command_is_not_taken_for_a_file(cli):
+    result = cli("chek", EXAMPLE / "after")
+    assert (result.status, "Did you mean check?" in result.err) == (2, True)
+
+
+def test_unrelated_modules_get_a_note(cli):
+    other = FIXTURES / "rules/alias-lost/base.hlo"
+    assert "have little in common" in cli(EXAMPLE / "after", other).err
+    assert cli(EXAMPLE / "before", EXAMPLE / "after").err == ""

@@ -316,3 +316,37 @@ def test_a_copy_into_the_loops_state_says_who_still_reads_the_old_value():
     assert copy.message.endswith(
         "f still reads the loop's old value, so it cannot write the new one in its place."
     )
+
+
+@pytest.mark.parametrize("version", ["0.4.13", "0.12.1"])
+def test_a_masked_update_in_a_loop_is_not_taken_for_the_bounds_check(version):
+    """XLA:CPU output for `h.at[t].set(p)`, and for `jnp.where(steps == t, p, h)`."""
+    sides = (FIXTURES / f"masked_update/{variant}_{version}.hlo" for variant in ("set", "where"))
+    (lost,) = new_warnings(hlodiff.diff(*sides))
+    assert (lost.rule, lost.locations, lost.effects) == ("in-place-update-lost", ("mini.py:7",), ())
+
+
+def test_a_jump_in_traffic_that_no_rule_knows_is_still_a_warning():
+    def reading(rows):
+        body = fused(
+            "f",
+            f"x = f32[4096,4096] parameter(0)\ns = f32[{rows},4096] slice(x), slice={{[0:{rows}], [0:4096]}}\n"
+            "z = f32[] constant(0)\nr = f32[4096] reduce(s, z), dimensions={0}, to_apply=sum",
+        )
+        return module(
+            "x = f32[4096,4096] parameter(0)\ny = f32[4096] fusion(x), kind=kInput, calls=f", ADD + body
+        )
+
+    (jump,) = new_warnings(hlodiff.diff(reading(64), reading(4096)))
+    assert jump.message.startswith("y (root reduce) moves 64.0 MiB a run in place of 1.02 MiB.")
+    assert not new_warnings(hlodiff.diff(reading(3000), reading(4096)))
+
+
+def test_an_added_parameter_is_no_change_of_shape_or_type():
+    before = module(
+        "x = f32[8] parameter(0)\ni = s32[8] parameter(1)\nc = f32[8] convert(i)\ny = f32[8] add(x, c)"
+    )
+    after = module(
+        "m = f32[8,1] parameter(0)\nx = f32[8] parameter(1)\nn = pred[] parameter(2)\nc = f32[8] bitcast(m)\ny = f32[8] add(x, c)"
+    )
+    assert hlodiff.diff(before, after, select=["shape-changed", "dtype-changed"]).findings == ()

@@ -11,6 +11,7 @@ from hlodiff._timing.embedded import embedded_build
 from hlodiff._timing.events import GRAPH, NOWHERE, Label
 from hlodiff._timing.joining.join import join
 from hlodiff._timing.profile import read_profile
+from hlodiff._timing.runs import split_runs
 from tests.fixtures.traces import construct
 from tests.fixtures.traces.construct import gpu, op
 from tests.paths import FIXTURES
@@ -248,3 +249,17 @@ def test_a_module_that_was_compiled_twice_has_the_runs_of_both(trace):
     again = [op(name, ns, program=2, kernel=kernel) for name, kernel, ns in RUN]
     result = joined(trace(LABELLED + again))
     assert (medians(result), result.of(program()).runs) == (EXPECTED, 2)
+
+
+def test_a_trace_with_other_trip_counts_is_doubted(trace):
+    longer = [*LABELLED[:5], *[LABELLED[5]] * 6, LABELLED[-1]]
+    result = joined(trace(longer * 4))
+    assert result.of(program()).doubtful
+    assert "loop_tanh_fusion of m has 6 launches a run there, but 3 in the dump" in result.notes[0]
+    assert not joined(trace(LABELLED * 4)).of(program()).doubtful
+
+
+@pytest.mark.parametrize("marked", [True, False])
+def test_a_kernel_with_two_events_a_launch_does_not_halve_the_runs(marked):
+    samples = [(key, 10, run if marked else None) for run in range(5) for key in "assb"]
+    assert split_runs(samples, set("asb"), set("asb")) == ([{"a": 10, "s": 20, "b": 10}] * 5, 0)

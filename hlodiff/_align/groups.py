@@ -40,6 +40,7 @@ def _partitioned(matching: Matching, kernels: Members, known: list[tuple[Kernel,
             _pair_in_order(partition, twins)
         _pair_in_order(partition, partition.loose(alike))
     _pair_by_neighbours(partition, keys, keys.work)
+    _pair_unique(partition, kernels, keys.result_shape)
     for old, new in _sharing(partition, partition.computed, _MOST_CLONE_PAIRS):
         _pair_in_order(partition, partition.loose(([old], [new])))
     _pair_by_neighbours(partition, keys, keys.root)

@@ -44,14 +44,26 @@ class KernelKeys:
 
     def place_in_tuple(self, side: int, kernel: Kernel) -> Hashable:
         """Tells apart equal kernels that only feed the results, or the same loop."""
+        place = self._place(kernel)
+        return place and (place, self.consumers(side, kernel))
+
+    def result_shape(self, side: int, kernel: Kernel) -> Hashable:
+        """For a kernel that computes an array of its loop's next state, or of the module's result."""
+        outer = kernel.parent if kernel.parent and kernel.parent.role == "wrapper" else kernel
+        place, shape = self._place(outer), kernel.instruction.shape
+        if not (place and place[1] and shape.count > 1 and self._partition.computed(side, kernel)):
+            return None
+        return shape.logical, outer.parent and self._partition.part_of[side].get(outer.parent)
+
+    def _place(self, kernel: Kernel) -> tuple[int, bool] | None:
+        """Its index in a tuple that holds it, and whether that is the root."""
         body = kernel.computation
         if body not in self._tuple_places:
             tuples = (i for i in body.instructions if i.form.opcode == "tuple")
             self._tuple_places[body] = {
                 o: (n, i is body.root) for i in tuples for n, o in enumerate(i.operands)
             }
-        place = self._tuple_places[body].get(kernel.instruction)
-        return place and (place, self.consumers(side, kernel))
+        return self._tuple_places[body].get(kernel.instruction)
 
     def _groups(self, side: int, kernels: list[Kernel]) -> frozenset[Part]:
         part_of = self._partition.part_of[side]

@@ -83,6 +83,15 @@ def pair_modules(before: Sequence[Outline], after: Sequence[Outline]) -> list[tu
     return pairs + [(None, new) for new in range(len(after)) if new not in taken]
 
 
+def look_unrelated(old: Outline, new: Outline) -> bool:
+    return (
+        old.name != new.name
+        and old.hash != new.hash
+        and old.signature != new.signature
+        and _similarity(old, new) < _LEAST_SIMILARITY
+    )
+
+
 def _similarity(old: Outline, new: Outline) -> float:
     """Mostly the share of operations in common. Two one-line modules have too little to be called alike."""
     shared = sum(min(count, new.operations.get(name, 0)) for name, count in old.operations.items())

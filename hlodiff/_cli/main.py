@@ -43,6 +43,9 @@ def run(arguments: Sequence[str]) -> int:
     """Runs one command line and returns its exit status."""
     words = output.with_optional_files(list(arguments))
     if words and words[0] not in (*_COMMANDS, "-h", "--help", "--version"):
+        if meant := _misspelled_command(words[0]):
+            output.tell([f"{words[0]} is neither a command nor a file. Did you mean {meant}?"], "error")
+            return output.ERROR
         words.insert(0, "diff")
     try:
         return int(commands.main(words, "hlodiff", standalone_mode=False) or 0) if words else _usage()
@@ -59,6 +62,14 @@ def run(arguments: Sequence[str]) -> int:
         fault = f"{type(error).__name__}: {error}"
         output.tell([f"internal fault ({fault}). Please report it; HLODIFF_DEBUG=1 shows where."], "error")
     return output.ERROR
+
+
+def _misspelled_command(word: str) -> str | None:
+    if not word.isalpha() or os.path.exists(word):
+        return None
+    from difflib import get_close_matches
+
+    return next(iter(get_close_matches(word, _COMMANDS, 1, cutoff=0.75)), None)
 
 
 def _usage() -> int:

@@ -31,8 +31,13 @@ def _worded(subject: str, difference: Difference) -> str:
     return f"{subject} {difference.what} {clipped(before, 60)} -> {clipped(after, 60)}".strip()
 
 
+def _operation(instruction: Instruction) -> str:
+    target = instruction.form.string("custom_call_target")
+    return f"custom-call {clipped(target, 40)}" if target else instruction.opcode
+
+
 def _tally(instructions: Iterable[Instruction]) -> str:
-    counts = Counter(i.opcode for i in instructions if i.opcode not in _PLUMBING)
+    counts = Counter(_operation(i) for i in instructions if i.opcode not in _PLUMBING)
     return listed((f"{n} {opcode}" if n > 1 else opcode for opcode, n in counts.most_common()), 5)
 
 

@@ -165,4 +165,5 @@ def _explained(timing: ModuleTiming | None, findings: list[Finding]) -> float | 
     causes = [f for f in findings if f.severity == "warning" and f.measured_ns is not None]
     if any(f.rule in INPUT_RULES for f in causes):
         return timing.total.delta_ns
-    return sum(timing.groups[n].delta_ns or 0 for n in {n for finding in causes for n in finding.groups})
+    times = (timing.groups[n] for n in sorted({n for finding in causes for n in finding.timed_groups}))
+    return sum(t.delta_ns or 0 for t in times if not t.doubt)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 
 from hlodiff._align.matching import buckets
-from hlodiff._align.modules import Outline, pair_modules
+from hlodiff._align.modules import Outline, look_unrelated, pair_modules
 from hlodiff._compare.workers import Done
 from hlodiff._errors import HloDiffError
 from hlodiff._inputs.build import Build, Entry
@@ -32,6 +32,11 @@ class Roster:
         olds, news = self._distinct(self.olds, before.source), self._distinct(self.news, after.source)
         outlines = [self._outlines[e] for e in olds], [self._outlines[e] for e in news]
         self.same_hashes = {m.hash for m in outlines[0]} == {m.hash for m in outlines[1]}
+        if len(olds) == len(news) == 1 and look_unrelated(outlines[0][0], outlines[1][0]):
+            self.notes.append(
+                f"{outlines[0][0].name} and {outlines[1][0].name} have little in common. "
+                "They are compared only because each input holds one module."
+            )
         self.pairs = [
             (None if a is None else olds[a], None if b is None else news[b])
             for a, b in pair_modules(*outlines)

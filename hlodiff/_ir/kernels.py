@@ -139,6 +139,10 @@ class Program:
     def user_line(self, kernel: Kernel, focus: Instruction | None = None) -> str | None:
         """The user's source line. A kernel that the compiler made up borrows that of a neighbour."""
         sources = self.module.sources
+        if kernel.instruction.opcode == "while" and not kernel.instruction.metadata:
+            # Older releases keep a loop's line only in its condition.
+            tests = (i for condition in kernel.instruction.callees[:1] for i in condition.instructions[::-1])
+            focus = next((i for i in tests if i.metadata), focus)
         for near in (kernel, *kernel.consumers[:4], *kernel.producers[:4], *filter(None, [kernel.parent])):
             for instruction in (focus or near.instruction, near.instruction, *near.members()[:-40:-1]):
                 if instruction.metadata and (line := sources.user_line(instruction.metadata)):

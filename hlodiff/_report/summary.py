@@ -133,7 +133,10 @@ def group_counts(module: ModuleDiff) -> str:
     if module.status in ("added", "removed"):
         return f"module {module.status}"
     counts = Counter(group.status for group in module.groups)
-    return ", ".join(f"{counts[status]:,} {status}" for status in STATUSES if counts[status])
+    text = ", ".join(f"{counts[status]:,} {status}" for status in STATUSES if counts[status])
+    # Wrappers ride with their kernels, and a lone smaller count would read as kernels gone missing.
+    fewer = len(counts) == 1 and module.after and len(module.groups) != module.after.totals.kernels
+    return f"{text} {'group' if len(module.groups) == 1 else 'groups'}" if fewer else text
 
 
 def times(measured: Times) -> str:

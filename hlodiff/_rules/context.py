@@ -169,6 +169,7 @@ class Rule:
     directed: bool = True  # whether the opposite change is an improvement
     explains_rules: tuple[str, ...] = ()  # whose findings are its side effects, wherever they lie
     last_resort: bool = False  # gives way to any other rule that sees the same kernels, in either direction
+    is_symptom: bool = False  # says nothing once an earlier rule has a new warning
     can_move: bool = False  # a defect of the same kind elsewhere is the same one, at another cost
     stands_alone: bool = False  # neither a side effect of another finding, nor has any
 

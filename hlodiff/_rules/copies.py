@@ -98,7 +98,7 @@ def _reason(copy: Kernel, writers: list[Kernel], readers: list[str], donated: bo
     if writers and readers:
         return f"{writers[0].name} overwrites the value while {_still_need(readers)}"
     if writers:
-        return f"{writers[0].name} overwrites the value, which is still needed as a result"
+        return f"{writers[0].name} overwrites the value, which is needed again later"
     if donated and copy.consumers:
         waiting = _still_need([k.name for k in copy.consumers])
         return f"the argument is donated, so an output overwrites it while {waiting}"

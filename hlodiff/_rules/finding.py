@@ -33,13 +33,14 @@ class Finding(ShowsItself):
     real: bool | None = None  # whether that stands out from the noise in any of them
     key: str = ""  # names the finding without any instruction's name or number
     accepted: bool = False
+    timed_groups: tuple[int, ...] = ()  # `groups` and those of its side effects; not in the JSON
 
     @property
     def is_new_warning(self) -> bool:
         return self.severity == "warning" and self.state == "new" and not self.accepted
 
     def to_dict(self) -> dict[str, Any]:
-        values = ((name, getattr(self, name)) for name in self.__dataclass_fields__)
+        values = ((name, getattr(self, name)) for name in self.__dataclass_fields__ if name != "timed_groups")
         return {name: list(value) if isinstance(value, tuple) else value for name, value in values}
 
     def __repr__(self) -> str:

@@ -54,7 +54,7 @@ def _changed_roots(change: Change) -> Iterator[Lead]:
 def _fate(change: Change, group: KernelGroup, old: Kernel, new: Kernel) -> str:
     for pair in change.alignment.own_pairs(group):
         if pair.before is old.root and pair.after and pair.after_kernel:
-            if pair.after is new.root:
+            if pair.after is new.root or pair.after.opcode != old.root.opcode:
                 return "was replaced"
             return "is still inside it" if pair.after_kernel is new else f"is now in {pair.after_kernel.name}"
     for (was, _), (now, home) in change.alignment.crossings(group):

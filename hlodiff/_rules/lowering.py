@@ -11,6 +11,7 @@ from hlodiff._ir.opcodes import FREE, IRREGULAR, MOVEMENT, heavy_work
 from hlodiff._rules.context import Change, Costed, Lead, Rule
 from hlodiff._wording import size
 
+_LEAST_JUMP = 16 << 20  # bytes
 _CHECKPOINT_ADVICE = "This trades time for memory. A checkpoint policy can save the costly values."
 _MEMORY_ADVICE = (
     "The compiler is short of memory. "
@@ -80,6 +81,26 @@ def _larger_intermediate(change: Change) -> Iterator[Lead]:
         )
 
 
+def _traffic_jumps(change: Change) -> Iterator[Lead]:
+    """A group that by itself moves as much more as the whole module did before, whatever the reason."""
+    before = change.old.total_bytes
+    if change.new.total_bytes < 2 * before or not _same_interface(change):
+        return
+    for group in change.differing:
+        was, now = change.old.bytes(group.before), change.new.bytes(group.after)
+        if now - was >= max(before, _LEAST_JUMP):
+            kernel = max(group.after, key=lambda k: change.new.bytes([k]))
+            instead = f"in place of {size(was)}" if group.before else "and has no counterpart"
+            yield Lead(
+                f"{kernel.name} (root {kernel.root.opcode}) moves {size(now)} a run {instead}. "
+                f"The other build moves {size(before)} in all, for results of the same shapes.",
+                (kernel,),
+                now - was,
+                kind="traffic",
+                advice="Look for an operation on a whole array where a part of it would do.",
+            )
+
+
 def _recomputed(change: Change) -> Iterator[Lead]:
     matching = change.alignment.matching
     if matching is None:
@@ -136,6 +157,7 @@ COSTLIER_LOWERING = Rule(
     changes=_extra_work,
     last_resort=True,
 )
+TRAFFIC_JUMP = Rule("costlier-lowering", "", changes=_traffic_jumps, directed=False, is_symptom=True)
 REMATERIALIZATION = Rule(
     "rematerialization",
     "Look for a new jax.checkpoint or barrier. Without one, the compiler is probably short of memory.",

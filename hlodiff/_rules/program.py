@@ -23,10 +23,20 @@ _FOLLOWS_FROM_INPUTS = (
 )
 
 
+def _sure_parameter_pairs(change: Change) -> list[tuple[Instruction, Instruction]]:
+    """Where parameters came or went, two that share neither type and rank nor dimensions are not one."""
+    pairs = list(change.alignment.parameter_pairs().items())
+    counts = [len(side.program.module.entry.parameters) for side in (change.old, change.new)]
+    return pairs if counts[0] == counts[1] else [(a, b) for a, b in pairs if _related(a.shape, b.shape)]
+
+
+def _related(old: Shape, new: Shape) -> bool:
+    same_kind = old.element_type == new.element_type and len(old.dimensions) == len(new.dimensions)
+    return same_kind or old.dimensions == new.dimensions
+
+
 def _changed_parameters(change: Change, differs: Callable[[Shape, Shape], bool], what: str) -> Iterator[Lead]:
-    pairs = [
-        (old, new) for old, new in change.alignment.parameter_pairs().items() if differs(old.shape, new.shape)
-    ]
+    pairs = [pair for pair in _sure_parameter_pairs(change) if differs(pair[0].shape, pair[1].shape)]
     if not pairs:
         return
     pairs.sort(key=lambda pair: -pair[1].shape.bytes)
@@ -112,11 +122,13 @@ def _grown(change: Change) -> Iterator[Lead]:
         return
     added = tuple(k for g in change.differing if not g.before for k in g.after)
     sizes = change.old.program.module.size, change.new.program.module.size
-    unrolled = _unrolled_loop(change)
+    more_work = change.new.total_bytes > 1.1 * change.old.total_bytes
+    unrolled = "" if more_work else _unrolled_loop(change)
     yield Lead(
         f"The graph has {len(news):,} operations in place of {len(olds):,} "
         f"({sizes[1]:,} instructions in place of {sizes[0]:,}), "
-        "and the extra ones repeat what is there. That costs compile time.",
+        "and the extra ones repeat what is there. "
+        f"That costs compile time{', and run time too' if more_work else ''}.",
         added[-3:],
         max(0, change.new.total_bytes - change.old.total_bytes),
         "hint" if unrolled else "warning",
@@ -127,9 +139,7 @@ def _grown(change: Change) -> Iterator[Lead]:
 
 
 def _unrolled_loop(change: Change) -> str:
-    """A sentence on a loop that makes fewer trips, if the module as a whole does no more work."""
-    if change.new.total_bytes > 1.1 * change.old.total_bytes:
-        return ""
+    """A sentence on a loop that makes fewer trips."""
     for _, loop, before, after in change.loop_pairs():
         if after < before:
             return f"{loop.name} is unrolled: it makes {counted(after, 'trip')} in place of {before:,}."

@@ -45,6 +45,11 @@ class _Case:
 
     @cached_property
     def claimed(self) -> set[int]:
+        """Fixed once the case is complete, when later ones begin to ask."""
+        return self.timed_groups
+
+    @property
+    def timed_groups(self) -> set[int]:
         return self.groups(k for lead in self.leads for k in (*lead.new, *lead.explains))
 
     def groups(self, kernels: Iterable[Kernel]) -> set[int]:
@@ -62,7 +67,8 @@ def find(change: Change, rules: RuleSet) -> list[Finding]:
     for case in folded.values():
         case.leads.sort(key=lambda lead: -lead.cost)
         severity = _severity(case, other_inputs)
-        if severity is None:
+        warned = case.rule.is_symptom and any((c.state, c.severity) == ("new", "warning") for c in cases)
+        if severity is None or warned:
             continue
         case.severity = _with_timing(case, change, severity)
         _give_up_side_effects(case, cases)
@@ -154,6 +160,7 @@ def _finding(case: _Case, change: Change) -> Finding:
         estimated_bytes=(-case.cost if case.state == "resolved" else case.cost) if costed else None,
         measured_ns=sum(t.delta_ns or 0 for t in times) if times else None,
         real=any(t.real for t in times) if times else None,
+        timed_groups=tuple(sorted(case.timed_groups)) if times else (),
         key=f"{case.rule.name}:{digest(repr((first.kind, shapes)))[:12]}",
     )
 
@@ -175,8 +182,7 @@ def _times(case: _Case, change: Change) -> list[Times]:
     if case.rule.name in INPUT_RULES:
         times = [change.timing.total]
     else:
-        groups = case.groups(k for lead in case.leads for k in (*lead.new, *lead.explains))
-        times = [change.timing.groups[n] for n in sorted(groups)]
+        times = [change.timing.groups[n] for n in sorted(case.timed_groups)]
     return [t for t in times if t.delta_ns is not None and not t.doubt]
 
 

@@ -34,7 +34,7 @@ def split_runs(
     runs: list[dict[Key, int]] = []
     for run, some in marked.items():
         counts = Counter([key for key, _, _ in some])
-        markers = once.intersection(counts)
+        markers = _without_repeaters(once.intersection(counts), counts, is_marked=run is not None)
         if not markers and run is None and (outer_counts := [counts[key] for key in counts if key in outer]):
             number = likely_runs(outer_counts)
             markers = {key for key in counts if key in outer and counts[key] == number}
@@ -44,6 +44,15 @@ def split_runs(
     usual = {key for key, count in seen.items() if 2 * count >= len(runs)}
     whole = [run for run in runs if usual <= run.keys()] or runs
     return whole, len(runs) - len(whole)
+
+
+def _without_repeaters(markers: set[Key], counts: Mapping[Key, int], is_marked: bool) -> set[Key]:
+    """A kernel with twice the events of most others has several for each launch, and so marks no run."""
+    tally = Counter(counts[key] for key in markers)
+    usual = min(tally, key=lambda count: (-tally[count], count), default=0)
+    if usual == 1 and not is_marked:  # a second run may only have been cut off
+        return markers
+    return {key for key in markers if counts[key] < 2 * usual}
 
 
 def _dealt(

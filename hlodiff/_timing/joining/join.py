@@ -140,5 +140,11 @@ def _quality_notes(profile: Profile, parts: list[Part], placed: list[Placed]) ->
         if part.incomplete:
             runs = counted(part.runs + part.incomplete, "run")
             yield f"{source}: medians omit {part.incomplete} of {runs} of {name}, cut off or incomplete."
+        if contradiction := part.other_trips():
+            kernel, launches = contradiction
+            yield (
+                f"{source} may be of another build: {kernel.name} of {name} has {launches:,} launches a run "
+                f"there, but {kernel.trips:,.0f} in the dump. Are the traces swapped?"
+            )
         if part.runs and (idle := part.idle()) and not part.target.doubtful:
             yield f"{source} may be cut off or of another build: {name} has no events for {listed(idle)}."

@@ -15,6 +15,7 @@ from hlodiff._timing.names import kind_of, launched_as
 from hlodiff._timing.runs import Sample, likely_runs, split_runs
 
 _Key = tuple[Kernel | None, Label]
+_OTHER_TRIPS = 1.4  # times more or fewer launches than a loop has trips
 
 
 @dataclass(frozen=True, slots=True)
@@ -54,9 +55,8 @@ class Part:
         self.incomplete = self.runs = 0
         self.totals: dict[_Key, Total] = {}
         self._exact: dict[Label, Kernel] = {}
-        self._vague: dict[
-            Label, Label
-        ] = {}  # those that name only what encloses the kernel, and without that
+        # The labels that name only what encloses the kernel, each with that name left out.
+        self._vague: dict[Label, Label] = {}
         self._schedule: Schedule | None = None
 
     def measure(self, profile: Profile) -> Measured | None:
@@ -79,7 +79,7 @@ class Part:
             runs=self.runs,
             attributed=found / whole if whole else None,
             inferred=frozenset(inferred),
-            doubtful=self.target.doubtful,
+            doubtful=self.target.doubtful or self.other_trips() is not None,
             on_cpu=profile.on_cpu,
         )
 
@@ -194,6 +194,23 @@ class Part:
         silent = [k for k in self.target.program.kernels if k.role == "work" and k not in ran]
         return frozenset(kernel.index for kernel in silent if any_kind or launched_as(kernel) in kinds)
 
+    def other_trips(self) -> tuple[Kernel, int] | None:
+        """A kernel and its launches in each run, if the trace contradicts the trip counts of all loops."""
+        if self.summary or self.incomplete or not self.runs:
+            return None
+        named = {kernel for kernel, label in self.totals if label in self._exact}
+        looped = [
+            (kernel, count)
+            for (kernel, label), count in self._counts().items()
+            if kernel and kernel in named and kernel.role == "work" and _one_event(kernel, label)
+            if _regular(kernel) and kernel.trips > 1
+        ]
+        for kernel, count in looped:
+            # An uneven count only means that events were lost.
+            if count % self.runs or 1 / _OTHER_TRIPS < count / self.runs / kernel.trips < _OTHER_TRIPS:
+                return None
+        return (looped[0][0], looped[0][1] // self.runs) if looped else None
+
     def idle(self) -> list[str]:
         """Fusions that every run must launch, but that have no event."""
         ran = {kernel for kernel, _ in self.totals}
@@ -235,10 +252,9 @@ def _regular(kernel: Kernel) -> bool:
 
 def _one_event(kernel: Kernel | None, label: Label) -> bool:
     """Whether each launch is one event with this label. A library call may launch one kernel many times."""
-    if kernel is None or not label.kernel:
-        return kernel is not None
-    is_plain_fusion = is_fusion(kernel.instruction) and kernel.root.opcode != "sort"
-    return is_plain_fusion and kind_of(label.kernel) == "emitted"
+    if kernel is None or kernel.root.opcode == "sort":  # it has several stages, on CPU too
+        return False
+    return not label.kernel or (is_fusion(kernel.instruction) and kind_of(label.kernel) == "emitted")
 
 
 def _runs_by_trips(counts: Mapping[_Key, int]) -> int:

@@ -145,3 +145,8 @@ def test_unrelated_modules_get_a_note(cli):
     other = FIXTURES / "rules/alias-lost/base.hlo"
     assert "have little in common" in cli(EXAMPLE / "after", other).err
     assert cli(EXAMPLE / "before", EXAMPLE / "after").err == ""
+
+
+def test_the_page_and_json_cannot_share_standard_output(cli):
+    result = cli(EXAMPLE / "before", EXAMPLE / "after", "--json", "--html=-")
+    assert (result.status, result.out) == (2, "")

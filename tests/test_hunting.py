@@ -6,6 +6,7 @@ import re
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -362,3 +363,42 @@ def test_a_kernel_search_mentions_the_modules_that_it_could_not_read(cli, tmp_pa
     shutil.copy(GOOD, tmp_path)
     (tmp_path / "broken.hlo").write_text(text("y = f32[4] sine(x)"))
     assert "not searched: " in cli("show", tmp_path, "--kernel", "y").err
+
+
+def test_a_suite_reads_nested_folders_and_archives_and_names_the_rest(tmp_path, cli):
+    for side, file in (("a", GOOD), ("b", BAD)):
+        for model in ("top", "vision/one", "vision/two", "packed"):
+            (tmp_path / side / model).mkdir(parents=True)
+            shutil.copy(GOOD if model == "top" else file, tmp_path / side / model / "step.hlo")
+        shutil.make_archive(tmp_path / side / "packed", "gztar", tmp_path / side / "packed")
+        (tmp_path / side / "packed/step.hlo").write_text("x")
+        (tmp_path / side / "packed/step.hlo").rename(tmp_path / side / "packed/log")
+    result = cli(tmp_path / "a", tmp_path / "b", "--json")
+    changed = {m["model"] for m in result.json["modules"] if m["status"] == "changed"}
+    assert changed == {"vision/one", "vision/two", "packed.tar.gz"}
+    assert "no dump, so not read: packed." in result.err
+
+
+def test_history_keeps_a_finding_while_its_module_is_absent(tmp_path, cli):
+    helper = text("x = f32[4] parameter(0)\ny = f32[4] sine(x)")
+    builds = [tmp_path / str(number) for number in range(4)]
+    for build, file in zip(builds, (GOOD, BAD, None, BAD)):
+        build.mkdir()
+        (build / "helper.hlo").write_text(helper)
+        if file:
+            shutil.copy(file, build / "step.hlo")
+    result = cli("history", *builds, "--json")
+    warnings = [f for f in result.json["findings"] if f["severity"] == "warning"]
+    assert [(f["appeared"], f["resolved"]) for f in warnings] == [(1, None)]
+    assert "lacks jit_step" in result.err
+
+
+def test_an_accepted_rise_in_memory_does_not_accept_a_far_larger_one(tmp_path, cli):
+    for name, size in (("base", 10 << 20), ("more", 12 << 20), ("huge", 40 << 30)):
+        (tmp_path / name).mkdir()
+        stem = f"{tmp_path / name}/module_0000.m.cpu_after_optimizations"
+        shutil.copy(GOOD, f"{stem}.txt")
+        Path(f"{stem}-buffer-assignment.txt").write_text(f"allocation 0: size {size}, preallocated-temp:\n")
+    gate = "--fail-on", "warning", "--accepted", tmp_path / "accepted.json"
+    assert cli(tmp_path / "base", tmp_path / "more", *gate, "--accept").status == 0
+    assert cli(tmp_path / "base", tmp_path / "huge", *gate).status == 1

@@ -330,3 +330,17 @@ def test_a_chain_longer_than_the_recursion_limit_even_when_written_backwards():
 def test_a_protobuf_without_jaxlib_names_the_extra(tmp_path, cli, monkeypatch):
     monkeypatch.setattr("hlodiff._inputs.jaxlib_adapter._HOMES", ("no_such_package",))
     assert "jax extra" in cli("ls", write(tmp_path / "a.hlo.pb", b"\n\x85\x01\n\x01m")).err
+
+
+def test_choosing_a_module_does_not_hide_an_unreadable_one_of_its_name(tmp_path, cli):
+    write(tmp_path / "a.txt", SMALL)
+    write(tmp_path / "b.txt", SMALL + SMALL.replace("negate(", "negate(nothing, "))
+    assert cli(tmp_path / "a.txt", tmp_path / "b.txt", "--module", hlodiff.parse(SMALL).name).status == 2
+
+
+def test_plain_files_of_two_stages_do_not_pass_the_gate(tmp_path, cli):
+    shutil.copy(UNOPTIMIZED, tmp_path / "lowered.hlo")
+    write(tmp_path / "compiled.hlo", TEXT)
+    gate = "--fail-on", "warning", "--select", "alias-lost,"
+    result = cli(tmp_path / "lowered.hlo", tmp_path / "compiled.hlo", *gate)
+    assert (result.status, "only one side is optimized" in result.err) == (2, True)

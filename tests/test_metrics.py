@@ -233,3 +233,12 @@ def test_published_reports(cli, shared):
     transfer = ("metrics", folder / "transfer_before.txt", folder / "transfer_after.txt")
     first = cli(*transfer, "--json").json["rows"][0]
     assert (round(first["before"], 2), round(first["after"], 3)) == (19.71, 0.193)
+
+
+@pytest.mark.parametrize("delimiter", ["\t", "|"])
+def test_a_thousands_comma_does_not_turn_the_points_into_separators(delimiter, tmp_path, cli):
+    (tmp_path / "a").write_text("name;batch_size;abs_latency\nm;1,024;12.345\n".replace(";", delimiter))
+    (tmp_path / "b").write_text("name,batch_size,abs_latency\nm,1024,12.345\n")
+    result = cli("metrics", tmp_path / "a", tmp_path / "b", "--json")
+    assert {row["ratio"] for row in result.json["rows"]} == {1}
+    assert "taken for a thousands separator" in result.err

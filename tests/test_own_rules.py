@@ -78,6 +78,21 @@ def test_reports_on_a_reducer_a_parameter_and_the_whole_module():
     assert {f.message: f.after for f in found} == {"c": ("r",), "x": (), "None": ()}
 
 
+def test_a_fault_in_another_kernel_is_new_even_at_the_same_cost():
+    def sine(context):
+        for i in context.module.entry.instructions:
+            if i.opcode == "sine":
+                context.report(i, i.name)
+
+    def chain(first, second):
+        return module(
+            f"x = f32[4,4] parameter(0)\na = f32[4,4] {first}(x)\nd = f32[4,4] dot(a, a)\nb = f32[4,4] {second}(d)"
+        )
+
+    found = own(chain("sine", "tanh"), chain("tanh", "sine"), sine)
+    assert [(f.state, f.after) for f in found] == [("new", ("b",)), ("resolved", ("a",))]
+
+
 def yields(context):
     yield "fusion.13"
 

@@ -60,6 +60,8 @@ def fields(value, path):
 
 def json_fields(cli, tmp_path):
     traced, torch = FIXTURES / "traces/donation", FIXTURES / "torch_xla/sampler"
+    for name, model in (("a", "old"), ("b", "new")):
+        (tmp_path / f"{name}.csv").write_text(f"name,abs_latency\nboth,1.5\n{model},2.5\n")
     for arguments in (
         ("diff", BEFORE, AFTER),
         (
@@ -77,6 +79,7 @@ def json_fields(cli, tmp_path):
         ("top", traced / "after/profile", "--hlo", traced / "after"),
         ("steps", torch),
         ("metrics", torch / "metrics/step_11.txt", torch / "metrics/step_12.txt"),
+        ("metrics", tmp_path / "a.csv", tmp_path / "b.csv"),
         ("passes", pipeline(tmp_path / "a", ("x", GOOD)), pipeline(tmp_path / "b", ("x", BAD))),
         ("history", BEFORE, AFTER),
         ("extract", AFTER, "--kernel", "fusion.13"),

@@ -350,3 +350,51 @@ def test_an_added_parameter_is_no_change_of_shape_or_type():
         "m = f32[8,1] parameter(0)\nx = f32[8] parameter(1)\nn = pred[] parameter(2)\nc = f32[8] bitcast(m)\ny = f32[8] add(x, c)"
     )
     assert hlodiff.diff(before, after, select=["shape-changed", "dtype-changed"]).findings == ()
+
+
+def test_matmuls_that_differ_only_in_their_operands_are_told_apart():
+    def two(length):
+        dot = "lhs_contracting_dims={1}, rhs_contracting_dims={1}"
+        return module(
+            f"a = f32[8,4] parameter(0)\nb = f32[8,{length}] parameter(1)\n"
+            f"c = f32[8,8] dot(a, a), {dot}\nd = f32[8,8] dot(b, b), {dot}\ny = f32[8,8] add(c, d)"
+        )
+
+    (longer,) = (g for g in hlodiff.diff(two(4), two(4096)).modules[0].groups if g.status != "same")
+    assert (longer.after, longer.changes[0]) == (("d",), "operand 0 f32[8,4] -> f32[8,4096]")
+    assert longer.after_bytes > 100 * longer.before_bytes
+
+
+def test_a_kernel_that_moved_into_a_loop():
+    def summed(outside, inside):
+        shape = "(s32[], f32[4096], f32[4096])"
+        state = f"p = {shape} parameter(0)\n"
+        step = f"one = s32[] constant(1)\nj = s32[] add(p#0, one)\ne = f32[4096] {inside}(p#2)\ns = f32[4096] add(p#1, e)\n"
+        body = fused("body", f"{state}{step}r = {shape} tuple(j, s, p#2)")
+        test = fused("test", f"{state}n = s32[] constant(100)\nc = pred[] compare(p#0, n), direction=LT")
+        start = f"x = f32[4096] parameter(0)\nz = s32[] constant(0)\nh = f32[4096] {outside}(x)\nt = {shape} tuple(z, x, h)\n"
+        return module(f"{start}w = {shape} while(t), condition=test, body=body", body + test)
+
+    hoisted, sunk = summed("exponential", "bitcast"), summed("bitcast", "exponential")
+    (moved,) = new_warnings(hlodiff.diff(hoisted, sunk))
+    assert moved.message == "e (root exponential) lies in a loop, and runs 100 times in place of 1."
+    assert not new_warnings(hlodiff.diff(sunk, hoisted))
+
+
+def test_a_one_hot_matmul_in_place_of_a_gather():
+    start = "t = f32[4096,64] parameter(0)\ni = s32[512,1] parameter(1)\n"
+    before = module(start + "y = f32[512,64] gather(t, i), offset_dims={1}, slice_sizes={1,64}")
+    mask = "m = f32[512,4096] broadcast(i), dimensions={0}\n"
+    dot = "d = f32[512,64] dot(m, t), lhs_contracting_dims={1}, rhs_contracting_dims={0}"
+    after = module(
+        start + "y = f32[512,64] fusion(t, i), kind=kLoop, calls=f", fused("f", start + mask + dot)
+    )
+    assert "one-hot" in new_warnings(hlodiff.diff(before, after))[0].advice
+
+
+def test_a_transpose_that_its_layout_cancels_is_no_warning():
+    start = "x = f32[2048,2048]{1,0} parameter(0)\n"
+    before = module(start + "y = f32[2048,2048]{1,0} sine(x)", header=", is_scheduled=true")
+    view = "t = f32[2048,2048]{0,1} transpose(x), dimensions={1,0}\n"
+    after = module(start + view + "y = f32[2048,2048]{0,1} sine(t)", header=", is_scheduled=true")
+    assert not new_warnings(hlodiff.diff(before, after))

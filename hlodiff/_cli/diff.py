@@ -51,8 +51,7 @@ def command(before: str, after: str, profile: tuple[str, str] | None, **options:
     if options["accept"] and not options["accepted"]:
         raise click.UsageError("--accept needs --accepted FILE.")
     inputs = [before, after, *(profile or ())]
-    if options["html"]:
-        output.check_target(options["html"], inputs)
+    output.check_page(options["html"], inputs, options["as_json"] or options["markdown"])
     settings = Settings(
         output.chosen_rules(options["select"], options["ignore"]),
         options["jobs"] or _cores(),

@@ -25,8 +25,7 @@ def command(sources: tuple[str, ...], html: str | None, select: Any, ignore: Any
     from hlodiff._hunt.history import trace_history
     from hlodiff._report.history import history_dict, history_page, write_history
 
-    if html:
-        output.check_target(html, sources)
+    output.check_page(html, sources, options["as_json"])
     history = trace_history(
         sources,
         lambda source: load_any(source, options["stage"]).only(options["module"]),

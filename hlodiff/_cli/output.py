@@ -49,7 +49,7 @@ def chosen_rules(select: Iterable[str], ignore: Iterable[str]) -> RuleSet:
 
 
 def _split_at_commas(values: Iterable[str]) -> list[str]:
-    return [name.strip() for value in values for name in value.split(",")]
+    return [name.strip() for value in values for name in value.split(",") if name.strip()]
 
 
 def with_optional_files(arguments: list[str]) -> list[str]:
@@ -121,6 +121,14 @@ def progress(text: str) -> None:
     """One status line, on a terminal only. Empty text clears it."""
     if sys.stderr.isatty() and os.environ.get("TERM") != "dumb":
         click.echo(f"\r\x1b[K{one_line(text)[: shutil.get_terminal_size().columns - 1]}", err=True, nl=False)
+
+
+def check_page(path: str | None, inputs: Iterable[str], prints_more: bool) -> None:
+    """Before any work is done."""
+    if path == "-" and prints_more:
+        raise click.UsageError("--html=- prints the page, and so nothing else. Name a file for it.")
+    if path:
+        check_target(path, inputs)
 
 
 def check_target(path: str | Path, inputs: Iterable[str]) -> None:

@@ -25,8 +25,7 @@ def command(
     from hlodiff._report.steps import steps_page, write_steps
 
     inputs = [path for path in (dump, log, metrics) if path]
-    if html:
-        output.check_target(html, inputs)
+    output.check_page(html, inputs, as_json)
     output.progress(f"Reading {dump}")
     steps = explain_steps(dump, log, metrics)
     output.tell(steps.notes)
@@ -34,6 +33,6 @@ def command(
         output.write_or_show(html, steps_page(steps), inputs)
     if as_json:
         output.show_json(steps.to_dict())
-    else:
+    elif html != "-":
         output.show_screen(write_steps, steps, show_all)
     return output.SAME

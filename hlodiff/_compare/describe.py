@@ -49,6 +49,7 @@ def group_changes(alignment: Alignment, group: KernelGroup) -> tuple[str, ...]:
     pairs = alignment.own_pairs(group)
     changes = [
         *_fusion_changes(group),
+        *_operand_changes(group),
         *_membership_changes(pairs, alignment.clones(pairs)),
         *_attribute_changes(pairs, group.before[-1]),
     ]
@@ -72,6 +73,15 @@ def _fusion_changes(group: KernelGroup) -> Iterator[str]:
             f"{k.instruction.form.string('kind')} fusion" if is_fusion(k.instruction) else "unfused"
             for k in (old, new)
         )
+
+
+def _operand_changes(group: KernelGroup) -> Iterator[str]:
+    """For an operation that is written alike, such as a matmul with a longer contraction."""
+    old, new = group.before[-1].instruction, group.after[-1].instruction
+    if group.status == "changed" and not is_fusion(old) and old.form.digest == new.form.digest:
+        for number, (first, second) in enumerate(zip(old.operands, new.operands)):
+            if first.shape.logical != second.shape.logical:
+                yield _worded("", Difference(f"operand {number}", first.shape.logical, second.shape.logical))
 
 
 def _membership_changes(pairs: Sequence[Pair], clones: Container[Instruction]) -> Iterator[str]:

@@ -111,10 +111,10 @@ def _caveats(before: Entry, after: Entry) -> Iterator[str]:
 
 
 def _mixed_stages(before: Entry | None, after: Entry | None) -> bool:
-    """A file without fusions only looks unoptimized, so its name or its origin must say so."""
-    if before is None or after is None:
+    if before is None or after is None or before.apparent_stage == after.apparent_stage:
         return False
-    return "unoptimized" in (before.stage, after.stage) and before.apparent_stage != after.apparent_stage
+    # A lack of fusions alone proves nothing: a small module may have lost its only one.
+    return "unoptimized" in (before.stage, after.stage) or before.module.scheduled != after.module.scheduled
 
 
 def _negative_zeros(module: Module) -> int:

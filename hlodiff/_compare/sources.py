@@ -13,8 +13,9 @@ from hlodiff._compare.result import Diff, ModuleDiff
 from hlodiff._errors import HloDiffError
 from hlodiff._inputs.build import Build, Stage
 from hlodiff._inputs.folders import Folder
-from hlodiff._inputs.load import build_of, from_folder, innermost, load_build, open_source, suite_folders
+from hlodiff._inputs.load import Suite, build_of, from_folder, innermost, load_build, open_source, suite_in
 from hlodiff._timing.profile import is_trace, read_profile
+from hlodiff._wording import listed
 
 if TYPE_CHECKING:
     from hlodiff._timing.profile import Profile
@@ -50,7 +51,8 @@ def compare_sources(
     old, new = opened
     if isinstance(old, Folder) and isinstance(new, Folder):
         suites = _suite(old), _suite(new)
-        if suites[0] and suites[1] and (len(suites[0]) > 1 or len(suites[1]) > 1):
+        sizes = [len(suite.models) for suite in suites]
+        if min(sizes) > 0 and max(sizes) > 1:
             if timed:
                 raise HloDiffError(
                     f"{old.label}: holds several models, but --profile times one. Name its folder."
@@ -106,20 +108,25 @@ def _partner(found: Build, other: Build, module: str) -> Build:
     return partner
 
 
-def _suite(folder: Folder) -> dict[str, Folder]:
-    return suite_folders(innermost(folder, stop_above_dump=True))
+def _suite(folder: Folder) -> Suite:
+    return suite_in(innermost(folder, stop_above_dump=True))
 
 
 def _compare_suites(
     labels: tuple[str, str],
-    suites: tuple[dict[str, Folder], dict[str, Folder]],
+    found: tuple[Suite, Suite],
     module: str | None,
     stage: Stage | None,
     settings: Settings,
 ) -> Diff:
     modules: list[ModuleDiff] = []
-    notes: list[str] = []
+    notes = [
+        f"{label}: no dump, so not read: {listed(suite.skipped)}."
+        for label, suite in zip(labels, found)
+        if suite.skipped
+    ]
     errors: list[str] = []
+    suites = [suite.models for suite in found]
     identical = suites[0].keys() == suites[1].keys()
     for model in sorted(suites[0].keys() | suites[1].keys()):
         try:

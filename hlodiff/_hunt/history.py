@@ -13,6 +13,7 @@ from hlodiff._errors import HloDiffError
 from hlodiff._inputs.build import Build
 from hlodiff._rules.finding import Finding
 from hlodiff._rules.ranking import merely_describes
+from hlodiff._wording import listed
 
 _Identity = tuple[str, str]
 
@@ -77,6 +78,7 @@ class _Tracker:
         self._earliest: Build | None = None  # the first whole build
         self._previous: Build | None = None  # and the last
         self._first_with_hashes: dict[frozenset[str], int] = {}
+        self._names: set[str] = set()  # of all modules so far
         self._onsets: list[_Onset] = []
         self._ended: list[Episode] = []
 
@@ -121,13 +123,24 @@ class _Tracker:
             return
         number, arrived = len(self.snapshots), _new_findings(step)
         self._ended += [Episode(finding, self._start, number) for finding in self._gone_unseen(build, step)]
+        absent = self._absent_modules(build)
         for onset in self._onsets:
             onset.arrivals.update(map(_identity, arrived))
-            self._end_what_is_gone(onset, build, number)
+            self._end_what_is_gone(onset, build, number, absent)
         self._onsets = [onset for onset in self._onsets if onset.findings]
         running = {_identity(finding) for onset in self._onsets for finding in onset.findings}
         if fresh := [finding for finding in arrived if _identity(finding) not in running]:
             self._onsets.append(_Onset(number, self._previous, fresh, set(map(_identity, arrived))))
+
+    def _absent_modules(self, build: Build) -> set[str]:
+        """Those with findings that this build lacks, as after a cache hit, unless they may be renamed."""
+        names = {plain_name(module.name) for module in build.values()}
+        followed = {plain_name(finding.module) for onset in self._onsets for finding in onset.findings}
+        absent = followed - names if names <= self._names else set()
+        self._names |= names
+        if absent:
+            self._notes.append(f"{build.source}: lacks {listed(sorted(absent))}, whose findings are kept.")
+        return absent
 
     def _gone_unseen(self, build: Build, step: Diff) -> list[Finding]:
         """Warnings that were there from the start, and show only now that a build is without them."""
@@ -138,12 +151,13 @@ class _Tracker:
         at_start = set(map(_kind, _resolved_warnings(self._compare(self._earliest, build))))
         return [finding for finding in gone if _kind(finding) in at_start]
 
-    def _end_what_is_gone(self, onset: _Onset, build: Build, number: int) -> None:
+    def _end_what_is_gone(self, onset: _Onset, build: Build, number: int, absent: set[str]) -> None:
         """A regression lasts while a build still shows it against the last good one."""
         shown = _new_findings(self._compare(onset.baseline, build))
         lasting = []
         for finding in onset.findings:
-            if any(_continues(finding, candidate, onset.arrivals) for candidate in shown):
+            unknown = plain_name(finding.module) in absent
+            if unknown or any(_continues(finding, candidate, onset.arrivals) for candidate in shown):
                 lasting.append(finding)
             else:
                 self._ended.append(Episode(finding, onset.number, number))

@@ -17,7 +17,7 @@ from hlodiff._inputs.build import Build, Entry
 from hlodiff._inputs.dump_names import ModuleFiles, compilations
 from hlodiff._inputs.files import File
 from hlodiff._inputs.folders import Folder
-from hlodiff._inputs.load import innermost, open_source, read_file, suite_folders
+from hlodiff._inputs.load import innermost, open_source, read_file, suite_in
 from hlodiff._rules.catalogue import RuleSet
 from hlodiff._rules.finding import Finding
 from hlodiff._wording import listed
@@ -90,7 +90,7 @@ def _with_passes(path: str, module: str | None) -> list[ModuleFiles]:
         raise HloDiffError(f"{path}: is not a dump folder, so it holds no per-pass dumps. {_HOW}")
     folder = innermost(source)
     found = [files for files in compilations(folder.files) if files.passes]
-    if not found and (inner := suite_folders(folder)):
+    if not found and (inner := suite_in(folder).models):
         raise HloDiffError(f"{path}: holds several dump folders ({listed(inner)}). Name one of them.")
     if not found:
         raise HloDiffError(f"{path}: holds no per-pass dumps. {_HOW}")

@@ -110,8 +110,12 @@ class Build(Mapping[str, Module], ShowsItself):
     def _by_hash(self) -> dict[str, Module]:
         return {entry.module.hash: entry.module for entry in self.parsed[0]}
 
+    @cached_property
+    def _by_torch_hash(self) -> dict[str, Entry]:
+        return {entry.torch_hash: entry for entry in reversed(self.entries) if entry.torch_hash}
+
     def __getitem__(self, key: str) -> Module:
-        entry = next((e for e in self.entries if e.torch_hash == key), None) if key else None
+        entry = self._by_torch_hash.get(key)
         return entry.module if entry else self._by_hash[key]
 
     def __iter__(self) -> Iterator[str]:

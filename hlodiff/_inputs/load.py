@@ -97,13 +97,32 @@ def innermost(folder: Folder, stop_above_dump: bool = False) -> Folder:
     return folder
 
 
-def suite_folders(folder: Folder) -> dict[str, Folder]:
-    """The dump folder of each model, if this folder holds such folders and no dump of its own."""
+class Suite(NamedTuple):
+    models: dict[str, Folder]
+    skipped: list[str]  # files and folders that hold no dump
+
+
+def suite_in(folder: Folder, depth: int = _DEEPEST) -> Suite:
+    """The dump folders and archives below a folder. None count if it holds a dump of its own."""
+    suite = Suite({}, [])
     if _holds_hlo(folder):
-        return {}
-    opened = {name: innermost(open_folder()) for name, open_folder in folder.folders.items()}
-    # An empty folder stays in, so that a model whose dump failed is reported.
-    return {name: f for name, f in opened.items() if _holds_hlo(f) or not (f.files or f.folders)}
+        return suite
+    children = {name: open_folder() for name, open_folder in folder.folders.items()}
+    for file in folder.files:
+        if is_archive(file):
+            children[file.name] = Folder.in_archive(file)
+        else:
+            suite.skipped.append(file.name)
+    for name, child in children.items():
+        inner = innermost(child)
+        # An empty folder stays in, so that a model whose dump failed is reported.
+        if _holds_hlo(inner) or not (inner.files or inner.folders):
+            suite.models[name] = inner
+            continue
+        nested = suite_in(child, depth - 1) if depth else Suite({}, [])
+        suite.models.update({f"{name}/{model}": dump for model, dump in nested.models.items()})
+        suite.skipped.extend([f"{name}/{other}" for other in nested.skipped] if nested.models else [name])
+    return suite
 
 
 def _holds_hlo(folder: Folder) -> bool:
@@ -151,7 +170,7 @@ def from_folder(folder: Folder, stage: Stage | None) -> Build:
 
 
 def _nothing_in(label: str, folder: Folder) -> str:
-    if inner := suite_folders(folder):
+    if inner := suite_in(folder).models:
         return f"{label}: holds dump folders ({listed(inner)}), but no dump of its own. Name one of them."
     if folder.files or folder.folders:
         names = listed([*(file.name for file in folder.files), *folder.folders])
@@ -251,15 +270,22 @@ def _from_file(file: File) -> Build:
 
 def _from_text(text: str, source: str, cut: bool = False) -> Build:
     pieces = module_texts(text, source)
-    entries = [
-        Entry(f"{source}:{p.line}" if len(pieces) > 1 else source, PieceReader(p, source), line=p.line)
-        for p in pieces
-    ]
+    if len(pieces) == 1:
+        entries = [Entry(source, PieceReader(pieces[0], source), line=pieces[0].line)]
+    else:  # with names, so that --module also finds one that cannot be read
+        entries = [
+            Entry(f"{source}:{p.line}", PieceReader(p, source), _name_in(p.text), line=p.line) for p in pieces
+        ]
     if cut:
         entries[-1] = replace(entries[-1], read=partial(_read_cut, entries[-1]))
     notes = (f"{source}: the text before line {pieces[0].line} is not HLO and is skipped.",)
     skipped = re.sub(r"(?m)^[ \t]*(?://|```).*", "", "\n".join(text.split("\n", pieces[0].line - 1)[:-1]))
     return Build(source, tuple(entries), notes if skipped.strip() else ())
+
+
+def _name_in(text: str) -> str:
+    header = re.match(r"\s*HloModule %?([\w.\-]+)", text)
+    return header[1] if header else ""
 
 
 def _read_cut(entry: Entry) -> Module:

@@ -66,7 +66,8 @@ def read_table(text: str, source: str) -> Table | None:
         raise HloDiffError(
             f"{source}: no row names a model and fits the header. Check that the run finished."
         )
-    comma = _has_decimal_commas([cell for row in rows for cell in row.cells.values()], grid.delimiter)
+    cells = [cell for row in rows for cell in row.cells.values()]
+    comma, doubtful = _has_decimal_commas(cells, grid.delimiter)
     lines = [Line(row.model, row.cells, _numbers(row, comma)) for row in rows]
     misfits = [(line, "this row does not fit the header, and is left out.") for line in grid.misfits]
     summaries = [
@@ -75,7 +76,11 @@ def read_table(text: str, source: str) -> Table | None:
         if _SUMMARY.fullmatch(row.model)
     ]
     problems = (misfits, summaries, list(_unreadable(rows, lines)))
-    return Table(source, lines, [note for alike in problems for note in _first_few(source, alike)])
+    notes = [note for alike in problems for note in _first_few(source, alike)]
+    if doubtful:
+        meaning = "a decimal comma" if comma else "a thousands separator"
+        notes.append(f"{source}: the comma in {clipped(doubtful, 40)} is taken for {meaning}, by a guess.")
+    return Table(source, lines, notes)
 
 
 def _grid(text: str, delimiter: str) -> _Grid | None:
@@ -110,13 +115,16 @@ def _title(cell: str) -> str:
     return found[1] if found and _UNITS.get(found[1]) == found[2] else title
 
 
-def _has_decimal_commas(cells: list[str], delimiter: str) -> bool:
-    """`1,234` could be either, so the cells that leave no doubt decide."""
+def _has_decimal_commas(cells: list[str], delimiter: str) -> tuple[bool, str | None]:
+    """`1,234` could be either, so the cells that leave no doubt decide. Without any, also a doubtful cell."""
     commas = sum(bool(_DECIMAL_COMMA.fullmatch(cell)) for cell in cells)
     points = sum(bool(_DECIMAL_POINT.fullmatch(cell)) for cell in cells)
-    if commas != points:
-        return commas > points
-    return delimiter != "," and any(re.fullmatch(r"\d+,\d+", cell) for cell in cells)
+    doubtful = next((cell for cell in cells if re.fullmatch(r"\d+,\d+", cell)), None)
+    if commas != points or doubtful is None:
+        return commas > points, None
+    if delimiter in ",;":  # a spreadsheet that writes semicolons does so because of its decimal commas
+        return delimiter == ";", None
+    return delimiter == "\t" and not any(re.fullmatch(r"\d+\.\d+", cell) for cell in cells), doubtful
 
 
 def _numbers(row: _Row, decimal_comma: bool) -> dict[str, float]:

@@ -44,6 +44,7 @@ RULES = (
     libraries.LIBRARY_CALL_CHANGED,
     fusion.PRODUCER_DUPLICATED,
     lowering.COSTLIER_LOWERING,
+    loops.RUNS_MORE_OFTEN,
     lowering.TRAFFIC_JUMP,
     memory.PEAK_MEMORY_GREW,
     program.CONSTANT_BAKED_IN,

@@ -44,9 +44,11 @@ def _more_traffic(change: Change) -> Iterator[Lead]:
         own = [c for c in own if change.alignment.group_of_after[c[0]].status != "same"] or own
         kernel, collective, count = own[0]
         devices = f" over {clipped(channel[1], 40)}" if channel[1] else ""
+        regrouped = sum(n for other, n in olds.items() if other[0] == channel[0] and other not in news)
+        was = f"{size(regrouped)} over other groups" if regrouped else "nothing"
         sentences.append(
             f"{channel[0]}{devices} moves {size(news[channel])} a run in place of "
-            f"{size(olds[channel]) if olds[channel] else 'nothing'}; "
+            f"{size(olds[channel]) if olds[channel] else was}; "
             f"the largest is {_starter(kernel).name} with {size(count)}{repeats(kernel)}."
         )
         kernels += [k for c in own for k in (_starter(c[0]), c[0])]

@@ -15,6 +15,7 @@ from hlodiff._ir.cost import Cost, collective_bytes, kernel_cost
 from hlodiff._ir.kernels import Kernel, Program
 from hlodiff._ir.loops import trip_count
 from hlodiff._ir.model import Instruction
+from hlodiff._ir.opcodes import FREE
 from hlodiff._timing.result import ModuleTiming
 from hlodiff._wording import counted
 
@@ -51,6 +52,10 @@ class Costed:
 
     def opcodes(self, kernel: Kernel) -> frozenset[str]:
         return self._opcodes[kernel.digest]
+
+    def only_moves(self, kernel: Kernel) -> bool:
+        """Whether it is a copy or a transpose, which have rules of their own."""
+        return self.opcodes(kernel) <= {"copy", "transpose", "reshape"} | FREE
 
     def holding(self, *opcodes: str) -> list[Kernel]:
         return sorted({k for opcode in opcodes for k in self._holding.get(opcode, ())}, key=lambda k: k.index)
@@ -170,6 +175,7 @@ class Rule:
     explains_rules: tuple[str, ...] = ()  # whose findings are its side effects, wherever they lie
     last_resort: bool = False  # gives way to any other rule that sees the same kernels, in either direction
     is_symptom: bool = False  # says nothing once an earlier rule has a new warning
+    tied_to_kernels: bool = False  # a defect in other kernels is another one, even at the same cost
     can_move: bool = False  # a defect of the same kind elsewhere is the same one, at another cost
     stands_alone: bool = False  # neither a side effect of another finding, nor has any
 

@@ -115,7 +115,9 @@ def _plain_copies(side: Costed) -> Iterator[Lead]:
         source = through_bitcasts(copy.operands[0])
         # Between memory spaces or tilings, a copy is a prefetch and not a way round a conflict.
         prefetch = source.shape.first.layout_details != copy.shape.first.layout_details
-        if prefetch or copy.shape.first.count <= 1:
+        # A transpose that its layout cancels needs no copy, and compilers make it a bitcast.
+        is_view = side.opcodes(kernel).isdisjoint(("copy", "copy-start"))
+        if prefetch or is_view or copy.shape.first.count <= 1:
             continue
         writers, readers = _conflict(side, kernel, source)
         is_callers = source.opcode == "parameter" and kernel.parent is None and source not in donated

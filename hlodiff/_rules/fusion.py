@@ -12,7 +12,7 @@ from hlodiff._ir.cost import outputs, result_bytes, through_bitcasts
 from hlodiff._ir.kernels import Kernel, is_fusion
 from hlodiff._ir.model import Instruction
 from hlodiff._ir.opcodes import FREE, MOVEMENT, TRANSCENDENTAL
-from hlodiff._rules.context import Change, Costed, Lead, Rule, repeats
+from hlodiff._rules.context import Change, Lead, Rule, repeats
 from hlodiff._wording import counted, listed, size
 
 _LONG_REDUCTION = 1024  # elements for each result; below this, one thread a result is no loss
@@ -91,15 +91,10 @@ def _serial_reductions(change: Change) -> Iterator[Lead]:
                 )
 
 
-def _only_moves(side: Costed, kernel: Kernel) -> bool:
-    """A kernel that only moves data, which has rules of its own."""
-    return side.opcodes(kernel) <= {"copy", "transpose", "reshape"} | FREE
-
-
 def _splits(change: Change) -> Iterator[Lead]:
     for group in change.differing:
         olds = [k for k in group.before if k.role == "work"]
-        news = [k for k in group.after if k.role == "work" and not _only_moves(change.new, k)]
+        news = [k for k in group.after if k.role == "work" and not change.new.only_moves(k)]
         if not 0 < len(olds) < len(news) or any(k.role == "control" for k in group.after):
             continue
         inner = [k for k in news if any(consumer in news for consumer in k.consumers)]
@@ -138,8 +133,10 @@ def _is_first_stage(change: Change, kernel: Kernel, olds: list[Kernel]) -> bool:
     if all(change.new.opcodes(k).isdisjoint(("reduce", "reduce-window")) for k in kernel.consumers):
         return False
     group = change.alignment.group_of_after[kernel]
+    # By form, since the clones of one reduction are no further stages.
     stages = [
-        sum(i.opcode.startswith("reduce") for k in side for i in k.members()) for side in (olds, group.after)
+        len({i.form.digest for k in side for i in k.members() if i.opcode.startswith("reduce")})
+        for side in (olds, group.after)
     ]
     return stages[1] > stages[0]
 

@@ -1,4 +1,4 @@
-"""Loops that are new, or longer."""
+"""Loops that are new or longer, and kernels that run more often."""
 
 from __future__ import annotations
 
@@ -87,6 +87,49 @@ def _more_trips(change: Change) -> Iterator[Lead]:
             )
 
 
+def _depth(kernel: Kernel) -> int:
+    """How many loops enclose it."""
+    depth, parent = 0, kernel.parent
+    while parent is not None:
+        depth += parent.instruction.opcode == "while"
+        parent = parent.parent
+    return depth
+
+
+def _run_more_often(change: Change) -> Iterator[Lead]:
+    """Kernels that moved into a loop, or out of a branch."""
+    if not (change.new.holding("while") or change.old.holding("conditional")):
+        return
+    for group in change.alignment.groups:
+        if not (len(group.before) == len(group.after) == 1 and group.after[0].role == "work"):
+            continue
+        (old,), (new,) = group.before, group.after
+        if old.root.opcode != new.root.opcode or new.instruction.shape.first.count <= 1:
+            continue
+        what = f"{new.name} (root {new.root.opcode})"
+        if new.trips >= 2 * old.trips > 0 and _depth(new) > _depth(old):
+            yield Lead(
+                f"{what} lies in a loop, "
+                f"and runs {counted(int(new.trips), 'time')} in place of {old.trips:,.0f}.",
+                (new,),
+                change.new.bytes([new]) - change.old.bytes([old]),
+                "by-net-cost",  # the other side may only be unrolled
+                kind="into a loop",
+                advice="Compute it before the loop, if it does not depend on the loop's state.",
+            )
+        elif old.in_branch and not new.in_branch:
+            yield Lead(
+                f"{what} always runs, where the other build has it in a branch. "
+                "The estimates count every branch as taken, so they do not show what this costs.",
+                (new,),
+                0,
+                "hint",
+                kind="out of a branch",
+                advice="jnp.where, and jax.lax.cond under vmap, compute both branches.",
+            )
+
+
+RUNS_MORE_OFTEN = Rule("costlier-lowering", "", changes=_run_more_often, last_resort=True)
 TRIP_COUNT_GREW = Rule(
     "trip-count-grew",
     "Check the loop's bounds, or the length of what it scans over.",

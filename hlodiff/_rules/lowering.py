@@ -36,6 +36,7 @@ def _extra_work(change: Change) -> Iterator[Lead]:
         return
     more_flops = change.new.total_flops > 1.1 * change.old.total_flops  # else matmuls were only merged
     extra = {o for o in IRREGULAR if _runs(change.new, o) > _runs(change.old, o)}
+    lost_gather = _runs(change.new, "gather") < _runs(change.old, "gather")
     for pair in change.changed_values:
         old, new, kernel = pair.before, pair.after, pair.after_kernel
         if new is None or kernel is None:
@@ -52,6 +53,15 @@ def _extra_work(change: Change) -> Iterator[Lead]:
             factor = flops(new) / flops(old)
             message = f"The matmul in {kernel.name} does {factor:.1f} times the flops for the same results."
             yield Lead(message, (kernel,), change.new.bytes([kernel]), focus=new)
+        elif (
+            more_flops
+            and lost_gather
+            and heavy_work(new.form) == "matmul"
+            and not (old and heavy_work(old.form))
+        ):
+            message = f"The same results take an extra matmul, in {kernel.name}, and a gather fewer."
+            advice = "Index the table in place of multiplying by a one-hot matrix."
+            yield Lead(message, (kernel,), change.new.bytes([kernel]), focus=new, advice=advice)
     yield from _larger_intermediate(change)
 
 
@@ -88,7 +98,7 @@ def _traffic_jumps(change: Change) -> Iterator[Lead]:
         return
     for group in change.differing:
         was, now = change.old.bytes(group.before), change.new.bytes(group.after)
-        if now - was >= max(before, _LEAST_JUMP):
+        if now - was >= max(before, _LEAST_JUMP) and not all(map(change.new.only_moves, group.after)):
             kernel = max(group.after, key=lambda k: change.new.bytes([k]))
             instead = f"in place of {size(was)}" if group.before else "and has no counterpart"
             yield Lead(

@@ -14,6 +14,7 @@ from hlodiff._rules.context import Change, Costed, Lead, Rule, present
 from hlodiff._wording import listed, size
 
 MIB = 1 << 20
+_WORKSPACE_ADVICE = "The largest is a library's workspace. See whether its operation changed library (--all)."
 
 
 def _leaf(parameter: Instruction, path: Path) -> Shape:
@@ -97,14 +98,26 @@ def _higher_peak(change: Change) -> Iterator[Lead]:
             continue
         kernels = {kernel.name: kernel for kernel in change.new.program.kernels}
         grown = change.grown_buffers
-        largest = listed(f"{b.instruction} {b.shape} ({size(b.bytes)})" for b in grown)
-        reason = f"New or larger buffers: {largest}." if grown else "No buffer grew: more are live at once."
+        owners = tuple(dict.fromkeys(kernels[b.instruction] for b in grown[:3] if b.instruction in kernels))
+        only_moved = 2 * (new.peak - old.peak) < after - before
+        if only_moved:
+            reason = f"Other allocations shrink, so the peak goes from {size(old.peak)} to {size(new.peak)}."
+        elif grown:
+            largest = listed(f"{b.instruction} {b.shape} ({size(b.bytes)})" for b in grown)
+            reason = f"New or larger buffers: {largest}."
+        else:
+            reason = "No buffer grew: more are live at once." if old.buffers and new.buffers else ""
+        is_workspace = (
+            owners and owners[0].instruction.opcode == "custom-call" and grown[0].shape[:3] == "s8["
+        )
         yield Lead(
             f"{name} is {size(after)} in place of {size(before)}, by the compiler's buffer assignment.",
-            tuple(dict.fromkeys(kernels[b.instruction] for b in grown[:3] if b.instruction in kernels)),
+            owners,
             after - before,
-            "warning" if after - before >= max(MIB, old.peak / 10) else "hint",
-            effects=(reason,) if old.buffers and new.buffers else (),
+            "warning" if after - before >= max(MIB, old.peak / 10) and not only_moved else "hint",
+            kind=f"below 2^{after.bit_length()}",  # so that accepting one rise does not accept any
+            advice=_WORKSPACE_ADVICE if is_workspace else "",
+            effects=(reason,) if reason else (),
         )
         return
 

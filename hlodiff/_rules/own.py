@@ -43,9 +43,10 @@ class RuleContext:
         focus = None if at is None else self._resolve(at)
         kernels = present(self._kernels.get(focus)) if focus else ()
         kind = f"{severity} {focus.opcode if focus else 'module'}"
+        slot = f"{kind} {focus.shape.logical}" if focus and not kernels else kind
         cost = self._view.new.bytes(kernels)
         self._leads.append(
-            Lead(str(message), kernels, cost, severity, focus=focus, kind=kind, slot=kind, advice=str(advice))
+            Lead(str(message), kernels, cost, severity, focus=focus, kind=kind, slot=slot, advice=str(advice))
         )
 
     def _resolve(self, at: Instruction | str) -> Instruction:
@@ -108,4 +109,4 @@ def as_rule(function: RuleFunction, change: Change, backwards: Change) -> Rule:
             raise HloDiffError(f"rule {name}: returns or yields a value. Call context.report(...) instead.")
         return context._leads
 
-    return Rule(name, "", defects=defects, stands_alone=True)
+    return Rule(name, "", defects=defects, stands_alone=True, tied_to_kernels=True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from hlodiff._ir.cost import contracted_size, filter_channels, through_bitcasts
+from hlodiff._ir.cost import collective_bytes, contracted_size, filter_channels, through_bitcasts
 from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.model import Instruction
 from hlodiff._ir.opcodes import COLLECTIVES, heavy_work
@@ -51,6 +51,8 @@ def _lead(
     change: Change, kernel: Kernel, subject: str, old: Shape, new: Shape, focus: Instruction | None
 ) -> Lead:
     extra = change.new.bytes([kernel]) - change.old.bytes(change.counterparts([kernel]))
+    if focus and heavy_work(focus.form) in COLLECTIVES:  # it may gather far more than its operand holds
+        extra = max(extra, int(collective_bytes(focus) * kernel.trips * (1 - old.bytes / new.bytes)))
     return Lead(
         f"{subject} {new.logical} in place of {old.element_type}: "
         f"{size(new.bytes)} in place of {size(old.bytes)}{repeats(kernel)}.",

@@ -123,7 +123,7 @@ def _grown(change: Change) -> Iterator[Lead]:
     added = tuple(k for g in change.differing if not g.before for k in g.after)
     sizes = change.old.program.module.size, change.new.program.module.size
     more_work = change.new.total_bytes > 1.1 * change.old.total_bytes
-    unrolled = "" if more_work else _unrolled_loop(change)
+    unrolled = _unrolled_loop(change) if change.new.total_bytes < 1.5 * change.old.total_bytes else ""
     yield Lead(
         f"The graph has {len(news):,} operations in place of {len(olds):,} "
         f"({sizes[1]:,} instructions in place of {sizes[0]:,}), "

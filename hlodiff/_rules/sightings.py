@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 from hlodiff._align.matching import buckets
+from hlodiff._align.model import KernelGroup
+from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.model import NO_ENTRY
 from hlodiff._rules.context import Change, Lead, Rule
 from hlodiff._rules.finding import State
@@ -48,33 +50,39 @@ def _kind(lead: Lead) -> str:
     return lead.kind
 
 
+def _matched(
+    olds: list[Lead],
+    news: list[Lead],
+    old_key: Callable[[Lead], Hashable],
+    new_key: Callable[[Lead], Hashable],
+) -> tuple[list[Lead], list[Lead], list[Lead]]:
+    """The leads that only the old side has, those that only the new one has, and those that both have."""
+    partners = {new: old for alike in buckets(olds, news, old_key, new_key) for old, new in zip(*alike)}
+    taken = set(partners.values())
+    return (
+        [lead for lead in olds if lead not in taken],
+        [lead for lead in news if lead not in partners],
+        [replace(lead, old=partners[lead].new) for lead in news if lead in partners],
+    )
+
+
 def _defects(change: Change, backwards: Change, rule: Rule) -> Iterator[Sighting]:
     assert rule.defects is not None
     alignment = change.alignment
     olds = list(rule.defects(change.old)) if alignment.before.exists else []
     news = list(rule.defects(change.new)) if alignment.after.exists else []
-    existing = []
+
+    def in_group(groups: Mapping[Kernel, KernelGroup], lead: Lead) -> Hashable:
+        return lead.new and (groups[lead.new[0]], lead.slot)
+
+    def at_cost(lead: Lead) -> Hashable:
+        return not (rule.tied_to_kernels and lead.new) and (lead.cost, lead.slot)
+
     # First the same defect in the same group; then one that only moved, at the same cost.
-    keys: tuple[tuple[Callable[[Lead], Hashable], Callable[[Lead], Hashable]], ...] = (
-        (
-            lambda lead: lead.new and (alignment.group_of_before[lead.new[0]], lead.slot),
-            lambda lead: lead.new and (alignment.group_of_after[lead.new[0]], lead.slot),
-        ),
-        (lambda lead: (lead.cost, lead.slot), lambda lead: (lead.cost, lead.slot)),
-    )
-    for old_key, new_key in keys:
-        waiting = defaultdict(list)
-        for lead in reversed(olds):
-            waiting[old_key(lead)].append(lead)
-        unmatched = []
-        for lead in news:
-            key = new_key(lead)
-            if key and waiting[key]:
-                existing.append(replace(lead, old=waiting[key].pop().new))
-            else:
-                unmatched.append(lead)
-        left = {lead for leads in waiting.values() for lead in leads}
-        olds, news = [lead for lead in olds if lead in left], unmatched
+    by_group = partial(in_group, alignment.group_of_before), partial(in_group, alignment.group_of_after)
+    olds, news, existing = _matched(olds, news, *by_group)
+    olds, news, moved = _matched(olds, news, at_cost, at_cost)
+    existing += moved
     for alike, others in buckets(olds, news, _kind, _kind) if rule.can_move else ():
         cheaper = {min(move, key=lambda lead: lead.cost) for move in zip(alike, others)}
         olds, news = ([lead for lead in side if lead not in cheaper] for side in (olds, news))

@@ -16,7 +16,6 @@ FORM: Final = 1
 OPERANDS: Final = 2
 CALLEES: Final = 3
 CONTROLS: Final = 4
-METADATA: Final = 5
 LINE: Final = 6
 
 

@@ -381,6 +381,13 @@ def test_a_kernel_that_moved_into_a_loop():
     assert not new_warnings(hlodiff.diff(sunk, hoisted))
 
 
+def test_rolling_up_an_unrolled_loop_moves_nothing_into_it():
+    unrolled = module("x = f32[4096] parameter(0)\nh = f32[4096] sine(x)\ny = f32[4096] negate(h)")
+    found = hlodiff.diff(unrolled, counted_loop(64)).findings
+    assert [f.message for f in found if "lies in a loop" in f.message] == []
+    assert "op-expanded-to-loop" in [f.rule for f in found]
+
+
 def test_a_one_hot_matmul_in_place_of_a_gather():
     start = "t = f32[4096,64] parameter(0)\ni = s32[512,1] parameter(1)\n"
     before = module(start + "y = f32[512,64] gather(t, i), offset_dims={1}, slice_sizes={1,64}")

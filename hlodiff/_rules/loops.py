@@ -87,13 +87,22 @@ def _more_trips(change: Change) -> Iterator[Lead]:
             )
 
 
-def _depth(kernel: Kernel) -> int:
-    """How many loops enclose it."""
-    depth, parent = 0, kernel.parent
+def _loops_around(kernel: Kernel) -> list[Kernel]:
+    """The innermost first."""
+    loops, parent = [], kernel.parent
     while parent is not None:
-        depth += parent.instruction.opcode == "while"
+        if parent.instruction.opcode == "while":
+            loops.append(parent)
         parent = parent.parent
-    return depth
+    return loops
+
+
+def _entered_a_loop(change: Change, old: Kernel, new: Kernel) -> bool:
+    """Only one that both sides have: a loop that the other side unrolls does no more work."""
+    loops = _loops_around(new)
+    if len(loops) <= len(_loops_around(old)):
+        return False
+    return any(k.instruction.opcode == "while" for k in change.counterparts(loops[:1]))
 
 
 def _run_more_often(change: Change) -> Iterator[Lead]:
@@ -107,13 +116,13 @@ def _run_more_often(change: Change) -> Iterator[Lead]:
         if old.root.opcode != new.root.opcode or new.instruction.shape.first.count <= 1:
             continue
         what = f"{new.name} (root {new.root.opcode})"
-        if new.trips >= 2 * old.trips > 0 and _depth(new) > _depth(old):
+        if new.trips >= 2 * old.trips > 0 and _entered_a_loop(change, old, new):
             yield Lead(
                 f"{what} lies in a loop, "
                 f"and runs {counted(int(new.trips), 'time')} in place of {old.trips:,.0f}.",
                 (new,),
                 change.new.bytes([new]) - change.old.bytes([old]),
-                "by-net-cost",  # the other side may only be unrolled
+                "by-net-cost",  # the old kernel may only be a trip that was peeled off
                 kind="into a loop",
                 advice="Compute it before the loop, if it does not depend on the loop's state.",
             )

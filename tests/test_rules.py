@@ -1,6 +1,7 @@
 """Each rule on a pair that shows its cause and on a near miss. `fixtures/rules/make.py` has the programs."""
 
 import json
+from dataclasses import replace
 from itertools import pairwise
 
 import pytest
@@ -9,6 +10,7 @@ import hlodiff
 from hlodiff._ir.cost import kernel_cost
 from hlodiff._ir.kernels import Program
 from hlodiff._rules.catalogue import NAMES
+from hlodiff._rules.ranking import ranked
 from tests.hlo import ADD, fused, module, new_warnings
 from tests.paths import EXAMPLE, FIXTURES
 
@@ -405,3 +407,11 @@ def test_a_transpose_that_its_layout_cancels_is_no_warning():
     view = "t = f32[2048,2048]{0,1} transpose(x), dimensions={1,0}\n"
     after = module(start + view + "y = f32[2048,2048]{0,1} sine(t)", header=", is_scheduled=true")
     assert not new_warnings(hlodiff.diff(before, after))
+
+
+def test_among_measured_gains_the_largest_comes_first():
+    (hint,) = (
+        f for f in hlodiff.diff(EXAMPLE / "before", EXAMPLE / "after").findings if f.severity == "hint"
+    )
+    findings = [replace(hint, measured_ns=ns) for ns in (-1, -900, None, 5, 70)]
+    assert [f.measured_ns for f in ranked(findings)] == [70, 5, None, -900, -1]

@@ -216,11 +216,13 @@ def merely_describes(finding: Finding) -> bool:
 def importance(finding: Finding) -> tuple[object, ...]:
     kind = finding.state, finding.severity
     tier = _TIERS.index(kind) if kind in _TIERS else len(_TIERS)
-    sign = -1 if finding.state == "resolved" else 1
+    # A change in time that goes against the finding comes last, and then too the largest goes first.
+    measured = (finding.measured_ns or 0) * (-1 if finding.state == "resolved" else 1)
     return (
         finding.accepted,
         tier,
-        -sign * (finding.measured_ns or 0),
+        measured < 0,
+        -abs(measured),
         finding.rule not in INPUT_RULES,
         merely_describes(finding),
         finding.severity == "hint" and finding.rule != "library-call-changed",

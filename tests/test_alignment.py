@@ -198,3 +198,11 @@ def test_modules_pair_by_hash_then_signature_then_similarity(tmp_path):
         ("removed", 4, None),
         ("added", None, 4),
     }
+
+
+def test_a_copy_that_now_has_to_reorder_is_not_the_same():
+    before, after = (
+        module(f"x = f32[8,4]{{{order}}} parameter(0)\ny = f32[8,4]{{1,0}} copy(x)")
+        for order in ("1,0", "0,1")
+    )
+    assert statuses(hlodiff.diff(before, after)) == [("changed", ["y"], ["y"])]

@@ -363,7 +363,7 @@ def test_matmuls_that_differ_only_in_their_operands_are_told_apart():
         )
 
     (longer,) = (g for g in hlodiff.diff(two(4), two(4096)).modules[0].groups if g.status != "same")
-    assert (longer.after, longer.changes[0]) == (("d",), "operand 0 f32[8,4] -> f32[8,4096]")
+    assert (longer.after, longer.changes[0]) == (("d",), "operand 0 shape f32[8,4] -> f32[8,4096]")
     assert longer.after_bytes > 100 * longer.before_bytes
 
 

@@ -32,7 +32,7 @@ def _summary(computation: Computation) -> str:
 @lru_cache(maxsize=1 << 12)
 def _of_forms(before: Form, after: Form) -> tuple[Difference, ...]:
     found = [] if before.opcode == after.opcode else [Difference("opcode", before.opcode, after.opcode)]
-    found += _of_shapes(before.shape, after.shape)
+    found += shape_differences(before.shape, after.shape)
     if before.literal != after.literal:
         found.append(Difference("literal", before.literal or ABSENT, after.literal or ABSENT))
     if before.opcode == after.opcode:
@@ -44,7 +44,7 @@ def _of_forms(before: Form, after: Form) -> tuple[Difference, ...]:
     return tuple(found)
 
 
-def _of_shapes(before: Shape, after: Shape) -> list[Difference]:
+def shape_differences(before: Shape, after: Shape) -> list[Difference]:
     if before == after:
         return []
     if before.logical == after.logical:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Sequence
 
 from hlodiff._align.alignment import Alignment
-from hlodiff._align.differences import ABSENT, differences
+from hlodiff._align.differences import ABSENT, differences, shape_differences
 from hlodiff._align.model import Difference, KernelGroup, Pair
 from hlodiff._align.value_pairs import rewired
 from hlodiff._ir.kernels import Kernel, is_fusion
@@ -80,8 +80,8 @@ def _operand_changes(group: KernelGroup) -> Iterator[str]:
     old, new = group.before[-1].instruction, group.after[-1].instruction
     if group.status == "changed" and not is_fusion(old) and old.form.digest == new.form.digest:
         for number, (first, second) in enumerate(zip(old.operands, new.operands)):
-            if first.shape.logical != second.shape.logical:
-                yield _worded("", Difference(f"operand {number}", first.shape.logical, second.shape.logical))
+            for difference in shape_differences(first.shape, second.shape):
+                yield _worded(f"operand {number}", difference)
 
 
 def _membership_changes(pairs: Sequence[Pair], clones: Container[Instruction]) -> Iterator[str]:

@@ -11,7 +11,7 @@ from typing import Literal
 from hlodiff._ir.hashing import callee_digest
 from hlodiff._ir.loops import trip_count
 from hlodiff._ir.model import NO_ENTRY, Computation, Instruction, Module
-from hlodiff._ir.opcodes import CONTROL_FLOW, ELEMENTWISE, FREE
+from hlodiff._ir.opcodes import CONTROL_FLOW, FREE
 from hlodiff._ir.sources import scope
 
 Backend = Literal["gpu", "cpu", "tpu", "unknown"]
@@ -80,10 +80,9 @@ def _work_digest(instruction: Instruction, role: Role) -> str:
     if role != "work":  # the bodies of loops and calls are judged kernel by kernel
         return instruction.form.digest
     instruction = _unwrapped(instruction)
-    digest, opcode = instruction.form.digest, instruction.form.opcode
-    # A fusion's body holds its operands' shapes, and an elementwise result implies them.
-    if opcode != "fusion" and (opcode not in ELEMENTWISE or opcode in ("convert", "compare")):
-        digest += "".join([operand.form.shape.logical for operand in instruction.operands])
+    digest = instruction.form.digest
+    if not is_fusion(instruction):  # a fusion's body holds its operands' shapes
+        digest += "".join([operand.form.shape.text for operand in instruction.operands])
     return digest + callee_digest(instruction) if instruction.callees else digest
 
 

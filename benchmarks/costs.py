@@ -6,7 +6,7 @@ import jax
 from jaxlib import _hlo, _jax
 
 import hlodiff
-from hlodiff._ir.cost import kernel_cost
+from hlodiff._cost.work import kernel_cost
 from hlodiff._ir.kernels import Program
 from hlodiff._syntax.printer import module_text
 from tests.paths import SHARED

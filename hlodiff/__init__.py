@@ -11,11 +11,11 @@ from hlodiff._version import __version__
 if _typing.TYPE_CHECKING:
     from hlodiff._api import assert_no_new_warnings, diff, load, parse
     from hlodiff._compare.result import Diff, Group, ModuleDiff
+    from hlodiff._explain.finding import Finding
+    from hlodiff._explain.own import RuleContext
     from hlodiff._inputs.build import Build
     from hlodiff._ir.model import Computation, Instruction, Module
     from hlodiff._ir.shape import Shape
-    from hlodiff._rules.finding import Finding
-    from hlodiff._rules.own import RuleContext
 
 __all__ = [
     "Build",
@@ -42,8 +42,8 @@ _HOMES = {
     **dict.fromkeys(("Diff", "Group", "ModuleDiff"), "_compare.result"),
     **dict.fromkeys(("Computation", "Instruction", "Module"), "_ir.model"),
     "Build": "_inputs.build",
-    "Finding": "_rules.finding",
-    "RuleContext": "_rules.own",
+    "Finding": "_explain.finding",
+    "RuleContext": "_explain.own",
     "Shape": "_ir.shape",
 }
 

@@ -11,11 +11,11 @@ from hlodiff._compare.builds import Settings
 from hlodiff._compare.result import Diff
 from hlodiff._compare.sources import compare_sources, load_any
 from hlodiff._errors import HloDiffError
+from hlodiff._explain.catalogue import choose
+from hlodiff._explain.own import RuleFunction
 from hlodiff._inputs.build import Build
 from hlodiff._inputs.load import parse_text
 from hlodiff._ir.model import Module
-from hlodiff._rules.catalogue import choose
-from hlodiff._rules.own import RuleFunction
 
 _Path = str | os.PathLike[str]
 _Stage = Literal["optimized", "unoptimized"]

@@ -6,7 +6,7 @@ import shlex
 import pytest
 
 import hlodiff
-from hlodiff._rules.catalogue import NAMES
+from hlodiff._explain.catalogue import NAMES
 from tests.paths import EXAMPLE, FIXTURES, ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

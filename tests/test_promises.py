@@ -9,7 +9,7 @@ import click
 
 import hlodiff
 from hlodiff._cli.main import commands
-from hlodiff._rules.catalogue import NAMES
+from hlodiff._explain.catalogue import NAMES
 from tests.paths import EXAMPLE, FIXTURES, ROOT
 from tests.test_hunting import BAD, GOOD, pipeline
 

@@ -7,10 +7,10 @@ from itertools import pairwise
 import pytest
 
 import hlodiff
-from hlodiff._ir.cost import kernel_cost
+from hlodiff._cost.work import kernel_cost
+from hlodiff._explain.catalogue import NAMES
+from hlodiff._explain.ranking import ranked
 from hlodiff._ir.kernels import Program
-from hlodiff._rules.catalogue import NAMES
-from hlodiff._rules.ranking import ranked
 from tests.hlo import ADD, fused, module, new_warnings
 from tests.paths import EXAMPLE, FIXTURES
 

@@ -4,7 +4,7 @@ import pytest
 
 import hlodiff
 from benchmarks.accuracy import DATA, only
-from hlodiff._hunt.extract import extract
+from hlodiff._experiments.extract import extract
 from hlodiff._ir.kernels import Program
 from hlodiff._syntax.printer import module_text
 from tests.paths import EXAMPLE, FIXTURES

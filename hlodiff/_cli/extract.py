@@ -30,7 +30,7 @@ _ELIDED = "the dump hides the values of {}, so XLA makes some up. --xla_dump_lar
 @output.json_option
 def command(source: str, kernel: str, depth: int | None, target: str, **options: Any) -> int:
     """Write one kernel as a module that XLA parses and compiles."""
-    from hlodiff._hunt.extract import extract, find_kernel
+    from hlodiff._experiments.extract import extract, find_kernel
     from hlodiff._syntax.printer import module_text
     from hlodiff._wording import counted, printable
 

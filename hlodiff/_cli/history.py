@@ -22,8 +22,8 @@ def command(sources: tuple[str, ...], html: str | None, select: Any, ignore: Any
     """Follow findings through builds, given oldest first and numbered from 0."""
     from hlodiff._compare.builds import Settings
     from hlodiff._compare.sources import load_any
-    from hlodiff._hunt.history import trace_history
     from hlodiff._report.history import history_dict, history_page, write_history
+    from hlodiff._series.history import trace_history
 
     output.check_page(html, sources, options["as_json"])
     history = trace_history(

@@ -17,7 +17,7 @@ def command(before: str, after: str, show_all: bool, as_json: bool) -> int:
 
     BEFORE and AFTER are two PyTorch/XLA metrics reports, or two benchmark tables in CSV.
     """
-    from hlodiff._hunt.metrics.compare import compare_measurements
+    from hlodiff._recompiles.metrics.compare import compare_measurements
     from hlodiff._report.metrics import write_measurements
 
     result = compare_measurements(before, after)

@@ -18,8 +18,8 @@ from hlodiff._wording import one_line, printable
 
 if TYPE_CHECKING:
     from hlodiff._compare.result import Diff
+    from hlodiff._explain.catalogue import RuleSet
     from hlodiff._report.screen import Screen
-    from hlodiff._rules.catalogue import RuleSet
 
 SAME, DIFFERENT, ERROR = 0, 1, 2
 _T = TypeVar("_T")
@@ -43,7 +43,7 @@ html_option = click.option(
 
 
 def chosen_rules(select: Iterable[str], ignore: Iterable[str]) -> RuleSet:
-    from hlodiff._rules.catalogue import choose
+    from hlodiff._explain.catalogue import choose
 
     return choose(_split_at_commas(select), _split_at_commas(ignore))
 

@@ -15,8 +15,8 @@ from hlodiff._cli import output
 @output.json_option
 def command(before: str, after: str, module: str | None, show_all: bool, as_json: bool) -> int:
     """Compare two folders dumped with --xla_dump_hlo_pass_re=.*, pass by pass."""
-    from hlodiff._hunt.passes import trace_passes
     from hlodiff._report.passes import passes_dict, write_passes
+    from hlodiff._series.passes import trace_passes
 
     passes = trace_passes(before, after, module, output.progress)
     output.tell(passes.notes)

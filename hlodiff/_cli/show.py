@@ -23,7 +23,7 @@ def command(
     source: str, module: str | None, kernel: str | None, stage: Any, svg: str | None, as_json: bool
 ) -> int:
     """Print one module as HLO that XLA reads back, or one kernel of it."""
-    from hlodiff._hunt.extract import callees_of, find_kernel
+    from hlodiff._experiments.extract import callees_of, find_kernel
     from hlodiff._syntax.printer import computation_text, instruction_text, module_text
     from hlodiff._wording import printable
 

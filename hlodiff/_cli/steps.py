@@ -21,7 +21,7 @@ def command(
 
     DUMP is the file that XLA_SAVE_TENSORS_FILE names. A JAX dump folder works too.
     """
-    from hlodiff._hunt.steps.timeline import explain_steps
+    from hlodiff._recompiles.steps.timeline import explain_steps
     from hlodiff._report.steps import steps_page, write_steps
 
     inputs = [path for path in (dump, log, metrics) if path]

@@ -12,9 +12,9 @@ from typing import Any
 from hlodiff._compare.builds import assemble
 from hlodiff._compare.result import Diff
 from hlodiff._errors import HloDiffError
+from hlodiff._explain.finding import Finding
+from hlodiff._explain.ranking import ranked
 from hlodiff._inputs.files import File
-from hlodiff._rules.finding import Finding
-from hlodiff._rules.ranking import ranked
 from hlodiff._wording import counted
 
 VERSION = 1

@@ -13,10 +13,10 @@ from hlodiff._compare.protobufs import like
 from hlodiff._compare.result import Diff, ModuleDiff
 from hlodiff._compare.roster import Roster
 from hlodiff._compare.workers import compare_ahead
+from hlodiff._explain.catalogue import RuleSet
+from hlodiff._explain.ranking import importance, ranked
 from hlodiff._inputs.build import Build, Entry
 from hlodiff._limits import paused_gc
-from hlodiff._rules.catalogue import RuleSet
-from hlodiff._rules.ranking import importance, ranked
 from hlodiff._timing.result import ModuleTiming
 from hlodiff._wording import counted
 

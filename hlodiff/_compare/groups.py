@@ -8,7 +8,7 @@ from hlodiff._align.alignment import Alignment
 from hlodiff._align.model import KernelGroup
 from hlodiff._compare.describe import group_changes
 from hlodiff._compare.result import Group, Pattern
-from hlodiff._rules.context import Change
+from hlodiff._explain.context import Change
 from hlodiff._timing.result import Times
 from hlodiff._wording import counted, natural_key
 

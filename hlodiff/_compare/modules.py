@@ -12,16 +12,16 @@ from hlodiff._compare.describe import other_changes
 from hlodiff._compare.groups import described_groups, patterns
 from hlodiff._compare.origin import changed_options, origin
 from hlodiff._compare.result import ModuleDiff, ModuleStatus, Side, Totals
+from hlodiff._cost.memory.assignment import read_memory
 from hlodiff._errors import HloDiffError
+from hlodiff._explain.catalogue import RuleSet
+from hlodiff._explain.context import Change, Costed
+from hlodiff._explain.finding import Finding
+from hlodiff._explain.ranking import INPUT_RULES, find
 from hlodiff._inputs.build import Entry
-from hlodiff._inputs.side_files import read_memory
 from hlodiff._ir.kernels import Program
 from hlodiff._ir.model import Module
 from hlodiff._limits import paused_gc
-from hlodiff._rules.catalogue import RuleSet
-from hlodiff._rules.context import Change, Costed
-from hlodiff._rules.finding import Finding
-from hlodiff._rules.ranking import INPUT_RULES, find
 from hlodiff._timing.result import ModuleTiming
 from hlodiff._wording import counted
 

@@ -8,7 +8,7 @@ from hlodiff._compare.result import Origin
 from hlodiff._errors import HloDiffError
 from hlodiff._inputs.build import Entry
 from hlodiff._inputs.files import File
-from hlodiff._inputs.side_files import Setup, read_device, read_options
+from hlodiff._inputs.setup import Setup, read_device, read_options
 
 
 def changed_options(before: Entry, after: Entry, notes: list[str]) -> tuple[str, ...]:

@@ -7,10 +7,10 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 from hlodiff._align.model import Status
+from hlodiff._cost.memory.assignment import Buffer
 from hlodiff._display import ShowsItself, renderer
-from hlodiff._inputs.side_files import Buffer
+from hlodiff._explain.finding import Finding
 from hlodiff._limits import paused_gc
-from hlodiff._rules.finding import Finding
 from hlodiff._timing.result import ModuleTiming, Times
 
 if TYPE_CHECKING:

@@ -10,8 +10,8 @@ from hlodiff._align.modules import Outline
 from hlodiff._compare.modules import compare_modules
 from hlodiff._compare.result import ModuleDiff
 from hlodiff._errors import HloDiffError
+from hlodiff._explain.catalogue import RuleSet
 from hlodiff._inputs.build import Build, Entry
-from hlodiff._rules.catalogue import RuleSet
 
 _WORTH_A_PROCESS = 1 << 20  # bytes in the two files
 

@@ -11,7 +11,7 @@ from typing import Literal
 from hlodiff._display import ShowsItself
 from hlodiff._errors import HloDiffError
 from hlodiff._inputs.files import File
-from hlodiff._inputs.side_files import Setup
+from hlodiff._inputs.setup import Setup
 from hlodiff._ir.kernels import Backend, Program
 from hlodiff._ir.model import Module
 from hlodiff._wording import counted, listed
@@ -32,6 +32,9 @@ class Entry:
     unoptimized: Entry | None = None  # the same module as the compiler got it
     setup: Setup = field(default_factory=Setup)
     memory_file: File | None = None
+    side_files: tuple[
+        File, ...
+    ] = ()  # all that its dump folder holds for it: live ranges, code, thunks
     from_protobuf: bool = False
     # From a PyTorch/XLA dump:
     torch_hash: str | None = None

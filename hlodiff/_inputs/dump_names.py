@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from hlodiff._inputs.files import File
-from hlodiff._inputs.side_files import Setup
+from hlodiff._inputs.setup import Setup
 from hlodiff._ir.kernels import Backend
 
 _MODULE = re.compile(r"(?:(\d{16})\.)?module_(\d{4,12})\.(.*?)(?:\.(?:gz|xz|bz2))?")
@@ -102,6 +102,12 @@ class ModuleFiles:
 
 def is_dump_file(file: File) -> bool:
     return _MODULE.fullmatch(file.name) is not None
+
+
+def compilation_of(file: File) -> str:
+    """The module's number and name, with which the names of all its files start."""
+    numbered = _MODULE.fullmatch(file.name)
+    return f"{numbered[2]}.{numbered[3].partition('.')[0]}" if numbered else ""
 
 
 def compilations(files: Iterable[File]) -> list[ModuleFiles]:

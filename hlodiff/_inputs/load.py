@@ -12,7 +12,7 @@ from hlodiff._errors import HloDiffError
 from hlodiff._inputs import jaxlib_adapter
 from hlodiff._inputs.build import Build, Entry, Stage
 from hlodiff._inputs.carve import PieceReader, looks_like_hlo, module_texts
-from hlodiff._inputs.dump_names import ModuleFiles, compilations, is_dump_file
+from hlodiff._inputs.dump_names import ModuleFiles, compilation_of, compilations, is_dump_file
 from hlodiff._inputs.files import File, is_archive
 from hlodiff._inputs.folders import Folder
 from hlodiff._inputs.torch_dump import is_torch_dump, torch_build
@@ -181,15 +181,18 @@ def _nothing_in(label: str, folder: Folder) -> str:
 def _from_dump(label: str, folder: Folder, modules: list[ModuleFiles], stage: Stage | None) -> Build:
     entries, stand_ins, lacking = [], [], []
     topology = _tpu_topology(folder)
+    side_files: dict[str, list[File]] = {}
+    for file in folder.files:
+        side_files.setdefault(compilation_of(file), []).append(file)
     for module in modules:
         if module.backend == "tpu":
             module.setup = replace(module.setup, device=topology)
         start = _entry(module.unoptimized, module, "unoptimized") if module.unoptimized else None
         if module.optimized and stage != "unoptimized":
             for file in module.optimized:
-                entries.append(
-                    replace(_entry(file, module, "optimized"), unoptimized=start, memory_file=module.memory)
-                )
+                entry = _entry(file, module, "optimized")
+                own = tuple(side_files[compilation_of(file)])
+                entries.append(replace(entry, unoptimized=start, memory_file=module.memory, side_files=own))
         elif start and stage != "optimized":
             entries.append(start)
             if stage is None:

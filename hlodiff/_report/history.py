@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
 
-from hlodiff._hunt.history import Episode, History, Snapshot
 from hlodiff._report.screen import Screen
+from hlodiff._series.history import Episode, History, Snapshot
 from hlodiff._wording import counted, size
 
 _LONG_SERIES = 12  # beyond this many builds, repeats share a row

@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from typing import TypeVar
 
 from hlodiff._compare.result import Diff, ModuleDiff
+from hlodiff._explain.finding import Finding
 from hlodiff._report import suite, summary, totals
 from hlodiff._report.moves import Move, estimated_moves, real_moves
-from hlodiff._rules.finding import Finding
 from hlodiff._wording import clipped, counted, listed, one_line, size
 
 COMMENT_CHARACTERS = 60_000  # GitHub refuses a comment of more than 65,536

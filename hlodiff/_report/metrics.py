@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from hlodiff._hunt.metrics.reports import MetricRow, ReportDiff
-from hlodiff._hunt.metrics.tables import Column, ModelRow, TableDiff
+from hlodiff._recompiles.metrics.reports import MetricRow, ReportDiff
+from hlodiff._recompiles.metrics.tables import Column, ModelRow, TableDiff
 from hlodiff._report.screen import Screen
 from hlodiff._report.sheet import Sheet
 from hlodiff._wording import counted, duration, listed, size

@@ -8,6 +8,7 @@ from dataclasses import replace
 from markupsafe import Markup
 
 from hlodiff._compare.result import Diff, Group, ModuleDiff
+from hlodiff._explain.finding import Finding
 from hlodiff._inputs.build import Build
 from hlodiff._ir.kernels import Program
 from hlodiff._ir.model import Module
@@ -16,7 +17,6 @@ from hlodiff._report.drawing.layout import Failure
 from hlodiff._report.drawing.subjects import Drawn, draw, draw_group, subjects
 from hlodiff._report.drawing.svg import sheet
 from hlodiff._report.html import render as fill
-from hlodiff._rules.finding import Finding
 
 _ROWS = 10
 

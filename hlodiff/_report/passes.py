@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from hlodiff._hunt.passes import Blame, Divergence, ModulePasses, Passes
-from hlodiff._hunt.pipelines import FINAL, INPUT, PIPELINE_START, Point
 from hlodiff._report.screen import Screen
 from hlodiff._report.terminal import write_diff
+from hlodiff._series.passes import Blame, Divergence, ModulePasses, Passes
+from hlodiff._series.pipelines import FINAL, INPUT, PIPELINE_START, Point
 from hlodiff._wording import counted, listed
 
 _MOST_LINES = 48

@@ -7,8 +7,8 @@ from collections import Counter
 from itertools import groupby
 from typing import NamedTuple
 
-from hlodiff._hunt.steps.findings import Row, StepFinding
-from hlodiff._hunt.steps.timeline import Steps
+from hlodiff._recompiles.steps.findings import Row, StepFinding
+from hlodiff._recompiles.steps.timeline import Steps
 from hlodiff._report.screen import Screen
 from hlodiff._report.sheet import Sheet
 from hlodiff._wording import counted, duration, listed

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from hlodiff._compare.result import Diff, ModuleDiff, Side
+from hlodiff._explain.finding import Finding
 from hlodiff._report.summary import arrow, owners
-from hlodiff._rules.finding import Finding
 from hlodiff._wording import counted, listed, size
 
 HEADER = ("model", "modules", "kernels", "est. traffic", "new warnings")

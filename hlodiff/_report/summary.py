@@ -8,7 +8,7 @@ from typing import get_args
 
 from hlodiff._align.model import Status
 from hlodiff._compare.result import Diff, Group, ModuleDiff, Side
-from hlodiff._rules.finding import Finding
+from hlodiff._explain.finding import Finding
 from hlodiff._timing.result import Times
 from hlodiff._wording import counted, duration, listed, natural_key, size
 

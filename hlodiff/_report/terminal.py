@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from hlodiff._compare.result import Diff, ModuleDiff
+from hlodiff._explain.finding import Finding
 from hlodiff._report import suite, summary, totals
 from hlodiff._report.moves import Move, estimated_moves, real_moves
 from hlodiff._report.screen import Screen
 from hlodiff._report.sheet import Sheet
-from hlodiff._rules.finding import Finding
 from hlodiff._wording import clipped, counted, listed, one_line
 
 _COLOURS = {"warning": "red", "hint": "yellow", "resolved warning": "green", "resolved hint": "green"}

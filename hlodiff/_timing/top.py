@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from hlodiff._cost.work import kernel_cost
 from hlodiff._errors import HloDiffError
 from hlodiff._inputs.build import Build
-from hlodiff._ir.cost import kernel_cost
 from hlodiff._timing.embedded import embedded_build
 from hlodiff._timing.events import GRAPH, PS_PER_NS, Label, Origin, Profile, Total, add_total
 from hlodiff._timing.joining.join import join

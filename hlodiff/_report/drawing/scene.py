@@ -9,9 +9,9 @@ from typing import Literal
 from hlodiff._align.alignment import Alignment
 from hlodiff._align.model import KernelGroup, Pair
 from hlodiff._compare.result import Group, ModuleDiff
+from hlodiff._explain.finding import Finding
 from hlodiff._ir.kernels import Kernel, is_fusion
 from hlodiff._ir.model import Instruction
-from hlodiff._rules.finding import Finding
 from hlodiff._wording import clipped, listed
 
 # A `duplicate` is gone too, but its work is still done by a copy of it.

@@ -12,6 +12,7 @@ from typing import Literal
 from hlodiff._align.alignment import Alignment
 from hlodiff._compare.result import Diff, Group, ModuleDiff
 from hlodiff._errors import HloDiffError
+from hlodiff._explain.finding import Finding
 from hlodiff._ir.kernels import Kernel, Program, is_fusion
 from hlodiff._report import summary
 from hlodiff._report.drawing import dot
@@ -19,7 +20,6 @@ from hlodiff._report.drawing.layout import Failure
 from hlodiff._report.drawing.scene import Half, Scene, by_interest, scene_of, story
 from hlodiff._report.drawing.svg import Picture, pictures, sheet
 from hlodiff._report.moves import group_kernels
-from hlodiff._rules.finding import Finding
 from hlodiff._wording import counted
 
 Kind = Literal["svg", "dot"]

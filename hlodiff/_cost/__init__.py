@@ -1,0 +1,1 @@
+"""What one program costs on one device. Nothing here compares two programs."""

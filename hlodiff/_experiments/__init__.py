@@ -1,0 +1,1 @@
+"""Makes new inputs. This is the only code that starts compilers."""

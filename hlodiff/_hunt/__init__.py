@@ -1,1 +1,0 @@
-"""Questions over many modules: steps, metrics, passes, history."""

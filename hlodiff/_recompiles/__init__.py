@@ -1,0 +1,1 @@
+"""Why a program compiles again, and which PyTorch/XLA measurements moved."""

@@ -1,0 +1,46 @@
+"""Reads two files, and compares them as metrics reports or as benchmark tables."""
+
+from __future__ import annotations
+
+import os
+
+from hlodiff._errors import HloDiffError
+from hlodiff._inputs.files import File, is_archive
+from hlodiff._inputs.torch_metrics import Report, plain_text, read_reports
+from hlodiff._inputs.torch_tables import Table, read_table
+from hlodiff._recompiles.metrics.reports import ReportDiff, compare_reports
+from hlodiff._recompiles.metrics.tables import TableDiff, compare_tables
+
+
+def compare_measurements(before: str, after: str) -> ReportDiff | TableDiff:
+    """Both paths hold metrics reports, or both hold benchmark tables."""
+    old, new = _read(before), _read(after)
+    if isinstance(old, Table) and isinstance(new, Table):
+        return compare_tables(old, new)
+    if isinstance(old, Table) or isinstance(new, Table):
+        table, report = (before, after) if isinstance(old, Table) else (after, before)
+        problem = f"{table} is a benchmark table and {report} is a metrics report."
+        raise HloDiffError(f"{problem} Name two of one kind.")
+    notes = []
+    for path, reports in ((before, old), (after, new)):
+        if len(reports) > 1:
+            notes.append(f"{path} holds {len(reports)} reports; the last is compared.")
+        if reports[-1].lacks("UncachedCompile"):
+            notes.append(f"{path} is not a whole report, so what it leaves out is unknown, not zero.")
+    return compare_reports(old[-1], new[-1], notes)
+
+
+def _read(path: str) -> list[Report] | Table:
+    if os.path.isdir(path):
+        raise HloDiffError(f"{path}: is a folder. Name one metrics report or benchmark table in it.")
+    file = File.at(path)
+    if is_archive(file):
+        raise HloDiffError(f"{file.label}: is an archive or a workbook. Unpack it, or save the sheet as CSV.")
+    text = plain_text(file.text())
+    found = read_reports(text, file.label) or read_table(text, file.label)
+    if not found:
+        raise HloDiffError(
+            f"{file.label}: holds neither a metrics report (`Metric: CompileTime`) nor a table with a `name` "
+            "column. Save the text of torch_xla.debug.metrics.metrics_report(), or a benchmark's CSV file."
+        )
+    return found

@@ -1,0 +1,219 @@
+"""Says for each new graph whether it is warm-up, and if not, why it was compiled."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from hlodiff._errors import HloDiffError
+from hlodiff._inputs.torch_record import Record
+from hlodiff._limits import paused_gc
+from hlodiff._recompiles.steps import causes as kinds
+from hlodiff._recompiles.steps.causes import Cause, lines
+from hlodiff._recompiles.steps.change import Change
+from hlodiff._recompiles.steps.flow import Flow
+from hlodiff._recompiles.steps.growth import GrowthFinder
+from hlodiff._recompiles.steps.layout import Site, site
+from hlodiff._recompiles.steps.loops import longer_loop
+from hlodiff._recompiles.steps.run import Run
+from hlodiff._recompiles.steps.same_text import unseen_cause
+
+Role = Literal["cached", "warm-up", "first run", "recompile"]
+
+_CANDIDATES = 6  # earlier graphs among which the nearest is sought
+_LOOK_BACK = 48  # earlier graphs from which the candidates are taken
+_SETTLING_RUNS = 3  # optimizers create their state in the first steps
+_NEARLY_ALL = 0.8  # of the steps
+_RERUN_RECORDS = 3  # that must repeat the start of the dump to suggest a rerun
+_ONE_OFF = (kinds.SPECIAL_SCALAR, kinds.MERGED_SCALARS, kinds.SAME_TEXT)
+_TRUTH_VALUES = ("pred[]", "pred[1]", "i1[]")
+
+
+class Verdict(NamedTuple):
+    role: Role
+    causes: Sequence[Cause] = ()
+    nearest: Record | None = None
+    copies: int | None = None  # of the loop body
+
+
+class Explainer:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._growth_finder = GrowthFinder(run)
+        self._seen: defaultdict[Site, list[Record]] = defaultdict(list)  # distinct graphs so far
+        self.errors: list[str] = []
+
+    def explain(self, record: Record) -> Verdict:
+        """To be called once for each record, in order."""
+        earlier = self._seen[site(record)]
+        try:
+            with paused_gc():
+                verdict = self._verdict(record, earlier) if record.new else Verdict("cached")
+        except HloDiffError as error:
+            self.errors.append(str(error))
+            verdict = Verdict("recompile", [Cause(kinds.UNEXPLAINED)])
+        if (record.new or not earlier) and not record.is_cut:
+            earlier.append(self._run.compile_of(record))
+        return verdict
+
+    def _verdict(self, record: Record, earlier: list[Record]) -> Verdict:
+        run = self._run
+        if record.is_cut:
+            return self._growth(record, None) or Verdict("first run")
+        if run.step(record) <= run.layout.first_loop_step and not record.is_jax:
+            return self._early_growth(record, earlier) or Verdict("warm-up")
+        nearest = self._nearest(record, earlier)
+        if grown := self._growth(record, nearest):
+            return grown
+        if nearest is None:
+            return self._new_site(record)
+        return self._compared(nearest, record)
+
+    def _early_growth(self, record: Record, earlier: list[Record]) -> Verdict | None:
+        """A loop that nothing interrupts lies wholly in the first step."""
+        if earlier and record.instructions > earlier[-1].instructions:
+            return self._growth(record, self._nearest(record, earlier))
+        if self._run.layout.basis != "stacks" and len(self._run.same_site(record)) == 1:
+            return self._growth(record, None)
+        return None
+
+    def _growth(self, record: Record, nearest: Record | None) -> Verdict | None:
+        carry = self._growth_finder.carry(record, nearest)
+        if carry is None:
+            return None
+        traced_afresh = record.is_jax or self._run.ends_each_step(record)
+        cause = Cause(kinds.UNROLLING if traced_afresh else kinds.GROWTH, "", lines([carry.line]))
+        return Verdict("recompile", [cause], nearest, carry.copies or None)
+
+    def _nearest(self, record: Record, earlier: list[Record]) -> Record | None:
+        candidates = self._candidates(record, earlier)
+        if len(candidates) < 2:
+            return candidates[0] if candidates else None
+        flow = self._run.flow(record)
+        return min(reversed(candidates), key=lambda other: _distance(flow, self._run.flow(other)))
+
+    def _candidates(self, record: Record, earlier: list[Record]) -> list[Record]:
+        flow = self._run.flow
+        recent = earlier[-_LOOK_BACK:]
+        if record.is_jax and record.name.startswith("jit__lambda"):  # all lambdas have this name
+            recent = [r for r in recent if _may_be_one_function(flow(r), flow(record))]
+        if recent or record.is_jax:
+            alike = [r for r in recent if r.last_operation == record.last_operation]
+            return (alike or recent)[-_CANDIDATES:]
+        # Other code may have traced the same work.
+        sized = [r for r in self._run.compiles if r.index < record.index and _about_as_large(r, record)]
+        return [r for r in sized[-_CANDIDATES:] if flow(r).work == flow(record).work]
+
+    def _compared(self, nearest: Record, record: Record) -> Verdict:
+        run = self._run
+        change = Change(run.flow(nearest), run.flow(record))
+        causes = change.causes() or [unseen_cause(run, nearest, record)]
+        other_code = site(nearest) != site(record) and run.layout.basis != "none"
+        if other_code and causes[0].kind.rule != "below-hlo":
+            return self._new_site(record)
+        if causes[0].kind is kinds.BRANCH:
+            if self._reads_several_values(record):
+                return self._new_site(record)
+            causes = [self._branch(causes[0], nearest, record)]
+        if self._is_settling(record, change, causes):
+            baked = [c for c in causes if c.kind.rule == "constant-baked-in" and not change.is_structural]
+            return Verdict("warm-up", baked, nearest)
+        return Verdict("recompile", causes, nearest)
+
+    def _reads_several_values(self, record: Record) -> bool:
+        """Whether its line first ran in this same step, as `[v.item() for v in values]` does."""
+        run = self._run
+        if not record.is_read or run.layout.basis == "none":
+            return False
+        return all(run.step(r) >= run.step(record) for r in run.same_site(record))
+
+    def _new_site(self, record: Record) -> Verdict:
+        run = self._run
+        layout, step = run.layout, run.step(record)
+        after_loop = step == layout.after_loop or self._precedes_rerun(record)
+        if not record.is_read or layout.basis == "none" or after_loop:
+            return Verdict("first run")
+        steps = {run.step(r) for r in run.same_site(record)}
+        # A read that follows the barrier is first seen in the second step.
+        if step == layout.first_loop_step + 1 and len(steps) >= _NEARLY_ALL * (layout.steps[-1] - step):
+            return Verdict("warm-up")
+        return Verdict("recompile", [Cause(kinds.READ, "", lines([record.frame]))])
+
+    def _precedes_rerun(self, record: Record) -> bool:
+        """Whether the dump starts over after it, with a graph that has otherwise run only once."""
+        records = self._run.records
+        following = records[record.index + 1 : record.index + 1 + _RERUN_RECORDS]
+        start = records[:_RERUN_RECORDS]
+        if record.index <= _RERUN_RECORDS or [r.key for r in following] != [r.key for r in start]:
+            return False
+        return all(r.key != start[0].key for r in records[1 : record.index])
+
+    def _branch(self, cause: Cause, nearest: Record, record: Record) -> Cause:
+        """Blames the read that chose the path or split the step, or a loop that ran more often."""
+        if tests := self._tests_before(record):
+            detail = f"{cause.detail} The step tests a device value at {tests[-1]}, which probably chose it."
+            return Cause(kinds.BRANCH, detail, lines((tests[-1], *cause.locations)))
+        if reads := self._splitting_reads(record, nearest) or self._splitting_reads(nearest, record):
+            return Cause(kinds.READ, "The graph of the rest of the step changes with it.", reads)
+        if loop := longer_loop(self._run.flow(nearest), self._run.flow(record)):
+            detail = f"A loop over {loop.line} is traced into the graph, now with {loop.copies} copies."
+            return Cause(kinds.UNROLLING if record.is_jax else kinds.BRANCH, detail, lines([loop.line]))
+        return cause
+
+    def _splitting_reads(self, split: Record, whole: Record) -> tuple[str, ...]:
+        """The reads that only the step of `split` has, if they ran the work that its graph lacks."""
+        run = self._run
+        if not split.is_barrier or run.flow(split).work - run.flow(whole).work:
+            return ()
+        usual = {site(r) for r in run.reads_before(whole)}
+        reads = [r for r in run.reads_before(split) if site(r) not in usual]
+        missing = run.flow(whole).work - run.flow(split).work
+        for read in reads:
+            missing -= run.flow(run.compile_of(read)).work
+        return () if missing else lines(read.frame for read in reads)
+
+    def _tests_before(self, record: Record) -> tuple[str, ...]:
+        return lines(r.frame for r in self._run.reads_before(record) if self._is_test(r))
+
+    def _is_test(self, read: Record) -> bool:
+        outputs = self._run.flow(self._run.compile_of(read)).outputs
+        return len(outputs) == 1 and outputs[0].label.shape in _TRUTH_VALUES
+
+    def _is_settling(self, record: Record, change: Change, causes: Sequence[Cause]) -> bool:
+        """Whether one of a line's first graphs gives way to this one for good."""
+        runs = self._run.same_site(record)
+        if record.is_jax or record not in runs[1:_SETTLING_RUNS]:
+            return False
+        at = runs.index(record)
+        if not all(r.new for r in runs[:at]) or _comes_back(runs, at - 1):
+            return False
+        if change.is_structural:
+            more_state = len(change.after.tensor_inputs) > len(change.before.tensor_inputs)
+            return more_state or not self._tests_before(record)
+        next_is_new = at + 1 < len(runs) and runs[at + 1].new
+        return at == 1 and not next_is_new and all(cause.kind in _ONE_OFF for cause in causes)
+
+
+def _distance(a: Flow, b: Flow) -> tuple[int, int]:
+    work = (a.work - b.work) + (b.work - a.work)
+    return work.total(), len(a.labels.keys() ^ b.labels.keys())
+
+
+def _may_be_one_function(a: Flow, b: Flow) -> bool:
+    return not a.user_lines or not b.user_lines or not a.user_lines.isdisjoint(b.user_lines)
+
+
+def _about_as_large(other: Record, record: Record) -> bool:
+    return abs(other.instructions - record.instructions) <= record.instructions // 10 and not other.is_cut
+
+
+def _comes_back(runs: list[Record], at: int) -> bool:
+    """Whether that graph runs again, other than at the start of a rerun appended to the dump."""
+    keys = [r.key for r in runs]
+    returns = [n for n in range(at + 1, len(keys)) if keys[n] == keys[at]]
+    if not returns:
+        return False
+    start = keys[at : at + _RERUN_RECORDS]
+    rare = len(returns) * (_RERUN_RECORDS + 1) < len(keys)
+    return not (rare and all(keys[n : n + _RERUN_RECORDS] == start for n in returns))

@@ -1,0 +1,106 @@
+"""Reads a flow from HLO, lazy IR or StableHLO."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+
+from hlodiff._inputs.torch_record import Record
+from hlodiff._ir.form import ELIDED, Form
+from hlodiff._ir.model import Instruction, Module
+from hlodiff._recompiles.steps.flow import Flow, Label, Node
+
+_PLACE = re.compile(r"(?:source_file|stack_frame_id)=.*")
+_LAZY_NODE = re.compile(r"^ +(%\d+) = \(?(\w+)\[([^\]]*)\].*? (\w+::\w+)\(([^)]*)\)(.*)", re.M)
+_LAZY_NOISE = re.compile(r", (?:location|scope|ROOT)=[^,]*|, xla_shape=(?:\(.*\)|\S*[^\s,])")
+_MLIR_NODE = re.compile(r'^ +(%\w+)(?::\d+)? = "?\w+\.(\w+)(.*?) : (.*)', re.M)
+_MLIR_TYPE = r"tensor<((?:[\d?]+x)*)(\w+)"
+_VALUE = re.compile(r"%\w+")
+_HLO_NAMES = {
+    "xla::device_data": "parameter",
+    "prim::Constant": "constant",
+    "aten::expand": "broadcast",
+    "aten::view": "reshape",
+    "aten::permute": "transpose",
+    "xla::cast": "convert",
+    "xla::generic_slice": "slice",
+    "xla::select": "slice",
+    "broadcast_in_dim": "broadcast",
+}
+
+
+def flow_of_record(record: Record) -> Flow:
+    body = record.body
+    assert body is not None
+    if body.format == "StableHLO":
+        return _mlir_flow(body.text)
+    if body.format == "lazy IR":
+        return _lazy_flow(body.text, {f.file.rpartition("/")[2]: f.file for f in record.user_stack})
+    return flow_of_module(body.module())
+
+
+def flow_of_module(module: Module) -> Flow:
+    nodes: dict[Instruction, Node] = {}
+    # The values hold the key again, so that all the nodes of one place share its string.
+    places: dict[str, tuple[str, str | None]] = {"": ("", None)}
+    callee_labels: dict[Form, Label] = {}
+    for computation in module.computations.values():
+        is_entry = computation is module.entry
+        labels = {} if is_entry else callee_labels
+        for i in computation.instructions:
+            label = labels.get(i.form) or labels.setdefault(i.form, _label(i.form, is_entry))
+            place = found[0] if (found := _PLACE.search(i.metadata)) else ""
+            if place not in places:
+                places[place] = place, module.sources.user_line(i.metadata)
+            used = (*i.operands, *[callee.root for callee in i.callees]) if i.callees else i.operands
+            nodes[i] = Node(label, tuple([nodes[o] for o in used if o in nodes]), *places[place])
+    root = nodes[module.entry.root]
+    outputs = root.operands if root.label.opcode == "tuple" else (root,)
+    kept = [node for node in nodes.values() if node is not root or node in outputs]
+    return Flow(kept, outputs, module.meaning, is_hlo=True)
+
+
+def _label(form: Form, in_entry: bool) -> Label:
+    shape = form.shape.first
+    attributes = {key: value for key, value in form.meaning.items() if key not in form.callee_keys}
+    sharding = attributes.pop("sharding", "")
+    opcode = "argument" if form.opcode == "parameter" and not in_entry else form.opcode
+    detail = form.literal
+    if opcode != "constant":
+        detail = ", ".join(f"{key}={value}" for key, value in sorted(attributes.items()))
+    dimensions = shape.logical.partition("[")[2].rstrip("]")
+    layout = shape.text[len(shape.logical) :]
+    return Label(opcode, shape.element_type, dimensions, detail, sharding, layout)
+
+
+def _lazy_flow(text: str, user_files: Mapping[str, str]) -> Flow:
+    """Lazy IR prints only a file's base name, so a line is the user's if that file is on the stack."""
+    nodes: dict[str, Node] = {}
+    outputs = {}
+    for name, element, dimensions, operation, operands, rest in _LAZY_NODE.findall(text):
+        opcode = _HLO_NAMES.get(operation, operation)
+        detail = _LAZY_NOISE.sub("", rest).strip(", ") or (ELIDED if opcode == "constant" else "")
+        place = found[1] if (found := re.search(r"location=[^@,]*@([^,]*)", rest)) else ""
+        used = tuple(nodes[o] for o in _VALUE.findall(operands) if o in nodes)
+        file, _, number = place.rpartition(":")
+        line = f"{user_files[file]}:{number}" if file in user_files else None
+        nodes[name] = Node(Label(opcode, element, dimensions, detail), used, place, line)
+        if root := re.search(r"ROOT=(\d{1,9})", rest):
+            outputs[int(root[1])] = nodes[name]
+    return Flow(list(nodes.values()), tuple(node for _, node in sorted(outputs.items())))
+
+
+def _mlir_flow(text: str) -> Flow:
+    def label(opcode: str, dimensions: str, element: str, detail: str = "") -> Label:
+        return Label(opcode, element, dimensions.rstrip("x").replace("x", ","), detail)
+
+    main = text.partition("@main(")[2].partition("func.func")[0]
+    inputs = re.findall(rf"(%\w+): {_MLIR_TYPE}", main.partition("\n")[0])
+    nodes = {name: Node(label("parameter", dimensions, element)) for name, dimensions, element in inputs}
+    for name, operation, middle, types in _MLIR_NODE.findall(main):
+        dimensions, element = (re.findall(_MLIR_TYPE, types) or [("", "")])[-1]
+        used = tuple(nodes[o] for o in _VALUE.findall(middle) if o in nodes)
+        detail = re.sub(r"dense<(.*)>", r"\1", _VALUE.sub("", middle)).strip(" ,")
+        nodes[name] = Node(label(_HLO_NAMES.get(operation, operation), dimensions, element, detail), used)
+    returned = _VALUE.findall(main.rpartition(" return ")[2].partition("\n")[0])
+    return Flow(list(nodes.values()), tuple(nodes[name] for name in returned if name in nodes))

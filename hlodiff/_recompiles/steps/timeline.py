@@ -1,0 +1,108 @@
+"""Reads a dump and its evidence, and puts the answer of `hlodiff steps` together."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from hlodiff._errors import HloDiffError
+from hlodiff._inputs.files import File
+from hlodiff._inputs.torch_log import read_log
+from hlodiff._recompiles.steps.evidence import CompileTimes, compile_times, log_remarks
+from hlodiff._recompiles.steps.explain import Explainer
+from hlodiff._recompiles.steps.findings import Row, StepFinding, findings
+from hlodiff._recompiles.steps.layout import Basis, Layout, lay_out
+from hlodiff._recompiles.steps.run import Run
+from hlodiff._recompiles.steps.source import open_dump
+
+
+@dataclass(frozen=True)
+class Steps:
+    source: str
+    basis: Basis
+    rows: tuple[Row, ...]
+    findings: tuple[StepFinding, ...]
+    after_loop: int | None  # the step number given to what follows the loop
+    compile_seconds: Mapping[int, float]  # by step
+    remarks: tuple[str, ...]  # what the log and the metrics say
+    notes: tuple[str, ...]  # about the input
+
+    @property
+    def is_jax(self) -> bool:
+        return self.rows[0].record.is_jax
+
+    @cached_property
+    def by_step(self) -> dict[int | None, list[Row]]:
+        steps = defaultdict(list)
+        for row in self.rows:
+            steps[row.step].append(row)
+        return dict(steps)
+
+    @cached_property
+    def largest_compiles(self) -> set[int]:
+        """The index of each step's largest new graph."""
+        records = ([row.record for row in rows] for rows in self.by_step.values())
+        return {max(step, key=lambda r: (r.new, r.instructions)).index for step in records}
+
+    def to_dict(self) -> dict[str, Any]:
+        times = sorted(self.compile_seconds.items())
+        return {
+            "steps_from": self.basis,
+            "records": [_record_dict(row) for row in self.rows],
+            "findings": [finding.to_dict() for finding in self.findings],
+            "compile_times": [{"step": step, "seconds": seconds} for step, seconds in times],
+            "remarks": list(self.remarks),
+        }
+
+
+def _record_dict(row: Row) -> dict[str, Any]:
+    record, nearest = row.record, row.verdict.nearest
+    return {
+        "index": record.index,
+        "line": record.line,
+        "step": row.step,
+        "graph_hash": record.graph_hash,
+        "new": record.new,
+        "role": row.verdict.role,
+        "name": record.name or None,
+        "frame": record.frame,
+        "instructions": record.instructions,
+        "nearest": nearest.index if nearest else None,
+        "log_cause": row.log_cause,
+    }
+
+
+def explain_steps(path: str, log: str | None = None, metrics: str | None = None) -> Steps:
+    """`path` is a PyTorch/XLA dump, or a JAX dump folder."""
+    source = open_dump(path)
+    if source.is_jax and (log or metrics):
+        problem = "--log and --metrics go with a PyTorch/XLA dump, and this is none. Leave them out."
+        raise HloDiffError(f"{path}: {problem}")
+    records = source.dump.records
+    layout = Layout("none", list(range(len(records)))) if source.is_jax else lay_out(records)
+    logged = read_log(File.at(log)) if log else None
+    times = compile_times(metrics, records, layout) if metrics else CompileTimes()
+    explainer = Explainer(Run(records, layout, source.read))
+    rows = [
+        Row(
+            record=record,
+            step=None if source.is_jax else layout.steps[record.index],
+            verdict=explainer.explain(record),
+            log_cause=logged.causes.get(record.key) if logged else None,
+        )
+        for record in records
+    ]
+    remarks = list(log_remarks(logged, records)) if logged else []
+    return Steps(
+        source=source.dump.source,
+        basis=layout.basis,
+        rows=tuple(rows),
+        findings=tuple(findings(rows, times, has_barriers=layout.basis == "barriers")),
+        after_loop=layout.after_loop,
+        compile_seconds=times.seconds,
+        remarks=(*remarks, *times.remarks),
+        notes=tuple(dict.fromkeys((*source.dump.notes, *explainer.errors))),
+    )

@@ -32,9 +32,7 @@ class Entry:
     unoptimized: Entry | None = None  # the same module as the compiler got it
     setup: Setup = field(default_factory=Setup)
     memory_file: File | None = None
-    side_files: tuple[
-        File, ...
-    ] = ()  # all that its dump folder holds for it: live ranges, code, thunks
+    side_files: tuple[File, ...] = ()  # all that its dump folder holds for it: live ranges, code, thunks
     from_protobuf: bool = False
     # From a PyTorch/XLA dump:
     torch_hash: str | None = None

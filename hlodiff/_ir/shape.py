@@ -6,6 +6,12 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import zip_longest
+
+HOST_MEMORY = 5
+_TILE = re.compile(r"T\(([\d,]{1,40})\)")
+_SPACE = re.compile(r"S\((\d{1,3})\)")
+_MOST_ELEMENTS = 1 << 80  # keeps absurd shapes within what a float can hold
 
 
 @dataclass(frozen=True, slots=True, eq=False, repr=False)
@@ -70,6 +76,27 @@ def element_bits(element_type: str) -> int:
     return int(width[1]) if width else 0
 
 
+def padded_bytes(shape: Shape) -> int:
+    """The size in memory. A TPU stores whole tiles, so the minor dimensions round up to the first tile."""
+    if shape.elements:
+        return sum(map(padded_bytes, shape.elements))
+    tile = _TILE.search(shape.layout_details) if shape.layout_details else None
+    if tile is None or not shape.count:
+        return shape.bytes
+    minor_first = [shape.dimensions[d] for d in shape.minor_to_major if d < len(shape.dimensions)]
+    steps = [int(n) or 1 for n in reversed(tile[1].split(",")) if n]
+    sizes = zip_longest(minor_first, steps, fillvalue=1)
+    return (
+        min(math.prod(-(-n // step) * step for n, step in sizes), _MOST_ELEMENTS) * shape.bytes // shape.count
+    )
+
+
+def memory_space(shape: Shape) -> int:
+    """0 is the device's main memory, and `HOST_MEMORY` the host's. Others depends on the back end."""
+    space = _SPACE.search(shape.layout_details) if shape.layout_details else None
+    return int(space[1]) if space else 0
+
+
 def array_shape(
     element_type: str, dimensions: Sequence[str], order: Sequence[int] | None = None, details: str = ""
 ) -> Shape:
@@ -78,7 +105,7 @@ def array_shape(
     order = tuple(reversed(range(len(sizes))) if order is None else order)
     logical = f"{element_type}[{','.join(dimensions)}]"
     layout = ",".join(map(str, order)) + (f":{details}" if details else "")
-    count = min(math.prod(sizes), 1 << 80)  # keeps absurd shapes within what a float can hold
+    count = min(math.prod(sizes), _MOST_ELEMENTS)
     packed = re.search(r"E\((\d{1,3})\)", details)
     bits = int(packed[1]) if packed else -(-element_bits(element_type) // 8) * 8
     text = f"{logical}{{{layout}}}" if layout else logical

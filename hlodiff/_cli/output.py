@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
+import stat
 import sys
 import tempfile
 from collections.abc import Callable, Iterable, Sequence
@@ -29,8 +30,13 @@ json_option = click.option("--json", "as_json", is_flag=True, help="Print one JS
 all_option = click.option(
     "--all", "show_all", is_flag=True, help="Show everything, not just the first screen."
 )
+# Gives None, one name, or a tuple of several.
 module_option = click.option(
-    "--module", metavar="M", help="Only this module: a name, or a prefix of its hash."
+    "--module",
+    metavar="M",
+    multiple=True,
+    callback=lambda _context, _option, names: names[0] if len(names) == 1 else names or None,
+    help="Only this module: a name, or a prefix of its hash. May be repeated.",
 )
 stage_option = click.option(
     "--stage", type=click.Choice(["optimized", "unoptimized"]), help="Which modules of a dump folder to read."
@@ -57,13 +63,15 @@ def with_optional_files(arguments: list[str]) -> list[str]:
     optional: dict[str, tuple[str, tuple[str, ...]]] = {"--html": ("hlodiff.html", _PAGE_SUFFIXES)}
     if arguments[:1] == ["show"]:
         optional["--svg"] = ("-", (".svg",))
+    # What follows `--` belongs to the user's own command.
+    end = arguments.index("--") if "--" in arguments else len(arguments)
     bound: list[str] = []
-    for previous, word in zip(["", *arguments], arguments):
+    for previous, word in zip(["", *arguments], arguments[:end]):
         if previous in optional and word.lower().endswith(optional[previous][1]):
             bound[-1] = f"{previous}={word}"
         else:
             bound.append(f"{word}={optional[word][0]}" if word in optional else word)
-    return bound
+    return bound + arguments[end:]
 
 
 def new_screen() -> Screen:
@@ -165,12 +173,19 @@ def write_file(path: str | Path, text: str, inputs: Iterable[str]) -> None:
         handle, temporary = tempfile.mkstemp(dir=target.parent, prefix=".hlodiff-")
         with os.fdopen(handle, "wb") as stream:
             stream.write(content)
-        mask = os.umask(0)
-        os.umask(mask)
-        os.chmod(temporary, 0o666 & ~mask)
+        os.chmod(temporary, _mode_for(target))
         os.replace(temporary, target)
     except OSError as error:
         raise HloDiffError(f"{path}: cannot be written: {error.strerror}. Name another place.") from None
     finally:
         if temporary and os.path.exists(temporary):
             os.unlink(temporary)
+
+
+def _mode_for(target: Path) -> int:
+    """The mode that the file has, or else the one that `open` would give it."""
+    if target.exists():
+        return stat.S_IMODE(target.stat().st_mode)
+    mask = os.umask(0)
+    os.umask(mask)
+    return 0o666 & ~mask

@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import Literal, NamedTuple
+
+Phase = Literal["forward", "backward", "recomputation"]
 
 _STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
 _FIELD = re.compile(rf"(?<!\w)(\w+)\s*=\s*({_STRING}|[^\s,]*)", re.DOTALL)
@@ -16,6 +19,9 @@ _LETTER_ESCAPES = dict(zip(b"abfnrtv", b"\a\b\f\n\r\t\v"))
 _LIBRARY = re.compile(
     r"(?:^|[/\\])(?:(?:site|dist)-packages|lib[/\\]python[\d.]*|jax[/\\]_src|torch_xla|torch[/\\](?:nn|optim|autograd|utils|_\w+))[/\\]|^<frozen"
 )
+# jax and Python's own library, which say nothing about what an operation is for.
+_MACHINERY = re.compile(r"(?:^|[/\\])(?:jax|jaxlib)[/\\]|^<frozen|lib[/\\]python[\d.]*[/\\](?!\w+-packages)")
+_INSTALL_FOLDER = re.compile(r"^.*(?:site|dist)-packages[/\\]")
 _TRANSFORM = re.compile(r"\b(?:transpose|jvp|vmap|checkpoint|remat)\(")
 _PLUMBING = re.compile(
     r"p?jit\(.*|while|body|cond|branch_\d+_fun|closed_call|checkpoint|rematted_computation|"
@@ -64,8 +70,36 @@ def _scope(path: str) -> str:
     return "/".join(part for part in parts if not _PLUMBING.fullmatch(part) and "->" not in part)
 
 
+def phase(metadata: str) -> Phase:
+    """The part of a training step. Whatever is not differentiated, the optimizer too, is `forward`."""
+    # Searching the undecoded text is enough, and several times faster.
+    if "rematted_computation" in metadata:
+        return "recomputation"
+    return "backward" if "transpose(" in metadata else "forward"
+
+
+@lru_cache(maxsize=1 << 10)
 def is_library(path: str) -> bool:
     return _LIBRARY.search(path) is not None
+
+
+class Frame(NamedTuple):
+    """One call on the Python stack. What a release does not record is 0 or empty."""
+
+    file: str
+    line: int
+    end_line: int = 0
+    column: int = 0
+    end_column: int = 0
+    function: str = ""
+
+    @property
+    def location(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
+def _number(text: str | None) -> int:
+    return int(text) if text and text.isascii() and text.isdecimal() and len(text) < 10 else 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,38 +108,74 @@ class Sources:
 
     tables: tuple[str, ...] = ()
 
+    def user_line(self, metadata: str) -> str | None:
+        """`file:line` of the innermost frame that is not inside a library."""
+        place = _place(metadata)
+        if place not in self._user_lines:
+            own = (frame.location for frame in self._stack(place) if not is_library(frame.file))
+            self._user_lines[place] = next(own, None)
+        return self._user_lines[place]
+
+    def library_line(self, metadata: str) -> str | None:
+        """`flax/linen/linear.py:287`, if the innermost frame outside jax itself lies in a library."""
+        for frame in self.frames(metadata):
+            if not is_library(frame.file):
+                return None
+            if not _MACHINERY.search(frame.file):
+                return _INSTALL_FOLDER.sub("", frame.location)
+        return None
+
+    def frames(self, metadata: str) -> Iterator[Frame]:
+        """The Python stack, innermost frame first. Many releases record only that one."""
+        return self._stack(_place(metadata))
+
     @cached_property
     def _rows(self) -> Mapping[str, dict[str, str]]:
         return {table.split(None, 1)[0]: dict(_ROW.findall(table)) for table in self.tables}
 
     @cached_property
-    def _known(self) -> dict[str, str | None]:
+    def _user_lines(self) -> dict[str, str | None]:
         return {}
 
-    def user_line(self, metadata: str) -> str | None:
-        """`file:line` of the innermost frame that is not inside a library."""
-        found = fields(metadata)
-        file = found.get("source_file")
-        if file and not is_library(file):
-            return f"{file}:{found.get('source_line', '0')}"
-        frame = found.get("stack_frame_id")
-        if frame is None:
-            return None
-        if frame not in self._known:
-            self._known[frame] = self._walk_out(frame)
-        return self._known[frame]
+    @cached_property
+    def _links(self) -> dict[str, tuple[Frame, str]]:
+        return {}
 
-    def _walk_out(self, frame: str) -> str | None:
-        frames, seen = self._rows.get("StackFrames", {}), set()
-        while frame in frames and frame not in seen:
-            seen.add(frame)
-            row = fields(frames[frame].strip("{}"))
-            place = self._rows.get("FileLocations", {}).get(row.get("file_location_id", ""), "")
-            location = fields(place.strip("{}"))
-            file = unquote(self._rows.get("FileNames", {}).get(location.get("file_name_id", ""), ""))
-            if file and not is_library(file):
-                return f"{file}:{location.get('line', '0')}"
-            parent = row.get("parent_frame_id", "")
-            # XLA prints the parent's id plus one.
-            frame = str(int(parent) - 1) if re.fullmatch("[0-9]{1,9}", parent) else ""
-        return None
+    def _stack(self, place: str) -> Iterator[Frame]:
+        found = fields(place)
+        if file := found.get("source_file"):
+            keys = ("source_line", "source_end_line", "source_column", "source_end_column")
+            line, end_line, column, end_column = (_number(found.get(key)) for key in keys)
+            yield Frame(file, line, end_line, column, end_column)
+        number, seen = found.get("stack_frame_id", ""), set()
+        while number not in seen and number in self._rows.get("StackFrames", ()):
+            seen.add(number)
+            if number not in self._links:
+                self._links[number] = self._link(number)
+            frame, number = self._links[number]
+            if frame.file:
+                yield frame
+
+    def _link(self, number: str) -> tuple[Frame, str]:
+        """A frame, and the id of its caller."""
+
+        def row(table: str, key: str | None) -> str:
+            return self._rows.get(table, {}).get(key or "", "")
+
+        link = fields(row("StackFrames", number).strip("{}"))
+        place = fields(row("FileLocations", link.get("file_location_id")).strip("{}"))
+        line, end_line, column, end_column = (
+            _number(place.get(key)) for key in ("line", "end_line", "column", "end_column")
+        )
+        file = unquote(row("FileNames", place.get("file_name_id")))
+        function = unquote(row("FunctionNames", place.get("function_name_id")))
+        # XLA prints the parent's id plus one.
+        caller = str(_number(link.get("parent_frame_id")) - 1)
+        return Frame(file, line, end_line, column, end_column, function), caller
+
+
+def _place(metadata: str) -> str:
+    """The metadata without its op_name, which is the part that differs between operations of one line."""
+    if metadata.startswith("op_name=") and (name := _OP_NAME.match(metadata)):
+        return metadata[name.end() :]
+    return metadata

@@ -1,0 +1,1 @@
+"""What lies below HLO: the thunks, the emitted LLVM IR and PTX, and the runtime."""

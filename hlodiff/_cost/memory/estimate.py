@@ -1,0 +1,93 @@
+"""Memory from a module's text alone."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from itertools import accumulate
+
+from hlodiff._cost.memory.aliasing import reusable_operands
+from hlodiff._cost.memory.flow import Flow, Storage, Value
+from hlodiff._cost.memory.model import Buffer, Curve, Home, Memory, space_of
+from hlodiff._ir.donations import donations
+from hlodiff._ir.kernels import Program
+from hlodiff._ir.shape import memory_space, padded_bytes
+
+
+def summed(spans: Iterable[tuple[int, int, int]], length: int) -> list[int]:
+    """The total at each position of (first position, last position, bytes)."""
+    steps = [0] * (length + 1)
+    for start, end, size in spans:
+        steps[start] += size
+        steps[end + 1] -= size
+    return list(accumulate(steps[:length]))
+
+
+def largest_first(buffers: Iterable[Buffer]) -> tuple[Buffer, ...]:
+    return tuple(sorted((b for b in buffers if b.bytes), key=lambda b: -b.bytes))
+
+
+def estimate(program: Program) -> Memory:
+    """What is live at the worst moment of the schedule. It knows nothing of packing."""
+    flow = Flow(program.module)
+    shapes = {storage: storage.values[-1].shape for storage in flow.storages}
+    homes = {s: Home(space_of(memory_space(shape), program.backend)) for s, shape in shapes.items()}
+    sizes = {s: padded_bytes(shape) for s, shape in shapes.items() if homes[s].space == "device"}
+    on_host = [(s.start, s.end, padded_bytes(shapes[s])) for s in shapes if homes[s].space == "host"]
+    if not program.module.scheduled:
+        buffers = largest_first(
+            Buffer.of(s.values[-1], sizes[s], program) for s in _certain(program, flow, sizes)
+        )
+        return Memory("signature", sum(b.bytes for b in buffers), buffers=buffers, flow=flow, homes=homes)
+    handed_over = _handed_over(flow, sizes)
+    spans = {s: (s.start, s.end - (s in handed_over), size) for s, size in sizes.items()}
+    live = summed(spans.values(), len(flow.schedule))
+    at = live.index(max(live))
+    return Memory(
+        "schedule",
+        live[at],
+        host_bytes=max(summed(on_host, len(live))),
+        buffers=largest_first(
+            Buffer.of(_held_at(s, at), size, program)
+            for s, (start, end, size) in spans.items()
+            if start <= at <= end
+        ),
+        curve=Curve(tuple(flow.schedule), tuple(live), at),
+        flow=flow,
+        homes=homes,
+    )
+
+
+def _held_at(storage: Storage, position: int) -> Value:
+    return next((v for v in reversed(storage.values) if v.start <= position), storage.values[0])
+
+
+def _handed_over(flow: Flow, sizes: dict[Storage, int]) -> set[Storage]:
+    """Temporaries whose last reader writes its result over them."""
+    dying = {s.end for s in sizes if s.kind == "temporary"}
+    found: set[Storage] = set()
+    for position in dying:
+        instruction = flow.schedule[position]
+        results = {v.storage for v in flow.arrays(instruction) if v.storage.start == position}
+        wanted = Counter(sizes[s] for s in results if s in sizes)
+        for operand in reusable_operands(instruction) if wanted else ():
+            value = flow.value(operand)
+            storage = value.storage if value else None
+            if storage and storage.kind == "temporary" and storage.end == position and storage not in found:  # noqa: SIM102
+                if wanted[size := sizes.get(storage, -1)] > 0:
+                    wanted[size] -= 1
+                    found.add(storage)
+    return found
+
+
+def _certain(program: Program, flow: Flow, sizes: dict[Storage, int]) -> list[Storage]:
+    """Arguments, constants and results. A donation that has no output yet will serve one of its size."""
+    donors = (flow.value(*buffer) for buffer, output in donations(program.module).items() if output is None)
+    spare = Counter(sizes.get(value.storage) for value in donors if value and not value.storage.is_result)
+    kept = []
+    for storage, size in sizes.items():
+        if storage.kind == "output" and spare[size] > 0:
+            spare[size] -= 1
+        elif storage.kind != "temporary":
+            kept.append(storage)
+    return kept

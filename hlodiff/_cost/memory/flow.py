@@ -1,0 +1,220 @@
+"""Which values share storage, and from when to when each storage is needed, from a module's text."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Literal, TypeAlias
+
+from hlodiff._cost.memory.aliasing import overwritten_operands
+from hlodiff._ir.donations import Path, donations
+from hlodiff._ir.model import Computation, Instruction, Module
+from hlodiff._ir.shape import Shape
+
+Kind = Literal["argument", "constant", "output", "temporary"]
+Tree: TypeAlias = "Value | tuple[Tree, ...]"  # shaped like an instruction's result
+
+_VIEWS = frozenset({"bitcast", "opt-barrier", "add-dependency", "domain"})
+# Where the tuple of an asynchronous start holds its operands, and where its result.
+_ASYNC_PLACES = {
+    "async-start": (0, 1),
+    "all-gather-start": (0, 1),
+    "collective-permute-start": (0, 1),
+    "copy-start": (1, 0),
+}
+
+
+@dataclass(slots=True, eq=False)
+class Storage:
+    """Values that must lie at one address: an array, its updates in place, and its trips round a loop."""
+
+    values: list[Value]
+    kind: Kind = "temporary"  # a donated argument is an argument
+    is_result: bool = False
+    start: int = 0  # positions in the schedule, both inclusive
+    end: int = 0
+    last_reader: Instruction | None = None
+
+
+@dataclass(slots=True, eq=False)
+class Value:
+    """One array that an instruction writes."""
+
+    instruction: Instruction
+    index: Path
+    shape: Shape
+    start: int
+    end: int
+    readers: list[Instruction] = field(default_factory=list)  # in run order
+    replaced_by: Value | None = None  # if a loop starts from it: what the loop's body writes in its place
+    storage: Storage = field(init=False)
+
+    def __post_init__(self) -> None:
+        self.storage = Storage([self])
+
+
+def leaves(tree: Tree) -> Iterator[Value]:
+    stack = [tree]
+    while stack:
+        top = stack.pop()
+        if isinstance(top, Value):
+            yield top
+        else:
+            stack += reversed(top)
+
+
+def _at(tree: Tree, path: Path) -> Tree:
+    """An index that the shape lacks, as in hand-written text, gives nothing."""
+    for step in path:
+        tree = tree[step] if isinstance(tree, tuple) and step < len(tree) else ()
+    return tree
+
+
+def _join(one: Tree, other: Tree) -> None:
+    for a, b in zip(leaves(one), leaves(other), strict=False):
+        small, large = sorted((a.storage, b.storage), key=lambda storage: len(storage.values))
+        if small is not large:
+            large.values += small.values
+            for value in small.values:
+                value.storage = large
+
+
+class Flow:
+    """A module laid out in time as XLA does it: the body of a loop or call runs once, just before its caller.
+
+    `order` gives each instruction's rank by name, for a text that is not printed in run order.
+    """
+
+    def __init__(self, module: Module, order: Mapping[str, int] | None = None) -> None:
+        self.schedule: list[Instruction] = []
+        self.values: list[Value] = []
+        self._trees: dict[Instruction, Tree] = {}
+        self._order = order
+        self._visited: set[Computation] = set()
+        self.result = self._run(module.entry, None)
+        for (parameter, path), output in donations(module).items():
+            if output is not None:
+                _join(_at(self._trees[parameter], path), _at(self.result, output))
+        self.storages = list(dict.fromkeys(value.storage for value in self.values))
+        self.position = {instruction: n for n, instruction in enumerate(self.schedule)}
+        self._settle()
+
+    def value(self, instruction: Instruction, index: Path = ()) -> Value | None:
+        """The array that an instruction gives at a tuple index, whoever wrote it."""
+        found = _at(self._trees.get(instruction, ()), index)
+        return found if isinstance(found, Value) else None
+
+    def arrays(self, instruction: Instruction) -> Iterator[Value]:
+        return leaves(self._trees.get(instruction, ()))
+
+    def result_of(self, start: Instruction) -> Iterator[Value]:
+        """What an asynchronous start will deliver."""
+        place = _ASYNC_PLACES.get(start.opcode, ())[1:]
+        return leaves(_at(self._trees.get(start, ()), place))
+
+    def _settle(self) -> None:
+        last = len(self.schedule) - 1
+        for value in leaves(self.result):
+            value.storage.is_result = True
+        for storage in self.storages:
+            values = storage.values
+            if len(values) > 1:
+                values.sort(key=lambda value: value.start)
+            opcode = values[0].instruction.form.opcode
+            storage.start, storage.end = values[0].start, max([value.end for value in values])
+            readers = [value.readers[-1] for value in values if value.readers]
+            storage.last_reader = max(readers, key=self.position.__getitem__, default=None)
+            if opcode in ("parameter", "constant"):
+                storage.kind = "argument" if opcode == "parameter" else "constant"
+                storage.start, storage.end = 0, last
+            elif storage.is_result:
+                storage.kind, storage.end = "output", last
+
+    def _run(self, computation: Computation, arguments: tuple[Tree, ...] | None) -> Tree:
+        # The depth of this recursion is that of the calls, which the reader limits.
+        self._visited.add(computation)
+        trees, instructions = self._trees, computation.instructions
+        if (order := self._order) and all(i.name in order for i in instructions):
+            instructions = tuple(sorted(instructions, key=lambda i: order[i.name]))
+        for instruction in instructions:
+            inputs = tuple([trees.get(operand, ()) for operand in instruction.operands])
+            opcode = instruction.form.opcode
+            if opcode == "get-tuple-element" and inputs:
+                tree = _at(inputs[0], (instruction.form.index,))
+            elif opcode == "tuple":
+                tree = inputs
+            elif opcode in _VIEWS and inputs:
+                tree = inputs[0]
+            elif opcode == "parameter" and arguments is not None:
+                tree = _at(arguments, (int(instruction.form.argument),))
+            elif opcode in ("while", "call", "conditional") and self._can_enter(instruction):
+                tree = self._control(instruction, inputs)
+            else:
+                tree = self._work(instruction, inputs)
+            trees[instruction] = tree
+            self.schedule.append(instruction)
+        return trees[computation.root]
+
+    def _can_enter(self, instruction: Instruction) -> bool:
+        """A body with two callers, which only unoptimized text has, is laid out for the first alone."""
+        return bool(instruction.callees) and self._visited.isdisjoint(instruction.callees)
+
+    def _control(self, instruction: Instruction, inputs: tuple[Tree, ...]) -> Tree:
+        callees = instruction.callees
+        if instruction.opcode == "call":
+            return self._run(callees[0], inputs)
+        if instruction.opcode == "conditional":
+            self._read(instruction, inputs[:1])
+            results = [self._run(branch, inputs[n + 1 : n + 2]) for n, branch in enumerate(callees)]
+            for result in results[1:]:
+                _join(results[0], result)
+            return results[-1]
+        self._hold(self._run(callees[0], inputs), len(self.schedule))
+        result = self._run(callees[-1], inputs)
+        for first, later in zip(leaves(inputs), leaves(result), strict=False):
+            if first is not later:
+                first.replaced_by = later
+        _join(inputs, result)
+        self._hold(result, len(self.schedule))
+        for callee in callees:  # on every trip but the first, the state is what the body wrote
+            self._trees.update(dict.fromkeys(callee.parameters, result))
+        return result
+
+    def _work(self, instruction: Instruction, inputs: tuple[Tree, ...]) -> Tree:
+        opcode = instruction.form.opcode
+        self._read(instruction, inputs)
+        if inputs and opcode == "async-update":
+            return inputs[0]
+        if inputs and opcode.endswith("-done") and opcode not in ("send-done", "recv-done"):
+            start = "async-start" if opcode == "async-done" else instruction.operands[0].opcode
+            return _at(inputs[0], _ASYNC_PLACES.get(start, ())[1:])
+        shape = instruction.form.shape
+        if opcode in _ASYNC_PLACES and len(shape.elements) > 1:
+            held = _ASYNC_PLACES[opcode][0]
+            tree: Tree = tuple(
+                inputs if n == held else self._new(instruction, (n,), element)
+                for n, element in enumerate(shape.elements)
+            )
+        else:
+            tree = self._new(instruction, (), shape)
+        for output, operand, path in overwritten_operands(instruction):
+            _join(_at(inputs, (operand, *path)), _at(tree, output))
+        return tree
+
+    def _new(self, instruction: Instruction, index: Path, shape: Shape) -> Tree:
+        if shape.is_tuple:  # as deep as the shape, which the reader limits
+            return tuple([self._new(instruction, (*index, n), e) for n, e in enumerate(shape.elements)])
+        now = len(self.schedule)
+        self.values.append(Value(instruction, index, shape, now, now))
+        return self.values[-1]
+
+    def _read(self, reader: Instruction, inputs: tuple[Tree, ...]) -> None:
+        now = len(self.schedule)
+        for value in leaves(inputs):
+            value.end = now
+            value.readers.append(reader)
+
+    @staticmethod
+    def _hold(tree: Tree, until: int) -> None:
+        for value in leaves(tree):
+            value.end = until

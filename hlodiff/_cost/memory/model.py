@@ -1,0 +1,104 @@
+"""What one module holds in memory."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Literal
+
+from hlodiff._cost.memory.flow import Flow, Kind, Storage, Value
+from hlodiff._ir.donations import Path
+from hlodiff._ir.kernels import Backend, Kernel, Program
+from hlodiff._ir.model import Instruction
+from hlodiff._ir.shape import HOST_MEMORY, Shape
+
+Space = Literal["device", "host", "chip"]  # `chip` is a TPU's vmem, smem and the like
+# Where the figures come from. The first two are the compiler's; `signature` has no temporaries.
+Basis = Literal["assignment", "report", "schedule", "signature"]
+
+
+def space_of(colour: int, backend: Backend) -> Space:
+    """On a GPU, colours only keep collective buffers and temporaries apart within the device's memory."""
+    if colour == HOST_MEMORY:
+        return "host"
+    return "chip" if colour and backend == "tpu" else "device"
+
+
+@dataclass(frozen=True, slots=True, eq=False)
+class Buffer:
+    """A stretch of memory, and the value in it. A loop's state goes by the instruction that writes it."""
+
+    instruction: Instruction
+    index: Path
+    shape: Shape
+    bytes: int  # with padding
+    kind: Kind
+    maker: Kernel | None  # None for arguments and constants
+    last_reader: Kernel | None
+    value: Value | None  # None for a tuple's table of pointers, and for scratch that the text does not show
+
+    @classmethod
+    def of(cls, value: Value, size: int, program: Program) -> Buffer:
+        storage = value.storage
+        if storage.kind == "argument":
+            value = storage.values[0]
+        while value.replaced_by and value.replaced_by.start > value.start and _only_clears(value):
+            value = value.replaced_by
+        maker = program.kernel_of.get(value.instruction)
+        reader = program.kernel_of.get(storage.last_reader) if storage.last_reader else None
+        return cls(value.instruction, value.index, value.shape, size, storage.kind, maker, reader, value)
+
+    def location(self, program: Program) -> str | None:
+        """The user's line that makes it; for an argument or a constant, the one that last reads it."""
+        kernel = self.maker or self.last_reader
+        return program.user_line(kernel) if kernel else None
+
+
+def _only_clears(value: Value) -> bool:
+    """Whether it is made from scalars alone, like the zeros that a scan's stack starts as."""
+    instruction = value.instruction
+    return instruction.opcode != "parameter" and all(o.shape.count <= 1 for o in instruction.operands)
+
+
+@dataclass(frozen=True, slots=True)
+class Curve:
+    """Live bytes on the device while the module runs. A loop's body appears once, before its `while`."""
+
+    instructions: tuple[Instruction, ...] = ()
+    live_bytes: tuple[int, ...] = ()  # at each of them
+    peak: int = 0  # a position in both
+
+
+@dataclass(frozen=True, slots=True)
+class Home:
+    """Where the compiler put a storage."""
+
+    space: Space
+    lender: Storage | None = None  # the argument or output whose allocation it borrows
+
+
+@dataclass(frozen=True, eq=False)
+class Memory:
+    basis: Basis
+    peak: int  # allocated on the device: arguments, outputs, constants and temporaries
+    temp: int | None = None  # the part of it for temporaries alone
+    host_bytes: int = 0
+    buffers: tuple[Buffer, ...] = ()  # live at the peak, largest first
+    reserved: tuple[Buffer, ...] = ()  # the room of outputs that are allocated, but not yet written then
+    curve: Curve = Curve()
+    flow: Flow | None = None
+    homes: Mapping[Storage, Home] = field(default_factory=dict)
+
+    @property
+    def estimated(self) -> bool:
+        return self.basis in ("schedule", "signature")
+
+    @property
+    def live_bytes(self) -> int:
+        """With a usage report alone, nothing is known to be unused."""
+        return self.peak if self.basis == "report" else sum(buffer.bytes for buffer in self.buffers)
+
+    @property
+    def slack(self) -> int:
+        """Allocated, but not live at the peak: reserved for outputs, or lost between temporaries."""
+        return self.peak - self.live_bytes

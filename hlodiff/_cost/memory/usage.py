@@ -1,0 +1,68 @@
+"""The best account of a module's memory that its files allow."""
+
+from __future__ import annotations
+
+from hlodiff._cost.memory import files
+from hlodiff._cost.memory.estimate import estimate
+from hlodiff._cost.memory.flow import Flow
+from hlodiff._cost.memory.model import Buffer, Curve, Memory, space_of
+from hlodiff._cost.memory.placement import assigned
+from hlodiff._inputs.build import Entry
+from hlodiff._inputs.files import File
+from hlodiff._ir.kernels import Program
+
+__all__ = ["Buffer", "Curve", "Memory", "estimated_memory", "memory_of"]
+
+# These always get a buffer of their own name, on every back end.
+_ALWAYS_PLACED = frozenset({"parameter", "fusion", "dot", "convolution", "copy", "custom-call"})
+
+
+def memory_of(entry: Entry) -> Memory | None:
+    """None for a partial module without a memory file. A damaged memory file is an error."""
+    file, program = entry.memory_file, entry.program
+    if file is None:
+        return estimated_memory(entry)
+    text = file.text()
+    if not files.is_assignment(text):
+        return _totals_only(files.read_totals(file, text), program)
+    allocations = files.read_allocations(file, text)
+    ranges_file = _live_range_file(entry, file)
+    live = files.read_live_ranges(ranges_file.text() if ranges_file else text)
+    flow = Flow(program.module, {name: n for n, name in enumerate(live.sequence)} if live else None)
+    if program.module.partial:
+        totals: dict[int, int] = {}
+        for allocation in allocations:
+            totals[allocation.colour] = totals.get(allocation.colour, 0) + allocation.size
+        return _totals_only(totals, program)
+    _require_whole(file, flow, {placed.name for allocation in allocations for placed in allocation.values})
+    if live or ranges_file:
+        _require_whole(ranges_file or file, flow, {name for name, _ in live.ranges} if live else set())
+    return assigned(program, flow, allocations, live)
+
+
+def estimated_memory(entry: Entry) -> Memory | None:
+    """From the text alone. An estimate is only comparable with another estimate."""
+    return None if entry.module.partial else estimate(entry.program)
+
+
+def _totals_only(colours: dict[int, int], program: Program) -> Memory:
+    def total(space: str) -> int:
+        return sum(size for colour, size in colours.items() if space_of(colour, program.backend) == space)
+
+    return Memory("report", total("device"), host_bytes=total("host"))
+
+
+def _live_range_file(entry: Entry, assignment: File) -> File | None:
+    wanted = assignment.name.partition("-buffer-assignment")[0] + "-live-range.txt"
+    return next((file for file in entry.side_files if file.name.startswith(wanted)), None)
+
+
+def _require_whole(file: File, flow: Flow, listed: set[str]) -> None:
+    """These files have no end mark, so a cut shows only in what they lack."""
+    for value in flow.values:
+        instruction = value.instruction
+        if instruction.form.opcode in _ALWAYS_PLACED and value.shape.bytes and instruction.name not in listed:
+            problem = (
+                f"lacks the buffer of {instruction.name}, so it is cut short or from another compilation"
+            )
+            raise files.damaged(file, problem)

@@ -8,9 +8,10 @@ from dataclasses import replace
 import pytest
 
 import hlodiff
-from hlodiff._report.markdown import diff_markdown
-from hlodiff._report.screen import Screen
-from hlodiff._report.terminal import write_diff, write_findings
+from hlodiff._report.check import check_report
+from hlodiff._report.diff import diff_report
+from hlodiff._report.writers.markdown import markdown_text
+from hlodiff._report.writers.terminal import terminal_text
 from hlodiff._timing.result import ModuleTiming, Times
 from tests.paths import EXAMPLE, ROOT
 
@@ -65,7 +66,7 @@ def hostile():
     finding = replace(
         founding().findings[0],
         message=HOSTILE,
-        advice=HOSTILE,
+        advice=HOSTILE.replace("`", "'"),  # advice is a rule's own words, where backticks mark code
         effects=many,
         locations=many,
         after=many,
@@ -80,9 +81,11 @@ def hostile():
 
 
 def terminal(diff, show_all=False, width=110, colour=False):
-    screen = Screen(width, colour)
-    write_diff(screen, diff, show_all)
-    return str(screen)
+    return terminal_text(diff_report(diff), show_all, width, colour)
+
+
+def diff_markdown(diff, show_all):
+    return markdown_text(diff_report(diff), show_all)
 
 
 def flowing(diff):
@@ -162,10 +165,11 @@ def test_colour_only_when_asked():
 
 def test_findings_of_one_build_are_not_called_existing():
     warning = replace(founding().findings[0], state="existing")
-    screen = Screen()
-    write_findings(screen, [warning, replace(warning, severity="hint")], False)
-    assert "1. warning  scatter-operand-fused" in str(screen)
-    assert screen.lines[-1] == "1 hint not shown (--all)"
+    text = terminal_text(
+        check_report(with_module(founding(), findings=(warning, replace(warning, severity="hint"))))
+    )
+    assert "1. warning  scatter-operand-fused" in text
+    assert text.endswith("\n1 hint not shown (--all)")
 
 
 def test_suite_gathers_warnings_by_rule(tmp_path):
@@ -192,7 +196,7 @@ def test_hostile_text_stays_text_in_markdown():
     html = parser.render(diff_markdown(hostile(), True))
     for markup in ("<img", "</script", "<a ", "<code>c", "@all", "\x1b"):
         assert markup not in html
-    assert html.count("a|b `c` [d](e)") >= 8
+    assert html.count("a|b `c` [d](e)") >= 7
 
 
 def test_markdown_fits_a_comment():
@@ -200,7 +204,7 @@ def test_markdown_fits_a_comment():
     wordy = tuple(replace(f, effects=("x" * 900,) * 30) for f in diff.findings)
     text = diff_markdown(with_module(diff, findings=wordy), False)
     assert len(text) < 65_536
-    assert text.endswith("did not fit a comment (`--all`).")
+    assert text.endswith("and details not shown (`--all`)")
 
 
 def test_json_has_the_promised_fields():

@@ -6,9 +6,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
 
-from hlodiff._report.screen import Screen
+from hlodiff._report.document import Card, Column, Document, Row, Section, Source, Text, Tone, numbers
+from hlodiff._report.screen import adapted
 from hlodiff._series.history import Episode, History, Snapshot
-from hlodiff._wording import counted, size
+from hlodiff._wording import size
 
 _LONG_SERIES = 12  # beyond this many builds, repeats share a row
 _MOST_ROWS = 20
@@ -55,37 +56,51 @@ def history_dict(history: History) -> dict[str, Any]:
     }
 
 
-def write_history(screen: Screen, history: History, show_all: bool) -> None:
-    warnings = [episode for episode in history.episodes if episode.finding.severity == "warning"]
-    episodes = history.episodes if show_all else warnings[:_MOST_EPISODES]
-    _write_builds(screen, history, episodes, show_all)
-    screen.add()
-    if not warnings:
-        which = "whole " if any(build.partial for build in history.builds) else ""
-        screen.add(f"No warning in any {which}build. Equal HLO does not mean equal speed.")
-    for episode in episodes:
-        finding = episode.finding
-        style = "yellow" if episode.resolved is None else "green"
-        screen.add(
-            f"{finding.severity}  {finding.rule}  {finding.module}: {_span(history, episode)}", style, hang=3
-        )
-        screen.add("  ".join([finding.message, *finding.locations[:1]]), indent=3)
-    hidden = {"warning": len(warnings) - len(episodes), "hint": len(history.episodes) - len(warnings)}
-    counts = [counted(count, noun) for noun, count in hidden.items() if count]
-    if counts and not show_all:
-        screen.add(f"{' and '.join(counts)} not shown (--all)", "dim")
-
-
-def _write_builds(screen: Screen, history: History, episodes: Sequence[Episode], show_all: bool) -> None:
-    rows = shown = _rows(history, merge=not show_all)
+def history_report(history: History, show_all: bool) -> Document:
+    episodes = list(history.episodes)
     if not show_all:
-        turns = {0, rows[-1].first, *_turning_points(episodes)}
-        kept = sorted(rows, key=lambda row: row.first not in turns)[:_MOST_ROWS]
-        shown = sorted(kept, key=lambda row: row.first)
-    cells = [(row.numbers, row.name, row.state, *(label for label, _ in _figures(row))) for row in shown]
-    screen.table(("#", "build", "HLO", "kernels", "traffic (est.)", "peak memory"), cells, "><<>>>")
-    if hidden := len(history.builds) - sum(row.last - row.first + 1 for row in shown):
-        screen.add(f"{counted(hidden, 'build')} not shown (--all)", "dim")
+        episodes = sorted(episodes, key=lambda episode: episode.finding.severity != "warning")
+    warnings = [episode for episode in episodes if episode.finding.severity == "warning"]
+    which = "whole " if any(build.partial for build in history.builds) else ""
+    quiet = (
+        [] if warnings else [Text(f"No warning in any {which}build. Equal HLO does not mean equal speed.")]
+    )
+    return [
+        _builds(history, warnings[:_MOST_EPISODES], show_all),
+        Section(quiet),
+        Section([_card(history, e) for e in episodes], least=3, most=min(len(warnings), _MOST_EPISODES)),
+    ]
+
+
+write_history = adapted(history_report)
+
+
+def _card(history: History, episode: Episode) -> Card:
+    finding = episode.finding
+    body: list[Text | Source] = [*map(Source, finding.locations[:1]), Text(finding.message)]
+    subject = f"{finding.module}: {_span(history, episode)}"
+    tone: Tone = "hint" if episode.resolved is None else "good"
+    return Card(finding.severity, finding.rule, subject, tone=tone, body=body, noun=finding.severity)
+
+
+def _builds(history: History, episodes: Sequence[Episode], show_all: bool) -> Section:
+    builds = _rows(history, merge=not show_all)
+    turns = {0, builds[-1].first, *_turning_points(episodes)}
+    rows = [
+        Row(
+            [row.numbers, row.name, row.state, *(label for label, _ in _figures(row))],
+            rank=row.first not in turns,
+            count=row.last - row.first + 1,
+        )
+        for row in builds
+    ]
+    columns = [
+        Column("#", "number"),
+        Column("build", "name"),
+        Column("HLO"),
+        *numbers("kernels", "traffic (est.)", "peak memory"),
+    ]
+    return Section(rows, columns=columns, noun="build", most=_MOST_ROWS)
 
 
 def _turning_points(episodes: Sequence[Episode]) -> set[int]:
@@ -153,7 +168,7 @@ def _build_words(history: History, number: int) -> str:
 
 
 def history_page(history: History) -> str:
-    from hlodiff._report.html import render
+    from hlodiff._report.writers.html import render
 
     rows = _rows(history, merge=True)
     charts = {}

@@ -1,22 +1,31 @@
-"""Reports on one build: `ls` and `check`."""
+"""The report of `hlodiff ls`."""
 
 from __future__ import annotations
 
-from dataclasses import asdict
 from typing import Any
 
-from hlodiff._compare.result import Diff
 from hlodiff._errors import HloDiffError
 from hlodiff._inputs.build import Build, Entry
 from hlodiff._inputs.files import File
-from hlodiff._report.screen import Screen
-from hlodiff._wording import counted, size
+from hlodiff._report.check import check_dict as check_dict
+from hlodiff._report.check import check_report
+from hlodiff._report.document import Column, Document, Row, Section, numbers
+from hlodiff._report.screen import adapted
 
 _MOST_LISTED = 45
-_MOST_CHECKED = 3
 _HASH_DIGITS = 12
-_MODULE_COLUMNS = ("hash", "module", "instructions", "kernels", "stage", "file")
-_GRAPH_COLUMNS = ("graph hash", "instructions", "line", "count", "first run from")
+_MODULE_COLUMNS = (
+    Column("hash", "name"),
+    Column("module", "name"),
+    *numbers("instructions", "kernels"),
+    Column("stage"),
+    Column("file", "name"),
+)
+_GRAPH_COLUMNS = (
+    Column("graph hash", "name"),
+    *numbers("instructions", "line", "count"),
+    Column("first run from"),
+)
 
 
 def listing_dict(build: Build) -> dict[str, Any]:
@@ -49,18 +58,15 @@ def _row(entry: Entry) -> dict[str, Any]:
     }
 
 
-def write_listing(screen: Screen, listing: dict[str, Any], show_all: bool) -> None:
+def listing_report(listing: dict[str, Any]) -> Document:
     modules = listing["modules"]
-    shown = modules
-    if not show_all and len(modules) > _MOST_LISTED:
-        largest = {id(m) for m in sorted(modules, key=lambda m: -m["instructions"])[:_MOST_LISTED]}
-        shown = [m for m in modules if id(m) in largest]
-    if any(m["hash"] is None for m in modules):
-        screen.table(_GRAPH_COLUMNS, [_graph_cells(m) for m in shown], "<>>><")
-    else:
-        screen.table(_MODULE_COLUMNS, [_module_cells(m) for m in shown], "<<>><<")
-    if len(shown) < len(modules):
-        screen.add(f"{counted(len(modules) - len(shown), 'smaller module')} not shown (--all)", "dim")
+    graphs = any(module["hash"] is None for module in modules)
+    cells, columns = (_graph_cells, _GRAPH_COLUMNS) if graphs else (_module_cells, _MODULE_COLUMNS)
+    rows = [Row(cells(module), rank=-module["instructions"]) for module in modules]
+    return [Section(rows, columns=columns, noun="smaller module", most=_MOST_LISTED)]
+
+
+write_listing = adapted(lambda listing, _: listing_report(listing))
 
 
 def _graph_cells(row: dict[str, Any]) -> list[str]:
@@ -74,42 +80,4 @@ def _module_cells(row: dict[str, Any]) -> list[str]:
     return [row["hash"][:_HASH_DIGITS], row["name"], *counts, stage, File(row["source"]).name]
 
 
-def check_dict(result: Diff) -> dict[str, Any]:
-    modules = [
-        {
-            "name": m.name,
-            "hash": m.after.hash,
-            "partial": m.partial,
-            "totals": asdict(m.after.totals),
-            "findings": [finding.to_dict() for finding in m.findings],
-        }
-        for m in result.modules
-        if m.after
-    ]
-    findings = [finding.to_dict() for finding in result.findings]
-    return {
-        "modules": modules,
-        "findings": findings,
-        "notes": list(result.notes),
-        "errors": list(result.errors),
-    }
-
-
-def write_check(screen: Screen, result: Diff, show_all: bool) -> None:
-    from hlodiff._report.terminal import write_findings
-
-    sides = [m.after for m in result.modules if m.after]
-    for side in sides if show_all else sides[:_MOST_CHECKED]:
-        totals = side.totals
-        peak = f", peak memory {size(totals.peak_memory_bytes)}" if totals.peak_memory_bytes else ""
-        figures = f"{counted(totals.kernels, 'kernel')}, estimated traffic {size(totals.estimated_bytes)}"
-        screen.add(f"{side.name}   {figures}{peak}", "bold")
-    if len(sides) > _MOST_CHECKED and not show_all:
-        screen.add(f"and {counted(len(sides) - _MOST_CHECKED, 'more module')} (--all)", "dim")
-    for side in [side for side in sides if side.damage][:_MOST_CHECKED]:
-        screen.add(f"{side.name} is partial: {'; '.join(side.damage)}.", "yellow")
-    screen.add()
-    if result.findings:
-        write_findings(screen, result.findings, show_all)
-    elif not result.unproven:
-        screen.add("No rule finds anything costly. Most causes show only in a comparison of two builds.")
+write_check = adapted(lambda result, _: check_report(result))

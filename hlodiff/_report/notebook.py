@@ -16,7 +16,7 @@ from hlodiff._report import moves, suite, summary
 from hlodiff._report.drawing.layout import Failure
 from hlodiff._report.drawing.subjects import Drawn, draw, draw_group, subjects
 from hlodiff._report.drawing.svg import sheet
-from hlodiff._report.html import render as fill
+from hlodiff._report.writers.html import render as fill
 
 _ROWS = 10
 

@@ -14,7 +14,7 @@ from hlodiff._report import moves, suite, summary, totals
 from hlodiff._report.columns import columns
 from hlodiff._report.drawing.layout import Failure
 from hlodiff._report.drawing.subjects import draw, subjects, wanted_groups
-from hlodiff._report.html import render
+from hlodiff._report.writers.html import render
 from hlodiff._wording import counted, natural_key, size
 
 # Together these keep any page under about 5 MB.

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
-from hlodiff._report.screen import Screen
-from hlodiff._report.terminal import write_diff
+from hlodiff._report.diff import diff_report
+from hlodiff._report.document import ALL, Document, Section, Text
+from hlodiff._report.screen import adapted
 from hlodiff._series.passes import Blame, Divergence, ModulePasses, Passes
 from hlodiff._series.pipelines import FINAL, INPUT, PIPELINE_START, Point
-from hlodiff._wording import counted, listed
+from hlodiff._wording import listed
 
-_MOST_LINES = 48
+_LEAST_LINES = 6
 _MOST_MODULES = 5
 
 
@@ -46,37 +48,31 @@ def _blame_dict(blame: Blame) -> dict[str, Any]:
     return {**blame.finding.to_dict(), "pass": blame.point.name if blame.point else None}
 
 
-def write_passes(screen: Screen, passes: Passes, show_all: bool) -> None:
+def passes_report(passes: Passes, show_all: bool) -> Document:
     notable = [module for module in passes.modules if module.first or module.warnings]
-    shown = notable if show_all else notable[:_MOST_MODULES]
-    for module in shown:
-        _write_answer(screen, module)
-    if len(shown) < len(notable):
-        screen.add(f"{counted(len(notable) - len(shown), 'more differing module')} not shown (--all)", "dim")
+    document = [_answer(module, shown=number < _MOST_MODULES) for number, module in enumerate(notable)]
     if agreeing := [module.name for module in passes.modules if not (module.first or module.warnings)]:
-        screen.add(f"Same HLO after every dumped pass: {listed(agreeing, 8)}.")
-    for module in shown if show_all else shown[:1]:
+        document.append(Section([Text(f"Same HLO after every dumped pass: {listed(agreeing, 8)}.")]))
+    for module in notable if show_all else notable[:1]:
         for divergence in filter(None, (module.first, module.later)):
-            if screen.lines[-1]:
-                screen.add()
-            screen.add(f"{module.name}, {_place(divergence.point)}:", "bold")
-            write_diff(screen, divergence.diff, show_all)
-    if not show_all and (hidden := len(screen.lines[_MOST_LINES:])):
-        del screen.lines[_MOST_LINES:]
-        screen.add(f"{counted(hidden, 'line')} not shown (--all)", "dim")
+            verdict, *rest = diff_report(divergence.diff)
+            document += [replace(verdict, title=f"{module.name}, {_place(divergence.point)}"), *rest]
+    return document
 
 
-def _write_answer(screen: Screen, module: ModulePasses) -> None:
+write_passes = adapted(passes_report)
+
+
+def _answer(module: ModulePasses, shown: bool) -> Section:
+    outcome = "same HLO after every dumped pass"
     if module.first:
-        screen.add(f"{module.name}: the builds first differ {_place(module.first.point)}.", "bold", hang=2)
-    else:
-        screen.add(f"{module.name}: same HLO after every dumped pass.", "bold", hang=2)
-    for sentence in _remarks(module):
-        screen.add(sentence, indent=2)
+        outcome = f"the builds first differ {_place(module.first.point)}"
+    lines = [Text(f"{module.name}: {outcome}.", "strong", noun="more differing module")]
+    lines += [Text(sentence, indent=1) for sentence in _remarks(module)]
     for blame in module.warnings:
         subject = "  ".join(filter(None, ("warning", blame.finding.rule, listed(blame.finding.after, 2))))
-        screen.add(f"{subject}: {_arrival(blame.point)}", "yellow", indent=2, hang=2)
-    screen.add()
+        lines.append(Text(f"{subject}: {_arrival(blame.point)}", "hint", indent=1, noun="warning"))
+    return Section(lines, noun="", least=_LEAST_LINES, most=ALL if shown else 0)
 
 
 def _remarks(module: ModulePasses) -> list[str]:

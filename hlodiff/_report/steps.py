@@ -9,16 +9,16 @@ from typing import NamedTuple
 
 from hlodiff._recompiles.steps.findings import Row, StepFinding
 from hlodiff._recompiles.steps.timeline import Steps
-from hlodiff._report.screen import Screen
-from hlodiff._report.sheet import Sheet
+from hlodiff._report.document import Card, Column, Document, Section, Text
+from hlodiff._report.document import Row as TableRow
+from hlodiff._report.screen import adapted
 from hlodiff._wording import counted, duration, listed
 
-_LEAST_TABLE = 7  # lines kept for the timeline
+_LEAST_ROWS = 5
 _MOST_BARS = 1500
 _MOST_PAGE_ROWS = 3000
 _MOST_LABELS = 60  # under the bars; beyond that, only some steps get one
 _LEAST_BAR = 3  # percent of the full height
-_LEAST_TEXT_WIDTH = 12
 _LOG_PREAMBLE = "most likely user code trying to "
 _ROLE_RANKS = {"cached": 0, "warm-up": 1, "first run": 1, "recompile": 2}
 _TEXT_COLUMNS = ("step", "module", "graph", "run by", "why")
@@ -41,40 +41,33 @@ class _Stretch(NamedTuple):
     shown: Row
 
 
-def write_steps(screen: Screen, steps: Steps, show_all: bool) -> None:
-    sheet = Sheet(screen, show_all)
-    sheet.paragraphs([_summary(steps)], 4, "bold")
-    sheet.paragraphs([f"{_verdict(steps)} {_basis(steps)}"], 6)
-    sheet.paragraphs(steps.remarks, 8, "dim")
-    for number, finding in enumerate(steps.findings, 1):
-        draft = sheet.draft()
-        _write_finding(draft, steps, number, finding)
-        if number > 1 and len(draft.lines) > sheet.room - _LEAST_TABLE:
-            sheet.count(len(steps.findings) - number + 1, "finding")
-            break
-        sheet.put(draft, sheet.room - _LEAST_TABLE)
+def steps_report(steps: Steps, show_all: bool) -> Document:
     stretches = _each_record(steps) if show_all else _stretches(steps)
-    kept = _most_telling(stretches, sheet.room - 2)
-    screen.add()
-    _write_table(screen, _columns(steps, kept), show_all)
-    sheet.count(len(stretches) - len(kept), "row")
-    sheet.close()
+    cards = [_card(steps, number, finding) for number, finding in enumerate(steps.findings, 1)]
+    return [
+        Section([Text(_summary(steps), "strong"), Text(f"{_verdict(steps)} {_basis(steps)}")], least=2),
+        Section([Text(remark, "quiet") for remark in steps.remarks], noun="remark", most=4, attached=True),
+        Section(cards, noun="finding", least=3),
+        _timeline(steps, stretches, show_all),
+    ]
 
 
-def _write_table(screen: Screen, columns: Columns, show_all: bool) -> None:
-    """A row that is wider than the window takes two lines, so the least needed columns go."""
+write_steps = adapted(steps_report)
+
+
+def _timeline(steps: Steps, stretches: list[_Stretch], show_all: bool) -> Section:
+    columns = _columns(steps, stretches)
     if "run by" in columns:  # a long path would be clipped at its line number
         columns["run by"] = [frame.rpartition("/")[2] for frame in columns["run by"]]
-
-    def least_width(title: str) -> int:
-        width = max(map(len, (title, *columns[title])))
-        return min(width, _LEAST_TEXT_WIDTH) if title in _TEXT_COLUMNS else width
-
-    for title in _DISPENSABLE:
-        if not show_all and sum(least_width(kept) + 2 for kept in columns) - 2 > screen.width:
-            columns.pop(title, None)
-    align = "".join("<" if title in _TEXT_COLUMNS else ">" for title in columns)
-    screen.table(list(columns), list(zip(*columns.values())), align)
+    optional = {} if show_all else {title: n for n, title in enumerate(reversed(_DISPENSABLE), 1)}
+    heads = [
+        Column(title, "text" if title in _TEXT_COLUMNS else "number", optional.get(title, 0))
+        for title in columns
+    ]
+    by_weight = sorted(stretches, key=lambda stretch: _weight(stretch.shown), reverse=True)
+    ranks = {id(stretch): rank for rank, stretch in enumerate(by_weight)}
+    rows = [TableRow(cells, rank=ranks[id(s)]) for s, cells in zip(stretches, zip(*columns.values()))]
+    return Section(rows, columns=heads, noun="row", least=_LEAST_ROWS)
 
 
 def _most_telling(stretches: list[_Stretch], most: int) -> list[_Stretch]:
@@ -83,7 +76,7 @@ def _most_telling(stretches: list[_Stretch], most: int) -> list[_Stretch]:
 
 
 def steps_page(steps: Steps) -> str:
-    from hlodiff._report.html import render
+    from hlodiff._report.writers.html import render
 
     stretches = _each_record(steps) if len(steps.rows) <= _MOST_PAGE_ROWS else _stretches(steps)
     kept = _most_telling(stretches, _MOST_PAGE_ROWS)
@@ -176,13 +169,15 @@ def _extent(steps: Steps, finding: StepFinding) -> str:
     return f"{size}: {when}" if when else size
 
 
-def _write_finding(screen: Screen, steps: Steps, number: int, finding: StepFinding) -> None:
-    screen.add()
-    title = f"{number}. {finding.severity}  {finding.rule}  {listed(finding.locations)}"
-    screen.add(title, "red" if finding.severity == "warning" else "yellow", hang=3)
-    screen.add(_extent(steps, finding), "dim", 3)
-    screen.add(finding.message, indent=3)
-    screen.add(f"Try: {finding.advice}", indent=3)
+def _card(steps: Steps, number: int, finding: StepFinding) -> Card:
+    body = [
+        Text(_extent(steps, finding), "quiet"),
+        Text(finding.message),
+        Text(f"Try: {finding.advice}", "advice", backticks=True),
+    ]
+    return Card(
+        f"{number}. {finding.severity}", finding.rule, listed(finding.locations), "", finding.severity, body
+    )
 
 
 def _weight(row: Row) -> tuple[int, int]:

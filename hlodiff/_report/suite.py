@@ -7,10 +7,16 @@ from dataclasses import dataclass
 
 from hlodiff._compare.result import Diff, ModuleDiff, Side
 from hlodiff._explain.finding import Finding
+from hlodiff._report.document import Column, Row, numbers
 from hlodiff._report.summary import arrow, owners
 from hlodiff._wording import counted, listed, size
 
-HEADER = ("model", "modules", "kernels", "est. traffic", "new warnings")
+COLUMNS = (
+    Column("model", "name"),
+    Column("modules"),
+    *numbers("kernels", "est. traffic"),
+    Column("new warnings"),
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -24,7 +30,7 @@ class SharedRule:
         return f"in {counted(len(self.models), 'model')}: {listed(self.models, 6)}"
 
 
-def model_rows(diff: Diff) -> list[tuple[str, ...]]:
+def model_rows(diff: Diff) -> list[Row]:
     """Worst first. Empty if the diff is not of a suite."""
     if not any(module.model for module in diff.modules):
         return []
@@ -52,7 +58,7 @@ def models_of_findings(diff: Diff) -> dict[int, str]:
     return {key: module.model for key, module in owners(diff).items()}
 
 
-def _row(model: str, modules: Sequence[ModuleDiff]) -> tuple[str, ...]:
+def _row(model: str, modules: Sequence[ModuleDiff]) -> Row:
     olds, news = [m.before for m in modules if m.before], [m.after for m in modules if m.after]
     differing = sum(module.status != "same" for module in modules)
     status = f"{differing} of {len(modules)} differ" if differing else "same HLO"
@@ -63,7 +69,7 @@ def _row(model: str, modules: Sequence[ModuleDiff]) -> tuple[str, ...]:
     rules = listed(f.rule for module in modules for f in module.findings if f.is_new_warning)
     kernels = arrow(_sum(olds, "kernels"), _sum(news, "kernels"))
     traffic = arrow(_sum(olds, "estimated_bytes"), _sum(news, "estimated_bytes"), size)
-    return model, status, kernels, traffic, rules
+    return Row([model, status, kernels, traffic, rules])
 
 
 def _sum(sides: Sequence[Side], name: str) -> int | None:

@@ -9,6 +9,7 @@ from typing import get_args
 from hlodiff._align.model import Status
 from hlodiff._compare.result import Diff, Group, ModuleDiff, Side
 from hlodiff._explain.finding import Finding
+from hlodiff._report.document import joined as joined
 from hlodiff._timing.result import Times
 from hlodiff._wording import counted, duration, listed, natural_key, size
 
@@ -211,10 +212,6 @@ def leading(findings: Sequence[Finding]) -> list[Finding]:
 def owners(diff: Diff) -> dict[int, ModuleDiff]:
     """The module of each finding. By identity, since two modules can have equal findings."""
     return {id(finding): module for module in diff.modules for finding in module.findings}
-
-
-def joined(parts: Sequence[str]) -> str:
-    return f"{', '.join(parts[:-1])} and {parts[-1]}" if len(parts) > 1 else "".join(parts)
 
 
 def timing_lines(module: ModuleDiff) -> list[str]:

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections import Counter
 from typing import Any
 
-from hlodiff._report.screen import Screen
-from hlodiff._report.sheet import Sheet
+from hlodiff._report.document import Column, Document, Row, Section, Text, numbers
+from hlodiff._report.screen import adapted
 from hlodiff._timing.events import PS_PER_NS
-from hlodiff._timing.top import Row, Top
+from hlodiff._timing.top import Row as TopRow
+from hlodiff._timing.top import Top
 from hlodiff._wording import clipped, counted, duration, listed
 
 _ROWS = 30
-_REMARK_LINES = 12
 
 
 def top_dict(top: Top) -> dict[str, Any]:
@@ -47,24 +47,26 @@ def _time(ps: int) -> str:
     return duration(ps / PS_PER_NS)
 
 
-def write_top(screen: Screen, top: Top, show_all: bool) -> None:
+def top_report(top: Top, show_all: bool) -> Document:
     whole = top.total_ps
     if not whole:
-        screen.add("No per-op events: nothing was measured.", "bold")
-        return
+        return [Section([Text("No per-op events: nothing was measured.", "strong")])]
     where = f" on {counted(top.devices, 'device')}" if top.devices else ""
     share = f"{1 - top.unattributed_ps / whole:.1%} attributed"
     found = "" if top.in_hlo is None else f", {top.in_hlo:.1%} found in the given HLO"
-    screen.add(f"{_time(whole)} of device time{where}, over all runs; {share}{found}", "bold")
     rows = top.rows if show_all else top.rows[:_ROWS]
-    if rows:
-        screen.add()
-        _table(screen, top, rows)
-    if remarks := _remarks(top, rows, show_all):
-        Sheet(screen, show_all).paragraphs(["", *remarks], _REMARK_LINES, "dim")
+    remarks = [Text(remark, "quiet") for remark in _remarks(top, rows, show_all)]
+    return [
+        Section([Text(f"{_time(whole)} of device time{where}, over all runs; {share}{found}", "strong")]),
+        _table(top, rows),
+        Section(remarks, least=len(remarks)),
+    ]
 
 
-def _remarks(top: Top, rows: tuple[Row, ...], show_all: bool) -> list[str]:
+write_top = adapted(top_report)
+
+
+def _remarks(top: Top, rows: tuple[TopRow, ...], show_all: bool) -> list[str]:
     remarks = []
     if hidden := top.rows[len(rows) :]:
         hidden_ps = sum(row.ps for row in hidden)
@@ -80,20 +82,26 @@ def _remarks(top: Top, rows: tuple[Row, ...], show_all: bool) -> list[str]:
     return remarks
 
 
-def _table(screen: Screen, top: Top, rows: tuple[Row, ...]) -> None:
+def _table(top: Top, rows: tuple[TopRow, ...]) -> Section:
     whole = top.total_ps
     programs = Counter(origin.module for origin in {row.origin for row in top.rows})
-    columns = {
-        ("time", ">"): [_time(row.ps) for row in rows],
-        ("share", ">"): [f"{row.ps / whole:.1%}" for row in rows],
-        ("events", ">"): [f"{row.count:,}" for row in rows],
-        ("GB/s", ">"): [_rate(row.bytes_per_second) for row in rows],
-        ("instruction", "<"): [f"~{row.instruction}" if row.inferred else row.instruction for row in rows],
-        ("module", "<"): [str(r.origin) if programs[r.origin.module] > 1 else r.origin.module for r in rows],
-        ("source", "<"): [(row.location or "").rpartition("/")[2] for row in rows],
-    }
-    used = {head: cells for head, cells in columns.items() if any(cells)}
-    screen.table([title for title, _ in used], list(zip(*used.values())), "".join(side for _, side in used))
+    columns = [
+        *numbers("time", "share", "events", "GB/s"),
+        *(Column(title, "name") for title in ("instruction", "module", "source")),
+    ]
+    cells = [
+        [
+            _time(row.ps),
+            f"{row.ps / whole:.1%}",
+            f"{row.count:,}",
+            _rate(row.bytes_per_second),
+            f"~{row.instruction}" if row.inferred else row.instruction,
+            str(row.origin) if programs[row.origin.module] > 1 else row.origin.module,
+            (row.location or "").rpartition("/")[2],
+        ]
+        for row in rows
+    ]
+    return Section([Row(row) for row in cells], columns=columns, noun="row")
 
 
 def _rate(bytes_per_second: float | None) -> str:

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 
 from hlodiff._compare.result import ModuleDiff
 from hlodiff._report import summary
+from hlodiff._report.document import Column, Row, Section, Text, numbers
 from hlodiff._wording import listed, size
 
 HEADER = ("total", "before", "after")
@@ -17,6 +18,15 @@ _QUANTITIES: tuple[tuple[str, str, Callable[[float], str]], ...] = (
     ("peak memory", "peak_memory_bytes", size),
     ("temporary memory", "temp_memory_bytes", size),
 )
+
+
+def sections(modules: Sequence[ModuleDiff]) -> Iterator[Section]:
+    for module in (module for module in modules if module.status == "changed"):
+        columns = [Column(HEADER[0]), *numbers(*HEADER[1:])]
+        title = f"Totals of {summary.title(module)}"
+        yield Section([Row(cells) for cells in rows(module)], title, columns, "", most=0, folded=True)
+        if buffers := grown_buffers(module):
+            yield Section([Text(buffers, indent=1)], noun="", most=0, attached=True)
 
 
 def rows(module: ModuleDiff) -> list[tuple[str, ...]]:

@@ -1,0 +1,175 @@
+"""A document as terminal text. Strings reach rich as `Text`, so none is ever read as markup."""
+
+from __future__ import annotations
+
+import io
+from collections.abc import Iterator, Sequence
+
+from rich.cells import cell_len
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text as Line
+
+from hlodiff._report.document import Block, Card, Code, Document, Row, Section, Source, Text, Tone
+from hlodiff._report.fitting import fitted
+from hlodiff._wording import clipped, one_line
+
+SCREEN_LINES = 50
+PIPED_WIDTH = 110
+_STYLES: dict[Tone, str] = {
+    "plain": "",
+    "strong": "bold",
+    "quiet": "dim",
+    "warning": "bold red",
+    "hint": "yellow",
+    "good": "green",
+    "advice": "cyan",
+}
+_INDENT = 3
+_GAP = 2  # between columns
+_ASIDE_EDGE = 100  # where a card's cost ends, so that it stays near its rule in a wide window
+_LEAST_COLUMN = 14  # text in a narrower column says too little, so an optional column goes instead
+_LONGEST_TEXT = 4000
+_LONGEST_NOTE = 200
+_CLOSING_CHARACTERS = 200
+
+
+def terminal_text(
+    document: Document, show_all: bool = False, width: int = PIPED_WIDTH, colour: bool = False
+) -> str:
+    """At most `SCREEN_LINES` lines, unless `show_all`."""
+    screen = _Screen(width, colour, show_all)
+    lines: list[Line] = []
+    for section in document if show_all else fitted(document, screen):
+        if section.blocks:
+            lines += [Line()] * (bool(lines) and not section.attached)
+            lines += screen.section(section)
+    return "\n".join(map(screen.printed, lines if show_all else lines[:SCREEN_LINES]))
+
+
+class _Screen:
+    folds = False
+    rest = "--all"
+
+    def __init__(self, width: int, colour: bool, show_all: bool) -> None:
+        self.width, self.colour, self.show_all = width, colour, show_all
+        self.room = SCREEN_LINES - 2 - _CLOSING_CHARACTERS // width
+        self.console = Console(
+            file=io.StringIO(),
+            width=width,
+            height=SCREEN_LINES,
+            color_system="standard",
+            force_terminal=True,
+            force_jupyter=False,
+            no_color=False,
+        )
+
+    def frame(self, section: Section) -> int:
+        return (not section.attached) + len(self._title(section)) + bool(section.columns)
+
+    def size(self, block: Block) -> int:
+        if isinstance(block, Row):
+            return 1 + len(self._note(block))
+        gap = isinstance(block, Card) and bool(block.body)
+        return max(len(self._block(block, 0)), 1) + gap
+
+    def section(self, section: Section) -> Iterator[Line]:
+        yield from self._title(section)
+        indent = _INDENT if section.title else 0
+        if section.columns:
+            yield from self._table(section, indent)
+            return
+        previous = None
+        for block in section.blocks:
+            if isinstance(previous, Card) and previous.body:
+                yield Line()
+            yield from self._block(block, 0)
+            previous = block
+
+    def printed(self, line: Line) -> str:
+        line.rstrip()
+        if not self.colour:
+            return line.plain
+        with self.console.capture() as capture:
+            self.console.print(line, end="", soft_wrap=True)
+        return capture.get()
+
+    def _title(self, section: Section) -> list[Line]:
+        return self._wrapped(f"{section.title}:", "strong") if section.title else []
+
+    def _block(self, block: Block, indent: int) -> list[Line]:
+        if isinstance(block, Text):
+            text = f"- {block.text}" if block.bullet else block.text
+            indent = indent or _INDENT * block.bullet
+            return self._wrapped(text, block.tone, indent + _INDENT * block.indent, 2 * block.bullet)
+        if isinstance(block, Code):
+            return [Line(" " * _INDENT + one_line(line)) for line in block.text.split("\n")]
+        if isinstance(block, Source):
+            return self._source(block)
+        if isinstance(block, Card):
+            return [*self._heading(block), *(line for b in block.body for line in self._block(b, _INDENT))]
+        return []
+
+    def _wrapped(self, text: str, tone: Tone, indent: int = 0, hang: int = 0) -> list[Line]:
+        """Lines after the first are indented by `hang` more."""
+        line = Line(clipped(one_line(text), _LONGEST_TEXT), _STYLES[tone])
+        if line.cell_len + indent <= self.width:
+            return [Line(" " * indent) + line]
+        lines = line.wrap(self.console, max(self.width - indent - hang, 10))
+        return [Line(" " * (indent + hang * bool(n))) + line for n, line in enumerate(lines)]
+
+    def _source(self, source: Source) -> list[Line]:
+        """The code gives way in a narrow window; the place and the note never do."""
+        room = self.width - cell_len(source.location) - cell_len(source.note) - 3 * _INDENT
+        code = one_line(source.text.strip().replace("\t", " "))
+        code = code if self.show_all else clipped(code, room) if room >= _LEAST_COLUMN else ""
+        lines = self._wrapped(
+            "   ".join(filter(None, (source.location, code, source.note))), "plain", _INDENT
+        )
+        lines[0].stylize("bold", _INDENT, _INDENT + len(source.location))
+        return lines
+
+    def _heading(self, card: Card) -> list[Line]:
+        left, right = one_line("  ".join(filter(None, (card.label, card.title, card.subject)))), card.aside
+        if cell_len(left) + len(right) + _INDENT > self.width:
+            below = self._wrapped(right, card.tone, _INDENT) if right else []
+            return [*self._wrapped(left, card.tone, hang=_INDENT), *below]
+        gap = max(min(self.width, _ASIDE_EDGE) - cell_len(left) - len(right), _INDENT)
+        return self._wrapped(f"{left}{' ' * gap}{right}".rstrip(), card.tone)
+
+    def _table(self, section: Section, indent: int) -> Iterator[Line]:
+        """One line for each row. In a narrow window the optional columns go, and then the widest text."""
+        rows = section.rows
+        cells = {
+            n: [clipped(one_line(row.cells[n]), self.width) for row in rows] for n in section.filled_columns
+        }
+        table = Table(box=None, padding=(0, _GAP, 0, 0), pad_edge=False, header_style="dim")
+        shown = self._columns(section, cells, self.width - indent)
+        for column in (section.columns[n] for n in shown):
+            number = column.kind == "number"
+            table.add_column(_cell(column.title), justify="right" if number else "left", no_wrap=number)
+        for at, row in enumerate(rows):
+            table.add_row(*(_cell(cells[n][at]) for n in shown), style=_STYLES[row.tone])
+        options = self.console.options.update(width=self.width - indent, height=None)
+        for row, segments in zip([Row(()), *rows], self.console.render_lines(table, options, pad=False)):
+            yield Line.assemble(" " * indent, *((part.text, part.style or "") for part in segments))
+            yield from self._note(row)
+
+    def _note(self, row: Row) -> list[Line]:
+        note = row.note if self.show_all else clipped(row.note, _LONGEST_NOTE)
+        return self._wrapped(note, "quiet", 2 * _INDENT) if note else []
+
+    def _columns(self, section: Section, cells: dict[int, list[str]], width: int) -> Sequence[int]:
+        def least_width(n: int) -> int:
+            widest = max(map(len, (section.columns[n].title, *cells[n])))
+            return _GAP + (widest if section.columns[n].kind == "number" else min(widest, _LEAST_COLUMN))
+
+        shown = list(cells)
+        for n in sorted(cells, key=lambda n: -section.columns[n].optional):
+            if section.columns[n].optional and sum(map(least_width, shown)) - _GAP > width:
+                shown.remove(n)
+        return shown
+
+
+def _cell(text: str) -> Line:
+    return Line(text, no_wrap=True, overflow="ellipsis")

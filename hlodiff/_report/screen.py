@@ -25,4 +25,5 @@ def adapted(report: Callable[[Any, bool], Document]) -> Callable[[Screen, Any, b
 
         screen.text = terminal_text(report(result, show_all), show_all, screen.width, screen.colour)
 
+    write.report = report  # type: ignore[attr-defined]
     return write

@@ -1,4 +1,4 @@
-"""Dumps variants of a transformer's training step with whichever jax is installed. It needs nothing of hlodiff.
+"""Dumps variants of a transformer's training step with whichever jax is installed, without hlodiff.
 
 python benchmarks/training_step.py OUT cpu|tpu|GPU_TARGET_CONFIG NAME[:KNOB=VALUE,...] ...
 
@@ -18,9 +18,21 @@ from pathlib import Path
 from types import SimpleNamespace
 
 KNOBS = {
-    **{"layers": 4, "batch": 8, "seq": 256, "width": 128, "heads": 4, "vocab": 1024},
-    **{"scan": True, "remat": "full", "prevent_cse": True, "donate": True, "dtype": "float32"},
-    **{"loss_chunks": 1, "microbatches": 1, "keep_logits": False, "average": False},
+    "layers": 4,
+    "batch": 8,
+    "seq": 256,
+    "width": 128,
+    "heads": 4,
+    "vocab": 1024,
+    "scan": True,
+    "remat": "full",
+    "prevent_cse": True,
+    "donate": True,
+    "dtype": "float32",
+    "loss_chunks": 1,
+    "microbatches": 1,
+    "keep_logits": False,
+    "average": False,
 }
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect
 from collections import Counter
 from collections.abc import Iterable
 from itertools import accumulate
@@ -12,6 +13,8 @@ from hlodiff._cost.memory.model import Buffer, Curve, Home, Memory, space_of
 from hlodiff._ir.donations import donations
 from hlodiff._ir.kernels import Program
 from hlodiff._ir.shape import memory_space, padded_bytes
+
+_MOST_LENDERS = 32  # each is tried with every temporary; the largest hold nearly all that is to be saved
 
 
 def summed(spans: Iterable[tuple[int, int, int]], length: int) -> list[int]:
@@ -41,6 +44,9 @@ def estimate(program: Program) -> Memory:
         return Memory("signature", sum(b.bytes for b in buffers), buffers=buffers, flow=flow, homes=homes)
     handed_over = _handed_over(flow, sizes)
     spans = {s: (s.start, s.end - (s in handed_over), size) for s, size in sizes.items()}
+    for borrower, lender in _borrowers(flow, spans).items():
+        homes[borrower] = Home("device", lender)
+        del spans[borrower]
     live = summed(spans.values(), len(flow.schedule))
     at = live.index(max(live))
     return Memory(
@@ -72,11 +78,32 @@ def _handed_over(flow: Flow, sizes: dict[Storage, int]) -> set[Storage]:
         wanted = Counter(sizes[s] for s in results if s in sizes)
         for operand in reusable_operands(instruction) if wanted else ():
             value = flow.value(operand)
-            storage = value.storage if value else None
-            if storage and storage.kind == "temporary" and storage.end == position and storage not in found:  # noqa: SIM102
-                if wanted[size := sizes.get(storage, -1)] > 0:
-                    wanted[size] -= 1
-                    found.add(storage)
+            if value is None or (storage := value.storage) in found or storage.kind != "temporary":
+                continue
+            if storage.end == position and wanted[size := sizes.get(storage, -1)] > 0:
+                wanted[size] -= 1
+                found.add(storage)
+    return found
+
+
+def _borrowers(flow: Flow, spans: dict[Storage, tuple[int, int, int]]) -> dict[Storage, Storage]:
+    """Temporaries that fit into a donated argument, between its last reader and the writer of its output."""
+    donated = [s for s in spans if s.kind == "argument" and len(s.values) > 1]
+    idle = [s for s in donated if s.values[0].end < s.values[1].start]
+    temporaries = sorted((s for s in spans if s.kind == "temporary"), key=lambda s: -spans[s][2])
+    found: dict[Storage, Storage] = {}
+    for lender in sorted(idle, key=lambda s: -spans[s][2])[:_MOST_LENDERS]:
+        argument, output = lender.values[:2]
+        overwritable = argument.instruction in reusable_operands(flow.schedule[argument.end])
+        taken = [(0, argument.end - overwritable), (output.start, len(flow.schedule))]
+        for storage in temporaries:
+            start, end, size = spans[storage]
+            place = bisect(taken, (start, end))
+            if size > spans[lender][2] or storage in found or not 0 < place < len(taken):
+                continue
+            if taken[place - 1][1] < start and end < taken[place][0]:
+                taken.insert(place, (start, end))
+                found[storage] = lender
     return found
 
 

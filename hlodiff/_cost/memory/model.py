@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 from hlodiff._cost.memory.flow import Flow, Kind, Storage, Value
@@ -91,12 +92,12 @@ class Memory:
 
     @property
     def estimated(self) -> bool:
+        """Whether the totals are ours. The buffers are also ours if the basis is a report."""
         return self.basis in ("schedule", "signature")
 
-    @property
+    @cached_property
     def live_bytes(self) -> int:
-        """With a usage report alone, nothing is known to be unused."""
-        return self.peak if self.basis == "report" else sum(buffer.bytes for buffer in self.buffers)
+        return sum(buffer.bytes for buffer in self.buffers)
 
     @property
     def slack(self) -> int:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from hlodiff._cost.memory import files
 from hlodiff._cost.memory.estimate import estimate
 from hlodiff._cost.memory.flow import Flow
@@ -46,10 +48,15 @@ def estimated_memory(entry: Entry) -> Memory | None:
 
 
 def _totals_only(colours: dict[int, int], program: Program) -> Memory:
+    """What fills these totals is estimated."""
+
     def total(space: str) -> int:
         return sum(size for colour, size in colours.items() if space_of(colour, program.backend) == space)
 
-    return Memory("report", total("device"), host_bytes=total("host"))
+    known = (
+        estimate(program) if program.module.scheduled and not program.module.partial else Memory("report", 0)
+    )
+    return replace(known, basis="report", peak=total("device"), host_bytes=total("host"))
 
 
 def _live_range_file(entry: Entry, assignment: File) -> File | None:

@@ -1,13 +1,15 @@
 """A model unlike a transformer, for the accuracy evaluation: gated convolutions, token mixing and a GRU scan.
 
-The dumps in `data/` are its training step, compiled by XLA:GPU for an H100 with autotuning off:
+The dumps in `data/` are its training step. Those for an H100 are compiled with autotuning off:
 
-    python second_architecture.py GPU_TARGET_CONFIG.txtpb BATCH data/mixer_JAXVERSION_BATCH.hlo.xz
+    python second_architecture.py data/mixer_JAXVERSION_BATCH.hlo.xz --batch BATCH --gpu TARGET_CONFIG.txtpb
+    python second_architecture.py data/mixer_cpu_JAXVERSION.hlo.xz
+    python second_architecture.py data/mixer_cpu_JAXVERSION_without_2.hlo.xz --without 2
 """
 
+import argparse
 import lzma
 import os
-import sys
 import tempfile
 from pathlib import Path
 
@@ -42,27 +44,44 @@ def layer(x, p):
         return x + jax.lax.scan(cell, x[:, 0], x.swapaxes(0, 1))[1].swapaxes(0, 1)
 
 
-def train_step(layers, batch):
-    def loss(layers):
-        x = batch
-        for number, p in enumerate(layers):
-            with jax.named_scope(f"layer{number}"):
-                x = layer(x, p)
-        return jnp.mean(x**2)
+def training(numbers):
+    """The step of a model whose scopes have these numbers. Its weights lie in a plain list."""
 
-    return jax.tree.map(lambda weight, gradient: weight - 0.01 * gradient, layers, jax.grad(loss)(layers))
+    def train_step(layers, batch):
+        def loss(layers):
+            x = batch
+            for number, p in zip(numbers, layers):
+                with jax.named_scope(f"layer{number}"):
+                    x = layer(x, p)
+            return jnp.mean(x**2)
+
+        gradients = jax.grad(loss)(layers)
+        return jax.tree.map(lambda weight, gradient: weight - 0.01 * gradient, layers, gradients)
+
+    return train_step
+
+
+def on_gpu(train_step, config):
+    devices = topologies.get_topology_desc("gpu", "cuda", target_config=config, topology="1x1x1").devices
+    return jax.jit(train_step, in_shardings=NamedSharding(Mesh(np.array(devices), ("x",)), PartitionSpec()))
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser()
+    parser.add_argument("output", type=Path)
+    parser.add_argument("--batch", type=int, default=8)
+    parser.add_argument("--gpu", type=Path, help="a GPU target config; without it, compiles for the CPU")
+    parser.add_argument("--without", type=int, help="a layer to leave out")
+    options = parser.parse_args()
+    numbers = [number for number in range(LAYERS) if number != options.without]
     square = (WIDTH, WIDTH)
     sizes = dict.fromkeys(("tokens", "gate", "up", "down", "update", "candidate"), square)
     sizes |= {"conv": (3, WIDTH, 2 * WIDTH), "bias": (WIDTH,)}
-    weights = [{name: jax.ShapeDtypeStruct(shape, jnp.float32) for name, shape in sizes.items()}] * LAYERS
-    config = Path(sys.argv[1]).read_text()
-    devices = topologies.get_topology_desc("gpu", "cuda", target_config=config, topology="1x1x1").devices
-    step = jax.jit(train_step, in_shardings=NamedSharding(Mesh(np.array(devices), ("x",)), PartitionSpec()))
-    batch = jax.ShapeDtypeStruct((int(sys.argv[2]), LENGTH, WIDTH), jnp.float32)
+    weights = [{name: jax.ShapeDtypeStruct(shape, jnp.float32) for name, shape in sizes.items()}]
+    step = on_gpu(training(numbers), options.gpu.read_text()) if options.gpu else jax.jit(training(numbers))
+    batch = jax.ShapeDtypeStruct((options.batch, LENGTH, WIDTH), jnp.float32)
     with tempfile.TemporaryDirectory() as dump:
-        step.lower(weights, batch).compile({"xla_dump_to": dump, "xla_gpu_autotune_level": 0})
+        flags = {"xla_dump_to": dump, "xla_gpu_autotune_level": 0}
+        step.lower(weights * len(numbers), batch).compile(flags)
         (final,) = Path(dump).glob("*train_step*after_optimizations.txt")
-        Path(sys.argv[3]).write_bytes(lzma.compress(final.read_bytes()))
+        options.output.write_bytes(lzma.compress(final.read_bytes()))

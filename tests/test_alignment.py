@@ -3,6 +3,7 @@ import pytest
 import hlodiff
 from benchmarks import workloads
 from benchmarks.accuracy import DATA, only, score
+from hlodiff._align.modules import Outline, pair_modules
 from tests.hlo import fused, module, statuses, text
 from tests.paths import FIXTURES
 from tests.rewrite import planted_score
@@ -17,6 +18,20 @@ def test_matmuls_find_their_layer_without_metadata(builds):
     (right, matmuls), (placed, scoped), *_ = score(*(only(DATA / f"mixer_{b}.hlo.xz") for b in builds))
     assert right == matmuls == 94
     assert placed >= 0.95 * scoped
+
+
+def test_matmuls_find_their_layer_from_an_old_cpu_release_to_a_new_one():
+    (right, matmuls), (placed, scoped), *_ = score(
+        *(only(DATA / f"mixer_cpu_{build}.hlo.xz") for build in ("0.4.38", "0.12.1"))
+    )
+    assert right == matmuls == 104
+    assert placed >= 0.95 * scoped
+
+
+def test_scopes_name_the_layer_that_left_a_list_of_parameters():
+    before, after = (only(DATA / f"mixer_cpu_{build}.hlo.xz") for build in ("0.12.1", "0.12.1_without_2"))
+    (right, matmuls), *_ = score(before, after, hide_metadata=False)
+    assert right == matmuls == 83
 
 
 @pytest.mark.parametrize("seed", [0, 2, 3])  # the last two edit a kernel whose clone a split exposes
@@ -44,6 +59,40 @@ def layers(names, activation=None):
 def test_a_layer_inserted_in_the_middle_is_the_one_that_is_added():
     result = hlodiff.diff(layers([0, 1, 3, 4]), layers([0, 1, 2, 3, 4]))
     assert statuses(result) == [("added", [], ["d2"]), ("added", [], ["h2"])]
+
+
+def dense(layers):
+    """Each layer is the name of its weight, or None for a shared one, and its scope."""
+    lines, value = [X, "shared = f32[8,8] parameter(1)"], "x"
+    for n, (name, scope) in enumerate(layers):
+        if name is not None:
+            lines.append(f'w{n} = f32[8,8] parameter({n + 2}), metadata={{op_name="{name}"}}')
+        weight, op_name = "shared" if name is None else f"w{n}", f"jit(f)/{scope}/dot_general"
+        lines.append(f'd{n} = f32[8,8] dot({value}, {weight}), metadata={{op_name="{op_name}"}}')
+        value = f"d{n}"
+    return module("\n".join(lines))
+
+
+@pytest.mark.parametrize(
+    ("name", "scope"),
+    [
+        ("p[{place}]", "layer{layer}"),
+        ("p[{place}]", "{word}"),
+        ("p.layers_{place}.w", "layer{layer}"),
+        ("", "layer{layer}"),
+        (None, "layer{layer}"),
+        ("p.layer{layer}", "block{place}"),
+        ("p.{word}", "block{place}"),
+    ],
+)
+@pytest.mark.parametrize("gone", [0, 2])
+def test_a_position_in_a_name_or_a_scope_does_not_overrule_what_stays_with_the_layer(name, scope, gone):
+    def model(numbers):
+        fields = [{"place": place, "layer": n, "word": "abcde"[n]} for place, n in enumerate(numbers)]
+        return dense([(name and name.format(**f), scope.format(**f)) for f in fields])
+
+    result = hlodiff.diff(model(range(5)), model([n for n in range(5) if n != gone]))
+    assert statuses(result) == [("removed", [f"d{gone}"], [])]
 
 
 def test_whole_scopes_that_come_or_go_are_named():
@@ -198,6 +247,17 @@ def test_modules_pair_by_hash_then_signature_then_similarity(tmp_path):
         ("removed", 4, None),
         ("added", None, 4),
     }
+
+
+def test_eager_modules_of_one_name_pair_by_shape_when_operands_swap_or_the_batch_changes():
+    def multiply(x, y):
+        result = max(x, y, key=len)
+        body = f"x = f32[{x}] parameter(0)\ny = f32[{y}] parameter(1)\nz = f32[{result}] multiply(x, y)"
+        return Outline.of(module(body))
+
+    before = [multiply("64,8", ""), multiply("8,8", ""), multiply("4,2,2", "4,2,2")]
+    after = [multiply("", ""), multiply("9,2,2", "9,2,2"), multiply("", "8,8"), multiply("", "64,8")]
+    assert pair_modules(before, after) == [(0, 3), (1, 2), (2, 1), (None, 0)]
 
 
 def test_a_copy_that_now_has_to_reorder_is_not_the_same():

@@ -79,7 +79,7 @@ def _pair_alike(partition: Partition, keys: KernelKeys, key: KernelKey) -> list[
     """Kernels with one key, like all that fill a buffer with zeros, are told apart by their neighbours."""
     ambiguous = _pair_unique(partition, partition.kernels, key)
     for _ in _rounds(partition):
-        for tie_breaker in (*keys.by_neighbours, keys.place_in_tuple):
+        for tie_breaker in (*keys.by_neighbours, keys.place_in_tuple, keys.origin):
             for alike in ambiguous:
                 _pair_unique(partition, alike, tie_breaker)
             ambiguous = [alike for alike in map(partition.loose, ambiguous) if all(alike)]

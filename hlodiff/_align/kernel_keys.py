@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 
+from hlodiff._align.matching import origin
 from hlodiff._align.partition import Part, Partition
 from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.model import Computation, Instruction
@@ -46,6 +47,10 @@ class KernelKeys:
         """Tells apart equal kernels that only feed the results, or the same loop."""
         place = self._place(kernel)
         return place and (place, self.consumers(side, kernel))
+
+    def origin(self, side: int, kernel: Kernel) -> Hashable:
+        """Tells a kernel of the forward pass from its recomputation in the backward pass."""
+        return origin(kernel.instruction.metadata)
 
     def result_shape(self, side: int, kernel: Kernel) -> Hashable:
         """For a kernel that computes an array of its loop's next state, or of the module's result."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
-from hlodiff._align.ends import pair_common_start, pair_ends
+from hlodiff._align.ends import pair_ends
 from hlodiff._align.landmarks import LandmarkPairing
 from hlodiff._align.matching import Matching, buckets, by_detail, by_label
 from hlodiff._align.spread import Spread
@@ -16,7 +16,6 @@ _MOST_ROUNDS = 4
 def match_values(before: Values, after: Values) -> Matching:
     matching = Matching(before, after)
     pair_ends(matching)
-    pair_common_start(matching)
     sources = [[v for v, arguments in enumerate(side.arguments) if not arguments] for side in (before, after)]
     for key in (_by_source_detail, _by_literal):
         matching.pair_unique(sources[0], sources[1], key, "same constant")

@@ -77,7 +77,11 @@ def by_label(values: Values, value: int) -> Hashable:
 
 
 def by_origin(values: Values, value: int) -> Hashable:
-    """The scope and direction in the metadata, which releases spell alike. Only ever a tie-breaker."""
-    metadata = values.instructions[value].metadata
+    found = origin(values.instructions[value].metadata)
+    return found and (values.labels[value], found)
+
+
+def origin(metadata: str) -> Hashable:
+    """The scope and direction in the metadata, which releases spell alike."""
     where = scope(metadata)
-    return where and (values.labels[value], where, "transpose(" in op_name(metadata))
+    return where and (where, "transpose(" in op_name(metadata))

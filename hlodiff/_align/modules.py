@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import re
-from collections import Counter
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from bisect import bisect_left
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
-from itertools import product
 
 from hlodiff._align.matching import buckets
 from hlodiff._ir.model import Module
 from hlodiff._ir.opcodes import FREE, MOVEMENT, heavy_work
 
-_LEAST_SIMILARITY = 0.6  # for modules with different names
-_MOST_COMPARISONS = 250_000
+_LEAST_SIMILARITY = 0.6  # for modules with different names: most of their operations in common
+_NEAREST_IN_SIZE = 16  # candidates above and below a module. Comparing all with all is quadratic.
+_SIGNATURE_WEIGHT = 0.25  # just enough for two one-line modules with one signature to be similar
 _STRUCTURE = FREE | MOVEMENT | {"fusion", "call"}
+_EXTENT = re.compile(r"\d+(?=[,\]])")
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,18 +24,30 @@ class Outline:
 
     name: str
     hash: str
-    signature: str
-    operations: Mapping[str, int]
+    parameters: tuple[str, ...] = ()  # shapes, without layouts
+    result: str = ""
+    operations: tuple[tuple[str, int], ...] = ()  # how many of each kind, sorted
 
     @classmethod
     def of(cls, module: Module) -> Outline:
-        entry = module.entry
-        signature = f"{[p.shape.logical for p in entry.parameters]}{entry.root.shape.logical}"
-        operations: Counter[str] = Counter()
+        operations: dict[str, int] = {}
         for form, count in module.forms.items():
             if form.opcode not in _STRUCTURE:
-                operations[heavy_work(form) or form.opcode] += count
-        return cls(plain_name(module.name), module.hash, signature, operations)
+                kind = heavy_work(form) or form.opcode
+                operations[kind] = operations.get(kind, 0) + count
+        parameters = tuple([p.form.shape.logical for p in module.entry.parameters])
+        result = module.entry.root.form.shape.logical
+        return cls(
+            plain_name(module.name), module.hash, parameters, result, tuple(sorted(operations.items()))
+        )
+
+    @property
+    def signature(self) -> tuple[tuple[str, ...], str]:
+        return self.parameters, self.result
+
+    @property
+    def size(self) -> int:
+        return sum([count for _, count in self.operations])
 
 
 def plain_name(name: str) -> str:
@@ -42,45 +55,80 @@ def plain_name(name: str) -> str:
     return re.sub(r"(?:\.\d{1,12}){1,4}$", "", name)
 
 
+def _types_and_ranks(module: Outline) -> Hashable:
+    return module.name, _EXTENT.sub("", f"{sorted(module.parameters)}{module.result}")
+
+
+# Eager mode compiles one `jit_multiply` for each pair of shapes, so a name alone says little. Between
+# releases its operands may swap, and with another batch only the types and ranks stay.
+_SAME_NAME: tuple[Callable[[Outline], Hashable], ...] = (
+    lambda m: (m.name, m.signature),
+    lambda m: (m.name, *sorted(m.parameters), m.result),
+    lambda m: (m.name, m.result),
+    _types_and_ranks,
+    lambda m: (m.name,),
+)
+
+
 def pair_modules(before: Sequence[Outline], after: Sequence[Outline]) -> list[tuple[int | None, int | None]]:
     """Indices into the two lists. Each occurs once."""
     if len(before) == len(after) == 1:
         return [(0, 0)]
-    partner: dict[int, int] = {}
-    taken: set[int] = set()
-
-    def alike(key: Callable[[Outline], Hashable]) -> list[tuple[list[int], list[int]]]:
-        olds = (n for n in range(len(before)) if n not in partner)
-        news = (n for n in range(len(after)) if n not in taken)
-        return list(buckets(olds, news, lambda n: key(before[n]), lambda n: key(after[n])))
-
-    def pair(old: int, new: int) -> None:
-        if old not in partner and new not in taken:
-            partner[old] = new
-            taken.add(new)
-
-    def pair_most_similar(olds: list[int], news: list[int], least: float) -> None:
-        few = len(olds) * len(news) <= _MOST_COMPARISONS
-        candidates = product(olds, news) if few else zip(olds, news)
-        places = dict(zip(olds, range(len(olds)))), dict(zip(news, range(len(news))))
-        scored = [
-            (-_similarity(before[a], after[b]), abs(places[0][a] - places[1][b]), a, b) for a, b in candidates
-        ]
-        for score, _, old, new in sorted(scored):
-            if -score >= least:
-                pair(old, new)
-
+    pairing = _Pairing(before, after)
     for key in (lambda m: (m.hash, m.name), lambda m: m.hash):
-        for olds, news in alike(key):
-            for old, new in zip(olds, news):
-                pair(old, new)
-    for key in (lambda m: (m.name, m.signature), lambda m: (m.name,)):
-        for olds, news in alike(key):
-            pair_most_similar(olds, news, 0)
-    for olds, news in alike(lambda _: True):
-        pair_most_similar(olds, news, _LEAST_SIMILARITY)
-    pairs: list[tuple[int | None, int | None]] = [(old, partner.get(old)) for old in range(len(before))]
-    return pairs + [(None, new) for new in range(len(after)) if new not in taken]
+        for olds, news in pairing.alike(key):
+            pairing.in_order(olds, news)
+    for key in _SAME_NAME:
+        for olds, news in pairing.alike(key):
+            for twins in pairing.alike(lambda m: (m.operations,), (olds, news)):
+                pairing.in_order(*twins)
+            pairing.most_similar(olds, news, 0)
+            pairing.in_order(olds, news)
+    for key in (lambda m: (m.signature, m.operations), lambda _: True):
+        for olds, news in pairing.alike(key):
+            pairing.most_similar(olds, news, _LEAST_SIMILARITY)
+    pairs: list[tuple[int | None, int | None]] = [(a, pairing.partner.get(a)) for a in range(len(before))]
+    return pairs + [(None, b) for b in range(len(after)) if b not in pairing.taken]
+
+
+_Sides = tuple[Sequence[int], Sequence[int]]
+
+
+class _Pairing:
+    def __init__(self, before: Sequence[Outline], after: Sequence[Outline]) -> None:
+        self._before, self._after = before, after
+        self.partner: dict[int, int] = {}
+        self.taken: set[int] = set()
+
+    def _unpaired(self, olds: Sequence[int], news: Sequence[int]) -> tuple[list[int], list[int]]:
+        return [a for a in olds if a not in self.partner], [b for b in news if b not in self.taken]
+
+    def _pair(self, old: int, new: int) -> None:
+        if old not in self.partner and new not in self.taken:
+            self.partner[old] = new
+            self.taken.add(new)
+
+    def alike(self, key: Callable[[Outline], Hashable], among: _Sides | None = None) -> list[_Sides]:
+        before, after = self._before, self._after
+        olds, news = self._unpaired(*among or (range(len(before)), range(len(after))))
+        return list(buckets(olds, news, lambda a: key(before[a]), lambda b: key(after[b])))
+
+    def in_order(self, olds: Sequence[int], news: Sequence[int]) -> None:
+        for old, new in zip(*self._unpaired(olds, news)):
+            self._pair(old, new)
+
+    def most_similar(self, olds: Sequence[int], news: Sequence[int], least: float) -> None:
+        """Among equally similar modules, those that were compiled at the same point go together."""
+        olds, news = self._unpaired(olds, news)
+        by_size = sorted((self._after[b].size, place, b) for place, b in enumerate(news))
+        scored = []
+        for place, a in enumerate(olds):
+            at = bisect_left(by_size, (self._before[a].size, place))
+            for _, other_place, b in by_size[max(at - _NEAREST_IN_SIZE, 0) : at + _NEAREST_IN_SIZE]:
+                if (score := _similarity(self._before[a], self._after[b])) >= least:
+                    scored.append((-score, abs(place - other_place), a, b))
+        for _, _, old, new in sorted(scored):
+            self._pair(old, new)
 
 
 def look_unrelated(old: Outline, new: Outline) -> bool:
@@ -94,6 +142,7 @@ def look_unrelated(old: Outline, new: Outline) -> bool:
 
 def _similarity(old: Outline, new: Outline) -> float:
     """Mostly the share of operations in common. Two one-line modules have too little to be called alike."""
-    shared = sum(min(count, new.operations.get(name, 0)) for name, count in old.operations.items())
-    total = sum(old.operations.values()) + sum(new.operations.values())
-    return 0.75 * 2 * shared / (total + 2) + 0.25 * (old.signature == new.signature)
+    theirs = dict(new.operations)
+    shared = sum([min(count, theirs.get(kind, 0)) for kind, count in old.operations])
+    in_common = 2 * shared / (old.size + new.size + 2)
+    return (1 - _SIGNATURE_WEIGHT) * in_common + _SIGNATURE_WEIGHT * (old.signature == new.signature)

@@ -138,7 +138,7 @@ def _outline(files: ModuleFiles) -> Outline:
     try:
         return Outline.of(read_file(first))
     except HloDiffError:  # pairs by name, and is reported when it is followed
-        return Outline(plain_name(files.name), first.label, "", {})
+        return Outline(plain_name(files.name), first.label)
 
 
 def _kernels_differ(diff: Diff) -> bool:

@@ -35,6 +35,16 @@ def test_the_users_line_and_the_librarys(place, user, library):
     assert (SOURCES.user_line(metadata), SOURCES.library_line(metadata)) == (user, library)
 
 
+@pytest.mark.parametrize(
+    ("function", "line"), [("Dense.__call__", "train.py:7"), ("project", "linear.py:287")]
+)
+def test_a_library_file_without_its_folder_is_known_by_its_functions(function, line):
+    tables = (
+        t.replace(f"{PACKAGES}/flax/linen/", "").replace("Dense.__call__", function) for t in SOURCES.tables
+    )
+    assert Sources(tuple(tables)).user_line("stack_frame_id=3") == line
+
+
 def test_a_frame_has_its_columns_and_function():
     assert list(SOURCES.frames("stack_frame_id=1")) == [Frame("train.py", 7, 8, 4, 9, "step")]
 

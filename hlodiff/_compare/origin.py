@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from hlodiff._compare.result import Origin
+from hlodiff._edits.compare import edits_between
+from hlodiff._edits.model import Edits
 from hlodiff._errors import HloDiffError
 from hlodiff._inputs.build import Entry
 from hlodiff._inputs.files import File
@@ -45,21 +47,16 @@ def _option_changes(before: File | None, after: File | None) -> Iterator[str]:
             yield f"{key}: {old.get(key, 'default')} -> {new.get(key, 'default')}"
 
 
-def origin(before: Entry, after: Entry, options: tuple[str, ...], notes: list[str]) -> Origin:
-    old, new = _input_of(before), _input_of(after)
-    if old is None or new is None:
+def origin_of(edits: Edits, options: tuple[str, ...]) -> Origin:
+    """`program` also where only the front end changed the input; `edits.drift` tells the two apart."""
+    if not edits.known:
         return "unknown"
-    try:
-        if not old.same_bytes(new):
-            if old.module.partial or new.module.partial:
-                return "unknown"
-            if old.module.hash != new.module.hash:
-                return "program"
-    except HloDiffError as error:
-        notes.append(f"the origin of the change is unknown: {error}")
-        return "unknown"
+    if not edits.same:
+        return "program"
     return "flags" if options else "compiler"
 
 
-def _input_of(entry: Entry) -> Entry | None:
-    return entry if entry.stage == "unoptimized" else entry.unoptimized
+def origin(before: Entry, after: Entry, options: tuple[str, ...], notes: list[str]) -> Origin:
+    edits = edits_between(before, after)
+    notes += edits.notes
+    return origin_of(edits, options)

@@ -22,6 +22,29 @@ _LIBRARY = re.compile(
 # jax and Python's own library, which say nothing about what an operation is for.
 _MACHINERY = re.compile(r"(?:^|[/\\])(?:jax|jaxlib)[/\\]|^<frozen|lib[/\\]python[\d.]*[/\\](?!\w+-packages)")
 _INSTALL_FOLDER = re.compile(r"^.*(?:site|dist)-packages[/\\]")
+# jax_hlo_source_file_canonicalization_regex can strip every folder. Then a file of flax or optax is known
+# by its name together with that of a function in it.
+_BARE_LIBRARY_FILES = {
+    "linear.py": r"(?:Dense|Linear)(?:General)?\.|Embed\.|_?Conv\w*\.|Einsum\.",
+    "normalization.py": r"_compute_stats|_normalize",
+    "attention.py": r"dot_product_attention_weights|MultiHeadDotProductAttention\.|make_attention_mask",
+    "stochastic.py": r"Dropout\.",
+    "pooling.py": r"pool$",
+    "dtypes.py": r"promote_dtype",
+    "axes_scan.py": r"scan\.",
+    "train_state.py": r"TrainState\.apply_gradients",
+    "base.py": r"with_extra_args_support",
+    "transform.py": r"scale(?:_by_\w+)?\.<locals>",
+    "update.py": r"apply_updates",
+    "numerics.py": r"safe_\w+|abs_sq",
+    "linear_algebra.py": r"global_norm",
+    "_tree_math.py": r"tree_",
+    "_schedule.py": r"\w+_schedule\.",
+    "_join.py": r"join_schedules",
+    **dict.fromkeys(("_combining.py", "_clipping.py", "_adding.py", "_accumulation.py"), r".*\.update_fn"),
+    **dict.fromkeys(("_classification.py", "_regression.py"), r"\w+_(?:cross_entropy|loss|error)"),
+}
+_DEEPEST_STACK = 1000  # Python's own limit
 _TRANSFORM = re.compile(r"\b(?:transpose|jvp|vmap|checkpoint|remat)\(")
 _PLUMBING = re.compile(
     r"p?jit\(.*|while|body|cond|branch_\d+_fun|closed_call|checkpoint|rematted_computation|"
@@ -110,16 +133,21 @@ class Sources:
 
     def user_line(self, metadata: str) -> str | None:
         """`file:line` of the innermost frame that is not inside a library."""
+        frames = self.user_frames(metadata)
+        return frames[0].location if frames else None
+
+    def user_frames(self, metadata: str) -> tuple[Frame, ...]:
+        """The frames that are not inside a library, innermost first."""
         place = _place(metadata)
-        if place not in self._user_lines:
-            own = (frame.location for frame in self._stack(place) if not is_library(frame.file))
-            self._user_lines[place] = next(own, None)
-        return self._user_lines[place]
+        if place not in self._user_frames:
+            own = (frame for frame in self._stack(place) if not self._is_library(frame.file))
+            self._user_frames[place] = tuple(own)
+        return self._user_frames[place]
 
     def library_line(self, metadata: str) -> str | None:
         """`flax/linen/linear.py:287`, if the innermost frame outside jax itself lies in a library."""
         for frame in self.frames(metadata):
-            if not is_library(frame.file):
+            if not self._is_library(frame.file):
                 return None
             if not _MACHINERY.search(frame.file):
                 return _INSTALL_FOLDER.sub("", frame.location)
@@ -133,8 +161,17 @@ class Sources:
     def _rows(self) -> Mapping[str, dict[str, str]]:
         return {table.split(None, 1)[0]: dict(_ROW.findall(table)) for table in self.tables}
 
+    def _is_library(self, file: str) -> bool:
+        return is_library(file) or (file in _BARE_LIBRARY_FILES and file in self._bare_libraries)
+
     @cached_property
-    def _user_lines(self) -> dict[str, str | None]:
+    def _bare_libraries(self) -> frozenset[str]:
+        frames = (self._link(number)[0] for number in self._rows.get("StackFrames", ()))
+        known = (frame for frame in frames if frame.file in _BARE_LIBRARY_FILES)
+        return frozenset(f.file for f in known if re.match(_BARE_LIBRARY_FILES[f.file], f.function))
+
+    @cached_property
+    def _user_frames(self) -> dict[str, tuple[Frame, ...]]:
         return {}
 
     @cached_property
@@ -148,7 +185,9 @@ class Sources:
             line, end_line, column, end_column = (_number(found.get(key)) for key in keys)
             yield Frame(file, line, end_line, column, end_column)
         number, seen = found.get("stack_frame_id", ""), set()
-        while number not in seen and number in self._rows.get("StackFrames", ()):
+        while (
+            len(seen) < _DEEPEST_STACK and number not in seen and number in self._rows.get("StackFrames", ())
+        ):
             seen.add(number)
             if number not in self._links:
                 self._links[number] = self._link(number)

@@ -1,0 +1,1 @@
+"""How the two input programs differ, in the user's terms."""

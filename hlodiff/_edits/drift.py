@@ -1,0 +1,116 @@
+"""Tells the front end's drift between releases from the user's edit."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from functools import cached_property
+from itertools import islice
+
+from hlodiff._edits.candidate import Candidate
+from hlodiff._edits.graph import Graph, Node
+from hlodiff._edits.lines import Line
+from hlodiff._edits.pairing import Pairing
+from hlodiff._edits.words import is_heavy
+from hlodiff._ir.model import Module
+from hlodiff._ir.opcodes import TRANSCENDENTAL
+
+# No release of jax changes these by itself.
+_ALWAYS_THE_USERS = frozenset({"devices", "donation", "callback", "placement", "repeat"})
+_SAMPLE = 2000  # instructions; a release's habits show in the first few
+
+
+def release_marks(module: Module) -> dict[str, bool]:
+    """The habits by which releases differ. One that a module has no occasion to show is left out."""
+    every = (i for computation in list(module.computations.values())[::-1] for i in computation.instructions)
+    sample = list(islice(every, _SAMPLE))
+    metadata = " ".join(i.metadata for i in sample)
+    marks = {}
+    if "source_line=" in metadata or "stack_frame_id=" in metadata:
+        marks["frame tables"] = "stack_frame_id=" in metadata
+        marks["columns"] = "source_end_column=" in metadata or "stack_frame_id=" in metadata
+    if 'op_name="jit(' in metadata:
+        marks["jit(main)"] = "/jit(main)/" in metadata
+        marks["old names"] = any(re.fullmatch(r"Arg_\d+\.\d+", p.name) for p in module.entry.parameters)
+    if elements := [i for i in sample if i.opcode == "get-tuple-element"]:
+        marks["short elements"] = any("#" in i.name for i in elements)
+    return marks
+
+
+def from_other_releases(before: Module, after: Module) -> bool:
+    old, new = release_marks(before), release_marks(after)
+    return any(old[mark] != new[mark] for mark in old.keys() & new.keys())
+
+
+class Judge:
+    """An operation that differs is drift if nothing shows that its line was touched."""
+
+    def __init__(self, pairing: Pairing, other_release: bool) -> None:
+        self.pairing, self.other_release = pairing, other_release
+
+    def is_drift(self, candidate: Candidate) -> bool:
+        nodes = candidate.nodes
+        if candidate.kind in _ALWAYS_THE_USERS or any(n.label == "parameter" for n in nodes):
+            return False
+        if not self.other_release:
+            # A setting of jax, or a release too near to show: only what jax keeps private can have changed.
+            private = all(n.site.function.startswith("_") and self._in_same_function(n) for n in nodes)
+            return private and candidate.kind == "operation" and all(self._same_text(n) for n in nodes)
+        if candidate.kind == "sharding":
+            return not all(
+                n.label in ("constraint", "output") and n.sharding and n.sharding.ways for n in nodes
+            )
+        if candidate.kind in ("checkpoint", "barrier", "loop", "shape") and not candidate.weak:
+            return all(n.site.function or self._from_library(n) for n in nodes)
+        return not any(self._same_text(n) is False or self._is_new_work(n) for n in nodes)
+
+    def _same_text(self, node: Node) -> bool | None:
+        """Whether the expressions on a node's line end where they did. None if the dumps do not tell."""
+        line = self.pairing.line(node)
+        old, new = self._columns
+        if line is None or not old or not new:
+            return None
+        if line not in old or line not in new:
+            return None if node.site.phase != "forward" else False
+        return old[line] <= new[line] or new[line] <= old[line]
+
+    def _is_new_work(self, node: Node) -> bool:
+        """A costly operation of a kind that its line has on one side only, which jax would not bring."""
+        if node.site.phase != "forward" or not (is_heavy(node) or node.label in TRANSCENDENTAL):
+            return False
+        line = self.pairing.line(node)
+        if line is None or self._in_same_function(node) or self._from_library(node):
+            return False
+        return not all((line, node.instruction.opcode) in side for side in self._contents)
+
+    def _from_library(self, node: Node) -> bool:
+        """Libraries are upgraded along with jax."""
+        graph = self.pairing.after if node in self._new else self.pairing.before
+        return graph.module.sources.library_line(node.instruction.metadata) is not None
+
+    def _in_same_function(self, node: Node) -> bool:
+        return bool(node.site.function) and all(node.site.function in side for side in self._contents)
+
+    @cached_property
+    def _new(self) -> set[Node]:
+        return set(self.pairing.after.nodes)
+
+    @cached_property
+    def _contents(self) -> list[set[object]]:
+        line = self.pairing.line
+        return [
+            {(line(n), n.instruction.opcode) for n in g.nodes} | {n.site.function for n in g.nodes}
+            for g in (self.pairing.before, self.pairing.after)
+        ]
+
+    @cached_property
+    def _columns(self) -> list[dict[Line, set[tuple[int, int]]]]:
+        return [self._spans(graph) for graph in (self.pairing.before, self.pairing.after)]
+
+    def _spans(self, graph: Graph) -> dict[Line, set[tuple[int, int]]]:
+        spans: defaultdict[Line, set[tuple[int, int]]] = defaultdict(set)
+        for node in {id(n.site.stack): n for n in graph.nodes}.values():
+            for line, frame in zip(self.pairing.path[node], node.site.stack):
+                if frame.end_column > frame.column:
+                    spans[line].add((frame.column, frame.end_column))
+        return spans

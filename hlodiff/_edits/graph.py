@@ -1,0 +1,319 @@
+"""An input program as one flat graph, without what releases merely spell differently.
+
+Calls are inlined, tuples are dissolved, constants become part of their readers, and dead code is dropped.
+"""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from hlodiff._ir.form import Form
+from hlodiff._ir.hashing import callee_digest
+from hlodiff._ir.loops import trip_count
+from hlodiff._ir.model import Computation, Instruction, Module
+from hlodiff._ir.shardings import Sharding, element_shardings, sharding_of
+from hlodiff._ir.sources import Frame, Phase, op_name, phase, scope
+
+# Inlining can grow a program exponentially. Past this size it is not compared.
+MOST_NODES = 1_000_000
+_RESULT_MARK = "xla.sdy.FuncResultSharding"
+_LABELS = {
+    "Sharding": "constraint",
+    "annotate_device_placement": "placement",
+    "LayoutConstraint": "layout constraint",
+    **dict.fromkeys(("SPMDFullToShardShape", "xla.sdy.GlobalToLocalShape"), "shard_map"),
+    **dict.fromkeys(("SPMDShardToFullShape", "xla.sdy.LocalToGlobalShape"), "shard_map end"),
+}
+_KEEPS_CONSTANT = frozenset({"broadcast", "reshape", "convert", "copy"})
+_SPELLING = frozenset({"channel_id", "frontend_attributes", "operand_layout_constraints", "api_version"})
+_SHARDY_ATTRIBUTE = re.compile(r'xla\.sdy\.\w+="(?:[^"\\]|\\.)*",?')
+_EFFECTS = frozenset({"outfeed", "send", "send-done", "infeed", "recv"})
+_CALLEE_SUFFIX = re.compile(r"(?:_\d+)*(?:\.\d+)*$")
+
+Value = Any  # a Node, a Constant, or a tuple of values
+
+
+class TooLargeError(Exception):
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Constant:
+    element_type: str
+    literal: str
+
+
+class Site(NamedTuple):
+    """Where in the user's program an operation was traced."""
+
+    stack: tuple[Frame, ...] = ()  # the user's frames, innermost first
+    scope: str = ""
+    phase: Phase = "forward"
+    function: str = ""  # the function of jax's own that it is a part of, such as `_take`
+
+
+@dataclass(slots=True, eq=False)
+class Node:
+    label: str  # the opcode, or what a custom call or a marker stands for
+    settings: tuple[tuple[str, str], ...]
+    shape: str
+    operands: list[Node]
+    constants: tuple[Constant | None, ...]  # for each operand as written; None for one that is a node
+    instruction: Instruction
+    site: Site
+    loop: Node | None = None  # the innermost one around it
+    sharding: Sharding | None = None  # of a parameter, an output or a constraint
+    number: int = 0  # of a parameter or an output
+
+    @property
+    def size(self) -> int:
+        return _elements(self.shape)
+
+    @property
+    def element_type(self) -> str:
+        return self.shape.partition("[")[0].lstrip("(")
+
+    @property
+    def dimensions(self) -> str:
+        return _dimensions(self.shape)
+
+
+@lru_cache(maxsize=1 << 12)
+def _dimensions(shape: str) -> str:
+    return re.sub(r"\w+(?=\[)", "", shape)
+
+
+@lru_cache(maxsize=1 << 12)
+def _elements(shape: str) -> int:
+    return sum(
+        math.prod(map(int, re.findall(r"\d{1,18}", sizes))) for sizes in re.findall(r"\[(.*?)\]", shape)
+    )
+
+
+class Graph:
+    def __init__(self, module: Module) -> None:
+        self.module = module
+        self.nodes: list[Node] = []  # operands first, but for what a loop carries round
+        self._effects: list[Node] = []
+        self._sites: dict[tuple[str, int], tuple[Site, Site]] = {}
+        self._functions: dict[Computation, str] = {}
+        self._call_lines = {
+            module.sources.user_line(i.metadata)
+            for computation in module.computations.values()
+            for i in computation.instructions
+            if i.form.opcode == "call"
+        }
+        self._steps = 0
+        self.parameters: list[Node] = []
+        arguments = [self._parameter(parameter) for parameter in module.entry.parameters]
+        self.outputs = list(self._outputs(self._inline(module.entry, arguments, Site(), None)))
+        self._drop_dead_code()
+
+    def _parameter(self, parameter: Instruction) -> Value:
+        shardings = iter(element_shardings(parameter.form))
+        found = []
+        for _, shape in parameter.shape.leaves():
+            node = self._add("parameter", (), shape.logical, (), parameter, Site(), None)
+            node.sharding, node.number = next(shardings, Sharding("")), len(self.parameters)
+            self.parameters.append(node)
+            found.append(node)
+        flat = len(found) == len(parameter.shape.elements)
+        return tuple(found) if flat else found[0] if len(found) == 1 else self._merged(found, parameter)
+
+    def _merged(self, parts: list[Node], origin: Instruction) -> Node:
+        return self._add("tuple", (), origin.shape.logical, tuple(parts), origin, Site(), None)
+
+    def _outputs(self, result: Value) -> Iterator[Node]:
+        root = self.module.entry.root
+        shardings = element_shardings(root.form)
+        shapes = [shape.logical for _, shape in root.shape.leaves()]
+        marks = root.operands if root.opcode == "tuple" else ()
+        for number, value in enumerate(leaves(result)):
+            node = self._add("output", (), "".join(shapes[number : number + 1]), (value,), root, Site(), None)
+            node.number = number
+            node.sharding = shardings[number] if number < len(shardings) else Sharding("")
+            if number < len(marks) and marks[number].form.string("custom_call_target") == _RESULT_MARK:
+                node.sharding = node.sharding._replace(axes=sharding_of(marks[number].form).axes)
+            yield node
+
+    def _add(
+        self,
+        label: str,
+        settings: tuple[tuple[str, str], ...],
+        shape: str,
+        inputs: tuple[Value, ...],
+        instruction: Instruction,
+        site: Site,
+        loop: Node | None,
+    ) -> Node:
+        flat = leaves(inputs)
+        operands = [value for value in flat if isinstance(value, Node)]
+        constants = tuple([None if isinstance(value, Node) else value for value in flat])
+        self.nodes.append(Node(label, settings, shape, operands, constants, instruction, site, loop))
+        return self.nodes[-1]
+
+    def _inline(self, computation: Computation, arguments: list[Value], at: Site, loop: Node | None) -> Value:
+        # The depth of this recursion is that of the calls, which the reader limits.
+        self._steps += len(computation.instructions)
+        if self._steps > MOST_NODES:
+            raise TooLargeError
+        values: dict[Instruction, Value] = {}
+        for instruction in computation.instructions:
+            form = instruction.form
+            opcode, inputs = form.opcode, tuple([values[operand] for operand in instruction.operands])
+            value: Value
+            if opcode == "parameter" and int(form.argument) < len(arguments):
+                value = arguments[int(form.argument)]
+            elif opcode == "constant":
+                value = Constant(form.shape.element_type, form.literal)
+            elif opcode == "tuple":
+                value = inputs
+            elif opcode == "get-tuple-element" and inputs and _has_element(inputs[0], form.index):
+                value = inputs[0][form.index]
+            elif opcode in _KEEPS_CONSTANT and len(inputs) == 1 and isinstance(inputs[0], Constant):
+                value = Constant(form.shape.element_type, inputs[0].literal)
+            else:
+                value = self._operation(instruction, inputs, self._site(instruction.metadata, at), loop)
+            values[instruction] = value
+        return values[computation.root]
+
+    def _operation(
+        self, instruction: Instruction, inputs: tuple[Value, ...], site: Site, loop: Node | None
+    ) -> Value:
+        form, callees = instruction.form, instruction.callees
+        label, settings = _described(form)
+        if label == _RESULT_MARK and len(inputs) == 1:
+            return inputs[0]
+        if label in ("call", "fusion") and callees:
+            inside = site if site.function else site._replace(function=self._own_function(callees[0]))
+            return self._inline(callees[0], list(inputs), inside, loop)
+        if label == "while" and len(callees) == 2 and len(inputs) == 1:
+            return self._loop(instruction, inputs[0], site, loop)
+        if label == "conditional" and len(inputs) == len(callees) + 1:
+            branches = [self._inline(c, [given], site, loop) for c, given in zip(callees, inputs[1:])]
+            inputs = (inputs[0], *branches)
+        elif callees:
+            settings += (("body", callee_digest(instruction)),)
+        node = self._add(label, settings, form.shape.logical, inputs, instruction, site, loop)
+        if label in ("constraint", "shard_map"):
+            node.sharding = sharding_of(form)
+        if label in _EFFECTS or "custom_call_has_side_effect" in form.meaning:
+            self._effects.append(node)
+        if not form.shape.is_tuple:
+            return node
+        # A barrier's elements are its operands, whose place in the tuple does not matter.
+        passed: Value = inputs[0] if label == "opt-barrier" and inputs else None
+        return tuple(
+            self._add("element", (), shape.logical, (passed[n], node), instruction, site, loop)
+            if _has_element(passed, n)
+            else self._add("element", (("index", str(n)),), shape.logical, (node,), instruction, site, loop)
+            for n, shape in enumerate(form.shape.elements)
+        )
+
+    def _loop(self, instruction: Instruction, start: Value, site: Site, outer: Node | None) -> Value:
+        """Each element that changes becomes a node of its own, so its place in the tuple does not matter."""
+        condition, body = instruction.callees
+        trips = trip_count(instruction)
+        settings = () if trips is None else (("trips", str(trips)),)
+        loop = self._add("while", settings, "", (), instruction, site, outer)
+        shapes = instruction.shape.elements
+        whole = not isinstance(start, tuple) or len(start) != len(shapes)
+        state = [start] if whole else list(start)
+        changing = [n for n in range(len(state)) if whole or not _passes_through(body, n)]
+        for n in changing:
+            shape = instruction.shape if whole else shapes[n]
+            state[n] = self._add("carried", (), shape.logical, (state[n], loop), instruction, site, outer)
+        argument = state[0] if whole else tuple(state)
+        test = self._inline(condition, [argument], site, loop)
+        self._effects.append(self._add("test", (), "", (test, loop), instruction, site, outer))
+        end = self._inline(body, [argument], site, loop)
+        for n in changing:
+            last = end[n] if not whole and _has_element(end, n) else end
+            carried = state[n]
+            state[n] = self._add("result", (), carried.shape, (last, carried), instruction, site, outer)
+            carried.operands.append(state[n])
+        return state[0] if whole else tuple(state)
+
+    def _site(self, metadata: str, caller: Site) -> Site:
+        """Newer releases give the inside of a called function only a relative name, and often no line."""
+        if caller.function or not metadata:
+            return caller
+        key = metadata, id(caller)  # the entry holds the caller, which keeps its id its own
+        if key not in self._sites:
+            own_scope, own_phase = scope(metadata), phase(metadata)
+            if not op_name(metadata).startswith(("jit(", "pjit(")) or not own_scope:
+                own_scope = "/".join(filter(None, (caller.scope, own_scope)))
+            stack = self.module.sources.user_frames(metadata) or caller.stack
+            site = Site(stack, own_scope, caller.phase if own_phase == "forward" else own_phase)
+            self._sites[key] = site, caller
+        return self._sites[key][0]
+
+    def _own_function(self, callee: Computation) -> str:
+        """The name of a function that is jax's own: it has no line but that of a call to it."""
+        if callee not in self._functions:
+            lines = {self.module.sources.user_line(i.metadata) for i in callee.instructions} - {None}
+            traced = any(i.metadata for i in callee.instructions)
+            name = _CALLEE_SUFFIX.sub("", callee.name)
+            own = traced and len(lines) < 2 and lines <= self._call_lines and not _is_body(name)
+            self._functions[callee] = name if own else ""
+        return self._functions[callee]
+
+    def _drop_dead_code(self) -> None:
+        queue = [*self.parameters, *self.outputs, *self._effects]
+        live = set(queue)
+        for node in queue:
+            for operand in node.operands:
+                if operand not in live:
+                    live.add(operand)
+                    queue.append(operand)
+        self.nodes = [node for node in self.nodes if node in live]
+
+
+def _is_body(name: str) -> bool:
+    """Whether a callee is the user's code that a transformation wrapped."""
+    return name in ("closed_call", "None", "checkpoint", "shmap_body") or name.startswith("xla.sdy")
+
+
+@lru_cache(maxsize=1 << 12)
+def _described(form: Form) -> tuple[str, tuple[tuple[str, str], ...]]:
+    target = form.string("custom_call_target")
+    label = _LABELS.get(target, target or form.opcode)
+    if re.search(r"python_\w*callback", target) or "is_host_transfer" in form.meaning:
+        return "callback", ()  # its other settings hold an address or a serial number
+    ignored = _SPELLING if label == "constraint" else _SPELLING | {"sharding"}
+    settings = {k: v for k, v in form.meaning.items() if k not in ignored and k != "custom_call_target"}
+    hints = _SHARDY_ATTRIBUTE.sub("", form.meaning.get("frontend_attributes", "")).strip("{},")
+    if label.startswith("shard_map"):
+        hints = form.meaning.get("frontend_attributes", "")
+    return label, tuple({**settings, **({"attributes": hints} if hints else {})}.items())
+
+
+def _has_element(value: Value, index: int) -> bool:
+    return isinstance(value, tuple) and index < len(value)
+
+
+def _passes_through(body: Computation, index: int) -> bool:
+    if body.root.opcode != "tuple" or index >= len(body.root.operands):
+        return False
+    end = body.root.operands[index]
+    is_element = end.opcode == "get-tuple-element" and end.form.index == index
+    return is_element and any(operand.opcode == "parameter" for operand in end.operands)
+
+
+def leaves(value: Value) -> list[Node | Constant]:
+    found: list[Node | Constant] = []
+    stack = [value]
+    for _ in range(MOST_NODES):  # tuples may hold each other over and over
+        if not stack:
+            return found
+        item = stack.pop()
+        if isinstance(item, tuple):
+            stack += reversed(item)
+        else:
+            found.append(item)
+    raise TooLargeError

@@ -1,0 +1,148 @@
+"""Edits of what a program computes: types, operations, their settings, shapes, constants and wiring."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from hlodiff._edits.candidate import Candidate, Remainder
+from hlodiff._edits.graph import Node
+from hlodiff._edits.pairing import Pairing, argument_name
+from hlodiff._edits.words import MINOR, in_scope, tally, word
+from hlodiff._wording import clipped
+
+# Settings that restate a shape.
+_OF_SHAPES = frozenset(
+    [
+        "slice",
+        "padding",
+        "dynamic_slice_sizes",
+        "slice_sizes",
+        "window",
+        "dimensions",
+        "backend_config",
+        "body",
+        "lhs_batch_dims",
+        "rhs_batch_dims",
+        "lhs_contracting_dims",
+        "rhs_contracting_dims",
+    ]
+)
+# A cast of an array this many times smaller than the largest is not where a type starts to matter.
+_NEGLIGIBLE = 100
+
+
+def operation_edits(rest: Remainder) -> Iterator[Candidate]:
+    yield from _types(rest)
+    yield from _added_and_removed(rest)
+    reshaped = _below_new_shapes(rest.pairing)
+    for old, new in rest.pairs:
+        if rest.pairing.value[old] != rest.pairing.value[new] and new.label != "while":
+            yield from _changed(old, new, rest.pairing, reshaped)
+
+
+def _types(rest: Remainder) -> Iterator[Candidate]:
+    """A new type runs downstream and pulls casts after it. The edit is where it starts."""
+    pairing = rest.pairing
+
+    def retyped(node: Node) -> bool:
+        return pairing.partner.get(node, node).element_type != node.element_type
+
+    def follows(node: Node) -> bool:
+        beside = (o for user in pairing.users[node] for o in user.operands if o.label != "convert")
+        return node.site.phase != "forward" or any(
+            retyped(o) for o in (*node.operands, *beside) if o is not node
+        )
+
+    events: defaultdict[frozenset[str], list[tuple[Node, str]]] = defaultdict(list)
+    for cast in rest.take(lambda n: n.label == "convert" and n.operands and not n.site.function):
+        types = cast.operands[0].element_type, cast.element_type
+        if types[0] != types[1]:
+            events[frozenset(types)].append((cast, f"cast from {types[0]} to {types[1]} {rest.verb(cast)}"))
+    for old, new in rest.pairs:
+        was_cast = any(o not in pairing.partner for o in (*old.operands, *new.operands))
+        if retyped(new) and not was_cast and not any(map(retyped, new.operands)):
+            what = (
+                "cast to"
+                if new.label == "convert"
+                else "array of"
+                if new.label in MINOR
+                else word(new) + " in"
+            )
+            change = f"{what} {old.element_type} -> {new.element_type}"
+            events[frozenset((old.element_type, new.element_type))].append((new, change))
+    for parameter in filter(retyped, pairing.after.parameters):
+        events.pop(frozenset((parameter.element_type, pairing.partner[parameter].element_type)), None)
+    largest = max((node.size for alike in events.values() for node, _ in alike), default=0)
+    for alike in events.values():
+        enough = max(node.size for node, _ in alike) / _NEGLIGIBLE
+        start, message = min(alike, key=lambda event: (event[0].size < enough, follows(event[0])))
+        others = [node for node, said in alike if said == message and not follows(node)]
+        weak = enough * _NEGLIGIBLE**2 < largest or any(map(retyped, start.operands))
+        yield Candidate("dtype", message, [start, *others], weak)
+
+
+def _added_and_removed(rest: Remainder) -> Iterator[Candidate]:
+    pairing = rest.pairing
+    functions = [
+        {(pairing.line(n), n.site.function) for n in g.nodes} for g in (pairing.before, pairing.after)
+    ]
+    for line, every in rest.by_line(rest.take(bool)).items():
+        nodes = [n for n in every if n.label not in MINOR] or every
+        known = [n for n in nodes if n.site.function and all((line, n.site.function) in f for f in functions)]
+        inside = len(known) == len(nodes)
+        sides = (
+            ("removed", [n for n in nodes if n in rest.old]),
+            ("added", [n for n in nodes if n not in rest.old]),
+        )
+        message = "; ".join(f"{tally(side, not inside)} {verb}" for verb, side in sides if side)
+        if inside:
+            message = f"inside {nodes[0].site.function.strip('_')}: {message}"
+        yield Candidate("operation", message + in_scope(nodes), nodes, weak=nodes[0].label in MINOR)
+
+
+def _below_new_shapes(pairing: Pairing) -> set[Node]:
+    below: set[Node] = set()
+    for node in pairing.after.nodes:
+        if pairing.partner.get(node, node).dimensions != node.dimensions or not below.isdisjoint(
+            node.operands
+        ):
+            below.add(node)
+    return below
+
+
+def _changed(old: Node, new: Node, pairing: Pairing, reshaped: set[Node]) -> Iterator[Candidate]:
+    derived = new.site.phase != "forward"
+    same_operands = [o.dimensions for o in old.operands] == [o.dimensions for o in new.operands]
+    same_shapes = same_operands and old.dimensions == new.dimensions
+    before, after = dict(old.settings), dict(new.settings)
+    keys = [key for key in sorted(before.keys() | after.keys()) if before.get(key) != after.get(key)]
+    if not same_shapes or old.shape != new.shape:
+        keys = [key for key in keys if key not in _OF_SHAPES]
+    for key in keys[:1]:
+        values = " -> ".join(clipped(side.get(key, "default"), 40) for side in (before, after))
+        change = "combines in another way" if key == "body" else f"{key} {values}"
+        yield Candidate("operation", f"{word(new)} {change}", [new], derived or new.label in MINOR)
+    if same_operands and not same_shapes and reshaped.isdisjoint(new.operands):
+        weak = derived or new.label == "broadcast" or any(p in reshaped for p in pairing.after.parameters[:1])
+        yield Candidate("shape", f"{word(new)} gives {old.shape} -> {new.shape}", [new], weak)
+    for first, second in zip(old.constants, new.constants) if old.constants != new.constants else ():
+        if first and second and first.element_type == second.element_type and first != second:
+            change = " -> ".join(clipped(constant.literal, 24) for constant in (first, second))
+            yield Candidate("constant", f"constant {change}", [new], derived or new in reshaped)
+            break
+    if same_shapes and not keys and old.constants == new.constants and _rewired(old, new, pairing):
+        names = [argument_name(o) or word(o) for o in new.operands if pairing.partner[o] not in old.operands]
+        what = (
+            f"reads {clipped(names[0], 40)} in place of another value"
+            if names
+            else "has its operands swapped"
+        )
+        yield Candidate("wiring", f"{word(new)} {what}", [new], derived or not pairing.arguments_certain)
+
+
+def _rewired(old: Node, new: Node, pairing: Pairing) -> bool:
+    """Whether an operation reads other values than it did, all of which both programs have."""
+    value, partner = pairing.value, pairing.partner
+    shared = all(o in partner and value[o] == value[partner[o]] for o in (*old.operands, *new.operands))
+    return shared and [value[o] for o in old.operands] != [value[o] for o in new.operands]

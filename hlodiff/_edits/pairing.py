@@ -1,0 +1,147 @@
+"""Pairs the operations of two input programs, by what they compute and where they were traced."""
+
+from __future__ import annotations
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable
+from functools import cached_property
+
+from hlodiff._edits.graph import Graph, Node
+from hlodiff._edits.lines import Line, paired_lines
+from hlodiff._ir.sources import Frame, op_name
+
+# These say something about the place where they stand, so one that moved is an edit.
+_ANNOTATIONS = frozenset({"constraint", "placement", "opt-barrier", "layout constraint"})
+
+
+class Pairing:
+    def __init__(self, before: Graph, after: Graph) -> None:
+        self.before, self.after = before, after
+        self.partner: dict[Node, Node] = {}  # both ways
+        self.lines = paired_lines(before, after)
+        # Each node's stack in the line numbers of `after`. A line that only `before` has is negative.
+        self.path: dict[Node, tuple[Line, ...]] = {}
+        self._paths(before, lambda f: self.lines.get((f.file, f.line), (f.file, -f.line)))
+        self._paths(after, lambda f: (f.file, f.line))
+        self.value: dict[Node, int] = {}  # equal for nodes that compute the same from the same arguments
+        self._pair_parameters()
+        self._number_values()
+        self._pair_operations()
+
+    def line(self, node: Node) -> Line | None:
+        path = self.path[node]
+        return path[0] if path else None
+
+    @cached_property
+    def users(self) -> dict[Node, list[Node]]:
+        users: dict[Node, list[Node]] = {node: [] for node in self.path}
+        for node in users:
+            for operand in node.operands:
+                users[operand].append(node)
+        return users
+
+    @cached_property
+    def arguments_certain(self) -> bool:
+        """Whether each argument was paired with one of its name, or without names of its number."""
+        pairs = ((self.partner[p], p) for p in self.after.parameters if p in self.partner)
+        return all((argument_name(a) or a.number) == (argument_name(b) or b.number) for a, b in pairs)
+
+    @cached_property
+    def mixed_partitioners(self) -> bool:
+        """Whether one program is written for Shardy and the other for GSPMD."""
+        old, new = (
+            "xla.sdy" in g.module.meaning.get("frontend_attributes", "") for g in (self.before, self.after)
+        )
+        return old != new
+
+    def computes_the_same(self) -> bool:
+        """Whether the two programs are one and the same graph."""
+        old, new = ([self.value[n] for n in graph.outputs] for graph in (self.before, self.after))
+        values = [{self.value[n] for n in graph.nodes} for graph in (self.before, self.after)]
+        numbers = all(p in self.partner and self.partner[p].number == p.number for p in self.after.parameters)
+        return numbers and old == new and values[0] == values[1]
+
+    def _paths(self, graph: Graph, line: Callable[[Frame], Line]) -> None:
+        known: dict[int, tuple[Line, ...]] = {}
+        for node in graph.nodes:
+            stack = node.site.stack
+            if id(stack) not in known:
+                known[id(stack)] = tuple(map(line, stack))
+            self.path[node] = known[id(stack)]
+
+    def _pair(self, olds: list[Node], news: list[Node], *keys: Callable[[Node], Hashable]) -> None:
+        """With each key in turn, pairs in program order the nodes that share it. A false key is none."""
+        partner = self.partner
+        for key in keys:
+            olds, news = [n for n in olds if n not in partner], [n for n in news if n not in partner]
+            waiting: defaultdict[Hashable, deque[Node]] = defaultdict(deque)
+            for old in olds if news else ():
+                if found := key(old):
+                    waiting[found].append(old)
+            for new in news if waiting else ():
+                if alike := waiting.get(key(new)):
+                    partner[new] = alike.popleft()
+                    partner[partner[new]] = new
+
+    def _pair_parameters(self) -> None:
+        olds, news = self.before.parameters, self.after.parameters
+        self._pair(
+            olds,
+            news,
+            lambda p: argument_name(p) and (argument_name(p), p.shape),
+            argument_name,
+            lambda p: len(olds) == len(news) and (p.number, p.shape),
+            lambda p: (p.shape, p.sharding and p.sharding.text),
+            lambda p: len(olds) == len(news) and (p.number,),
+            lambda p: p.shape,
+        )
+
+    def _number_values(self) -> None:
+        known: dict[Hashable, int] = {}
+        value = self.value
+        for graph in (self.before, self.after):
+            for node in graph.nodes:
+                key: Hashable
+                if node.label == "parameter":
+                    key = (node if graph is self.before else self.partner.get(node, node), node.shape)
+                else:
+                    # What a loop carries round has no number yet; its `result` node stands for that edge.
+                    key = (*_detail(node), *[value.get(operand) for operand in node.operands])
+                value[node] = known.setdefault(key, len(known))
+
+    def _pair_operations(self) -> None:
+        olds, news = ([n for n in g.nodes if n.label != "parameter"] for g in (self.before, self.after))
+        path, line, value = self.path, self.line, self.value
+
+        def reads(node: Node) -> Hashable:
+            return tuple([(operand.label, operand.shape) for operand in node.operands])
+
+        self._pair(
+            olds,
+            news,
+            lambda n: (value[n], path[n], n.site.phase),
+            lambda n: (path[n], n.site[1:], _detail(n), reads(n)),
+            lambda n: (value[n], n.site.phase),
+            lambda n: (path[n], n.site[1:], _detail(n)),
+            lambda n: (path[n], n.site[1:], n.label, n.settings, n.dimensions),
+            lambda n: (path[n], n.site.phase, _detail(n), reads(n)),
+            lambda n: (line(n), n.site.phase, _detail(n)),
+            # Code that moved to another line or function.
+            lambda n: n.label not in _ANNOTATIONS and (n.site.phase, _detail(n), reads(n)),
+            lambda n: (path[n], n.site[1:], n.label, n.settings, n.constants),
+            lambda n: (line(n), n.site.phase, n.site.function, n.label, n.settings),
+            lambda n: (line(n), _detail(n)),
+            lambda n: (value[n],),
+            lambda n: (path[n], n.site[1:], n.label),
+            lambda n: (line(n), n.site.phase, n.site.function, n.label),
+        )
+
+
+def _detail(node: Node) -> tuple[Hashable, ...]:
+    return node.label, node.settings, node.shape, node.constants
+
+
+def argument_name(parameter: Node) -> str:
+    """JAX records `params['layers'][3]['up']`."""
+    name = op_name(parameter.instruction.metadata).replace("\\'", "'")
+    return "" if name.startswith(("jit(", "pjit(", "xla__")) else name

@@ -242,3 +242,10 @@ def test_a_thousands_comma_does_not_turn_the_points_into_separators(delimiter, t
     result = cli("metrics", tmp_path / "a", tmp_path / "b", "--json")
     assert {row["ratio"] for row in result.json["rows"]} == {1}
     assert "taken for a thousands separator" in result.err
+
+
+@pytest.mark.parametrize("delimiter", [";", "\t", "|"])
+def test_commas_in_a_title_or_a_heading_do_not_decide_the_delimiter(metrics, delimiter):
+    table = AFTER.replace(",", delimiter).replace("eager_peak_mem", "peak (GB, eager)")
+    result = metrics(BEFORE, "Nightly, model, run\n" + table, "--json").json
+    assert (result["rows"][0]["name"], result["rows"][0]["after"]) == ("Background_Matting", 0.356164509)

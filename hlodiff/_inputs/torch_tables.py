@@ -11,7 +11,8 @@ from typing import NamedTuple
 from hlodiff._errors import HloDiffError
 from hlodiff._wording import clipped
 
-_DELIMITERS = ",;\t|"
+_DELIMITERS = "\t|;,"  # a title may hold a comma, so that comes last
+_LONGEST_HEADER = 4096  # characters that are sniffed; the sniffer is quadratic
 _NAME_COLUMNS = ("name", "model", "model_name")
 # What the runners measure in. People add it to a title or a cell.
 _UNITS = {"abs_latency": "ms", "compilation_latency": "s", "eager_peak_mem": "gb", "dynamo_peak_mem": "gb"}
@@ -21,6 +22,10 @@ _LARGEST = 1e100  # keeps every ratio finite
 _NUMBER = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?")
 _DECIMAL_COMMA = re.compile(r"[+-]?[\d.]*\d,(?:\d{1,2}|\d{4,})(?:[eE][+-]?\d+)?|[+-]?0,\d+")
 _DECIMAL_POINT = re.compile(r"[+-]?[\d,]*\d\.(?:\d{1,2}|\d{4,})(?:[eE][+-]?\d+)?|[+-]?0\.\d+")
+_NAME_CELL = re.compile(
+    rf'(?i)(?:^|[{_DELIMITERS}])[ "]*(?:name|model(?:[ _]name)?)[ "]*(?:[{_DELIMITERS}]|$)'
+)
+_CELL = re.compile(rf"[^{_DELIMITERS}]+")
 _TITLE_WITH_UNIT = re.compile(r"(\w+?)_*[(\[](\w+)[)\]]")
 _SUMMARY = re.compile(r"(?:geo(?:metric)?[ ._]?mean|gmean|mean|average|avg|median|total|sum):?", re.I)
 _RULER = re.compile(r"[-: ]*")  # an empty row, or the one under a Markdown header
@@ -44,35 +49,31 @@ class _Row(NamedTuple):
     cells: dict[str, str]
 
 
-class _Grid(NamedTuple):
-    """The text as one delimiter cuts it."""
-
-    delimiter: str
-    rows: list[_Row]
-    misfits: list[int]  # line numbers
-
-
 def read_table(text: str, source: str) -> Table | None:
     """None if no line looks like the header of such a table."""
+    # A title above the table may say `model` too, but it has fewer cells.
+    header = max(filter(_NAME_CELL.search, text.splitlines()), key=_width, default="")
+    if _width(header) < 2:
+        return None
+    sniffer = csv.Sniffer()
+    sniffer.preferred = list(_DELIMITERS)
     try:
-        grids = [grid for delimiter in _DELIMITERS if (grid := _grid(text, delimiter))]
+        delimiter = sniffer.sniff(header[:_LONGEST_HEADER], _DELIMITERS).delimiter
+        named, misfit_lines = _rows(text, delimiter)
     except csv.Error as error:
         raise HloDiffError(f"{source}: cannot be read as CSV ({error}). Save it again.") from None
-    if not grids:
-        return None
-    grid = max(grids, key=lambda grid: len(grid.rows))
-    rows = [row for row in grid.rows if not _SUMMARY.fullmatch(row.model)]
+    rows = [row for row in named if not _SUMMARY.fullmatch(row.model)]
     if not rows:
         raise HloDiffError(
             f"{source}: no row names a model and fits the header. Check that the run finished."
         )
     cells = [cell for row in rows for cell in row.cells.values()]
-    comma, doubtful = _has_decimal_commas(cells, grid.delimiter)
+    comma, doubtful = _has_decimal_commas(cells, delimiter)
     lines = [Line(row.model, row.cells, _numbers(row, comma)) for row in rows]
-    misfits = [(line, "this row does not fit the header, and is left out.") for line in grid.misfits]
+    misfits = [(line, "this row does not fit the header, and is left out.") for line in misfit_lines]
     summaries = [
         (row.line, f"the row {row.model!r} is no model, and is left out.")
-        for row in grid.rows
+        for row in named
         if _SUMMARY.fullmatch(row.model)
     ]
     problems = (misfits, summaries, list(_unreadable(rows, lines)))
@@ -83,25 +84,27 @@ def read_table(text: str, source: str) -> Table | None:
     return Table(source, lines, notes)
 
 
-def _grid(text: str, delimiter: str) -> _Grid | None:
-    edge = re.escape(delimiter)
-    if not re.search(rf'(?im)(?:^|{edge})[ "]*(?:name|model(?:[ _]name)?)[ "]*(?:{edge}|$)', text):
-        return None
+def _width(line: str) -> int:
+    return len(_CELL.findall(line))
+
+
+def _rows(text: str, delimiter: str) -> tuple[list[_Row], list[int]]:
+    """The rows that fit the header above them, and the line numbers of those that do not."""
     header: list[str] = []
-    grid = _Grid(delimiter, [], [])
+    rows, misfits = [], []
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     for row in reader:
-        cells = [cell.strip() for cell in row]
+        cells = [cell.strip().rstrip("\0") for cell in row]
         if _is_header(cells):
             header = [_title(cell) for cell in cells]
         elif header and not all(map(_RULER.fullmatch, cells)):
             named = {title: cell for title, cell in zip(header, cells) if title}
             model = named.pop(next(column for column in _NAME_COLUMNS if column in header), "")
             if model and sum(map(bool, cells)) > 1 and not any(cells[len(header) :]):
-                grid.rows.append(_Row(reader.line_num, model, named))
+                rows.append(_Row(reader.line_num, model, named))
             else:
-                grid.misfits.append(reader.line_num)
-    return grid if header else None
+                misfits.append(reader.line_num)
+    return rows, misfits
 
 
 def _is_header(cells: list[str]) -> bool:

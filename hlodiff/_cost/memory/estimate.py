@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from bisect import bisect
+from bisect import bisect, insort
 from collections import Counter
 from collections.abc import Iterable
 from itertools import accumulate
@@ -39,7 +39,7 @@ def estimate(program: Program) -> Memory:
     on_host = [(s.start, s.end, padded_bytes(shapes[s])) for s in shapes if homes[s].space == "host"]
     if not program.module.scheduled:
         buffers = largest_first(
-            Buffer.of(s.values[-1], sizes[s], program) for s in _certain(program, flow, sizes)
+            Buffer.of(s.values[-1], sizes[s], program, flow) for s in _certain(program, flow, sizes)
         )
         return Memory("signature", sum(b.bytes for b in buffers), buffers=buffers, flow=flow, homes=homes)
     handed_over = _handed_over(flow, sizes)
@@ -49,19 +49,33 @@ def estimate(program: Program) -> Memory:
         del spans[borrower]
     live = summed(spans.values(), len(flow.schedule))
     at = live.index(max(live))
+    held = {s: size for s, (start, end, size) in spans.items() if start <= at <= end}
+    unwritten = _unwritten(
+        {s: size for s, size in sizes.items() if s.kind == "output" and s.start > at}, held
+    )
     return Memory(
         "schedule",
-        live[at],
+        live[at] + sum(unwritten.values()),
         host_bytes=max(summed(on_host, len(live))),
-        buffers=largest_first(
-            Buffer.of(_held_at(s, at), size, program)
-            for s, (start, end, size) in spans.items()
-            if start <= at <= end
-        ),
+        buffers=largest_first(Buffer.of(_held_at(s, at), size, program, flow) for s, size in held.items()),
+        reserved=largest_first(Buffer.of(s.values[-1], size, program, flow) for s, size in unwritten.items()),
         curve=Curve(tuple(flow.schedule), tuple(live), at),
         flow=flow,
         homes=homes,
     )
+
+
+def _unwritten(outputs: dict[Storage, int], held: dict[Storage, int]) -> dict[Storage, int]:
+    """Outputs are allocated from the start. Until it is written, each can hold one temporary at a time."""
+    waiting = sorted((s for s in held if s.kind == "temporary"), key=lambda s: -s.end)
+    done_by_then: list[int] = []
+    room = {}
+    for output in sorted(outputs, key=lambda s: s.start):
+        while waiting and waiting[-1].end <= output.start:
+            insort(done_by_then, held[waiting.pop()])
+        fitting = bisect(done_by_then, outputs[output])
+        room[output] = outputs[output] - (done_by_then.pop(fitting - 1) if fitting else 0)
+    return room
 
 
 def _held_at(storage: Storage, position: int) -> Value:

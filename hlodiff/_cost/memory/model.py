@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
 from hlodiff._cost.memory.flow import Flow, Kind, Storage, Value
+from hlodiff._cost.memory.origins import history
 from hlodiff._ir.donations import Path
 from hlodiff._ir.kernels import Backend, Kernel, Program
 from hlodiff._ir.model import Instruction
@@ -25,7 +26,7 @@ def space_of(colour: int, backend: Backend) -> Space:
     return "chip" if colour and backend == "tpu" else "device"
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(frozen=True, eq=False)
 class Buffer:
     """A stretch of memory, and the value in it. A loop's state goes by the instruction that writes it."""
 
@@ -37,9 +38,10 @@ class Buffer:
     maker: Kernel | None  # None for arguments and constants
     last_reader: Kernel | None
     value: Value | None  # None for a tuple's table of pointers, and for scratch that the text does not show
+    flow: Flow | None = None
 
     @classmethod
-    def of(cls, value: Value, size: int, program: Program) -> Buffer:
+    def of(cls, value: Value, size: int, program: Program, flow: Flow) -> Buffer:
         storage = value.storage
         if storage.kind == "argument":
             value = storage.values[0]
@@ -47,12 +49,34 @@ class Buffer:
             value = value.replaced_by
         maker = program.kernel_of.get(value.instruction)
         reader = program.kernel_of.get(storage.last_reader) if storage.last_reader else None
-        return cls(value.instruction, value.index, value.shape, size, storage.kind, maker, reader, value)
+        return cls(
+            value.instruction, value.index, value.shape, size, storage.kind, maker, reader, value, flow
+        )
+
+    @property
+    def storage(self) -> Storage | None:
+        return self.value.storage if self.value else None
+
+    @cached_property
+    def origin(self) -> Instruction:
+        """The operation that computed its content, or else the earliest that has a name in the program."""
+        if self.value is None or self.flow is None:
+            return self.instruction
+        named = (
+            i for i in reversed(history(self.value, self.flow)) if i.metadata and i.opcode != "parameter"
+        )
+        return next(named, self.instruction)
+
+    @property
+    def padding(self) -> int:
+        """The bytes that only fill up a TPU's tiles."""
+        return max(self.bytes - self.shape.bytes, 0) if self.value else 0
 
     def location(self, program: Program) -> str | None:
-        """The user's line that makes it; for an argument or a constant, the one that last reads it."""
-        kernel = self.maker or self.last_reader
-        return program.user_line(kernel) if kernel else None
+        """The user's line that computes it. An argument has none."""
+        if self.kind == "constant" and self.last_reader:
+            return program.user_line(self.last_reader, self.instruction)
+        return program.user_line(self.maker, self.origin) if self.maker else None
 
 
 def _only_clears(value: Value) -> bool:
@@ -98,6 +122,19 @@ class Memory:
     @cached_property
     def live_bytes(self) -> int:
         return sum(buffer.bytes for buffer in self.buffers)
+
+    @cached_property
+    def held(self) -> dict[Storage, Buffer]:
+        """What each storage takes at the peak. The room that waits for an output is that output's."""
+        held: dict[Storage, Buffer] = {}
+        for buffer in (*self.buffers, *self.reserved):
+            if storage := buffer.storage:
+                first = held.get(storage)
+                held[storage] = replace(first, bytes=first.bytes + buffer.bytes) if first else buffer
+        return held
+
+    def home(self, buffer: Buffer | None) -> Home | None:
+        return self.homes.get(buffer.storage) if buffer and buffer.storage else None
 
     @property
     def slack(self) -> int:

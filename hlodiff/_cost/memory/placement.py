@@ -100,9 +100,9 @@ def _owner(allocation: Allocation, tenants: list[_Tenant]) -> _Tenant | None:
     return max(fitting or tenants, key=lambda tenant: (tenant.size, tenant.end))
 
 
-def _buffer(tenant: _Tenant, size: int, allocation: Allocation, program: Program) -> Buffer:
+def _buffer(tenant: _Tenant, size: int, allocation: Allocation, program: Program, flow: Flow) -> Buffer:
     if tenant.value:
-        return Buffer.of(tenant.value, size, program)
+        return Buffer.of(tenant.value, size, program, flow)
     instruction = tenant.instruction
     maker = program.kernel_of.get(instruction)
     return Buffer(
@@ -139,10 +139,10 @@ def assigned(program: Program, flow: Flow, allocations: list[Allocation], live: 
         for tenant in sorted((t for t in tenants if t.start <= at <= t.end), key=lambda t: t.placed.offset):
             top = min(tenant.placed.offset + tenant.size, allocation.size)
             if (size := top - max(tenant.placed.offset, covered)) > 0:
-                buffers.append(_buffer(tenant, size, allocation, program))
+                buffers.append(_buffer(tenant, size, allocation, program, flow))
                 covered, used = top, used + size
         if owner:
-            reserved.append(_buffer(owner, allocation.size - used, allocation, program))
+            reserved.append(_buffer(owner, allocation.size - used, allocation, program, flow))
     total = sum(buffer.bytes for buffer in buffers)
     return Memory(
         "assignment",

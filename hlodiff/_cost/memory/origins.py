@@ -1,0 +1,59 @@
+"""Which operation computed what a buffer holds. Its writer often only stacks or converts it."""
+
+from __future__ import annotations
+
+from hlodiff._cost.memory.flow import Flow, Value
+from hlodiff._ir.kernels import is_fusion
+from hlodiff._ir.model import Instruction
+from hlodiff._ir.updates import outputs
+
+# The operand that holds the data, for operations that only move it.
+_CARRIED = {
+    **dict.fromkeys(
+        ("bitcast", "copy", "copy-start", "reshape", "transpose", "convert", "reduce-precision"), 0
+    ),
+    "dynamic-update-slice": 1,
+}
+_MOST_STEPS = 32  # real chains have under ten
+
+
+def written_by(value: Value) -> Instruction:
+    """The operation whose result it is: in a fusion or an asynchronous start, the one inside."""
+    instruction, index = value.instruction, value.index
+    if instruction.opcode == "async-start" and instruction.callees:
+        index = index[1:]
+    elif not is_fusion(instruction):
+        return instruction
+    results = outputs(instruction.callees[0])
+    return results[index[0] if index and index[0] < len(results) else 0] if results else instruction
+
+
+def history(value: Value, flow: Flow) -> list[Instruction]:
+    """From the operation that writes a value back to the one that computed it, through those that move it."""
+    found, current = [], written_by(value)
+    for _ in range(_MOST_STEPS):
+        found.append(current)
+        number = _CARRIED.get(current.opcode)
+        if (
+            current.opcode == "broadcast"
+            and current.operands
+            and current.operands[0].shape.count == current.shape.count
+        ):
+            number = 0
+        if number is None or number >= len(current.operands):
+            break
+        source = current.operands[number]
+        inside = current is not value.instruction
+        if inside and source.opcode != "parameter":
+            current = source
+            continue
+        if inside:
+            operands, place = value.instruction.operands, int(source.form.argument)
+            source = operands[place] if place < len(operands) else source
+        earlier = flow.value(source)
+        if earlier and earlier.replaced_by:  # the state of a loop, which the trip before has written
+            earlier = earlier.replaced_by
+        if earlier is None or earlier is value or earlier.storage.kind == "constant":
+            break
+        value, current = earlier, written_by(earlier)
+    return found

@@ -1,0 +1,49 @@
+"""Residuals: what the forward pass of a training step keeps for the backward pass."""
+
+from __future__ import annotations
+
+from hlodiff._cost.memory.model import Buffer
+from hlodiff._cost.memory.origins import written_by
+from hlodiff._ir.kernels import Kernel, Program
+from hlodiff._ir.sources import Phase, phase
+from hlodiff._ir.updates import destinations
+
+_MOST_READERS = 8  # of one value, from each end of its life
+
+
+def phase_of(kernel: Kernel) -> Phase | None:
+    """A kernel that the compiler made up, such as a copy, belongs with what it feeds. None without names."""
+    for near in (kernel, *kernel.consumers[:2], *filter(None, [kernel.parent])):
+        for instruction in (near.instruction, *near.members()[:-4:-1]):
+            if "/" in instruction.metadata and "op_name" in instruction.metadata:
+                return phase(instruction.metadata)
+    return None
+
+
+def is_stack(buffer: Buffer) -> bool:
+    """Whether a loop fills it slice by slice, as a scan does with what each trip yields."""
+    in_loop = buffer.maker is not None and loop_around(buffer.maker) is not None
+    return in_loop and buffer.value is not None and bool(destinations(written_by(buffer.value)))
+
+
+def loop_around(kernel: Kernel) -> Kernel | None:
+    parent = kernel.parent
+    while parent and parent.instruction.opcode != "while":
+        parent = parent.parent
+    return parent
+
+
+def is_residual(buffer: Buffer, program: Program) -> bool:
+    value, maker = buffer.value, buffer.maker
+    if value is None or maker is None or buffer.kind != "temporary":
+        return False
+    made = phase(buffer.origin.metadata) if buffer.origin.metadata else phase_of(maker)
+    if made is None or phase_of(maker) is None:  # without names: one loop stacks it, and another reads it
+        reading = loop_around(buffer.last_reader) if buffer.last_reader else None
+        return is_stack(buffer) and reading not in (None, loop_around(maker))
+    readers = (*value.readers[:_MOST_READERS], *value.readers[-_MOST_READERS:])
+    read = {phase_of(program.kernel_of[reader]) for reader in readers if reader in program.kernel_of}
+    # Where the compiler has merged a recomputation with its original, either's name may survive.
+    if made == "recomputation":
+        return {"forward", "backward"} <= read
+    return made == "forward" and not read.isdisjoint(("backward", "recomputation"))

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING
 from hlodiff._cli import output
 
 if TYPE_CHECKING:
-    from hlodiff._inputs.build import Entry, Stage
+    from hlodiff._inputs.build import Entry, Stage, Wanted
 
 
 def chosen_entry(
-    source: str, stage: Stage | None, module: str | None, kernel: str | None
+    source: str, stage: Stage | None, module: Wanted, kernel: str | None
 ) -> tuple[Entry, list[str]]:
     """The one module that is meant, and the notes on reading it, which are also printed."""
     from hlodiff._compare.sources import load_any

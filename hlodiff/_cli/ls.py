@@ -17,12 +17,12 @@ from hlodiff._cli import output
 def command(source: str, stage: Any, show_all: bool, as_json: bool) -> int:
     """List the modules of a file, dump folder, archive or trace."""
     from hlodiff._compare.sources import load_any
-    from hlodiff._report.listing import listing_dict, write_listing
+    from hlodiff._report.listing import listing_dict, listing_report
 
     listing = listing_dict(load_any(source, stage))
     output.tell(listing["notes"])
     if listing["modules"] and as_json:
         output.show_json(listing)
     elif listing["modules"]:
-        output.show_screen(write_listing, listing, show_all)
+        output.show_report(listing_report(listing), show_all)
     return output.finish(listing["errors"])

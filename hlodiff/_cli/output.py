@@ -7,9 +7,9 @@ import shutil
 import stat
 import sys
 import tempfile
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -20,10 +20,9 @@ from hlodiff._wording import one_line, printable
 if TYPE_CHECKING:
     from hlodiff._compare.result import Diff
     from hlodiff._explain.catalogue import RuleSet
-    from hlodiff._report.screen import Screen
+    from hlodiff._report.document import Document
 
 SAME, DIFFERENT, ERROR = 0, 1, 2
-_T = TypeVar("_T")
 _PAGE_SUFFIXES = (".html", ".htm")
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object and nothing else.")
@@ -74,13 +73,13 @@ def with_optional_files(arguments: list[str]) -> list[str]:
     return bound + arguments[end:]
 
 
-def new_screen() -> Screen:
-    from hlodiff._report.screen import Screen
+def show_report(document: Document, show_all: bool = False) -> None:
+    from hlodiff._report.writers.terminal import PIPED_WIDTH, terminal_text
 
     terminal = sys.stdout.isatty()
     colour = terminal and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
-    columns = shutil.get_terminal_size().columns if terminal or "COLUMNS" in os.environ else 110
-    return Screen(min(max(columns, 20), 140), colour)
+    columns = shutil.get_terminal_size().columns if terminal or "COLUMNS" in os.environ else PIPED_WIDTH
+    show(terminal_text(document, show_all, min(max(columns, 20), 140), colour))
 
 
 def show(text: object) -> None:
@@ -93,10 +92,8 @@ def show(text: object) -> None:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
-def show_screen(write: Callable[[Screen, _T, bool], None], result: _T, show_all: bool) -> None:
-    screen = new_screen()
-    write(screen, result, show_all)
-    show(screen)
+def show_screen(write: Any, result: Any, show_all: bool) -> None:
+    show_report(write.report(result, show_all), show_all)
 
 
 def finish(errors: Sequence[str]) -> int:

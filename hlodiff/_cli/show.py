@@ -19,9 +19,7 @@ from hlodiff._cli.choice import chosen_entry
     "--svg", metavar="[FILE]", is_flag=False, flag_value="-", help="Draw it, to FILE.svg or standard output."
 )
 @output.json_option
-def command(
-    source: str, module: str | None, kernel: str | None, stage: Any, svg: str | None, as_json: bool
-) -> int:
+def command(source: str, module: Any, kernel: str | None, stage: Any, svg: str | None, as_json: bool) -> int:
     """Print one module as HLO that XLA reads back, or one kernel of it."""
     from hlodiff._experiments.extract import callees_of, find_kernel
     from hlodiff._syntax.printer import computation_text, instruction_text, module_text

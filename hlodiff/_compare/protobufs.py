@@ -19,10 +19,12 @@ _NOT_IN_PROTOBUFS = (
 
 def like(build: Build, other: Build) -> Build:
     """The build, without what the other cannot tell."""
-    if any(e.from_protobuf for e in build.entries) or not all(e.from_protobuf for e in other.entries):
+    converted = [b for b in (build, other) if all(entry.from_protobuf for entry in b.entries)]
+    plain = [b for b in (build, other) if not any(entry.from_protobuf for entry in b.entries)]
+    if not converted or not plain:
         return build
     fields = ", ".join(_NOT_IN_PROTOBUFS)
-    note = f"{other.source}: a protobuf does not record {fields}, so these are not compared."
+    note = f"{converted[0].source}: a protobuf or StableHLO may lack {fields}, so these are not compared."
     entries = tuple(replace(entry, read=partial(_reduced, entry)) for entry in build.entries)
     return replace(build, entries=entries, notes=(*build.notes, note))
 

@@ -2,17 +2,43 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Mapping
+from typing import TYPE_CHECKING
 
 from hlodiff._align.matching import buckets
 from hlodiff._align.modules import Outline, look_unrelated, pair_modules
-from hlodiff._compare.workers import Done
+from hlodiff._compare.leftovers import current_one, differ_in_their_slice, without_input
 from hlodiff._errors import HloDiffError
 from hlodiff._inputs.build import Build, Entry
-from hlodiff._wording import counted
+from hlodiff._wording import counted, listed
+
+if TYPE_CHECKING:
+    from hlodiff._compare.workers import Done
+
+Pair = tuple[Entry | None, Entry | None]
+
+
+def likely_pairs(before: Build, after: Build) -> list[tuple[Entry, Entry]]:
+    """A guess from file names and sizes, for work that is done before anything is parsed.
+
+    The real pairing needs hashes. A wrong guess only wastes that work.
+    """
+    pairs: list[tuple[Entry, Entry]] = []
+    keys: tuple[Callable[[Entry], Hashable], ...] = (
+        lambda entry: entry.file and (entry.name, entry.file.size),
+        lambda entry: entry.file and (entry.name,),
+    )
+    for key in keys:
+        taken = {entry for pair in pairs for entry in pair}
+        olds, news = ([e for e in build.entries if e not in taken] for build in (before, after))
+        pairs += [pair for bucket in buckets(olds, news, key, key) for pair in zip(*bucket)]
+    return pairs
 
 
 class Roster:
+    """The pairs of modules to compare, and what was left out on the way."""
+
     def __init__(
         self,
         before: Build,
@@ -22,35 +48,33 @@ class Roster:
     ) -> None:
         self.notes = [*before.notes, *after.notes]
         self.errors = [*before.unread, *after.unread]
+        # Why the absence of warnings would prove nothing.
+        self.unproven = [*_open_gaps(before, after), *_open_gaps(after, before)]
+        # How often one process compiled each graph that is in `pairs`.
+        self.compiles: dict[Entry, int] = {}
         self._outlines: dict[Entry, Outline] = {}
         for (old, new), done in ahead.items():
             self._outlines[old], self._outlines[new] = done.before, done.after
-        self._share_equal_files(before, after)
+        for old, new in likely_pairs(before, after):
+            if old not in self._outlines:
+                old.share_with(new)
         for build in (before, after):
             self._read(build, progress)
         self.olds, self.news = self._comparable(before, after), self._comparable(after, before)
         olds, news = self._distinct(self.olds, before.source), self._distinct(self.news, after.source)
+        olds, news = self._without_leftovers(olds, news), self._without_leftovers(news, olds)
         outlines = [self._outlines[e] for e in olds], [self._outlines[e] for e in news]
-        self.same_hashes = {m.hash for m in outlines[0]} == {m.hash for m in outlines[1]}
+        lacking = [{gap.subject for gap in b.gaps if not gap.harmless_if_mutual} for b in (before, after)]
+        hashes = [{outline.hash for outline in side} for side in outlines]
+        self.same_hashes = hashes[0] == hashes[1] and lacking[0] == lacking[1]
         if len(olds) == len(news) == 1 and look_unrelated(outlines[0][0], outlines[1][0]):
             self.notes.append(
                 f"{outlines[0][0].name} and {outlines[1][0].name} have little in common. "
                 "They are compared only because each input holds one module."
             )
-        self.pairs = [
-            (None if a is None else olds[a], None if b is None else news[b])
-            for a, b in pair_modules(*outlines)
-        ]
-
-    def _share_equal_files(self, before: Build, after: Build) -> None:
-        """A file that is the same in both builds is parsed once."""
-
-        def key(entry: Entry) -> object:
-            return entry.file and entry not in self._outlines and (entry.name, entry.file.size)
-
-        for olds, news in buckets(before.entries, after.entries, key, key):
-            for old, new in zip(olds, news):
-                old.share_with(new)
+        self.pairs: list[Pair] = []
+        for a, b in pair_modules(*outlines):
+            self._add(None if a is None else olds[a], None if b is None else news[b])
 
     def _read(self, build: Build, progress: Callable[[str], None]) -> None:
         known = len(self.errors)
@@ -79,10 +103,68 @@ class Roster:
     def _distinct(self, entries: list[Entry], source: str) -> list[Entry]:
         """One entry for each graph and name: compiling a module twice does not add one."""
         first: dict[tuple[str, str], Entry] = {}
+        compiles: Counter[Entry] = Counter()
         for entry in entries:
-            first.setdefault((self._outlines[entry].hash, self._outlines[entry].name), entry)
+            outline = self._outlines[entry]
+            original = first.setdefault((outline.hash, outline.name), entry)
+            compiles[original] += original is entry or not entry.process
+        self.compiles.update(compiles)
         if repeats := len(entries) - len(first):
             self.notes.append(
                 f"{source}: left out {counted(repeats, 'repeat')} of a module with the same graph."
             )
         return list(first.values())
+
+    def _without_leftovers(self, entries: list[Entry], others: list[Entry]) -> list[Entry]:
+        """Where a dump has two results for a function and the other has one, only one is of this run."""
+        stale: set[Entry] = set()
+        theirs = self._by_function(others)
+        for key, results in self._by_function(entries).items():
+            if len(results) < 2 or len(theirs[key]) != 1:
+                continue
+            baseline = self._outlines[theirs[key][0]].hash
+            unchanged = next((e for e in results if self._outlines[e].hash == baseline), None)
+            if (current := current_one(results, unchanged)) is None:
+                continue
+            rest = [entry for entry in results if entry is not current]
+            stale.update(rest)
+            self.notes.append(
+                f"{current.source} is compared, and not {listed(e.file.name for e in rest if e.file)}, "
+                "which has its name and signature and seems to be from another run or process. "
+                "Dump each into an empty folder, or choose with INPUT@HASH."
+            )
+            if len(results) - (unchanged is not None) > 1 and any(entry.process for entry in results):
+                self.unproven.append(self.notes[-1])
+        return [entry for entry in entries if entry not in stale]
+
+    def _by_function(self, entries: list[Entry]) -> defaultdict[Hashable, list[Entry]]:
+        found: defaultdict[Hashable, list[Entry]] = defaultdict(list)
+        for entry in entries:
+            if entry.number is not None:
+                found[self._outlines[entry].name, self._outlines[entry].signature].append(entry)
+        return found
+
+    def _add(self, old: Entry | None, new: Entry | None) -> None:
+        if old and new:
+            first, second = self._outlines[old], self._outlines[new]
+            alike = first.hash != second.hash and first.operations == second.operations
+            if alike and differ_in_their_slice(old, new):
+                self.notes.append(
+                    f"{new.source} takes another slice than before, from the same input program. "
+                    "Processes that share a folder overwrite one another's files; give each its own."
+                )
+                count, new = self.compiles[new], without_input(new)
+                self.compiles[new] = count
+        elif (lone := old or new) and lone.process:
+            self.notes.append(
+                f"{lone.source} is another process's or run's result for a module, and has no "
+                "counterpart. Give each its own folder, as `hlodiff record` does."
+            )
+            self.unproven.append(self.notes[-1])
+            return
+        self.pairs.append((old, new))
+
+
+def _open_gaps(build: Build, other: Build) -> list[str]:
+    mutual = {gap.subject for gap in other.gaps}
+    return [gap.reason for gap in build.gaps if not (gap.harmless_if_mutual and gap.subject in mutual)]

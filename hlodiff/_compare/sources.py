@@ -7,15 +7,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from hlodiff._compare.builds import Settings, assemble, compare_builds
-from hlodiff._compare.modules import compare_modules
-from hlodiff._compare.result import Diff, ModuleDiff
+from hlodiff._compare.builds import Settings
+from hlodiff._compare.jobs import compare_jobs
+from hlodiff._compare.result import Diff
+from hlodiff._compare.roster import Roster
+from hlodiff._compare.suites import _one_sided, compare_suites
 from hlodiff._errors import HloDiffError
-from hlodiff._inputs.build import Build, Stage
+from hlodiff._inputs.build import Build, Stage, Wanted, wanted_names
 from hlodiff._inputs.folders import Folder
-from hlodiff._inputs.load import Suite, build_of, from_folder, innermost, load_build, open_source, suite_in
+from hlodiff._inputs.layouts import Suite, innermost, suite_in
+from hlodiff._inputs.load import build_of, load_build, open_source
 from hlodiff._timing.profile import is_trace, read_profile
-from hlodiff._wording import listed
 
 if TYPE_CHECKING:
     from hlodiff._timing.profile import Profile
@@ -25,7 +27,7 @@ def compare_sources(
     before: object,
     after: object,
     profiles: Sequence[str | os.PathLike[str]] | None = None,
-    module: str | None = None,
+    module: Wanted = None,
     stage: Stage | None = None,
     settings: Settings | None = None,
 ) -> Diff:
@@ -42,7 +44,7 @@ def compare_sources(
         if embedded[0] is None or embedded[1] is None:
             from hlodiff._compare.by_name import compare_by_name
 
-            if module is not None:
+            if module:
                 raise HloDiffError("--module needs HLO, and these traces hold none. Leave it out.")
             return compare_by_name(*timed)
         opened: list[object] = list(embedded)
@@ -51,15 +53,14 @@ def compare_sources(
     old, new = opened
     if isinstance(old, Folder) and isinstance(new, Folder):
         suites = _suite(old), _suite(new)
-        sizes = [len(suite.models) for suite in suites]
+        sizes = [len(suite.models) + len(suite.errors) for suite in suites]
         if min(sizes) > 0 and max(sizes) > 1:
             if timed:
                 raise HloDiffError(
                     f"{old.label}: holds several models, but --profile times one. Name its folder."
                 )
-            return _compare_suites((old.label, new.label), suites, module, stage, settings)
-    builds = build_of(old, stage), build_of(new, stage)
-    return compare_builds(*_narrowed(builds, module), timed, settings)
+            return compare_suites((old.label, new.label), suites, module, stage, settings)
+    return compare_jobs(*_narrowed(build_of(old, stage), build_of(new, stage), module), timed, settings)
 
 
 def load_any(source: object, stage: Stage | None = None) -> Build:
@@ -87,83 +88,32 @@ def _hlo_of(trace: Profile) -> Build:
     return build
 
 
-def _narrowed(builds: tuple[Build, Build], module: str | None) -> tuple[Build, Build]:
-    if module is None:
-        return builds
-    old, new = (build.matching(module) for build in builds)
-    if old.entries and not new.entries:
-        new = _partner(old, builds[1], module)
-    elif new.entries and not old.entries:
-        old = _partner(new, builds[0], module)
-    elif not old.entries:
-        raise builds[0].missing(module)
-    return old, new
-
-
-def _partner(found: Build, other: Build, module: str) -> Build:
-    """A hash names a module of one side only. On the other, its name tells, unless there is no choice."""
-    partner = other if len(other.entries) == 1 else other.matching(found.entries[0].module.name)
-    if not partner.entries:
-        raise other.missing(module)
-    return partner
+def _narrowed(before: Build, after: Build, wanted: Wanted) -> tuple[Build, Build]:
+    """Only the wanted modules. One that a name or hash finds on one side only brings its partner."""
+    olds, news = wanted_names(wanted), wanted_names(wanted)
+    for name in wanted_names(wanted):
+        old, new = before.matching(name).entries, after.matching(name).entries
+        if old and new:
+            continue
+        lacking = after if old else before
+        if not (old or new) or any(gap.subject == name for gap in lacking.gaps):
+            raise lacking.missing(name)
+        pairs = Roster(before, after, {}, lambda _: None).pairs
+        found = {entry.module.hash for entry in old or new}
+        sides = pairs if old else [(b, a) for a, b in pairs]
+        partners = [other.module.hash for own, other in sides if own and other and own.module.hash in found]
+        if not partners:
+            raise lacking.missing(name)
+        (news if old else olds).extend(partners)
+    return before.matching(olds), after.matching(news)
 
 
 def _suite(folder: Folder) -> Suite:
     return suite_in(innermost(folder, stop_above_dump=True))
 
 
-def _compare_suites(
-    labels: tuple[str, str],
-    found: tuple[Suite, Suite],
-    module: str | None,
-    stage: Stage | None,
-    settings: Settings,
-) -> Diff:
-    modules: list[ModuleDiff] = []
-    notes = [
-        f"{label}: no dump, so not read: {listed(suite.skipped)}."
-        for label, suite in zip(labels, found)
-        if suite.skipped
-    ]
-    errors: list[str] = []
-    suites = [suite.models for suite in found]
-    identical = suites[0].keys() == suites[1].keys()
-    for model in sorted(suites[0].keys() | suites[1].keys()):
-        try:
-            builds = [from_folder(suite[model], stage) for suite in suites if model in suite]
-            builds = [build.matching(module) for build in builds] if module else builds
-            if len(builds) == 2 and all(build.entries for build in builds):
-                part = compare_builds(builds[0], builds[1], None, settings)
-            else:
-                sides = [s for s, suite in enumerate(suites) if model in suite]
-                part = _one_sided(dict(zip(sides, builds)), settings)
-        except HloDiffError as error:
-            errors.append(str(error))
-            continue
-        identical &= part.identical
-        modules += [replace(m, model=model) for m in part.modules]
-        notes += part.notes
-        errors += part.errors
-    if not modules:
-        raise HloDiffError(errors[0] if errors else f"{labels[1]}: no model has a module called {module}.")
-    return assemble(*labels, identical and not errors, modules, notes, errors)
-
-
-def _one_sided(builds: dict[int, Build], settings: Settings) -> Diff:
-    """Modules without a counterpart: side 0 was removed, side 1 added."""
-    modules, notes, errors = [], [], []
-    for side, build in builds.items():
-        notes += list(build.notes)
-        errors += list(build.errors)
-        for entry in build.parsed[0]:
-            module, more = compare_modules(None if side else entry, entry if side else None, settings.rules)
-            modules.append(module)
-            notes += more
-    return assemble("", "", not modules, modules, notes, errors)
-
-
 def check_build(build: Build, settings: Settings) -> Diff:
     """What looks costly in one build. With nothing before it, every finding is new."""
     if not build.parsed[0]:
         raise HloDiffError(build.errors[0])
-    return replace(_one_sided({1: build}, settings), after=build.source)
+    return replace(_one_sided(None, build, settings), after=build.source)

@@ -2,16 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import NamedTuple
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, NamedTuple
 
-from hlodiff._align.matching import buckets
 from hlodiff._align.modules import Outline
 from hlodiff._compare.modules import compare_modules
 from hlodiff._compare.result import ModuleDiff
+from hlodiff._compare.roster import likely_pairs
 from hlodiff._errors import HloDiffError
 from hlodiff._explain.catalogue import RuleSet
 from hlodiff._inputs.build import Build, Entry
+
+if TYPE_CHECKING:
+    from multiprocessing.connection import Connection
 
 _WORTH_A_PROCESS = 1 << 20  # bytes in the two files
 
@@ -26,31 +33,54 @@ class Done(NamedTuple):
 def compare_ahead(
     before: Build, after: Build, rules: RuleSet, jobs: int, progress: Callable[[str], None]
 ) -> dict[tuple[Entry, Entry], Done]:
-    """Compares the modules that will probably be paired: those of one name, in order.
-
-    The real pairing needs hashes, and so comes afterwards. A wrong guess only wastes its result.
-    """
-    named = buckets(before.entries, after.entries, lambda e: e.file and e.name, lambda e: e.file and e.name)
-    guesses = [pair for olds, news in named for pair in zip(olds, news) if _size(pair) >= _WORTH_A_PROCESS]
-    if jobs < 2 or len(guesses) < 2:
+    """Compares the large modules that will probably be paired."""
+    guesses = (
+        [pair for pair in likely_pairs(before, after) if _size(pair) >= _WORTH_A_PROCESS] if jobs > 1 else []
+    )
+    if len(guesses) < 2:
         return {}
     from concurrent.futures import ProcessPoolExecutor
     from concurrent.futures.process import BrokenProcessPool
     from multiprocessing import get_context
 
     done = {}
-    # Forking is unsafe in a process that has loaded JAX.
-    with ProcessPoolExecutor(min(jobs, len(guesses)), get_context("spawn")) as pool:
-        futures = {
-            pair: pool.submit(_work, *pair, rules) for pair in sorted(guesses, key=_size, reverse=True)
-        }
+    context = get_context("spawn")  # forking is unsafe in a process that has loaded JAX
+    watched, held = context.Pipe(duplex=False)
+    # However this block is left, `held` closes first, which ends the workers at once.
+    with ProcessPoolExecutor(min(jobs, len(guesses)), context, _end_with, (watched,)) as pool, watched, held:
+        with _interrupts_blocked():
+            futures = {p: pool.submit(_work, *p, rules) for p in sorted(guesses, key=_size, reverse=True)}
         for number, (pair, future) in enumerate(futures.items(), 1):
             progress(f"comparing large module {number} of {len(futures)}")
             try:
                 done[pair] = future.result()
-            except (HloDiffError, BrokenProcessPool):
+            except (HloDiffError, BrokenProcessPool, MemoryError):
                 continue  # the main process tries again, and reports what goes wrong
     return done
+
+
+@contextmanager
+def _interrupts_blocked() -> Iterator[None]:
+    """Workers that start meanwhile inherit this, and so print no traceback on Ctrl-C."""
+    if not hasattr(signal, "pthread_sigmask"):
+        yield
+        return
+    previous = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, previous)
+
+
+def _end_with(pipe: Connection) -> None:
+    """Ends this worker when the main process closes its end of the pipe, or is killed."""
+
+    def wait() -> None:
+        with suppress(OSError):
+            pipe.poll(None)
+        os._exit(0)
+
+    threading.Thread(target=wait, daemon=True).start()
 
 
 def _size(pair: tuple[Entry, Entry]) -> int:

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from hlodiff._display import ShowsItself
 from hlodiff._errors import HloDiffError
@@ -17,6 +17,21 @@ from hlodiff._ir.model import Module
 from hlodiff._wording import counted, listed
 
 Stage = Literal["optimized", "unoptimized", "unknown"]
+Wanted = str | Sequence[str] | None  # modules, each by its name or a prefix of its hash; None means all
+
+
+def wanted_names(wanted: Wanted) -> list[str]:
+    return [
+        name.removeprefix("%") for name in ([wanted] if isinstance(wanted, str) else wanted or ()) if name
+    ]
+
+
+class Gap(NamedTuple):
+    """Something that a dump lacks, so that passing the gate would prove nothing."""
+
+    subject: str  # a module's name, or else what is lacking
+    reason: str
+    harmless_if_mutual: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +48,9 @@ class Entry:
     setup: Setup = field(default_factory=Setup)
     memory_file: File | None = None
     side_files: tuple[File, ...] = ()  # all that its dump folder holds for it: live ranges, code, thunks
-    from_protobuf: bool = False
+    from_protobuf: bool = False  # also true of StableHLO, which is converted through one
+    number: int | None = None  # XLA's id for it, in a dump folder
+    process: str = ""  # set if a process other than the build's first compiled it, so it is no recompile
     # From a PyTorch/XLA dump:
     torch_hash: str | None = None
     line: int = 1
@@ -89,6 +106,9 @@ class Build(Mapping[str, Module], ShowsItself):
     entries: tuple[Entry, ...]  # in compile order
     notes: tuple[str, ...] = ()
     unread: tuple[str, ...] = field(default=())  # errors met before any module was parsed
+    gaps: tuple[Gap, ...] = ()
+    # Of a job with a folder for each process. `entries` then has the first one's, and what the others add.
+    processes: tuple[tuple[str, Build], ...] = ()
 
     @cached_property
     def parsed(self) -> tuple[list[Entry], list[str]]:
@@ -125,29 +145,42 @@ class Build(Mapping[str, Module], ShowsItself):
     def __len__(self) -> int:
         return len(self._by_hash)
 
-    def matching(self, wanted: str) -> Build:
-        """Only the modules with this name, or with this prefix of either hash. There may be none."""
-        wanted = wanted.removeprefix("%")
+    def matching(self, wanted: Wanted) -> Build:
+        """Only the modules with one of these names, or prefixes of either hash. There may be none."""
+        names = wanted_names(wanted)
+        if not names:
+            return self
+        found = {entry for name in names for entry in self._called(name)}
+        processes = ((label, build.matching(names)) for label, build in self.processes)
+        return replace(
+            self,
+            entries=tuple(entry for entry in self.entries if entry in found),
+            gaps=tuple(gap for gap in self.gaps if gap.subject in names),
+            processes=tuple((label, build) for label, build in processes if build.entries),
+        )
+
+    def _called(self, name: str) -> list[Entry]:
         # What is known without parsing goes first: a big dump then costs one module.
-        found = [e for e in self.entries if e.name == wanted or (e.torch_hash or "").startswith(wanted)]
-        if not found:
-            readable, errors = self.parsed
-            if errors and not readable:
-                raise HloDiffError(errors[0])
-            found = [e for e in readable if e.module.name == wanted]
-            found = found or [e for e in readable if e.module.hash.startswith(wanted)]
-        return replace(self, entries=tuple(found))
+        if found := [e for e in self.entries if e.name == name or (e.torch_hash or "").startswith(name)]:
+            return found
+        readable, errors = self.parsed
+        if errors and not readable:
+            raise HloDiffError(errors[0])
+        found = [e for e in readable if e.module.name == name]
+        return found or [e for e in readable if e.module.hash.startswith(name)]
 
     def missing(self, wanted: str) -> HloDiffError:
+        if reason := next((gap.reason for gap in self.gaps if gap.subject == wanted), None):
+            return HloDiffError(reason)
         names = listed((e.name or e.module.name for e in self.parsed[0]), 6)
         return HloDiffError(f"{self.source}: no module is called {wanted}. It has {names}; see `hlodiff ls`.")
 
-    def only(self, wanted: str | None) -> Build:
-        """Like `matching`, but finding nothing is an error. None keeps everything."""
-        build = self.matching(wanted) if wanted else self
-        if not build.entries:
-            raise self.missing(wanted or "")
-        return build
+    def only(self, wanted: Wanted) -> Build:
+        """Like `matching`, but a name that finds nothing is an error."""
+        for name in wanted_names(wanted):
+            if not self._called(name):
+                raise self.missing(name)
+        return self.matching(wanted)
 
     def holding(self, kernel: str) -> Entry:
         """The one module that has a kernel of this name, or else the only module."""
@@ -159,16 +192,18 @@ class Build(Mapping[str, Module], ShowsItself):
             )
         return (replace(self, entries=holders) if holders else self).one(None)
 
-    def one(self, wanted: str | None) -> Entry:
+    def one(self, wanted: Wanted) -> Entry:
         """The one module that is meant, or an error that says how to choose."""
+        if len(names := set(wanted_names(wanted))) > 1:
+            raise HloDiffError(f"this command takes one module, and --module names {len(names)}. Choose one.")
         build = self.only(wanted)
         if len(build.entries) > 1 and (len(build) > 1 or build.errors):
-            names = listed(
+            choices = listed(
                 (f"{e.module.name} {(e.torch_hash or e.module.hash)[:8]}" for e in build.parsed[0]), 6
             )
             count = counted(len(build.entries), "module")
             raise HloDiffError(
-                f"{self.source}: {count} fit ({names}). Choose with --module NAME or --module HASH."
+                f"{self.source}: {count} fit ({choices}). Choose with --module NAME or --module HASH."
             )
         return build.entries[0]
 

@@ -25,11 +25,20 @@ _FINAL_STAGES = (
 _STAGE = re.compile(
     rf"{_NAME}{_TARGET}(?P<stage>before_optimizations|{'|'.join(_FINAL_STAGES)})(?P<end>[.\-][\w.\-]+)"
 )
-_SETUP = re.compile(rf"{_NAME}(?P<kind>debug_options|tpu_comp_env\.txt|gpu_target_config\.pbtxt)")
+_TEXT_ENDS, _PROTO_END = (".txt", ".hlo", ".hlo.txt"), ".hlo.pb"
+_FRONT_END_PREFIXES = ("jit_", "pjit_", "pmap_", "SyncTensorsGraph", "cluster_")
+_CONFIG = r"config\.pbtxt|hlo_module_config\.txt"
+_SETUP = re.compile(rf"{_NAME}(?P<kind>debug_options|tpu_comp_env\.txt|gpu_target_config\.pbtxt|{_CONFIG})")
 _PASS = re.compile(
     rf"{_NAME}(?P<step>\d{{4,6}})\.(?P<pipeline>[^.]+)\."
     r"(?:after_(?P<after>.+?)\.before_.+|[^.]+)\.txt"
 )
+# Named after a stage, and yet no HLO.
+_SIDE_FILE = re.compile(
+    r"-(?:buffer-assignment|live-range|memory-usage)|snapshot"
+    r"|\.(?:ll|ptx|o|mlir|dot|html|svg|pdf|png|json|pbtxt|textproto|riegeli)(?:\.(?:gz|xz|bz2))?$"
+)
+_LIKE_HLO = re.compile(r"(?:before|after)_optimizations|after_codegen")
 
 
 class _Key(NamedTuple):
@@ -45,16 +54,18 @@ class PassFile(NamedTuple):
     file: File
 
 
-@dataclass
+@dataclass(eq=False)
 class ModuleFiles:
     """All files of one compilation."""
 
     name: str
+    number: int = 0
     backend: Backend = "unknown"
     unoptimized: File | None = None
     setup: Setup = field(default_factory=Setup)
     memory: File | None = None
     passes: list[PassFile] = field(default_factory=list)
+    files: list[File] = field(default_factory=list)  # everything with its number and name
     _finals: list[tuple[int, File]] = field(default_factory=list)
 
     @property
@@ -77,12 +88,14 @@ class ModuleFiles:
             self.setup = replace(self.setup, options=file)
         elif match["kind"] == "tpu_comp_env.txt":
             self.setup = replace(self.setup, tpu_options=file, tpu_release=match["tpu"] or "")
-        else:
+        elif match["kind"] == "gpu_target_config.pbtxt":
             self.setup = replace(self.setup, device=file)
+        else:
+            self.setup = replace(self.setup, config=file)
 
     def _note_stage(self, match: re.Match[str], file: File) -> None:
         stage, end = match["stage"], match["end"]
-        is_text, is_proto = end in (".txt", ".hlo", ".hlo.txt"), end == ".hlo.pb"
+        is_text, is_proto = end in _TEXT_ENDS, end == _PROTO_END
         if stage == "before_optimizations":
             if is_text or (is_proto and self.unoptimized is None):
                 self.unoptimized = file
@@ -104,27 +117,46 @@ def is_dump_file(file: File) -> bool:
     return _MODULE.fullmatch(file.name) is not None
 
 
-def compilation_of(file: File) -> str:
-    """The module's number and name, with which the names of all its files start."""
+def module_name(file: File) -> str:
+    """To judge by a file name that need not be a regular one. Empty if it does not tell."""
+    found = re.search(r"module_\d{4,12}\.([^.]+)\.(?=.*\.)", file.name)
+    return found[1] if found else ""
+
+
+def named_like_hlo(file: File) -> bool:
+    return bool(_LIKE_HLO.search(file.name) and not _SIDE_FILE.search(file.name))
+
+
+def is_stage_file(file: File) -> bool:
+    """Whether it has one of the names that XLA gives to a module's input or result."""
     numbered = _MODULE.fullmatch(file.name)
-    return f"{numbered[2]}.{numbered[3].partition('.')[0]}" if numbered else ""
+    match = _STAGE.fullmatch(numbered[3]) if numbered else None
+    return match is not None and match["end"] in (*_TEXT_ENDS, _PROTO_END)
 
 
 def compilations(files: Iterable[File]) -> list[ModuleFiles]:
     """The files grouped by module, in compile order."""
-    named = []
+    named, numbered_files = [], []
     for file in files:
-        numbered = _MODULE.fullmatch(file.name)
-        rest = numbered[3] if numbered else ""
-        match = _STAGE.fullmatch(rest) or _SETUP.fullmatch(rest) or _PASS.fullmatch(rest)
-        if numbered and match:
-            named.append((_Key(numbered[1] or "", int(numbered[2]), match["name"] or ""), match, file))
+        if numbered := _MODULE.fullmatch(file.name):
+            time, number, rest = numbered[1] or "", int(numbered[2]), numbered[3]
+            numbered_files.append((time, number, rest, file))
+            if match := _STAGE.fullmatch(rest) or _SETUP.fullmatch(rest) or _PASS.fullmatch(rest):
+                named.append((_Key(time, number, match["name"] or ""), match, file))
     by_number: defaultdict[int, dict[_Key, ModuleFiles]] = defaultdict(dict)
     # XLA leaves the timestamp off the options file, and the module's name off a file name that is too long.
     for key, match, file in sorted(named, key=lambda item: (not item[0].time, not item[0].name)):
         known = by_number[key.number]
         home = next((k for k in known if key.time in ("", k.time) and key.name in ("", k.name)), key)
-        known.setdefault(home, ModuleFiles(key.name)).note(match, file)
+        if home not in known:
+            known[home] = ModuleFiles(key.name, key.number)
+        known[home].note(match, file)
+    for time, number, rest, file in numbered_files:
+        candidates = [module for key, module in by_number[number].items() if time in ("", key.time)]
+        owners = [module for module in candidates if rest.startswith(f"{module.name}.")]
+        # Another name under the same number is left over from another run.
+        for owner in owners or ([] if rest.startswith(_FRONT_END_PREFIXES) else candidates):
+            owner.files.append(file)
     found = {key: module for known in by_number.values() for key, module in known.items()}
     return _rejoined([found[key] for key in sorted(found)])
 
@@ -140,6 +172,10 @@ def _rejoined(modules: list[ModuleFiles]) -> list[ModuleFiles]:
             start = starts[module.name].pop(0)
             known = {name: value for name, value in vars(module.setup).items() if value}
             module.unoptimized, module.setup = start.unoptimized, replace(start.setup, **known)
+            module.number = start.number
+            module.files[:0] = start.files
             module.passes[:0] = [p._replace(step=p.step - 10**6) for p in start.passes]
-            absorbed.add(id(start))
-    return [m for m in modules if id(m) not in absorbed and (m.optimized or m.unoptimized or m.passes)]
+            absorbed.add(start)
+    return [
+        m for m in modules if m not in absorbed and (m.optimized or m.unoptimized or m.passes or m.memory)
+    ]

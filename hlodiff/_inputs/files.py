@@ -61,6 +61,14 @@ class File:
         except OSError:
             return 0
 
+    @property
+    def modified(self) -> float:
+        """0 if that is not known."""
+        try:
+            return os.path.getmtime(self.label) if self.data is None else 0
+        except OSError:
+            return 0
+
     def _raw(self) -> IO[bytes]:
         if self.problem:
             raise HloDiffError(f"{self.label}: {self.problem}")

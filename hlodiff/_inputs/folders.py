@@ -13,6 +13,11 @@ from hlodiff._inputs.files import File, files_in, unpack
 
 # Compiler output that is never HLO, and the litter of archivers.
 _NEVER_READ = re.compile(r"\.(?:ll|ptx|o|cubin|dot|html|svg|png|py|pyc|so)$|__MACOSX/|(?:^|/)\.[^/]*$")
+_EMITTED_CODE = re.compile(r"(?:\d{16}\.)?module_\d.*\.(?:ll|ptx|o)")
+
+
+def _is_wanted(path: str) -> bool:
+    return bool(_EMITTED_CODE.fullmatch(path.rpartition("/")[2]) or not _NEVER_READ.search(path))
 
 
 @dataclass(frozen=True)
@@ -24,13 +29,13 @@ class Folder:
     @classmethod
     def on_disk(cls, path: str | Path) -> Folder:
         files, folders = files_in(path)
-        kept = [f for f in files if not _NEVER_READ.search(f.name)]
+        kept = [f for f in files if _is_wanted(f.name)]
         inner = [folder for folder in folders if folder.name != "__MACOSX"]
         return cls(str(path), kept, {folder.name: partial(cls.on_disk, folder) for folder in inner})
 
     @classmethod
     def in_archive(cls, archive: File) -> Folder:
-        return cls._of(archive.label, unpack(archive, lambda name: not _NEVER_READ.search(name)))
+        return cls._of(archive.label, unpack(archive, _is_wanted))
 
     @classmethod
     def _of(cls, label: str, files: list[File]) -> Folder:

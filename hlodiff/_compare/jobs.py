@@ -1,0 +1,97 @@
+"""Compares two jobs process by process. Processes that agree are compared once."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Hashable
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from hlodiff._compare.builds import Settings, assemble, compare_builds
+from hlodiff._compare.result import Diff, ModuleDiff
+from hlodiff._inputs.build import Build
+from hlodiff._inputs.processes import graphs_of
+from hlodiff._wording import counted, listed
+
+if TYPE_CHECKING:
+    from hlodiff._timing.profile import Profile
+
+
+def compare_jobs(
+    before: Build, after: Build, profiles: tuple[Profile, Profile] | None, settings: Settings
+) -> Diff:
+    if not before.processes and not after.processes:
+        return compare_builds(before, after, profiles, settings)
+    agreeing: defaultdict[Hashable, list[tuple[str, Build, Build]]] = defaultdict(list)
+    for name, old, new in _paired(before, after):
+        agreeing[graphs_of(old), graphs_of(new)].append((name, old, new))
+    parts: dict[str, Diff] = {}
+    for group in agreeing.values():
+        _, old, new = group[0]
+        # A trace is of one process, which is taken to be the first.
+        part = compare_builds(
+            _part_of(before, old), _part_of(after, new), None if parts else profiles, settings
+        )
+        parts[listed(name for name, _, _ in group)] = part
+    return _joined(parts, _size_note(before, after))
+
+
+def _paired(before: Build, after: Build) -> list[tuple[str, Build, Build]]:
+    """By folder name. A process id changes between runs, so then equal dumps pair, and the rest in order."""
+    olds, news = (dict(build.processes) or {"": build} for build in (before, after))
+    pairs = [(name, olds.pop(name), news.pop(name)) for name in list(news) if name in olds]
+    unpaired = defaultdict(list)
+    for name, old in reversed(olds.items()):
+        unpaired[graphs_of(old)].append(name)
+    for name, new in list(news.items()):
+        if equal := unpaired[graphs_of(new)]:
+            pairs.append((name, olds.pop(equal.pop()), news.pop(name)))
+    for old_name, name in zip(list(olds), list(news)):
+        pairs.append((name or old_name, olds.pop(old_name), news.pop(name)))
+    # A process that only one job has is set against the other job's first.
+    _, first_old, first_new = pairs[0]
+    pairs += [(name, old, first_new) for name, old in olds.items()]
+    return pairs + [(name, first_old, new) for name, new in news.items()]
+
+
+def _part_of(job: Build, process: Build) -> Build:
+    return replace(process, notes=job.notes, unread=job.unread, gaps=job.gaps)
+
+
+def _size_note(before: Build, after: Build) -> list[str]:
+    old, new = (len(build.processes) or 1 for build in (before, after))
+    if old == new:
+        return []
+    return [
+        f"{before.source} has {counted(old, 'process', 'processes')} and {after.source} has {new}. "
+        "Each without a counterpart is compared with the other side's first."
+    ]
+
+
+def _joined(parts: dict[str, Diff], notes: list[str]) -> Diff:
+    (first_name, first), *others = parts.items()
+    seen = set(map(_hashes, first.modules))
+    extra: list[tuple[str, ModuleDiff]] = []
+    for name, part in others:
+        own = [m for m in part.modules if m.status != "same" and _hashes(m) not in seen]
+        seen.update(map(_hashes, own))
+        extra += [(name, module) for module in own]
+        if own:
+            notes.append(f"{name}: changed otherwise than {first_name} in {listed(m.name for m in own)}.")
+    named = [(first_name, module) for module in first.modules] + extra
+    # The processes are shown apart only if that matters: most jobs have a small module for each rank.
+    apart = any(finding.is_new_warning for _, module in extra for finding in module.findings)
+    return assemble(
+        first.before,
+        first.after,
+        all(part.identical for part in parts.values()),
+        [replace(module, model=name) if apart else module for name, module in named],
+        [*(note for part in parts.values() for note in part.notes), *notes],
+        [error for part in parts.values() for error in part.errors],
+        first.attributed,
+        # UNPROVEN [part.unproven for part in parts.values() if part.unproven],
+    )
+
+
+def _hashes(module: ModuleDiff) -> Hashable:
+    return tuple(side and side.hash for side in (module.before, module.after))

@@ -1,0 +1,69 @@
+"""What an earlier run, or another process, leaves in a dump folder, as far as the other build shows it."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Hashable
+from copy import copy
+
+from hlodiff._errors import HloDiffError
+from hlodiff._inputs.build import Entry
+from hlodiff._ir.model import Module
+
+# Copying a folder also spreads the times of its files, but by less than two runs of a program lie apart.
+_SECONDS_BETWEEN_RUNS = 2
+
+
+def current_one(results: list[Entry], unchanged: Entry | None) -> Entry | None:
+    """Of several modules with one name and signature, in compile order, the one that the last run wrote.
+
+    None if one run may well have compiled them all. `unchanged` equals the other build's module.
+    """
+    # Within one run, a higher number is written later.
+    newest = max(results, key=_written)
+    if _written(newest) - _written(results[-1]) > _SECONDS_BETWEEN_RUNS:
+        return newest
+    if not any(entry.process for entry in results):
+        anonymous = "lambda" in results[0].name or "unnamed" in results[0].name
+        # A static argument with a new value is the usual way for one run to get such modules.
+        if (
+            len(results) > 2
+            or anonymous
+            or _without_values(results[0].module) == _without_values(results[1].module)
+        ):
+            return None
+    # With nothing else to go by, take the one that could fail the gate.
+    return next(entry for entry in reversed(results) if entry is not unchanged)
+
+
+def differ_in_their_slice(old: Entry, new: Entry) -> bool:
+    """Whether one input program seems to have become two slices of an array, which no compiler does."""
+    if old.unoptimized is None or new.unoptimized is None or _slices(old.module) == _slices(new.module):
+        return False
+    try:
+        same_input = old.unoptimized.module.hash == new.unoptimized.module.hash
+    except HloDiffError:  # reported when the origin is sought
+        return False
+    return same_input and _without_values(old.module) == _without_values(new.module)
+
+
+def without_input(entry: Entry) -> Entry:
+    """The same entry, but for an unoptimized module that may not be its own."""
+    twin = copy(entry)
+    vars(twin).update(module=entry.module, program=entry.program, unoptimized=None)
+    return twin
+
+
+def _written(entry: Entry) -> float:
+    return entry.file.modified if entry.file else 0
+
+
+def _without_values(module: Module) -> Counter[Hashable]:
+    counts: Counter[Hashable] = Counter()
+    for form, count in module.forms.items():
+        counts[form.opcode, form.shape.text] += count
+    return counts
+
+
+def _slices(module: Module) -> set[str]:
+    return {form.meaning["slice"] for form in module.forms if "slice" in form.meaning}

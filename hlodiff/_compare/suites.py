@@ -1,0 +1,90 @@
+"""Compares two suites, model by model."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from hlodiff._compare.builds import Settings, assemble
+from hlodiff._compare.jobs import compare_jobs
+from hlodiff._compare.modules import compare_modules
+from hlodiff._compare.result import Diff, ModuleDiff
+from hlodiff._errors import HloDiffError
+from hlodiff._inputs.build import Build, Stage, Wanted, wanted_names
+from hlodiff._inputs.layouts import Suite
+from hlodiff._inputs.load import from_folder
+from hlodiff._wording import listed
+
+
+def compare_suites(
+    labels: tuple[str, str],
+    suites: tuple[Suite, Suite],
+    wanted: Wanted,
+    stage: Stage | None,
+    settings: Settings,
+) -> Diff:
+    before, after = suites
+    modules: list[ModuleDiff] = []
+    notes = [
+        f"{label}: no dump, so not read: {listed(suite.skipped)}."
+        for label, suite in zip(labels, suites)
+        if suite.skipped
+    ]
+    errors = [*before.errors.values(), *after.errors.values()]
+    unproven: list[str] = []
+    unfound = wanted_names(wanted)
+    identical = True
+    for model in sorted({*before.models, *after.models} - {*before.errors, *after.errors}):
+        try:
+            old, new = (from_folder(s.models[model], stage) if model in s.models else None for s in suites)
+            unfound = [
+                n for n in unfound if not any(b.matching(n).entries for b in (old, new) if b is not None)
+            ]
+            old, new = _narrowed(old, wanted), _narrowed(new, wanted)
+            if old is not None and new is not None:
+                part = compare_jobs(old, new, None, settings)
+                unproven += [f"{model}: {part.unproven}"] if part.unproven else []
+            else:
+                part = _one_sided(old, new, settings)
+                if old is not None:
+                    unproven.append(_missing(model, labels[1], after))
+                elif new is not None and model in before.skipped:
+                    unproven.append(_missing(model, labels[0], before))
+        except HloDiffError as error:
+            errors.append(str(error))
+            continue
+        identical &= part.identical
+        modules += [replace(m, model=f"{model}/{m.model}" if m.model else model) for m in part.modules]
+        notes += part.notes
+        errors += part.errors
+    if not modules or (unfound and not errors):
+        raise HloDiffError(
+            errors[0] if errors else f"{labels[1]}: no model has a module called {unfound[0]}."
+        )
+    return assemble(*labels, identical and not errors, modules, notes, errors)  # UNPROVEN
+
+
+def _narrowed(build: Build | None, wanted: Wanted) -> Build | None:
+    narrowed = None if build is None else build.matching(wanted)
+    return narrowed if narrowed is not None and narrowed.entries else None
+
+
+def _missing(model: str, label: str, suite: Suite) -> str:
+    if model in suite.models:
+        return f"{model} in {label} lacks the chosen module, so it is not compared. Dump it again."
+    if model in suite.skipped:
+        return f"{model} left no HLO in {label}, so it is not compared. Run it again."
+    return f"{label} has no {model}, so it is not compared. Models pair by folder name; rename or remove it."
+
+
+def _one_sided(old: Build | None, new: Build | None, settings: Settings) -> Diff:
+    """The modules of a model that was removed or added."""
+    modules, notes, errors = [], [], []
+    for build in (build for build in (old, new) if build is not None):
+        notes += list(build.notes)
+        errors += list(build.errors)
+        for entry in build.parsed[0]:
+            added = build is new
+            module, more = compare_modules(None if added else entry, entry if added else None, settings.rules)
+            modules.append(module)
+            notes += more
+    return assemble("", "", not modules, modules, notes, errors)

@@ -1,0 +1,159 @@
+"""The build in one `--xla_dump_to` folder, and what that folder lacks."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from typing import NoReturn
+
+from hlodiff._errors import HloDiffError
+from hlodiff._inputs.build import Build, Entry, Gap, Stage
+from hlodiff._inputs.dump_names import ModuleFiles, is_dump_file, is_stage_file, module_name, named_like_hlo
+from hlodiff._inputs.files import File
+from hlodiff._inputs.folders import Folder
+from hlodiff._inputs.module_files import PROTO_NAME, read_file
+from hlodiff._inputs.setup import RECORD_NAME, read_record
+from hlodiff._inputs.shared_folder import copies_by_others, same_result
+from hlodiff._wording import counted, listed
+
+_BELONGS_TO_DUMP = re.compile(r"(?:\d+\.)?module_\d|profile$|plugins$")
+_NUMBER_AND_NAME = re.compile(r"(?:\d+\.)?module_(\d{1,12})\.(.*?)(?:\.cl_\d+)?")
+_ANOTHER_PROCESS = "another process"
+
+
+def from_dump(label: str, folder: Folder, modules: list[ModuleFiles], stage: Stage | None) -> Build:
+    record = next((file for file in folder.files if file.name == RECORD_NAME), None)
+    _complete_setups(folder, modules, record)
+    copies = copies_by_others(modules)
+    entries: list[Entry] = []
+    stand_ins, lacking, folded = [], [], []
+    for module in modules:
+        original = copies.get(module)
+        if original and same_result(original, module):
+            folded.append(module.name)
+            continue
+        own = _entries(module, stage)
+        entries += [replace(entry, process=_ANOTHER_PROCESS) for entry in own] if original else own
+        if not own:
+            lacking.append(module.name or "a module")
+        elif stage is None and not module.optimized:
+            stand_ins.append(module.name or "a module")
+    misnamed = [file for file in folder.files if _may_be_hlo(file, stage)]
+    unread = _without_readable_twin(misnamed, entries)
+    if not entries and not unread:
+        which = f"{stage} " if stage else "final "
+        raise HloDiffError(
+            f"{label}: has no {which}HLO. Leave out --stage, or for per-pass files use `hlodiff passes`."
+        )
+    entries += [Entry(file.label, partial(_refuse, file), module_name(file)) for file in unread]
+    notes = list(_unread_notes(label, folder, set(misnamed) - set(unread)))
+    if stand_ins:
+        notes.append(f"{label}: no optimized HLO for {listed(stand_ins)}; reading the unoptimized HLO.")
+    if lacking:
+        notes.append(f"{label}: left out, having no {stage or 'final'} HLO: {listed(lacking)}.")
+    if folded:
+        notes.append(
+            f"{label}: several processes or runs seem to have written to this folder. Left out "
+            f"{counted(len(folded), 'copy', 'copies')} of {listed(folded)} under another number. "
+            "Give each its own folder, as `hlodiff record` does."
+        )
+    gaps = [Gap(name, _no_hlo(label, name, stage)) for name in lacking]
+    gaps += [Gap(name, _no_hlo(label, name, stage), harmless_if_mutual=True) for name in stand_ins]
+    gaps += _failed_run(label, record, notes)
+    return Build(label, tuple(entries), tuple(notes), gaps=tuple(dict.fromkeys(gaps)))
+
+
+def _complete_setups(folder: Folder, modules: list[ModuleFiles], record: File | None) -> None:
+    """Adds what is not in files with the module's own number."""
+    requests = {
+        (int(found[1]), found[2]): open_folder
+        for name, open_folder in folder.folders.items()
+        if (found := _NUMBER_AND_NAME.fullmatch(name))
+    }
+    # A TPU's topology lies in a sub-folder for each module, and one serves for all.
+    inner = (open_folder() for name, open_folder in folder.folders.items() if ".cl_" in name)
+    topology = next((file for f in inner for file in f.files if file.name == "topology.textproto"), None)
+    for module in modules if requests or record else ():
+        device = topology if module.backend == "tpu" else module.setup.device
+        request = requests.get((module.number, module.name))
+        module.setup = replace(module.setup, device=device, record=record, request=request)
+
+
+def _entries(module: ModuleFiles, stage: Stage | None) -> list[Entry]:
+    def entry(file: File, own_stage: Stage, start: Entry | None = None) -> Entry:
+        final = own_stage == "optimized"
+        return Entry(
+            source=file.label,
+            read=partial(read_file, file),
+            name=module.name,
+            stage=own_stage,
+            backend=module.backend,
+            file=file,
+            unoptimized=start,
+            setup=module.setup,
+            memory_file=module.memory if final else None,
+            side_files=tuple(module.files) if final else (),
+            from_protobuf=bool(PROTO_NAME.search(file.name)),
+            number=module.number,
+        )
+
+    start = entry(module.unoptimized, "unoptimized") if module.unoptimized else None
+    if module.optimized and stage != "unoptimized":
+        return [entry(file, "optimized", start) for file in module.optimized]
+    return [start] if start and stage != "optimized" else []
+
+
+def _may_be_hlo(file: File, stage: Stage | None) -> bool:
+    """Whether a file has the wanted stage in its name, but was renamed or packed in an unknown way."""
+    of_stage = ("before_optimizations" in file.name) == (stage == "unoptimized")
+    return of_stage and named_like_hlo(file) and not is_stage_file(file)
+
+
+def _without_readable_twin(misnamed: list[File], entries: list[Entry]) -> list[File]:
+    """A backup or second copy beside a file that is read leaves no module out."""
+
+    def stem(file: File) -> str:
+        return file.name[file.name.find("module_") :].partition("_optimizations")[0]
+
+    read = {stem(entry.file) for entry in entries if entry.file} if misnamed else set()
+    return [file for file in misnamed if "module_" in file.name and stem(file) not in read]
+
+
+def _refuse(file: File) -> NoReturn:
+    raise HloDiffError(
+        f"{file.label}: is not read, because XLA gives no HLO file such a name. "
+        "Unpack it, give it back its name (module_N.NAME.*_optimizations.txt), or remove it."
+    )
+
+
+def _unread_notes(label: str, folder: Folder, misnamed: set[File]) -> Iterator[str]:
+    strays = [
+        file.name
+        for file in folder.files
+        if (misnamed and file in misnamed)
+        or (file.name.endswith((".hlo", ".txt")) and not is_dump_file(file))
+    ]
+    if strays:
+        yield f"{label}: not named like dump files, so not read: {listed(strays)}."
+    if inner := [name for name in folder.folders if not _BELONGS_TO_DUMP.match(name)]:
+        yield f"{label}: sub-folders are not read: {listed(inner)}."
+
+
+def _no_hlo(label: str, name: str, stage: Stage | None) -> str:
+    if stage == "unoptimized":
+        return f"{label} has no unoptimized HLO for {name}. Dump again with the compilation cache off."
+    return f"{label} has no final HLO for {name}, as when the compiler dies or is stopped. Dump it again."
+
+
+def _failed_run(label: str, record: File | None, notes: list[str]) -> list[Gap]:
+    try:
+        status = read_record(record).get("exit_status") if record else 0
+    except HloDiffError as error:
+        notes.append(str(error))
+        return []
+    if not status:
+        return []
+    notes.append(f"{label}: the recorded program ended with status {status}, so modules may be missing.")
+    return [Gap(f"exit status {status}", notes[-1], harmless_if_mutual=True)]

@@ -1,48 +1,16 @@
-"""The page in headless Chromium, with no network."""
-
-import shutil
-from contextlib import contextmanager
+"""The page in a browser."""
 
 import pytest
 
+from tests.browser import ROWS, column, expect, opened
+from tests.browser import browser as browser
+from tests.browser import saved as saved
 from tests.test_report import HOSTILE, founding, hostile, timed
 
-playwright = pytest.importorskip("playwright.sync_api")
-ROWS = "#table > tbody:visible"
-
 
 @pytest.fixture(scope="module")
-def browser():
-    program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-    if program is None:
-        pytest.skip("no Chromium on PATH")
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=program)
-
-
-@pytest.fixture(scope="module")
-def report(tmp_path_factory):
-    path = tmp_path_factory.mktemp("page") / "report.html"
-    path.write_text(timed(founding()).to_html(), encoding="utf-8")
-    return path
-
-
-@contextmanager
-def opened(browser, path, fragment="", **options):
-    """Fails if the page logs anything, throws, opens a dialog or asks for another resource."""
-    faults = []
-    with browser.new_context(offline=True, **options) as context:
-        page = context.new_page()
-        for event in ("console", "pageerror", "dialog"):
-            page.on(event, lambda fault: faults.append(fault))
-        page.on("request", lambda request: request.url.startswith(path.as_uri()) or faults.append(request))
-        page.goto(path.as_uri() + fragment)
-        yield page
-    assert faults == []
-
-
-def column(page, number):
-    return page.locator(f"{ROWS} > tr:first-child > td:nth-child({number})").all_inner_texts()
+def report(saved):
+    return saved(timed(founding()).to_html())
 
 
 def test_verdict_and_cause_come_first(browser, report):
@@ -95,10 +63,10 @@ def test_links_lead_through_a_filter_and_back(browser, report):
     with opened(browser, report) as page:
         page.fill("#search", "nothing has this text")
         page.locator("#finding-1 .chip").first.click()
-        playwright.expect(page.locator("#table > tbody.open .opener")).to_be_in_viewport()
+        expect(page.locator("#table > tbody.open .opener")).to_be_in_viewport()
         address = page.url[page.url.index("#") :]
         page.locator("#table > tbody.open .chip").first.click()
-        playwright.expect(page.locator("#finding-1 h3")).to_be_in_viewport()
+        expect(page.locator("#finding-1 h3")).to_be_in_viewport()
     with opened(browser, report, address) as page:
         assert page.locator(f"{address} .hlo").is_visible()
 

@@ -3,7 +3,7 @@
 import re
 
 import hlodiff
-from hlodiff._report import page
+from hlodiff._report.page import groups as page
 from tests.paths import EXAMPLE
 from tests.test_report import FUSION, founding, timed
 
@@ -31,7 +31,7 @@ def test_omissions_are_counted(monkeypatch):
     monkeypatch.setattr(page, "MOST_ROWS", len(groups) - 1)
     monkeypatch.setattr(page, "DETAIL_CHARACTERS", 0)
     html = diff.to_html()
-    assert "1 row of the table, 1 of them unchanged: see --json" in html
+    assert "1 row of the table, 1 of them unchanged: see <code>--json" in html
     assert f"The drawing and HLO of {sum(g.status != 'same' for g in groups)} differing groups" in html
 
 

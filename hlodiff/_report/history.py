@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Any, NamedTuple
 
+from hlodiff._report import summary
 from hlodiff._report.document import Card, Column, Document, Row, Section, Source, Text, Tone, numbers
 from hlodiff._report.screen import adapted
 from hlodiff._series.history import Episode, History, Snapshot
@@ -36,6 +37,11 @@ class _Row:
         if self.build.same_as is not None:
             return f"same as {self.build.same_as}"
         return "new" if self.first else "first"
+
+
+class _Lane(NamedTuple):
+    card: Card
+    marks: list[str]  # one for each row
 
 
 class _Bar(NamedTuple):
@@ -78,7 +84,9 @@ write_history = adapted(history_report)
 def _card(history: History, episode: Episode) -> Card:
     finding = episode.finding
     body: list[Text | Source] = [*map(Source, finding.locations[:1]), Text(finding.message)]
-    subject = f"{finding.module}: {_span(history, episode)}"
+    # One rule can find several things in a module, and their kernels tell them apart.
+    kernels = summary.kernels(finding, 1)
+    subject = f"{finding.module}{kernels and f', {kernels}'}: {_span(history, episode)}"
     tone: Tone = "hint" if episode.resolved is None else "good"
     return Card(finding.severity, finding.rule, subject, tone=tone, body=body, noun=finding.severity)
 
@@ -126,10 +134,12 @@ def _repeats(row: _Row, build: Snapshot) -> bool:
 
 
 def _short_names(sources: list[str]) -> list[str]:
-    """Without the folders that all share, so that a narrow column keeps what tells them apart."""
+    """Without the start and end that all share, so that a narrow column keeps what tells them apart."""
     paths = [source.rstrip("/").split("/") for source in sources]
     while all(len(path) > 1 and path[0] == paths[0][0] for path in paths):
         paths = [path[1:] for path in paths]
+    while len(paths) > 1 and all(len(path) > 1 and path[-1] == paths[0][-1] for path in paths):
+        paths = [path[:-1] for path in paths]
     return ["/".join(path) for path in paths]
 
 
@@ -175,11 +185,8 @@ def history_page(history: History) -> str:
     for title, series in zip(("Kernels", "Estimated traffic", "Peak memory"), zip(*map(_figures, rows))):
         if tallest := max(value for _, value in series):
             charts[title] = [_Bar(label, value / tallest) for label, value in series]
-    lanes = [
-        (episode.finding, _span(history, episode), [_mark(history, episode, row) for row in rows])
-        for episode in history.episodes
-    ]
-    return render("history.html", history=history, columns=rows, charts=charts, lanes=lanes)
+    lanes = [_Lane(_card(history, e), [_mark(history, e, row) for row in rows]) for e in history.episodes]
+    return render("history.html", history=history, rows=rows, charts=charts, lanes=lanes)
 
 
 def _mark(history: History, episode: Episode, row: _Row) -> str:

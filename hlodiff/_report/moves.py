@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from hlodiff._compare.result import Group, ModuleDiff
 from hlodiff._report.summary import arrow, doubt, has_hlo
-from hlodiff._wording import duration, listed, size
+from hlodiff._wording import counted, duration, listed, size
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -40,7 +40,14 @@ class Move:
 
     @property
     def what(self) -> str:
-        return "; ".join(self.group.changes)
+        return what_differs(self.group)
+
+
+def what_differs(group: Group) -> str:
+    """The number of kernels comes first where it changed, since launches and intermediates follow from it."""
+    before, after = len(group.before), len(group.after)
+    became = [f"{counted(before, 'kernel')} became {after:,}"] if before and after and before != after else []
+    return "; ".join([*became, *group.changes])
 
 
 def group_kernels(group: Group) -> str:
@@ -81,4 +88,8 @@ def _measured_change(module: ModuleDiff, group: Group) -> float | None:
 
 def real_moves(modules: Sequence[ModuleDiff]) -> list[Move]:
     """Without HLO there is nothing else to show, so then the changes within the noise count too."""
-    return [move for move in measured_moves(modules) if move.group.times.real or not has_hlo(move.module)]
+    return [
+        move
+        for move in measured_moves(modules)
+        if move.group.times.real or move.group.times.unconfirmed or not has_hlo(move.module)
+    ]

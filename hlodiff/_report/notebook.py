@@ -12,13 +12,17 @@ from hlodiff._explain.finding import Finding
 from hlodiff._inputs.build import Build
 from hlodiff._ir.kernels import Program
 from hlodiff._ir.model import Module
-from hlodiff._report import moves, suite, summary
+from hlodiff._report import moves, summary
+from hlodiff._report.diff import diff_report
+from hlodiff._report.document import Column, Document, Row, Section, Text, numbers
 from hlodiff._report.drawing.layout import Failure
 from hlodiff._report.drawing.subjects import Drawn, draw, draw_group, subjects
 from hlodiff._report.drawing.svg import sheet
-from hlodiff._report.writers.html import render as fill
+from hlodiff._report.findings import finding_card
+from hlodiff._report.writers.html import cell_html
+from hlodiff._wording import clipped, counted, size
 
-_ROWS = 10
+_ROWS = 20
 
 
 def render(obj: object) -> str:
@@ -26,35 +30,72 @@ def render(obj: object) -> str:
         same = obj.status == "same" and not obj.partial
         return render(Diff("", "", same, (obj,), obj.findings, (), ()))
     if isinstance(obj, Diff):
-        return _fill("diff", obj, **_diff(obj))
+        return _diff(obj)
     if isinstance(obj, Finding):
-        return _fill("finding", obj)
+        return cell_html([Section([finding_card(obj, None, summary.kind(obj))])], rest=".effects")
     if isinstance(obj, Group):
-        title = f"{obj.status} {moves.group_kernels(obj)}"
-        return _fill("group", obj, title=title, drawing=_drawing(title, draw_group(obj)))
+        return _group(obj)
     if isinstance(obj, Module):
-        kinds = Counter(kernel.instruction.opcode for kernel in Program(obj).kernels)
-        return _fill("module", obj, kinds=kinds)
+        return cell_html(_module(obj), rest="`hlodiff show`")
     if isinstance(obj, Build):
-        # Showing a build must not parse all of a large dump.
-        return _fill("build", obj, first=replace(obj, entries=obj.entries[: 2 * _ROWS]))
+        return cell_html(_build(obj), rest="`hlodiff ls`")
     raise TypeError(f"{type(obj).__name__} has no notebook form")
 
 
-def _fill(kind: str, obj: object, **context: object) -> str:
-    return fill("notebook.html", kind=kind, it=obj, summary=summary, suite=suite, most=_ROWS, **context)
+def _diff(diff: Diff) -> str:
+    notes = Section([Text(note, "quiet", backticks=True) for note in diff.notes], noun="note", most=_ROWS)
+    figures = []
+    if subject := next(subjects(diff, []), None):
+        figures.append(_drawing(subject.title, draw([(subject.scene, subject.detail)])[0]))
+    return cell_html([*diff_report(diff), notes], figures, "`.findings`, `.modules`, `.to_records()`")
 
 
-def _diff(diff: Diff) -> dict[str, object]:
-    findings = summary.leading(diff.findings)[:_ROWS]
-    shown = {id(finding) for finding in findings}
-    subject = next(subjects(diff, []), None)
-    return {
-        "findings": findings,
-        "hidden": summary.kinds(finding for finding in diff.findings if id(finding) not in shown),
-        "moves": moves.real_moves(diff.modules) or moves.estimated_moves(diff.modules),
-        "drawing": _drawing(subject.title, draw([(subject.scene, subject.detail)])[0]) if subject else "",
-    }
+def _group(group: Group) -> str:
+    title = f"{group.status} {moves.group_kernels(group)}"
+    lines = [
+        Text(f"{title} in {group.module} {group.scope}", "strong"),
+        *(Text(change, bullet=True) for change in group.changes),
+        Text(f"Estimated traffic {summary.arrow(group.before_bytes, group.after_bytes, size)}", "quiet"),
+    ]
+    if measured := summary.times(group.times):
+        lines.append(Text(f"Measured {measured}"))
+    return cell_html([Section(lines)], [_drawing(title, draw_group(group))], "`.changes`")
+
+
+def _module(module: Module) -> Document:
+    kinds = Counter(kernel.instruction.opcode for kernel in Program(module).kernels)
+    counts = (
+        (module.size, "instruction"),
+        (len(module.computations), "computation"),
+        (kinds.total(), "kernel"),
+    )
+    result = clipped(module.entry.root.shape.logical, 120)
+    lines = [
+        Text(f"Module {module.name} {module.hash}", "strong"),
+        Text(f"{', '.join(counted(*count) for count in counts)}; yields {result}"),
+        *(Text(f"Partial: {line}", "quiet") for line in module.damage),
+    ]
+    rows = [Row([opcode, f"{count:,}"]) for opcode, count in kinds.most_common()]
+    return [
+        Section(lines, most=_ROWS),
+        Section(rows, columns=[Column("kernel"), *numbers("count")], noun="more kind", most=_ROWS),
+    ]
+
+
+def _build(build: Build) -> Document:
+    first = replace(
+        build, entries=build.entries[:_ROWS]
+    )  # showing a build must not parse all of a large dump
+    rows = [Row([e.module.hash[:12], e.module.name, e.stage, f"{e.module.size:,}"]) for e in first.parsed[0]]
+    columns = [Column("hash", "name"), Column("module", "name"), Column("stage"), *numbers("instructions")]
+    more = [f"and {len(build.entries) - _ROWS} more"] if len(build.entries) > _ROWS else []
+    return [
+        Section([Text(f"Build {build.source}: {counted(len(build.entries), 'module')}", "strong")]),
+        Section(rows, columns=columns),
+        Section(
+            [Text(line, "quiet") for line in (*more, *first.errors, *build.notes)], noun="note", most=_ROWS
+        ),
+    ]
 
 
 def _drawing(title: str, drawn: Drawn) -> Markup | str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
+from itertools import takewhile
 from typing import get_args
 
 from hlodiff._align.model import Status
@@ -106,12 +107,36 @@ def _nearly_all(groups: Sequence[Group], status: str) -> bool:
     return count >= 3 and count >= 0.8 * len(groups)
 
 
+def _one_scope(modules: Sequence[ModuleDiff]) -> list[str]:
+    """The scope, such as one layer of many, outside which nothing changed."""
+    changed = [module for module in modules if module.status != "same"]
+    if len(changed) != 1 or changed[0].status != "changed":
+        return []
+    groups = changed[0].groups
+    differing = [group.scope for group in groups if group.status != "same"]
+    levels = zip(*(scope.split("/") for scope in differing if scope))
+    scope = "/".join(level[0] for level in takewhile(lambda level: len(set(level)) == 1, levels))
+    elsewhere = any(group.scope and not f"{group.scope}/".startswith(f"{scope}/") for group in groups)
+    if not scope or not elsewhere:
+        return []
+    unscoped = differing.count("")
+    return [
+        f"Only {scope} changed"
+        + (f", and {counted(unscoped, 'group')} without a scope." if unscoped else ".")
+    ]
+
+
 def overview(modules: Sequence[ModuleDiff]) -> list[str]:
-    return [*_origins(modules), *_whole_scopes(modules)[:3]]
+    return [*_origins(modules), *(_whole_scopes(modules)[:3] or _one_scope(modules))]
 
 
 def title(module: ModuleDiff) -> str:
     return f"{module.model}/{module.name}" if module.model else module.name
+
+
+def old_name(module: ModuleDiff) -> str:
+    """Empty unless the module was renamed."""
+    return module.before.name if module.before and module.before.name != module.name else ""
 
 
 def arrow(before: float | None, after: float | None, show: Callable[[float], str] = "{:,}".format) -> str:
@@ -154,11 +179,17 @@ def doubt(measured: Times) -> str:
         return ""
     sides = ((measured.before_ns, measured.before_spread_ns), (measured.after_ns, measured.after_spread_ns))
     few = any(ns is not None and spread is None for ns, spread in sides)
+    if measured.unconfirmed:
+        return measured.doubt or "unconfirmed"
     return measured.doubt or ("too few runs" if few else "within noise")
 
 
 def module_time(module: ModuleDiff) -> str:
-    return times(module.timing.total) if module.timing else ""
+    if module.timing is None:
+        return ""
+    total = module.timing.total
+    why_not = "" if total.delta_ns is None else doubt(total)
+    return f"{times(total)} ({why_not})" if why_not else times(total)
 
 
 def module_facts(module: ModuleDiff) -> list[str]:
@@ -166,7 +197,8 @@ def module_facts(module: ModuleDiff) -> list[str]:
     cost = module_time(module) or (traffic and f"est. traffic {traffic}")
     kernels = total(module, "kernels")
     noun = "kernel" if kernels == "1" else "kernels"
-    parts = (title(module), f"{kernels} {noun}", group_counts(module), cost)
+    name = f"{title(module)} (was {old_name(module)})" if old_name(module) else title(module)
+    parts = (name, f"{kernels} {noun}", group_counts(module), cost)
     return list(filter(None, parts))
 
 

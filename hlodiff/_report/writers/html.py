@@ -1,19 +1,46 @@
-"""Fills the HTML templates. Whatever is not `Markup` comes out as text."""
+"""HTML for notebook cells and pages. Whatever is not `Markup` comes out as text."""
 
 from __future__ import annotations
 
+import re
+from collections.abc import Sequence
 from functools import cache
 from importlib import resources
 
 import jinja2
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from hlodiff import _wording
+from hlodiff._report.document import Block, Document, Section, code_spans
+from hlodiff._report.fitting import fitted
 from hlodiff._version import __version__
+
+_AFTER_SEPARATOR = re.compile(r"(?<=[_/])(?=[^_/])")
+
+
+class _Cell:
+    """A notebook cell scrolls, so only the sections' own limits count."""
+
+    room = 10**6
+    folds = True
+
+    def __init__(self, rest: str) -> None:
+        self.rest = rest
+
+    def frame(self, section: Section) -> int:
+        return 0
+
+    def size(self, block: Block) -> int:
+        return 1
+
+
+def cell_html(document: Document, figures: Sequence[str] = (), rest: str = "") -> str:
+    """`rest` says where the reader finds what is left out."""
+    return render("notebook.html", document=fitted(document, _Cell(rest)), figures=figures)
 
 
 def render(template_name: str, **context: object) -> str:
-    """Templates have `asset(name)`, and the filters `size`, `duration`, `counted`, `listed` and `clipped`."""
+    """Templates have `asset(name)`, the filters `wrappable` and `prose`, and those of `_wording`."""
     return _environment().get_template(template_name).render(context)
 
 
@@ -30,7 +57,22 @@ def _environment() -> jinja2.Environment:
     environment.globals.update(asset=lambda name: Markup(_read(name)), version=__version__)
     for name in ("size", "duration", "counted", "listed", "clipped"):
         environment.filters[name] = getattr(_wording, name)
+    environment.filters.update(wrappable=_wrappable, prose=_prose)
+    environment.tests["block"] = lambda block, kind: type(block).__name__ == kind
     return environment
+
+
+def _wrappable(text: str) -> Markup:
+    """Lets a long name wrap between its words, so that it never has to inside its number."""
+    return Markup("<wbr>").join(_AFTER_SEPARATOR.split(text))
+
+
+def _prose(text: str, backticks: bool = False) -> Markup:
+    spans = code_spans(text) if backticks else [(text, False)]
+    code = Markup("<code>{}</code>")
+    return Markup().join(
+        code.format(t) if is_code else escape(t.replace(" -> ", " → ")) for t, is_code in spans
+    )
 
 
 def _read(name: str) -> str:

@@ -35,7 +35,7 @@ def check_dict(result: Diff) -> dict[str, Any]:
     }
 
 
-def check_report(result: Diff) -> Document:
+def check_report(result: Diff, by: str | None = None) -> Document:
     sides = [module.after for module in result.modules if module.after]
     partial = [
         Text(f"{side.name} is partial: {'; '.join(side.damage)}.", "hint") for side in sides if side.damage

@@ -16,7 +16,7 @@ _MODELS = 10
 _FINDING_HEADINGS = 4  # that keep their room, however much the first finding has to say
 
 
-def diff_report(diff: Diff) -> Document:
+def diff_report(diff: Diff, by: str | None = None) -> Document:
     warned = any(finding.is_new_warning for finding in diff.findings)
     tone: Tone = "warning" if warned else "good" if diff.identical else "strong"
     return [

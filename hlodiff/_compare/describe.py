@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Container, Iterable, Iterator, Sequence
 
@@ -11,12 +12,21 @@ from hlodiff._align.model import Difference, KernelGroup, Pair
 from hlodiff._align.value_pairs import rewired
 from hlodiff._ir.kernels import Kernel, is_fusion
 from hlodiff._ir.model import Instruction
+from hlodiff._ir.opcodes import FREE
 from hlodiff._wording import clipped, counted, listed
 
 _MOST_CHANGES = 6
 _SHAPES_AFTER = 3  # other changes, so that shapes are never cut off
 _PLUMBING = ("parameter", "tuple", "get-tuple-element", "fusion")
 _OF_SHAPES = ("shape", "type", "layout")
+_TUNING = [
+    (word, re.compile(pattern))
+    for word, pattern in (
+        ("tile sizes", r"output_tile|block_[mnk]$|split_k$|_window_bounds$|iteration_bounds$|\.sizes$"),
+        ("launch settings", r"num_(?:ctas|warps|stages)$|is_tma_allowed|is_warp_specialization"),
+        ("algorithm", r"selected_algorithm|\.algorithm\.|plan_id$|autotune_workspace"),
+    )
+]
 _UNPLACED = (
     "the kernels are the same, but their wiring, a constant, a bitcast or an unused computation differs"
 )
@@ -36,8 +46,19 @@ def _operation(instruction: Instruction) -> str:
     return f"custom-call {clipped(target, 40)}" if target else instruction.opcode
 
 
-def _tally(instructions: Iterable[Instruction]) -> str:
-    counts = Counter(_operation(i) for i in instructions if i.opcode not in _PLUMBING)
+def _told_apart(instruction: Instruction) -> str:
+    meaning = instruction.form.meaning
+    variant = meaning.get("fft_type") or meaning.get("direction") or instruction.shape.first.logical
+    return f"{_operation(instruction)} {clipped(variant, 30)}"
+
+
+def _tally(instructions: Iterable[Instruction], ambiguous: Container[str] = ()) -> str:
+    """`ambiguous` are the operations whose name alone would not tell the two sides apart."""
+    counts = Counter(
+        _told_apart(i) if _operation(i) in ambiguous else _operation(i)
+        for i in instructions
+        if i.opcode not in _PLUMBING
+    )
     return listed((f"{n} {opcode}" if n > 1 else opcode for opcode, n in counts.most_common()), 5)
 
 
@@ -54,7 +75,7 @@ def group_changes(alignment: Alignment, group: KernelGroup) -> tuple[str, ...]:
         *_attribute_changes(pairs, group.before[-1]),
     ]
     changes[_SHAPES_AFTER:_SHAPES_AFTER] = _shape_changes(pairs)
-    changes = list(dict.fromkeys(changes))
+    changes = list(dict.fromkeys([*changes, *_tuning_changes(pairs)]))
     if len(changes) > _MOST_CHANGES:
         changes[_MOST_CHANGES - 1 :] = [counted(len(changes) - _MOST_CHANGES + 1, "more difference")]
     if changes:
@@ -87,8 +108,9 @@ def _operand_changes(group: KernelGroup) -> Iterator[str]:
 def _membership_changes(pairs: Sequence[Pair], clones: Container[Instruction]) -> Iterator[str]:
     gained = [p.after for p in pairs if p.after and not p.before]
     lost = [p.before for p in pairs if p.before and not p.after]
+    both = {_operation(i) for i in gained if i.opcode not in FREE} & {_operation(i) for i in lost}
     for verb, more, alone in (("gains", "more", gained), ("loses", "fewer", lost)):
-        if tally := _tally(i for i in alone if i not in clones):
+        if tally := _tally((i for i in alone if i not in clones), both):
             yield f"{verb} {tally}"
         if cloned := sum(i in clones and i.opcode not in _PLUMBING for i in alone):
             yield counted(cloned, f"{more} cloned operation")
@@ -101,8 +123,36 @@ def _attribute_changes(pairs: Sequence[Pair], old: Kernel) -> Iterator[str]:
             if difference.what == "opcode":
                 if pair.before is not old.root or not is_fusion(old.instruction):  # else told as the root
                     yield _worded("", difference)
-            elif difference.what not in _OF_SHAPES:
+            elif difference.what not in _OF_SHAPES and not _tuning(difference):
                 yield _worded(pair.before.opcode, difference)
+
+
+def _tuning(difference: Difference) -> str:
+    """The word for a setting that the autotuner or an emitter chose. Empty for any other."""
+    if not difference.what.startswith("backend_config."):
+        return ""
+    return next((word for word, pattern in _TUNING if pattern.search(difference.what)), "")
+
+
+def _tuning_changes(pairs: Sequence[Pair]) -> Iterator[str]:
+    tuned = [d for pair in reversed(pairs) for d in pair.differences if _tuning(d)]
+    if len(tuned) == 1:
+        name = tuned[0].what.removeprefix("backend_config.").split(".")[-2:]
+        yield _worded("tuned differently:", Difference(".".join(name), tuned[0].before, tuned[0].after))
+    elif tuned:
+        yield f"tuned differently ({', '.join(sorted(set(map(_tuning, tuned))))})"
+
+
+def _in_element(pair: Pair, difference: Difference) -> Difference:
+    """Of two tuples, the largest element that differs."""
+    assert pair.before and pair.after
+    olds, news = pair.before.shape.elements, pair.after.shape.elements
+    differing = [n for n, (old, new) in enumerate(zip(olds, news)) if old != new]
+    if len(olds) != len(news) or not differing:
+        return difference
+    number = max(differing, key=lambda n: max(olds[n].bytes, news[n].bytes))
+    (inner,) = shape_differences(olds[number], news[number])
+    return Difference(f"{inner.what} of element {number}", inner.before, inner.after)
 
 
 def _shape_changes(pairs: Sequence[Pair]) -> Iterator[str]:
@@ -111,7 +161,7 @@ def _shape_changes(pairs: Sequence[Pair]) -> Iterator[str]:
     for pair in reversed(pairs):
         for difference in pair.differences:
             if difference.what in _OF_SHAPES:
-                by_kind.setdefault(difference.what, []).append(difference)
+                by_kind.setdefault(difference.what, []).append(_in_element(pair, difference))
     for first, *others in by_kind.values():
         yield _worded("", first) + (f" and {len(others)} more" if others else "")
 

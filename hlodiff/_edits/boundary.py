@@ -25,7 +25,8 @@ def _devices(pairing: Pairing) -> Iterator[Candidate]:
     modules = pairing.before.module, pairing.after.module
     meshes = [", ".join(f"{name}={size}" for name, size in mesh_of(module)) for module in modules]
     counts = [[m.meaning.get(key, "1") for m in modules] for key in ("num_partitions", "replica_count")]
-    if all(meshes) and meshes[0] != meshes[1] and counts[0] != ["1", "1"]:
+    several = any(size > 1 for module in modules for _, size in mesh_of(module))
+    if several and all(meshes) and meshes[0] != meshes[1]:
         yield Candidate("devices", f"mesh ({meshes[0]}) -> ({meshes[1]})", pairing.after.parameters)
         return
     for (old, new), noun in zip(counts, ("devices", "replicas")):
@@ -41,6 +42,7 @@ def resharded(old: Sharding | None, new: Sharding | None) -> str:
         return "" if old.axes == new.axes or str(old) == str(new) else f"{old} -> {new}"
     if old.text == new.text or not (old.ways or new.ways):  # releases differ in writing `replicated`
         return ""
+    old, new = Sharding(old.text), Sharding(new.text)  # in like words
     return f"{old} -> {new}" if str(old) != str(new) else f"{old}, now over other devices"
 
 
@@ -95,10 +97,25 @@ def _donations(pairing: Pairing) -> Iterator[Candidate]:
     yield from _folded("donation", [(p, "is now donated") for p in changed if p in donated])
 
 
+def _is_set(output: Node) -> bool:
+    """A tuple spells a result that is left to the compiler as `replicated`, so only its absence tells."""
+    return bool(output.sharding and output.sharding.text)
+
+
 def _results(pairing: Pairing) -> Iterator[Candidate]:
     olds, news = pairing.before.outputs, pairing.after.outputs
     if len(olds) == len(news):
         changes = [(new, resharded(old.sharding, new.sharding)) for old, new in zip(olds, news)]
+        # Asking for a replicated result is an edit, although an argument is replicated without asking.
+        spread = any(p.sharding and p.sharding.ways for p in pairing.after.parameters)
+        changes = [
+            (
+                new,
+                change
+                or (f"{old.sharding} -> {new.sharding}" if spread and _is_set(old) != _is_set(new) else ""),
+            )
+            for old, (new, change) in zip(olds, changes)
+        ]
         yield from _folded("sharding", [(new, f"sharding {change}") for new, change in changes if change])
         return
     longer, verb = (news, "added") if len(news) > len(olds) else (olds, "removed")

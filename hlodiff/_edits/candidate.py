@@ -18,6 +18,7 @@ class Candidate:
     message: str
     nodes: Sequence[Node]  # of either side; the first gives the line
     weak: bool = False  # usually follows from another edit, so it is told only when there is no other
+    generated: bool = False  # only jax writes such operations
 
 
 class Remainder:

@@ -15,6 +15,7 @@ from hlodiff._edits.model import Change, Edit, EditKind, Edits, SideName
 from hlodiff._edits.operations import operation_edits
 from hlodiff._edits.pairing import Pairing
 from hlodiff._edits.structure import structural_edits
+from hlodiff._edits.words import is_heavy
 from hlodiff._errors import HloDiffError
 from hlodiff._inputs.build import Entry
 from hlodiff._ir.model import Module
@@ -58,7 +59,7 @@ def edits_of_modules(before: Module, after: Module) -> Edits:
         candidates += [*structural_edits(rest), *operation_edits(rest)]
         candidates = _without_consequences(candidates) or [_unplaced(pairing)]
     judge, places = Judge(pairing, other_release), _Places(pairing, candidates)
-    drift = [judge.is_drift(candidate) for candidate in candidates]
+    drift = judge.drifted(candidates)
     own = places.edits([c for c, drifted in zip(candidates, drift) if not drifted])
     drifted = places.edits([c for c, drifted in zip(candidates, drift) if drifted])
     drifted = [(replace(edit, drift=True), nodes) for edit, nodes in drifted]
@@ -77,7 +78,8 @@ def _without_consequences(candidates: list[Candidate]) -> list[Candidate]:
         candidates = [c for c in candidates if c.kind != "shape" or c.nodes[0].label == "parameter"]
     if any(c.kind == "repeat" for c in candidates):
         candidates = [c for c in candidates if c.nodes[0].site.phase == "forward" and c.kind != "wiring"]
-    return [c for c in candidates if not c.weak] or candidates
+    forward = [c for c in candidates if c.nodes[0].site.phase == "forward"]
+    return [c for c in candidates if not c.weak] or forward or candidates
 
 
 def _unplaced(pairing: Pairing) -> Candidate:
@@ -100,15 +102,19 @@ class _Places:
         self.old_lines = {"{}:{}".format(*new): "{}:{}".format(*old) for old, new in pairing.lines.items()}
         touched = {pairing.path[n] for c in candidates for n in c.nodes}
         touched |= {pairing.path[n] for n in pairing.path if n not in pairing.partner}
-        untouched = set(pairing.path.values()) - touched
-        self.shared = {path[:depth] for path in untouched for depth in range(1, len(path))}
+        untouched = {(node.label, path) for node, path in pairing.path.items() if path not in touched}
+        self.shared = {(label, path[:depth]) for label, path in untouched for depth in range(1, len(path))}
 
     def place(self, node: Node) -> _Place:
         """The innermost line that is not a helper which other, unchanged code calls too."""
         path = self.pairing.path[node]
         if not path:
             return "after", None
-        depth = next((n for n in range(len(path)) if path[: n + 1] not in self.shared), 0)
+        own = (depth for depth in range(len(path)) if (node.label, path[: depth + 1]) not in self.shared)
+        return self._at(node, next(own, 0))
+
+    def _at(self, node: Node, depth: int) -> _Place:
+        path = self.pairing.path[node]
         if path[depth] in self.new_lines:
             return "after", "{}:{}".format(*path[depth])
         return "before", node.site.stack[depth].location
@@ -122,7 +128,7 @@ class _Places:
             places = list(dict.fromkeys(self._lines(kind, nodes))) or [("after", None)]
             side, location = places[0]
             also = tuple(line for where, line in places[1:] if line and where == side)
-            key = (side, location) if location and not also else (kind, message)
+            key = (side, location) if location else (kind, message)
             if key not in found:
                 found[key] = Edit(kind, message, location, side, also=also), nodes
                 continue
@@ -142,7 +148,19 @@ class _Places:
     def _lines(self, kind: EditKind, nodes: list[Node]) -> Iterator[_Place]:
         if kind == "checkpoint" and nodes[0].label == "opt-barrier":
             nodes = nodes[:1]  # it stands where the checkpointed function is called
-        return map(self.place, (node for node in nodes if node.site.stack))
+        traced = [node for node in nodes if node.site.stack]
+        if kind in ("repeat", "checkpoint") and len({self.pairing.line(node) for node in traced}) > 1:
+            return iter([self._caller([node for node in traced if is_heavy(node)] or traced)])
+        # Where the compiler merged two operations they lost their line, so an operand's stands in.
+        inner = (node for node in nodes if node.label not in ("parameter", "output"))
+        return map(self.place, traced or [o for node in inner for o in node.operands if o.site.stack][:1])
+
+    def _caller(self, nodes: list[Node]) -> _Place:
+        """The innermost line through which all of them were traced."""
+        paths = {self.pairing.path[node] for node in nodes}
+        first = self.pairing.path[nodes[0]]
+        shared = (depth for depth, line in enumerate(first) if all(line in path for path in paths))
+        return self._at(nodes[0], next(shared, 0))
 
 
 def _importance(item: tuple[tuple[EditKind, str], list[Node]]) -> tuple[int, int]:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from functools import cached_property
 from itertools import islice
 
@@ -32,6 +33,9 @@ def release_marks(module: Module) -> dict[str, bool]:
     if 'op_name="jit(' in metadata:
         marks["jit(main)"] = "/jit(main)/" in metadata
         marks["old names"] = any(re.fullmatch(r"Arg_\d+\.\d+", p.name) for p in module.entry.parameters)
+    shardings = " ".join(f"{i.form.attributes}" for i in module.entry.parameters)
+    if "sdy.sharding" in shardings or "{mesh[" in shardings:
+        marks["named shardings"] = "{mesh[" in shardings
     if elements := [i for i in sample if i.opcode == "get-tuple-element"]:
         marks["short elements"] = any("#" in i.name for i in elements)
     return marks
@@ -48,21 +52,61 @@ class Judge:
     def __init__(self, pairing: Pairing, other_release: bool) -> None:
         self.pairing, self.other_release = pairing, other_release
 
-    def is_drift(self, candidate: Candidate) -> bool:
-        nodes = candidate.nodes
-        if candidate.kind in _ALWAYS_THE_USERS or any(n.label == "parameter" for n in nodes):
+    def drifted(self, candidates: Sequence[Candidate]) -> list[bool]:
+        if self.other_release:
+            return [self._could_be_drift(candidate) for candidate in candidates]
+        untouched = [
+            c.kind == "operation" and self._could_be_drift(c) and all(map(self._same_text, c.nodes))
+            for c in candidates
+        ]
+        # Near releases bear the same marks. Light operations that come and go on several untouched lines
+        # give them away, and so does a change inside what jax keeps private.
+        changes = {c.message for c, fits in zip(candidates, untouched) if fits and self._comes_or_goes(c)}
+        return [
+            c.generated or (fits and (self._is_private(c) or (len(changes) > 1 and self._comes_or_goes(c))))
+            for c, fits in zip(candidates, untouched)
+        ]
+
+    def _comes_or_goes(self, candidate: Candidate) -> bool:
+        return candidate.nodes[0] not in self.pairing.partner
+
+    def _is_private(self, candidate: Candidate) -> bool:
+        return all(n.site.function.startswith("_") and self._in_same_function(n) for n in candidate.nodes)
+
+    def _could_be_drift(self, candidate: Candidate) -> bool:
+        kind, nodes = candidate.kind, candidate.nodes
+        if kind in _ALWAYS_THE_USERS or any(n.label == "parameter" for n in nodes):
             return False
-        if not self.other_release:
-            # A setting of jax, or a release too near to show: only what jax keeps private can have changed.
-            private = all(n.site.function.startswith("_") and self._in_same_function(n) for n in nodes)
-            return private and candidate.kind == "operation" and all(self._same_text(n) for n in nodes)
-        if candidate.kind == "sharding":
-            return not all(
-                n.label in ("constraint", "output") and n.sharding and n.sharding.ways for n in nodes
+        if kind == "sharding":
+            return not any(
+                self._count_differs(n) if n.label == "shard_map" else self._splits(n) for n in nodes
             )
-        if candidate.kind in ("checkpoint", "barrier", "loop", "shape") and not candidate.weak:
-            return all(n.site.function or self._from_library(n) for n in nodes)
-        return not any(self._same_text(n) is False or self._is_new_work(n) for n in nodes)
+        if any(self._same_text(n) is False or self._is_new_work(n) for n in nodes):
+            return False
+        # What a line asks for in so many words stays, however jax traces it.
+        explicit = (
+            kind in ("checkpoint", "barrier", "loop", "shape", "constant") or "precision" in candidate.message
+        )
+        if kind == "dtype" and nodes[0].operands and nodes[0].size > 1:
+            floats = all("f" in n.element_type for n in (nodes[0], nodes[0].operands[0]))
+            line = self.pairing.line(nodes[0])
+            is_new = not all((line, "convert") in side for side in self._contents)
+            explicit = floats and (is_new or nodes[0] in self.pairing.partner)
+        if explicit and not candidate.weak:
+            return all(n.site.function or not n.site.stack or self._from_library(n) for n in nodes)
+        return True
+
+    def _splits(self, node: Node) -> bool:
+        both = (node, self.pairing.partner.get(node, node))
+        return any(n.sharding and n.sharding.ways for n in both)
+
+    def _count_differs(self, node: Node) -> bool:
+        old, new = self._counts
+        return old[node.label] != new[node.label]
+
+    @cached_property
+    def _counts(self) -> list[Counter[str]]:
+        return [Counter(n.label for n in g.nodes) for g in (self.pairing.before, self.pairing.after)]
 
     def _same_text(self, node: Node) -> bool | None:
         """Whether the expressions on a node's line end where they did. None if the dumps do not tell."""
@@ -76,6 +120,8 @@ class Judge:
 
     def _is_new_work(self, node: Node) -> bool:
         """A costly operation of a kind that its line has on one side only, which jax would not bring."""
+        if node.label in ("dot", "convolution") and node not in self.pairing.partner:
+            return not node.site.function and self._count_differs(node)
         if node.site.phase != "forward" or not (is_heavy(node) or node.label in TRANSCENDENTAL):
             return False
         line = self.pairing.line(node)

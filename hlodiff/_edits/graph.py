@@ -178,7 +178,7 @@ class Graph:
             elif opcode in _KEEPS_CONSTANT and len(inputs) == 1 and isinstance(inputs[0], Constant):
                 value = Constant(form.shape.element_type, inputs[0].literal)
             else:
-                value = self._operation(instruction, inputs, self._site(instruction.metadata, at), loop)
+                value = self._operation(instruction, inputs, self._site(_metadata(instruction), at), loop)
             values[instruction] = value
         return values[computation.root]
 
@@ -272,6 +272,13 @@ class Graph:
                     live.add(operand)
                     queue.append(operand)
         self.nodes = [node for node in self.nodes if node in live]
+
+
+def _metadata(instruction: Instruction) -> str:
+    """Older releases keep a loop's line only in its condition."""
+    if instruction.form.opcode == "while" and instruction.callees and not instruction.metadata:
+        return instruction.callees[0].root.metadata
+    return instruction.metadata
 
 
 def _is_body(name: str) -> bool:

@@ -10,22 +10,54 @@ from hlodiff._edits.graph import Graph
 
 Line = tuple[str, int]  # file and number
 _Traits = dict[Line, set[tuple[str, str, int, int]]]
+_NEARBY = 20  # lines
+_ALIKE = 0.5  # the share of two lines' kinds of operation that both have
 
 
 def paired_lines(before: Graph, after: Graph) -> dict[Line, Line]:
     old, new = _traits(before), _traits(after)
     paired: dict[Line, Line] = {}
     for olds, news in _files(sorted(old), sorted(new)):
+        if unmoved := _unmoved(olds, news, old, new):
+            paired.update(unmoved)
+            continue
         gaps = [(olds, news)]
         for key in (frozenset, _labels):
             gaps = [gap for pair in gaps for gap in _pair_runs(*pair, old, new, key, paired)]
         for left, right in gaps:
-            if len(left) == len(right):
-                paired.update(zip(left, right))
-            else:
-                by_number = {line[1]: line for line in right}
-                paired.update((line, by_number[line[1]]) for line in left if line[1] in by_number)
+            paired.update(zip(left, right) if len(left) == len(right) else _most_alike(left, right, old, new))
     return paired
+
+
+def _unmoved(olds: list[Line], news: list[Line], old: _Traits, new: _Traits) -> list[tuple[Line, Line]]:
+    """Each line with the one of its number, if all fit. One release may record more lines than another."""
+    by_number = {line[1]: line for line in news}
+    pairs = [(line, by_number[line[1]]) for line in olds if line[1] in by_number]
+    whole = len(pairs) == min(len(olds), len(news))
+    return pairs if whole and all(_nested(_labels(old[a]), _labels(new[b])) for a, b in pairs) else []
+
+
+def _nested(first: frozenset[str], second: frozenset[str]) -> bool:
+    return len(first & second) >= _ALIKE * min(len(first), len(second))
+
+
+def _most_alike(
+    olds: list[Line], news: list[Line], old: _Traits, new: _Traits
+) -> Iterator[tuple[Line, Line]]:
+    """Lines that were edited while others came or went beside them."""
+    scored = []
+    for a, first in enumerate(olds):
+        for second in news[max(0, a - _NEARBY) : a + _NEARBY]:
+            mine, theirs = _labels(old[first]), _labels(new[second])
+            likeness = len(mine & theirs) / len(mine | theirs)
+            if likeness >= _ALIKE or first[1] == second[1]:
+                scored.append((-likeness, abs(first[1] - second[1]), first, second))
+    taken_old, taken_new = set(), set()
+    for _, _, first, second in sorted(scored):
+        if first not in taken_old and second not in taken_new:
+            taken_old.add(first)
+            taken_new.add(second)
+            yield first, second
 
 
 def _traits(graph: Graph) -> _Traits:
@@ -43,7 +75,7 @@ def _traits(graph: Graph) -> _Traits:
     return traits
 
 
-def _labels(traits: set[tuple[str, str, int, int]]) -> Hashable:
+def _labels(traits: set[tuple[str, str, int, int]]) -> frozenset[str]:
     return frozenset(trait[0] for trait in traits)
 
 

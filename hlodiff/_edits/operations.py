@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 
 from hlodiff._edits.candidate import Candidate, Remainder
 from hlodiff._edits.graph import Node
@@ -34,11 +35,15 @@ _NEGLIGIBLE = 100
 
 def operation_edits(rest: Remainder) -> Iterator[Candidate]:
     yield from _types(rest)
+    rewritten = {rest.pairing.line(node) for node in rest.nodes if node.label not in MINOR}
     yield from _added_and_removed(rest)
     reshaped = _below_new_shapes(rest.pairing)
     for old, new in rest.pairs:
         if rest.pairing.value[old] != rest.pairing.value[new] and new.label != "while":
-            yield from _changed(old, new, rest.pairing, reshaped)
+            # On a line that computes something else, two operations of one kind are a pair only by chance.
+            by_chance = rest.pairing.line(new) in rewritten
+            for candidate in _changed(old, new, rest.pairing, reshaped):
+                yield replace(candidate, weak=True) if by_chance else candidate
 
 
 def _types(rest: Remainder) -> Iterator[Candidate]:
@@ -61,7 +66,7 @@ def _types(rest: Remainder) -> Iterator[Candidate]:
             events[frozenset(types)].append((cast, f"cast from {types[0]} to {types[1]} {rest.verb(cast)}"))
     for old, new in rest.pairs:
         was_cast = any(o not in pairing.partner for o in (*old.operands, *new.operands))
-        if retyped(new) and not was_cast and not any(map(retyped, new.operands)):
+        if retyped(new) and not was_cast and not new.site.function and not any(map(retyped, new.operands)):
             what = (
                 "cast to"
                 if new.label == "convert"
@@ -69,16 +74,20 @@ def _types(rest: Remainder) -> Iterator[Candidate]:
                 if new.label in MINOR
                 else word(new) + " in"
             )
-            change = f"{what} {old.element_type} -> {new.element_type}"
-            events[frozenset((old.element_type, new.element_type))].append((new, change))
+            said = f"{what} {old.element_type} -> {new.element_type}"
+            events[frozenset((old.element_type, new.element_type))].append((new, said))
     for parameter in filter(retyped, pairing.after.parameters):
-        events.pop(frozenset((parameter.element_type, pairing.partner[parameter].element_type)), None)
+        change = frozenset((parameter.element_type, pairing.partner[parameter].element_type))
+        if own := [event for event in events.pop(change, ()) if not follows(event[0]) and event[0].operands]:
+            events[change] = own
     largest = max((node.size for alike in events.values() for node, _ in alike), default=0)
     for alike in events.values():
         enough = max(node.size for node, _ in alike) / _NEGLIGIBLE
         start, message = min(alike, key=lambda event: (event[0].size < enough, follows(event[0])))
         others = [node for node, said in alike if said == message and not follows(node)]
         weak = enough * _NEGLIGIBLE**2 < largest or any(map(retyped, start.operands))
+        # Counters and random bits widen by themselves under jax_enable_x64.
+        weak = weak or (start.label != "convert" and start.element_type.startswith(("s", "u")))
         yield Candidate("dtype", message, [start, *others], weak)
 
 
@@ -128,21 +137,42 @@ def _changed(old: Node, new: Node, pairing: Pairing, reshaped: set[Node]) -> Ite
         yield Candidate("shape", f"{word(new)} gives {old.shape} -> {new.shape}", [new], weak)
     for first, second in zip(old.constants, new.constants) if old.constants != new.constants else ():
         if first and second and first.element_type == second.element_type and first != second:
-            change = " -> ".join(clipped(constant.literal, 24) for constant in (first, second))
+            change = " -> ".join(
+                clipped(constant.literal.strip("{}") if "," not in constant.literal else constant.literal, 24)
+                for constant in (first, second)
+            )
             yield Candidate("constant", f"constant {change}", [new], derived or new in reshaped)
             break
-    if same_shapes and not keys and old.constants == new.constants and _rewired(old, new, pairing):
-        names = [argument_name(o) or word(o) for o in new.operands if pairing.partner[o] not in old.operands]
-        what = (
-            f"reads {clipped(names[0], 40)} in place of another value"
-            if names
-            else "has its operands swapped"
-        )
-        yield Candidate("wiring", f"{word(new)} {what}", [new], derived or not pairing.arguments_certain)
+    if same_shapes and not keys and old.constants == new.constants and new.label not in MINOR:
+        yield from _rewired(old, new, pairing)
 
 
-def _rewired(old: Node, new: Node, pairing: Pairing) -> bool:
-    """Whether an operation reads other values than it did, all of which both programs have."""
+def _rewired(old: Node, new: Node, pairing: Pairing) -> Iterator[Candidate]:
+    """An operation that reads other values than it did, all of which both programs have."""
     value, partner = pairing.value, pairing.partner
-    shared = all(o in partner and value[o] == value[partner[o]] for o in (*old.operands, *new.operands))
-    return shared and [value[o] for o in old.operands] != [value[o] for o in new.operands]
+
+    def source(node: Node) -> Node:
+        while node not in partner and node.label in ("reshape", "broadcast") and node.operands:
+            node = node.operands[0]
+        return node
+
+    olds, news = ([source(operand) for operand in node.operands] for node in (old, new))
+    shared = all(o in partner and value[o] == value[partner[o]] for o in (*olds, *news))
+    if not shared or [value[o] for o in olds] == [value[o] for o in news]:
+        return
+    gained, lost = (
+        [_value(o) for o in own if partner[o] not in other] for own, other in ((news, olds), (olds, news))
+    )
+    what = (
+        f"reads {gained[0]} in place of {lost[0]}"
+        if gained and lost
+        else "reads its operands in another order"
+    )
+    weak = new.site.phase != "forward" or not pairing.arguments_certain
+    yield Candidate("wiring", f"{word(new)} {what}", [new], weak)
+
+
+def _value(node: Node) -> str:
+    if node.label == "parameter":
+        return clipped(argument_name(node), 40) or f"argument {node.number}"
+    return f"the {word(node)}" + (f" of line {node.site.stack[0].line}" if node.site.stack else "")

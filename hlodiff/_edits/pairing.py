@@ -134,7 +134,15 @@ class Pairing:
             lambda n: (value[n],),
             lambda n: (path[n], n.site[1:], n.label),
             lambda n: (line(n), n.site.phase, n.site.function, n.label),
+            lambda n: n.label == "while" and line(n),
         )
+        # Where the compiler merged two operations they lost their line, and not on both sides alike.
+        self._pair([n for n in olds if not path[n] and n.label not in _ANNOTATIONS], news, _outline)
+        self._pair(olds, [n for n in news if not path[n] and n.label not in _ANNOTATIONS], _outline)
+
+
+def _outline(node: Node) -> Hashable:
+    return node.label, node.dimensions, *[operand.label for operand in node.operands]
 
 
 def _detail(node: Node) -> tuple[Hashable, ...]:

@@ -11,6 +11,7 @@ from hlodiff._edits.candidate import Candidate, Remainder
 from hlodiff._edits.graph import Node
 from hlodiff._edits.model import EditKind
 from hlodiff._edits.words import MINOR, in_scope, is_heavy, tally
+from hlodiff._ir.shape import element_bits
 from hlodiff._ir.sources import op_name
 from hlodiff._wording import counted
 
@@ -62,7 +63,7 @@ def _loops(rest: Remainder) -> Iterator[Candidate]:
         more = sum(-1 if n in rest.old else 1 for n in nodes if n.label == "carried")
         what = counted(abs(more), "more array" if more > 0 else "fewer array")
         change = f"carries {what}" if more else "indexes its arrays in another way"
-        yield Candidate("loop", f"the loop {change}", nodes, weak=True)
+        yield Candidate("loop", f"the loop {change}", nodes, weak=True, generated=not more)
 
 
 def _repeats(rest: Remainder) -> Iterator[Candidate]:
@@ -94,6 +95,8 @@ def _derived(rest: Remainder) -> Iterator[Candidate]:
     pairing = rest.pairing
     every = (*pairing.before.nodes, *pairing.after.nodes)
     forward_lines = {pairing.line(n) for n in every if n.site.phase == "forward"}
+    # jax.checkpoint marks each value that its policy saves with one of these.
+    saved = rest.take(lambda n: n.label == "reduce-precision" and _keeps_precision(n))
     edited = {pairing.line(n) for n in rest.nodes if n.site.phase == "forward" and n.label not in MINOR}
     recomputes = [
         any(n.site.phase == "recomputation" for n in g.nodes) for g in (pairing.before, pairing.after)
@@ -106,7 +109,7 @@ def _derived(rest: Remainder) -> Iterator[Candidate]:
     derived = sorted((n for n in derived if n.label not in MINOR), key=lambda n: not is_heavy(n))
     again = [n for n in derived if n.site.phase == "recomputation"]
     # A change of policy can move light operations alone, but so can any edit nearby.
-    sure = recomputes[0] != recomputes[1] or any(map(is_heavy, again))
+    sure = recomputes[0] != recomputes[1] or bool(saved) or any(map(is_heavy, again))
     if again:
         now, no_longer = ([n for n in again if (n in rest.old) == old] for old in (False, True))
         parts = [
@@ -118,7 +121,6 @@ def _derived(rest: Remainder) -> Iterator[Candidate]:
         yield Candidate("checkpoint", message, [*barriers, *again], weak=not sure)
     if again and sure:  # what is saved for the backward pass is worked out in the forward pass
         lines = {pairing.line(n) for n in again}
-        rest.take(lambda n: n.label == "reduce-precision")
         rest.take(lambda n: pairing.line(n) in lines and not is_heavy(n) and _only_saved(n, rest))
     if backward := [n for n in derived if n.site.phase == "backward"]:
         parts = [
@@ -128,6 +130,11 @@ def _derived(rest: Remainder) -> Iterator[Candidate]:
         ]
         weak = not any(map(is_heavy, backward)) or bool(again and sure)
         yield Candidate("operation", f"the backward pass {' and '.join(parts)}", backward, weak)
+
+
+def _keeps_precision(node: Node) -> bool:
+    bits = [int(value) for key, value in node.settings if key.endswith("_bits") and value.isdecimal()]
+    return sum(bits) + 1 == element_bits(node.element_type)
 
 
 def _only_saved(node: Node, rest: Remainder) -> bool:
@@ -159,6 +166,9 @@ def _barriers(rest: Remainder) -> Iterator[Candidate]:
 
 
 def _marks(rest: Remainder) -> Iterator[Candidate]:
+    users = rest.pairing.users
+    # GSPMD writes a shard_map's specs as constraints around it.
+    rest.take(lambda n: n.label == "constraint" and any(u.label.startswith("shard_map") for u in users[n]))
     rest.take(lambda n: n.label == "shard_map end")
     for node in rest.take(lambda n: n.label in _MARKS):
         inside = " inside a loop" if node.loop and node.label == "callback" else ""

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 
 from hlodiff._edits.graph import Node
 from hlodiff._ir.opcodes import TRANSCENDENTAL, heavy_work
-from hlodiff._wording import clipped, listed
+from hlodiff._wording import clipped, counted, listed
 
 # These come and go with whatever else changes, and cost next to nothing.
 MINOR = frozenset({"reshape", "broadcast", "element", "carried", "result", "test", "copy", "tuple"})
@@ -25,17 +25,20 @@ def word(node: Node) -> str:
 
 
 def tally(nodes: Iterable[Node], functions: bool = False) -> str:
-    """`2 matmul, tanh`, the most telling first. With `functions`, one of jax's stands for its operations."""
+    """`2 matmuls, tanh`, the most telling first. With `functions`, one of jax's stands for its operations."""
     ordered = sorted(nodes, key=lambda n: (not is_heavy(n), n.label not in TRANSCENDENTAL))
-    counts: Counter[str] = Counter()
-    named: dict[str, str] = {}
+    heavy = Counter(word(node) for node in ordered if is_heavy(node))
+    names: dict[str, str] = {}
     for node in ordered:
-        if functions and (function := node.site.function.strip("_")):
-            within = is_heavy(node) and word(node) != function
-            counts[named.setdefault(function, f"{function} (a {word(node)})" if within else function)] = 1
+        name, function = word(node), node.site.function.strip("_") if functions else ""
+        if function:
+            names.setdefault(
+                function, f"{function} (a {name})" if heavy[name] and name != function else function
+            )
         else:
-            counts[word(node)] += 1
-    return listed((f"{count} {name}" if count > 1 else name for name, count in counts.items()), 3)
+            plural = name + "s" if name.replace("-", "").isalpha() else f"calls of {name}"
+            names[name] = counted(heavy[name], name, plural) if heavy[name] > 1 else name
+    return listed(names.values(), 3)
 
 
 def in_scope(nodes: Sequence[Node]) -> str:

@@ -184,7 +184,8 @@ class Sources:
             keys = ("source_line", "source_end_line", "source_column", "source_end_column")
             line, end_line, column, end_column = (_number(found.get(key)) for key in keys)
             yield Frame(file, line, end_line, column, end_column)
-        number, seen = found.get("stack_frame_id", ""), set()
+        number = found.get("stack_frame_id", "")
+        seen: set[str] = set()
         while (
             len(seen) < _DEEPEST_STACK and number not in seen and number in self._rows.get("StackFrames", ())
         ):

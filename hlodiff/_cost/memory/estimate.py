@@ -83,19 +83,20 @@ def _held_at(storage: Storage, position: int) -> Value:
 
 
 def _handed_over(flow: Flow, sizes: dict[Storage, int]) -> set[Storage]:
-    """Temporaries whose last reader writes its result over them."""
+    """Temporaries whose last reader writes a result of their shape over them."""
     dying = {s.end for s in sizes if s.kind == "temporary"}
     found: set[Storage] = set()
     for position in dying:
         instruction = flow.schedule[position]
-        results = {v.storage for v in flow.arrays(instruction) if v.storage.start == position}
-        wanted = Counter(sizes[s] for s in results if s in sizes)
+        results = (v for v in flow.arrays(instruction) if v.storage.start == position and v.storage in sizes)
+        wanted = Counter((v.shape.dimensions, sizes[v.storage]) for v in results)
         for operand in reusable_operands(instruction) if wanted else ():
             value = flow.value(operand)
             if value is None or (storage := value.storage) in found or storage.kind != "temporary":
                 continue
-            if storage.end == position and wanted[size := sizes.get(storage, -1)] > 0:
-                wanted[size] -= 1
+            room = operand.shape.dimensions, sizes.get(storage, -1)
+            if storage.end == position and wanted[room] > 0:
+                wanted[room] -= 1
                 found.add(storage)
     return found
 

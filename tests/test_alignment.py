@@ -206,7 +206,7 @@ def test_differences_name_the_config_key_and_pairs_their_evidence():
     (group,) = hlodiff.diff(tiled(32), tiled(64)).modules[0].groups
     assert group.changes == ("custom-call backend_config.c.tile 32 -> 64",)
     alignment = group.alignment()
-    assert [pair.evidence for pair in alignment.pairs(alignment.groups[0])] == ["landmarks"]
+    assert [pair.evidence for pair in alignment.pairs(alignment.groups[0])] == ["same place"]
 
 
 @pytest.mark.parametrize("make", [workloads.long_chain, workloads.many_users, workloads.identical_kernels])

@@ -11,12 +11,15 @@ from hlodiff._align.partition import Partition
 from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.opcodes import FREE, MOVEMENT
 
+# Bounds that keep the work linear around a value that thousands of kernels read or repeat.
+_MOST_CLONES = 32
+_MOST_NEIGHBOURS = 8
+
 
 def attach_leftovers(partition: Partition) -> None:
-    placeable = {*partition.kernels[0], *partition.kernels[1]}
     for side in (0, 1):
         for kernel in partition.loose()[side]:
-            holders = [k for k in _holders_of_its_values(partition, side, kernel) if k in placeable]
+            holders = _holders_of_its_values(partition, side, kernel)
             for other in chain(holders, _by_opcodes(partition, side, kernel)):
                 if partition.join(other, kernel) if side else partition.join(kernel, other):
                     break
@@ -28,9 +31,11 @@ def _holders_of_its_values(partition: Partition, side: int, kernel: Kernel) -> l
     if not partition.paired(side, partition.values[side].work[kernel].outputs):
         return []
     partners = (partner[value] for value in partition.computed(side, kernel))
-    votes = Counter(k for v in partners if v != UNMATCHED for k in partition.values[1 - side].holders[v][:32])
+    votes = Counter(
+        k for v in partners if v != UNMATCHED for k in partition.values[1 - side].holders[v][:_MOST_CLONES]
+    )
     # Clones make many kernels hold the same values; the one that this kernel feeds is the likeliest.
-    parts = filter(None, map(partition.part_of[side].get, kernel.consumers[:8]))
+    parts = filter(None, map(partition.part_of[side].get, kernel.consumers[:_MOST_NEIGHBOURS]))
     fed = {other for part in parts for other in part.members[1 - side]}
     return sorted(votes, key=lambda other: (other not in fed, -votes[other]))
 
@@ -41,11 +46,17 @@ def _opcodes(kernels: Iterable[Kernel]) -> Counter[str]:
 
 def _by_opcodes(partition: Partition, side: int, kernel: Kernel) -> Iterator[Kernel]:
     """Values show neither data movement nor the stages of a reduction, so opcodes must."""
+    producers, consumers = (
+        kernel.producers[: _MOST_NEIGHBOURS // 2],
+        kernel.consumers[: _MOST_NEIGHBOURS // 2],
+    )
+    parts = map(partition.part_of[side].get, (*producers, *consumers))
+    if all(part is None or part.closed for part in parts):
+        return
     own = _opcodes([kernel])
     reduces = "reduce" in own or "reduce-window" in own
     computed = partition.computed(side, kernel)
     only_moves, is_held = not computed, bool(partition.paired(side, computed))
-    producers, consumers = kernel.producers[:4], kernel.consumers[:4]
     for neighbour in (*producers, *consumers) if only_moves else (*consumers, *producers):
         part = partition.part_of[side].get(neighbour)
         if part is None or part.closed:

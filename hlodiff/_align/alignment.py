@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence, Set
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
+from operator import attrgetter
 
 from hlodiff._align.crossings import Place, moved_between, moved_within
 from hlodiff._align.groups import group_kernels
@@ -22,11 +23,13 @@ from hlodiff._align.value_pairs import (
     with_swapped_operands,
 )
 from hlodiff._align.values import Values
-from hlodiff._align.wrappers import pair_wrappers, riders
+from hlodiff._align.wrappers import Hosts, hosts_in, pair_wrappers
 from hlodiff._ir.kernels import Kernel, Program
 from hlodiff._ir.model import Instruction
 from hlodiff._limits import paused_gc
 
+_MOST_NEIGHBOURS = 16  # in which to look for an instruction that left a kernel; a hub has thousands
+_INDEX = attrgetter("index")
 _MIRRORED: dict[Status, Status] = {
     "split": "merged",
     "merged": "split",
@@ -39,11 +42,22 @@ class Alignment:
     """Every kernel of two programs in exactly one group. Finer pairings are worked out on demand."""
 
     def __init__(
-        self, before: Program, after: Program, groups: list[KernelGroup], matching: Matching | None
+        self,
+        before: Program,
+        after: Program,
+        matching: Matching | None,
+        group: Callable[[], list[KernelGroup]],
     ) -> None:
-        self.before, self.after, self.groups = before, after, tuple(groups)
+        self.before, self.after = before, after
         self.matching = matching  # None for two programs with one hash, and for one without a partner
+        self._group = group
         self._inside: dict[KernelGroup, list[Pair]] = {}
+
+    @cached_property
+    def groups(self) -> tuple[KernelGroup, ...]:
+        """In run order. Questions about values alone, as about the user's edits, never pay for these."""
+        with paused_gc():
+            return tuple(self._group())
 
     @cached_property
     def group_of_before(self) -> dict[Kernel, KernelGroup]:
@@ -63,8 +77,13 @@ class Alignment:
 
     def mirrored(self) -> Alignment:
         """The same alignment with the sides swapped, and the groups in the same order."""
-        groups = [KernelGroup(_MIRRORED.get(g.status, g.status), g.after, g.before) for g in self.groups]
-        return Alignment(self.after, self.before, groups, self.matching and self.matching.mirrored())
+        groups = self.groups
+        return Alignment(
+            self.after,
+            self.before,
+            self.matching and self.matching.mirrored(),
+            lambda: [KernelGroup(_MIRRORED.get(g.status, g.status), g.after, g.before) for g in groups],
+        )
 
     def own_pairs(self, group: KernelGroup) -> list[Pair]:
         """Like `pairs`, but cheaper: it looks at this group alone, so nothing is marked as crossed."""
@@ -102,7 +121,11 @@ class Alignment:
             return []
         nearby = {group: None}
         for kernels, group_of in ((group.before, self.group_of_before), (group.after, self.group_of_after)):
-            around = (near for k in kernels for near in (*k.producers[:16], *k.consumers[:16]))
+            around = (
+                near
+                for k in kernels
+                for near in (*k.producers[:_MOST_NEIGHBOURS], *k.consumers[:_MOST_NEIGHBOURS])
+            )
             nearby.update((group_of[k], None) for k in around if group_of[k].status != "same")
         pairs = [pair for near in nearby for pair in self.own_pairs(near)]
         lost: list[Place] = [(p.before, p.before_kernel) for p in pairs if p.before and not p.after]
@@ -142,62 +165,80 @@ def _free_bitcasts(kernels: tuple[Kernel, ...]) -> list[Place]:
 def align(before: Program, after: Program) -> Alignment:
     with paused_gc():
         # Working in the order of the hashes makes swapping the sides mirror the result exactly.
-        if before.module.hash > after.module.hash:
-            mirror = _align(after, before).mirrored()
-            return Alignment(before, after, _in_run_order(list(mirror.groups)), mirror.matching)
-        return _align(before, after)
-
-
-def _align(before: Program, after: Program) -> Alignment:
-    rides = riders(before), riders(after)
-    matching = None
-    members: list[Members] = []
-    if before.module.hash == after.module.hash and not before.module.partial:
-        members = [([old], [new]) for old, new in twin_kernels(before, after) if old not in rides[0]]
-    # One side may share a computation between callers where the other has two copies of it.
-    if not len(members) == len(before.kernels) - len(rides[0]) == len(after.kernels) - len(rides[1]):
-        matching = match_values(Values(before), Values(after))
-        olds, news = (
-            [k for k in p.kernels if k not in r and k.role != "wrapper"]
-            for p, r in zip((before, after), rides)
+        swap = before.module.hash > after.module.hash
+        first, second = (after, before) if swap else (before, after)
+        if before.module.hash == after.module.hash and (twins := _twin_groups(before, after)) is not None:
+            return Alignment(before, after, None, twins)
+        matching = match_values(Values(first), Values(second))
+        return Alignment(
+            before, after, matching.mirrored() if swap else matching, partial(_groups, matching, swap)
         )
-        members = group_kernels(matching, (olds, news))
-        members += pair_wrappers((before, after), rides, members)
-    swapped = with_swapped_operands(matching) if matching else set()
-    groups = [
-        replace(g, status="changed") if g.status == "same" and not swapped.isdisjoint(g.after) else g
-        for g in _finished(members, rides)
-    ]
-    return Alignment(before, after, groups, matching)
+
+
+def _twin_groups(before: Program, after: Program) -> Callable[[], list[KernelGroup]] | None:
+    """For one hash. None if one side shares a computation between callers and the other has two copies."""
+    hosts = hosts_in(before), hosts_in(after)
+    members: list[Members] = []
+    if not before.module.partial:
+        members = [([old], [new]) for old, new in twin_kernels(before, after) if old not in hosts[0]]
+    if len(members) == len(before.kernels) - len(hosts[0]) == len(after.kernels) - len(hosts[1]):
+        return partial(_finished, members, hosts)
+    return None
+
+
+def _groups(matching: Matching, swap: bool) -> list[KernelGroup]:
+    programs = matching.before.program, matching.after.program
+    hosts = hosts_in(programs[0]), hosts_in(programs[1])
+    olds, news = (
+        [k for k in p.kernels if k.role != "wrapper" and k not in h] for p, h in zip(programs, hosts)
+    )
+    members = group_kernels(matching, (olds, news))
+    members += pair_wrappers(programs, hosts, members)
+    reordered = with_swapped_operands(matching)
+    if swap:
+        members, hosts = [(news, olds) for olds, news in members], (hosts[1], hosts[0])
+    return _finished(members, hosts, reordered)
 
 
 def alone(program: Program, status: Status) -> Alignment:
     """For a module that was added or removed. The missing side has no kernels."""
-    rides, nobody = riders(program), program.emptied()
-    members: list[Members] = [([], [kernel]) for kernel in program.kernels if kernel not in rides]
-    added = Alignment(nobody, program, _finished(members, ({}, rides)), None)
+    hosts = hosts_in(program)
+    members: list[Members] = [([], [kernel]) for kernel in program.kernels if kernel not in hosts]
+    added = Alignment(program.emptied(), program, None, partial(_finished, members, ({}, hosts)))
     return added if status == "added" else added.mirrored()
 
 
 def _finished(
-    members: list[Members], rides: tuple[dict[Kernel, Kernel], dict[Kernel, Kernel]]
+    members: list[Members], hosts: tuple[Hosts, Hosts], reordered: Set[Kernel | None] = frozenset()
 ) -> list[KernelGroup]:
-    statuses = [_status(*group) for group in members]
+    """`reordered` are kernels that differ only in the order of their operands."""
+    guests: tuple[dict[Kernel, list[Kernel]], ...] = ({}, {})
     for side in (0, 1):
-        home = {kernel: group for group in members for kernel in group[side]} if rides[side] else {}
-        for rider, carrier in rides[side].items():
-            while carrier in rides[side]:
-                carrier = rides[side][carrier]
-            home[carrier][side].append(rider)
-    groups = [
-        KernelGroup(_with_riders(status, olds, news), *(tuple(sorted(k, key=_index)) for k in (olds, news)))
-        for status, (olds, news) in zip(statuses, members)
-    ]
+        for guest, host in hosts[side].items():
+            while host in hosts[side]:
+                host = hosts[side][host]
+            guests[side].setdefault(host, []).append(guest)
+    groups = []
+    for olds, news in members:
+        status = _status(olds, news)
+        if status == "same":
+            if olds[0] in reordered or news[0] in reordered:
+                status = "changed"
+            if olds[0] not in guests[0] and news[0] not in guests[1]:
+                groups.append(KernelGroup(status, (olds[0],), (news[0],)))
+                continue
+        before, after = _with_guests(olds, guests[0]), _with_guests(news, guests[1])
+        # A plain call changes nothing, but running an operation asynchronously, or otherwise so, does.
+        if status == "same" and _apart_from_calls(before) != _apart_from_calls(after):
+            status = "changed"
+        groups.append(KernelGroup(status, before, after))
     return _in_run_order(groups)
 
 
-def _index(kernel: Kernel) -> int:
-    return kernel.index
+def _with_guests(kernels: list[Kernel], guests: dict[Kernel, list[Kernel]]) -> tuple[Kernel, ...]:
+    if guests:
+        kernels = [*kernels, *(guest for kernel in kernels for guest in guests.get(kernel, ()))]
+    return tuple(sorted(kernels, key=_INDEX))
 
 
 def _status(olds: list[Kernel], news: list[Kernel]) -> Status:
@@ -208,16 +249,14 @@ def _status(olds: list[Kernel], news: list[Kernel]) -> Status:
     return "split" if len(olds) == 1 else "merged" if len(news) == 1 else "regrouped"
 
 
-def _with_riders(status: Status, olds: list[Kernel], news: list[Kernel]) -> Status:
-    """A plain call changes nothing, but running an operation asynchronously, or otherwise so, does."""
-    if status != "same" or len(olds) == len(news) == 1:
-        return status
-    old, new = (sorted(k.digest for k in side if k.instruction.opcode != "call") for side in (olds, news))
-    return status if old == new else "changed"
+def _apart_from_calls(kernels: tuple[Kernel, ...]) -> list[str]:
+    return sorted(kernel.digest for kernel in kernels if kernel.instruction.opcode != "call")
 
 
 def _in_run_order(groups: list[KernelGroup]) -> list[KernelGroup]:
     """That of `after`, with each removed group behind the one that ran before it."""
+    if all(group.after for group in groups):
+        return sorted(groups, key=lambda g: g.after[0].index)
     place, last = {}, -1
     for group in sorted((g for g in groups if g.before), key=lambda g: g.before[0].index):
         last = group.after[0].index if group.after else last

@@ -5,17 +5,25 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from hlodiff._align.kernel_keys import KernelKeys
-from hlodiff._align.partition import Partition
+from hlodiff._align.partition import Part, Partition
 from hlodiff._ir.kernels import Kernel
 
+# Bounds that keep the work linear around huge groups and kernels with thousands of operands or outputs.
 _MOST_PARTNERS = 8
+_MOST_OUTPUTS = 4
+_MOST_OPERANDS = 32
 
 
 def corrections(partition: Partition) -> Iterator[tuple[Kernel, Kernel]]:
     """The pairs that should have been made."""
     keys = KernelKeys(partition)
-    for side, part_of in enumerate(partition.part_of):
-        for kernel, part in part_of.items():
+    suspects = [
+        part
+        for part in dict.fromkeys(partition.part_of[0].values())
+        if not _keeps_its_reader(partition, part)
+    ]
+    for side in (0, 1):
+        for kernel, part in ((k, p) for p in suspects for k in p.members[side]):
             partners = part.members[1 - side][:_MOST_PARTNERS]
             if not (_has_clones(partition, side, kernel) or _has_clones(partition, 1 - side, partners[0])):
                 continue
@@ -27,9 +35,20 @@ def corrections(partition: Partition) -> Iterator[tuple[Kernel, Kernel]]:
                 yield (rivals[0], kernel) if side else (kernel, rivals[0])
 
 
+def _keeps_its_reader(partition: Partition, part: Part) -> bool:
+    olds, news = part.members
+    if len(olds) != 1 or len(news) != 1:
+        return False
+    old, new = olds[0].consumers, news[0].consumers
+    if not old or not new:
+        return not old and not new
+    reader = partition.part_of[0].get(old[0])
+    return reader is not None and reader is partition.part_of[1].get(new[0])
+
+
 def _has_clones(partition: Partition, side: int, kernel: Kernel) -> bool:
     values = partition.values[side]
-    return any(len(values.holders[v]) > 1 for v in values.work[kernel].outputs[:4])
+    return any(len(values.holders[v]) > 1 for v in values.work[kernel].outputs[:_MOST_OUTPUTS])
 
 
 def _rivals(
@@ -41,7 +60,10 @@ def _rivals(
         return []
     part_of = partition.part_of[other_side]
     feeders = (
-        k for part in readers for reader in part.members[other_side][:8] for k in reader.producers[:32]
+        k
+        for part in readers
+        for reader in part.members[other_side][:_MOST_PARTNERS]
+        for k in reader.producers[:_MOST_OPERANDS]
     )
     return [
         other

@@ -8,14 +8,15 @@ from functools import partial
 
 from hlodiff._align.absorbers import attach_leftovers
 from hlodiff._align.corrections import corrections
-from hlodiff._align.kernel_keys import KernelKey, KernelKeys, both
+from hlodiff._align.kernel_keys import KernelKey, KernelKeys
 from hlodiff._align.matching import Matching, buckets
 from hlodiff._align.partition import Members, Partition
+from hlodiff._align.unchanged import pair_unchanged
 from hlodiff._ir.kernels import Kernel
 
-_NEIGHBOUR_ROUNDS = 6
-_MOST_CLONE_PAIRS = 16
-_LANDMARK_WEIGHT = 1000
+_NEIGHBOUR_ROUNDS = 6  # each looks at every loose kernel, so a long chain of look-alikes would be quadratic
+_MOST_CLONE_PAIRS = 16  # a value with four holders on each side no longer says which is which
+_LANDMARK_WEIGHT = 1000  # one shared matmul outweighs any number of light operations in a real fusion
 
 
 def group_kernels(matching: Matching, kernels: Members) -> list[Members]:
@@ -29,6 +30,14 @@ def _partitioned(matching: Matching, kernels: Members, known: list[tuple[Kernel,
     keys = KernelKeys(partition)
     for old, new in known:
         _pair_in_order(partition, partition.loose(([old], [new])))
+    pair_unchanged(partition)
+    for step in (_pair_by_outputs, _pair_by_context):
+        if any(partition.loose()):
+            step(partition, keys)
+    return partition
+
+
+def _pair_by_outputs(partition: Partition, keys: KernelKeys) -> None:
     for olds, news in _pair_alike(partition, keys, keys.outputs_and_work):
         # Otherwise their neighbours may yet be placed, and tell which is which.
         if len(olds) == len(news) and not any(kernel.consumers for kernel in olds):
@@ -39,15 +48,17 @@ def _partitioned(matching: Matching, kernels: Members, known: list[tuple[Kernel,
         for twins in buckets(*alike, partial(keys.work, 0), partial(keys.work, 1)):
             _pair_in_order(partition, twins)
         _pair_in_order(partition, partition.loose(alike))
+
+
+def _pair_by_context(partition: Partition, keys: KernelKeys) -> None:
     _pair_by_neighbours(partition, keys, keys.work)
-    _pair_unique(partition, kernels, keys.result_shape)
+    _pair_unique(partition, None, keys.result_shape)
     for old, new in _sharing(partition, partition.computed, _MOST_CLONE_PAIRS):
         _pair_in_order(partition, partition.loose(([old], [new])))
     _pair_by_neighbours(partition, keys, keys.root)
     attach_leftovers(partition)
     _pair_by_neighbours(partition, keys, keys.any_computation)
-    _pair_unique(partition, kernels, keys.work_without_outputs)
-    return partition
+    _pair_unique(partition, None, keys.work_without_outputs)
 
 
 def _pair_in_order(partition: Partition, kernels: Members) -> None:
@@ -55,10 +66,11 @@ def _pair_in_order(partition: Partition, kernels: Members) -> None:
         partition.pair(old, new)
 
 
-def _pair_unique(partition: Partition, among: Members, key: KernelKey) -> list[Members]:
+def _pair_unique(partition: Partition, among: Members | None, key: KernelKey) -> list[Members]:
     """Pairs the loose kernels that have a key to themselves. Returns those that share theirs."""
     ambiguous = []
-    for olds, news in buckets(*partition.loose(among), partial(key, 0), partial(key, 1)):
+    loose = partition.loose(among)
+    for olds, news in buckets(*loose, partial(key, 0), partial(key, 1)) if all(loose) else ():
         if len(olds) == len(news) == 1:
             partition.pair(olds[0], news[0])
         else:
@@ -77,8 +89,8 @@ def _rounds(partition: Partition) -> Iterator[int]:
 
 def _pair_alike(partition: Partition, keys: KernelKeys, key: KernelKey) -> list[Members]:
     """Kernels with one key, like all that fill a buffer with zeros, are told apart by their neighbours."""
-    ambiguous = _pair_unique(partition, partition.kernels, key)
-    for _ in _rounds(partition):
+    ambiguous = _pair_unique(partition, None, key)
+    for _ in _rounds(partition) if ambiguous else ():
         for tie_breaker in (*keys.by_neighbours, keys.place_in_tuple, keys.origin):
             for alike in ambiguous:
                 _pair_unique(partition, alike, tie_breaker)
@@ -87,10 +99,11 @@ def _pair_alike(partition: Partition, keys: KernelKeys, key: KernelKey) -> list[
 
 
 def _pair_by_neighbours(partition: Partition, keys: KernelKeys, key: KernelKey) -> None:
-    for _ in _rounds(partition):
-        loose = partition.loose()
+    candidates = list(buckets(*partition.loose(), partial(key, 0), partial(key, 1)))
+    for _ in _rounds(partition) if candidates else ():
         for context in keys.by_neighbours:
-            _pair_unique(partition, loose, partial(both, key, context))
+            for alike in candidates:
+                _pair_unique(partition, alike, context)
 
 
 def _own_outputs(partition: Partition, side: int, kernel: Kernel) -> list[int]:

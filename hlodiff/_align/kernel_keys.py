@@ -10,7 +10,7 @@ from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.model import Computation, Instruction
 
 KernelKey = Callable[[int, Kernel], Hashable]
-_MOST_NEIGHBOURS = 32
+_MOST_NEIGHBOURS = 32  # that make up a key; more would make a much-read kernel quadratic
 
 
 class KernelKeys:
@@ -89,9 +89,3 @@ class KernelKeys:
     def _both_neighbours(self, side: int, kernel: Kernel) -> Hashable:
         found = self.consumers(side, kernel), self.producers(side, kernel)
         return any(found) and found
-
-
-def both(first: KernelKey, second: KernelKey, side: int, kernel: Kernel) -> Hashable:
-    one = first(side, kernel)
-    other = one and second(side, kernel)
-    return other and (one, other)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from hlodiff._ir.form import ELIDED, Form
@@ -12,13 +13,22 @@ _ANNOTATIONS = ("Sharding", "AssumeGatherIndicesInBound", "annotate_device_place
 
 
 class Kind(NamedTuple):
-    action: str  # compute, move, parameter, tuple, element, or a kind of call or special operation
+    # `plain` gives one array that depends on its operands alone, and `compute` is any other operation.
+    # The rest are move, parameter, tuple, element, and the kinds of calls and special operations.
+    action: str
     label: str  # what is computed, in any shape or implementation
     identity: str  # equal for clones
     landmark: bool
 
 
+@lru_cache(maxsize=1 << 12)
 def classify(form: Form) -> Kind:
+    kind = _kind(form)
+    is_plain = kind.action == "compute" and kind.identity and not (form.callee_keys or form.shape.elements)
+    return kind._replace(action="plain") if is_plain else kind
+
+
+def _kind(form: Form) -> Kind:
     opcode, work = base_opcode(form), heavy_work(form)
     target = form.string("custom_call_target")
     if opcode in _PASS_THROUGH or opcode.endswith("-done") or target in _ANNOTATIONS:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Iterable
+from functools import cached_property
 
 from hlodiff._align.matching import UNMATCHED, Matching, by_origin
 from hlodiff._align.values import Values
@@ -19,15 +20,19 @@ _NEAREST = 8
 _HUB = 48
 # Confident pairs go first, since each is evidence for the next: (least score, least lead over a rival).
 _STAGES = ((0.9, 0.1), (0.6, 0.1), (0.4, 0.08), (0.25, 0.05), (0.12, 0.03), (0.05, 0.01))
+# Downstream weight beyond this is not counted, so that a much-read value can still be covered by its pairs.
+_MOST_DOWNSTREAM_WEIGHT = 4
+# Another size counts only a little against a pair, since a new batch size changes them all.
+_OTHER_SIZE = 0.9
 _NOTHING: dict[int, int] = {}
 
 
-class Map:
+class LandmarkGraph:
     """The landmarks of one program, each with its nearest ones upstream and downstream."""
 
     def __init__(self, values: Values) -> None:
         self.values = values
-        self.nodes = [*values.parameters, *values.landmarks, *values.outputs]
+        self.nodes = _nodes(values)
         self.links: dict[int, tuple[dict[int, float], dict[int, float]]] = {v: ({}, {}) for v in self.nodes}
         reach: list[dict[int, int]] = []
         for value, arguments in enumerate(values.arguments):
@@ -41,8 +46,13 @@ class Map:
             reach.append(nearest)
         self.size = {v: values.instructions[v].shape.first.count for v in self.nodes}
         self.weight = {
-            v: sum(up.values()) + min(sum(down.values()), 4) for v, (up, down) in self.links.items()
+            v: sum(up.values()) + min(sum(down.values()), _MOST_DOWNSTREAM_WEIGHT)
+            for v, (up, down) in self.links.items()
         }
+
+
+def _nodes(values: Values) -> list[int]:
+    return [*values.parameters, *values.landmarks, *values.outputs]
 
 
 def _merged(sources: list[dict[int, int]]) -> dict[int, int]:
@@ -62,14 +72,25 @@ def _merged(sources: list[dict[int, int]]) -> dict[int, int]:
 class LandmarkPairing:
     def __init__(self, matching: Matching) -> None:
         self._matching = matching
-        self._maps = Map(matching.before), Map(matching.after)
         self._partners = matching.forward, matching.backward
         # For each unpaired landmark, the weight of paired neighbours that it shares with each candidate.
         self._votes: tuple[dict[int, dict[int, float]], ...] = (defaultdict(dict), defaultdict(dict))
         self._known: tuple[dict[int, float], ...] = (defaultdict(float), defaultdict(float))
         self._counted = 0
 
+    @cached_property
+    def _graphs(self) -> tuple[LandmarkGraph, LandmarkGraph]:
+        return LandmarkGraph(self._matching.before), LandmarkGraph(self._matching.after)
+
+    def _has_candidates(self) -> bool:
+        matching = self._matching
+        before, after = matching.before, matching.after
+        labels = {before.labels[a] for a in matching.open_before(_nodes(before))}
+        return any(after.labels[b] in labels for b in matching.open_after(_nodes(after)))
+
     def run(self) -> None:
+        if not self._has_candidates():
+            return
         for least, lead in _STAGES:
             self._count_votes()
             dirty: Iterable[int] = list(self._votes[0])
@@ -81,16 +102,16 @@ class LandmarkPairing:
 
     def _count_votes(self) -> list[int]:
         """Takes in the pairs made since the last call. Returns the landmarks whose prospects changed."""
-        (old_map, new_map), matching = self._maps, self._matching
+        (old_graph, new_graph), matching = self._graphs, self._matching
         dirty: dict[int, None] = {}
         for a in matching.log[self._counted :]:
             b = matching.forward[a]
-            if a not in old_map.links or b not in new_map.links:
+            if a not in old_graph.links or b not in new_graph.links:
                 continue
             dirty.update(dict.fromkeys(self._votes[1].pop(b, ())))
             for rival in self._votes[0].pop(a, ()):
                 dirty.update(dict.fromkeys(self._votes[1].get(rival, ())))
-            for olds, news in zip(old_map.links[a], new_map.links[b]):
+            for olds, news in zip(old_graph.links[a], new_graph.links[b]):
                 if max(len(olds), len(news)) <= _HUB:
                     self._vote(olds, news)
                     dirty.update(dict.fromkeys(olds))
@@ -113,7 +134,7 @@ class LandmarkPairing:
 
     def _scores(self, side: int, value: int) -> list[tuple[float, int]]:
         """For each candidate: high when the paired neighbours agree, and are most of the neighbours."""
-        own, others = self._maps[side], self._maps[1 - side]
+        own, others = self._graphs[side], self._graphs[1 - side]
         known, weight, size = self._known[side][value], own.weight[value], own.size[value]
         others_known, taken = self._known[1 - side], self._partners[1 - side]
         scores = []
@@ -121,7 +142,7 @@ class LandmarkPairing:
             if taken[other] == UNMATCHED:
                 agreement = 2 * shared / (known + others_known[other])
                 coverage = math.sqrt(min(2 * shared / (weight + others.weight[other]), 1.0))
-                size_factor = 1.0 if size == others.size[other] else 0.9
+                size_factor = 1.0 if size == others.size[other] else _OTHER_SIZE
                 scores.append((agreement * agreement * coverage * size_factor, other))
         return scores
 
@@ -131,8 +152,8 @@ class LandmarkPairing:
         if best < least:
             return None
         close = [other for score, other in scores if score > best - lead]
-        if len(close) > 1 and (origin := by_origin(self._maps[side].values, value)):
-            close = [other for other in close if by_origin(self._maps[1 - side].values, other) == origin]
+        if len(close) > 1 and (origin := by_origin(self._graphs[side].values, value)):
+            close = [other for other in close if by_origin(self._graphs[1 - side].values, other) == origin]
         return close[0] if len(close) == 1 else None
 
     def _mutual_choice(self, a: int, least: float, lead: float) -> int | None:

@@ -4,28 +4,43 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
+from hlodiff._align.congruence import pair_by_position, pair_congruent
 from hlodiff._align.ends import pair_ends
 from hlodiff._align.landmarks import LandmarkPairing
 from hlodiff._align.matching import Matching, buckets, by_detail, by_label
 from hlodiff._align.spread import Spread
 from hlodiff._align.values import Values
 
-_MOST_ROUNDS = 4
+_MOST_ROUNDS = 4  # of spreading and voting in turn; real pairs settle in two
+# Spreading is cheap and right around a small edit, but goes astray between releases. If more than this
+# share of the landmarks is still unpaired, they vote first.
+_FEW_LANDMARKS = 0.02
 
 
 def match_values(before: Values, after: Values) -> Matching:
     matching = Matching(before, after)
     pair_ends(matching)
+    if pair_by_position(matching):
+        return matching
     sources = [[v for v, arguments in enumerate(side.arguments) if not arguments] for side in (before, after)]
     for key in (_by_source_detail, _by_literal):
         matching.pair_unique(sources[0], sources[1], key, "same constant")
+    pair_congruent(matching)
+    if not matching.is_complete:
+        _search(matching)
+    return matching
+
+
+def _search(matching: Matching) -> None:
+    before, after = matching.before, matching.after
     landmarks, spread = LandmarkPairing(matching), Spread(matching)
-    landmarks.run()
+    if len(matching.open_before(before.landmarks)) > _FEW_LANDMARKS * len(before.landmarks):
+        landmarks.run()
     for _ in range(_MOST_ROUNDS):
         known = len(matching.log)
         spread.run(guess=False)
-        if len(matching.log) == min(len(before), len(after)):
-            break
+        if matching.is_complete:
+            return
         landmarks.run()
         spread.by_anchors()
         if len(matching.log) == known:
@@ -36,7 +51,6 @@ def match_values(before: Values, after: Values) -> Matching:
     spread.run()
     _pair_leftover_ends(matching)
     spread.run()
-    return matching
 
 
 def _by_source_detail(values: Values, value: int) -> Hashable:

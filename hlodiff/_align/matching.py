@@ -33,6 +33,17 @@ class Matching:
         self.log.append(a)
         return True
 
+    def pair_all_in_order(self, evidence: str) -> None:
+        """For two programs with as many values."""
+        self.log = list(range(len(self.before)))
+        self.forward, self.backward = self.log.copy(), self.log.copy()
+        self.evidence = [known or evidence for known in self.evidence]
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether one side has no value left to pair."""
+        return len(self.log) == min(len(self.forward), len(self.backward))
+
     def open_before(self, values: Iterable[int]) -> list[int]:
         forward = self.forward
         return [a for a in values if forward[a] == UNMATCHED]
@@ -46,6 +57,8 @@ class Matching:
     ) -> None:
         """Pairs the unmatched values that have a key to themselves on each side. A false key is none."""
         olds, news = self.open_before(olds), self.open_after(news)
+        if not olds or not news:
+            return
         for a, b in buckets(olds, news, lambda a: key(self.before, a), lambda b: key(self.after, b)):
             if len(a) == len(b) == 1:
                 self.pair(a[0], b[0], evidence)

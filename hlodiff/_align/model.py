@@ -15,7 +15,7 @@ Status = Literal["same", "changed", "split", "merged", "regrouped", "added", "re
 class KernelGroup:
     """Kernels that do the same part of the program on the two sides.
 
-    A call around one kernel, and the end of an async operation, ride along without affecting the status.
+    A call around one kernel, and the end of an async operation, join its group without affecting the status.
     """
 
     status: Status

@@ -28,6 +28,7 @@ class Partition:
         self.matching, self.kernels = matching, kernels
         self.values = matching.before, matching.after
         self.part_of: tuple[dict[Kernel, Part], dict[Kernel, Part]] = ({}, {})
+        self._loose = kernels
 
     @property
     def placed(self) -> int:
@@ -35,8 +36,11 @@ class Partition:
 
     def loose(self, among: Members | None = None) -> Members:
         """The kernels that are in no group yet."""
-        olds, news = among or self.kernels
-        return [k for k in olds if k not in self.part_of[0]], [k for k in news if k not in self.part_of[1]]
+        (olds, news), (old_parts, new_parts) = among or self._loose, self.part_of
+        found = [k for k in olds if k not in old_parts], [k for k in news if k not in new_parts]
+        if among is None:
+            self._loose = found
+        return found
 
     def paired(self, side: int, values: Iterable[int]) -> list[int]:
         """The values that have a partner, by their number in `before`, so that the two sides compare."""

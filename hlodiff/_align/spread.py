@@ -12,7 +12,8 @@ from hlodiff._ir.opcodes import COMMUTATIVE
 _UNORDERED = COMMUTATIVE | {"matmul", "convolution", "loop"}
 # Never stand in for a value of another kind.
 _FIXED = frozenset({"output", "loop", "branch"})
-_MOST_ANCHORS = 6
+_MOST_ANCHORS = 6  # a value that lies next to more pairs than this is in no one place
+_MOST_ARGUMENTS = 8  # tell users apart; a wide tuple or concatenation would be read once for each operand
 Key = Callable[[Values, int], Hashable]
 
 
@@ -29,15 +30,19 @@ class Spread:
             self._users_in_order,
             self._same_role,
         )
-        self._settled = 0  # how much of the log the strictest rule has seen
         self._frontier: list[int] = []
         self._visited = [0] * len(self._rules)
         self._by_arguments: dict[Hashable, list[int]] = {}
-        after = matching.after
-        for b, (label, arguments) in enumerate(zip(after.labels, after.arguments)):
+        before, after = matching.before, matching.after
+        for b in matching.open_after(range(len(after))):
+            label, arguments = after.labels[b], after.arguments[b]
             if arguments and label != "output":
                 key = (label, *(sorted(arguments) if label in _UNORDERED else arguments))
                 self._by_arguments.setdefault(key, []).append(b)
+        unpaired = matching.open_before(range(len(before)))
+        border = {near for a in unpaired for near in (*before.arguments[a], *before.users[a])}
+        self._waiting = [a for a in matching.log if a in border]  # for the strictest rule
+        self._settled = len(matching.log)  # how much of the log has joined them
 
     def run(self, guess: bool = True) -> None:
         """Without `guess`, the last two rules wait: they pair by order and by role alone."""
@@ -58,14 +63,17 @@ class Spread:
     def _settle(self) -> None:
         """Applies the strictest rule to new pairs. Only those with a loose neighbour need the others."""
         log, forward, before = self._matching.log, self._matching.forward, self._matching.before
-        start = self._settled
-        while self._settled < len(log):
-            self._same_arguments(log[self._settled])
-            self._settled += 1
+        batch, self._waiting = [*self._waiting, *log[self._settled :]], []
+        self._settled = len(log)
+        for a in batch:
+            self._same_arguments(a)
+            if self._settled < len(log):
+                batch += log[self._settled :]
+                self._settled = len(log)
         partner = forward.__getitem__
         self._frontier += [
             a
-            for a in log[start:]
+            for a in batch
             if UNMATCHED in map(partner, before.arguments[a]) or UNMATCHED in map(partner, before.users[a])
         ]
 
@@ -143,7 +151,7 @@ class Spread:
         matching = self._matching
 
         def extended(values: Values, value: int) -> Hashable:
-            return key(values, value), _paired(matching, values, values.arguments[value][:8])
+            return key(values, value), _paired(matching, values, values.arguments[value][:_MOST_ARGUMENTS])
 
         return extended
 

@@ -83,9 +83,10 @@ def rewired(matching: Matching) -> list[Instruction]:
 def with_swapped_operands(matching: Matching) -> set[Kernel | None]:
     """The new kernels that take the same values in another order where that matters: `b - a` for `a - b`."""
     before, after, found = matching.before, matching.after, set()
-    for a, b in enumerate(matching.forward):
-        if b != UNMATCHED and len(before.arguments[a]) > 1 and after.instructions[b].opcode in _ORDERED:
-            mapped = tuple(matching.forward[v] for v in before.arguments[a])
+    partner = matching.forward.__getitem__
+    for a in [a for a, label in enumerate(before.labels) if label in _ORDERED]:
+        if (b := partner(a)) != UNMATCHED and after.labels[b] in _ORDERED:
+            mapped = tuple(map(partner, before.arguments[a]))
             if mapped != after.arguments[b] and sorted(mapped) == sorted(after.arguments[b]):
                 found.add(after.kernels[b])
     return found

@@ -21,6 +21,7 @@ from hlodiff._ir.shape import Shape
 # A value, or for a tuple one such result for each element.
 Result = Any
 _DEEPEST_FUSION = 4  # bounds the work when nested fusions share their bodies
+_MOST_LEAVES = 1 << 20  # only matters for tuples that hold each other over and over
 
 
 @dataclass(slots=True)
@@ -29,6 +30,19 @@ class Work:
 
     outputs: list[int]
     computed: list[int]  # what it works out itself; its other outputs it only moves
+
+
+class _Works(dict[Kernel, Work]):
+    """In an unoptimized module nearly every kernel is one operation. Few are ever asked about."""
+
+    def __init__(self, results: dict[Instruction, Result]) -> None:
+        self._results = results
+
+    def __missing__(self, kernel: Kernel) -> Work:
+        outputs = leaves(self._results[kernel.instruction])
+        is_plain = classify(kernel.instruction.form).action == "plain"
+        work = self[kernel] = Work(outputs, outputs if is_plain else [])
+        return work
 
 
 class Values:
@@ -43,8 +57,8 @@ class Values:
         self.parameters: list[int] = []
         self.outputs: list[int] = []
         self.split_k: set[Instruction] = set()
-        self.work: dict[Kernel, Work] = {}
         self.of: dict[Instruction, Result] = {}
+        self.work = _Works(self.of)
         self._known: dict[tuple[object, ...], int] = {}
         self._kinds: dict[Form, Kind] = {}
         self._entered: set[Computation] = set()
@@ -54,13 +68,20 @@ class Values:
         self._computed: list[int] = []
         for root in program.roots:
             self._read_root(root)
-        self.users: list[list[int]] = [[] for _ in self.labels]
-        for value, arguments in enumerate(self.arguments):
-            for argument in arguments if len(arguments) < 2 else dict.fromkeys(arguments):
-                self.users[argument].append(value)
+        self._known.clear()
 
     def __len__(self) -> int:
         return len(self.labels)
+
+    @cached_property
+    def users(self) -> list[list[int]]:
+        users: list[list[int]] = [[] for _ in self.labels]
+        for value, arguments in enumerate(self.arguments):
+            for argument in arguments:
+                readers = users[argument]
+                if not readers or readers[-1] != value:
+                    readers.append(value)
+        return users
 
     @cached_property
     def landmark_set(self) -> frozenset[int]:
@@ -70,9 +91,13 @@ class Values:
     def holders(self) -> list[list[Kernel]]:
         """For each value, the kernels that compute it. A cloned producer has several."""
         holders: list[list[Kernel]] = [[] for _ in self.labels]
-        for kernel, work in self.work.items():
-            for value in dict.fromkeys(work.computed) if kernel.role != "wrapper" else ():
-                holders[value].append(kernel)
+        for kernel in self.program.kernels:
+            action = self._kinds[kernel.instruction.form].action
+            if action == "plain":
+                holders[self.of[kernel.instruction]].append(kernel)
+            elif action != "move" and kernel.role != "wrapper":
+                for value in dict.fromkeys(self.work[kernel].computed):
+                    holders[value].append(kernel)
         return holders
 
     def is_instruction(self, value: int) -> bool:
@@ -109,39 +134,59 @@ class Values:
     def _enter(self, computation: Computation, arguments: list[Result]) -> Result:
         """Reads a computation whose instructions are kernels."""
         self._entered.add(computation)
-        of, kernel_of = self.of, self.program.kernel_of
+        return self._read(computation, arguments, 0)
+
+    def _read(self, computation: Computation, arguments: list[Result], depth: int) -> Result:
+        """`depth` counts the fusions around it. The common cases are inline, for speed."""
+        of, kinds, known, kernel_of = self.of, self._kinds, self._known, self.program.kernel_of
         for instruction in computation.instructions:
-            kernel = self._kernel = kernel_of.get(instruction)
-            computed = self._computed = []
-            inputs = [of[operand] for operand in instruction.operands]
-            result = of[instruction] = self._evaluate(instruction, inputs, arguments, 0)
-            if kernel is not None:
-                self.work[kernel] = Work(leaves(result), computed)
+            form, operands = instruction.form, instruction.operands
+            kind = kinds.get(form) or kinds.setdefault(form, classify(form))
+            action = kind.action
+            if action == "move" and operands:
+                of[instruction] = of[operands[0]]
+            elif action == "plain":
+                if len(operands) == 2:
+                    inputs: tuple[Result, ...] = (of[operands[0]], of[operands[1]])
+                    nested = type(inputs[0]) is tuple or type(inputs[1]) is tuple
+                else:
+                    inputs = tuple([of[operand] for operand in operands])
+                    nested = tuple in map(type, inputs)
+                if nested:
+                    inputs = tuple(leaves(inputs))
+                key = (kind.identity, inputs, self._region if inputs else 0)
+                value = known.get(key)
+                if value is None:
+                    if not depth:
+                        self._kernel = kernel_of.get(instruction)
+                    value = known[key] = self._add(kind.label, form.digest, inputs, instruction)
+                    if kind.landmark:
+                        self.landmarks.append(value)
+                of[instruction] = value
+                if depth:
+                    self._computed.append(value)
+            elif action == "parameter" and (number := int(form.argument)) < len(arguments):
+                of[instruction] = arguments[number]
+            elif depth:
+                of[instruction] = self._evaluate(instruction, kind, [of[o] for o in operands], depth)
+            else:
+                kernel = self._kernel = kernel_of.get(instruction)
+                computed = self._computed = []
+                result = of[instruction] = self._evaluate(instruction, kind, [of[o] for o in operands], 0)
+                if kernel is not None:
+                    self.work[kernel] = Work(leaves(result), computed)
         return of[computation.root]
 
-    def _evaluate(
-        self, instruction: Instruction, inputs: list[Result], arguments: list[Result], depth: int
-    ) -> Result:
-        """`inputs` are the results of its operands, and `arguments` those of its computation's parameters."""
-        form = instruction.form
-        kind = self._kinds.get(form) or self._kinds.setdefault(form, classify(form))
-        action = kind.action
-        if action == "move" and inputs:
-            return inputs[0]
-        if action == "parameter" and int(form.argument) < len(arguments):
-            return arguments[int(form.argument)]
-        if action == "compute":
-            return self._compute(instruction, kind, inputs)
+    def _evaluate(self, instruction: Instruction, kind: Kind, inputs: list[Result], depth: int) -> Result:
+        """`inputs` are the results of its operands."""
+        form, action = instruction.form, kind.action
         if action == "tuple":
             return tuple(inputs)
         if action == "element" and inputs:
             whole = inputs[0]
             return whole[form.index] if isinstance(whole, tuple) and form.index < len(whole) else whole
         if action == "fusion" and depth < _DEEPEST_FUSION:
-            body, of = instruction.callees[0], self.of
-            for inner in body.instructions:
-                of[inner] = self._evaluate(inner, [of[o] for o in inner.operands], inputs, depth + 1)
-            return of[body.root]
+            return self._read(instruction.callees[0], inputs, depth + 1)
         if action == "reduce" and self._finishes_split_k(instruction, inputs):
             self.split_k.add(self.instructions[inputs[0]])
             return inputs[0]
@@ -256,8 +301,7 @@ def leaves(result: Result) -> list[int]:
         return [result]
     found: list[int] = []
     stack = [result]
-    # The cap only matters for tuples that hold each other over and over.
-    while stack and len(found) < 1 << 20:
+    while stack and len(found) < _MOST_LEAVES:
         item = stack.pop()
         if isinstance(item, tuple):
             stack += reversed(item)

@@ -7,33 +7,33 @@ from collections import Counter, defaultdict
 from hlodiff._align.partition import Members
 from hlodiff._ir.kernels import Kernel, Program
 
-Rides = dict[Kernel, Kernel]
+Hosts = dict[Kernel, Kernel]  # for a kernel that does no work, the one whose group it joins
 
 
-def riders(program: Program) -> Rides:
+def hosts_in(program: Program) -> Hosts:
     """For each wrapper around one kernel, and each end of an async operation, the kernel it belongs to."""
     inside = defaultdict(list)
     for kernel in program.kernels:
         if kernel.parent and kernel.parent.role == "wrapper":
             inside[kernel.parent].append(kernel)
-    rides = {wrapper: kernels[0] for wrapper, kernels in inside.items() if len(kernels) == 1}
+    hosts = {wrapper: kernels[0] for wrapper, kernels in inside.items() if len(kernels) == 1}
     for kernel in program.kernels:
         if kernel.role == "continuation" and kernel.instruction.operands:
             start = program.kernel_of.get(kernel.instruction.operands[0])
             if start is not None:
-                rides[kernel] = start
-    return rides
+                hosts[kernel] = start
+    return hosts
 
 
 def pair_wrappers(
-    programs: tuple[Program, Program], rides: tuple[Rides, Rides], members: list[Members]
+    programs: tuple[Program, Program], hosts: tuple[Hosts, Hosts], members: list[Members]
 ) -> list[Members]:
     """Wrappers around several kernels, like command buffers, pair by the kernels that they share.
 
-    Adds to `rides`.
+    Adds to `hosts`.
     """
     olds, news = (
-        {k: None for k in p.kernels if k.role == "wrapper" and k not in r} for p, r in zip(programs, rides)
+        {k: None for k in p.kernels if k.role == "wrapper" and k not in r} for p, r in zip(programs, hosts)
     )
     votes: Counter[tuple[Kernel, Kernel]] = Counter()
     for before, after in members if olds and news else ():
@@ -44,7 +44,7 @@ def pair_wrappers(
         if old in olds and new in news:
             found.append(([old], [new]))
             del olds[old], news[new]
-    # A call that came or went moves kernels without changing them, so it rides with the first of them.
+    # A call that came or went moves kernels without changing them, so it joins the first of them.
     for side, (program, alone) in enumerate(zip(programs, (olds, news))):
         for call in [k for k in alone if k.instruction.opcode == "call"]:
             inner = call
@@ -55,7 +55,7 @@ def pair_wrappers(
                     break
                 inner = following[0]
             if inner.role != "wrapper":
-                rides[side][call] = inner
+                hosts[side][call] = inner
                 del alone[call]
     # A computation with several callers lends its kernels to the first, so the others pair in order.
     waiting = defaultdict(list)

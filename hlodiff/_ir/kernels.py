@@ -138,6 +138,11 @@ class Program:
         text = " ".join(f"{f.shape.text} {' '.join(map('='.join, f.attributes))}" for f in forms)
         return next((backend for backend, mark in _BACKEND_MARKS if mark.search(text)), "unknown")
 
+    @cached_property
+    def optimized(self) -> bool:
+        """Whether it has what only the compiler adds."""
+        return self.module.scheduled or any(is_fusion(kernel.instruction) for kernel in self.kernels)
+
     def user_line(self, kernel: Kernel, focus: Instruction | None = None) -> str | None:
         """The user's source line. A kernel that the compiler made up borrows that of a neighbour."""
         sources = self.module.sources

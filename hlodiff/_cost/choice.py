@@ -1,0 +1,80 @@
+"""Which chip the estimates assume."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Literal, NamedTuple, get_args
+
+from hlodiff._cost.devices import DEVICES, USUAL, Device
+from hlodiff._errors import HloDiffError
+from hlodiff._inputs.build import Entry
+from hlodiff._inputs.setup import read_device
+
+# The best first.
+Evidence = Literal["dump", "trace", "option", "architecture", "default"]
+_EVIDENCE = get_args(Evidence)
+
+
+class Chip(NamedTuple):
+    device: Device
+    evidence: Evidence
+
+
+def chips_of(entries: Sequence[Entry], traced: Sequence[str], asked: Device | None) -> list[Chip]:
+    """One for each side. `traced` is what each side's trace calls its chip, or empty."""
+    chips = [_chip(entry, name, asked) for entry, name in zip(entries, traced)]
+    best = min(chips, key=lambda chip: _EVIDENCE.index(chip.evidence))
+    # Older releases record less, and a guess on one side must not pass for a change of chip.
+    return [best if _may_be(best, chip, entry) else chip for chip, entry in zip(chips, entries)]
+
+
+def _may_be(known: Chip, guess: Chip, entry: Entry) -> bool:
+    if guess.evidence == "architecture":
+        return guess.device.architecture == known.device.architecture
+    return guess.evidence == "default" and entry.program.backend in ("unknown", known.device.backend)
+
+
+def _chip(entry: Entry, traced: str, asked: Device | None) -> Chip:
+    backend = entry.program.backend
+    if backend == "cpu":
+        return Chip(USUAL["cpu"], "dump")
+    if described := _described(entry):
+        return Chip(described, "dump")
+    if named := _called(traced):
+        return Chip(named, "trace")
+    if asked and backend in ("unknown", asked.backend):
+        return Chip(asked, "option")
+    typical = _of_architecture(entry.setup.target)
+    return Chip(typical, "architecture") if typical else Chip(USUAL[backend], "default")
+
+
+def _described(entry: Entry) -> Device | None:
+    file = entry.setup.device
+    with suppress(HloDiffError):  # reported where the settings are compared
+        device = file and _called(read_device(file))
+        if file and device:
+            # One name covers boards with different memories, so the dump's own figures go first.
+            text = file.text()
+            bandwidth, size = _number("memory_bandwidth", text), _number("device_memory_size", text)
+            return replace(
+                device,
+                memory_bandwidth=bandwidth / 1e9 or device.memory_bandwidth,
+                capacity_gib=size / 2**30 or device.capacity_gib,
+            )
+    return None
+
+
+def _number(field: str, text: str) -> int:
+    found = re.search(rf"\b{field}: (\d{{1,18}})", text)
+    return int(found[1]) if found else 0
+
+
+def _called(name: str) -> Device | None:
+    return next((d for d in DEVICES.values() if re.search(d.called, name, re.I)), None) if name else None
+
+
+def _of_architecture(target: str) -> Device | None:
+    return next((d for d in DEVICES.values() if d.architecture and target.startswith(d.architecture)), None)

@@ -1,0 +1,160 @@
+"""One program with the estimated cost of each of its kernels."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import cached_property
+from typing import NamedTuple
+
+from hlodiff._cost.devices import OVERHEADS, Device
+from hlodiff._cost.kernel_time import KernelTime, kernel_time
+from hlodiff._cost.overlap import exposed_shares
+from hlodiff._cost.runs import counts_on_host, expected_runs
+from hlodiff._cost.wire import collective_bytes
+from hlodiff._ir.kernels import Kernel, Program
+from hlodiff._ir.model import Instruction
+from hlodiff._ir.opcodes import COLLECTIVES, FREE
+
+# Replaces what the HLO suggests for a kernel with what is known better, such as from its emitted code.
+Correction = Callable[[Kernel, KernelTime], KernelTime]
+_MOVES_ONLY = frozenset({"copy", "copy-start", "transpose", "reshape"}) | FREE
+
+
+class Cost(NamedTuple):
+    """Of some kernels, in one run of their module."""
+
+    ns: float = 0
+    busy_ns: float = 0  # without launches
+    bytes: float = 0
+    flops: float = 0
+    launches: float = 0
+    host_calls: float = 0
+
+    def minus(self, other: Cost) -> Cost:
+        return Cost(*[a - b for a, b in zip(self, other)])
+
+
+def added(costs: Iterable[Cost]) -> Cost:
+    return Cost(*map(sum, zip(*costs)))
+
+
+class Costs:
+    """Equal kernels are looked at once. `trips` has those of loops whose text does not tell."""
+
+    def __init__(
+        self,
+        program: Program,
+        device: Device,
+        trips: Mapping[Kernel, float] | None = None,
+        correct: Correction | None = None,
+    ) -> None:
+        self.program, self.device = program, device
+        self.runs = expected_runs(program, device.backend, trips or {})
+        self.times = self._kernel_times(correct)  # of one launch, by `Kernel.index`
+        self.exposed = exposed_shares(program, self.times, self.runs)
+        self._costs = self._run_costs()
+        self.total = added(self._costs)
+
+    def _kernel_times(self, correct: Correction | None) -> list[KernelTime]:
+        known: dict[str, KernelTime] = {}
+        times, inlined = [], set()
+        for kernel in self.program.kernels:
+            time = known.get(kernel.digest)
+            if time is None:
+                time = known[kernel.digest] = kernel_time(kernel, self.program, self.device)
+            if kernel.parent in inlined:
+                inlined.add(kernel)
+                time = time._replace(launches=0, launch=0)
+            elif kernel.role == "wrapper" and _is_one_function(kernel):
+                inlined.add(kernel)
+                time = KernelTime(launches=1, launch=OVERHEADS["cpu"].launch_ns)
+            elif kernel.role == "control":
+                time = KernelTime(launch=self._syncs(kernel) * OVERHEADS[self.device.backend].sync_ns)
+            times.append(correct(kernel, time) if correct else time)
+        return times
+
+    def _syncs(self, control: Kernel) -> float:
+        """How often the host waits for a predicate: once for a branch, and on each trip of a loop."""
+        if control.instruction.opcode != "while":
+            return 1
+        following = self.program.kernels[control.index + 1 : control.index + 2]
+        if counts_on_host(control) or not following or not self.runs[control.index]:
+            return 0
+        return self.runs[following[0].index] / self.runs[control.index]
+
+    def _run_costs(self) -> list[Cost]:
+        known: dict[tuple[KernelTime, float, float, float], Cost] = {}
+        costs, exposed = [], self.exposed
+        for kernel, time, runs in zip(self.program.kernels, self.times, self.runs):
+            key = time, runs, kernel.trips, exposed.get(kernel, 1)
+            cost = known.get(key)
+            if cost is None:
+                busy = time.busy * key[3] * runs
+                # Bytes and flops hold no guess: an unknown loop counts as one trip, and each branch as taken.
+                counts = time.bytes * kernel.trips, time.flops * kernel.trips
+                cost = Cost(
+                    busy + time.launch * runs, busy, *counts, time.launches * runs, time.host_calls * runs
+                )
+                known[key] = cost
+            costs.append(cost)
+        return costs
+
+    def of(self, kernels: Iterable[Kernel]) -> Cost:
+        costs = [self._costs[kernel.index] for kernel in kernels]
+        return costs[0] if len(costs) == 1 else added(costs)
+
+    def ns(self, kernel: Kernel) -> float:
+        return self._costs[kernel.index].ns
+
+    def dearest_first(self, kernels: Iterable[Kernel]) -> tuple[Kernel, ...]:
+        return tuple(sorted(dict.fromkeys(kernels), key=lambda kernel: -self._costs[kernel.index].ns))
+
+    @cached_property
+    def _opcodes(self) -> dict[str, frozenset[str]]:
+        distinct = {kernel.digest: kernel for kernel in self.program.kernels}
+        return {
+            d: frozenset([i.form.opcode for i in k.members()]) - {"parameter"} for d, k in distinct.items()
+        }
+
+    @cached_property
+    def _holding(self) -> dict[str, list[Kernel]]:
+        holding = defaultdict(list)
+        for kernel in self.program.kernels:
+            for opcode in self._opcodes[kernel.digest]:
+                holding[opcode].append(kernel)
+        return holding
+
+    def opcodes(self, kernel: Kernel) -> frozenset[str]:
+        return self._opcodes[kernel.digest]
+
+    def only_moves(self, kernel: Kernel) -> bool:
+        """Whether it is a copy or a transpose."""
+        return self.opcodes(kernel) <= _MOVES_ONLY
+
+    def holding(self, *opcodes: str) -> list[Kernel]:
+        """The kernels with one of these operations, in run order."""
+        return sorted({k for opcode in opcodes for k in self._holding.get(opcode, ())}, key=lambda k: k.index)
+
+    def instructions(self, *opcodes: str) -> Iterator[tuple[Kernel, Instruction]]:
+        return ((k, i) for k in self.holding(*opcodes) for i in k.members() if i.form.opcode in opcodes)
+
+    @cached_property
+    def collectives(self) -> list[tuple[Kernel, Instruction, int]]:
+        """Each with its bytes in one run of the module."""
+        opcodes = [opcode for opcode in self._holding if opcode.removesuffix("-start") in COLLECTIVES]
+        sized = ((k, i, collective_bytes(i)) for k, i in self.instructions(*opcodes))
+        return [(k, i, int(size * k.trips)) for k, i, size in sized if size]
+
+    def kinds(self) -> dict[str, int]:
+        forms = Counter(kernel.instruction.form for kernel in self.program.kernels)
+        kinds: Counter[str] = Counter()
+        for form, count in forms.items():
+            kind = f"fusion {form.string('kind')}".strip() if form.opcode == "fusion" else form.opcode
+            kinds[kind] += count
+        return dict(sorted(kinds.items()))
+
+
+def _is_one_function(call: Kernel) -> bool:
+    """XLA:CPU compiles a small loop, with all its kernels, into a single function."""
+    return any("xla_cpu_small_call" in value for _, value in call.instruction.form.attributes)

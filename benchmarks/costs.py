@@ -6,7 +6,8 @@ import jax
 from jaxlib import _hlo, _jax
 
 import hlodiff
-from hlodiff._cost.work import kernel_cost
+from hlodiff._cost.flops import flops
+from hlodiff._cost.traffic import traffic
 from hlodiff._ir.kernels import Program
 from hlodiff._syntax.printer import module_text
 from tests.paths import SHARED
@@ -19,10 +20,11 @@ def ratios(module):
     except jax.errors.JaxRuntimeError:  # from a newer release than this jaxlib
         return
     theirs = _jax.hlo_module_cost_analysis(jax.devices("cpu")[0].client, parsed)
-    costs = [kernel_cost(kernel) for kernel in Program(module).kernels]
-    flops = theirs.get("flops", 0) + theirs.get("transcendentals", 0)
-    if theirs.get("bytes accessed", 0) > 0 and flops > 0:
-        yield sum(c.bytes for c in costs) / theirs["bytes accessed"], sum(c.flops for c in costs) / flops
+    kernels = Program(module).kernels
+    ours = sum(map(traffic, kernels)), sum(flops(i) for k in kernels if k.role == "work" for i in k.members())
+    their_flops = theirs.get("flops", 0) + theirs.get("transcendentals", 0)
+    if theirs.get("bytes accessed", 0) > 0 and their_flops > 0:
+        yield ours[0] / theirs["bytes accessed"], ours[1] / their_flops
 
 
 def main():

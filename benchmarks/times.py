@@ -57,7 +57,7 @@ def traced(dump, trace, device):
 def samples():
     yield "A100, a training step", list(a100())
     traces = SHARED / "traces"
-    amd = [folder for folder in sorted(traces.glob("tracelens/*/hlo"))]
+    amd = sorted(traces.glob("tracelens/*/hlo"))
     yield (
         "MI300X, small programs",
         [s for f in amd for s in traced(f, f.parent / "trace.xplane.pb", "mi300x")],
@@ -71,7 +71,8 @@ def samples():
 
 def main():
     print(
-        "| Trace | Kernels | Within 2x | Within 1.25x | Median ratio | Ratio of sums |\n|---|---|---|---|---|---|"
+        "| Trace | Kernels | Within 2x | Within 1.25x | Median ratio | Ratio of sums "
+        "|\n|---|---|---|---|---|---|"
     )
     for name, sample in samples():
         ratios = [ours / theirs for _, ours, theirs in sample]

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 from typing import Literal
 
 from hlodiff._compare.accepted import read_accepted, with_accepted
 from hlodiff._compare.builds import Settings
 from hlodiff._compare.result import Diff
 from hlodiff._compare.sources import compare_sources, load_any
+from hlodiff._cost.devices import device_named
 from hlodiff._errors import HloDiffError
 from hlodiff._explain.catalogue import choose
 from hlodiff._explain.own import RuleFunction
-from hlodiff._inputs.build import Build
+from hlodiff._inputs.baseline import write_baseline
+from hlodiff._inputs.build import Build, Wanted
 from hlodiff._inputs.load import parse_text
 from hlodiff._ir.model import Module
 
@@ -49,20 +52,26 @@ def diff(
     after: object,
     profiles: tuple[_Path, _Path] | None = None,
     *,
-    module: str | None = None,
+    module: Wanted = None,
     stage: _Stage | None = None,
     select: Collection[str] = (),
     ignore: Collection[str] = (),
     accepted: _Path | None = None,
     rules: Iterable[RuleFunction] = (),
+    device: str | None = None,
+    source: _Path | None = ".",
 ) -> Diff:
     """Compares two builds, each a path, a Module, a Build, or a JAX `Lowered` or `Compiled`.
 
     `profiles` are the traces of the two builds, and `rules` your own rule functions, each of which takes a
-    `RuleContext`. The other arguments are those of the command line.
+    `RuleContext`. `source=None` is `--no-source`. The other arguments are those of the command line.
     """
     content = read_accepted(accepted) if accepted else None
-    result = compare_sources(before, after, profiles, module, stage, Settings(choose(select, ignore, rules)))
+    settings = Settings(
+        choose(select, ignore, rules), device=None if device is None else device_named(device)
+    )
+    result = compare_sources(before, after, profiles, module, stage, settings)
+    result = replace(result, source_root=None if source is None else os.path.abspath(source))
     return with_accepted(result, content) if content else result
 
 
@@ -70,18 +79,32 @@ def assert_no_new_warnings(
     before: object,
     after: object,
     *,
-    module: str | None = None,
+    module: Wanted = None,
     select: Collection[str] = (),
     ignore: Collection[str] = (),
     accepted: _Path | None = None,
     rules: Iterable[RuleFunction] = (),
+    device: str | None = None,
+    update: bool = False,
 ) -> None:
     """For tests: raises AssertionError, with the report, if `after` has a warning that `before` has not.
 
-    It also fails if nothing is proved: when a side is partial or partly unreadable, or only one is optimized.
+    It also fails if nothing is proved: when a part was not compared, or only one side is optimized.
+    With `update`, `after` is first stored in the folder `before`, as the new baseline.
     """
     __tracebackhide__ = True
-    result = diff(before, after, module=module, select=select, ignore=ignore, accepted=accepted, rules=rules)
+    if update:
+        write_baseline(before, after)
+    result = diff(
+        before,
+        after,
+        module=module,
+        select=select,
+        ignore=ignore,
+        accepted=accepted,
+        rules=rules,
+        device=device,
+    )
     warned = any(finding.is_new_warning for finding in result.findings)
     if warned or result.unproven:
         problem = "new warnings" if warned else result.unproven

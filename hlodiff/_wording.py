@@ -30,6 +30,10 @@ def duration(ns: float, signed: bool = False) -> str:
     return _scaled(ns, 1000, ("ns", "us", "ms", "s"), signed)
 
 
+def quantity(count: float) -> str:
+    return _scaled(count, 1000, ("", "k", "M", "G", "T", "P"), False).strip()
+
+
 def _scaled(value: float, step: int, units: tuple[str, ...], signed: bool) -> str:
     sign = "-" if value < 0 else "+" if signed else ""
     value, index = min(abs(value), 1e30), 0

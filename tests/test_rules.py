@@ -5,11 +5,11 @@ from dataclasses import replace
 from itertools import pairwise
 
 import pytest
+from hlodiff._cost.work import kernel_cost
+from hlodiff._explain.ranking import ranked
 
 import hlodiff
-from hlodiff._cost.work import kernel_cost
 from hlodiff._explain.catalogue import NAMES
-from hlodiff._explain.ranking import ranked
 from hlodiff._ir.kernels import Program
 from tests.hlo import ADD, fused, module, new_warnings
 from tests.paths import EXAMPLE, FIXTURES

@@ -2,17 +2,28 @@
 
 from __future__ import annotations
 
+import math
 import os
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
 import click
 
-from hlodiff._cli import output
+from hlodiff._cli import costs, output
 from hlodiff._errors import HloDiffError
 
 if TYPE_CHECKING:
+    from hlodiff._compare.gate import Limits
     from hlodiff._compare.result import Diff
+
+
+def _percent(text: str) -> float:
+    with suppress(ValueError):
+        if 0 <= (percent := float(text.removesuffix("%"))) < math.inf:
+            return percent
+    raise ValueError(f"{text} is not a percentage. Give a number such as 5.")
 
 
 @click.command("diff", short_help="What changed? This is the default command.")
@@ -21,6 +32,10 @@ if TYPE_CHECKING:
 @click.option("--profile", nargs=2, metavar="BEFORE_TRACE AFTER_TRACE", help="Add timings from two traces.")
 @output.module_option
 @output.stage_option
+@costs.by_option
+@costs.device_option
+@costs.source_option
+@costs.no_source_option
 @output.all_option
 @output.json_option
 @click.option("--markdown", is_flag=True, help="Print Markdown for a pull-request comment.")
@@ -30,8 +45,16 @@ if TYPE_CHECKING:
 @click.option(
     "--fail-on",
     type=click.Choice(["change", "warning", "never"]),
-    default="change",
-    help="When to exit with 1 [change].",
+    help="When to exit with 1 [change; never, if a limit is given].",
+)
+@click.option(
+    "--max-slowdown", type=_percent, metavar="PERCENT", help="Exit with 1 if the job's time rises by more."
+)
+@click.option(
+    "--max-memory-growth",
+    type=_percent,
+    metavar="PERCENT",
+    help="Exit with 1 if its peak memory rises by more.",
 )
 @output.select_option
 @output.ignore_option
@@ -43,7 +66,7 @@ def command(before: str, after: str, profile: tuple[str, str] | None, **options:
 
     PATH@M picks one module of an input. Exit status: 0 same, 1 different, 2 error.
     """
-    from hlodiff._compare.builds import Settings
+    from hlodiff._compare.gate import Limits
     from hlodiff._compare.sources import compare_sources
 
     if options["as_json"] and options["markdown"]:
@@ -51,21 +74,24 @@ def command(before: str, after: str, profile: tuple[str, str] | None, **options:
     if options["accept"] and not options["accepted"]:
         raise click.UsageError("--accept needs --accepted FILE.")
     inputs = [before, after, *(profile or ())]
-    output.check_page(options["html"], inputs, options["as_json"] or options["markdown"])
-    settings = Settings(
-        output.chosen_rules(options["select"], options["ignore"]),
-        options["jobs"] or _cores(),
-        output.progress,
-    )
+    accepted, page = options["accepted"], options["html"]
+    if accepted and page and os.path.realpath(accepted) == os.path.realpath(page):
+        raise click.UsageError(
+            f"{page} holds the accepted findings, so the page cannot go there. Name another file."
+        )
+    protected = [*inputs, accepted] if accepted else inputs
+    output.check_page(page, protected, options["as_json"] or options["markdown"])
+    settings, root = costs.settings(options, options["jobs"] or _cores()), costs.source_root(options)
     diff = compare_sources(before, after, profile, options["module"], options["stage"], settings)
-    if options["accepted"]:
-        diff = _with_accepted(diff, options["accepted"], options["accept"], inputs)
+    diff = replace(diff, source_root=root)
+    if accepted:
+        diff = _with_accepted(diff, accepted, options["accept"], inputs)
     output.tell(diff.notes)
-    _write_files(diff, options, inputs)
+    _write_files(diff, options, protected)
     if options["html"] != "-":
         _print(diff, options)
     output.tell(diff.errors, "error")
-    return _status(diff, options["fail_on"])
+    return _status(diff, options["fail_on"], Limits(options["max_slowdown"], options["max_memory_growth"]))
 
 
 def _cores() -> int:
@@ -73,15 +99,32 @@ def _cores() -> int:
 
 
 def _with_accepted(diff: Diff, path: str, update: bool, inputs: list[str]) -> Diff:
+    from hlodiff._compare.accepted import read_accepted, with_accepted
+
+    return with_accepted(diff, _accept(diff, path, inputs) if update else read_accepted(path))
+
+
+def _accept(diff: Diff, path: str, inputs: list[str]) -> dict[str, Any]:
     import json
 
-    from hlodiff._compare.accepted import accepting, read_accepted, with_accepted
+    from filelock import FileLock
 
-    content = None if update and not os.path.exists(path) else read_accepted(path)
-    if update or content is None:
-        content = accepting(diff, content)
-        output.write_or_show(path, json.dumps(content, indent=2) + "\n", inputs)
-    return with_accepted(diff, content)
+    from hlodiff._compare.accepted import accepting, read_accepted
+
+    if path == "-":
+        raise click.UsageError("--accept needs a file to write to, and not standard input.")
+    output.check_target(path, inputs)
+    target = Path(path).resolve()
+    if not target.parent.is_dir():
+        raise HloDiffError(f"{path}: cannot be written, since its folder does not exist. Make it first.")
+    try:
+        # Another run may be adding its own findings.
+        with FileLock(target.with_name(f".{target.name}.lock")):
+            content = accepting(diff, read_accepted(path) if target.exists() else None)
+            output.write_or_show(path, json.dumps(content, indent=2) + "\n", inputs)
+    except OSError as error:
+        raise HloDiffError(f"{path}: cannot be written: {error.strerror}. Name another place.") from None
+    return content
 
 
 def _write_files(diff: Diff, options: dict[str, Any], inputs: list[str]) -> None:
@@ -109,19 +152,31 @@ def _write_files(diff: Diff, options: dict[str, Any], inputs: list[str]) -> None
 def _print(diff: Diff, options: dict[str, Any]) -> None:
     if options["as_json"]:
         output.show_json(diff.to_dict())
-    elif options["markdown"]:
-        from hlodiff._report.markdown import diff_markdown
+        return
+    from hlodiff._report.diff import diff_report
 
-        output.show(diff_markdown(diff, options["show_all"]))
+    report = diff_report(diff, options["by"])
+    if options["markdown"]:
+        from hlodiff._report.writers.markdown import markdown_text
+
+        output.show(markdown_text(report, options["show_all"]))
     else:
-        from hlodiff._report.terminal import write_diff
-
-        output.show_screen(write_diff, diff, options["show_all"])
+        output.show_report(report, options["show_all"])
 
 
-def _status(diff: Diff, fail_on: str) -> int:
+def _status(diff: Diff, fail_on: str | None, limits: Limits) -> int:
+    from hlodiff._compare.gate import breaches, unjudged
+
+    limited = any(limit is not None for limit in limits)
+    fail_on = fail_on or ("never" if limited else "change")
     if diff.errors:
         return output.ERROR
+    if past := breaches(diff, limits):
+        output.tell(past, "failed")
+        return output.DIFFERENT
     if fail_on == "warning":
-        return output.gate(diff)
-    return output.SAME if diff.identical or fail_on == "never" else output.DIFFERENT
+        # Where a part was not compared, even a warning may only come from that.
+        status = output.finish(diff.lacking_proof) or output.gate(diff)
+    else:
+        status = output.SAME if diff.identical or fail_on == "never" else output.DIFFERENT
+    return status or output.finish([reason] if limited and (reason := unjudged(diff, limits)) else [])

@@ -3,22 +3,36 @@
 from __future__ import annotations
 
 import json
+import math
 import os
-from collections import Counter
-from collections.abc import Mapping
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from hlodiff._compare.builds import assemble
+from hlodiff._compare.builds import reordered
 from hlodiff._compare.result import Diff
 from hlodiff._errors import HloDiffError
 from hlodiff._explain.finding import Finding
-from hlodiff._explain.ranking import ranked
+from hlodiff._explain.policy import ranked
 from hlodiff._inputs.files import File
-from hlodiff._wording import counted
+from hlodiff._wording import counted, duration, quantity, size
 
-VERSION = 1
+VERSION = 2  # 1 is the same without sizes
+MARGIN = 0.25  # by which an accepted finding may grow
 _REMEDY = "Correct it, or delete it and write it again with --accept."
+# For each of the policy's lenses: its field in the file, and how it reads.
+_SIZES: dict[str, tuple[str, Callable[[float], str]]] = {
+    "ns": ("estimated_ns", duration),
+    "busy_ns": ("estimated_ns_without_launches", duration),
+    "measured": ("measured_ns", duration),
+    "host": ("host_calls", quantity),
+    "memory": ("memory_bytes", size),
+    "compiles": ("instructions_compiled", quantity),
+    "stated": ("estimated_bytes", size),
+}
+Entry = dict[str, Any]
 
 
 def read_accepted(path: str | os.PathLike[str]) -> dict[str, Any]:
@@ -34,11 +48,15 @@ def read_accepted(path: str | os.PathLike[str]) -> dict[str, Any]:
         raise HloDiffError(
             f"{path}: has format version {version}, and this hlodiff reads {VERSION}. Upgrade hlodiff."
         )
-    if version != VERSION or not isinstance(content.get("accepted"), list):
+    if version not in (1, VERSION) or not isinstance(content.get("accepted"), list):
         raise HloDiffError(f'{path}: expected "version": {VERSION} and an "accepted" list. {_REMEDY}')
     for number, entry in enumerate(content["accepted"], 1):
         if not _is_entry(entry):
             raise HloDiffError(f'{path}: entry {number} needs a "key" string and a whole "count". {_REMEDY}')
+        if version == VERSION and not _is_size(entry.get("accepted_size", {})):
+            raise HloDiffError(
+                f'{path}: the "accepted_size" of entry {number} must map names to numbers. {_REMEDY}'
+            )
     return dict(content)
 
 
@@ -49,53 +67,108 @@ def _is_entry(entry: object) -> bool:
     return type(count) is int and count >= 0
 
 
-def _allowed(content: Mapping[str, Any]) -> Counter[str]:
-    """A merge can leave a key in the file twice. Its largest count holds."""
-    allowed: Counter[str] = Counter()
-    for entry in content.get("accepted", ()):
-        allowed[entry["key"]] = max(allowed[entry["key"]], entry.get("count", 1))
-    return allowed
+def _is_size(value: object) -> bool:
+    return isinstance(value, dict) and all(
+        type(n) is int or (type(n) is float and math.isfinite(n)) for n in value.values()
+    )
 
 
-def _counts(diff: Diff) -> Counter[str]:
-    counts: Counter[str] = Counter()
-    for finding in filter(_can_fail, diff.findings):
-        counts[finding.key] += finding.count
-    return counts
+def _warnings(diff: Diff) -> dict[str, list[Finding]]:
+    by_key = defaultdict(list)
+    for finding in diff.findings:
+        if (finding.state, finding.severity) == ("new", "warning"):
+            by_key[finding.key].append(finding)
+    return by_key
 
 
-def _can_fail(finding: Finding) -> bool:
-    return finding.state == "new" and finding.severity == "warning"
+def _size(findings: Sequence[Finding]) -> Counter[str]:
+    """By lens. A user's own rule has no cost but the traffic of its kernels."""
+    total: Counter[str] = Counter()
+    for finding in findings:
+        stake, figures = finding.stake, finding.stake.figures
+        amounts = {"ns": figures.ns, "busy_ns": figures.busy_ns, "host": figures.host_calls}
+        amounts |= {"memory": figures.memory_bytes, "compiles": figures.compile_size}
+        amounts |= {} if stake.measured_ns is None else {"measured": stake.measured_ns}
+        for lens, amount in ({"stated": finding.estimated_bytes or 0} if stake.stated else amounts).items():
+            total[lens] += max(math.ceil(amount), 0)
+    return total
+
+
+def _objections(entry: Entry, findings: Sequence[Finding]) -> Iterator[str]:
+    """How these findings, which have the entry's key, go beyond what it accepts."""
+    allowed, count = entry.get("count", 1), sum(finding.count for finding in findings)
+    if count > allowed:
+        yield f"is accepted {counted(allowed, 'time')}, but now occurs {counted(count, 'time')}."
+    sizes = _size(findings)
+    for lens in dict.fromkeys(
+        lens for f in findings for lens in (("stated",) if f.stake.stated else f.weight.failed)
+    ):
+        name, show = _SIZES[lens]
+        accepted = entry.get("accepted_size", {}).get(name)
+        if accepted is not None and sizes[lens] > (1 + MARGIN) * accepted:
+            yield (
+                f"is accepted up to {show(accepted)} and {MARGIN:.0%} more ({name}), but is now "
+                f"{show(sizes[lens])}."
+            )
+
+
+def _described_by(entry: Entry, finding: Finding) -> bool:
+    """Whether an entry of version 1 is this finding, which has since got another rule or key.
+
+    Such an entry holds a key and a message, and its message names the kernels that it was about.
+    """
+    if entry["key"] in finding.effect_keys:
+        return True
+    names = set(re.findall(r"[\w.-]*\w", str(entry.get("message"))))
+    return entry.get("module") == finding.module and not names.isdisjoint(finding.after)
 
 
 def with_accepted(diff: Diff, content: Mapping[str, Any]) -> Diff:
-    """Marks the accepted findings. One that now occurs more often than was accepted is not."""
-    allowed, counts = _allowed(content), _counts(diff)
+    """Marks the accepted findings. One that now occurs more often, or is larger, than was accepted is not."""
+    entries: Sequence[Entry] = content.get("accepted", ())
+    if content.get("version") == 1:  # there, whatever people called a field of their own means nothing
+        entries = [{name: value for name, value in e.items() if name != "accepted_size"} for e in entries]
+    warnings, accepted, notes = _warnings(diff), set(), []
+    unsized = [
+        e for e in entries if "accepted_size" not in e and e["key"] not in warnings and e.get("count", 1)
+    ]
+    for key, findings in warnings.items():
+        # A merge can leave a key in the file twice. The more generous entry holds.
+        objections = [list(_objections(entry, findings)) for entry in entries if entry["key"] == key]
+        if not objections and all(any(_described_by(entry, f) for entry in unsized) for f in findings):
+            objections = [[]]
+        if [] in objections:
+            accepted.add(key)
+        elif objections:
+            notes.append(f"{key} {objections[0][0]}")
+    sized = {entry["key"] for entry in entries if "accepted_size" in entry}
+    if without := len(accepted - sized):
+        notes.append(
+            f"{counted(without, 'finding')} accepted at any size, by entries of version 1. --accept records "
+            "the sizes."
+        )
 
     def marked(finding: Finding) -> Finding:
-        return replace(finding, accepted=_can_fail(finding) and counts[finding.key] <= allowed[finding.key])
+        return replace(finding, accepted=finding.is_new_warning and finding.key in accepted)
 
     modules = [replace(m, findings=tuple(ranked(map(marked, m.findings)))) for m in diff.modules]
-    outgrown = [
-        f"{key} is accepted {counted(allowed[key], 'time')}, but now occurs {counted(count, 'time')}."
-        for key, count in counts.items()
-        if 0 < allowed[key] < count
-    ]
-    notes = [*diff.notes, *outgrown]
-    return assemble(diff.before, diff.after, diff.identical, modules, notes, diff.errors, diff.attributed)
+    return reordered(replace(diff, modules=tuple(modules), notes=(*diff.notes, *notes)))
 
 
 def accepting(diff: Diff, content: Mapping[str, Any] | None) -> dict[str, Any]:
-    """The file's content with this diff's new warnings added. Whatever people wrote in it stays."""
+    """The file's content with the new warnings added, at their present size. What people wrote stays."""
     content = content or {}
     entries = [dict(entry) for entry in content.get("accepted", ())]
     by_key = {entry["key"]: entry for entry in entries}
-    counts = _counts(diff)
-    for finding in filter(_can_fail, diff.findings):
-        key = finding.key
+    for key, findings in _warnings(diff).items():
         if key not in by_key:
-            described = {"module": finding.module, "message": finding.message, "reason": ""}
+            described = {"module": findings[0].module, "message": findings[0].message, "reason": ""}
             by_key[key] = {"key": key, "count": 0, **described}
             entries.append(by_key[key])
-        by_key[key]["count"] = max(by_key[key].get("count", 1), counts[key])
+        entry = by_key[key]
+        entry["count"] = max(entry.get("count", 1), sum(finding.count for finding in findings))
+        sizes = dict(entry["accepted_size"]) if _is_size(entry.get("accepted_size")) else {}
+        for lens, amount in _size(findings).items():
+            sizes[_SIZES[lens][0]] = max(sizes.get(_SIZES[lens][0], 0), amount)
+        entry["accepted_size"] = sizes
     return {**content, "version": VERSION, "accepted": entries}

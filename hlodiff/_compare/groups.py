@@ -8,18 +8,19 @@ from hlodiff._align.alignment import Alignment
 from hlodiff._align.model import KernelGroup
 from hlodiff._compare.describe import group_changes
 from hlodiff._compare.result import Group, Pattern
-from hlodiff._explain.context import Change
-from hlodiff._timing.result import Times
+from hlodiff._ir.sources import phase
+from hlodiff._ledger.module import Ledger
 from hlodiff._wording import counted, natural_key
 
-_NOT_MEASURED = Times()
 
-
-def described_groups(change: Change, aligner: Callable[[], Alignment]) -> tuple[Group, ...]:
-    alignment = change.alignment
+def described_groups(ledger: Ledger, aligner: Callable[[], Alignment]) -> tuple[Group, ...]:
+    alignment = ledger.alignment
     known: dict[object, tuple[int, tuple[str, ...]]] = {}
     groups = []
-    for index, group in enumerate(alignment.groups):
+    for index, row in enumerate(ledger.time_rows):
+        group = row.group
+        side, kernels = (ledger.new, group.after) if group.after else (ledger.old, group.before)
+        metadata = max(kernels, key=side.ns).instruction.metadata
         pattern = None
         changes: tuple[str, ...] = ()
         if group.status != "same":
@@ -32,15 +33,20 @@ def described_groups(change: Change, aligner: Callable[[], Alignment]) -> tuple[
                 status=group.status,
                 before=tuple([k.name for k in group.before]),
                 after=tuple([k.name for k in group.after]),
-                module=change.module_name,
+                module=ledger.module_name,
                 index=index,
                 scope=_scope(alignment, group),
                 changes=changes,
                 pattern=pattern,
-                before_bytes=change.old.bytes(group.before),
-                after_bytes=change.new.bytes(group.after),
-                times=change.timing.groups[index] if change.timing else _NOT_MEASURED,
+                before_bytes=int(row.before.bytes),
+                after_bytes=int(row.after.bytes),
+                times=row.times,
                 alignment=aligner,
+                before_estimated_ns=row.before.ns,
+                after_estimated_ns=row.after.ns,
+                location=row.location,
+                library_location=side.program.module.sources.library_line(metadata) if metadata else None,
+                phase=phase(metadata),
             )
         )
     return tuple(groups)

@@ -89,7 +89,7 @@ def _joined(parts: dict[str, Diff], notes: list[str]) -> Diff:
         [*(note for part in parts.values() for note in part.notes), *notes],
         [error for part in parts.values() for error in part.errors],
         first.attributed,
-        # UNPROVEN [part.unproven for part in parts.values() if part.unproven],
+        [reason for part in parts.values() for reason in part.lacking_proof],
     )
 
 

@@ -3,26 +3,30 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from hlodiff._align.alignment import Alignment, align, alone
 from hlodiff._compare.describe import other_changes
 from hlodiff._compare.groups import described_groups, patterns
-from hlodiff._compare.origin import changed_options, origin
+from hlodiff._compare.memory import grown_buffers, memory_use
+from hlodiff._compare.origin import origin_of
 from hlodiff._compare.result import ModuleDiff, ModuleStatus, Side, Totals
-from hlodiff._cost.memory.assignment import read_memory
-from hlodiff._errors import HloDiffError
+from hlodiff._compare.settings import changed_options
+from hlodiff._compare.timer import Timer
+from hlodiff._cost.devices import Device
+from hlodiff._edits.compare import edits_between
+from hlodiff._edits.model import Edits
 from hlodiff._explain.catalogue import RuleSet
-from hlodiff._explain.context import Change, Costed
-from hlodiff._explain.finding import Finding
-from hlodiff._explain.ranking import INPUT_RULES, find
+from hlodiff._explain.findings import explain
 from hlodiff._inputs.build import Entry
-from hlodiff._ir.kernels import Program
 from hlodiff._ir.model import Module
+from hlodiff._ledger.memory import comparable_memories
+from hlodiff._ledger.module import Ledger
+from hlodiff._ledger.pricing import Input, Priced, priced
+from hlodiff._ledger.roles import role_of
 from hlodiff._limits import paused_gc
-from hlodiff._timing.result import ModuleTiming
 from hlodiff._wording import counted
 
 _NEGATIVE_ZERO = re.compile(r"(?<![\w.])-0(?![\w.])")
@@ -54,36 +58,59 @@ def compare_modules(
     before: Entry | None,
     after: Entry | None,
     rules: RuleSet,
-    timer: Callable[[Alignment], ModuleTiming | None] | None = None,
+    timer: Timer | None = None,
+    device: Device | None = None,
+    compiles: tuple[Sequence[Entry], Sequence[Entry]] | None = None,
+    compared: bool = True,
 ) -> tuple[ModuleDiff, list[str]]:
-    """The comparison, and notes on its inputs."""
+    """The comparison, with findings that are not judged yet, and notes on its inputs.
+
+    `compiles` are those that count here, by default each side's own. `compared` is false for a module that is
+    only looked at, whose cost is no change.
+    """
     notes = [note for entry in (before, after) if entry for note in entry.reading_notes]
-    if before and after:
-        notes += _caveats(before, after)
+    edits, options = Edits(), tuple[str, ...]()
     with paused_gc():
+        if before and after:
+            notes += _caveats(before, after)
+            edits, options = edits_between(before, after), changed_options(before, after, notes)
         aligner = Aligner(before, after)
-        alignment = aligner()
-        old, new = _costed(alignment.before, before, notes), _costed(alignment.after, after, notes)
-        change = Change(alignment, old, new, timer(alignment) if timer else None)
-        findings = find(change, rules)
-        groups = described_groups(change, aligner)
-        options = changed_options(before, after, notes) if before and after else ()
+        timing = timer(aligner()) if timer else None
+        compiles = compiles or ([before] if before else [], [after] if after else [])
+        inputs = map(Input, (before, after), compiles, timer.chips if timer else ("", ""))
+        old, new = priced(aligner(), next(inputs), next(inputs), device, timing)
+        old.memory, new.memory, more_notes, lacking_proof = comparable_memories(before, after)
+        ledger = Ledger(aligner(), old, new, edits, timing, compared)
+        groups = described_groups(ledger, aligner)
         result = ModuleDiff(
             status=_status(before, after),
             before=_side(before, old) if before else None,
             after=_side(after, new) if after else None,
-            origin=origin(before, after, options, notes) if before and after else "unknown",
+            origin=origin_of(edits, options),
             groups=groups,
             patterns=patterns(groups),
-            findings=tuple(findings),
-            other_changes=other_changes(alignment),
+            findings=tuple(explain(ledger, rules)),
+            other_changes=other_changes(ledger.alignment),
             changed_options=options,
-            timing=change.timing,
-            explained_ns=_explained(change.timing, findings),
-            grown_buffers=tuple(change.grown_buffers),
+            timing=timing,
+            explained_ns=0 if ledger.measured_total and ledger.measured_total.delta_ns is not None else None,
+            grown_buffers=grown_buffers(ledger),
             mixed_stages=_mixed_stages(before, after),
+            role=role_of(ledger),
+            accounts=ledger.accounts,
+            measured=ledger.measured_total,
+            edits=edits,
+            lacking_proof=tuple(lacking_proof),
         )
-    return result, notes
+    return result, [*notes, *edits.notes, *more_notes, *lacking_proof, *_device_notes(device, new)]
+
+
+def _device_notes(asked: Device | None, side: Priced) -> list[str]:
+    if asked is None or asked.name == side.device.name:
+        return []
+    return [
+        f"the estimates assume {side.device.name} and not {asked.name}, since the input is for that device."
+    ]
 
 
 def _caveats(before: Entry, after: Entry) -> Iterator[str]:
@@ -127,43 +154,34 @@ def _status(before: Entry | None, after: Entry | None) -> ModuleStatus:
     return "same" if before.module.hash == after.module.hash and not before.module.partial else "changed"
 
 
-def _costed(program: Program, entry: Entry | None, notes: list[str]) -> Costed:
-    try:
-        return Costed(program, read_memory(entry.memory_file) if entry and entry.memory_file else None)
-    except HloDiffError as error:
-        notes.append(f"memory use is unknown: {error}")
-        return Costed(program)
-
-
-def _side(entry: Entry, costed: Costed) -> Side:
-    module, memory = entry.module, costed.memory
+def _side(entry: Entry, side: Priced) -> Side:
+    module, capacity = entry.module, side.device.capacity_gib
+    assigned = side.memory if side.memory and not side.memory.estimated else None
     totals = Totals(
-        kernels=len(costed.program.kernels),
-        kernels_by_kind=costed.kinds(),
-        estimated_bytes=costed.total_bytes,
-        estimated_flops=costed.total_flops,
-        collective_bytes=sum(count for _, _, count in costed.collectives),
-        peak_memory_bytes=memory.peak if memory else None,
-        temp_memory_bytes=memory.temp if memory else None,
+        kernels=len(side.program.kernels),
+        kernels_by_kind=side.kinds(),
+        estimated_bytes=int(side.total.bytes),
+        estimated_flops=int(side.total.flops),
+        collective_bytes=sum(count for _, _, count in side.collectives),
+        peak_memory_bytes=assigned.peak if assigned else None,
+        temp_memory_bytes=assigned.temp if assigned else None,
+        estimated_ns=side.total.ns,
+        launches=round(side.total.launches),
     )
     return Side(
         name=module.name,
         hash=module.hash,
         source=entry.source,
-        backend=costed.program.backend,
+        backend=side.program.backend,
         instructions=module.size,
         totals=totals,
         elided_constants=module.elided_constants,
         damage=module.damage,
         torch_hash=entry.torch_hash,
+        device=side.device.name,
+        device_evidence=side.chip.evidence,
+        capacity_bytes=round(capacity * 2**30) if capacity else None,
+        memory=memory_use(side),
+        compiles=len(side.compiles),
+        entry=entry,
     )
-
-
-def _explained(timing: ModuleTiming | None, findings: list[Finding]) -> float | None:
-    if timing is None or timing.total.delta_ns is None or timing.total.doubt:
-        return None
-    causes = [f for f in findings if f.severity == "warning" and f.measured_ns is not None]
-    if any(f.rule in INPUT_RULES for f in causes):
-        return timing.total.delta_ns
-    times = (timing.groups[n] for n in sorted({n for finding in causes for n in finding.timed_groups}))
-    return sum(t.delta_ns or 0 for t in times if not t.doubt)

@@ -3,13 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 from hlodiff._align.model import Status
-from hlodiff._cost.memory.assignment import Buffer
+from hlodiff._compare.memory import LiveBuffer, MemoryUse
+from hlodiff._cost.choice import Evidence
+from hlodiff._cost.memory.model import Basis
 from hlodiff._display import ShowsItself, renderer
+from hlodiff._edits.model import Edits, SideName
+from hlodiff._edits.source_text import SourceFiles, SourceText
+from hlodiff._errors import HloDiffError
 from hlodiff._explain.finding import Finding
+from hlodiff._inputs.build import Entry
+from hlodiff._ir.sources import Phase
+from hlodiff._ledger.figures import Accounts, Figures
+from hlodiff._ledger.job import Measured
+from hlodiff._ledger.roles import Role
+from hlodiff._ledger.sums import Subtotal, by_line, by_scope
 from hlodiff._limits import paused_gc
 from hlodiff._timing.result import ModuleTiming, Times
 
@@ -18,6 +30,7 @@ if TYPE_CHECKING:
 
 ModuleStatus = Literal["same", "changed", "added", "removed"]
 Origin = Literal["program", "flags", "compiler", "unknown"]
+Direction = Literal["up", "level", "down"]  # `level` is within what the model or the noise can tell
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +42,8 @@ class Totals:
     collective_bytes: int
     peak_memory_bytes: int | None  # from the buffer assignment, if the dump has one
     temp_memory_bytes: int | None
+    estimated_ns: float = 0
+    launches: int = 0
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +59,12 @@ class Side:
     elided_constants: int
     damage: tuple[str, ...]  # why it is partial; empty for a whole module
     torch_hash: str | None = None
+    device: str = ""  # the chip that the estimates assume
+    device_evidence: Evidence = "default"
+    capacity_bytes: int | None = None  # of that chip
+    memory: MemoryUse | None = None
+    compiles: int = 1  # with repeats and further variants; 0 for a variant, which counts at its first
+    entry: Entry | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -62,6 +83,11 @@ class Group(ShowsItself):
     after_bytes: int
     times: Times
     alignment: Callable[[], Alignment] = field(compare=False)  # for drawings; may read the modules again
+    before_estimated_ns: float = 0  # for each run of the module
+    after_estimated_ns: float = 0
+    location: str | None = None  # `file:line` in the user's code
+    library_location: str | None = None  # the line of a library, such as Flax, that it called
+    phase: Phase = "forward"
 
     @property
     def before_ns(self) -> float | None:
@@ -98,9 +124,24 @@ class ModuleDiff(ShowsItself):
     changed_options: tuple[str, ...]  # `name: before -> after`
     timing: ModuleTiming | None
     explained_ns: float | None  # the part of the change in time that lies in the groups of warnings
-    grown_buffers: tuple[Buffer, ...] = ()  # where memory rose; the largest first
+    grown_buffers: tuple[LiveBuffer, ...] = ()  # where memory rose; the largest first
     mixed_stages: bool = False  # one side is optimized, and the other is known not to be
     model: str = ""  # in a suite, the folder that the module came from
+    role: Role = "main"
+    accounts: Accounts = field(default=Accounts())
+    measured: Times | None = None  # the time that the account goes by; None without a usable trace
+    edits: Edits = field(default=Edits())
+    lacking_proof: tuple[str, ...] = ()  # why the absence of warnings would prove nothing
+
+    @property
+    def lines(self) -> tuple[Subtotal, ...]:
+        return by_line(self.groups)
+
+    @property
+    def other_estimated_ns(self) -> float:
+        """The change that no finding owns."""
+        owned = sum(finding.estimated_ns or 0 for finding in self.findings)
+        return self.accounts.after.ns - self.accounts.before.ns - owned
 
     @property
     def name(self) -> str:
@@ -117,6 +158,38 @@ class ModuleDiff(ShowsItself):
         return f"<ModuleDiff {self.name} {self.status}: {parts}>"
 
 
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    """What one job came to: each of its main modules once. Eager and init modules are counted apart."""
+
+    model: str  # empty outside a suite
+    time: Direction
+    busy_time: Direction  # estimated without launches, which dwarf all else in a small reproducer
+    memory: Direction
+    compiles: Direction
+    before: Figures
+    after: Figures
+    measured: Measured | None
+    explained_share: float | None  # of the change in time, what the findings with a cause own
+    memory_basis: Basis | None  # the weakest of its modules'; None if one has no figure
+    devices: tuple[str, ...]
+    device_evidence: Evidence
+    one_off_modules: int
+    one_off_before_ns: float
+    one_off_after_ns: float
+
+    @property
+    def slowdown(self) -> float | None:
+        """0.5 for 50% slower. Measured if both traces tell, else estimated."""
+        before, after = self.measured[:2] if self.measured else (self.before.ns, self.after.ns)
+        return after / before - 1 if before else None
+
+    @property
+    def memory_growth(self) -> float | None:
+        known = self.memory_basis and self.before.memory_bytes
+        return self.after.memory_bytes / self.before.memory_bytes - 1 if known else None
+
+
 @dataclass(frozen=True, slots=True, repr=False)
 class Diff(ShowsItself):
     """What changed between two builds."""
@@ -129,6 +202,28 @@ class Diff(ShowsItself):
     notes: tuple[str, ...]  # what the reader should know about the inputs
     errors: tuple[str, ...]  # modules that could not be read
     attributed: tuple[float | None, float | None] | None = None  # with profiles: share of all device time
+    verdicts: tuple[Verdict, ...] = ()  # one for each model of a suite, the worst first; none without HLO
+    lacking_proof: tuple[str, ...] = ()  # what was not compared that should have been
+    source_root: str | None = None  # the folder whose Python files reports may quote
+
+    @property
+    def lines(self) -> tuple[Subtotal, ...]:
+        """Of the main modules, the greatest change first."""
+        return by_line(group for module in self.modules if module.role == "main" for group in module.groups)
+
+    @property
+    def scopes(self) -> tuple[Subtotal, ...]:
+        return by_scope(group for module in self.modules if module.role == "main" for group in module.groups)
+
+    def source(self, module: ModuleDiff, side: SideName) -> SourceText | None:
+        """The user's source as that build saw it. It reads files, so keep what it returns."""
+        own = module.before if side == "before" else module.after
+        if self.source_root is None or own is None or own.entry is None:
+            return None
+        modules = [own.entry.module]
+        with suppress(HloDiffError):  # reported where the input programs are compared
+            modules += [own.entry.unoptimized.module] if own.entry.unoptimized else []
+        return SourceFiles(self.source_root).of(*modules)
 
     @property
     def unproven(self) -> str:
@@ -140,6 +235,8 @@ class Diff(ShowsItself):
                 "only one side is optimized, so the absence of warnings proves nothing. "
                 "Use --stage, or call .compile() on a Lowered."
             )
+        if self.lacking_proof:
+            return self.lacking_proof[0]
         if not all(side.hash for module in self.modules for side in (module.before, module.after) if side):
             return "the traces hold no HLO, so no rule ran. Pass HLO dumps, and the traces after --profile."
         return ""

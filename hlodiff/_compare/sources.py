@@ -4,14 +4,13 @@ from __future__ import annotations
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from hlodiff._compare.builds import Settings
 from hlodiff._compare.jobs import compare_jobs
 from hlodiff._compare.result import Diff
 from hlodiff._compare.roster import Roster
-from hlodiff._compare.suites import _one_sided, compare_suites
+from hlodiff._compare.suites import compare_suites
 from hlodiff._errors import HloDiffError
 from hlodiff._inputs.build import Build, Stage, Wanted, wanted_names
 from hlodiff._inputs.folders import Folder
@@ -65,8 +64,12 @@ def compare_sources(
 
 def load_any(source: object, stage: Stage | None = None) -> Build:
     """Like `load_build`, and for a trace the HLO that is embedded in it."""
+    return load_with_trace(source, stage)[0]
+
+
+def load_with_trace(source: object, stage: Stage | None) -> tuple[Build, Profile | None]:
     trace = _trace(source)
-    return _hlo_of(trace) if trace else load_build(source, stage)
+    return _hlo_of(trace) if trace else load_build(source, stage), trace
 
 
 def _trace(source: object) -> Profile | None:
@@ -110,10 +113,3 @@ def _narrowed(before: Build, after: Build, wanted: Wanted) -> tuple[Build, Build
 
 def _suite(folder: Folder) -> Suite:
     return suite_in(innermost(folder, stop_above_dump=True))
-
-
-def check_build(build: Build, settings: Settings) -> Diff:
-    """What looks costly in one build. With nothing before it, every finding is new."""
-    if not build.parsed[0]:
-        raise HloDiffError(build.errors[0])
-    return replace(_one_sided(None, build, settings), after=build.source)

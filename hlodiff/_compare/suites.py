@@ -8,6 +8,7 @@ from hlodiff._compare.builds import Settings, assemble
 from hlodiff._compare.jobs import compare_jobs
 from hlodiff._compare.modules import compare_modules
 from hlodiff._compare.result import Diff, ModuleDiff
+from hlodiff._compare.verdict import with_judgement
 from hlodiff._errors import HloDiffError
 from hlodiff._inputs.build import Build, Stage, Wanted, wanted_names
 from hlodiff._inputs.layouts import Suite
@@ -42,7 +43,7 @@ def compare_suites(
             old, new = _narrowed(old, wanted), _narrowed(new, wanted)
             if old is not None and new is not None:
                 part = compare_jobs(old, new, None, settings)
-                unproven += [f"{model}: {part.unproven}"] if part.unproven else []
+                unproven += [f"{model}: {reason}" for reason in part.lacking_proof]
             else:
                 part = _one_sided(old, new, settings)
                 if old is not None:
@@ -60,7 +61,7 @@ def compare_suites(
         raise HloDiffError(
             errors[0] if errors else f"{labels[1]}: no model has a module called {unfound[0]}."
         )
-    return assemble(*labels, identical and not errors, modules, notes, errors)  # UNPROVEN
+    return assemble(*labels, identical and not errors, modules, notes, errors, None, unproven)
 
 
 def _narrowed(build: Build | None, wanted: Wanted) -> Build | None:
@@ -84,7 +85,14 @@ def _one_sided(old: Build | None, new: Build | None, settings: Settings) -> Diff
         errors += list(build.errors)
         for entry in build.parsed[0]:
             added = build is new
-            module, more = compare_modules(None if added else entry, entry if added else None, settings.rules)
+            module, more = compare_modules(
+                None if added else entry,
+                entry if added else None,
+                settings.rules,
+                None,
+                settings.device,
+                compared=False,
+            )
             modules.append(module)
             notes += more
-    return assemble("", "", not modules, modules, notes, errors)
+    return assemble("", "", not modules, with_judgement(modules, compared=False), notes, errors)

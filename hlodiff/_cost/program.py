@@ -3,14 +3,14 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
 from hlodiff._cost.devices import OVERHEADS, Device
 from hlodiff._cost.kernel_time import KernelTime, kernel_time
 from hlodiff._cost.overlap import exposed_shares
-from hlodiff._cost.runs import counts_on_host, expected_runs
+from hlodiff._cost.runs import Known, counts_on_host, expected_runs
 from hlodiff._cost.wire import collective_bytes
 from hlodiff._ir.kernels import Kernel, Program
 from hlodiff._ir.model import Instruction
@@ -40,17 +40,17 @@ def added(costs: Iterable[Cost]) -> Cost:
 
 
 class Costs:
-    """Equal kernels are looked at once. `trips` has those of loops whose text does not tell."""
+    """Equal kernels are looked at once."""
 
     def __init__(
         self,
         program: Program,
         device: Device,
-        trips: Mapping[Kernel, float] | None = None,
+        known: Known | None = None,
         correct: Correction | None = None,
     ) -> None:
         self.program, self.device = program, device
-        self.runs = expected_runs(program, device.backend, trips or {})
+        self.runs = expected_runs(program, device.backend, known or Known())
         self.times = self._kernel_times(correct)  # of one launch, by `Kernel.index`
         self.exposed = exposed_shares(program, self.times, self.runs)
         self._costs = self._run_costs()

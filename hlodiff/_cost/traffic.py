@@ -38,6 +38,10 @@ def accesses(kernel: Kernel) -> list[Access]:
     return [*reads, *_writes(instruction)]
 
 
+def traffic(kernel: Kernel) -> int:
+    return sum(count for _, count in accesses(kernel))
+
+
 def results(instruction: Instruction) -> list[Shape]:
     """The arrays that it gives, without a library call's workspace or an async start's bookkeeping."""
     shape, opcode = instruction.shape, instruction.opcode

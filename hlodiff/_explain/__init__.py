@@ -1,1 +1,1 @@
-"""The catalogue of causes: cost estimates, one family of rules a file, and ranking."""
+"""Says why rows of the ledger changed. Explainers claim rows; one policy judges what they cost."""

@@ -1,4 +1,4 @@
-"""All rules, the most specific first: where two see the same kernels, the earlier one tells the story."""
+"""All explainers, the most specific first: where two see the same rows, the earlier one owns them."""
 
 from __future__ import annotations
 
@@ -6,67 +6,95 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from hlodiff._errors import HloDiffError
-from hlodiff._explain import (
-    collectives,
-    copies,
-    fusion,
-    in_place,
-    libraries,
-    loops,
-    lowering,
-    memory,
+from hlodiff._explain import compiles, measured, memory, schedule, sharding, unclaimed
+from hlodiff._explain.copies import copy, in_place, layout, scatter
+from hlodiff._explain.explainer import Explainer, Symptom
+from hlodiff._explain.fusion import duplication, root, serial_reduction, split
+from hlodiff._explain.inputs import device, literals, parameters
+from hlodiff._explain.loops import expansion, moved, trips
+from hlodiff._explain.lowering import (
+    alignment,
+    convolution,
+    extra_work,
+    fused_call,
+    host_call,
+    library,
     precision,
-    program,
-    runtime,
+    ragged,
+    recomputation,
+    strided,
 )
-from hlodiff._explain.context import Change, Rule
-from hlodiff._explain.own import RuleFunction, as_rule, name_of
+from hlodiff._explain.own import RuleFunction, name_of
 
-RULES = (
-    program.SHAPE_CHANGED,
-    program.DTYPE_CHANGED,
-    in_place.SCATTER_OPERAND_FUSED,
-    loops.OP_EXPANDED_TO_LOOP,
-    program.GRAPH_GROWTH,
-    loops.TRIP_COUNT_GREW,
-    memory.ALIAS_LOST,
-    in_place.IN_PLACE_UPDATE_LOST,
-    fusion.SERIAL_REDUCTION,
+CAUSES: tuple[Explainer, ...] = (
+    # What the module is given, or how it is split among devices, shows in nearly all of its rows.
+    device.DEVICE_CHANGED,
+    host_call.HOST_CALLBACK,
+    *sharding.CAUSES,
+    parameters.SHAPE_CHANGED,
+    parameters.DTYPE_CHANGED,
+    # Mechanisms that bring other kernels with them.
+    scatter.SCATTER_OPERAND_FUSED,
+    expansion.OP_EXPANDED,
+    expansion.EXPANDED_LOOP,
+    ragged.RAGGED_MADE_DENSE,
+    fused_call.FP8_CALL_LOST,
+    fused_call.ATTENTION_CALL_LOST,
+    convolution.NAIVE_CONVOLUTION,
+    trips.TRIP_COUNT_GREW,
+    *memory.CAUSES,
+    *compiles.CAUSES,
+    in_place.SELECTED_UPDATE,
+    in_place.FUSED_UPDATE,
+    in_place.REPLACED_UPDATE,
+    serial_reduction.SERIAL_REDUCTION,
+    strided.STRIDED_WINDOW,
     precision.DTYPE_WIDENED,
-    collectives.COLLECTIVE_ADDED,
-    collectives.COLLECTIVE_MADE_SYNC,
-    precision.CHANNELS_UNALIGNED,
-    memory.LARGE_CONSTANT,
-    lowering.REMATERIALIZATION,
-    copies.COPY_INSERTED,
-    copies.LAYOUT_CHANGED,
-    fusion.FUSION_SPLIT,
-    libraries.LIBRARY_CALL_CHANGED,
-    fusion.PRODUCER_DUPLICATED,
-    lowering.COSTLIER_LOWERING,
-    loops.RUNS_MORE_OFTEN,
-    lowering.TRAFFIC_JUMP,
-    memory.PEAK_MEMORY_GREW,
-    program.CONSTANT_BAKED_IN,
-    copies.RESULT_ORDER_CHANGED,
-    runtime.KERNEL_SLOWER,
-    fusion.FUSION_ROOT_CHANGED,
-    runtime.BELOW_HLO,
-    runtime.SCHEDULE_CHANGED,
+    precision.PRECISION_RAISED,
+    *sharding.COLLECTIVES,
+    alignment.CHANNELS_UNALIGNED,
+    recomputation.CHECKPOINTED,
+    recomputation.CLONED,
+    extra_work.FLOPS_JUMPED,
+    extra_work.EXTRA_OPERATION,
+    # Kernels that are often a side effect of the above.
+    copy.COPY_INSERTED,
+    layout.LAYOUT_CHANGED,
+    split.FUSION_SPLIT,
+    library.LIBRARY_CALL_CHANGED,
+    duplication.PRODUCER_DUPLICATED,
+    moved.RUNS_MORE_OFTEN,
+    expansion.ROLLED_UP,
 )
-NAMES = tuple(sorted({rule.name for rule in RULES}))
+# These take the rows that are left.
+SYMPTOMS: tuple[Symptom, ...] = (*measured.SYMPTOMS, unclaimed.COST_GREW, *memory.SYMPTOMS)
+# These only describe a change, and take no rows.
+REMARKS: tuple[Explainer, ...] = (
+    literals.CONSTANT_BAKED_IN,
+    layout.RESULT_ORDER_CHANGED,
+    root.FUSION_ROOT_CHANGED,
+    schedule.SCHEDULE_CHANGED,
+)
+NAMES = tuple(
+    sorted({explainer.rule for explainers in (CAUSES, SYMPTOMS, REMARKS) for explainer in explainers})
+)
+# Rules that were split off a released one, whose name still selects, ignores and accepts them.
+SPLIT_FROM = {
+    "cost-grew": "costlier-lowering",
+    "naive-convolution": "costlier-lowering",
+    "ragged-made-dense": "costlier-lowering",
+}
 
 
 @dataclass(frozen=True)
 class RuleSet:
-    """The rules to run. The built-in ones go by name, so that a worker process can be told."""
+    """The rules to report. The built-in ones go by name, so that a worker process can be told."""
 
     names: Collection[str] = NAMES
     own: tuple[RuleFunction, ...] = ()
 
-    def rules(self, change: Change, backwards: Change) -> list[Rule]:
-        built_in = [rule for rule in RULES if rule.name in self.names]
-        return built_in + [as_rule(function, change, backwards) for function in self.own]
+    def has(self, rule: str) -> bool:
+        return rule in self.names
 
 
 def choose(
@@ -83,5 +111,9 @@ def choose(
     for name in (*select, *ignore):
         if name not in known:
             raise HloDiffError(f"there is no rule called {name}. The rules are: {', '.join(known)}.")
-    chosen = frozenset(select or known) - frozenset(ignore)
+    chosen = _with_offspring(select or known) - _with_offspring(ignore)
     return RuleSet(chosen, tuple(function for name, function in functions.items() if name in chosen))
+
+
+def _with_offspring(names: Collection[str]) -> frozenset[str]:
+    return frozenset([*names, *(rule for rule, parent in SPLIT_FROM.items() if parent in names)])

@@ -1,14 +1,38 @@
-"""What a rule reports."""
+"""One cause, as every command reports it."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any, Literal
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
 
+from hlodiff._align.modules import plain_name
 from hlodiff._display import ShowsItself
+from hlodiff._edits.model import Edit
+from hlodiff._ledger.figures import Figures
 
 Severity = Literal["warning", "hint"]
 State = Literal["new", "existing", "resolved"]
+Account = Literal["time", "memory", "compiles"]
+
+
+class Stake(NamedTuple):
+    """What the policy judges: how much worse the side that a finding describes is."""
+
+    figures: Figures = Figures()
+    measured_ns: float | None = None
+    beyond_noise: bool = False  # whether that measurement is real, or at least too large for noise
+    error: Figures = Figures()  # of the estimates in its own rows
+    explained: bool = True  # whether it names a cause
+    stated: Severity | None = None  # by a user's own rule, which the policy leaves alone
+
+
+class Weight(NamedTuple):
+    """What the policy found, in the account where a finding matters most."""
+
+    account: Account | None = None
+    share: float = 0  # of that account, on the better side
+    share_of_rise: float | None = None  # None unless the account rose
+    failed: tuple[str, ...] = ()  # the lenses through which it is a warning
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -27,24 +51,45 @@ class Finding(ShowsItself):
     effects: tuple[str, ...] = ()
     count: int = 1
     scopes: tuple[str, ...] = ()
-    groups: tuple[int, ...] = ()  # indices into the module's groups
-    estimated_bytes: int | None = None  # at stake in each run of the module; negative when resolved
+    groups: tuple[
+        int, ...
+    ] = ()  # indices into the module's groups: the rows that it owns, or else where it lies
+    estimated_bytes: int | None = None  # the net change in the traffic of its rows
     estimated_ns: float | None = None  # the net change in its rows; None if it is not about time
     memory_bytes: int | None = None  # the net change at the peak; None if it is not about memory
     measured_ns: float | None = None  # the change in time of its groups
     real: bool | None = None  # whether that stands out from the noise in any of them
     key: str = ""  # names the finding without any instruction's name or number
     accepted: bool = False
-    timed_groups: tuple[int, ...] = ()  # `groups` and those of its side effects; not in the JSON
+    # The rest is not public, and not in the JSON.
+    stake: Stake = field(default=Stake(), metadata={"private": True})
+    weight: Weight = field(default=Weight(), metadata={"private": True})
+    edit: Edit | None = field(default=None, metadata={"private": True})  # that it lies at or downstream of
+    buffers: tuple[int, ...] = field(default=(), metadata={"private": True})  # the memory rows that it owns
+    effect_keys: tuple[str, ...] = field(default=(), metadata={"private": True})  # of its side effects
 
     @property
     def is_new_warning(self) -> bool:
         return self.severity == "warning" and self.state == "new" and not self.accepted
 
+    @property
+    def has_cost(self) -> bool:
+        """False for one that only describes a change."""
+        return self.severity == "warning" or self.weight.account is not None
+
     def to_dict(self) -> dict[str, Any]:
-        values = ((name, getattr(self, name)) for name in self.__dataclass_fields__ if name != "timed_groups")
+        values = (
+            (f.name, getattr(self, f.name)) for f in self.__dataclass_fields__.values() if not f.metadata
+        )
         return {name: list(value) if isinstance(value, tuple) else value for name, value in values}
 
     def __repr__(self) -> str:
         kernels = ", ".join((self.after or self.before)[:2])
         return f"<Finding {self.state} {self.severity} {self.rule} {kernels}>"
+
+
+def same_finding(first: Finding, second: Finding) -> bool:
+    """Whether two comparisons show one cause: of one kind and shape, or else at one line."""
+    if (first.rule, plain_name(first.module)) != (second.rule, plain_name(second.module)):
+        return False
+    return first.key == second.key or not set(first.locations[:1]).isdisjoint(second.locations)

@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import cached_property
+from typing import cast
 
 from hlodiff._errors import HloDiffError
-from hlodiff._explain.context import Change, Costed, Lead, Rule, present
-from hlodiff._explain.finding import Severity
+from hlodiff._explain.claims import Claim
+from hlodiff._explain.explainer import Defect, Explanation
+from hlodiff._explain.finding import Severity, State
+from hlodiff._explain.occurrences import paired, place_of
 from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.model import Instruction, Module
+from hlodiff._ledger.module import Ledger
 
 
 class RuleContext:
     """What a user's rule is given: one module, its counterpart in the other build, and a way to report."""
 
-    def __init__(self, rule: str, view: Change) -> None:
+    def __init__(self, rule: str, view: Ledger) -> None:
         self._rule, self._view = rule, view
-        self._leads: list[Lead] = []
+        self._reports: dict[Explanation, Severity] = {}
 
     @property
     def module(self) -> Module:
@@ -32,7 +37,7 @@ class RuleContext:
     def counterparts(self, at: Instruction | str) -> tuple[Instruction, ...]:
         """The kernels of `other` that do the work of the kernel that holds this instruction."""
         kernel = self._kernels.get(self._resolve(at))
-        return tuple(k.instruction for k in self._view.counterparts(present(kernel)))
+        return tuple(k.instruction for k in self._view.counterparts([kernel] if kernel else []))
 
     def report(
         self, at: Instruction | str | None, message: str, *, severity: Severity = "warning", advice: str = ""
@@ -41,13 +46,10 @@ class RuleContext:
         if severity not in ("warning", "hint"):
             raise HloDiffError(f'rule {self._rule}: severity is {severity!r}; use "warning" or "hint".')
         focus = None if at is None else self._resolve(at)
-        kernels = present(self._kernels.get(focus)) if focus else ()
+        kernels = (self._kernels[focus],) if focus in self._kernels and focus else ()
         kind = f"{severity} {focus.opcode if focus else 'module'}"
         slot = f"{kind} {focus.shape.logical}" if focus and not kernels else kind
-        cost = self._view.new.bytes(kernels)
-        self._leads.append(
-            Lead(str(message), kernels, cost, severity, focus=focus, kind=kind, slot=slot, advice=str(advice))
-        )
+        self._reports[Explanation(str(message), kernels, str(advice), kind, focus, slot=slot)] = severity
 
     def _resolve(self, at: Instruction | str) -> Instruction:
         if isinstance(at, str) and at in self._by_name:
@@ -97,16 +99,33 @@ def name_of(function: RuleFunction) -> str:
     return name.replace("_", "-").strip("-") or name
 
 
-def as_rule(function: RuleFunction, change: Change, backwards: Change) -> Rule:
-    """It runs on each side in turn, so its reports are sorted into new, existing and resolved like any."""
+def own_claims(functions: Iterable[RuleFunction], ledger: Ledger) -> Iterator[tuple[Claim, Severity]]:
+    """They own no rows, and state their own severity. What both sides report in one group is existing."""
+    for function in functions:
+        rule = Defect(name_of(function), "", lambda _: ())
+        before, after = _reports(function, ledger.backwards), _reports(function, ledger)
+        stayed, olds, news = paired(list(before), list(after), lambda e: place_of(e, ledger) or e.slot)
+        found: list[tuple[State, Explanation, Severity]] = [
+            *(("existing", replace(new, replaced=old.kernels), after[new]) for old, new in stayed),
+            *(("new", new, after[new]) for new in news if not _against_a_part(ledger)),
+            *(("resolved", old, before[old]) for old in olds if not _against_a_part(ledger.backwards)),
+        ]
+        claims: dict[tuple[State, str, Severity], Claim] = {}
+        for state, report, severity in found:
+            claim = Claim(rule, state, ledger.backwards if state == "resolved" else ledger)
+            claims.setdefault((state, report.kind, severity), claim).explanations.append(report)
+        yield from ((claim, severity) for (_, _, severity), claim in claims.items())
+
+
+def _against_a_part(ledger: Ledger) -> bool:
+    """What is missing from a partial module looks removed."""
+    return ledger.alignment.two_sided and ledger.old.program.module.partial
+
+
+def _reports(function: RuleFunction, ledger: Ledger) -> dict[Explanation, Severity]:
     name = name_of(function)
-    run: Callable[[RuleContext], object] = function
-
-    def defects(side: Costed) -> list[Lead]:
-        context = RuleContext(name, change if side is change.new else backwards)
-        # A generator, or a list of faults, would otherwise pass for a clean result.
-        if run(context) is not None:
-            raise HloDiffError(f"rule {name}: returns or yields a value. Call context.report(...) instead.")
-        return context._leads
-
-    return Rule(name, "", defects=defects, stands_alone=True, tied_to_kernels=True)
+    context, run = RuleContext(name, ledger), cast(Callable[[RuleContext], object], function)
+    # A generator, or a list of faults, would otherwise pass for a clean result.
+    if ledger.alignment.after.exists and run(context) is not None:
+        raise HloDiffError(f"rule {name}: returns or yields a value. Call context.report(...) instead.")
+    return context._reports

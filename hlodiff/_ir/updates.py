@@ -33,3 +33,12 @@ def updates_in_place(update: Instruction, body: Computation) -> bool:
     while target.opcode == "dynamic-update-slice" and target.operands:  # a chain of updates to one buffer
         target = through_bitcasts(target.operands[0])
     return target.opcode == "parameter" and all(u.opcode in ("bitcast", "tuple") for u in body.users[update])
+
+
+def is_fill(instruction: Instruction) -> bool:
+    """Whether it is one constant throughout, which has to be written wherever it is fused."""
+    while (
+        instruction.opcode in ("bitcast", "broadcast", "reshape", "convert", "copy") and instruction.operands
+    ):
+        instruction = instruction.operands[0]
+    return instruction.opcode == "constant" and instruction.shape.count == 1

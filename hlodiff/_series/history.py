@@ -7,11 +7,10 @@ from dataclasses import dataclass
 
 from hlodiff._align.modules import plain_name
 from hlodiff._compare.builds import Settings, compare_builds
+from hlodiff._compare.check import check_build
 from hlodiff._compare.result import Diff
-from hlodiff._compare.sources import check_build
 from hlodiff._errors import HloDiffError
 from hlodiff._explain.finding import Finding
-from hlodiff._explain.ranking import merely_describes
 from hlodiff._inputs.build import Build
 from hlodiff._wording import listed
 
@@ -187,7 +186,12 @@ def _share_equal_files(old: Build, new: Build) -> None:
 
 
 def _new_findings(diff: Diff) -> list[Finding]:
-    return [finding for finding in diff.findings if finding.state == "new" and not merely_describes(finding)]
+    return [
+        finding
+        for finding in diff.findings
+        if finding.state == "new"
+        and (finding.has_cost or finding.rule not in ("fusion-root-changed", "schedule-changed"))
+    ]
 
 
 def _resolved_warnings(diff: Diff) -> list[Finding]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from hlodiff._cost.work import kernel_cost
+from hlodiff._cost.traffic import traffic
 from hlodiff._errors import HloDiffError
 from hlodiff._inputs.build import Build
 from hlodiff._timing.embedded import embedded_build
@@ -137,4 +137,4 @@ def _bandwidth(entry: Placed) -> float | None:
     # The event of an async start covers the launch, not the transfer.
     if not entry.launch_ns or entry.kernel.instruction.opcode.endswith("-start"):
         return None
-    return kernel_cost(entry.kernel).bytes / entry.launch_ns * 1e9 or None
+    return traffic(entry.kernel) / entry.launch_ns * 1e9 or None

@@ -1,0 +1,37 @@
+"""The ledger of one build."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from hlodiff._compare.builds import Settings, assemble
+from hlodiff._compare.modules import compare_modules
+from hlodiff._compare.result import Diff
+from hlodiff._compare.timer import Timer
+from hlodiff._compare.verdict import with_judgement
+from hlodiff._errors import HloDiffError
+from hlodiff._inputs.build import Build
+from hlodiff._limits import paused_gc
+
+if TYPE_CHECKING:
+    from hlodiff._timing.profile import Profile
+
+
+def check_build(build: Build, settings: Settings, profile: Profile | None = None) -> Diff:
+    """What is dear in one build, and what is waste. With nothing before it, every finding is new."""
+    entries = build.parsed[0]
+    if not entries:
+        raise HloDiffError(build.errors[0])
+    timer = Timer((None, profile), [], entries) if profile else None
+    modules, notes = [], [*build.notes, *(timer.notes if timer else ())]
+    with paused_gc():
+        for entry in entries:
+            module, more = compare_modules(
+                None, entry, settings.rules, timer, settings.device, compared=False
+            )
+            modules.append(module)
+            notes += more
+    modules = with_judgement(modules, compared=False)
+    gaps = [*(gap.reason for gap in build.gaps), *(reason for m in modules for reason in m.lacking_proof)]
+    attributed = timer.attributed if timer else None
+    return assemble("", build.source, False, modules, notes, build.errors, attributed, gaps, compared=False)

@@ -1,0 +1,32 @@
+"""Gives each module its times from the traces."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from hlodiff._align.alignment import Alignment
+from hlodiff._inputs.build import Entry
+from hlodiff._timing.result import ModuleTiming
+
+if TYPE_CHECKING:
+    from hlodiff._timing.profile import Profile
+
+
+class Timer:
+    def __init__(
+        self, profiles: tuple[Profile | None, Profile], olds: list[Entry], news: list[Entry]
+    ) -> None:
+        from hlodiff._timing.joining.join import Joined, join
+
+        self._joined = [
+            join(profile, [entry.program for entry in entries]) if profile else Joined(None, ())
+            for profile, entries in zip(profiles, (olds, news))
+        ]
+        self.attributed = self._joined[0].attributed, self._joined[1].attributed
+        self.notes = [note for part in self._joined for note in part.notes]
+        self.chips = ("", "")  # what each trace calls its device
+
+    def __call__(self, alignment: Alignment) -> ModuleTiming | None:
+        from hlodiff._timing.compare import compare_times
+
+        return compare_times(alignment, *self._joined)

@@ -1,0 +1,125 @@
+"""Judges the findings of a job, and says what the job came to."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+
+from hlodiff._compare.result import Direction, ModuleDiff, Verdict
+from hlodiff._explain.finding import Finding
+from hlodiff._explain.policy import judged, ranked, rises
+from hlodiff._ledger.job import Job, Part, job_of
+
+_NOTABLE_EAGER_SHARE = 0.05  # of the job's time: an eager operation this dear is part of the work
+
+
+def with_judgement(modules: Sequence[ModuleDiff], compared: bool = True) -> list[ModuleDiff]:
+    """The modules of one job, each with its role and with its findings as warnings or hints."""
+    modules = _with_roles(modules)
+    pending = [(finding, module.role == "main") for module in modules for finding in module.findings]
+    findings = iter(judged(pending, _job(modules, compared)))
+    return [
+        _with_findings(m, ranked([next(findings) for _ in m.findings])) if m.findings else m for m in modules
+    ]
+
+
+def _with_findings(module: ModuleDiff, findings: list[Finding]) -> ModuleDiff:
+    measured = module.measured is not None and module.measured.delta_ns is not None
+    warnings = (f.measured_ns or 0 for f in findings if f.severity == "warning" and f.state != "existing")
+    return replace(module, findings=tuple(findings), explained_ns=sum(warnings) if measured else None)
+
+
+def _with_roles(modules: Sequence[ModuleDiff]) -> list[ModuleDiff]:
+    """Eager and init modules are noise beside the step, unless they are all there is."""
+    least = _NOTABLE_EAGER_SHARE * sum(_cost(m) for m in modules if m.role in ("main", "eager"))
+    is_work = [m.role == "main" or (m.role == "eager" and _cost(m) >= least) for m in modules]
+    for side in ("before", "after"):
+        if not any(work and getattr(m, side) for m, work in zip(modules, is_work)):
+            is_work = (
+                [work or m.role != "variant" for m, work in zip(modules, is_work)]
+                if any(getattr(m, side) for m in modules)
+                else is_work
+            )
+    return [replace(m, role="main") if work and m.role != "main" else m for m, work in zip(modules, is_work)]
+
+
+def _cost(module: ModuleDiff) -> float:
+    return max(module.accounts.before.ns, module.accounts.after.ns)
+
+
+def _job(modules: Sequence[ModuleDiff], compared: bool) -> Job:
+    parts = [
+        Part(
+            module.role,
+            module.accounts,
+            bool(module.before and module.after),
+            module.measured,
+            (module.timing.before_runs, module.timing.after_runs) if module.timing else (0, 0),
+        )
+        for module in modules
+    ]
+    return job_of(parts, compared)
+
+
+def verdicts(modules: Sequence[ModuleDiff], compared: bool = True) -> tuple[Verdict, ...]:
+    """One for each model of a suite, the one that slowed down most first; or else just one."""
+    by_model: defaultdict[str, list[ModuleDiff]] = defaultdict(list)
+    for module in modules:
+        by_model[module.model].append(module)
+    found = (_verdict(model, own, compared) for model, own in by_model.items())
+    return tuple(sorted(found, key=lambda verdict: -(verdict.slowdown or 0)))
+
+
+def _verdict(model: str, modules: list[ModuleDiff], compared: bool) -> Verdict:
+    job, main = _job(modules, compared), [module for module in modules if module.role == "main"]
+    before, after = job.accounts.before, job.accounts.after
+    risen, fallen = rises(job), rises(job.mirrored())
+
+    def direction(lens: str) -> Direction:
+        return "up" if lens in risen else "down" if lens in fallen else "level"
+
+    findings = [f for m in main for f in m.findings if f.state != "existing" and f.stake.explained]
+    explained = sum((f.measured_ns if job.measured else f.estimated_ns) or 0 for f in findings)
+    change = job.measured.after_ns - job.measured.before_ns if job.measured else after.ns - before.ns
+    sides = [side for m in sorted(main, key=_cost, reverse=True) for side in (m.before, m.after) if side]
+    bases = {side.memory.basis if side.memory else None for side in sides}
+    return Verdict(
+        model=model,
+        time=direction("measured" if job.measured else "ns"),
+        busy_time=direction("busy_ns"),
+        memory=direction("memory"),
+        compiles=direction("compiles"),
+        before=before,
+        after=after,
+        measured=job.measured,
+        explained_share=explained / change if change else None,
+        memory_basis=next(
+            (basis for basis in (None, "signature", "schedule", "report") if basis in bases), "assignment"
+        ),
+        devices=tuple(dict.fromkeys(side.device for side in sides)),
+        device_evidence=sides[0].device_evidence if sides else "default",
+        one_off_modules=sum(module.role in ("eager", "init") for module in modules),
+        one_off_before_ns=job.one_off.before.ns,
+        one_off_after_ns=job.one_off.after.ns,
+    )
+
+
+def lacking_proof(modules: Sequence[ModuleDiff]) -> list[str]:
+    """Why the absence of warnings in one job would prove nothing."""
+    if not any(module.before and module.after for module in modules):
+        return [
+            "no module has a counterpart in the other build, so nothing was compared. Check both inputs "
+            "with `hlodiff ls`."
+        ]
+    main = [module for module in modules if module.role == "main"]
+    total = sum(module.accounts.before.ns for module in main)
+    gone = [m.name for m in main if not m.after and 2 * m.accounts.before.ns > total]
+    return [
+        *(
+            f"{name} held most of the cost and is gone, so its work was not compared. "
+            "Dump again with the compilation cache off, or choose modules with --module."
+            for name in gone
+        ),
+        *(reason for module in main for reason in module.lacking_proof),
+    ]

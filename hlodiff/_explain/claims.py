@@ -1,0 +1,191 @@
+"""Gives each row of a ledger at most one owner."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from hlodiff._explain.explainer import Defect, Difference, Explainer, Explanation, Symptom
+from hlodiff._explain.finding import State
+from hlodiff._explain.occurrences import occurrences
+from hlodiff._ir.kernels import Kernel
+from hlodiff._ledger.module import Ledger, Rows
+
+# Kernels explain a rise in their rows only if they cost at least this share of it.
+_LEAST_COVERAGE = 0.5
+_COMPILES, _OUTSIDE = ("compiles", 0), ("outside kernels", 0)
+_RowKey = tuple[str, int]
+
+
+@dataclass(eq=False)
+class Claim:
+    """The explanations that make one finding, and the rows that they own."""
+
+    explainer: Explainer | Symptom
+    state: State
+    ledger: Ledger  # read so that its new side is the one that the explanations describe
+    explanations: list[Explanation] = field(default_factory=list)
+    side_effects: list[Claim] = field(default_factory=list)  # what else was seen in its rows
+    keys: set[_RowKey] = field(default_factory=set)
+
+    @property
+    def rows(self) -> Rows:
+        return _rows(self.keys)
+
+    @property
+    def names_a_cause(self) -> bool:
+        return not isinstance(self.explainer, Symptom) or self.explainer.names_a_cause
+
+    @property
+    def always_reported(self) -> bool:
+        """Whether it is worth a hint however little it costs."""
+        if isinstance(self.explainer, Defect):
+            return not all(explanation.common for explanation in self.explanations)
+        return isinstance(self.explainer, Difference)
+
+
+def _rows(keys: set[_RowKey]) -> Rows:
+    time, memory = (frozenset(n for account, n in keys if account == name) for name in ("time", "memory"))
+    return Rows(time, memory, _COMPILES in keys, _OUTSIDE in keys)
+
+
+class Claims:
+    def __init__(self, ledger: Ledger) -> None:
+        self.ledger = ledger
+        self._owners: dict[_RowKey, Claim] = {}
+        self._claims: dict[object, Claim] = {}
+        self._outbid: list[tuple[Explainer | Symptom, State, Explanation]] = []
+
+    def unclaimed(self) -> Rows:
+        keys = {("time", n) for n in range(len(self.ledger.time_rows))} | {_COMPILES, _OUTSIDE}
+        keys |= {("memory", n) for n in range(len(self.ledger.memory_rows))}
+        return _rows(keys - self._owners.keys())
+
+    def run(self, explainer: Explainer) -> None:
+        for state, explanation in occurrences(explainer, self.ledger):
+            self.offer(explainer, state, explanation)
+
+    def sweep(self, symptom: Symptom) -> None:
+        if not any(side.program.module.partial for side in (self.ledger.old, self.ledger.new)):
+            for explanation in symptom.find(self.ledger, self.unclaimed()):
+                self.offer(symptom, "new", explanation)
+
+    def offer(self, explainer: Explainer | Symptom, state: State, explanation: Explanation) -> None:
+        """It gets its rows if they are free and it fits them. Else it may be a side effect of their owner."""
+        view = self._view(state)
+        key = id(explainer), state, explanation.kind, explanation.location
+        claim = self._claims.get(key) or Claim(explainer, state, view)
+        if state == "existing":
+            if not explanation.common:
+                self._add(key, claim, explanation, set())
+            return
+        wanted = self._wanted(explanation, view, with_buffers=not isinstance(explainer, Symptom))
+        free = wanted - self._owners.keys()
+        if state == "resolved":
+            free = self._gains(free)
+        if self._mostly_taken(explanation, claim):
+            self._outbid.append((explainer, state, explanation))
+        elif _fits(explanation, _rows(free), claim) or (wanted and not free and key in self._claims):
+            self._add(key, claim, explanation, free)
+        elif isinstance(explainer, Defect) and not explanation.common:
+            self._add(key, claim, explanation, set())  # still a defect, although its rows do not show it
+        else:
+            self._outbid.append((explainer, state, explanation))
+
+    def remark(self, explainer: Explainer) -> None:
+        """For what only describes a change, and claims no row."""
+        for state, explanation in occurrences(explainer, self.ledger):
+            owner = self._owner(explanation)
+            if owner is None or owner.explainer.rule != explainer.rule:
+                key = id(explainer), state, explanation.kind
+                self._add(
+                    key,
+                    self._claims.get(key) or Claim(explainer, state, self._view(state)),
+                    explanation,
+                    set(),
+                )
+
+    def settled(self) -> list[Claim]:
+        effects: dict[object, Claim] = {}
+        for explainer, state, explanation in self._outbid:
+            owner = self._owner(explanation)
+            if owner and owner.state == state:
+                key = owner, id(explainer), explanation.kind
+                if key not in effects:
+                    effects[key] = Claim(explainer, state, owner.ledger)
+                    owner.side_effects.append(effects[key])
+                effects[key].explanations.append(explanation)
+        return list(self._claims.values())
+
+    def _gains(self, keys: set[_RowKey]) -> set[_RowKey]:
+        """Only the accounts in which these rows fell: a rise must not hide in an improvement."""
+        net = self.ledger.net(_rows(keys))
+        rises = {"time": max(net.ns, net.busy_ns), "memory": net.memory_bytes, "compiles": net.compile_size}
+        return {key for key in keys if rises.get(key[0], 0) <= 0}
+
+    def _view(self, state: State) -> Ledger:
+        return self.ledger.backwards if state == "resolved" else self.ledger
+
+    def _add(self, key: object, claim: Claim, explanation: Explanation, rows: set[_RowKey]) -> None:
+        self._claims[key] = claim
+        claim.explanations.append(explanation)
+        claim.keys |= rows
+        self._owners.update(dict.fromkeys(rows, claim))
+
+    def _owner(self, explanation: Explanation) -> Claim | None:
+        keys = [*self._time_keys(explanation.kernels), *sorted(_keys(explanation.rows))]
+        return next(filter(None, map(self._owners.get, keys)), None)
+
+    def _time_keys(self, kernels: Iterable[Kernel]) -> list[_RowKey]:
+        return [("time", self.ledger.row_of[kernel]) for kernel in kernels]
+
+    def _wanted(self, explanation: Explanation, view: Ledger, with_buffers: bool) -> set[_RowKey]:
+        own = (*explanation.kernels, *explanation.serving)
+        wanted = {*self._time_keys((*own, *explanation.replaced)), *_keys(explanation.rows)}
+        for _, number in self._time_keys((*own, *explanation.replaced)) if with_buffers else ():
+            group = view.time_rows[number].group
+            for kernel in (*group.before, *group.after) if group.status != "same" else ():
+                wanted.update(("memory", n) for n in self._buffers_made.get(kernel, ()))
+        return wanted
+
+    @cached_property
+    def _buffers_made(self) -> dict[Kernel, list[int]]:
+        made: dict[Kernel, list[int]] = {}
+        for number, row in enumerate(self.ledger.memory_rows):
+            for buffer in (row.before, row.after):
+                if buffer and buffer.maker:
+                    made.setdefault(buffer.maker, []).append(number)
+        return made
+
+    def _mostly_taken(self, explanation: Explanation, claim: Claim) -> bool:
+        """Whether others own most of what it is about: the rows that it chose, or else its kernels."""
+
+        def taken(key: _RowKey) -> bool:
+            return self._owners.get(key, claim) is not claim
+
+        if chosen := _keys(explanation.rows):
+            return all(map(taken, chosen))
+        costs = [claim.ledger.new.ns(kernel) or 1 for kernel in explanation.kernels]
+        lost = sum(cost for cost, key in zip(costs, self._time_keys(explanation.kernels)) if taken(key))
+        return 2 * lost > sum(costs)
+
+
+def _keys(rows: Rows) -> set[_RowKey]:
+    keys = {*(("time", n) for n in rows.time), *(("memory", n) for n in rows.memory)}
+    return keys | {
+        key for key, wanted in ((_COMPILES, rows.compiles), (_OUTSIDE, rows.outside_kernels)) if wanted
+    }
+
+
+def _fits(explanation: Explanation, rows: Rows, claim: Claim) -> bool:
+    """A cause must have made its rows dearer, and be large enough to have done so."""
+    ledger = claim.ledger
+    net = ledger.net(rows)
+    own = ledger.new.of({*explanation.kernels, *explanation.serving}).ns
+    if not explanation.rows.time and own < _LEAST_COVERAGE * net.ns:
+        return False
+    dearer = max(
+        net.ns, net.busy_ns, net.host_calls, net.memory_bytes, net.compile_size, ledger.measured(rows) or 0
+    )
+    return dearer > 0 or isinstance(claim.explainer, Difference)

@@ -1,0 +1,40 @@
+"""A large array that is part of the program."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from hlodiff._explain.explainer import Defect, Explanation
+from hlodiff._explain.neighbours import present
+from hlodiff._ledger.module import Rows
+from hlodiff._ledger.pricing import Priced
+from hlodiff._wording import size
+
+MIB = 1 << 20
+
+
+def _large_constants(side: Priced) -> Iterator[Explanation]:
+    program = side.program
+    if not any(form.opcode == "constant" and form.shape.bytes >= MIB for form in program.module.forms):
+        return
+    fused = {i: k for k, i in side.instructions("constant")}
+    for computation in program.module.computations.values():
+        for constant in computation.instructions:
+            if constant.opcode != "constant" or constant.shape.bytes < MIB:
+                continue
+            users = [u for view in (constant, *computation.users[constant]) for u in computation.users[view]]
+            readers = [program.kernel_of[u] for u in users if u in program.kernel_of][:1]
+            yield Explanation(
+                f"{constant.name}, {constant.shape.logical}, puts {size(constant.shape.bytes)} "
+                "into the executable and slows compiling.",
+                present(fused.get(constant)) or tuple(readers),
+                rows=Rows(compiles=True),
+                focus=constant,
+                kind=constant.shape.logical,
+                slot=constant.shape.logical,
+            )
+
+
+LARGE_CONSTANT = Defect(
+    "large-constant", "Pass the array as an argument instead of closing over it.", _large_constants
+)

@@ -1,0 +1,1 @@
+"""Data that is moved or rewritten although it could stay where it is."""

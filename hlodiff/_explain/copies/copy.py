@@ -1,0 +1,148 @@
+"""A copy in the same layout: one kernel overwrites a value that another still needs."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from hlodiff._cost.traffic import result_bytes
+from hlodiff._explain.copies.moves import movers
+from hlodiff._explain.explainer import Defect, Explanation
+from hlodiff._explain.neighbours import loops_around
+from hlodiff._explain.phrases import repeats
+from hlodiff._ir.donations import donations
+from hlodiff._ir.kernels import Kernel, is_fusion
+from hlodiff._ir.model import Instruction
+from hlodiff._ir.updates import destinations, through_bitcasts
+from hlodiff._ledger.pricing import Priced
+from hlodiff._wording import listed, size
+
+_NOTABLE_COPY = 64 << 10  # bytes; compilers leave smaller ones in most loops
+_MOST_USERS = 64
+_BRANCH_ADVICE = (
+    "Return only what changes from the jax.lax.cond, and apply it afterwards. "
+    "Or try --xla_gpu_copy_insertion_use_region_analysis=true (--xla_cpu_... on CPU)."
+)
+
+
+def _overwrites(kernel: Kernel, value: Instruction) -> bool:
+    """Whether a kernel writes into the buffer of one of its operands."""
+    instruction = kernel.instruction
+    if instruction.opcode == "while":
+        return True
+    numbers = {n for n, operand in enumerate(instruction.operands) if through_bitcasts(operand) is value}
+    aliased = re.findall(r"\((\d{1,9}),", instruction.form.meaning.get("output_to_operand_aliasing", ""))
+    targets = [through_bitcasts(t) for member in kernel.members() for t in destinations(member)]
+    if is_fusion(instruction):
+        aliased += [t.form.argument for t in targets if t.opcode == "parameter"]
+    elif value in targets:
+        return True
+    return not numbers.isdisjoint(map(int, aliased))
+
+
+def _kernels_using(side: Priced, kernel: Kernel, value: Instruction) -> list[Kernel]:
+    found, views = [], [value]
+    for view in views:
+        for user in kernel.computation.users[view][:_MOST_USERS]:
+            if (
+                user.opcode in ("bitcast", "tuple", "copy-done")
+                and user not in views
+                and len(views) < _MOST_USERS
+            ):
+                views.append(user)
+            elif user in side.program.kernel_of and user is not kernel.instruction:
+                found.append(side.program.kernel_of[user])
+    return found
+
+
+def _conflict(side: Priced, copy: Kernel, source: Instruction) -> tuple[list[Kernel], list[str]]:
+    """Who overwrites the value, through the original, this copy or a further one; and who else reads it."""
+    uses = [(k, value) for value in (copy.instruction, source) for k in _kernels_using(side, copy, value)]
+    further = [
+        (k, again.instruction)
+        for again, _ in uses
+        if again.instruction.opcode == "copy"
+        for k in again.consumers
+    ]
+    writers = [k for k, value in uses if _overwrites(k, value)]
+    writers = writers or [k for k, value in further if _overwrites(k, value)]
+    return writers, [k.name for k, _ in uses if k not in writers and k.instruction.opcode != "copy"]
+
+
+def _still_need(readers: list[str]) -> str:
+    return f"{listed(readers, 2)} still {'needs' if len(set(readers)) == 1 else 'need'} it"
+
+
+def _replaces_live_state(copy: Kernel) -> bool:
+    """Whether a copy fills an element of a loop's state, whose old value the copy's producer reads."""
+    body, loop = copy.computation, copy.parent
+    if loop is None or loop.instruction.opcode != "while" or body.root.opcode != "tuple":
+        return False
+    places = {n for n, output in enumerate(body.root.operands) if output is copy.instruction}
+    read = (through_bitcasts(o) for producer in copy.producers for o in producer.instruction.operands)
+    return any(
+        v.opcode == "get-tuple-element" and v.operands == body.parameters and v.form.index in places
+        for v in read
+    )
+
+
+def _branch_around(copy: Kernel) -> Kernel | None:
+    """The conditional that a copy passes a value through, or into."""
+    if copy.parent and copy.parent.instruction.opcode == "conditional" and not copy.consumers:
+        return copy.parent
+    return next((k for k in copy.consumers if k.instruction.opcode == "conditional"), None)
+
+
+def _reason(copy: Kernel, writers: list[Kernel], readers: list[str], donated: bool) -> str:
+    if writers and readers:
+        return f"{writers[0].name} overwrites the value while {_still_need(readers)}"
+    if writers:
+        return f"{writers[0].name} overwrites the value, which is needed again later"
+    if donated and copy.consumers:
+        waiting = _still_need([k.name for k in copy.consumers])
+        return f"the argument is donated, so an output overwrites it while {waiting}"
+    writer = copy.producers[0].name if copy.producers else "the caller or the previous trip"
+    if _replaces_live_state(copy):
+        return f"{writer} still reads the loop's old value, so it cannot write the new one in its place"
+    return f"it is written by {writer} and read by {listed(readers, 2) or 'the result'}"
+
+
+def _copies(side: Priced) -> Iterator[Explanation]:
+    donated = {parameter for parameter, _ in donations(side.program.module)}
+    for kernel in movers(side, reordering=False):
+        copy = kernel.instruction
+        source = through_bitcasts(copy.operands[0])
+        # Between memory spaces or tilings, a copy is a prefetch and not a way round a conflict.
+        prefetch = source.shape.first.layout_details != copy.shape.first.layout_details
+        # A transpose that its layout cancels needs no copy, and compilers make it a bitcast.
+        is_view = side.opcodes(kernel).isdisjoint(("copy", "copy-start"))
+        if prefetch or is_view or copy.shape.first.count <= 1:
+            continue
+        writers, readers = _conflict(side, kernel, source)
+        is_callers = source.opcode == "parameter" and kernel.parent is None and source not in donated
+        branch, advice = _branch_around(kernel), ""
+        if writers and is_callers:
+            why = f"{writers[0].name} overwrites it, but the caller still owns this argument"
+            advice = "Donate the argument (donate_argnums) if you do not need it after the call."
+        elif branch and not writers:
+            why = f"a branch of the conditional {branch.name} passes it through, and cannot share its buffer"
+            advice = _BRANCH_ADVICE
+        else:
+            why = _reason(kernel, writers, readers, source in donated)
+        avoidable = bool(loops_around(kernel)) or (bool(writers) and writers[0].role == "work")
+        yield Explanation(
+            f"{kernel.name} copies {source.name}, {source.shape.logical} "
+            f"({size(result_bytes(copy))}){repeats(kernel)}: {why}.",
+            (kernel,),
+            advice,
+            kind=copy.shape.first.logical,
+            common=result_bytes(copy) < _NOTABLE_COPY or not avoidable,
+        )
+
+
+COPY_INSERTED = Defect(
+    "copy-inserted",
+    "Finish reading the old value before it is updated, or read from the updated one, "
+    "so that both can share a buffer.",
+    _copies,
+)

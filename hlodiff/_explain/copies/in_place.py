@@ -1,0 +1,118 @@
+"""An update of a part that rewrites the whole buffer."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from hlodiff._cost.traffic import updates_of
+from hlodiff._explain.explainer import Defect, Explanation, Regression
+from hlodiff._explain.neighbours import loops_around
+from hlodiff._explain.phrases import repeats, root_name
+from hlodiff._ir.kernels import is_fusion
+from hlodiff._ir.updates import destinations, is_fill, through_bitcasts, updates_in_place
+from hlodiff._ledger.module import Ledger
+from hlodiff._ledger.pricing import Priced
+from hlodiff._wording import size
+
+_UPDATES = frozenset({"scatter", "dynamic-update-slice"})
+_VIEWS = ("bitcast", "broadcast", "reshape", "copy")
+
+
+def _whole_buffer_updates(side: Priced) -> Iterator[Explanation]:
+    if side.program.backend == "tpu":
+        return
+    for kernel, update in side.instructions("dynamic-update-slice"):
+        if not is_fusion(kernel.instruction) or len(update.operands) < 2:
+            continue
+        body, (target, patch) = kernel.instruction.callees[0], update.operands[:2]
+        users = body.users.get(update)
+        if users is None or updates_in_place(update, body) or 2 * patch.shape.bytes > update.shape.bytes:
+            continue
+        only_part_is_written = body.root.shape.count < update.shape.count
+        if is_fill(target) or only_part_is_written:
+            continue
+        if any(update in destinations(user) for user in users):  # the last update of a chain speaks for it
+            continue
+        blocker = next((user for user in users if user.opcode not in ("bitcast", "tuple")), None)
+        why = (
+            f"its result feeds {blocker.name}" if blocker else f"its destination is computed by {target.name}"
+        )
+        yield Explanation(
+            f"{update.name} rewrites all of {update.shape.logical} ({size(update.shape.bytes)}) to update "
+            f"{size(patch.shape.bytes)}{repeats(kernel)}, because {why} in the same fusion.",
+            (kernel,),
+            focus=update,
+            kind=update.shape.logical,
+        )
+
+
+def _selects_of_loop_state(side: Priced) -> Iterator[Explanation]:
+    """Under `vmap`, a loop or a cond keeps or replaces each array as a whole."""
+    for kernel, select in side.instructions("select"):
+        if len(select.operands) != 3 or not loops_around(kernel):
+            continue
+        predicate, *choices = select.operands
+        while predicate.opcode in _VIEWS and predicate.operands:
+            predicate = predicate.operands[0]
+        candidates = (kernel, *kernel.producers)
+        updates = [i for k in candidates for i in k.members() if destinations(i) and len(i.operands) > 1]
+        update = next((u for u in updates if u.shape.count == select.shape.count), None)
+        if update is None or not any(
+            through_bitcasts(choice).opcode in ("parameter", "get-tuple-element") for choice in choices
+        ):
+            continue
+        patch = updates_of(update)[0].shape
+        if 2 * max(patch.count, predicate.shape.count) > select.shape.count:
+            continue
+        copies = (k for near in (*candidates, *kernel.consumers) for k in (near, *near.producers))
+        yield Explanation(
+            f"{kernel.name} selects between the whole old and new {select.shape.logical} "
+            f"({size(select.shape.bytes)}){repeats(kernel)}, so the update of {size(patch.bytes)} is not in "
+            "place.",
+            (kernel,),
+            "Under jax.vmap, a while_loop or cond whose predicate is batched does this. Make the predicate "
+            "the "
+            "same for the batch (a fixed number of trips, or jnp.any), and mask the update itself.",
+            kind=f"replaced {select.shape.logical}",
+            focus=select,
+            serving=(*kernel.producers, *(k for k in copies if k.instruction.opcode == "copy")),
+        )
+
+
+def _replaced_updates(ledger: Ledger) -> Iterator[Explanation]:
+    """An update in place on one side; on the other, the same buffer from a select or the like."""
+    for group in ledger.differing:
+        updates = [
+            (k, i) for k in group.before for i in k.members() if len(i.operands) > len(destinations(i)) > 0
+        ]
+        if not updates or any(
+            k.role == "control" or not _UPDATES.isdisjoint(ledger.new.opcodes(k)) for k in group.after
+        ):
+            continue
+        old, update = max(updates, key=lambda found: found[1].shape.bytes)
+        in_place = not is_fusion(old.instruction) or updates_in_place(update, old.instruction.callees[0])
+        writers = [
+            k for k in group.after if update.shape.count in (s.count for _, s in k.instruction.shape.leaves())
+        ]
+        extra = ledger.new.of(writers).bytes - ledger.old.of(group.before).bytes
+        if in_place and writers and extra >= update.shape.bytes * old.trips / 2:
+            yield Explanation(
+                f"{writers[-1].name} (root {root_name(writers[-1])}) rewrites all of {update.shape.logical} "
+                f"({size(update.shape.bytes)}){repeats(writers[-1])}, "
+                f"where the other build has a {update.opcode} in place.",
+                tuple(writers),
+                kind=f"replaced {update.shape.logical}",
+                advice="Write only the part that changes, with .at[].set() or jax.lax.dynamic_update_slice.",
+                serving=tuple(
+                    k for w in writers for k in (*w.producers, *w.consumers) if k.instruction.opcode == "copy"
+                ),
+            )
+
+
+_ADVICE = (
+    "Apply the other operation to the slice before you write it, "
+    "or keep the two apart with jax.lax.optimization_barrier."
+)
+FUSED_UPDATE = Defect("in-place-update-lost", _ADVICE, _whole_buffer_updates)
+SELECTED_UPDATE = Defect("in-place-update-lost", _ADVICE, _selects_of_loop_state)
+REPLACED_UPDATE = Regression("in-place-update-lost", _ADVICE, _replaced_updates)

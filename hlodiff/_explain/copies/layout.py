@@ -1,0 +1,52 @@
+"""Data in another order in memory."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from hlodiff._explain.copies.moves import movers
+from hlodiff._explain.explainer import Defect, Difference, Explanation
+from hlodiff._explain.phrases import repeats
+from hlodiff._ledger.module import Ledger
+from hlodiff._ledger.pricing import Priced
+from hlodiff._wording import listed, size
+
+_ADVICE = "Produce the array in the order that its reader wants, or in JAX pin it (jax.experimental.layout)."
+
+
+def _transposes(side: Priced) -> Iterator[Explanation]:
+    for kernel in movers(side, reordering=True):
+        source, result = kernel.instruction.operands[0], kernel.instruction.shape.first
+        readers = listed((k.name for k in kernel.consumers), 2) or "the result"
+        what = f"the dimensions of {result}" if source.shape == result else f"{source.shape} into {result}"
+        message = (
+            f"{kernel.name} reorders {what} for {readers}, moving {size(result.bytes)}{repeats(kernel)}."
+        )
+        yield Explanation(message, (kernel,), kind="transpose", common=True)
+
+
+def _was_a_bitcast(ledger: Ledger, found: Explanation) -> Explanation:
+    transpose = found.kernels[0]
+    for reader in ledger.counterparts(transpose.consumers[:4]):
+        for operand in reader.instruction.operands:
+            if operand.opcode == "bitcast" and operand.shape.logical == transpose.instruction.shape.logical:
+                return replace(
+                    found, effects=(f"Before, {reader.name} read it through {operand.name}, which was free.",)
+                )
+    return found
+
+
+def _reordered_results(ledger: Ledger) -> Iterator[Explanation]:
+    for group in ledger.differing:
+        if len(group.before) == len(group.after) == 1 and group.after[0].role == "work":
+            old, new = group.before[0].instruction.shape.first, group.after[0].instruction.shape.first
+            if old.logical == new.logical and old.physical_order != new.physical_order:
+                message = (
+                    f"{group.after[0].name} writes {new} in place of {old}. The effect on speed is unknown."
+                )
+                yield Explanation(message, group.after, kind="result order")
+
+
+LAYOUT_CHANGED = Defect("layout-changed", _ADVICE, _transposes, _was_a_bitcast)
+RESULT_ORDER_CHANGED = Difference("layout-changed", _ADVICE, _reordered_results)

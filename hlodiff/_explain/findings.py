@@ -1,0 +1,140 @@
+"""From a ledger to its findings, which the policy has yet to judge."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from hlodiff._explain.catalogue import CAUSES, REMARKS, SYMPTOMS, RuleSet
+from hlodiff._explain.claims import Claim, Claims
+from hlodiff._explain.explainer import Explanation
+from hlodiff._explain.finding import Finding, Stake
+from hlodiff._explain.own import own_claims
+from hlodiff._ir.form import digest
+from hlodiff._ir.kernels import Kernel
+from hlodiff._ir.model import NO_ENTRY
+from hlodiff._ledger.figures import Figures
+from hlodiff._ledger.module import Ledger
+from hlodiff._wording import natural_key
+
+_NEGLIGIBLE = 0.002  # of each account: such a cause is not even a hint, and its rows count as other changes
+_MOST_LOCATIONS = 5
+_MOST_EFFECTS = 4
+_MOST_KERNELS_SEARCHED = 200  # for scopes
+
+
+def explain(ledger: Ledger, rules: RuleSet) -> list[Finding]:
+    # Without its entry, a module's fusion bodies pass for kernels, and any cause read from them is false.
+    if any(NO_ENTRY in side.program.module.damage for side in (ledger.old, ledger.new)):
+        return []
+    claims = Claims(ledger)
+    # The rules that were not asked for still take their rows, or those would come back as unexplained.
+    for explainer in sorted(CAUSES, key=lambda explainer: not rules.has(explainer.rule)):
+        claims.run(explainer)
+    for symptom in SYMPTOMS:
+        claims.sweep(symptom)
+    for explainer in REMARKS:
+        claims.remark(explainer)
+    chosen = [claim for claim in claims.settled() if rules.has(claim.explainer.rule)]
+    findings = [_finding(claim, ledger, rules) for claim in chosen if _worth_a_word(claim)]
+    for claim, severity in own_claims(rules.own, ledger):
+        findings.append(_finding(claim, ledger, rules, Stake(stated=severity)))
+    return findings
+
+
+def _worth_a_word(claim: Claim) -> bool:
+    if claim.always_reported:
+        return True
+    ledger, rows = claim.ledger, claim.rows
+    total = ledger.accounts.after
+    sizeable = any(part > _NEGLIGIBLE * whole for part, whole in zip(ledger.net(rows), total))
+    return sizeable or (ledger.measured(rows) or 0) > 0
+
+
+def _finding(claim: Claim, ledger: Ledger, rules: RuleSet, stake: Stake | None = None) -> Finding:
+    view, rows, resolved = claim.ledger, claim.rows, claim.state == "resolved"
+    first, *_ = explanations = _dearest_first(claim)
+    worse = dict.fromkeys(k for e in explanations for k in e.kernels)
+    other = dict.fromkeys(k for e in explanations for k in e.replaced or view.counterparts(e.kernels))
+    before, after = (worse, other) if resolved else (other, worse)
+    net, measured = ledger.net(rows), ledger.measured(rows)
+    times = [ledger.time_rows[n].times for n in rows.time]
+    times += [ledger.measured_total] if rows.outside_kernels and ledger.measured_total else []
+    at_fault = view.new.of(worse)
+    if stake is None and claim.state == "existing":
+        stake = Stake(Figures(at_fault.ns, at_fault.busy_ns, at_fault.bytes, at_fault.host_calls))
+    elif stake is None:
+        beyond_noise = any(t.real or t.unconfirmed for t in times)
+        stake = Stake(
+            view.net(rows), view.measured(rows), beyond_noise, view.error(rows.time), claim.names_a_cause
+        )
+    traffic = net.bytes if rows.time else None
+    if claim.state == "existing" or stake.stated:
+        traffic = (-at_fault.bytes if resolved else at_fault.bytes) or None
+    locations = _locations(view, explanations)
+    edits = ledger.edits.upstream_of(locations[0], "before" if resolved else "after") if locations else ()
+    return Finding(
+        rule=claim.explainer.rule,
+        severity="hint",
+        state=claim.state,
+        module=ledger.module_name,
+        before=tuple(k.name for k in before),
+        after=tuple(k.name for k in after),
+        locations=locations,
+        message=("In the build before: " if resolved else "") + first.message,
+        advice="" if resolved else first.advice or claim.explainer.advice,
+        effects=() if resolved else (*first.effects, *_side_effects(claim, rules)),
+        count=len(explanations),
+        scopes=_scopes(view, worse),
+        groups=tuple(sorted(rows.time or {ledger.row_of[kernel] for kernel in worse})),
+        estimated_bytes=None if traffic is None else round(traffic),
+        estimated_ns=net.ns if rows.time else None,
+        memory_bytes=round(net.memory_bytes) if rows.memory else None,
+        measured_ns=measured,
+        real=None if measured is None else any(t.real for t in times),
+        key=_key(claim),
+        stake=stake,
+        edit=edits[0] if edits and claim.state != "existing" else None,
+        buffers=tuple(sorted(rows.memory)),
+        effect_keys=tuple(map(_key, claim.side_effects)),
+    )
+
+
+def _dearest_first(claim: Claim) -> list[Explanation]:
+    return sorted(claim.explanations, key=lambda explanation: -claim.ledger.new.of(explanation.kernels).ns)
+
+
+def _key(claim: Claim) -> str:
+    shapes = {
+        (e.focus or k.instruction).shape.first.logical for e in claim.explanations for k in e.kernels[:1]
+    }
+    return f"{claim.explainer.rule}:{digest(repr((claim.explanations[0].kind, sorted(shapes))))[:12]}"
+
+
+def _side_effects(claim: Claim, rules: RuleSet) -> list[str]:
+    by_rule: dict[str, list[Explanation]] = {}
+    for effect in claim.side_effects:
+        if effect.explainer.rule != claim.explainer.rule and rules.has(effect.explainer.rule):
+            by_rule.setdefault(effect.explainer.rule, []).extend(_dearest_first(effect))
+    return [
+        f"{rule}: {first.message}" + (f" ({len(others)} more like it.)" if others else "")
+        for rule, (first, *others) in list(by_rule.items())[:_MOST_EFFECTS]
+    ]
+
+
+def _scopes(ledger: Ledger, kernels: Iterable[Kernel]) -> tuple[str, ...]:
+    scopes = {ledger.new.program.scope(kernel) for kernel in list(kernels)[:_MOST_KERNELS_SEARCHED]}
+    return tuple(sorted(scopes - {""}, key=natural_key))
+
+
+def _locations(ledger: Ledger, explanations: list[Explanation]) -> tuple[str, ...]:
+    found = []
+    old, new = ledger.old.program, ledger.new.program
+    for explanation in explanations[: 4 * _MOST_LOCATIONS]:
+        focus, kernels = explanation.focus, explanation.kernels[:3]
+        line = explanation.location or (focus and new.module.sources.user_line(focus.metadata))
+        line = line or next(filter(None, map(new.user_line, kernels)), None)
+        # What the compiler expands often has no metadata, but what it was expanded from has.
+        olds = (explanation.replaced or ledger.counterparts(kernels))[:3]
+        found.append(line or next(filter(None, map(old.user_line, olds)), None))
+        found += explanation.further_lines
+    return tuple(dict.fromkeys(filter(None, found)))[:_MOST_LOCATIONS]

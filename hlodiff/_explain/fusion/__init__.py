@@ -1,0 +1,1 @@
+"""Changes in how operations are fused."""

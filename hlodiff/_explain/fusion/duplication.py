@@ -1,0 +1,72 @@
+"""A costly value that is computed more often, in several fusions or below a broadcast."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+
+from hlodiff._align.matching import UNMATCHED
+from hlodiff._align.values import Values
+from hlodiff._explain.explainer import Explanation, Regression
+from hlodiff._ir.kernels import Kernel
+from hlodiff._ir.model import Instruction
+from hlodiff._ir.opcodes import FREE, MOVEMENT, TRANSCENDENTAL
+from hlodiff._ledger.module import Ledger
+from hlodiff._wording import listed
+
+_COSTLY = TRANSCENDENTAL | {"divide", "remainder"}
+_MANY_OPERATIONS = 32  # in one fusion, which makes even cheap ones count
+
+
+def _evaluations(values: Values, kernels: list[Kernel]) -> Counter[int]:
+    """How often each costly value is computed. Below a broadcast, a loop fusion computes it for each copy."""
+    counts: Counter[int] = Counter()
+    for kernel in kernels:
+        members, is_loop_fusion = kernel.members(), kernel.instruction.form.string("kind") == "kLoop"
+        many = sum(i.opcode not in FREE and i.opcode not in MOVEMENT for i in members) >= _MANY_OPERATIONS
+        spread: dict[Instruction, int] = {}
+        for member in reversed(members):
+            factor = spread.get(member, 1)
+            if (many or member.opcode in _COSTLY) and values.computes(member) and member.shape.count > 1:
+                value = values.of.get(member)
+                if isinstance(value, int) and member.opcode != "constant":
+                    counts[value] += int(member.shape.count * factor * kernel.trips)
+            for operand in member.operands if is_loop_fusion else ():
+                if member.opcode == "broadcast":
+                    factor *= member.shape.count // max(operand.shape.count, 1)
+                spread[operand] = max(spread.get(operand, 1), factor)
+    return counts
+
+
+def _duplicated_producers(ledger: Ledger) -> Iterator[Explanation]:
+    matching = ledger.alignment.matching
+    if matching is None:
+        return
+    olds = _evaluations(matching.before, [k for g in ledger.differing for k in g.before if k.role == "work"])
+    news = _evaluations(matching.after, [k for g in ledger.differing for k in g.after if k.role == "work"])
+    for value, count in news.items():
+        old = matching.backward[value]
+        producer, holders = matching.after.instructions[value], matching.after.holders[value]
+        if old == UNMATCHED or matching.before.instructions[old].shape.count != producer.shape.count:
+            continue
+        times = [ledger.new.times[kernel.index] for kernel in holders]
+        shows = len(holders) > len(matching.before.holders[old]) and any(t.compute > t.memory for t in times)
+        if producer.opcode not in _COSTLY and not shows:
+            continue
+        once = olds[old] or producer.shape.count * sum(int(k.trips) for k in matching.before.holders[old])
+        if once and count >= 2 * once:
+            where = listed(k.name for k in holders) + (", below a broadcast" if len(holders) == 1 else "")
+            yield Explanation(
+                f"{producer.name} ({producer.opcode}, {producer.shape.logical}) is computed "
+                f"{count / once:.0f} times as often, in {where}.",
+                tuple(holders),
+                focus=producer,
+                kind="clones" if len(holders) > 1 else "broadcast",
+            )
+
+
+PRODUCER_DUPLICATED = Regression(
+    "producer-duplicated",
+    "Put jax.lax.optimization_barrier on that value to have it computed once.",
+    _duplicated_producers,
+)

@@ -1,0 +1,1 @@
+"""Changes to what a module is given: its arguments, its literals and its chip."""

@@ -1,0 +1,33 @@
+"""Two builds for different chips."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from hlodiff._explain.explainer import Difference, Explanation
+from hlodiff._ledger.module import Ledger, Rows
+
+_SLACK = 1.25  # times the flops
+
+
+def _other_device(ledger: Ledger) -> Iterator[Explanation]:
+    old, new = ledger.old.device, ledger.new.device
+    if (old.name, old.memory_bandwidth) != (new.name, new.memory_bandwidth):
+        # What a row would have cost on the old chip is unknown, so it takes those that do the same work.
+        same_work = frozenset(
+            n for n, row in enumerate(ledger.time_rows) if row.after.flops <= row.before.flops * _SLACK
+        )
+        yield Explanation(
+            f"It is compiled for {new.name} ({new.memory_bandwidth:,.0f} GB/s) in place of {old.name} "
+            f"({old.memory_bandwidth:,.0f} GB/s), so the same work takes another time.",
+            (),
+            kind=f"{old.name} -> {new.name}",
+            rows=Rows(same_work),
+        )
+
+
+DEVICE_CHANGED = Difference(
+    "device-changed",
+    "To compare the programs alone, compile both for one chip: `hlodiff compile --device`.",
+    _other_device,
+)

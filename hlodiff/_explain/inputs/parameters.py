@@ -1,0 +1,159 @@
+"""Arguments of other shapes or types. They explain cost only in proportion to their own growth."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+
+from hlodiff._cost.traffic import accesses
+from hlodiff._explain.explainer import Difference, Explanation
+from hlodiff._ir.kernels import Kernel
+from hlodiff._ir.model import Instruction
+from hlodiff._ir.opcodes import FREE
+from hlodiff._ir.shape import Shape
+from hlodiff._ir.sources import op_name
+from hlodiff._ledger.module import Ledger, Rows, TimeRow
+from hlodiff._wording import counted, listed
+
+_SLACK = 1.25  # other sizes also shift the compiler's small choices
+Pairs = list[tuple[Instruction, Instruction]]
+
+
+def _sure_parameter_pairs(ledger: Ledger) -> Pairs:
+    """Where parameters came or went, two that share neither type and rank nor dimensions are not one."""
+    pairs = list(ledger.alignment.parameter_pairs().items())
+    counts = [len(side.program.module.entry.parameters) for side in (ledger.old, ledger.new)]
+    return pairs if counts[0] == counts[1] else [(a, b) for a, b in pairs if _related(a.shape, b.shape)]
+
+
+def _related(old: Shape, new: Shape) -> bool:
+    same_kind = old.element_type == new.element_type and len(old.dimensions) == len(new.dimensions)
+    return same_kind or old.dimensions == new.dimensions
+
+
+def _argument(parameter: Instruction) -> str:
+    name = op_name(parameter.metadata)
+    return name if name and "xla__" not in name else parameter.name
+
+
+def _dimensions(shape: Shape) -> list[str]:
+    return [leaf.logical.partition("[")[2] for _, leaf in shape.leaves()]
+
+
+def _types(shape: Shape) -> list[str]:
+    return [leaf.element_type for _, leaf in shape.leaves()]
+
+
+def changed_parameters(ledger: Ledger, differs: Callable[[Shape, Shape], bool]) -> Pairs:
+    """The largest first."""
+    pairs = [
+        (a, b) for a, b in _sure_parameter_pairs(ledger) if a.shape != b.shape and differs(a.shape, b.shape)
+    ]
+    return sorted(pairs, key=lambda pair: -pair[1].shape.bytes)
+
+
+def _reached(ledger: Ledger, parameters: set[Instruction], carries: Callable[[Kernel], bool]) -> set[Kernel]:
+    """The kernels that read these parameters, or what a kernel that carries their change has made."""
+    reached: set[Kernel] = set()
+    carrying: set[Kernel | None] = set()
+    views = set(parameters)
+    for instruction in ledger.new.program.module.entry.instructions:
+        if instruction.opcode in FREE and not views.isdisjoint(instruction.operands):
+            views.add(instruction)
+    for kernel in ledger.new.program.kernels:
+        if not (
+            views.isdisjoint(kernel.instruction.operands)
+            and carrying.isdisjoint((kernel.parent, *kernel.producers))
+        ):
+            reached.add(kernel)
+            if carries(kernel):
+                carrying.add(kernel)
+    return reached
+
+
+def _in_proportion(ledger: Ledger, reached: set[Kernel], growth: float, steepest: float) -> Rows:
+    """All rows, if the whole grew as the inputs did. Else each that grew at most `steepest` times."""
+    rows = [(n, row) for n, row in enumerate(ledger.time_rows) if not reached.isdisjoint(row.group.after)]
+    before, after = ledger.accounts.before, ledger.accounts.after
+    resized = [(n, row) for n, row in rows if row.group.before and _resized(row)]
+    pervasive = 2 * sum(row.before.busy_ns for _, row in resized) > before.busy_ns
+    fits = after.memory_bytes <= _SLACK * (steepest if pervasive else 1) * before.memory_bytes
+    memory = frozenset(range(len(ledger.memory_rows))) if fits and pervasive else frozenset()
+    if pervasive and after.ns <= _SLACK * growth * before.ns:
+        return Rows(
+            frozenset(n for n, row in enumerate(ledger.time_rows) if not row.group.is_unchanged), memory
+        )
+    return Rows(
+        frozenset(n for n, row in resized if row.after.ns <= _SLACK * steepest * row.before.ns), memory
+    )
+
+
+def _resized(row: TimeRow) -> bool:
+    """Whether it touches arrays of other sizes, or runs another number of times."""
+    old, new = (
+        {shape.bytes for k in side for shape, _ in accesses(k)}
+        for side in (row.group.before, row.group.after)
+    )
+    return old != new or row.group.before[-1].trips != row.group.after[-1].trips
+
+
+def _explained(ledger: Ledger, pairs: Pairs, what: str, rows: Rows) -> Explanation:
+    program = ledger.new.program
+    readers = [
+        program.kernel_of[u]
+        for u in program.module.entry.users.get(pairs[0][1], ())
+        if u in program.kernel_of
+    ]
+    described = (f"{_argument(new)} {old.shape.logical} -> {new.shape.logical}" for old, new in pairs)
+    changed = {new for _, new in pairs}
+    own = {n for n, row in enumerate(ledger.memory_rows) if row.after and row.after.instruction in changed}
+    return Explanation(
+        f"{counted(len(pairs), 'parameter')} changed {what}: {listed(described)}.",
+        tuple(k for k in readers[:1] if ledger.row_of[k] in rows.time),
+        location=program.user_line(readers[0]) if readers else None,
+        kind=listed(f"{old.shape.logical}{new.shape.logical}" for old, new in pairs),
+        effects=(
+            f"That accounts for the change in {len(rows.time):,} of {len(ledger.time_rows):,} kernel groups.",
+        ),
+        rows=rows._replace(memory=rows.memory | own),
+    )
+
+
+def _growth(pairs: Pairs) -> float:
+    return max([1, *(new.shape.bytes / old.shape.bytes for old, new in pairs if old.shape.bytes)])
+
+
+def other_dimensions(old: Shape, new: Shape) -> bool:
+    return _dimensions(old) != _dimensions(new)
+
+
+def _other_shapes(ledger: Ledger) -> Iterator[Explanation]:
+    if pairs := changed_parameters(ledger, other_dimensions):
+        reached, growth = _reached(ledger, {new for _, new in pairs}, lambda _: True), _growth(pairs)
+        # Attention grows with the square of a sequence's length.
+        yield _explained(ledger, pairs, "shape", _in_proportion(ledger, reached, growth, growth**2))
+
+
+def _other_types(ledger: Ledger) -> Iterator[Explanation]:
+    if pairs := changed_parameters(ledger, lambda old, new: set(_types(old)) != set(_types(new))):
+        types = {name for _, new in pairs for name in _types(new.shape)}
+        largest = max(new.shape.count for _, new in pairs)
+
+        def carries(kernel: Kernel) -> bool:
+            return not types.isdisjoint(_types(kernel.instruction.shape)) and (
+                largest > 1 or kernel.instruction.shape.count <= 1
+            )
+
+        reached, growth = _reached(ledger, {new for _, new in pairs}, carries), _growth(pairs)
+        yield _explained(ledger, pairs, "type", _in_proportion(ledger, reached, growth, growth))
+
+
+SHAPE_CHANGED = Difference(
+    "shape-changed",
+    "Each new shape compiles anew, and timings no longer compare. If it is not intended, pad to fixed sizes.",
+    _other_shapes,
+)
+DTYPE_CHANGED = Difference(
+    "dtype-changed",
+    "Each new type compiles anew. If it is not intended, cast the argument, and check jax_enable_x64.",
+    _other_types,
+)

@@ -1,0 +1,1 @@
+"""Loops that are new or longer, and kernels that run more often."""

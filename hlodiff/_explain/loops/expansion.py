@@ -1,0 +1,103 @@
+"""A new loop that does the work of one operation."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+
+from hlodiff._explain.explainer import Defect, Difference, Explanation, Regression
+from hlodiff._explain.neighbours import inside, serving
+from hlodiff._ir.kernels import Kernel
+from hlodiff._ir.loops import trip_count
+from hlodiff._ir.model import Instruction
+from hlodiff._ir.opcodes import IRREGULAR
+from hlodiff._ir.sources import op_name
+from hlodiff._ledger.module import Ledger
+from hlodiff._ledger.pricing import Priced
+from hlodiff._wording import counted
+
+_DETERMINISM_ADVICE = (
+    "Check for --xla_gpu_deterministic_ops or --xla_gpu_exclude_nondeterministic_ops, "
+    "which expand scatters; unique_indices=True can avoid that."
+)
+_EXPANDED = re.compile(r"/(scatter|gather)[\w-]*(?:\[.*)?$")  # the last part of an op_name
+
+
+def _new_loops(ledger: Ledger) -> Iterator[Explanation]:
+    if len(ledger.new.holding("while")) <= len(ledger.old.holding("while")):
+        return
+    fewer = {o for o in IRREGULAR if len(ledger.old.holding(o)) > len(ledger.new.holding(o))}
+    for loop in ledger.new.holding("while"):
+        if any(k.instruction.opcode == "while" for k in ledger.counterparts([loop])):
+            continue
+        body = inside(ledger.new, loop)
+        # A loop that still holds such operations is the program's own, and the other side has unrolled it.
+        gone = fewer.difference(*map(ledger.new.opcodes, body))
+        olds = [k for k in ledger.counterparts(body) if k.role == "work"]
+        if expanded := _expanded_from(ledger, loop, olds, gone):
+            old, operation = expanded
+            yield replace(_expansion(ledger.new, body, operation.opcode, f", {old.name}"), replaced=(old,))
+
+
+def _marked_loops(side: Priced) -> Iterator[Explanation]:
+    """Such a loop keeps the metadata of the operation. Only a GPU has a better way in every release."""
+    for loop in side.holding("while") if side.device.backend == "gpu" else ():
+        if found := _EXPANDED.search(op_name(loop.instruction.metadata)):
+            yield _expansion(side, inside(side, loop), found[1], "")
+
+
+def _expansion(side: Priced, body: tuple[Kernel, ...], opcode: str, original: str) -> Explanation:
+    loop, trips = body[0], trip_count(body[0].instruction)
+    length = "an unknown number of trips" if trips is None else counted(trips, "trip")
+    return Explanation(
+        f"{loop.name}, a loop of {length} with {counted(len(body) - 1, 'kernel')} each, "
+        f"does the work of a single {opcode}{original}.",
+        (loop,),
+        _DETERMINISM_ADVICE if side.device.backend == "gpu" else "",
+        kind=opcode,
+        serving=(*body, *serving(side, [loop])),
+    )
+
+
+def _expanded_from(
+    ledger: Ledger, loop: Kernel, olds: list[Kernel], opcodes: set[str]
+) -> tuple[Kernel, Instruction] | None:
+    """The old operation, with one of these opcodes, whose work the loop does."""
+    for kernel in olds:
+        for member in kernel.members():
+            if member.opcode in opcodes:
+                return kernel, member
+    # The loop's result may have been paired with something downstream of that operation.
+    sizes = {shape.count for shape in loop.instruction.shape.elements}
+    for pair in ledger.changed_values:
+        lost = pair.before if pair.after is None else None
+        if lost and pair.before_kernel and lost.opcode in opcodes and lost.shape.count in sizes:
+            return pair.before_kernel, lost
+    return None
+
+
+def _rolled_up(ledger: Ledger) -> Iterator[Explanation]:
+    if len(ledger.new.holding("while")) <= len(ledger.old.holding("while")):
+        return
+    for loop in ledger.new.holding("while"):
+        body = inside(ledger.new, loop)
+        olds = ledger.counterparts(body)
+        if olds and all(k.role != "control" for k in olds):
+            trips = trip_count(loop.instruction)
+            yield Explanation(
+                f"{loop.name}, a loop of "
+                f"{'an unknown number of trips' if trips is None else counted(trips, 'trip')} "
+                f"with {counted(len(body) - 1, 'kernel')} each, does the work of straight-line code, "
+                f"{olds[-1].name}.",
+                (loop,),
+                serving=body,
+            )
+
+
+_ADVICE = "A release that has a kernel for the operation avoids the loop: `hlodiff bisect` finds one."
+OP_EXPANDED = Regression("op-expanded-to-loop", _ADVICE, _new_loops)
+EXPANDED_LOOP = Defect("op-expanded-to-loop", _ADVICE, _marked_loops)
+ROLLED_UP = Difference(
+    "op-expanded-to-loop", "If the loop is slower, unroll it: jax.lax.scan(..., unroll=True).", _rolled_up
+)

@@ -1,0 +1,51 @@
+"""A kernel that moved into a loop, or out of a branch."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from hlodiff._explain.explainer import Explanation, Regression
+from hlodiff._explain.neighbours import loops_around
+from hlodiff._ir.kernels import Kernel
+from hlodiff._ledger.module import Ledger
+from hlodiff._wording import counted
+
+
+def _entered_a_loop(ledger: Ledger, old: Kernel, new: Kernel) -> bool:
+    """Only one that both sides have: a loop that the other side unrolls does no more work."""
+    loops = loops_around(new)
+    if len(loops) <= len(loops_around(old)):
+        return False
+    return any(k.instruction.opcode == "while" for k in ledger.counterparts(loops[:1]))
+
+
+def _run_more_often(ledger: Ledger) -> Iterator[Explanation]:
+    """Kernels that moved into a loop, or out of a branch."""
+    if not (ledger.new.holding("while") or ledger.old.holding("conditional")):
+        return
+    for group in ledger.alignment.groups:
+        if not (len(group.before) == len(group.after) == 1 and group.after[0].role == "work"):
+            continue
+        (old,), (new,) = group.before, group.after
+        if old.root.opcode != new.root.opcode or new.instruction.shape.first.count <= 1:
+            continue
+        what = f"{new.name} (root {new.root.opcode})"
+        if new.trips >= 2 * old.trips > 0 and _entered_a_loop(ledger, old, new):
+            yield Explanation(
+                f"{what} lies in a loop, "
+                f"and runs {counted(int(new.trips), 'time')} in place of {old.trips:,.0f}.",
+                (new,),
+                kind="into a loop",
+                advice="Compute it before the loop, if it does not depend on the loop's state.",
+            )
+        elif old.in_branch and not new.in_branch:
+            yield Explanation(
+                f"{what} always runs, where the other build has it in a branch. "
+                "The estimate takes each branch to be as likely as the others.",
+                (new,),
+                kind="out of a branch",
+                advice="jnp.where, and jax.lax.cond under vmap, compute both branches.",
+            )
+
+
+RUNS_MORE_OFTEN = Regression("costlier-lowering", "", _run_more_often)

@@ -1,0 +1,27 @@
+"""A loop that makes more trips."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from hlodiff._explain.explainer import Explanation, Regression
+from hlodiff._explain.neighbours import inside
+from hlodiff._ledger.module import Ledger
+from hlodiff._wording import counted
+
+_UNROLLED = 1.05  # up to this much more work, the other side only has a larger body
+
+
+def _more_trips(ledger: Ledger) -> Iterator[Explanation]:
+    for old, loop, before, after in ledger.loop_pairs():
+        if after <= before:
+            continue
+        was, body = inside(ledger.old, old), inside(ledger.new, loop)
+        if ledger.new.of(body).bytes > _UNROLLED * ledger.old.of(was).bytes:
+            message = f"{loop.name} makes {counted(after, 'trip')} in place of {before:,}."
+            yield Explanation(message, (loop,), kind=f"{before} -> {after}", serving=body, replaced=was)
+
+
+TRIP_COUNT_GREW = Regression(
+    "trip-count-grew", "Check the loop's bounds, or the length of what it scans over.", _more_trips
+)

@@ -1,0 +1,1 @@
+"""The same results by a dearer way."""

@@ -1,0 +1,68 @@
+"""A 16-bit matmul or convolution whose sizes do not suit tensor cores."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from hlodiff._cost.matmuls import TENSOR_CORE_ALIGNMENT, channels, is_unaligned
+from hlodiff._explain.explainer import Defect, Explanation
+from hlodiff._explain.neighbours import present
+from hlodiff._ir.kernels import Kernel
+from hlodiff._ir.opcodes import heavy_work
+from hlodiff._ir.updates import through_bitcasts
+from hlodiff._ledger.module import Ledger
+from hlodiff._ledger.pricing import Priced
+
+
+def _padding(kernel: Kernel, count: int) -> tuple[int, Kernel] | None:
+    """The true size, if the compiler pads an operand up to `count` before this kernel."""
+    for producer in kernel.producers:
+        pad = through_bitcasts(producer.root)
+        if pad.opcode == "pad" and pad.operands:
+            for before, after in zip(pad.operands[0].shape.dimensions, pad.shape.dimensions):
+                if (
+                    after == count
+                    and 0 < after - before < TENSOR_CORE_ALIGNMENT
+                    and after % TENSOR_CORE_ALIGNMENT == 0
+                ):
+                    return before, producer
+    return None
+
+
+def _unaligned(side: Priced) -> Iterator[Explanation]:
+    for kernel, operation in (
+        side.instructions("convolution", "custom-call", "dot") if side.device.backend == "gpu" else ()
+    ):
+        if len(operation.operands) < 2 or operation.operands[0].shape.element_type not in ("f16", "bf16"):
+            continue
+        for what, padded in channels(operation).items():
+            count, padder = _padding(kernel, padded) or (padded, None)
+            if not is_unaligned(count):
+                continue
+            work, target = heavy_work(operation.form), count + -count % TENSOR_CORE_ALIGNMENT
+            cost = (
+                f"{padder.name} pads them on every run"
+                if padder
+                else "it needs padding or uses tensor cores poorly"
+            )
+            yield Explanation(
+                f"The 16-bit {work} in {kernel.name} has {count} {what}, not a multiple of "
+                f"{TENSOR_CORE_ALIGNMENT}, so {cost}.",
+                (kernel, *present(padder)),
+                f"Pad the {count} {what} to {target} in the model, with zeros.",
+                kind=f"{work} {count}",
+                focus=operation,
+            )
+            break
+
+
+def _was_aligned(ledger: Ledger, found: Explanation) -> Explanation:
+    if not ledger.counterparts(found.kernels[:1]):
+        return found
+    return replace(
+        found, effects=("The other build is aligned here, so the two do not compare like with like.",)
+    )
+
+
+CHANNELS_UNALIGNED = Defect("conv-channels-unaligned", "", _unaligned, _was_aligned)

@@ -1,0 +1,103 @@
+"""A sort, gather or scatter that is new, and an operation whose flops jump."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from hlodiff._cost.flops import flops
+from hlodiff._explain.explainer import Explanation, Regression
+from hlodiff._explain.neighbours import serving
+from hlodiff._explain.phrases import repeats
+from hlodiff._ir.model import Instruction
+from hlodiff._ir.opcodes import IRREGULAR, MOVEMENT, heavy_work
+from hlodiff._ir.shape import Shape
+from hlodiff._ledger.module import Ledger
+from hlodiff._ledger.pricing import Priced
+
+_JUMP = 2  # times the flops
+_MORE_FLOPS = 1.1  # in the whole module; else matmuls were only merged
+_ADVICE = {
+    "sort": "jnp.median, jnp.percentile, jnp.unique and jnp.argsort all sort. Use jax.lax.top_k, or do it "
+    "less often.",
+    "gather": "Indexing by an array gathers. Where the indices are a range, use a slice or "
+    "jax.lax.dynamic_slice.",
+    "scatter": "Where the indices are a range, use jax.lax.dynamic_update_slice. The gradient of a gather "
+    "is a scatter too.",
+}
+
+
+def _elements(side: Priced, work: str) -> float:
+    """How many elements such operations handle in a run."""
+    found = (
+        (k, i) for k, i in side.instructions(work, "custom-call") if (heavy_work(i.form) or i.opcode) == work
+    )
+    return sum(kernel.trips * _handled(operation).count for kernel, operation in found)
+
+
+def _handled(operation: Instruction) -> Shape:
+    return (
+        operation.operands[-1].shape
+        if operation.opcode == "scatter" and operation.operands
+        else operation.shape.first
+    )
+
+
+def _extra_operations(ledger: Ledger) -> Iterator[Explanation]:
+    extra = {work for work in IRREGULAR if _elements(ledger.new, work) > _elements(ledger.old, work)}
+    for pair in ledger.changed_values if extra else ():
+        old, new, kernel = pair.before, pair.after, pair.after_kernel
+        work = new and (heavy_work(new.form) or new.opcode)
+        if (
+            new
+            and kernel
+            and work in extra
+            and (old is None or work not in (old.opcode, heavy_work(old.form)))
+        ):
+            yield Explanation(
+                f"{kernel.name} does an extra {work} of {_handled(new).logical}{repeats(kernel)}.",
+                (kernel,),
+                _ADVICE[work],
+                kind="" if work == "sort" else work,
+                focus=new,
+                serving=serving(ledger.new, [kernel], MOVEMENT | {"iota", "slice"}),
+            )
+
+
+def _flop_jumps(ledger: Ledger) -> Iterator[Explanation]:
+    if ledger.new.total.flops <= _MORE_FLOPS * ledger.old.total.flops:
+        return
+    lost_gather = _elements(ledger.new, "gather") < _elements(ledger.old, "gather")
+    for pair in ledger.changed_values:
+        old, new, kernel = pair.before, pair.after, pair.after_kernel
+        work = new and heavy_work(new.form)
+        if not (new and kernel and work and flops(new)):
+            continue
+        done = flops(old) * pair.before_kernel.trips if old and pair.before_kernel else 0
+        if (
+            old
+            and heavy_work(old.form)
+            and flops(new) * kernel.trips >= _JUMP * done > 0
+            and flops(new) >= _JUMP * flops(old)
+        ):
+            operands = (" and ".join(o.shape.logical for o in i.operands[:2]) for i in (new, old))
+            yield Explanation(
+                f"The {work} in {kernel.name} does {flops(new) * kernel.trips / done:,.1f} times the flops: "
+                f"it takes {' in place of '.join(operands)}.",
+                (kernel,),
+                "Look for a broadcast before it, or for other groups, batch dimensions or order of "
+                "contraction.",
+                focus=new,
+                serving=serving(ledger.new, [kernel]),
+            )
+        elif lost_gather and work == "matmul" and not (old and heavy_work(old.form)):
+            yield Explanation(
+                f"An extra matmul, in {kernel.name}, does the work of a gather, by a one-hot matrix.",
+                (kernel,),
+                "Index the table in place of multiplying by a one-hot matrix.",
+                focus=new,
+                serving=serving(ledger.new, [kernel], MOVEMENT | {"iota", "compare", "select"}),
+            )
+
+
+EXTRA_OPERATION = Regression("costlier-lowering", "", _extra_operations)
+FLOPS_JUMPED = Regression("costlier-lowering", "", _flop_jumps)

@@ -1,0 +1,100 @@
+"""A library call that did several things at once, and whose work lies in separate kernels."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from hlodiff._cost.matmuls import library_of
+from hlodiff._cost.traffic import accesses
+from hlodiff._explain.explainer import Explanation, Regression
+from hlodiff._explain.neighbours import serving
+from hlodiff._ir.model import Instruction
+from hlodiff._ir.opcodes import FREE, MOVEMENT, heavy_work
+from hlodiff._ir.shape import element_bits
+from hlodiff._ledger.module import Ledger
+from hlodiff._wording import counted
+
+_SCALING = MOVEMENT | {"multiply", "divide", "clamp", "abs", "reduce", "maximum", "minimum"}
+
+
+def _operand_bits(operation: Instruction) -> int:
+    return max(element_bits(operand.shape.element_type) for operand in operation.operands[:2])
+
+
+def _lost_fp8_calls(ledger: Ledger) -> Iterator[Explanation]:
+    for pair in ledger.changed_values:
+        old, new, kernel = pair.before, pair.after, pair.after_kernel
+        if not (old and new and kernel and pair.before_kernel and old.opcode == "custom-call"):
+            continue
+        if (
+            not heavy_work(old.form) == heavy_work(new.form) == "matmul"
+            or min(len(old.operands), len(new.operands)) < 2
+        ):
+            continue
+        if old.operands[0].shape.element_type.startswith("f8") and _operand_bits(new) > _operand_bits(old):
+            around = [
+                k for k in (*kernel.producers, *kernel.consumers) if ledger.new.opcodes(k) <= _SCALING | FREE
+            ]
+            in_triton = library_of(kernel) == "Triton"
+            yield Explanation(
+                f"The fused FP8 library call {old.form.string('custom_call_target')} is gone: {kernel.name} "
+                "multiplies "
+                f"in {new.operands[0].shape.element_type}"
+                + (
+                    f", and {counted(len(around), 'kernel')} scale and convert its data in memory."
+                    if around
+                    else "."
+                ),
+                (kernel, *around),
+                "Triton takes the dot before the FP8 rewrite can: set --xla_gpu_enable_triton_gemm=false."
+                if in_triton
+                else "",
+                kind="fp8",
+                focus=new,
+                replaced=(pair.before_kernel,),
+            )
+
+
+def _lost_attention_calls(ledger: Ledger) -> Iterator[Explanation]:
+    olds, news = (
+        [
+            (k, i)
+            for k, i in side.instructions("custom-call")
+            if heavy_work(i.form) == "attention" and len(i.operands) > 1
+        ]
+        for side in (ledger.old, ledger.new)
+    )
+    if len(olds) <= len(news):
+        return
+    call = olds[0][1]
+    queries, keys = (operand.shape for operand in call.operands[:2])
+    # The scores are what the call never stores: far larger than the queries, and as long as the keys.
+    length = max(keys.dimensions[1:-1], default=0)
+    scores = {
+        k: shape
+        for group in ledger.differing
+        for k in group.after
+        for shape, _ in accesses(k)
+        if shape.count > queries.count and length in shape.dimensions[-2:] and len(shape.dimensions) > 2
+    }
+    if scores:
+        kernels = ledger.new.dearest_first(scores)
+        yield Explanation(
+            f"The fused attention library call {call.form.string('custom_call_target')} is gone: "
+            f"{counted(len(kernels), 'kernel')} write the scores, {scores[kernels[0]].logical}, to memory "
+            "and read them back.",
+            kernels,
+            "Ask for it: jax.nn.dot_product_attention(..., implementation='cudnn'). It needs 16-bit "
+            "operands.",
+            kind="attention",
+            serving=serving(ledger.new, kernels),
+            replaced=tuple(kernel for kernel, _ in olds),
+        )
+
+
+FP8_CALL_LOST = Regression(
+    "library-call-changed",
+    "The FP8 rewrite needs scalar scales, applied right at the dot's operands and result.",
+    _lost_fp8_calls,
+)
+ATTENTION_CALL_LOST = Regression("library-call-changed", "", _lost_attention_calls)

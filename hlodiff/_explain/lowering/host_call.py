@@ -1,0 +1,34 @@
+"""A call from the device back into Python."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from hlodiff._cost.kernel_time import is_host_call
+from hlodiff._explain.explainer import Defect, Explanation
+from hlodiff._explain.phrases import repeats
+from hlodiff._ir.sources import op_name
+from hlodiff._ledger.pricing import Priced
+from hlodiff._wording import clipped
+
+
+def _host_calls(side: Priced) -> Iterator[Explanation]:
+    for kernel, call in side.instructions("custom-call", "infeed", "outfeed", "send"):
+        if is_host_call(call):
+            made_by = op_name(call.metadata).partition("[")[0].rpartition("/")[2]
+            what = f"Python ({clipped(made_by, 40)})" if made_by else "Python"
+            yield Explanation(
+                f"{kernel.name} stops for a host callback into {what}{repeats(kernel)}. "
+                "Its estimate covers the round trip, not what the Python does.",
+                (kernel,),
+                kind="callback",
+                focus=call,
+                serving=tuple(k for k in kernel.producers if k.consumers == [kernel]),
+            )
+
+
+HOST_CALLBACK = Defect(
+    "host-callback",
+    "Remove the jax.debug.print or callback from the step, or return the value and use it outside.",
+    _host_calls,
+)

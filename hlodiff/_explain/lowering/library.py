@@ -1,0 +1,70 @@
+"""A heavy operation that other code now runs."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+
+from hlodiff._cost.matmuls import library_of
+from hlodiff._explain.explainer import Difference, Explanation
+from hlodiff._ir.kernels import Kernel
+from hlodiff._ir.model import Instruction
+from hlodiff._ir.opcodes import COLLECTIVES, heavy_work
+from hlodiff._ledger.module import Ledger
+
+_GPU_MATMUL_ADVICE = (
+    "Profile both builds (--profile). On GPU, --xla_gpu_enable_triton_gemm=false forces cuBLAS, "
+    "and autotuning can choose differently in each run."
+)
+
+
+def _implementation(kernel: Kernel, operation: Instruction) -> str:
+    form = operation.form
+    if form.opcode == "custom-call":
+        epilogue = form.setting("epilogue") or form.setting("activation_mode")
+        target = re.sub(r"(?:_ffi|_v\d)+$", "", form.string("custom_call_target"))  # renamed, not changed
+        return f"{target} with epilogue {epilogue}" if epilogue not in (None, "kNone") else target
+    if library := library_of(kernel):
+        return f"a {library} fusion"
+    return f"XLA's own {form.opcode if heavy_work(form) else 'operations'}"
+
+
+def _shared_work(old: Instruction, new: Instruction) -> str | None:
+    """The heavy work that both do. An unknown custom call is taken to do that of its counterpart."""
+    before, after = heavy_work(old.form), heavy_work(new.form)
+    if before != after and "custom-call" not in (old.opcode, new.opcode):
+        return None
+    return after or before
+
+
+def _changed_libraries(ledger: Ledger) -> Iterator[Explanation]:
+    for pair in ledger.changed_values:
+        if not (pair.before and pair.after and pair.before_kernel and pair.after_kernel):
+            continue
+        work = _shared_work(pair.before, pair.after)
+        if work is None or work in COLLECTIVES or work == "scatter":
+            continue
+        old = _implementation(pair.before_kernel, pair.before)
+        new = _implementation(pair.after_kernel, pair.after)
+        if old == new:
+            was_split, is_split = ledger.alignment.split_k(pair)
+            if was_split == is_split:
+                continue
+            old += " with split-K" if was_split else " without split-K"
+            new += " with split-K" if is_split else " without split-K"
+        yield Explanation(
+            f"The {work.replace('custom-call', 'operation')} in {pair.after_kernel.name} "
+            f"({pair.after.shape.first.logical}) moved from {old} to {new}. "
+            "Only a profile tells for sure which is faster.",
+            (pair.after_kernel,),
+            serving=ledger.alignment.group_of_after[pair.after_kernel].after,
+            replaced=(pair.before_kernel,),
+            focus=pair.after,
+            kind=f"{work}: {old} -> {new}",
+            advice=_GPU_MATMUL_ADVICE if work == "matmul" and ledger.new.program.backend != "cpu" else "",
+        )
+
+
+LIBRARY_CALL_CHANGED = Difference(
+    "library-call-changed", "Profile both builds (--profile).", _changed_libraries
+)

@@ -1,0 +1,57 @@
+"""A gather or scatter whose window is not contiguous in memory."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from hlodiff._cost.devices import OVERHEADS
+from hlodiff._cost.strides import window_of
+from hlodiff._explain.explainer import Defect, Explanation
+from hlodiff._explain.neighbours import serving
+from hlodiff._ir.shape import element_bits
+from hlodiff._ledger.module import Ledger
+from hlodiff._ledger.pricing import Priced
+from hlodiff._wording import listed
+
+_LEAST_WINDOW = 16  # elements; a smaller one touches few lines in any layout
+
+
+def _strided_windows(side: Priced) -> Iterator[Explanation]:
+    line = OVERHEADS[side.device.backend].line_bytes
+    for kernel, operation in side.instructions("gather", "scatter"):
+        window = window_of(operation)
+        if window is None or window.elements < max(_LEAST_WINDOW, 2 * window.contiguous):
+            continue
+        if 2 * window.contiguous * element_bits(window.array.element_type) > 8 * line:
+            continue
+        yield Explanation(
+            f"The {operation.opcode} in {kernel.name} is strided: the {window.elements:,} elements of its "
+            "window "
+            f"lie {window.stride:,} apart in {window.array}, so each "
+            f"{'write' if operation.opcode == 'scatter' else 'read'} "
+            "moves a whole line of memory.",
+            (kernel,),
+            kind=operation.opcode,
+            focus=operation,
+            serving=serving(side, [kernel]),
+        )
+
+
+def _was_transposed(ledger: Ledger, found: Explanation) -> Explanation:
+    olds = ledger.counterparts(found.kernels)
+    transposes = serving(ledger.old, olds)
+    if not any(window_of(i) for k in olds for i in k.members()):
+        return found
+    how = f", after {listed(k.name for k in transposes)} had reordered the data" if transposes else ""
+    return replace(
+        found, effects=(f"Before, the window was contiguous{how}.",), replaced=(*olds, *transposes)
+    )
+
+
+STRIDED_WINDOW = Defect(
+    "strided-window",
+    "Put the indexed axis first, so that the window is the last one. Under jax.vmap, map over the last axis.",
+    _strided_windows,
+    _was_transposed,
+)

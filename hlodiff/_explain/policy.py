@@ -1,0 +1,165 @@
+"""The one policy: whether a finding is a warning or a hint, and which comes first."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from hlodiff._explain.finding import Account, Finding, Stake, Weight
+from hlodiff._ledger.job import Job
+
+# An account is worse once it has risen by this share of what it was.
+_ESTIMATED_TIME = 0.02
+_MEASURED_TIME = 0.05
+_MEMORY = 0.03
+_COMPILES = 0.25
+# To that comes the model's error, so an upgrade that rebuilds most kernels must show more.
+_OWN_ERROR = 0.5  # a cause says which way its own rows went, so their error counts less
+_UNEXPLAINED_ERROR = 2  # and without a cause, the estimate is all that there is
+# Beside a larger finding, one is a warning from either of these shares:
+_OF_THE_RISE = 0.25
+_OF_THE_ACCOUNT = 0.1
+_LEAST_MEMORY = 1 << 20  # bytes
+_LEAST_COMPILE_SIZE = 20  # instructions
+_WASTE = 0.05  # of one build, for a defect that there is nothing to compare with
+_ONE_OFF = 1.0  # of the whole job, for a module that runs once on the side
+_UNEXPLAINED_RANK = 1 / 3  # a cause is worth more than a place, unless the place costs far more
+_TIERS = [("new", "warning"), ("resolved", "warning"), ("new", "hint"), ("existing", "warning")]
+
+
+class _Test(NamedTuple):
+    """A finding against one account of the job."""
+
+    account: Account
+    lens: str
+    stake: float
+    base: float  # the account on the better side
+    rise: float
+    bar: float
+
+    @property
+    def is_large(self) -> bool:
+        return self.stake >= max(self.bar, min(_OF_THE_RISE * self.rise, _OF_THE_ACCOUNT * self.base))
+
+    @property
+    def share(self) -> float:
+        return self.stake / self.base if self.base else 1
+
+
+def judged(findings: Sequence[tuple[Finding, bool]], job: Job) -> list[Finding]:
+    """Each finding comes with whether its module is part of the job's work.
+
+    A warning needs the account to have got worse, since a trade is none. The finding must then reach the same
+    bar by itself, or else be the largest, so that a rise that lies in many places is not lost.
+    """
+    tests = [list(_tests(finding, job, main)) for finding, main in findings]
+    largest: dict[tuple[str, str], float] = {}
+    for (finding, main), own in zip(findings, tests):
+        for test in own if main and job.compared else ():
+            largest[finding.state, test.lens] = max(largest.get((finding.state, test.lens), 0), test.stake)
+    results = []
+    for (finding, _), own in zip(findings, tests):
+        top = {lens: stake for (state, lens), stake in largest.items() if state == finding.state == "new"}
+        failed = [t for t in own if t.rise >= t.bar and (t.is_large or t.stake == top.get(t.lens))]
+        worst = max(failed or own, key=lambda test: test.share, default=None)
+        severity = finding.stake.stated or ("warning" if failed else "hint")
+        results.append(
+            replace(
+                finding,
+                severity=severity,
+                weight=_weight(worst, own)._replace(failed=tuple(t.lens for t in failed)),
+            )
+        )
+    return results
+
+
+def rises(job: Job) -> set[str]:
+    """The lenses through which the job got worse."""
+    stake = Stake(
+        job.accounts.after.minus(job.accounts.before), 0 if job.measured else None, beyond_noise=True
+    )
+    tests = (*_against_the_change(stake, job), *_against_the_change(stake, job._replace(measured=None)))
+    return {test.lens for test in tests if test.rise >= test.bar and test.rise > 0}
+
+
+def _weight(worst: _Test | None, tests: list[_Test]) -> Weight:
+    if worst is None:
+        return Weight()
+    # Told in the account's plain figure: the first of its lenses.
+    told = next(test for test in tests if test.account == worst.account)
+    return Weight(worst.account, worst.share, told.stake / told.rise if told.rise > 0 else None)
+
+
+def _tests(finding: Finding, job: Job, main: bool) -> Iterator[_Test]:
+    """Only where the finding has made something worse."""
+    job = job.mirrored() if finding.state == "resolved" else job
+    alone = finding.state == "existing" or not job.compared
+    for test in _against_one_build(finding.stake, job) if alone else _against_the_change(finding.stake, job):
+        if not main:
+            whole = test.base + (job.one_off.before.ns if test.account == "time" else 0)
+            test = test._replace(rise=test.stake, bar=max(test.bar, _ONE_OFF * whole))
+        if test.stake > 0:
+            yield test
+
+
+def _against_the_change(stake: Stake, job: Job) -> Iterator[_Test]:
+    before, after, error = job.accounts
+    net, rise = stake.figures, after.minus(before)
+    refuted = False
+    if job.measured and stake.measured_ns is not None:
+        was, now, beyond_noise = job.measured
+        if beyond_noise and stake.beyond_noise:
+            yield _Test("time", "measured", stake.measured_ns, was, now - was, _MEASURED_TIME * was)
+        refuted = min(stake.measured_ns, now - was) < _ESTIMATED_TIME * was
+    elif job.measured:
+        refuted = job.measured.beyond_noise and job.measured.after_ns < job.measured.before_ns
+    # People reproduce with small shapes, where launches dwarf all else. So time is judged without them too.
+    for lens in () if refuted else ("ns", "busy_ns"):
+        was, margin, own = (getattr(figures, lens) for figures in (before, error, stake.error))
+        margin = max(margin - (1 - _OWN_ERROR) * own, 0) if stake.explained else _UNEXPLAINED_ERROR * margin
+        yield _Test(
+            "time", lens, getattr(net, lens), was, getattr(rise, lens), _ESTIMATED_TIME * was + margin
+        )
+    if net.host_calls > 0:  # no dump tells how long the Python takes, so no bar can clear it
+        yield _Test("time", "host", max(net.ns, 1), before.ns, 1 if rise.host_calls > 0 else 0, 1)
+    bar = max(_MEMORY * before.memory_bytes + error.memory_bytes, _LEAST_MEMORY)
+    yield _Test("memory", "memory", net.memory_bytes, before.memory_bytes, rise.memory_bytes, bar)
+    bar = max(_COMPILES * before.compile_size, _LEAST_COMPILE_SIZE)
+    yield _Test("compiles", "compiles", net.compile_size, before.compile_size, rise.compile_size, bar)
+
+
+def _against_one_build(stake: Stake, job: Job) -> Iterator[_Test]:
+    total, own = job.accounts.after, stake.figures
+    if job.measured and stake.measured_ns is not None:
+        whole = job.measured.after_ns
+        yield _Test("time", "measured", stake.measured_ns, whole, whole, _WASTE * whole)
+    else:
+        for lens in ("ns", "busy_ns"):
+            whole = getattr(total, lens)
+            yield _Test(
+                "time", lens, getattr(own, lens), whole, whole, 0 if own.host_calls else _WASTE * whole
+            )
+    bar = max(_WASTE * total.memory_bytes, _LEAST_MEMORY)
+    yield _Test("memory", "memory", own.memory_bytes, total.memory_bytes, total.memory_bytes, bar)
+    bar = max(_COMPILES * total.compile_size, _LEAST_COMPILE_SIZE)
+    yield _Test("compiles", "compiles", own.compile_size, total.compile_size, total.compile_size, bar)
+
+
+def ranked(findings: Iterable[Finding]) -> list[Finding]:
+    """New warnings first, each tier by its share of an account."""
+    return sorted(findings, key=importance)
+
+
+def importance(finding: Finding) -> tuple[object, ...]:
+    kind = finding.state, finding.severity
+    tier = _TIERS.index(kind) if kind in _TIERS else len(_TIERS)
+    share = finding.weight.share * (1 if finding.stake.explained else _UNEXPLAINED_RANK)
+    return (
+        finding.accepted,
+        tier,
+        -share,
+        -abs(finding.estimated_ns or 0),
+        -abs(finding.estimated_bytes or 0),
+        -finding.count,
+    )

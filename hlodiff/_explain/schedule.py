@@ -1,0 +1,41 @@
+"""The same kernels in another order."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from hlodiff._explain.explainer import Difference, Explanation
+from hlodiff._ir.model import Computation
+from hlodiff._ledger.module import Ledger
+from hlodiff._wording import counted
+
+_MOVED_SHOWN = 8
+
+
+def _other_order(ledger: Ledger) -> Iterator[Explanation]:
+    if ledger.differing or not (ledger.old.program.module.scheduled and ledger.new.program.module.scheduled):
+        return
+    latest: dict[tuple[Computation, Computation], int] = {}
+    moved = []
+    for group in ledger.alignment.groups:  # in the new order
+        if not group.before or len(group.before) != len(group.after):
+            continue
+        old, new = group.before[0], group.after[0]
+        place = old.computation, new.computation
+        if old.index < latest.get(place, -1):
+            moved.append(new)
+        else:
+            latest[place] = old.index
+    if moved:
+        message = (
+            f"The same kernels run in another order: {counted(len(moved), 'kernel')} later than before, "
+            f"first {moved[0].name}."
+        )
+        yield Explanation(message, tuple(moved[:_MOVED_SHOWN]))
+
+
+SCHEDULE_CHANGED = Difference(
+    "schedule-changed",
+    "Order affects memory use and overlap, not the work done. A profile tells (--profile).",
+    _other_order,
+)

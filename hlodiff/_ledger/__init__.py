@@ -1,0 +1,1 @@
+"""Accounts for all cost: rows with a before and an after, which add up to the totals."""

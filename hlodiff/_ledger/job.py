@@ -1,0 +1,84 @@
+"""The accounts of a whole job, from those of its modules."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from hlodiff._ledger.figures import Accounts, Figures
+from hlodiff._ledger.roles import Role
+from hlodiff._timing.result import Times
+
+# Without a partner there is no noise to judge by, so only a change this large counts.
+_UNPAIRED_CHANGE = 0.25
+
+
+class Part(NamedTuple):
+    """What one module brings to its job."""
+
+    role: Role
+    accounts: Accounts
+    paired: bool
+    times: Times | None = None
+    runs: tuple[int, int] = (0, 0)  # in the two traces
+
+
+class Measured(NamedTuple):
+    """For one run of the dearest module, with what the others add in that time."""
+
+    before_ns: float
+    after_ns: float
+    beyond_noise: bool
+
+
+class Job(NamedTuple):
+    accounts: Accounts  # of the main modules; their compiles include those of their variants
+    one_off: Accounts
+    measured: Measured | None
+    compared: bool  # False for one build alone
+
+    def mirrored(self) -> Job:
+        measured = self.measured and Measured(
+            self.measured.after_ns, self.measured.before_ns, self.measured.beyond_noise
+        )
+        return Job(self.accounts.mirrored(), self.one_off.mirrored(), measured, self.compared)
+
+
+def job_of(parts: Sequence[Part], compared: bool = True) -> Job:
+    main = _summed(part.accounts for part in parts if part.role == "main")
+    one_off = _summed(part.accounts for part in parts if part.role in ("eager", "init"))
+    return Job(main, one_off, _measured(parts), compared)
+
+
+def _summed(modules: Iterable[Accounts]) -> Accounts:
+    total = Accounts()
+    for module in modules:
+        total = Accounts(*map(_together, total, module))
+    return total
+
+
+def _together(first: Figures, second: Figures) -> Figures:
+    """Modules run one after another, so the job's peak is that of the largest."""
+    return first.plus(second)._replace(memory_bytes=max(first.memory_bytes, second.memory_bytes))
+
+
+def _measured(parts: Sequence[Part]) -> Measured | None:
+    """None unless the traces cover every main module that they hold on both of its sides."""
+    timed = [(part, part.times) for part in parts if part.times]
+    if not any(part.role == "main" for part, _ in timed) or any(
+        p.role == "main" and any(p.runs) and not p.times for p in parts
+    ):
+        return None
+    before, after = (
+        _step_ns([(part.runs[side], (times.before_ns, times.after_ns)[side] or 0) for part, times in timed])
+        for side in (0, 1)
+    )
+    sure = any((t.real or t.unconfirmed) and (t.delta_ns or 0) * (after - before) > 0 for _, t in timed)
+    regrouped = not all(part.paired for part, _ in timed) and abs(after - before) > _UNPAIRED_CHANGE * before
+    one_build = not any(part.accounts.before.ns for part in parts)
+    return Measured(before, after, sure or regrouped) if after and (before or one_build) else None
+
+
+def _step_ns(modules: list[tuple[int, float]]) -> float:
+    steps, _ = max(modules, key=lambda module: module[0] * module[1])
+    return sum(runs * ns for runs, ns in modules) / steps if steps else 0

@@ -1,0 +1,192 @@
+"""The ledger of one module."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+from hlodiff._align.alignment import Alignment
+from hlodiff._align.model import KernelGroup, Pair
+from hlodiff._cost.devices import OVERHEADS
+from hlodiff._cost.program import Cost, added
+from hlodiff._edits.model import Edits
+from hlodiff._ir.kernels import Kernel
+from hlodiff._ir.loops import trip_count
+from hlodiff._ledger.figures import Accounts, Figures
+from hlodiff._ledger.memory import MemoryRow, memory_rows
+from hlodiff._ledger.pricing import Priced
+from hlodiff._timing.result import ModuleTiming, Times
+
+_NOT_MEASURED = Times()
+_UNMOVED = 0.05  # of a row's time
+# Of the peak, in a module that is rebuilt throughout:
+_MEMORY_SHIFT = 0.07  # the compiler packs it anew
+_MEMORY_ERROR = 0.3  # and where only the text tells what is live
+
+
+class TimeRow(NamedTuple):
+    """One kernel group."""
+
+    group: KernelGroup
+    before: Cost
+    after: Cost
+    times: Times
+    location: str | None  # of its dearest kernel
+
+    @property
+    def measured_ns(self) -> float | None:
+        return None if self.times.doubt else self.times.delta_ns
+
+
+class Rows(NamedTuple):
+    """Some rows of a ledger, by number."""
+
+    time: frozenset[int] = frozenset()
+    memory: frozenset[int] = frozenset()
+    compiles: bool = False  # the one row of the compile account
+    outside_kernels: bool = False  # measured time that no kernel group holds
+
+
+class LoopPair(NamedTuple):
+    old: Kernel
+    new: Kernel
+    old_trips: int
+    new_trips: int
+
+
+@dataclass(frozen=True, eq=False)
+class Ledger:
+    """From an old program to a new one. To find what was resolved, explainers also read it backwards."""
+
+    alignment: Alignment
+    old: Priced
+    new: Priced
+    edits: Edits
+    timing: ModuleTiming | None = None
+    compared: bool = True  # False for one build alone, whose modules all look added
+    mirror_of: Ledger | None = None  # set when it reads backwards
+
+    @property
+    def module_name(self) -> str:
+        return (self.new if self.alignment.after.exists else self.old).program.module.name
+
+    @cached_property
+    def backwards(self) -> Ledger:
+        """Its rows have the same numbers."""
+        return self.mirror_of or Ledger(
+            self.alignment.mirrored(), self.new, self.old, self.edits, None, self.compared, self
+        )
+
+    @cached_property
+    def time_rows(self) -> Sequence[TimeRow]:
+        """One for each group of the alignment, in its order."""
+        groups = self.alignment.groups
+        if self.mirror_of:
+            mirrored = zip(groups, self.mirror_of.time_rows)
+            return [
+                TimeRow(group, row.after, row.before, _NOT_MEASURED, row.location) for group, row in mirrored
+            ]
+        times = self.timing.groups if self.timing else [_NOT_MEASURED] * len(groups)
+        if self.timing and not self.alignment.two_sided:  # no doubt lies in the lack of another side
+            times = [replace(t, doubt="", delta_ns=_lone_change(t)) for t in times]
+        old, new = self.old.of, self.new.of
+        return [TimeRow(g, old(g.before), new(g.after), t, self._location(g)) for g, t in zip(groups, times)]
+
+    def _location(self, group: KernelGroup) -> str | None:
+        # What the compiler expands often has no metadata, but what it was expanded from has.
+        for side, kernels in ((self.new, group.after), (self.old, group.before)):
+            for kernel in side.dearest_first(kernels) if len(kernels) > 1 else kernels:
+                if line := side.program.user_line(kernel):
+                    return line
+        return None
+
+    @cached_property
+    def memory_rows(self) -> Sequence[MemoryRow]:
+        if self.mirror_of:
+            return [row.mirrored() for row in self.mirror_of.memory_rows]
+        return memory_rows(self.alignment, self.old.memory, self.new.memory)
+
+    @cached_property
+    def row_of(self) -> dict[Kernel, int]:
+        """The number of the time row of each kernel, of either side."""
+        return {k: n for n, group in enumerate(self.alignment.groups) for k in (*group.before, *group.after)}
+
+    @cached_property
+    def accounts(self) -> Accounts:
+        before, after = (
+            _figures(side.total, side.memory.peak if side.memory else 0, side.compile_size)
+            for side in (self.old, self.new)
+        )
+        rebuilt = sum(row.before.ns for row in self.time_rows if row.group.status != "same") / (
+            before.ns or 1
+        )
+        estimated = any(side.memory and side.memory.estimated for side in (self.old, self.new))
+        shift = rebuilt * before.memory_bytes * (_MEMORY_ERROR if estimated else _MEMORY_SHIFT)
+        return Accounts(before, after, self.error(range(len(self.time_rows)))._replace(memory_bytes=shift))
+
+    def error(self, time_rows: Iterable[int]) -> Figures:
+        """By how much the estimated change in these rows may be off. Where it is none, errors cancel."""
+        rows = (self.time_rows[n] for n in time_rows)
+        moved = added(
+            r.before for r in rows if abs(r.after.busy_ns - r.before.busy_ns) > _UNMOVED * r.before.busy_ns
+        )
+        share = OVERHEADS[self.old.device.backend].error
+        return Figures(share * moved.ns, share * moved.busy_ns)
+
+    def net(self, rows: Rows) -> Figures:
+        """The estimated change in these rows."""
+        timed = [self.time_rows[n] for n in sorted(rows.time)]
+        time = added(row.after for row in timed).minus(added(row.before for row in timed))
+        memory = sum(self.memory_rows[n].after_bytes - self.memory_rows[n].before_bytes for n in rows.memory)
+        return _figures(time, memory, self.new.compile_size - self.old.compile_size if rows.compiles else 0)
+
+    def measured(self, rows: Rows) -> float | None:
+        """The measured change in these rows. None if no trace tells."""
+        if self.mirror_of:
+            forwards = self.mirror_of.measured(rows)
+            return None if forwards is None else -forwards
+        deltas = [self.time_rows[n].measured_ns for n in sorted(rows.time)] if self.timing else []
+        whole = self.measured_total if rows.outside_kernels else None
+        if whole is not None and whole.delta_ns is not None:
+            deltas.append(whole.delta_ns - sum(row.measured_ns or 0 for row in self.time_rows))
+        return sum(filter(None, deltas)) if any(delta is not None for delta in deltas) else None
+
+    @property
+    def measured_total(self) -> Times | None:
+        """The kernels' time; or the wall time, where waiting has surely added more than they have."""
+        if self.timing is None:
+            return None
+        total, wall = self.timing.total, self.timing.wall
+        best = wall if wall.real and (wall.delta_ns or 0) > max(total.delta_ns or 0, 0) else total
+        return None if best.doubt and self.alignment.two_sided else best
+
+    @cached_property
+    def differing(self) -> list[KernelGroup]:
+        return [group for group in self.alignment.groups if group.status != "same"]
+
+    @cached_property
+    def changed_values(self) -> list[Pair]:
+        return self.alignment.changed_values()
+
+    def counterparts(self, kernels: Iterable[Kernel]) -> tuple[Kernel, ...]:
+        """The old kernels in the groups of these new ones."""
+        groups = dict.fromkeys(self.alignment.group_of_after[kernel] for kernel in kernels)
+        return tuple(old for group in groups for old in group.before)
+
+    def loop_pairs(self) -> Iterator[LoopPair]:
+        """Each new loop that has an old one, if the trips of both are known."""
+        for loop in self.new.holding("while"):
+            olds = [k for k in self.counterparts([loop]) if k.instruction.opcode == "while"]
+            before, after = trip_count(olds[0].instruction) if olds else None, trip_count(loop.instruction)
+            if before is not None and after is not None:
+                yield LoopPair(olds[0], loop, before, after)
+
+
+def _lone_change(times: Times) -> float | None:
+    return -times.before_ns if times.before_ns else times.after_ns
+
+
+def _figures(cost: Cost, memory_bytes: float, compile_size: float) -> Figures:
+    return Figures(cost.ns, cost.busy_ns, cost.bytes, cost.host_calls, memory_bytes, compile_size)

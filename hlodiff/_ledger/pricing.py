@@ -1,0 +1,74 @@
+"""Prices the two sides of a module on equal terms."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from hlodiff._align.alignment import Alignment
+from hlodiff._cost.choice import Chip, chips_of
+from hlodiff._cost.devices import Device
+from hlodiff._cost.memory.usage import Memory
+from hlodiff._cost.program import Correction, Costs
+from hlodiff._cost.runs import Known
+from hlodiff._inputs.build import Entry
+from hlodiff._ir.kernels import Kernel, Program
+from hlodiff._ir.loops import trip_count
+from hlodiff._timing.result import ModuleTiming
+
+_CONSTANT_BYTES_AN_INSTRUCTION = 1024  # compiling a large constant is like compiling this much more code
+
+
+class Input(NamedTuple):
+    """One side of a module. Both fields are empty where the module does not exist."""
+
+    entry: Entry | None
+    compiles: Sequence[Entry] = ()  # each compile that counts here: its own, repeats, and further variants
+    traced_chip: str = ""
+
+
+class Priced(Costs):
+    """One side of a module, with all that it costs."""
+
+    def __init__(
+        self, program: Program, given: Input, chip: Chip, known: Known, correct: Correction | None = None
+    ) -> None:
+        super().__init__(program, chip.device, known, correct)
+        self.entry, self.compiles, self.chip = given.entry, given.compiles, chip
+        self.memory: Memory | None = None
+
+    @property
+    def compile_size(self) -> int:
+        """In instructions, over all compiles."""
+        return sum(map(_compile_size, self.compiles))
+
+
+def _compile_size(entry: Entry) -> int:
+    constants = sum(f.shape.bytes * n for f, n in entry.module.forms.items() if f.opcode == "constant")
+    return entry.module.size + constants // _CONSTANT_BYTES_AN_INSTRUCTION
+
+
+def priced(
+    alignment: Alignment, before: Input, after: Input, device: Device | None, timing: ModuleTiming | None
+) -> tuple[Priced, Priced]:
+    present = [(side.entry, side.traced_chip) for side in (before, after) if side.entry]
+    chips = chips_of([entry for entry, _ in present], [name for _, name in present], device)
+    trips = _borrowed_trips(alignment)
+    launches = (timing.before_launches, timing.after_launches) if timing else ({}, {})
+    if alignment.two_sided and not all(launches):  # a count against a guess would pass for a change
+        launches = {}, {}
+    return (
+        Priced(alignment.before, before, chips[0], Known(trips, launches[0])),
+        Priced(alignment.after, after, chips[-1], Known(trips, launches[1])),
+    )
+
+
+def _borrowed_trips(alignment: Alignment) -> dict[Kernel, float]:
+    """A loop whose length only one build shows is taken to be as long in the other."""
+    trips: dict[Kernel, float] = {}
+    for group in alignment.groups:
+        if group.before and group.after and group.after[0].role != "work":
+            loops = [k for k in (*group.before, *group.after) if k.instruction.opcode == "while"]
+            counts = [count for k in loops if (count := trip_count(k.instruction)) is not None]
+            trips.update(dict.fromkeys(loops, counts[0]) if counts else {})
+    return trips

@@ -1,0 +1,31 @@
+"""Which modules are the job's work, and which run once on the side."""
+
+from __future__ import annotations
+
+import re
+from typing import Literal
+
+from hlodiff._align.modules import plain_name
+from hlodiff._ledger.module import Ledger
+
+# `variant` is a further compile of a function that both builds have. It runs in place of the first.
+Role = Literal["main", "eager", "init", "variant"]
+
+_INIT = re.compile(r"(?:^|_)(?:init\w*|setup|(?:make|create)_(?:\w+_)?(?:state|params|model))(?:_|$)", re.I)
+_INTERNAL = re.compile(r"p?jit__(?!lambda)")  # JAX's own functions, such as `_normal`
+_MOST_EAGER_INSTRUCTIONS = 60
+
+
+def role_of(ledger: Ledger) -> Role:
+    """An eager operation is a library's function, so all of it comes from one line of the user's."""
+    name = plain_name(ledger.module_name)
+    if _INIT.search(name):
+        return "init"
+    small = max(side.program.module.size for side in (ledger.old, ledger.new)) <= _MOST_EAGER_INSTRUCTIONS
+    internal = _INTERNAL.match(name)
+    if not (small or internal):
+        return "main"
+    side = ledger.new if ledger.alignment.after.exists else ledger.old
+    if len({side.program.user_line(kernel) for kernel in side.program.kernels} - {None}) > 1:
+        return "main"
+    return "eager" if small else "init"  # JAX's large functions make random numbers

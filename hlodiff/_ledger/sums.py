@@ -1,0 +1,97 @@
+"""The time account, summed by source line and by name scope."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple, Protocol
+
+from hlodiff._ir.sources import Phase
+
+
+class Placed(Protocol):
+    """A time row, with its place in the user's program."""
+
+    @property
+    def location(self) -> str | None: ...
+    @property
+    def library_location(self) -> str | None: ...
+    @property
+    def scope(self) -> str: ...
+    @property
+    def phase(self) -> Phase: ...
+    @property
+    def before_estimated_ns(self) -> float: ...
+    @property
+    def after_estimated_ns(self) -> float: ...
+    @property
+    def before_ns(self) -> float | None: ...
+    @property
+    def after_ns(self) -> float | None: ...
+
+
+class Amount(NamedTuple):
+    before_estimated_ns: float
+    after_estimated_ns: float
+    before_ns: float | None  # measured
+    after_ns: float | None
+    groups: int
+
+
+@dataclass(frozen=True, slots=True)
+class Subtotal:
+    """One line or one scope."""
+
+    label: str | None  # None for what has none
+    amount: Amount
+    phases: Mapping[Phase, Amount]
+    libraries: Mapping[str, Amount]  # the library lines that it calls, the greatest change first
+
+
+def by_line(rows: Iterable[Placed]) -> tuple[Subtotal, ...]:
+    return _subtotals(rows, lambda row: row.location)
+
+
+def by_scope(rows: Iterable[Placed]) -> tuple[Subtotal, ...]:
+    return _subtotals(rows, lambda row: row.scope or None)
+
+
+def _subtotals(rows: Iterable[Placed], label: Callable[[Placed], str | None]) -> tuple[Subtotal, ...]:
+    """The greatest change first, and among equal changes the dearest."""
+    subtotals = []
+    for name, own in _sorted_into(rows, label).items():
+        phases = {some[0].phase: _amount(some) for some in _sorted_into(own, lambda row: row.phase).values()}
+        called = _sorted_into(own, lambda row: row.library_location)
+        libraries = sorted(
+            ((line, _amount(some)) for line, some in called.items() if line),
+            key=lambda item: _weight(item[1]),
+        )
+        subtotals.append(Subtotal(name, _amount(own), phases, dict(libraries)))
+    return tuple(sorted(subtotals, key=lambda subtotal: _weight(subtotal.amount)))
+
+
+def _sorted_into(
+    rows: Iterable[Placed], key: Callable[[Placed], str | None]
+) -> dict[str | None, list[Placed]]:
+    found: dict[str | None, list[Placed]] = {}
+    for row in rows:
+        found.setdefault(key(row), []).append(row)
+    return found
+
+
+def _amount(rows: Sequence[Placed]) -> Amount:
+    before = [row.before_ns for row in rows if row.before_ns is not None]
+    after = [row.after_ns for row in rows if row.after_ns is not None]
+    return Amount(
+        sum([row.before_estimated_ns for row in rows]),
+        sum([row.after_estimated_ns for row in rows]),
+        sum(before) if before else None,
+        sum(after) if after else None,
+        len(rows),
+    )
+
+
+def _weight(amount: Amount) -> tuple[float, ...]:
+    measured = amount.after_ns - amount.before_ns if amount.after_ns and amount.before_ns else None
+    change = amount.after_estimated_ns - amount.before_estimated_ns if measured is None else measured
+    return -round(abs(change)), -(amount.after_ns or amount.after_estimated_ns)

@@ -3,7 +3,9 @@ import pytest
 import hlodiff
 from benchmarks import workloads
 from benchmarks.accuracy import DATA, only, score
+from hlodiff._align.alignment import align
 from hlodiff._align.modules import Outline, pair_modules
+from hlodiff._ir.kernels import Program
 from tests.hlo import fused, module, statuses, text
 from tests.paths import FIXTURES
 from tests.rewrite import planted_score
@@ -266,3 +268,20 @@ def test_a_copy_that_now_has_to_reorder_is_not_the_same():
         for order in ("1,0", "0,1")
     )
     assert statuses(hlodiff.diff(before, after)) == [("changed", ["y"], ["y"])]
+
+
+def test_operations_that_only_traded_places_in_the_text_are_unchanged():
+    sine, cosine = "a = f32[8,8] sine(x)\n", "b = f32[8,8] cosine(x)\n"
+    before = module(X + sine + cosine + "y = f32[8,8] subtract(a, b)")
+    after = module(X + cosine + sine + "y = f32[8,8] subtract(b, a)")
+    assert statuses(hlodiff.diff(before, after)) == [("changed", ["y"], ["y"])]
+
+
+def test_one_constant_among_the_many_operands_of_a_concatenation():
+    def joined(odd):
+        lines = "".join(f"c{n} = f32[1] constant({{{odd if n == 17 else n}}})\n" for n in range(40))
+        operands = ", ".join(f"c{n}" for n in range(40))
+        return Program(module(f"{lines}y = f32[40] concatenate({operands}), dimensions={{0}}"))
+
+    swapped = align(joined(17), joined(99)).swapped_leaves()
+    assert [(old.name, new.name, kernel.name) for old, new, kernel in swapped] == [("c17", "c17", "y")]

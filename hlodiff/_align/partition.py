@@ -29,6 +29,7 @@ class Partition:
         self.values = matching.before, matching.after
         self.part_of: tuple[dict[Kernel, Part], dict[Kernel, Part]] = ({}, {})
         self._loose = kernels
+        self._heavy: dict[tuple[int, Kernel], bool] = {}  # asked once for each kernel split off a fusion
 
     @property
     def placed(self) -> int:
@@ -75,9 +76,10 @@ class Partition:
         return True
 
     def _is_heavy(self, side: int, kernel: Kernel) -> bool:
-        return any(
-            self.values[side].labels[v] in ("matmul", "convolution") for v in self.computed(side, kernel)
-        )
+        if (side, kernel) not in self._heavy:
+            labels = map(self.values[side].labels.__getitem__, self.computed(side, kernel))
+            self._heavy[side, kernel] = not {"matmul", "convolution"}.isdisjoint(labels)
+        return self._heavy[side, kernel]
 
     def finished(self) -> list[Members]:
         """All groups, with one of its own for each kernel that is still loose."""

@@ -31,6 +31,7 @@ class Spread:
             self._same_role,
         )
         self._frontier: list[int] = []
+        self._paired_so_far: dict[int, int] = {}  # of a wide operation's arguments, from the first
         self._visited = [0] * len(self._rules)
         self._by_arguments: dict[Hashable, list[int]] = {}
         before, after = matching.before, matching.after
@@ -82,11 +83,11 @@ class Spread:
         before, forward = matching.before, matching.forward
         rivals: dict[Hashable, list[int]] = {}
         for user in before.users[a]:
-            if forward[user] == UNMATCHED:
-                arguments = before.arguments[user]
-                if forward[arguments[-1]] == UNMATCHED or forward[arguments[0]] == UNMATCHED:
-                    continue  # spares a wide operation from being looked at once for each argument
-                mapped, label = [forward[argument] for argument in arguments], before.labels[user]
+            if forward[user] == UNMATCHED and self._has_paired_arguments(user):
+                mapped, label = (
+                    [forward[argument] for argument in before.arguments[user]],
+                    before.labels[user],
+                )
                 key: Hashable = (label, *(sorted(mapped) if label in _UNORDERED else mapped))
                 rivals.setdefault(key, []).append(user)
         for key, olds in rivals.items():
@@ -95,6 +96,17 @@ class Spread:
                 matching.pair(olds[0], news[0], "same operands")
             elif news:
                 matching.pair_unique(olds, news, by_detail, "same operands")
+
+    def _has_paired_arguments(self, user: int) -> bool:
+        """A wide operation is asked once for each operand, so it resumes, and says yes only once."""
+        arguments, forward = self._matching.before.arguments[user], self._matching.forward
+        if len(arguments) <= _MOST_ARGUMENTS:
+            return UNMATCHED not in map(forward.__getitem__, arguments)
+        start = end = self._paired_so_far.get(user, 0)
+        while end < len(arguments) and forward[arguments[end]] != UNMATCHED:
+            end += 1
+        self._paired_so_far[user] = end
+        return start < end == len(arguments)
 
     def _arguments(self, a: int, b: int, key: Key) -> None:
         matching = self._matching

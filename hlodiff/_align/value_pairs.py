@@ -9,6 +9,7 @@ from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.model import Instruction
 from hlodiff._ir.opcodes import COMMUTATIVE, ELEMENTWISE
 
+_LEAVES = ("constant", "parameter")
 _ORDERED = ELEMENTWISE - COMMUTATIVE - {"compare"}
 
 
@@ -53,18 +54,25 @@ def swapped_leaves(matching: Matching) -> list[tuple[Instruction, Instruction, K
     """
     before, after = matching.before, matching.after
     found = {}
-    for a, label in enumerate(before.labels):
-        for user in before.users[a] if label in ("constant", "parameter") else ():
-            partner = matching.forward[user]
-            if partner == UNMATCHED or len(before.arguments[user]) != len(after.arguments[partner]):
+    for user in sorted(
+        {u for a, label in enumerate(before.labels) if label in _LEAVES for u in before.users[a]}
+    ):
+        partner = matching.forward[user]
+        if partner == UNMATCHED or len(before.arguments[user]) != len(after.arguments[partner]):
+            continue
+        olds, news = before.arguments[user], after.arguments[partner]
+        present, kept = set(news), {matching.forward[a] for a in olds}
+        spare = next((b for b in news if b not in kept), None)  # the operands may also have swapped
+        for a, in_place in zip(olds, news):
+            own = matching.forward[a]
+            if before.labels[a] not in _LEAVES or (
+                own in present and before.details[a] == after.details[own]
+            ):
                 continue
-            olds, news = before.arguments[user], after.arguments[partner]
-            if matching.forward[a] in news and before.details[a] == after.details[matching.forward[a]]:
-                continue
-            kept = {matching.forward[v] for v in olds if v != a}
-            for b in [v for v in (news[olds.index(a)], *news) if v not in kept][:1]:
+            b = own if own in present else in_place if in_place not in kept else spare
+            if b is not None and after.labels[b] in _LEAVES:
                 old, new = before.instructions[a], after.instructions[b]
-                if after.labels[b] in ("constant", "parameter") and old.form.literal != new.form.literal:
+                if old.form.literal != new.form.literal:
                     found[old, new] = after.kernels[partner]
     return [(old, new, kernel) for (old, new), kernel in found.items()]
 

@@ -284,8 +284,10 @@ class Values:
         return tuple(carried) if isinstance(start, tuple) else carried[0]
 
     def _branches(self, conditional: Instruction, inputs: list[Result]) -> Result:
-        callees = dict.fromkeys(conditional.callees)
-        results = [self._inside(c, inputs[conditional.callees.index(c) + 1 :][:1]) for c in callees]
+        places: dict[Computation, int] = {}
+        for place, callee in enumerate(conditional.callees, 1):
+            places.setdefault(callee, place)
+        results = [self._inside(callee, inputs[place : place + 1]) for callee, place in places.items()]
         whole = self._add("branch", conditional.form.digest, tuple(leaves(tuple(inputs[:1]))), conditional)
         self.landmarks.append(whole)
         self._computed.append(whole)

@@ -1,0 +1,135 @@
+"""The finding that an experiment is about, and the test of whether a build shows it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from hlodiff._compare.builds import compare_builds
+from hlodiff._compare.result import Diff
+from hlodiff._compare.sources import compare_sources, load_any
+from hlodiff._errors import HloDiffError
+from hlodiff._experiments import flags, targets
+from hlodiff._experiments.compiler import CompileError, Lab, Trial, announce
+from hlodiff._experiments.recipe import Recipe, recipe_of
+from hlodiff._explain.finding import Finding, same_finding
+from hlodiff._inputs.build import Build, Entry
+
+# A build with the finding at less than this share of its cost has a lesser fault, which came at another time.
+_SAME_SIZE = 0.5
+
+
+@dataclass(frozen=True)
+class Choices:
+    """The user's options that all experiments on two builds share."""
+
+    module: str | None = None
+    device: str | None = None
+    flags: Iterable[str] = ()
+    allow_elided: bool = False
+
+
+@dataclass(frozen=True)
+class Case:
+    """One module of two builds."""
+
+    finding: Finding | None  # None only where time is to be measured
+    before: Entry
+    after: Entry
+
+    @property
+    def baseline(self) -> Build:
+        return Build(self.before.source, (self.before,))
+
+    def recipes(self, lab: Lab, choices: Choices) -> tuple[Recipe, Recipe]:
+        return recipe_for(lab, self.before, choices, self.after), recipe_for(lab, self.after, choices)
+
+
+def open_case(before: object, after: object, module: str | None, needs_finding: bool = True) -> Case:
+    """The module with the first new warning. If none is needed, the dearest module serves too."""
+    builds = load_any(before), load_any(after)
+    diff = compare_sources(*builds, module=module)
+    finding = next((f for f in diff.findings if f.is_new_warning), None)
+    paired = [m for m in diff.modules if m.before and m.after]
+    if finding and not (needs_finding or any(finding in m.findings for m in paired)):
+        finding = None
+    if finding:
+        chosen = next((m for m in paired if finding in m.findings), None)
+        if chosen is None:
+            raise HloDiffError(
+                f"the first warning ({finding.rule}) is not about a module that both builds have, so "
+                "compiling again cannot show it. Choose another with --module."
+            )
+    elif needs_finding or not paired:
+        raise HloDiffError(
+            diff.unproven
+            or f"{builds[1].source} has no new warning against {builds[0].source}, so there is nothing to "
+            "look for. For a slowdown on CPU that HLO does not show, use `hlodiff bisect --time`."
+        )
+    else:
+        chosen = max(paired, key=lambda m: m.after.totals.estimated_bytes if m.after else 0)
+    old, new = (
+        next(entry for entry in build.entries if side and entry.source == side.source)
+        for build, side in zip(builds, (chosen.before, chosen.after))
+    )
+    return Case(finding, old, new)
+
+
+def recipe_for(lab: Lab, entry: Entry, choices: Choices, partner: Entry | None = None) -> Recipe:
+    """Where a dump does not tell the chip, its `partner` may."""
+    recipe = recipe_of(entry, targets.named(choices.device) if choices.device else None)
+    if recipe.target.guess and partner:
+        told = recipe_of(partner).target
+        if told.backend == recipe.target.backend and not told.guess:
+            recipe = replace(recipe, target=told)
+    if recipe.elided and not choices.allow_elided:
+        raise HloDiffError(
+            f"{recipe.elided}, and XLA would make up others, which can change what it does. Dump it again "
+            "with `hlodiff record`, or go on with --allow-elided."
+        )
+    announce(lab, recipe)
+    return replace(recipe, flags=flags.given(choices.flags))
+
+
+def control(lab: Lab, jax: str, recipe: Recipe) -> Trial:
+    """A recompile with nothing changed. Without it, no other trial would mean anything."""
+    compiler = lab.compiler(jax, recipe.target.backend)
+    lab.progress(f"compiling {recipe.name} unchanged with jax {compiler.release}")
+    try:
+        return compiler.compile(recipe)
+    except CompileError as error:
+        raise HloDiffError(
+            f"the control failed: jax {compiler.release} cannot compile {recipe.source}: {error}."
+        ) from None
+
+
+def compared(before: Build, after: Build) -> Diff:
+    diff = compare_builds(before, after)
+    if diff.unproven:
+        raise CompileError(f"its dump cannot be judged: {[*diff.errors, diff.unproven][0]}".rstrip("."))
+    return diff
+
+
+def shown(finding: Finding, diff: Diff) -> Finding | None:
+    """The finding as this diff has it, if it is a new warning there, of whatever size."""
+    return next((f for f in diff.findings if f.is_new_warning and same_finding(finding, f)), None)
+
+
+def shown_in_full(finding: Finding, diff: Diff) -> bool:
+    """Whether the diff has the finding, at something like its cost."""
+    alike = [f for f in diff.findings if f.is_new_warning and same_finding(finding, f)]
+    costs = [
+        (sum(getattr(f, account) or 0 for f in alike), full)
+        for account in ("estimated_ns", "memory_bytes")
+        if (full := getattr(finding, account) or 0) > 0
+    ]
+    return bool(alike) and (not costs or any(cost >= _SAME_SIZE * full for cost, full in costs))
+
+
+def not_reproduced(finding: Finding, how: str, recipe: Recipe | None) -> HloDiffError:
+    advice = "Check the releases."
+    if recipe and not recipe.flags_known:
+        advice += " If the build had XLA flags, pass them with --flag."
+    if recipe and recipe.target.backend == "gpu":
+        advice += " What autotuning chose cannot be reproduced without the GPU."
+    return HloDiffError(f"the control failed: {how} does not show {finding.rule}. {advice}")

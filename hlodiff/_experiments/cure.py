@@ -1,0 +1,277 @@
+"""`cure`: the flags that make a finding go away, at no other cost."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from hlodiff._compare.result import Diff, Totals
+from hlodiff._errors import HloDiffError
+from hlodiff._experiments import candidates, manifest, running
+from hlodiff._experiments.candidates import Candidate, Kind
+from hlodiff._experiments.case import Case, Choices, compared, control, not_reproduced, open_case, shown
+from hlodiff._experiments.compiler import CompileError, Compiler, Lab, Trial, chosen
+from hlodiff._experiments.options import Option, options_of
+from hlodiff._experiments.recipe import Recipe
+from hlodiff._explain.finding import Finding
+from hlodiff._inputs.dump_names import compilations
+from hlodiff._inputs.folders import Folder
+from hlodiff._inputs.setup import read_options
+from hlodiff._wording import counted, duration, size
+
+_LEAST_GAIN = 0.5  # of the finding's cost; less has hidden it rather than cured it
+_FULL_GAIN = 0.9
+_NO_WORSE = 1.02  # any change of flags moves the estimates a little
+_MEASURED_NO_WORSE = 1.3  # the least times of two runs of one program differ by less
+_PATIENCE = 10  # a trial may take so many times as long as the control
+_LEAST_LIMIT = 60  # seconds
+
+
+@dataclass(frozen=True)
+class Cost:
+    estimated_ns: float
+    peak_memory_bytes: int | None
+    run_ns: float | None = None  # measured, on generated inputs
+
+
+@dataclass(frozen=True)
+class Cure:
+    flags: tuple[str, ...]
+    checked: Literal["compiled", "ran"]
+    kind: Kind
+    cost: Cost
+
+
+@dataclass(frozen=True)
+class Rejected:
+    """Flags that made the finding go away, but are no cure."""
+
+    flags: tuple[str, ...]
+    reason: str
+
+
+@dataclass(frozen=True)
+class Cures:
+    module: str
+    finding: Finding
+    jax: str
+    cost: Cost  # of the control
+    cures: tuple[Cure, ...]  # best first
+    rejected: tuple[Rejected, ...]
+    tried: int
+    failed: int  # of those, did not compile
+    untried: int
+    out_of_time: bool
+
+
+def cure(
+    lab: Lab,
+    before: str,
+    after: str,
+    jax: str | None,
+    good: str | None,
+    choices: Choices,
+    budget: int,
+    exhaustive: bool,
+) -> Cures:
+    case = open_case(before, after, choices.module)
+    old, recipe = case.recipes(lab, choices)
+    jax = chosen(jax, case.after, "--jax")
+    lab.compiler(jax, recipe.target.backend)  # installing is no part of the budget
+    judge = _Judge(lab, jax, case, recipe)
+    differing, others = _candidates(lab, judge, old, good or manifest.of(case.before).get("jax"))
+    likely, unlikely = candidates.by_likelihood(others, judge.finding)
+    queue = [*differing, *likely, *unlikely]
+    deadline = time.monotonic() + budget
+    cures: list[Cure] = []
+    rejected: list[Rejected] = []
+    tried = failed = 0
+    for candidate in queue:
+        enough = cures and not exhaustive and tried >= len(differing) + len(likely)
+        if enough or time.monotonic() > deadline:
+            break
+        tried += 1
+        lab.progress(
+            f"trial {tried} of {len(queue)}, {counted(len(cures), 'cure')}: {' '.join(candidate.flags)}"
+        )
+        if any(set(found.flags) <= set(candidate.flags) for found in cures):
+            continue
+        try:
+            outcome = judge(candidate)
+        except CompileError:
+            failed += 1
+            continue
+        if isinstance(outcome, Cure):
+            cures.append(outcome)
+            lab.listener.note(f"found a cure: {' '.join(outcome.flags)}")
+        elif outcome:
+            rejected.append(outcome)
+    return Cures(
+        module=recipe.name,
+        finding=judge.finding,
+        jax=judge.compiler.release,
+        cost=judge.cost,
+        cures=tuple(sorted(cures, key=judge.rank)),
+        rejected=tuple(rejected),
+        tried=tried,
+        failed=failed,
+        untried=len(queue) - tried,
+        out_of_time=tried < len(queue) and time.monotonic() > deadline,
+    )
+
+
+def _candidates(
+    lab: Lab, judge: _Judge, old: Recipe, good: str | None
+) -> tuple[list[Candidate], list[Candidate]]:
+    """What differs between the builds; and then passes and other options."""
+    recipe, backend = judge.recipe, judge.recipe.target.backend
+    lab.progress("reading which passes and options this release has")
+    options = _options(lab, judge.jax, backend)
+    earlier = (
+        _options(lab, chosen(good, None, "--good"), "cpu") if good and good != judge.compiler.release else {}
+    )
+    differing = candidates.differing(old.all_flags, recipe.all_flags, earlier, options, backend)
+    try:
+        traced = judge.compiler.compile(recipe, ["--xla_dump_hlo_pass_re=.*"])
+        dumped = [
+            file for module in compilations(Folder.on_disk(traced.folder).files) for file in module.passes
+        ]
+        traced.discard()
+    except CompileError as error:
+        lab.note(f"no passes are tried, because they could not be dumped: {error}.")
+        dumped = []
+    if of_libtpu := judge.control.build.entries[0].setup.tpu_options:
+        opposite = {"true": "false", "false": "true"}
+        listed = read_options(of_libtpu).items()
+        options |= {
+            name: Option(name, value, (opposite[value],)) for name, value in listed if value in opposite
+        }
+    others = [
+        *candidates.passes(dumped, recipe.all_flags),
+        *candidates.switches(options.values(), backend, recipe.all_flags),
+    ]
+    return differing, [c for c in others if all(c.flags != d.flags for d in differing)]
+
+
+class _Judge:
+    """Holds the control, and tells what a candidate does to it."""
+
+    def __init__(self, lab: Lab, jax: str, case: Case, recipe: Recipe) -> None:
+        assert case.finding
+        self._lab, self._baseline, self.jax, self.recipe = lab, case.baseline, jax, recipe
+        began = time.monotonic()
+        self.control = control(lab, jax, recipe)
+        self._limit = max(_LEAST_LIMIT, int(_PATIENCE * (time.monotonic() - began)))
+        diff = compared(self._baseline, self.control.build)
+        finding = shown(case.finding, diff)
+        if finding is None:
+            raise not_reproduced(case.finding, f"compiling it again with jax {self.compiler.release}", recipe)
+        self.finding = finding
+        self._ran = self._run_control()
+        self._before, self.cost = _costs(diff)
+        self.cost = replace(self.cost, run_ns=self._ran.run_ns if self._ran else None)
+
+    @property
+    def compiler(self) -> Compiler:
+        return self._lab.compiler(self.jax, self.recipe.target.backend)
+
+    def _run_control(self) -> Trial | None:
+        if self.recipe.target.backend != "cpu":
+            return None
+        self._lab.progress(f"running {self.recipe.name} on generated inputs")
+        try:
+            ran = running.run(self.compiler, self.recipe, self._limit)
+            if running.has_telling_outputs(ran):
+                return ran
+            reason = "on generated inputs its outputs are all zero or not finite"
+        except CompileError as error:
+            reason = str(error)
+        self._lab.note(f"cures are only compiled, not run: {reason}.")
+        return None
+
+    def __call__(self, candidate: Candidate) -> Cure | Rejected | None:
+        """None if the finding stays."""
+        recipe = replace(self.recipe, flags=(*self.recipe.flags, *candidate.flags))
+        trial = self.compiler.compile(recipe, limit=self._limit)
+        try:
+            diff = compared(self._baseline, trial.build)
+            if shown(self.finding, diff):
+                return None
+            cost = _costs(diff)[1]
+            objection = self._objection(cost, compared(self.control.build, trial.build), diff)
+        finally:
+            trial.discard()
+        if not objection and self._ran:
+            objection, run_ns = self._objection_on_running(recipe, self._ran)
+            cost = replace(cost, run_ns=run_ns)
+        if objection:
+            return Rejected(candidate.flags, objection)
+        return Cure(candidate.flags, "ran" if self._ran else "compiled", candidate.kind, cost)
+
+    def _objection(self, cost: Cost, from_control: Diff, from_before: Diff) -> str:
+        if cost.estimated_ns > _NO_WORSE * self.cost.estimated_ns:
+            return f"estimated time rises by {duration(cost.estimated_ns - self.cost.estimated_ns)}"
+        peaks = self.cost.peak_memory_bytes or 0, cost.peak_memory_bytes or 0
+        if peaks[1] > _NO_WORSE * peaks[0]:
+            return f"peak memory rises by {size(peaks[1] - peaks[0])}"
+        if self._gain(cost) < _LEAST_GAIN:
+            return "the cost stays"
+        # What the build before had too is part of putting things back.
+        brought = (f for f in from_control.findings if f.is_new_warning and shown(f, from_before))
+        return next((f"it brings a new warning, {finding.rule}" for finding in brought), "")
+
+    def _gain(self, cost: Cost) -> float:
+        """The share of the finding's cost that is gone, in the account where that is largest."""
+        shares = [0.0]
+        for claimed, total in (
+            (self.finding.estimated_ns, "estimated_ns"),
+            (self.finding.memory_bytes, "peak_memory_bytes"),
+        ):
+            before, ill, now = (getattr(c, total) for c in (self._before, self.cost, cost))
+            if claimed and claimed > 0 and ill is not None and now is not None:
+                # A finding can claim more than the module lost, where something else got better.
+                lost = ill - before if before is not None and ill > before else claimed
+                shares.append((ill - now) / min(claimed, lost))
+        return max(shares)
+
+    def _objection_on_running(self, recipe: Recipe, expected: Trial) -> tuple[str, float | None]:
+        try:
+            ran = running.run(self.compiler, recipe, self._limit)
+            if not running.same_outputs(expected, ran, recipe.module):
+                return "the outputs change", ran.run_ns
+            run_ns, most = ran.run_ns or 0, _MEASURED_NO_WORSE * (expected.run_ns or 0)
+            if run_ns > most:  # perhaps only the machine is busier now, so both are measured again
+                again = [
+                    running.run(self.compiler, r, self._limit).run_ns or 0 for r in (self.recipe, recipe)
+                ]
+                if again[1] > _MEASURED_NO_WORSE * again[0]:
+                    return f"a call takes {duration(again[1])}, not {duration(again[0])}", again[1]
+                run_ns = min(run_ns, again[1])
+        except CompileError as error:
+            return f"it does not run: {error}", None
+        return "", run_ns
+
+    def rank(self, found: Cure) -> tuple[object, ...]:
+        """A full cure before a partial one; then an option before the blunter leaving out of a pass."""
+        full = self._gain(found.cost) >= _FULL_GAIN
+        kind = ("differs", "option", "pass").index(found.kind)
+        return not full, kind, len(found.flags), -self._gain(found.cost), found.cost.estimated_ns
+
+
+def _options(lab: Lab, jax: str, backend: str) -> dict[str, Option]:
+    try:
+        return options_of(lab.compiler(jax, backend))
+    except HloDiffError as error:
+        lab.note(f"the options of jax {jax} are unknown, so fewer are tried: {str(error).rstrip('.')}.")
+        return {}
+
+
+def _costs(diff: Diff) -> tuple[Cost, Cost]:
+    def cost(sides: list[Totals]) -> Cost:
+        peaks = [totals.peak_memory_bytes for totals in sides if totals.peak_memory_bytes is not None]
+        return Cost(sum(totals.estimated_ns for totals in sides), max(peaks, default=None))
+
+    return cost([m.before.totals for m in diff.modules if m.before]), cost(
+        [m.after.totals for m in diff.modules if m.after]
+    )

@@ -1,0 +1,49 @@
+"""Child processes that never outlive the experiment, and how an experiment speaks while it runs."""
+
+from __future__ import annotations
+
+import os
+import signal
+import subprocess
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any
+
+from hlodiff._errors import HloDiffError
+
+
+@dataclass(frozen=True)
+class Listener:
+    note: Callable[[str], None] = lambda _: None  # a line that stays
+    progress: Callable[[str], None] = lambda _: None  # a status that the next one replaces
+
+
+@contextmanager
+def child(command: Sequence[str], **options: Any) -> Iterator[subprocess.Popen[str]]:
+    """Starts a process in a group of its own, and on leaving ends it with all that it started."""
+    if os.name != "posix":
+        raise HloDiffError("experiments need Linux or macOS. On Windows, use WSL.")
+    options.setdefault("stdin", subprocess.DEVNULL)
+    try:
+        process = subprocess.Popen(
+            command, start_new_session=True, encoding="utf-8", errors="replace", **options
+        )
+    except OSError as error:
+        raise HloDiffError(f"{command[0]}: cannot be run: {error.strerror}. Check the path.") from None
+    try:
+        yield process
+    finally:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(process.pid, signal.SIGKILL)
+        with suppress(BrokenPipeError), process:
+            pass  # closes the pipes and waits
+
+
+def ending(status: int) -> str:
+    """`status` is as `subprocess` gives it: negative for a signal."""
+    return (
+        f"was ended by signal {-status} ({signal.strsignal(-status)})"
+        if status < 0
+        else f"exited with {status}"
+    )

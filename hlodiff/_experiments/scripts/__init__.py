@@ -1,0 +1,1 @@
+"""Scripts that run in other Pythons. They import nothing of hlodiff's."""

@@ -9,13 +9,15 @@ from hlodiff._errors import TextError
 from hlodiff._ir.form import Form
 from hlodiff._ir.model import Computation, Instruction
 from hlodiff._ir.shape import UNKNOWN_SHAPE
+from hlodiff._ir.sources import unquote
 from hlodiff._limits import DEPTH
 from hlodiff._syntax import sugar
-from hlodiff._syntax.spelling import make_form
+from hlodiff._syntax.spelling import ADDRESS, make_form, meant_as
 from hlodiff._syntax.statements import CALLEES, CONTROLS, FORM, LINE, NAME, OPERANDS, Body, Statement
 from hlodiff._wording import listed
 
 MISSING = make_form("missing", UNKNOWN_SHAPE, "", ())
+_SHORTEST_ADDRESS = 6  # digits; a smaller number may well be a constant of the program too
 _T = TypeVar("_T")
 
 
@@ -38,6 +40,7 @@ class Linker:
         self._depths: dict[Computation, int] = {}
         self._depth_limit = DEPTH.value
         self._plain: set[Form] = set()
+        self._addresses: set[str] = set()
         self._has_entry = False
         self._last_name = ""
         self._unnamed = 0
@@ -59,6 +62,15 @@ class Linker:
         for name in _dependency_order(self._waiting, _callee_names, "computations", lambda b: b.line):
             self._link(self._waiting[name])
         self.last = self.computations.get(self._last_name)
+        if self._addresses:
+            self._hide_addresses()
+
+    def _hide_addresses(self) -> None:
+        """A Python callback also takes its address as an operand, which may have moved to any computation."""
+        for computation in self.computations.values():
+            for instruction in computation.instructions:
+                if (form := instruction.form).literal in self._addresses:
+                    _respell(instruction, meant_as(form, form.attributes, ADDRESS))
 
     def _fresh_name(self, stem: str) -> str:
         self._unnamed += 1
@@ -148,6 +160,13 @@ class Linker:
             form = sugar.with_inferred_shape(form, operands)
         elif not form.opcode.endswith(("-start", "-update", "-done")):
             self._plain.add(form)
+        if form.meaning.get("backend_config") == ADDRESS:
+            address = unquote(dict(form.attributes)["backend_config"])
+            self._addresses.update(
+                [address] if address.isdecimal() and len(address) >= _SHORTEST_ADDRESS else []
+            )
+        if form.opcode == "async-start" and callees:
+            _respell(callees[0].root, sugar.without_repeats(callees[0].root.form, form))
         if sugar.is_async_start(form):
             form, wrapped = sugar.async_start(self._fresh_name(name), form, operands, callees)
             self._register(wrapped, line)
@@ -190,6 +209,11 @@ class Linker:
                 scope[name] = Instruction(name, form, (value,), (), (), "")
             value = scope[name]
         return value
+
+
+def _respell(instruction: Instruction, form: Form) -> None:
+    """Allowed only here, where no digest has been computed from the old form yet."""
+    object.__setattr__(instruction, "form", form)
 
 
 def _callees(body: Body) -> list[str | Body]:

@@ -5,23 +5,25 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import lru_cache
 from types import MappingProxyType
-from typing import Any
 
 from hlodiff._ir.form import Attributes, Form, digest
 from hlodiff._ir.shape import Shape
 from hlodiff._ir.sources import unquote
 from hlodiff._syntax import devices
+from hlodiff._syntax.backend_config import canonical_json
 from hlodiff._syntax.literals import canonical_literal
 from hlodiff._syntax.shapes import with_layouts
 
 _NOISE = frozenset({"origin", "original_value", "origin_recovery_table", "statistics", "async_group_id"})
-_NOISY_FRONTEND_ATTRIBUTES = frozenset({"fingerprint_before_lhs"})
-_NOISY_CONFIG_KEYS = frozenset({"reification_cost"})
-
-# Zero is a value like any other here: a loop known to run zero times is not one of unknown length.
-_PRESENCE_MATTERS = frozenset({"known_trip_count", "selected_algorithm"})
+_NOISY_FRONTEND_ATTRIBUTES = frozenset({"fingerprint_before_lhs", "is_spmd_generated"})
+# Their `backend_config` is the address of a Python object, which differs in every process.
+_TARGETS_WITH_AN_ADDRESS = frozenset(
+    {"xla_python_cpu_callback", "xla_python_gpu_callback", "CustomSPMDPartitioning", "InspectSharding"}
+)
+ADDRESS = "<address>"
 
 _DEFAULTS = {
     **dict.fromkeys(
@@ -65,6 +67,7 @@ _DEFAULTS = {
     "execution_thread": '"main"',
     "schedule": "SCHEDULE_NONE",
 }
+_TOPK_DEFAULTS = {**_DEFAULTS, "is_stable": "true", "largest": "true"}
 
 _STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
 # With an optional closing quote, or an unclosed string would be scanned again from each escaped quote.
@@ -76,16 +79,15 @@ _SHARDING_METADATA = re.compile(
 _DEFAULT_WINDOW_FIELD = re.compile(
     r"(?:stride|[lr]hs_dilate)=1(?:x1)*|pad=0_0(?:x0_0)*|rhs_reversal=0(?:x0)*"
 )
-# The zero of a protobuf enum, which XLA prints by name.
-_DEFAULT_ENUM = re.compile(r"(?:[A-Z_]*_)?(?:DEFAULT|INVALID|UNSPECIFIED|UNSET)")
-_LONGEST_ENUM = 98
+_MLIR_DICTIONARY = re.compile(r'\{\s*(?:[\w.$]+|"[^"]*")\s*(?:[=,][^\x00-\x08\x0b-\x1f]*)?\}')
+_DESCRIPTOR = re.compile(r"(?<=[{,]descriptor=)\d+")
 
 
 def make_form(
     opcode: str, shape: Shape, argument: str, attributes: Attributes, callee_keys: tuple[str, ...] = ()
 ) -> Form:
     literal = canonical_literal(argument, shape) if opcode == "constant" else ""
-    meant = meaning(attributes)
+    meant = meaning(attributes, opcode)
     # A fusion's aliasing depends on how its parameters are numbered; the hash adds it afterwards.
     skipped = "output_to_operand_aliasing" if opcode == "fusion" and callee_keys else ""
     hashed = [item for item in meant.items() if item[0] != skipped]
@@ -94,14 +96,27 @@ def make_form(
 
 
 @lru_cache(maxsize=1 << 10)
-def meaning(attributes: Attributes) -> Mapping[str, str]:
-    meant = {}
+def meaning(attributes: Attributes, opcode: str = "") -> Mapping[str, str]:
+    meant, defaults = {}, _TOPK_DEFAULTS if opcode == "topk" else _DEFAULTS
     for key, written in sorted(attributes):
-        if key not in _NOISE:
-            value = _SPELLINGS.get(key, _compact)(written)
-            if value and value != _DEFAULTS.get(key):
-                meant[key] = value
+        if key == "backend_config":
+            value = _backend_config(written, opcode, unquote(dict(attributes).get("custom_call_target", "")))
+        else:
+            value = "" if key in _NOISE else _SPELLINGS.get(key, _compact)(written)
+        if value and value != defaults.get(key):
+            meant[key] = value
     return MappingProxyType(meant)
+
+
+def meant_as(form: Form, attributes: Attributes, literal: str = "") -> Form:
+    """Prints like `form`, but means what it would with these attributes, and perhaps another literal."""
+    other = make_form(form.opcode, form.shape, form.argument, attributes, form.callee_keys)
+    key = (
+        digest(repr((form.opcode, form.shape.text, literal, dict(other.meaning))))
+        if literal
+        else other.digest
+    )
+    return replace(other, attributes=form.attributes, literal=literal or other.literal, digest=key)
 
 
 def _compact(text: str) -> str:
@@ -143,42 +158,26 @@ def _frontend_attributes(text: str) -> str:
     pairs = (item.partition("=") for item in _items(_compact(text)))
     # XLA prints a value that looks like JSON without its quotes.
     kept = {k: _compact(unquote(v)) if v[:2] == '"{' else v for k, _, v in pairs}
+    if name := kept.get("async_collective_name"):  # of an instruction, whose number is noise
+        kept["async_collective_name"] = re.sub(r"\.\d+", "", name)
     items = [f"{k}={v}" for k, v in sorted(kept.items()) if k not in _NOISY_FRONTEND_ATTRIBUTES]
     return "{" + ",".join(items) + "}"
 
 
-def _backend_config(text: str) -> str:
+@lru_cache(maxsize=1 << 10)
+def _backend_config(text: str, opcode: str, target: str) -> str:
+    if target in _TARGETS_WITH_AN_ADDRESS:
+        return ADDRESS
     content = unquote(text)
-    try:
-        config = _without_defaults(json.loads(content))
-        if isinstance(config, dict):
-            return json.dumps(config, sort_keys=True, separators=(",", ":")) if config else ""
-    except (ValueError, RecursionError):
-        pass
-    # An MLIR dictionary, or opaque bytes. Escaping keeps `\377` apart from a backslash and digits.
-    if content[:1] == "{":
-        return _compact(content)
+    if (config := canonical_json(content, opcode, target)) is not None:
+        return config
+    if _MLIR_DICTIONARY.fullmatch(content):
+        compact = _compact(content)
+        return _DESCRIPTOR.sub(ADDRESS, compact) if target.startswith("xla_ffi_python_") else compact
+    # Opaque bytes. Escaping keeps `\377` apart from a backslash and digits.
     if "\\x" in content:
         return text
     return json.dumps(content) if content else ""
-
-
-def _without_defaults(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_without_defaults(item) for item in value]
-    if isinstance(value, dict):
-        pruned = ((k, _without_defaults(v)) for k, v in value.items() if k not in _NOISY_CONFIG_KEYS)
-        # A number as a key is an entry of a map, which has no defaults.
-        return {k: v for k, v in pruned if not _is_default(v) or k in _PRESENCE_MATTERS or k.isdigit()}
-    if isinstance(value, str) and re.fullmatch(r"0|-?[1-9][0-9]{0,19}", value):
-        return int(value)  # protobuf quotes 64-bit integers
-    return int(value) if isinstance(value, float) and value.is_integer() else value
-
-
-def _is_default(value: Any) -> bool:
-    if isinstance(value, str) and 0 < len(value) <= _LONGEST_ENUM:
-        return _DEFAULT_ENUM.fullmatch(value) is not None
-    return not value
 
 
 def _window(text: str) -> str:
@@ -203,7 +202,6 @@ def _shapes(text: str) -> str:
 _SPELLINGS: dict[str, Callable[[str], str]] = {
     "allow_spmd_sharding_propagation_to_output": _all("false"),
     "allow_spmd_sharding_propagation_to_parameters": _all("false"),
-    "backend_config": _backend_config,
     "buffer_donor": _unordered,
     "channel_id": lambda _: "set",  # the module's hash records which instructions share one
     "entry_computation_layout": _shapes,

@@ -9,7 +9,7 @@ from hlodiff._ir.form import Form
 from hlodiff._ir.model import Computation, Instruction
 from hlodiff._ir.opcodes import ELEMENTWISE, NATIVE_ASYNC
 from hlodiff._ir.shape import UNKNOWN_SHAPE, Shape, array_shape, tuple_shape
-from hlodiff._syntax.spelling import make_form
+from hlodiff._syntax.spelling import make_form, meant_as
 
 # These stay on the `async-start`; every other attribute describes the wrapped operation.
 _OF_THE_WRAPPER = frozenset(
@@ -53,12 +53,26 @@ def is_async_start(form: Form) -> bool:
     """Whether this is sugar like `slice-start`, rather than an opcode of its own."""
     base, _, stage = form.opcode.rpartition("-")
     elements = form.shape.elements
-    return (
-        stage == "start"
-        and base not in (*NATIVE_ASYNC, "async")
-        and len(elements) > 1
-        and elements[0].is_tuple
-    )
+    if stage != "start" or base in ("async", "copy") or len(elements) < 2 or not elements[0].is_tuple:
+        return False
+    if base not in NATIVE_ASYNC or base == "all-reduce" or not elements[1].is_tuple:
+        return True
+    # With several operands, both readings have one shape. The releases that wrap these write this field.
+    return "communication_domain" in dict(form.attributes).get("backend_config", "")
+
+
+def without_repeats(wrapped: Form, wrapper: Form) -> Form:
+    """The wrapped operation without what its `async-start` says too, since the sugar prints only that."""
+    repeated = {
+        key
+        for key in _OF_THE_WRAPPER
+        if key in wrapped.meaning and wrapped.meaning[key] == wrapper.meaning.get(key)
+    }
+    inner, outer = wrapped.config(), wrapper.config()
+    if inner and all(key in outer and outer[key] == value for key, value in inner.items()):
+        repeated.add("backend_config")
+    kept = tuple(attribute for attribute in wrapped.attributes if attribute[0] not in repeated)
+    return meant_as(wrapped, kept) if repeated else wrapped
 
 
 def async_start(

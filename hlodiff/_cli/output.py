@@ -83,13 +83,10 @@ def show_report(document: Document, show_all: bool = False) -> None:
 
 
 def show(text: object) -> None:
-    """Prints to standard output. A reader that has left, like `head`, is no error."""
+    """Prints to standard output."""
     progress("")
-    try:
-        encoding = sys.stdout.encoding or "utf-8"
-        click.echo(str(text).encode(encoding, "backslashreplace").decode(encoding), color=True)
-    except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    encoding = sys.stdout.encoding or "utf-8"
+    click.echo(str(text).encode(encoding, "backslashreplace").decode(encoding), color=True)
 
 
 def show_screen(write: Any, result: Any, show_all: bool) -> None:

@@ -46,6 +46,10 @@ FORMS = {
     "curly quotes": TEXT.replace('"', "\u201d").encode(),
     "gzip": gzip.compress(TEXT.encode()),
     "bzip2": bz2.compress(TEXT.encode(), 1),
+    "utf-16 big-endian without a mark": TEXT.encode("utf-16-be"),
+    "utf-32": TEXT.encode("utf-32"),
+    "utf-16 with other scripts": f"\u7ed3\u679c\u5982\u4e0b\uff1a\n{TEXT}".encode("utf-16"),
+    "windows-1252": TEXT.replace('"', "\u201d").encode("cp1252"),
     "xz": lzma.compress(TEXT.encode()),
 }
 
@@ -253,13 +257,13 @@ def test_one_unreadable_module_leaves_the_others_compared(tmp_path, cli):
 
 REFUSALS = {
     "": ":1: the input is empty",
-    "module @jit_f {\n func.func @main() { stablehlo.add }\n}": 'looks like StableHLO. Use lowered.compile().as_text()',
+    "module @jit_f {\n func.func @main() { stablehlo.add }\n}": "looks like StableHLO",
     "{ lambda ; a:f32[4]. let b:f32[4] = neg a in (b,) }": "looks like a jaxpr",
     "IR {\n  %0 = f32[4]{0} xla::device_data()\n}": "XLA_SAVE_TENSORS_FMT=hlo",
     "\x7fELF\x00\x00\x01": "binary data",
     'hlo_module {\n name: "m"\n}': "text protobuf",
     b"\x28\xb5\x2f\xfd\x00": "packed with zstd",
-    b"ML\xefR\x00": "MLIR bytecode",
+    b"ML\xefR\x00": "looks like StableHLO",
     repr(SMALL): "inside a quoted string",
     SMALL.encode() + TEXT.encode("utf-16"): ":7:1: the encoding changes to UTF-16",
     "Dear diary": "not HLO text",
@@ -344,3 +348,39 @@ def test_plain_files_of_two_stages_do_not_pass_the_gate(tmp_path, cli):
     gate = "--fail-on", "warning", "--select", "alias-lost,"
     result = cli(tmp_path / "lowered.hlo", tmp_path / "compiled.hlo", *gate)
     assert (result.status, "only one side is optimized" in result.err) == (2, True)
+
+
+INSTRUCTION = "%b = f32[8]{0} all-gather(f32[4]{0} %a), dimensions={0}"
+
+
+@pytest.mark.parametrize(
+    "paste",
+    [
+        f"The gather that worries me:\n```\n  {INSTRUCTION}\n```\n",
+        f"With batch = 4 I get\n{INSTRUCTION}\n",
+        f"See:\n\n```hlo\n{INSTRUCTION}\n```\nIs that (all of it) expected?\n",
+    ],
+)
+def test_a_quoted_instruction_reads_as_without_the_prose(paste, tmp_path):
+    build = hlodiff.load(write(tmp_path / "paste.md", paste))
+    assert list(build) == [hlodiff.parse(INSTRUCTION).hash]
+    assert "skipped" in build.notes[0]
+
+
+def test_millions_of_blank_lines_take_no_memory_and_keep_the_line_numbers(tmp_path, cli):
+    blank = "\n" * 8_000_000
+    padded = write(
+        tmp_path / "a.gz", gzip.compress((blank + SMALL.replace("{\n", "{\n" + blank) + blank).encode())
+    )
+    expected = [hlodiff.parse(SMALL).hash]
+    tracemalloc.start()
+    try:
+        assert list(hlodiff.load(padded)) == expected
+        assert tracemalloc.get_traced_memory()[1] < 12 << 20
+    finally:
+        tracemalloc.stop()
+    broken = blank + SMALL.replace("{\n", "{\n" + blank).replace("negate(x)", "negate(gone)")
+    assert (
+        "b.gz:16000005:1: operand gone"
+        in cli("ls", write(tmp_path / "b.gz", gzip.compress(broken.encode()))).err
+    )

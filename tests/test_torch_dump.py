@@ -77,11 +77,10 @@ def test_a_syntax_error_gives_the_line_in_the_dump():
     assert torch_build(in_memory("\n".join(lines))).errors[0].startswith("dump:15:")
 
 
-@pytest.mark.parametrize(("case", "name"), [("text", "lazy IR"), ("stablehlo", "StableHLO")])
-def test_other_formats_are_indexed_and_say_how_to_get_hlo(case, name):
-    build = torch_build(in_memory(dump_text(case)))
+def test_lazy_ir_is_indexed_and_says_how_to_get_hlo():
+    build = torch_build(in_memory(dump_text("text")))
     assert [e.count for e in build.entries] == [8, 2]
-    assert name in build.notes[0]
+    assert "lazy IR" in build.notes[0]
     with pytest.raises(HloDiffError, match="XLA_SAVE_TENSORS_FMT=hlo"):
         build.entries[0].read()
 

@@ -81,12 +81,7 @@ class Entry:
         return []
 
     def same_bytes(self, other: Entry) -> bool:
-        if self.file is None or other.file is None or self.file.size != other.file.size:
-            return False
-        try:
-            return self.file.read() == other.file.read()
-        except HloDiffError:
-            return False
+        return self.file is not None and other.file is not None and self.file.same_bytes(other.file)
 
     def share_with(self, other: Entry) -> None:
         """Lets another entry use this one's module if their files are equal, which saves parsing it."""

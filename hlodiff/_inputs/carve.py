@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from typing import NamedTuple
 
 from hlodiff._errors import HloDiffError, TextError
@@ -11,6 +12,9 @@ from hlodiff._ir.model import Module
 from hlodiff._syntax.reader import CLOSING_LINE, INSTRUCTION_LINE, read_module
 
 _OPENING = re.compile(r"^[ \t]*(?:ENTRY\b[^\n]*|%?[A-Za-z_][\w.\-]*(?: \([^\n]*)? )\{[ \t]*$", re.M)
+_ANY_INSTRUCTION = re.compile(
+    r"^[ \t]*(?:ROOT[ \t]+)?%?[A-Za-z_][\w.\-]*[ \t]*=[ \t]*(?:\(|[\w\-]+[\[(])", re.M
+)
 _HEADER = re.compile(r"HloModule[ \t]+%?[\w.\-]*:?[ \t]*(?:[,\n]|//|$|ENTRY |%?[\w.\-]+ [({])")
 # The start of a string in Python, C++ or CSV that holds a whole module.
 _QUOTE_OPENS = re.compile(r'(?:"""|R"\w{0,16}\(|^\s*")$')
@@ -25,10 +29,12 @@ _OTHER_FORMATS = [
     (re.compile(pattern, re.M), problem)
     for pattern, problem in (
         (_PACKED, "this is packed with zstd or 7z, or twice over. Unpack it, or pass <(zstd -dc FILE)."),
-        (r"\AML\\xefR", f"this is MLIR bytecode, such as StableHLO. {_JAX_HLO}"),
         (r"\x00", f"this is binary data. For an HLO protobuf, name the file *.hlo.pb. Otherwise: {_DUMP}"),
         (r"^IR \{", "this is PyTorch/XLA lazy IR. Set XLA_SAVE_TENSORS_FMT=hlo and run again."),
-        (r"\bstablehlo\.|\bmhlo\.|\bfunc\.func |^module @", f"this looks like StableHLO. {_JAX_HLO}"),
+        (
+            r"\bstablehlo\.|\bmhlo\.|\bfunc\.func |^module @",
+            f"this looks like part of a StableHLO module. Save all of it. {_JAX_HLO}",
+        ),
         (r"\{ lambda ", "this looks like a jaxpr. Use jax.jit(f).lower(*args).compile().as_text()."),
         (r"^(?:hlo_module|computations) \{", "this is a text protobuf. Dump with --xla_dump_hlo_as_text."),
         (r"^BufferAssignment:|^Memory Space:", "this is a side file of a dump. Pass the whole dump folder."),
@@ -42,6 +48,7 @@ _OTHER_FORMATS = [
 class Piece(NamedTuple):
     text: str
     line: int
+    prose_lines: int = 0  # blanked out of it
 
 
 def module_texts(text: str, source: str) -> list[Piece]:
@@ -134,7 +141,21 @@ def _from_first_computation(text: str, instruction: int) -> Piece:
         and "{\n" not in text[:instruction]
     ):
         return Piece("...\n" + text[opening.start() :], _line_at(text, opening.start()) - 1)
-    return Piece(text, 1)
+    return Piece(text, 1) if opening or "{\n" in text[:instruction] else _without_prose(text)
+
+
+def _without_prose(text: str) -> Piece:
+    """Instructions outside any computation, as people quote them. A paragraph without one is prose."""
+    first = _ANY_INSTRUCTION.search(text)
+    start = first.start() if first else 0
+    paragraphs = re.split(r"(\n[ \t]*\n)", text[start:])
+    prose = [
+        n for n, part in enumerate(paragraphs) if part.strip(" \t\n}.") and not _ANY_INSTRUCTION.search(part)
+    ]
+    count = sum(len(paragraphs[n].strip().split("\n")) for n in prose)
+    for n in prose:
+        paragraphs[n] = "\n" * paragraphs[n].count("\n")
+    return Piece("".join(paragraphs), _line_at(text, start), count)
 
 
 def looks_like_hlo(start: str) -> bool:
@@ -144,11 +165,12 @@ def looks_like_hlo(start: str) -> bool:
 class PieceReader:
     """Parses a piece when it is first called, and then lets go of the text."""
 
-    def __init__(self, piece: Piece, source: str) -> None:
+    def __init__(self, piece: Piece, source: str, line_in_file: Callable[[int], int]) -> None:
         self._content: Piece | Module = piece
-        self._source = source
+        self._source, self._line_in_file = source, line_in_file
 
     def __call__(self) -> Module:
         if isinstance(self._content, Piece):
-            self._content = read_module(self._content.text, self._source, self._content.line)
+            text, line, _ = self._content
+            self._content = read_module(text, self._source, line, line_in_file=self._line_in_file)
         return self._content

@@ -27,6 +27,9 @@ _COMPRESSORS = {
 }
 _ALWAYS_ALLOWED = 512 << 20  # below this, no ratio is suspicious
 _KEPT_UNCHECKED = 256 << 20
+_SNIFFED = 1 << 16
+# What editors and shells on Unix and Windows write. Others would only be guessed wrongly.
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _ZIP_MAGIC = (b"PK\x03\x04", b"PK\x05\x06")
 _TAR_MAGIC_AT = 257
 _NAMED_LIKE_HLO = re.compile(r"(?:module_\d[^/]*|\.hlo|\.txt)$")
@@ -44,6 +47,8 @@ class File:
     def at(cls, path: str | os.PathLike[str]) -> File:
         name = os.fspath(path)
         if name == "-":
+            if sys.stdin is None:
+                raise HloDiffError("<stdin>: standard input is closed. Name a file in place of -.")
             return cls("<stdin>", _collect(sys.stdin.buffer, "<stdin>"))
         if os.path.isfile(name):
             return cls(name)
@@ -96,7 +101,7 @@ class File:
                         f"{self.label}: the compressed data ends early. Copy it again."
                     ) from None
                 on_cut()
-            except HloDiffError:
+            except (HloDiffError, MemoryError):
                 raise
             except Exception as error:  # each codec has error types of its own
                 raise HloDiffError(f"{self.label}: cannot be read ({error}). Copy it again.") from None
@@ -132,8 +137,22 @@ class File:
         """The content as text, with `\\n` line ends and no byte-order mark."""
         return _decoded(self.chunks(on_cut))
 
+    def kept_text_chunks(self, on_cut: Callable[[], None] | None = None) -> Iterator[str]:
+        return _decoded(self._kept_chunks(on_cut))
+
     def text(self, on_cut: Callable[[], None] | None = None) -> str:
-        return "".join(_decoded(self._kept_chunks(on_cut)))
+        return "".join(self.kept_text_chunks(on_cut))
+
+    def same_bytes(self, other: File) -> bool:
+        """As they are stored, without unpacking them. False if either cannot be read."""
+        try:
+            with self._raw() as own, other._raw() as theirs:
+                while (chunk := own.read(_CHUNK)) == theirs.read(_CHUNK):
+                    if not chunk:
+                        return True
+        except (HloDiffError, OSError):
+            pass
+        return False
 
 
 class Budget:
@@ -156,17 +175,16 @@ class Budget:
 
 
 def encoding_of(start: bytes) -> str:
-    if start.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return "utf-32"
-    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    # Without a mark, UTF-16 shows in the zero that goes with each ASCII character.
-    even, odd = start[0:16:2], start[1:16:2]
-    if odd == bytes(8) and all(even):
-        return "utf-16-le"
-    if even == bytes(8) and all(odd):
-        return "utf-16-be"
-    return "utf-8-sig"
+    """Of a text that starts with these bytes. Binary data counts as UTF-8, and so becomes escapes."""
+    start = start[:_SNIFFED]
+    if start.isascii() and b"\0" not in start:  # as in every dump: this spares the import and the search
+        return "utf-8-sig"
+    from charset_normalizer import from_bytes
+
+    # The sample must not end inside a character.
+    sample = start if len(start) < _SNIFFED else start[: len(start.rstrip(bytes(range(128, 256)))) // 4 * 4]
+    best = from_bytes(sample, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
+    return best.encoding if best and best.encoding != "utf_8" else "utf-8-sig"
 
 
 def _decoded(chunks: Iterator[bytes]) -> Iterator[str]:
@@ -183,9 +201,12 @@ def _decoded(chunks: Iterator[bytes]) -> Iterator[str]:
 
 def _collect(stream: IO[bytes], label: str) -> bytes:
     budget, chunks = Budget(label, None), []
-    while chunk := stream.read(_CHUNK):
-        budget.spend(len(chunk))
-        chunks.append(chunk)
+    try:
+        while chunk := stream.read(_CHUNK):
+            budget.spend(len(chunk))
+            chunks.append(chunk)
+    except OSError as error:
+        raise HloDiffError(f"{label}: cannot be read: {error.strerror}. Name a file in its place.") from None
     return b"".join(chunks)
 
 
@@ -207,7 +228,7 @@ def unpack(archive: File, wanted: Callable[[str], bool]) -> list[File]:
                 members = zip_members(io.BytesIO(archive.read()) if compressed_again else raw, wanted, spend)
         else:
             members = tar_members(archive.chunks(), wanted, spend)
-    except HloDiffError:
+    except (HloDiffError, MemoryError):
         raise
     except Exception as error:  # damaged archives raise errors of many kinds
         raise HloDiffError(f"{archive.label}: cannot be unpacked ({error}). Pack or copy it again.") from None

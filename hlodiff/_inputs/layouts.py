@@ -14,10 +14,12 @@ from hlodiff._inputs.dump_names import is_dump_file, is_stage_file
 from hlodiff._inputs.files import File, is_archive
 from hlodiff._inputs.folders import Folder
 from hlodiff._inputs.setup import RECORD_NAME
+from hlodiff._inputs.stablehlo import is_stablehlo
 from hlodiff._inputs.torch_dump import is_torch_dump
 from hlodiff._wording import natural_key
 
 _MEANT_AS_HLO = re.compile(r"\.hlo(?:txt)?(?:\.\w+){0,2}$|_optimizations\.txt")
+_MEANT_AS_MLIR = re.compile(r"\.(?:mlir|mlirbc|stablehlo)(?:\.(?:gz|xz|bz2))?$")
 _MEANT_AS_ARCHIVE = re.compile(r"\.(?:zip|tgz|tar(?:\.\w+)?)$")
 _DEEPEST = 8  # sub-folders searched for a dump
 _PROCESS = re.compile(
@@ -143,7 +145,7 @@ def _is_one_job(folder: Folder) -> bool:
 
 
 def _holds_hlo(folder: Folder) -> bool:
-    return any(map(is_dump_file, folder.files)) or any(map(is_hlo, folder.files))
+    return any(map(is_dump_file, folder.files)) or any(is_hlo(f) or holds_stablehlo(f) for f in folder.files)
 
 
 def is_hlo(file: File) -> bool:
@@ -156,3 +158,12 @@ def is_hlo(file: File) -> bool:
     except HloDiffError:
         return True  # reported when it is read
     return "\x00" not in start and (looks_like_hlo(start) or is_torch_dump(file))
+
+
+def holds_stablehlo(file: File) -> bool:
+    if _MEANT_AS_MLIR.search(file.name):
+        return True
+    try:
+        return not _MEANT_AS_ARCHIVE.search(file.name) and is_stablehlo(file.text_head())
+    except HloDiffError:
+        return False

@@ -16,7 +16,7 @@ from hlodiff._inputs.dump_names import compilations
 from hlodiff._inputs.files import File, is_archive
 from hlodiff._inputs.folders import Folder
 from hlodiff._inputs.jaxlib_memory import memory_file_of
-from hlodiff._inputs.layouts import innermost, is_hlo, processes_in, suite_in
+from hlodiff._inputs.layouts import holds_stablehlo, innermost, is_hlo, processes_in, suite_in
 from hlodiff._inputs.module_files import from_file, from_text, parse_text, read_file
 from hlodiff._inputs.processes import job_of
 from hlodiff._ir.model import Module
@@ -107,8 +107,10 @@ def from_folder(folder: Folder, stage: Stage | None) -> Build:
     notes: list[str] = []
     unread: list[str] = []
     skipped = []
+    # StableHLO beside HLO is the same program once more.
+    chosen = {file.label for file in [*filter(is_hlo, folder.files)] or filter(holds_stablehlo, folder.files)}
     for file in folder.files:
-        if not is_hlo(file):
+        if file.label not in chosen:
             skipped.append(file.name)
             continue
         try:

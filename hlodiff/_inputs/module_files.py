@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from hlodiff._errors import HloDiffError
-from hlodiff._inputs import jaxlib_adapter
+from hlodiff._errors import HloDiffError, TextError
+from hlodiff._inputs import jaxlib_adapter, stablehlo
+from hlodiff._inputs.blank_lines import BlankLines
 from hlodiff._inputs.build import Build, Entry, Stage
 from hlodiff._inputs.carve import PieceReader, module_texts
 from hlodiff._inputs.dump_names import ModuleFiles, compilations, is_dump_file
@@ -17,11 +19,15 @@ from hlodiff._ir.model import Module
 from hlodiff._wording import counted
 
 PROTO_NAME = re.compile(r"\.(?:pb|binpb)(?:\.(?:gz|xz|bz2))?$")
+# One to three nested first fields, then a module's name, then the field with the name of its entry.
+_PROTO_START = re.compile(rb"(?:\n[\x80-\xff]{0,4}[\x00-\x7f]){1,3}[\w.\-<>]+\x12.[\w.\-]+[\x1a\x22]", re.S)
+_SNIFFED = 1024  # bytes
+_SNIFFED_LINES = 1000
 
 
 def read_file(file: File) -> Module:
     """The one module of a file in a dump folder."""
-    first, *others = from_file(file).entries
+    first, *others = _in_any_format(file).entries
     if others:
         raise HloDiffError(
             f"{file.label}: holds {counted(len(others) + 1, 'module')}. Pass this file by itself."
@@ -30,41 +36,66 @@ def read_file(file: File) -> Module:
 
 
 def from_file(file: File) -> Build:
-    head = file.head(200) if PROTO_NAME.search(file.name) else b""
-    if head[:1] == b"\n" and not head.isascii():
+    build = _in_any_format(file)
+    if len(build.entries) > 1 or build.entries[0].instructions is not None:
+        return build
+    (entry,) = build.entries
+    named = next(iter(compilations([file])), ModuleFiles(""))
+    stage: Stage = "optimized" if named.optimized else "unoptimized" if named.unoptimized else entry.stage
+    entry = replace(entry, file=file, stage=stage, backend=named.backend, setup=named.setup)
+    return replace(build, entries=(entry,))
+
+
+def _in_any_format(file: File) -> Build:
+    head = file.head(_SNIFFED)
+    if head.startswith(stablehlo.BYTECODE_MAGIC):
+        read = partial(stablehlo.read_stablehlo, file.read(), file.label)
+        return Build(file.label, (Entry(file.label, read, stage="unoptimized", from_protobuf=True),))
+    if head[:1] == b"\n" and (
+        (PROTO_NAME.search(file.name) and not head.isascii()) or _PROTO_START.match(head)
+    ):
         if ".xplane." in file.name:
             raise HloDiffError(
                 f"{file.label}: this is a profiler trace. Use `hlodiff top`, or compare two traces."
             )
         build = from_text(jaxlib_adapter.module_text_from_file(file.read(), file.label), file.label)
-        build = replace(build, entries=(replace(build.entries[0], from_protobuf=True),))
-    elif not is_dump_file(file) and is_torch_dump(file):
+        return replace(build, entries=(replace(build.entries[0], from_protobuf=True),))
+    if not is_dump_file(file) and is_torch_dump(file):
         return torch_build(file)
-    else:
-        cut: list[bool] = []
-        text = file.text(lambda: cut.append(True))
-        build = from_text(text, file.label, bool(cut))
-    if len(build.entries) > 1:
-        return build
-    named = next(iter(compilations([file])), ModuleFiles(""))
-    stage: Stage = "optimized" if named.optimized else "unoptimized" if named.unoptimized else "unknown"
-    entry = replace(build.entries[0], file=file, stage=stage, backend=named.backend, setup=named.setup)
-    return replace(build, entries=(entry,))
+    cut: list[bool] = []
+    blank_lines = BlankLines()
+    text = "".join(map(blank_lines.drop, file.kept_text_chunks(lambda: cut.append(True))))
+    return from_text(text, file.label, bool(cut), blank_lines.line_in_file)
 
 
-def from_text(text: str, source: str, cut: bool = False) -> Build:
-    pieces = module_texts(text, source)
-    if len(pieces) == 1:
-        entries = [Entry(source, PieceReader(pieces[0], source), line=pieces[0].line)]
-    else:  # with names, so that --module also finds one that cannot be read
-        entries = [
-            Entry(f"{source}:{p.line}", PieceReader(p, source), _name_in(p.text), line=p.line) for p in pieces
-        ]
+def from_text(text: str, source: str, cut: bool = False, line_in_file: Callable[[int], int] = int) -> Build:
+    converted = stablehlo.is_stablehlo(text)
+    try:
+        pieces = stablehlo.module_texts(text) if converted else module_texts(text, source)
+    except TextError as error:
+        raise TextError(error.problem, line_in_file(error.line), error.column, source) from None
+    entries = []
+    for piece in pieces:
+        line = line_in_file(piece.line)
+        if converted:
+            read = partial(stablehlo.read_stablehlo, piece.text, source, line)
+            entry = Entry(
+                source, read, stablehlo.name_in(piece.text), "unoptimized", from_protobuf=True, line=line
+            )
+        else:
+            # With a name, so that --module also finds one of several that cannot be read.
+            name = _name_in(piece.text) if len(pieces) > 1 else ""
+            entry = Entry(source, PieceReader(piece, source, line_in_file), name, line=line)
+        entries.append(entry if len(pieces) == 1 else replace(entry, source=f"{source}:{line}"))
     if cut:
         entries[-1] = replace(entries[-1], read=partial(_read_cut, entries[-1]))
-    notes = (f"{source}: the text before line {pieces[0].line} is not HLO and is skipped.",)
-    skipped = re.sub(r"(?m)^[ \t]*(?://|```).*", "", "\n".join(text.split("\n", pieces[0].line - 1)[:-1]))
-    return Build(source, tuple(entries), notes if skipped.strip() else ())
+    notes = []
+    before = re.match(rf"(?:.*\n){{0,{min(pieces[0].line - 1, _SNIFFED_LINES)}}}", text)
+    if before and re.sub(r"(?m)^[ \t]*(?://|```).*", "", before[0]).strip():
+        notes.append(f"{source}: the text before line {entries[0].line} is not HLO and is skipped.")
+    if prose := pieces[0].prose_lines:
+        notes.append(f"{source}: skipped {counted(prose, 'line')} of other text among the instructions.")
+    return Build(source, tuple(entries), tuple(notes))
 
 
 def _name_in(text: str) -> str:

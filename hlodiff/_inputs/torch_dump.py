@@ -79,12 +79,18 @@ def torch_build(file: File) -> Build:
         for r in dump.records
         if r.new and r.body
     ]
-    return Build(file.label, tuple(entries), dump.notes)
+    # StableHLO is converted when a module is read.
+    notes = tuple(note for note in dump.notes if note != _format_note(file.label, "StableHLO"))
+    return Build(file.label, tuple(entries), notes)
+
+
+def _format_note(source: str, name: str) -> str:
+    return f"{source} holds {name}, which can be listed but not compared in full. {GET_HLO}"
 
 
 def _notes(source: str, records: list[Record]) -> Iterator[str]:
     for name in sorted({r.body.format for r in records if r.body} - {"HLO"}):
-        yield f"{source} holds {name}, which can be listed but not compared in full. {GET_HLO}"
+        yield _format_note(source, name)
     for record in records:
         if record.is_cut:
             yield f"{source}:{record.line}: this record is cut off, so its graph is only partly known."

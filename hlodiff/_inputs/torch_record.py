@@ -9,6 +9,7 @@ from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from hlodiff._errors import HloDiffError
+from hlodiff._inputs.stablehlo import read_stablehlo, with_standard_locations
 from hlodiff._ir.model import Module
 from hlodiff._ir.sources import is_library
 from hlodiff._syntax.reader import read_module
@@ -47,6 +48,8 @@ class Body:
         return zlib.decompress(self.packed).decode()
 
     def module(self) -> Module:
+        if self.format == "StableHLO" and not self.cut:
+            return read_stablehlo(with_standard_locations(self.text), self.source, self.line)
         if self.format != "HLO":
             raise HloDiffError(f"{self.source}:{self.line}: this graph is {self.format}, not HLO. {GET_HLO}")
         text = self.text

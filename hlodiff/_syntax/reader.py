@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -35,19 +35,28 @@ class _Repair(NamedTuple):
     ignored_lines: int = 0
 
 
-def read_module(text: str, source: str = "<text>", first_line: int = 1, fast: bool = True) -> Module:
-    """`fast=False` leaves everything to the grammar, with the same result."""
+def read_module(
+    text: str,
+    source: str = "<text>",
+    first_line: int = 1,
+    fast: bool = True,
+    line_in_file: Callable[[int], int] = int,
+) -> Module:
+    """`fast=False` leaves everything to the grammar, with the same result.
+
+    `line_in_file` corrects line numbers for lines that were dropped before the text came here.
+    """
     try:
         with paused_gc(acyclic=True):
-            return _read(text, first_line, fast)
+            return _read(text, first_line, fast, line_in_file)
     except TextError as error:
-        raise TextError(error.problem, error.line, error.column, source) from None
+        raise TextError(error.problem, line_in_file(error.line), error.column, source) from None
     except RecursionError:
         problem = "the text nests deeper than Python can follow. Lower HLODIFF_MAX_DEPTH to find the place."
         raise TextError(problem, first_line, 1, source) from None
 
 
-def _read(text: str, first_line: int, fast: bool) -> Module:
+def _read(text: str, first_line: int, fast: bool, line_in_file: Callable[[int], int]) -> Module:
     try:
         return _module(_Repair(text), first_line, fast, ())
     except GrammarError as error:
@@ -55,7 +64,7 @@ def _read(text: str, first_line: int, fast: bool) -> Module:
     gaps: tuple[str, ...] = ()
     if gap := _GAP.search(text):
         line = first_line + text.count("\n", 0, gap.start())
-        gaps = (f"lines were left out at line {line}",)
+        gaps = (f"lines were left out at line {line_in_file(line)}",)
         text = _GAP.sub("", text)
         try:
             return _module(_Repair(text), first_line, fast, gaps)
@@ -63,7 +72,8 @@ def _read(text: str, first_line: int, fast: bool) -> Module:
             fault = error
     for repair in _repairs(text, fault.line - first_line, first_line):
         try:
-            return _module(repair, first_line, fast, gaps)
+            cut_at = repair.cut_at and line_in_file(repair.cut_at)
+            return _module(repair._replace(cut_at=cut_at), first_line, fast, gaps)
         except TextError:
             continue
     raise fault

@@ -1,0 +1,35 @@
+"""Drops long runs of blank lines as a file is read. Compressed, a small file can hold millions."""
+
+from __future__ import annotations
+
+import re
+from bisect import bisect_left
+
+_LONG_RUN = re.compile(r"\n\s{256,}")
+_SHORTEST_LINES = 8  # characters on average; no HLO comes near
+
+
+class BlankLines:
+    def __init__(self) -> None:
+        self._lines = 1  # kept so far
+        self._places: list[int] = []  # the kept lines after which others were dropped
+        self._dropped = [0]  # in all, up to each of those places
+
+    def drop(self, chunk: str) -> str:
+        """For each chunk of the text in turn."""
+        count = chunk.count("\n")
+        if count * _SHORTEST_LINES < len(chunk):
+            self._lines += count
+            return chunk
+        kept, start = [], 0
+        for run in _LONG_RUN.finditer(chunk):
+            kept.append(chunk[start : run.start() + 1])
+            self._lines += kept[-1].count("\n")
+            self._places.append(self._lines - 1)
+            self._dropped.append(self._dropped[-1] + chunk.count("\n", run.start() + 1, run.end()))
+            start = run.end()
+        self._lines += chunk.count("\n", start)
+        return "".join([*kept, chunk[start:]])
+
+    def line_in_file(self, line: int) -> int:
+        return line + self._dropped[bisect_left(self._places, line)]

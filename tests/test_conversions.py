@@ -104,16 +104,16 @@ def test_a_protobuf_is_known_packed_and_under_any_name(jax, tmp_path):
 
 
 def test_module_wide_ids_are_renumbered_within_each_computation():
-    from hlodiff._inputs.instruction_ids import _module_class, with_local_ids
+    from hlodiff._inputs.instruction_ids import SCHEMA, with_local_ids
 
-    old = _module_class()()
+    old = SCHEMA.message("Module")()
     computation = old.computations.add(id=3, root_id=70_001)
     computation.instructions.add(id=70_000)
     computation.instructions.add(id=70_001, operand_ids=[70_000] * 2, control_predecessor_ids=[70_000])
     old.schedule.sequences.add(computation_id=3).sequence.instruction_ids[:] = [70_000, 70_001]
     name = b"\n\x01m"  # a field that the renumbering does not know
     renumbered = with_local_ids(name + old.SerializeToString())
-    new = _module_class().FromString(renumbered)
+    new = SCHEMA.message("Module").FromString(renumbered)
     first, second = 3 << 32, (3 << 32) + 1
     root = new.computations[0].instructions[1]
     assert (root.id, new.computations[0].root_id) == (second, second)

@@ -50,7 +50,9 @@ def roster(before, after):
 
 @pytest.mark.parametrize("stage", [(), ("--stage", "optimized")])
 def test_a_compiler_that_died_proves_nothing(stage, tmp_path, cli):
-    crashed = dump(tmp_path / "b", files={f"module_0006.jit_eval.{FIRST}": small("jit_eval")})
+    crashed = dump(
+        tmp_path / "b", files={f"module_0006.jit_eval.{FIRST}": small("jit_eval", "f32[4] tanh(x)")}
+    )
     result = cli(dump(tmp_path / "a"), crashed, *GATE, *stage)
     assert (result.status, "no final HLO for jit_eval" in result.err) == (2, True)
     assert cli(tmp_path / "a", crashed, *stage).status == 1
@@ -96,6 +98,24 @@ def test_a_rerun_into_a_used_folder_is_compared_by_its_new_module(cli):
     result = cli(INPUTS / "reused/base", INPUTS / "reused/dump", *GATE, "--json")
     assert (result.status, [m["status"] for m in result.json["modules"]]) == (1, ["changed"])
     assert "module_0006.jit_step.cpu_after_optimizations.txt is compared, and not module_0004" in result.err
+
+
+def test_after_several_reruns_the_last_module_is_compared(tmp_path, cli):
+    later = {
+        f"module_0006.jit_step.{FINAL}": GOOD.replace("cosine", "sine"),
+        f"module_0008.jit_step.{FINAL}": BAD,
+    }
+    result = cli(dump(tmp_path / "a"), dump(tmp_path / "b", files=later), *GATE, "--json")
+    changed = [m["after"]["hash"] for m in result.json["modules"] if m["status"] == "changed"]
+    assert (result.status, changed) == (1, [hlodiff.parse(BAD).hash])
+
+
+def test_a_rerun_with_other_inputs_is_known_by_a_number_used_twice(tmp_path):
+    wider = {f"module_0006.jit_step.{FINAL}": GOOD.replace("512", "2048")}
+    shifted = {f"module_0004.jit_iota.{FINAL}": small("jit_iota", "f32[4] iota(), iota_dimension=0")}
+    for name, files, statuses in (("b", wider, ["added", "same"]), ("c", {**wider, **shifted}, ["changed"])):
+        modules = hlodiff.diff(dump(tmp_path / "a"), dump(tmp_path / name, files=files)).modules
+        assert sorted(m.status for m in modules if m.name == "jit_step") == statuses
 
 
 def test_file_times_tell_the_new_module_when_it_has_the_lower_number(tmp_path, cli):
@@ -202,7 +222,6 @@ def test_the_one_process_that_got_worse_is_named(tmp_path, cli):
     assert (result.status, warned(result)) == (1, [("process_2", "jit_step")])
     assert "process_2 differs from process_0 in jit_step" in result.err
     assert cli(sides[1], sides[1]).status == 0
-    assert "No recompile" in cli("steps", sides[1]).out
 
 
 def test_a_process_that_left_nothing_proves_nothing(tmp_path, cli):

@@ -27,6 +27,7 @@ def test_lowered_and_compiled_objects(tmp_path):
     assert hlodiff.diff(plain, lowered()).identical
     assert hlodiff.diff(donating, plain).findings[0].rule == "alias-lost"
     assert "unoptimized" in hlodiff.diff(plain, plain.compile()).notes[0]
+    assert hlodiff.load(plain.compile()).entries[0].backend == jax.default_backend()
     baseline = tmp_path / "baseline.hlo"
     baseline.write_text(donating.compile().as_text())
     hlodiff.assert_no_new_warnings(baseline, lowered(donate_argnums=0).compile())

@@ -80,7 +80,7 @@ def _joined(parts: dict[str, Diff], notes: list[str]) -> Diff:
             notes.append(f"{name}: changed otherwise than {first_name} in {listed(m.name for m in own)}.")
     named = [(first_name, module) for module in first.modules] + extra
     # The processes are shown apart only if that matters: most jobs have a small module for each rank.
-    apart = any(finding.is_new_warning for _, module in extra for finding in module.findings)
+    apart = any(m.role == "main" or any(f.is_new_warning for f in m.findings) for _, m in extra)
     return assemble(
         first.before,
         first.after,

@@ -14,10 +14,10 @@ from hlodiff._ir.model import Module
 _SECONDS_BETWEEN_RUNS = 2
 
 
-def current_one(results: list[Entry], unchanged: Entry | None) -> Entry | None:
-    """Of several modules with one name and signature, in compile order, the one that the last run wrote.
+def current_one(results: list[Entry], baseline: Entry) -> Entry | None:
+    """Of several modules for one function, in compile order, the one that the last run seems to have written.
 
-    None if one run may well have compiled them all. `unchanged` equals the other build's module.
+    None if one run has more likely compiled them all. `baseline` is the other build's module.
     """
     # Within one run, a higher number is written later.
     newest = max(results, key=_written)
@@ -26,14 +26,11 @@ def current_one(results: list[Entry], unchanged: Entry | None) -> Entry | None:
     if not any(entry.process for entry in results):
         anonymous = "lambda" in results[0].name or "unnamed" in results[0].name
         # A static argument with a new value is the usual way for one run to get such modules.
-        if (
-            len(results) > 2
-            or anonymous
-            or _without_values(results[0].module) == _without_values(results[1].module)
-        ):
+        first = _without_values(results[0].module)
+        if anonymous or all(_without_values(entry.module) == first for entry in results[1:]):
             return None
     # With nothing else to go by, take the one that could fail the gate.
-    return next(entry for entry in reversed(results) if entry is not unchanged)
+    return next(entry for entry in reversed(results) if entry.module.hash != baseline.module.hash)
 
 
 def differ_in_their_slice(old: Entry, new: Entry) -> bool:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Mapping
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from hlodiff._align.matching import buckets
@@ -62,10 +62,13 @@ class Roster:
             self._read(build, progress)
         self.olds, self.news = self._comparable(before, after), self._comparable(after, before)
         olds, news = self._distinct(self.olds, before.source), self._distinct(self.news, after.source)
-        olds, news = self._without_leftovers(olds, news), self._without_leftovers(news, olds)
+        (olds, lone_olds), (news, lone_news) = (
+            self._sorted_out(olds, news, before.reused),
+            self._sorted_out(news, olds, after.reused),
+        )
         outlines = [self._outlines[e] for e in olds], [self._outlines[e] for e in news]
         lacking = [{gap.subject for gap in b.gaps if not gap.harmless_if_mutual} for b in (before, after)]
-        hashes = [{outline.hash for outline in side} for side in outlines]
+        hashes = [{self._outlines[e].hash for e in side} for side in (olds + lone_olds, news + lone_news)]
         self.same_hashes = hashes[0] == hashes[1] and lacking[0] == lacking[1]
         if len(olds) == len(news) == 1 and look_unrelated(outlines[0][0], outlines[1][0]):
             self.notes.append(
@@ -75,6 +78,10 @@ class Roster:
         self.pairs: list[Pair] = []
         for a, b in pair_modules(*outlines):
             self._add(None if a is None else olds[a], None if b is None else news[b])
+        for old in lone_olds:
+            self._add(old, None)
+        for new in lone_news:
+            self._add(None, new)
 
     def _read(self, build: Build, progress: Callable[[str], None]) -> None:
         known = len(self.errors)
@@ -115,34 +122,44 @@ class Roster:
             )
         return list(first.values())
 
-    def _without_leftovers(self, entries: list[Entry], others: list[Entry]) -> list[Entry]:
-        """Where a dump has two results for a function and the other has one, only one is of this run."""
-        stale: set[Entry] = set()
-        theirs = self._by_function(others)
-        for key, results in self._by_function(entries).items():
-            if len(results) < 2 or len(theirs[key]) != 1:
-                continue
-            baseline = self._outlines[theirs[key][0]].hash
-            unchanged = next((e for e in results if self._outlines[e].hash == baseline), None)
-            if (current := current_one(results, unchanged)) is None:
+    def _sorted_out(
+        self, entries: list[Entry], others: list[Entry], reused: bool
+    ) -> tuple[list[Entry], list[Entry]]:
+        """The entries to pair, and those that stay without a partner. What another run left is in neither."""
+        dropped: set[Entry] = set()
+        aside: list[Entry] = []
+        for results, baseline in self._rivals(entries, others, reused):
+            if (current := current_one(results, baseline)) is None:
                 continue
             rest = [entry for entry in results if entry is not current]
-            stale.update(rest)
+            dropped.update(rest)
+            if len(rest) > 1:  # as likely recompiles as reruns, so they still count as compiles
+                known = self._outlines[baseline].hash
+                aside += [e for e in rest if not e.process or self._outlines[e].hash != known]
             self.notes.append(
-                f"{current.source} is compared, and not {listed(e.file.name for e in rest if e.file)}, "
-                "which has its name and signature and seems to be from another run or process. "
+                f"{current.source} is compared, and not {listed(e.file.name for e in rest if e.file)}: "
+                "another run or process seems to have written to this folder. "
                 "Dump each into an empty folder, or choose with INPUT@HASH."
             )
-            if len(results) - (unchanged is not None) > 1 and any(entry.process for entry in results):
-                self.unproven.append(self.notes[-1])
-        return [entry for entry in entries if entry not in stale]
+        return [entry for entry in entries if entry not in dropped], aside
 
-    def _by_function(self, entries: list[Entry]) -> defaultdict[Hashable, list[Entry]]:
-        found: defaultdict[Hashable, list[Entry]] = defaultdict(list)
-        for entry in entries:
-            if entry.number is not None:
-                found[self._outlines[entry].name, self._outlines[entry].signature].append(entry)
-        return found
+    def _rivals(
+        self, entries: list[Entry], others: list[Entry], reused: bool
+    ) -> Iterator[tuple[list[Entry], Entry]]:
+        """Several modules of a dump for one function, and the other build's only one."""
+
+        def name(entry: Entry) -> Hashable:
+            return entry.number is not None and self._outlines[entry].name
+
+        def signature(entry: Entry) -> Hashable:
+            return self._outlines[entry].signature
+
+        for own, theirs in buckets(entries, others, name, lambda entry: self._outlines[entry].name):
+            if reused and len(own) == 2 and len(theirs) == 1:
+                yield own, theirs[0]
+            elif len(own) > 1:
+                alike = buckets(own, theirs, signature, signature)
+                yield from ((ours, rival[0]) for ours, rival in alike if len(ours) > 1 and len(rival) == 1)
 
     def _add(self, old: Entry | None, new: Entry | None) -> None:
         if old and new:

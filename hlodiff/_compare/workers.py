@@ -13,6 +13,7 @@ from hlodiff._align.modules import Outline
 from hlodiff._compare.modules import compare_modules
 from hlodiff._compare.result import ModuleDiff
 from hlodiff._compare.roster import likely_pairs
+from hlodiff._cost.devices import Device
 from hlodiff._errors import HloDiffError
 from hlodiff._explain.catalogue import RuleSet
 from hlodiff._inputs.build import Build, Entry
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
     from multiprocessing.connection import Connection
 
 _WORTH_A_PROCESS = 1 << 20  # bytes in the two files
+_POLL_SECONDS = 0.05
+_computing = threading.Event()  # in a worker
 
 
 class Done(NamedTuple):
@@ -31,7 +34,12 @@ class Done(NamedTuple):
 
 
 def compare_ahead(
-    before: Build, after: Build, rules: RuleSet, jobs: int, progress: Callable[[str], None]
+    before: Build,
+    after: Build,
+    rules: RuleSet,
+    jobs: int,
+    progress: Callable[[str], None],
+    device: Device | None = None,
 ) -> dict[tuple[Entry, Entry], Done]:
     """Compares the large modules that will probably be paired."""
     guesses = (
@@ -49,7 +57,9 @@ def compare_ahead(
     # However this block is left, `held` closes first, which ends the workers at once.
     with ProcessPoolExecutor(min(jobs, len(guesses)), context, _end_with, (watched,)) as pool, watched, held:
         with _interrupts_blocked():
-            futures = {p: pool.submit(_work, *p, rules) for p in sorted(guesses, key=_size, reverse=True)}
+            futures = {
+                p: pool.submit(_work, *p, rules, device) for p in sorted(guesses, key=_size, reverse=True)
+            }
         for number, (pair, future) in enumerate(futures.items(), 1):
             progress(f"comparing large module {number} of {len(futures)}")
             try:
@@ -74,10 +84,16 @@ def _interrupts_blocked() -> Iterator[None]:
 
 def _end_with(pipe: Connection) -> None:
     """Ends this worker when the main process closes its end of the pipe, or is killed."""
+    from multiprocessing import parent_process
+
+    parent = parent_process()
 
     def wait() -> None:
         with suppress(OSError):
             pipe.poll(None)
+        # A living parent would wait for ever for the rest of a result that is half sent.
+        while parent and parent.is_alive() and not _computing.wait(_POLL_SECONDS):
+            pass
         os._exit(0)
 
     threading.Thread(target=wait, daemon=True).start()
@@ -89,7 +105,11 @@ def _size(pair: tuple[Entry, Entry]) -> int:
     )
 
 
-def _work(before: Entry, after: Entry, rules: RuleSet) -> Done:
-    before.share_with(after)
-    result, notes = compare_modules(before, after, rules)
-    return Done(Outline.of(before.module), Outline.of(after.module), result, notes)
+def _work(before: Entry, after: Entry, rules: RuleSet, device: Device | None) -> Done:
+    _computing.set()
+    try:
+        before.share_with(after)
+        result, notes = compare_modules(before, after, rules, device=device)
+        return Done(Outline.of(before.module), Outline.of(after.module), result, notes)
+    finally:
+        _computing.clear()

@@ -102,6 +102,7 @@ class Build(Mapping[str, Module], ShowsItself):
     notes: tuple[str, ...] = ()
     unread: tuple[str, ...] = field(default=())  # errors met before any module was parsed
     gaps: tuple[Gap, ...] = ()
+    reused: bool = False  # whether two modules have one number, so that two processes or runs wrote them
     # Of a job with a folder for each process. `entries` then has the first one's, and what the others add.
     processes: tuple[tuple[str, Build], ...] = ()
 

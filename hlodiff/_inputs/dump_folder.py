@@ -62,7 +62,8 @@ def from_dump(label: str, folder: Folder, modules: list[ModuleFiles], stage: Sta
     gaps = [Gap(name, _no_hlo(label, name, stage)) for name in lacking]
     gaps += [Gap(name, _no_hlo(label, name, stage), harmless_if_mutual=True) for name in stand_ins]
     gaps += _failed_run(label, record, notes)
-    return Build(label, tuple(entries), tuple(notes), gaps=tuple(dict.fromkeys(gaps)))
+    reused = len({module.number for module in modules}) < len(modules)
+    return Build(label, tuple(entries), tuple(notes), gaps=tuple(dict.fromkeys(gaps)), reused=reused)
 
 
 def _complete_setups(folder: Folder, modules: list[ModuleFiles], record: File | None) -> None:

@@ -6,30 +6,31 @@ computation by its largest id. With the old ids, that takes memory for computati
 
 from __future__ import annotations
 
-from functools import cache
 from typing import Any
 
-from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from hlodiff._inputs.messages import Schema
 
 _LOCAL_BITS = 32  # the computation's id stands above these
-# The fields that hold ids, with `*` for a repeated one. Protobuf carries all others along unread.
-_MESSAGES = {
-    "Module": "computations:3:Computation* schedule:7:Schedule",
-    "Computation": "instructions:2:Instruction* id:5:int64 root_id:6:int64",
-    "Instruction": "id:35:int64 operand_ids:36:int64* control_predecessor_ids:37:int64*",
-    "Schedule": "sequences:1:Scheduled*",
-    "Scheduled": "computation_id:1:int64 sequence:2:Sequence",
-    "Sequence": "instruction_ids:1:int64*",
-}
+# The fields that hold ids. Protobuf carries all others along unread.
+SCHEMA = Schema(
+    {
+        "Module": "computations:3:Computation* schedule:7:Schedule",
+        "Computation": "instructions:2:Instruction* id:5:int64 root_id:6:int64",
+        "Instruction": "id:35:int64 operand_ids:36:int64* control_predecessor_ids:37:int64*",
+        "Schedule": "sequences:1:Scheduled*",
+        "Scheduled": "computation_id:1:int64 sequence:2:Sequence",
+        "Sequence": "instruction_ids:1:int64*",
+    }
+)
 
 
 def counts_locally(module_proto: bytes) -> bool:
     """Whether a module with several computations has the new ids."""
-    return _has_new_ids(_module_class().FromString(module_proto))
+    return _has_new_ids(SCHEMA.message("Module").FromString(module_proto))
 
 
 def with_local_ids(module_proto: bytes) -> bytes:
-    module = _module_class().FromString(module_proto)
+    module = SCHEMA.message("Module").FromString(module_proto)
     if _has_new_ids(module):
         return module_proto
     renumbered = {}
@@ -49,21 +50,3 @@ def with_local_ids(module_proto: bytes) -> bytes:
 
 def _has_new_ids(module: Any) -> bool:
     return any(computation.root_id >> _LOCAL_BITS for computation in module.computations)
-
-
-@cache
-def _module_class() -> Any:
-    file = descriptor_pb2.FileDescriptorProto(name="ids.proto", package="ids", syntax="proto3")
-    for name, fields in _MESSAGES.items():
-        message = file.message_type.add(name=name)
-        for declaration in fields.split():
-            field_name, number, kind = declaration.removesuffix("*").split(":")
-            field = message.field.add(name=field_name, number=int(number))
-            field.label = field.LABEL_REPEATED if declaration.endswith("*") else field.LABEL_OPTIONAL
-            if kind in _MESSAGES:
-                field.type, field.type_name = field.TYPE_MESSAGE, f".ids.{kind}"
-            else:
-                field.type = field.TYPE_INT64
-    pool = descriptor_pool.DescriptorPool()
-    pool.AddSerializedFile(file.SerializeToString())
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName("ids.Module"))

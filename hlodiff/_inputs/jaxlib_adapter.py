@@ -8,8 +8,10 @@ from importlib import import_module
 from typing import Any
 
 from hlodiff._errors import HloDiffError, TextError
+from hlodiff._ir.kernels import Backend
 
 _HOMES = ("jaxlib._hlo", "jaxlib._jax", "jaxlib.xla_extension")  # newest first
+_BACKENDS: dict[str, Backend] = {"cpu": "cpu", "tpu": "tpu", "gpu": "gpu", "cuda": "gpu", "rocm": "gpu"}
 _FIELD_1 = b"\n"  # the tag of a string or message in field 1
 _NEEDS_JAX = "Install hlodiff's jax extra (`pip install jax` is enough)"
 _TWO_COMPUTATIONS = """HloModule m
@@ -129,3 +131,12 @@ def text_of(value: Any) -> str:
     if not isinstance(text, str):
         raise HloDiffError("this back end gives no HLO text. Dump it with XLA_FLAGS=--xla_dump_to=DIR.")
     return text
+
+
+def device_of(compiled: Any) -> tuple[Backend, str]:
+    """The back end of a `Compiled` and the name of its chip, as far as it tells."""
+    try:
+        device = compiled.runtime_executable().local_devices()[0]
+        return _BACKENDS.get(device.platform, "unknown"), str(device.device_kind)
+    except (AttributeError, LookupError, NotImplementedError, RuntimeError):  # compiled without a device
+        return "unknown", ""

@@ -19,6 +19,7 @@ from hlodiff._inputs.jaxlib_memory import memory_file_of
 from hlodiff._inputs.layouts import holds_stablehlo, innermost, is_hlo, processes_in, suite_in
 from hlodiff._inputs.module_files import from_file, from_text, parse_text, read_file
 from hlodiff._inputs.processes import job_of
+from hlodiff._inputs.setup import Setup, device_file
 from hlodiff._ir.model import Module
 from hlodiff._wording import listed
 
@@ -80,17 +81,25 @@ def build_of(source: object, stage: Stage | None) -> Build:
     if isinstance(source, Module):
         return Build(source.name, (Entry(source.name, partial(_itself, source), source.name),))
     if jaxlib_adapter.is_jax_object(source):
-        lowered = jaxlib_adapter.is_lowered(source)
-        build = from_text(jaxlib_adapter.text_of(source), "<Lowered>" if lowered else "<Compiled>")
-        known: Stage = "unoptimized" if lowered else "optimized"
-        memory = None if lowered else memory_file_of(source)
-        return replace(
-            build, entries=tuple(replace(e, stage=known, memory_file=memory) for e in build.entries)
-        )
+        return _from_jax(source)
     raise HloDiffError(
         f"cannot read HLO from a {type(source).__name__}. Pass a path, a Module, a Build, "
         "jax.jit(f).lower(*args), or the result of its .compile()."
     )
+
+
+def _from_jax(source: object) -> Build:
+    text = jaxlib_adapter.text_of(source)
+    if jaxlib_adapter.is_lowered(source):
+        build = from_text(text, "<Lowered>")
+        return replace(build, entries=tuple(replace(e, stage="unoptimized") for e in build.entries))
+    build, memory = from_text(text, "<Compiled>"), memory_file_of(source)
+    backend, chip = jaxlib_adapter.device_of(source)
+    setup = Setup(device=device_file(chip)) if backend in ("gpu", "tpu") else Setup()
+    entries = (
+        replace(e, stage="optimized", backend=backend, memory_file=memory, setup=setup) for e in build.entries
+    )
+    return replace(build, entries=tuple(entries))
 
 
 def _itself(module: Module) -> Module:

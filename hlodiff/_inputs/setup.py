@@ -71,6 +71,11 @@ def read_device(file: File) -> str:
     return found[1] if found else ""
 
 
+def device_file(chip: str) -> File:
+    """Names a chip as a dump would."""
+    return File("<device>", f'device_description_str: "{chip}"\n'.encode())
+
+
 def read_record(file: File) -> dict[str, Any]:
     try:
         content = json.loads(file.text())

@@ -14,7 +14,10 @@ from hlodiff._errors import HloDiffError
 from hlodiff._version import __version__
 
 # Each lives in the file of its name, as `command`, and imports its work only when it runs.
-_COMMANDS = ("diff", "ls", "show", "check", "top", "steps", "metrics", "passes", "history", "extract")
+_COMMANDS = (
+    *("diff", "record", "ls", "show", "check", "top", "steps", "metrics", "passes", "history", "extract"),
+    *("compile", "bisect", "cure", "reduce", "envs"),
+)
 _NO_MEMORY = "not enough memory. Allow the process more, or give it less at once: --module NAME, --jobs 1."
 
 
@@ -32,6 +35,7 @@ def commands() -> None:
     """Compare XLA HLO dumps from two builds: what changed, what it costs, and where in your code.
 
     \b
+      hlodiff record DIR -- COMMAND  run a program, and dump what it compiles
       hlodiff BEFORE AFTER           files, --xla_dump_to folders or archives
       hlodiff BEFORE AFTER --html    also write a page with drawings
       hlodiff diff --help            all options of a comparison

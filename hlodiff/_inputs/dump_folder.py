@@ -18,7 +18,7 @@ from hlodiff._inputs.setup import RECORD_NAME, read_record
 from hlodiff._inputs.shared_folder import copies_by_others, same_result
 from hlodiff._wording import counted, listed
 
-_BELONGS_TO_DUMP = re.compile(r"(?:\d+\.)?module_\d|profile$|plugins$")
+_BELONGS_TO_DUMP = re.compile(r"(?:\d+\.)?module_\d|.*_\d{13}$|profile$|plugins$")
 _NUMBER_AND_NAME = re.compile(r"(?:\d+\.)?module_(\d{1,12})\.(.*?)(?:\.cl_\d+)?")
 _ANOTHER_PROCESS = "another process"
 

@@ -20,10 +20,13 @@ def phase_of(kernel: Kernel) -> Phase | None:
     return None
 
 
-def is_stack(buffer: Buffer) -> bool:
-    """Whether a loop fills it slice by slice, as a scan does with what each trip yields."""
-    in_loop = buffer.maker is not None and loop_around(buffer.maker) is not None
-    return in_loop and buffer.value is not None and bool(destinations(written_by(buffer.value)))
+def stacking_loop(buffer: Buffer, program: Program) -> Kernel | None:
+    """The loop that fills it slice by slice, as a scan does with what each trip yields."""
+    for value in buffer.storage.values if buffer.storage else ():
+        writer = program.kernel_of.get(value.instruction)
+        if writer and (loop := loop_around(writer)) and destinations(written_by(value)):
+            return loop
+    return None
 
 
 def loop_around(kernel: Kernel) -> Kernel | None:
@@ -40,7 +43,7 @@ def is_residual(buffer: Buffer, program: Program) -> bool:
     made = phase(buffer.origin.metadata) if buffer.origin.metadata else phase_of(maker)
     if made is None or phase_of(maker) is None:  # without names: one loop stacks it, and another reads it
         reading = loop_around(buffer.last_reader) if buffer.last_reader else None
-        return is_stack(buffer) and reading not in (None, loop_around(maker))
+        return reading is not None and stacking_loop(buffer, program) not in (None, reading)
     readers = (*value.readers[:_MOST_READERS], *value.readers[-_MOST_READERS:])
     read = {phase_of(program.kernel_of[reader]) for reader in readers if reader in program.kernel_of}
     # Where the compiler has merged a recomputation with its original, either's name may survive.

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from hlodiff._cost.memory.flow import Kind
+from hlodiff._cost.memory.holdings import Purpose, holdings_at_peak
 from hlodiff._cost.memory.model import Basis, Buffer
 from hlodiff._ir.kernels import Program
 from hlodiff._ledger.module import Ledger
@@ -18,6 +20,28 @@ class LiveBuffer(NamedTuple):
     shape: str
     bytes: int
     location: str | None
+    kind: Kind = "temporary"
+
+
+class BufferRow(NamedTuple):
+    """A row of the memory account. Without a buffer on either side, it is the slack."""
+
+    before: LiveBuffer | None
+    after: LiveBuffer | None
+    before_bytes: int
+    after_bytes: int
+    group: int | None  # that makes it
+
+
+class HeldLine(NamedTuple):
+    """What one line, or one family of arguments, holds at the peak."""
+
+    bytes: int
+    purpose: Purpose
+    location: str | None
+    name: str  # of the argument, or of the operation
+    shapes: str
+    last_read_at: str | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,18 +50,45 @@ class MemoryUse:
     peak: int
     live_bytes: int
     buffers: tuple[LiveBuffer, ...]  # live at the peak, the largest first
+    host_bytes: int = 0
+    lines: tuple[HeldLine, ...] = ()  # the largest first; what they leave of `peak` is unused
+    curve: tuple[int, ...] = ()  # live bytes, in run order
+    curve_names: tuple[str, ...] = ()  # of the instructions
+    peak_at: int = 0
 
 
 def memory_use(side: Priced) -> MemoryUse | None:
-    memory = side.memory
+    memory, program = side.memory, side.program
     if memory is None:
         return None
-    buffers = tuple(_live(buffer, side.program) for buffer in memory.buffers)
-    return MemoryUse(memory.basis, memory.peak, memory.live_bytes, buffers)
+    holdings = holdings_at_peak(memory, program)
+    return MemoryUse(
+        memory.basis,
+        memory.peak,
+        memory.live_bytes,
+        tuple(_live(buffer, program) for buffer in memory.buffers),
+        memory.host_bytes,
+        tuple(HeldLine(h.bytes, h.purpose, h.location, h.name, h.shapes, h.last_read_at) for h in holdings),
+        memory.curve.live_bytes,
+        tuple([instruction.name for instruction in memory.curve.instructions]),
+        memory.curve.peak,
+    )
 
 
 def _live(buffer: Buffer, program: Program) -> LiveBuffer:
-    return LiveBuffer(buffer.instruction.name, buffer.shape.logical, buffer.bytes, buffer.location(program))
+    return LiveBuffer(
+        buffer.instruction.name, buffer.shape.logical, buffer.bytes, buffer.location(program), buffer.kind
+    )
+
+
+def buffer_rows(ledger: Ledger) -> tuple[BufferRow, ...]:
+    rows = []
+    for before, after, before_bytes, after_bytes in ledger.memory_rows:
+        maker = next((buffer.maker for buffer in (after, before) if buffer and buffer.maker), None)
+        old = _live(before, ledger.old.program) if before else None
+        new = _live(after, ledger.new.program) if after else None
+        rows.append(BufferRow(old, new, before_bytes, after_bytes, ledger.row_of[maker] if maker else None))
+    return tuple(rows)
 
 
 def grown_buffers(ledger: Ledger) -> tuple[LiveBuffer, ...]:

@@ -10,7 +10,7 @@ from typing import Any
 from hlodiff._align.alignment import Alignment, align, alone
 from hlodiff._compare.describe import other_changes
 from hlodiff._compare.groups import described_groups, patterns
-from hlodiff._compare.memory import grown_buffers, memory_use
+from hlodiff._compare.memory import buffer_rows, grown_buffers, memory_use
 from hlodiff._compare.origin import origin_of
 from hlodiff._compare.result import ModuleDiff, ModuleStatus, Side, Totals
 from hlodiff._compare.settings import changed_options
@@ -95,6 +95,7 @@ def compare_modules(
             timing=timing,
             explained_ns=0 if ledger.measured_total and ledger.measured_total.delta_ns is not None else None,
             grown_buffers=grown_buffers(ledger),
+            memory_rows=buffer_rows(ledger),
             mixed_stages=_mixed_stages(before, after),
             role=role_of(ledger),
             accounts=ledger.accounts,

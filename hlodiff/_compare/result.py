@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
 
 from hlodiff._align.model import Status
-from hlodiff._compare.memory import LiveBuffer, MemoryUse
+from hlodiff._compare.memory import BufferRow, LiveBuffer, MemoryUse
 from hlodiff._cost.choice import Evidence
 from hlodiff._cost.memory.model import Basis
 from hlodiff._display import ShowsItself, renderer
@@ -125,6 +125,7 @@ class ModuleDiff(ShowsItself):
     timing: ModuleTiming | None
     explained_ns: float | None  # the part of the change in time that lies in the groups of warnings
     grown_buffers: tuple[LiveBuffer, ...] = ()  # where memory rose; the largest first
+    memory_rows: tuple[BufferRow, ...] = ()  # they add up to the two peaks
     mixed_stages: bool = False  # one side is optimized, and the other is known not to be
     model: str = ""  # in a suite, the folder that the module came from
     role: Role = "main"

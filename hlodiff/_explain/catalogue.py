@@ -53,7 +53,6 @@ CAUSES: tuple[Explainer, ...] = (
     precision.PRECISION_RAISED,
     *sharding.COLLECTIVES,
     alignment.CHANNELS_UNALIGNED,
-    recomputation.CHECKPOINTED,
     recomputation.CLONED,
     extra_work.FLOPS_JUMPED,
     extra_work.EXTRA_OPERATION,

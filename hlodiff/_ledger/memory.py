@@ -1,24 +1,32 @@
-"""The rows of the memory account: the values that are live at the peak of either side."""
+"""The memory account: what either side holds at its peak, in rows that add up to the two peaks."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
 from hlodiff._align.alignment import Alignment
-from hlodiff._align.matching import buckets
+from hlodiff._cost.memory.flow import Storage
 from hlodiff._cost.memory.usage import Buffer, Memory, estimated_memory, memory_of
 from hlodiff._errors import HloDiffError
 from hlodiff._inputs.build import Entry
+from hlodiff._ir.kernels import Program
+from hlodiff._ledger.memory_pairs import paired_storages
 
 
 class MemoryRow(NamedTuple):
-    """With no buffer on either side, it is the slack: allocated, but not live."""
+    """A buffer and its counterpart. One that exists, but is not held at its side's peak, has no bytes there.
+
+    The row without any buffer is the slack: gaps between buffers, and the pointer tables of tuples.
+    """
 
     before: Buffer | None
     after: Buffer | None
     before_bytes: int
     after_bytes: int
+
+    @property
+    def change(self) -> int:
+        return self.after_bytes - self.before_bytes
 
     def mirrored(self) -> MemoryRow:
         return MemoryRow(self.after, self.before, self.after_bytes, self.before_bytes)
@@ -46,7 +54,13 @@ def comparable_memories(before: Entry | None, after: Entry | None) -> Memories:
             unproven.append(f"{lack}. Dump it again, and keep all of its files.")
         else:
             notes.append(f"{lack}, so memory is estimated from the text on both sides.")
-    if not found or 0 < len(lacking) < len(entries):
+    # What a Compiled reports as its total is not the sum of its allocations, above all on a TPU.
+    unlike = len({memory and memory.basis for memory in found}) > 1
+    if unlike and not lacking:
+        notes.append(
+            "Only one build has a buffer assignment, so memory is estimated from the text on both sides."
+        )
+    if unlike or not found:
         found = [estimated_memory(entry) for entry in entries]
     if len({memory and memory.basis == "signature" for memory in found}) > 1:
         return Memories(None, None, notes, unproven)  # only one of them counts temporaries
@@ -54,29 +68,23 @@ def comparable_memories(before: Entry | None, after: Entry | None) -> Memories:
 
 
 def memory_rows(alignment: Alignment, before: Memory | None, after: Memory | None) -> list[MemoryRow]:
-    """They add up to the two peaks."""
+    """The largest rise first, and the slack last. A side is None where the module does not exist."""
     if before is None and after is None:
         return []
-    olds, news = (list(memory.buffers) if memory else [] for memory in (before, after))
+    earlier = paired_storages(before, after, alignment) if before and after else {}
+    later = {was: now for now, was in earlier.items()}
+    olds, news = (memory.held if memory else {} for memory in (before, after))
+    pairs: list[tuple[Storage | None, Storage | None]] = [(earlier.get(now), now) for now in news]
+    pairs += [(was, later.get(was)) for was in olds if later.get(was) not in news]
     rows = []
-    parameters = alignment.parameter_pairs()
+    for was, now in pairs:
+        old, new = _buffer(was, before, alignment.before), _buffer(now, after, alignment.after)
+        rows.append(MemoryRow(old, new, old.bytes if old else 0, new.bytes if new else 0))
+    slack = (m.peak - sum(buffer.bytes for buffer in m.held.values()) if m else 0 for m in (before, after))
+    return [*sorted(rows, key=lambda row: -row.change), MemoryRow(None, None, *slack)]
 
-    def role(buffer: Buffer, before: bool) -> Hashable:
-        if buffer.maker is None:
-            return parameters.get(buffer.instruction) if before else buffer.instruction
-        return (alignment.group_of_before if before else alignment.group_of_after)[buffer.maker]
 
-    keys: list[tuple[Callable[[Buffer], Hashable], Callable[[Buffer], Hashable]]] = [
-        (lambda b: (role(b, True), b.shape.logical), lambda b: (role(b, False), b.shape.logical)),
-        (lambda b: role(b, True), lambda b: role(b, False)),
-        (lambda b: (b.kind, b.bytes), lambda b: (b.kind, b.bytes)),
-    ]
-    for old_key, new_key in keys:
-        pairs = [pair for alike in buckets(olds, news, old_key, new_key) for pair in zip(*alike)]
-        rows += [MemoryRow(old, new, old.bytes, new.bytes) for old, new in pairs]
-        paired = {buffer for pair in pairs for buffer in pair}
-        olds, news = ([buffer for buffer in side if buffer not in paired] for side in (olds, news))
-    rows += [MemoryRow(old, None, old.bytes, 0) for old in olds]
-    rows += [MemoryRow(None, new, 0, new.bytes) for new in news]
-    slack = [m.peak - sum(b.bytes for b in m.buffers) if m else 0 for m in (before, after)]
-    return [*rows, MemoryRow(None, None, *slack)]
+def _buffer(storage: Storage | None, memory: Memory | None, program: Program) -> Buffer | None:
+    if storage is None or memory is None or memory.flow is None:
+        return None
+    return memory.held.get(storage) or Buffer.of(storage.values[-1], 0, program, memory.flow)

@@ -46,7 +46,9 @@ class Holding:
             text += f" and {others} more"
         padding = sum(buffer.padding for buffer in self.buffers)
         return (
-            f"{text} ({size(padding)} of it tile padding)" if padding > _NOTABLE_PADDING * self.bytes else text
+            f"{text} ({size(padding)} of it tile padding)"
+            if padding > _NOTABLE_PADDING * self.bytes
+            else text
         )
 
 

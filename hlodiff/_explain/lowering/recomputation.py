@@ -1,4 +1,4 @@
-"""Work that is done again, to save the memory that its result would take."""
+"""Work that the compiler does again, to save the memory that its result would take."""
 
 from __future__ import annotations
 
@@ -10,11 +10,8 @@ from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.opcodes import FREE, MOVEMENT
 from hlodiff._ir.sources import phase
 from hlodiff._ledger.module import Ledger
-from hlodiff._wording import counted
 
-_MORE = 1.05  # times the work under jax.checkpoint: less than this only moved
 _MOST_HOLDERS = 16
-_CHECKPOINT_ADVICE = "This trades time for memory. A checkpoint policy can save the costly values."
 _MEMORY_ADVICE = (
     "The compiler is short of memory. "
     "Lower the batch size, donate buffers, or give it more of the device's memory."
@@ -23,25 +20,6 @@ _MEMORY_ADVICE = (
 
 def _under_checkpoint(kernel: Kernel) -> bool:
     return phase(kernel.instruction.metadata) == "recomputation"
-
-
-def _checkpointed(ledger: Ledger) -> Iterator[Explanation]:
-    olds, news = (
-        [k for k in side.program.kernels if _under_checkpoint(k)] for side in (ledger.old, ledger.new)
-    )
-    if not news or ledger.new.of(news).flops <= _MORE * ledger.old.of(olds).flops:
-        return
-    extra = [k for k in news if not any(map(_under_checkpoint, ledger.counterparts([k])))]
-    if kernels := ledger.new.dearest_first(
-        k for k in extra if ledger.alignment.group_of_after[k].status != "same"
-    ):
-        others = f", and so do {counted(len(kernels) - 1, 'more kernel')}" if len(kernels) > 2 else ""
-        yield Explanation(
-            f"{kernels[0].name} recomputes what the forward pass already did, under jax.checkpoint{others}.",
-            kernels,
-            _CHECKPOINT_ADVICE,
-            kind="checkpoint",
-        )
 
 
 def _clones(ledger: Ledger) -> Iterator[Explanation]:
@@ -81,5 +59,4 @@ def _clones(ledger: Ledger) -> Iterator[Explanation]:
 
 
 _ADVICE = "Look for a new barrier. Without one, the compiler is probably short of memory."
-CHECKPOINTED = Regression("rematerialization", _ADVICE, _checkpointed)
 CLONED = Regression("rematerialization", _ADVICE, _clones)

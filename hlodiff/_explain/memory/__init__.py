@@ -1,8 +1,40 @@
 """What fills the peak, and what keeps it alive."""
 
 from hlodiff._explain.explainer import Explainer, Symptom
-from hlodiff._explain.memory.donation import ALIAS_LOST
-from hlodiff._explain.memory.peak import PEAK_MEMORY_GREW
+from hlodiff._explain.memory import (
+    capacity,
+    checkpoint,
+    donation,
+    interface,
+    larger,
+    loops,
+    offload,
+    overlap,
+    packing,
+    padding,
+    peak,
+    residuals,
+    reuse,
+)
 
-CAUSES: tuple[Explainer, ...] = (ALIAS_LOST,)
-SYMPTOMS: tuple[Symptom, ...] = (PEAK_MEMORY_GREW,)
+# These bring changed kernels with them, which would otherwise pass for causes of their own.
+CAUSES: tuple[Explainer, ...] = (
+    donation.ALIAS_LOST,
+    offload.OFFLOAD_LOST,
+    checkpoint.SAVED_INSTEAD,
+    checkpoint.RECOMPUTED_INSTEAD,
+    padding.TILE_PADDING,
+    loops.LOOP_REMOVED,
+)
+SYMPTOMS: tuple[Symptom, ...] = (
+    interface.MORE_OUTPUTS,
+    interface.MORE_ARGUMENTS,
+    reuse.ARGUMENT_NOT_REUSED,
+    loops.HOISTED,
+    larger.LARGER_BUFFERS,
+    residuals.MORE_RESIDUALS,
+    overlap.LIVES_OVERLAP,
+    packing.WORSE_PACKING,
+    peak.PEAK_MEMORY_GREW,
+    capacity.OUT_OF_MEMORY,
+)

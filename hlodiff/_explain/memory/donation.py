@@ -2,72 +2,132 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
 
+from hlodiff._cost.memory.flow import Storage, Value
 from hlodiff._explain.explainer import Explanation, Regression
+from hlodiff._explain.memory.rise import Cause, Rise
 from hlodiff._explain.neighbours import present
 from hlodiff._ir.donations import Path, donations
 from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.loops import through_copies
 from hlodiff._ir.model import Instruction
-from hlodiff._ir.shape import Shape
+from hlodiff._ir.shape import Shape, padded_bytes
 from hlodiff._ledger.module import Ledger, Rows
-from hlodiff._wording import listed, size
+from hlodiff._wording import counted, listed, size
+
+_DROPPED_ADVICE = (
+    "The donation is in place. `hlodiff passes` shows where it is lost; "
+    "a registered HLO transformation has to keep input_output_alias."
+)
+_MISFIT_ADVICE = "Give the output the argument's shape, type and sharding again."
 
 
-def _leaf(parameter: Instruction, path: Path) -> Shape:
-    return dict(parameter.shape.leaves()).get(path, parameter.shape)
+class _Loss(NamedTuple):
+    old: Instruction
+    new: Instruction
+    path: Path
+    output: Path | None  # in the old build
+    result: Instruction | None  # what gives that output now
+
+
+def _leaf(shape: Shape, path: Path) -> Shape:
+    for step in path:
+        shape = shape.elements[step] if step < len(shape.elements) else shape
+    return shape
+
+
+def _losses(ledger: Ledger) -> Iterator[_Loss]:
+    olds, news = donations(ledger.old.program.module), donations(ledger.new.program.module)
+    # Buffers of one size may swap their outputs, so only a fall in their number is a loss.
+    lost = Counter(_leaf(parameter.shape, path).logical for parameter, path in olds)
+    lost.subtract(_leaf(parameter.shape, path).logical for parameter, path in news)
+    partners = ledger.alignment.parameter_pairs() if +lost else {}
+    for (old, path), output in olds.items():
+        new, shape = partners.get(old), _leaf(old.shape, path).logical
+        if new is not None and (new, path) not in news and lost[shape] > 0:
+            lost[shape] -= 1
+            yield _Loss(
+                old, new, path, output, None if output is None else ledger.alignment.output_now(output)
+            )
 
 
 def _lost_aliases(ledger: Ledger) -> Iterator[Explanation]:
-    old_module, new_module = ledger.old.program.module, ledger.new.program.module
-    olds, news = donations(old_module), donations(new_module)
-    # Buffers of one size may swap their outputs, so only a fall in their number is a loss.
-    lost = Counter(_leaf(*buffer).logical for buffer in olds)
-    lost.subtract(_leaf(*buffer).logical for buffer in news)
-    if not +lost or ledger.alignment.matching is None:
+    losses = sorted(_losses(ledger), key=lambda loss: -_leaf(loss.new.shape, loss.path).bytes)
+    if not losses:
         return
-    partners = ledger.alignment.parameter_pairs()
-    for (old, path), output in olds.items():
-        new, shape = partners.get(old), _leaf(old, path)
-        if new is not None and (new, path) not in news and lost[shape.logical] > 0:
-            lost[shape.logical] -= 1
-            yield _lost_alias(ledger, new, _leaf(new, path), output)
-
-
-def _lost_alias(ledger: Ledger, parameter: Instruction, shape: Shape, output: Path | None) -> Explanation:
-    writer = None if output is None else _writer_of(ledger, output)
-    copies = [
-        k
-        for k in ledger.new.holding("copy", "copy-start")
-        if k.instruction.operands
-        and through_copies(k.instruction.operands[0]) is parameter
-        and not ledger.alignment.group_of_after[k].before
+    copies = defaultdict[Instruction, list[Kernel]](list)
+    for copy in ledger.new.holding("copy", "copy-start"):
+        if copy.instruction.operands and not ledger.alignment.group_of_after[copy].before:
+            copies[through_copies(copy.instruction.operands[0])].append(copy)
+    source = ledger.new.entry and ledger.new.entry.unoptimized
+    asked = {(p.form.argument, path) for p, path in donations(source.module)} if source else set()
+    told = [
+        _told(ledger, loss, copies[loss.new], (loss.new.form.argument, loss.path) in asked) for loss in losses
     ]
-    which = f"Output {'.'.join(map(str, output))}" if output else "The output"
+    if len(losses) > 1:
+        whole = size(sum(padded_bytes(_leaf(loss.new.shape, loss.path)) for loss in losses))
+        told = [
+            replace(e, effects=(f"In all, {counted(len(losses), 'argument')} of {whole}.",)) for e in told
+        ]
+    # Temporaries move in and out of these buffers, so only the sum over all of them means anything.
+    yield replace(
+        told[0], serving=tuple(k for e in told for k in e.kernels), rows=_memory_rows(ledger, losses)
+    )
+    yield from told[1:]
+
+
+def _told(ledger: Ledger, loss: _Loss, copies: list[Kernel], asked: bool) -> Explanation:
+    shape = _leaf(loss.new.shape, loss.path)
+    parameter = f"Parameter {loss.new.form.argument} ({loss.new.name}, {shape.logical})"
+    result = loss.result
+    writer = _writer(ledger, result)
+    which = f"Output {'.'.join(map(str, loss.output))}" if loss.output else "The output"
     written = f", written by {writer.name}," if writer else ""
     filled = f", and {listed(k.name for k in copies)} fills it from the argument first" if copies else ""
+    if result and not result.shape.is_tuple and result.shape.bytes != shape.bytes:
+        shape, reason, advice = result.shape, f"cannot be donated to a {result.shape.logical}", _MISFIT_ADVICE
+    elif asked:
+        reason, advice = "is donated in the input module, but the compiler drops that alias", _DROPPED_ADVICE
+    else:
+        reason, advice = "is not donated", ""
     return Explanation(
-        f"Parameter {parameter.form.argument} ({parameter.name}, {shape.logical}) is not donated. "
-        f"{which}{written} needs {size(shape.bytes)} of its own{filled}.",
+        f"{parameter} {reason}. {which}{written} needs {size(shape.bytes)} of its own{filled}.",
         (*present(writer), *copies),
-        rows=Rows(
-            memory=frozenset(
-                n
-                for n, row in enumerate(ledger.memory_rows)
-                if row.after and not row.before and row.after.bytes >= shape.bytes
-            )
-        ),
+        advice,
     )
 
 
-def _writer_of(ledger: Ledger, output: Path) -> Kernel | None:
-    program, result = ledger.new.program, ledger.alignment.output_now(output)
+def _writer(ledger: Ledger, result: Instruction | None) -> Kernel | None:
+    program = ledger.new.program
     root = program.module.entry.root
     while result is not None and result not in program.kernel_of and result.operands and result is not root:
         result = result.operands[0]
     return program.kernel_of.get(result) if result else None
+
+
+def _memory_rows(ledger: Ledger, losses: list[_Loss]) -> Rows:
+    """The outputs that need room of their own, and the temporaries that borrow those or the arguments."""
+    old, new = ledger.old.memory, ledger.new.memory
+    if not (old and new and old.flow and new.flow):
+        return Rows()
+    values: list[Value | None] = [old.flow.value(loss.old, loss.path) for loss in losses]
+    values += [new.flow.value(loss.result) for loss in losses if loss.result]
+    involved: set[Storage] = {value.storage for value in values if value}
+    sizes = {_leaf(loss.new.shape, loss.path).bytes for loss in losses}
+    numbers = set()
+    for number, row in enumerate(ledger.memory_rows):
+        lenders = {home.lender for home in (old.home(row.before), new.home(row.after)) if home}
+        fresh = row.after and row.after.kind == "output" and not (row.before and row.before.kind == "output")
+        if not involved.isdisjoint(lenders) or (
+            row.after and fresh and (row.after.storage in involved or row.after.shape.bytes in sizes)
+        ):
+            numbers.add(number)
+    rows, rise = Rows(memory=frozenset(numbers)), Rise.of(ledger)
+    return Rows(memory=rise.owned(Cause("", (), "", further=rows))) if rise else rows
 
 
 ALIAS_LOST = Regression(

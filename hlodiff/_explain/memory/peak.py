@@ -1,36 +1,61 @@
-"""A higher peak, whatever its cause."""
+"""A higher peak for which no cause is known: the lines that hold more, and where the peak lies."""
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterator
 
-from hlodiff._explain.explainer import Explanation, Symptom
-from hlodiff._explain.neighbours import present
-from hlodiff._ledger.module import Ledger, Rows
-from hlodiff._wording import listed, size
+from hlodiff._cost.memory.model import Memory
+from hlodiff._cost.memory.residuals import phase_of
+from hlodiff._explain.memory.rise import Cause, Rise, at, described, late
+from hlodiff._ir.kernels import Program
+from hlodiff._ledger.module import Rows
+from hlodiff._wording import size
+
+_PASSES = {
+    "forward": "",
+    "backward": " in the backward pass",
+    "recomputation": " in the backward pass",
+    None: "",
+}
 
 
-def _higher_peak(ledger: Ledger, left: Rows) -> Iterator[Explanation]:
-    old, new = ledger.old.memory, ledger.new.memory
-    rows = Rows(memory=left.memory)
-    if old is None or new is None or new.peak <= old.peak:
-        return
-    grown = sorted(
-        (ledger.memory_rows[n] for n in sorted(left.memory)),
-        key=lambda row: row.before_bytes - row.after_bytes,
+def _moment(memory: Memory, program: Program) -> str:
+    curve = memory.curve
+    kernel = next(filter(None, map(program.kernel_of.get, curve.instructions[curve.peak :])), None)
+    return f"{kernel.name}{at(program.user_line(kernel))}{_PASSES[phase_of(kernel)]}" if kernel else ""
+
+
+def _circumstances(rise: Rise) -> Iterator[str]:
+    was, now = _moment(rise.old, rise.old_program), _moment(rise.new, rise.program)
+    if was and now:
+        yield f"The peak comes during {now}; before, during {was}."
+    if rise.old.basis == rise.new.basis == "assignment":
+        live = rise.new.live_bytes - rise.old.live_bytes
+        yield f"Live bytes change by {size(live, True)}, and slack by {size(rise.bytes - live, True)}."
+
+
+def _higher_peak(rise: Rise) -> Cause:
+    by_line: Counter[str | None] = Counter()
+    for row in map(rise.ledger.memory_rows.__getitem__, rise.left):
+        if row.after:
+            by_line[row.after.location(rise.program)] += row.change
+        elif row.before:
+            by_line[row.before.location(rise.old_program)] += row.change
+    rows = [row for row in rise.rows if by_line[row.after.location(rise.program)] > 0]
+    new = [row for row in rows if row.before is None]
+    message = f"Peak memory is {size(rise.new.peak)} in place of {size(rise.old.peak)}"
+    if new and rise.accounts_for(sum(row.change for row in new) / 2):
+        message, rows = f"{message}, with new buffers{rise.chiefly(new)}", new
+    elif rows:
+        message += f", for no known cause. It holds more of {described(rise.largest(rows))}"
+    return Cause(
+        f"{message}.",
+        rows,
+        "`hlodiff check` lists what fills each build's peak.",
+        tuple(_circumstances(rise)),
+        further=Rows(memory=frozenset(rise.left)),
     )
-    buffers = [row.after for row in grown[:3] if row.after and row.after_bytes > row.before_bytes]
-    largest = listed(f"{b.instruction.name} {b.shape.logical} ({size(b.bytes)})" for b in buffers)
-    basis = "estimated from the text" if new.estimated else "by the compiler's buffer assignment"
-    yield Explanation(
-        f"Peak memory is {size(new.peak)} in place of {size(old.peak)}, {basis}.",
-        present(*(buffer.maker for buffer in buffers)),
-        kind=f"below 2^{new.peak.bit_length()}",
-        effects=(f"New or larger at the peak: {largest}.",) if largest else (),
-        rows=rows,
-    )
 
 
-PEAK_MEMORY_GREW = Symptom(
-    "peak-memory-grew", "Check what is live at the peak, and the scheduler's flags.", _higher_peak
-)
+PEAK_MEMORY_GREW = late(_higher_peak, names_a_cause=False)

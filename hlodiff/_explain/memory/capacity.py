@@ -1,0 +1,44 @@
+"""A peak that the device cannot hold."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from hlodiff._cost.memory.holdings import holdings_at_peak
+from hlodiff._explain.explainer import Explanation, Symptom
+from hlodiff._explain.memory.rise import described
+from hlodiff._ledger.module import Ledger, Rows
+from hlodiff._wording import size
+
+_CURES = {
+    "saved for backward": "Recompute it with jax.checkpoint, save less in its policy, or offload it.",
+    "argument": "Shard it over more devices, keep it in a narrower type, or offload it to the host.",
+    "output": "Donate an argument of its shape (donate_argnums), or shard it over more devices.",
+    "constant": "Pass it as an argument instead of closing over it.",
+}
+_USUAL_CURE = "Compute it in slices (jax.lax.map or scan), shard it, or use a smaller batch."
+
+
+def _does_not_fit(ledger: Ledger, left: Rows) -> Iterator[Explanation]:
+    """For one build alone. Between two, the cause of the rise is the finding."""
+    side, memory = ledger.new, ledger.new.memory
+    capacity = (side.chip.device.capacity_gib or 0) * 2**30
+    # A chip that is only guessed may be a larger board, and a module before optimization is not yet sharded.
+    if ledger.alignment.two_sided or not memory or side.chip.evidence in ("architecture", "default"):
+        return
+    if memory.basis == "signature" or not 0 < capacity < memory.peak:
+        return
+    holdings = holdings_at_peak(memory, side.program)[:1]
+    for largest in holdings:
+        yield Explanation(
+            f"The peak of {'an estimated ' * memory.estimated}{size(memory.peak)} does not fit into the "
+            f"{size(capacity)} of the {side.chip.device.name}. Its largest part is {size(largest.bytes)} "
+            f"({largest.purpose}): {described(largest)}.",
+            (),
+            _CURES.get(largest.purpose, _USUAL_CURE),
+            location=largest.location,
+            rows=Rows(memory=left.memory),
+        )
+
+
+OUT_OF_MEMORY = Symptom("out-of-memory", "", _does_not_fit, names_a_cause=True)

@@ -1,0 +1,191 @@
+"""The trade of jax.checkpoint, in both directions: residuals take memory, and recomputing them takes time."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterator
+
+from hlodiff._explain.explainer import Explanation, Regression
+from hlodiff._explain.memory.residuals import newly_saved, scan_of
+from hlodiff._explain.memory.rise import Cause, Rise, Risen, early, total
+from hlodiff._ir.kernels import Kernel, Program
+from hlodiff._ir.model import Instruction, Module
+from hlodiff._ir.opcodes import FREE, MOVEMENT, heavy_work
+from hlodiff._ir.sources import op_name, phase
+from hlodiff._ledger.module import Ledger, Rows
+from hlodiff._wording import counted, duration, size
+
+_MORE = 1.05  # times the work under jax.checkpoint: less than this only moved
+_UNCOVERED = 0.05  # of the backward pass, for a checkpoint to count as removed from it
+_SAME_REQUEST = 0.99  # of the recomputation that the input program asks for
+
+_Operation = tuple[str, int]  # JAX's name for it, and the elements of its result: neither moves with an edit
+
+
+def _operation(instruction: Instruction) -> _Operation:
+    return op_name(instruction.metadata).partition("[")[0].rpartition("/")[2], instruction.shape.first.count
+
+
+def _work(program: Program) -> Iterator[tuple[Instruction, float]]:
+    """Each operation that computes something and has a name, with how often it runs."""
+    for kernel in program.kernels:
+        for member in kernel.members() if kernel.role == "work" else ():
+            if member.metadata and member.opcode not in FREE and member.opcode not in MOVEMENT:
+                yield member, kernel.trips
+
+
+def _recomputed(program: Program) -> Counter[_Operation]:
+    counts: Counter[_Operation] = Counter()
+    for instruction, trips in _work(program):
+        if phase(instruction.metadata) == "recomputation":
+            counts[_operation(instruction)] += round(trips)
+    return counts
+
+
+def _covered_share(program: Program) -> float:
+    """How much of the backward pass belongs to a checkpointed function: of its matmuls, if it has any."""
+    backward = [(i, trips) for i, trips in _work(program) if phase(i.metadata) == "backward"]
+    counted_ = [(i, trips) for i, trips in backward if heavy_work(i.form) in ("matmul", "convolution")]
+    covered = whole = 0.0
+    for instruction, trips in counted_ or [(i, trips) for i, trips in backward if "slice" not in i.opcode]:
+        name = op_name(instruction.metadata)
+        whole += trips
+        covered += trips * ("checkpoint" in name or "remat" in name)
+    return covered / whole if whole else 0
+
+
+def _barriers(module: Module) -> int:
+    return sum(count for form, count in module.forms.items() if form.opcode == "opt-barrier")
+
+
+def _asked_for(module: Module) -> int:
+    instructions = (i for computation in module.computations.values() for i in computation.instructions)
+    named = (i for i in instructions if i.opcode not in FREE and phase(i.metadata) == "recomputation")
+    return sum(i.shape.first.count for i in named)
+
+
+def _traded(rise: Rise) -> list[Risen]:
+    """New residuals, if most of them are what the old build computed again, and the new one less so."""
+    if not (rows := newly_saved(rise)):
+        return []
+    before, after = _recomputed(rise.old_program), _recomputed(rise.program)
+    operations = {row: _operation(row.after.origin) for row in rows}
+    matched = [row for row in rows if before[operations[row]]]
+    fell = sum(key[1] * (before[key] - after[key]) for key in {operations[row] for row in matched}) > 0
+    # Without any checkpoint, differentiation keeps other intermediates than those that it would recompute.
+    return rows if (fell and 2 * total(matched) >= total(rows)) or (before and not after) else []
+
+
+def _trade_rows(rise: Rise, residuals: list[Risen]) -> Rows:
+    """What recomputes on either side, and what clears, writes and reads the residuals. With their buffers."""
+    ledger = rise.ledger
+    values = [value for row in residuals if row.after.storage for value in row.after.storage.values]
+    kernels = {rise.program.kernel_of.get(i) for value in values for i in (value.instruction, *value.readers)}
+    for program in (rise.old_program, rise.program):
+        kernels.update(
+            k for k in program.kernels if any(phase(i.metadata) == "recomputation" for i in k.members())
+        )
+    numbers = {ledger.row_of[kernel] for kernel in kernels if kernel}
+    time = frozenset(n for n in numbers if not ledger.time_rows[n].group.is_unchanged)
+    made = (
+        (n, buffer.maker)
+        for n, row in enumerate(ledger.memory_rows)
+        for buffer in (row.before, row.after)
+        if buffer
+    )
+    return Rows(time, frozenset(n for n, maker in made if maker and ledger.row_of[maker] in time))
+
+
+def _why_saved(rise: Rise, rows: list[Risen]) -> tuple[str, str]:
+    """The start of a sentence that names what is saved, and the cure."""
+    old, new = rise.old_program, rise.program
+    if (share := _covered_share(new)) < _covered_share(old) - _UNCOVERED:
+        where = "Less of the model is" if share else "The model is not"
+        return (
+            f"{where} under jax.checkpoint, so the forward pass saves",
+            "Put jax.checkpoint back around this code.",
+        )
+    inputs = [
+        e.unoptimized.module
+        for side in (rise.ledger.old, rise.ledger.new)
+        if (e := side.entry) and e.unoptimized
+    ]
+    modules = inputs if len(inputs) == 2 else [old.module, new.module]
+    lost = _barriers(modules[0]) - _barriers(modules[1])
+    still_asked = len(inputs) == 2 and _asked_for(inputs[1]) >= _SAME_REQUEST * _asked_for(inputs[0]) > 0
+    in_scan = scan_of(rise, rows)  # the compiler cannot merge work across two loops
+    if not in_scan and (still_asked or lost > 0):
+        without = f"without {counted(lost, 'optimization barrier')}, " if lost > 0 else ""
+        return (
+            f"jax.checkpoint has no effect: {without}the compiler merges the recomputation into the "
+            "forward pass, which then saves",
+            "Outside a scan, leave prevent_cse=True."
+            if lost > 0
+            else "`hlodiff passes` shows which pass merges them.",
+        )
+    if in_scan or len(inputs) == 2:
+        return (
+            "The checkpoint's policy saves",
+            "Name fewer values in the policy, or offload them to the host.",
+        )
+    return (
+        "Despite jax.checkpoint, the forward pass saves",
+        "Check the policy, and that prevent_cse is True outside a scan.",
+    )
+
+
+def _saved_instead(rise: Rise) -> Cause | None:
+    if not (rows := _traded(rise)):
+        return None
+    loop, trade = scan_of(rise, rows), _trade_rows(rise, rows)
+    gain = -rise.ledger.net(trade).ns
+    if rise.ledger.mirror_of and gain > 0:  # the saving costs time, which `_recomputed_instead` tells
+        return None
+    reason, advice = _why_saved(rise, rows)
+    return Cause(
+        f"{reason} {size(total(rows))} of residuals in place of recomputing them"
+        f"{', stacked for every trip of the scan' * bool(loop)}{rise.chiefly(rows)}.",
+        rows,
+        advice,
+        (f"It is a trade: that saves an estimated {duration(gain)} a run.",) if gain > 0 else (),
+        loop,
+        trade,
+    )
+
+
+def _recomputing(program: Program) -> list[Kernel]:
+    return [kernel for kernel in program.kernels if phase(kernel.instruction.metadata) == "recomputation"]
+
+
+def _recomputed_instead(ledger: Ledger) -> Iterator[Explanation]:
+    olds, news = _recomputing(ledger.old.program), _recomputing(ledger.new.program)
+    if not news or ledger.new.of(news).flops <= _MORE * ledger.old.of(olds).flops:
+        return
+    known = set(olds)
+    extra = (k for k in news if known.isdisjoint(ledger.counterparts([k])))
+    kernels = ledger.new.dearest_first(
+        k for k in extra if ledger.alignment.group_of_after[k].status != "same"
+    )
+    if not kernels:
+        return
+    rows, effects = Rows(), tuple[str, ...]()
+    if (fall := Rise.of(ledger.backwards)) and (freed := _traded(fall)):
+        trade = _trade_rows(fall, freed)
+        rows = trade._replace(memory=fall.owned(Cause("", freed, "", further=trade)))
+        effects = (f"It is a trade: {size(total(freed))} less is saved for the backward pass.",)
+    others = f", and so do {counted(len(kernels) - 1, 'more kernel')}" if len(kernels) > 2 else ""
+    yield Explanation(
+        f"{kernels[0].name} recomputes what the forward pass already did, under jax.checkpoint{others}.",
+        kernels,
+        kind="checkpoint",
+        effects=effects,
+        rows=rows,
+    )
+
+
+SAVED_INSTEAD = early(_saved_instead)
+RECOMPUTED_INSTEAD = Regression(
+    "rematerialization",
+    "This trades time for memory. A checkpoint policy can save the costly values.",
+    _recomputed_instead,
+)

@@ -1,0 +1,52 @@
+"""More arguments, or more results."""
+
+from __future__ import annotations
+
+from hlodiff._cost.memory.flow import Kind
+from hlodiff._explain.memory.rise import Cause, Rise, Risen, late, total
+from hlodiff._ir.kernels import Program
+from hlodiff._ir.shape import padded_bytes
+from hlodiff._wording import size
+
+
+def _taken(program: Program) -> int:
+    return sum(padded_bytes(parameter.shape) for parameter in program.module.entry.parameters)
+
+
+def _returned(program: Program) -> int:
+    return padded_bytes(program.module.entry.root.shape)
+
+
+def _new(rise: Rise, kind: Kind) -> list[Risen]:
+    rows = (row for row in rise.rows if row.after.kind == kind)
+    return [row for row in rows if row.before is None or row.before.kind != kind or row.growth > 1]
+
+
+def _more_outputs(rise: Rise) -> Cause | None:
+    rows, more = _new(rise, "output"), _returned(rise.program) - _returned(rise.old_program)
+    if not rows or not rise.accounts_for(total(rows), more):
+        return None
+    return Cause(
+        f"The function returns {size(more)} more, and an output holds its memory for the whole run"
+        f"{rise.chiefly(rows)}.",
+        rows,
+        "Reduce it inside the function if only a summary is needed, or donate an argument of its shape.",
+    )
+
+
+def _more_arguments(rise: Rise) -> Cause | None:
+    rows, more = _new(rise, "argument"), _taken(rise.program) - _taken(rise.old_program)
+    if not rows or not rise.accounts_for(total(rows), more):
+        return None
+    readers = [row.after.last_reader for row in rows if row.after.last_reader]
+    return Cause(
+        f"The function takes {size(more)} more in arguments, which are live for the whole run"
+        f"{rise.chiefly(rows)}.",
+        rows,
+        "If this state is intended, shard it, keep it in a narrower type, or offload it to the host.",
+        kernels=tuple(readers[:1]),
+    )
+
+
+MORE_OUTPUTS = late(_more_outputs)
+MORE_ARGUMENTS = late(_more_arguments)

@@ -1,0 +1,62 @@
+"""Arrays that lay in host memory, and now lie on the device."""
+
+from __future__ import annotations
+
+from collections import Counter
+
+from hlodiff._cost.memory.model import Memory
+from hlodiff._cost.memory.residuals import is_residual
+from hlodiff._explain.memory.residuals import scan_of
+from hlodiff._explain.memory.rise import Cause, Rise, Risen, described, early, total
+from hlodiff._ir.kernels import Kernel
+from hlodiff._ir.shape import HOST_MEMORY, memory_space
+from hlodiff._ledger.module import Rows
+from hlodiff._wording import size
+
+_RESIDUAL_ADVICE = (
+    "Check that the checkpoint's policy offloads this value by its name (checkpoint_name), "
+    "and that the name is on a value that the backward pass reads."
+)
+_ADVICE = "Check the memory_kind of its sharding, and any jax.device_put that moved it to pinned_host."
+
+
+def _on_host(memory: Memory) -> Counter[int]:
+    """How many arrays of each size. A stack on the host pairs poorly: other kernels write it."""
+    return Counter(s.values[-1].shape.bytes for s, home in memory.homes.items() if home.space == "host")
+
+
+def _was_on_host(rise: Rise, row: Risen) -> bool:
+    home = rise.old.home(row.before)
+    return home is not None and home.space == "host"
+
+
+def _touches_host(kernel: Kernel) -> bool:
+    instruction = kernel.instruction
+    shapes = (leaf for i in (instruction, *instruction.operands) for _, leaf in i.shape.leaves())
+    return kernel.role != "control" and any(memory_space(shape) == HOST_MEMORY for shape in shapes)
+
+
+def _back_on_device(rise: Rise) -> Cause | None:
+    if not rise.accounts_for(rise.old.host_bytes - rise.new.host_bytes):
+        return None
+    gone, rows = _on_host(rise.old) - _on_host(rise.new), []
+    for row in sorted(rise.rows, key=lambda row: not _was_on_host(rise, row)):
+        if gone[row.after.shape.bytes] > 0:
+            gone[row.after.shape.bytes] -= 1
+            rows.append(row)
+    if not rows or not rise.accounts_for(total(rows)):
+        return None
+    ledger, largest = rise.ledger, rise.largest(rows)
+    transfers = filter(_touches_host, rise.old_program.kernels)
+    return Cause(
+        f"{size(total(rows))} is in device memory in place of host memory, so it is not offloaded: "
+        f"{described(largest)}.",
+        rows,
+        _RESIDUAL_ADVICE if is_residual(largest.buffers[0], rise.program) else _ADVICE,
+        (f"Host memory goes from {size(rise.old.host_bytes)} to {size(rise.new.host_bytes)}.",),
+        kernels=scan_of(rise, rows),
+        further=Rows(frozenset(ledger.row_of[kernel] for kernel in transfers)),
+    )
+
+
+OFFLOAD_LOST = early(_back_on_device)

@@ -1,0 +1,57 @@
+"""The forward pass keeps more for the backward pass."""
+
+from __future__ import annotations
+
+from hlodiff._cost.memory.model import Buffer, Memory
+from hlodiff._cost.memory.residuals import is_residual, stacking_loop
+from hlodiff._explain.memory.rise import Cause, Rise, Risen, late, total
+from hlodiff._ir.kernels import Kernel, Program
+from hlodiff._ir.shape import padded_bytes
+from hlodiff._wording import size
+
+_LEAST_COUNTED = 1e-4  # of the peak: the many smaller buffers add up to little
+
+
+def _saved_bytes(memory: Memory, program: Program, least: float) -> int:
+    saved = 0
+    for storage in memory.flow.storages if memory.flow else ():
+        value = storage.values[-1]
+        if memory.flow and (bytes_ := padded_bytes(value.shape)) >= least and storage.kind == "temporary":
+            saved += bytes_ * is_residual(Buffer.of(value, bytes_, program, memory.flow), program)
+    return saved
+
+
+def newly_saved(rise: Rise) -> list[Risen]:
+    """The residuals at the peak that were none, or were smaller. Nothing if the sum of all has not risen."""
+
+    def was_saved(row: Risen) -> bool:
+        return row.before is not None and row.growth <= 1 and is_residual(row.before, rise.old_program)
+
+    rows = [row for row in rise.rows if is_residual(row.after, rise.program) and not was_saved(row)]
+    if not rise.accounts_for(total(rows)):
+        return []
+    least = _LEAST_COUNTED * rise.new.peak
+    more = _saved_bytes(rise.new, rise.program, least) - _saved_bytes(rise.old, rise.old_program, least)
+    return rows if rise.accounts_for(more) else []
+
+
+def scan_of(rise: Rise, rows: list[Risen]) -> tuple[Kernel, ...]:
+    """The loop that stacks the largest of them, if one does."""
+    loop = stacking_loop(rows[0].after, rise.program)
+    return (loop,) if loop else ()
+
+
+def _more_residuals(rise: Rise) -> Cause | None:
+    if not (rows := newly_saved(rise)):
+        return None
+    loop = scan_of(rise, rows)
+    return Cause(
+        f"The forward pass saves {size(total(rows))} more for the backward pass"
+        f"{', stacked for every trip of a scan' * bool(loop)}{rise.chiefly(rows)}.",
+        rows,
+        "To recompute it instead, bring this line under jax.checkpoint, with a policy that leaves it out.",
+        kernels=loop,
+    )
+
+
+MORE_RESIDUALS = late(_more_residuals)

@@ -1,0 +1,176 @@
+"""A higher peak, as the explainers of memory see it and tell it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from hlodiff._cost.memory.holdings import Holding, folded
+from hlodiff._cost.memory.model import Buffer, Memory
+from hlodiff._explain.explainer import Explanation, Regression, Symptom
+from hlodiff._ir.kernels import Kernel, Program
+from hlodiff._ledger.memory import MemoryRow
+from hlodiff._ledger.module import Ledger, Rows
+from hlodiff._wording import counted, size
+
+RULE = "peak-memory-grew"
+_LEAST_RISE = 0.002  # of the peak; less is not worth looking into
+_LEAST_SHARE = 0.25  # of the rise, for a cause to be named
+_MAIN_SHARE = 0.6  # of the rise, for a cause to be the main one
+_LEAST_LISTED = 0.05  # of a cause's bytes, for a line to be listed under it
+_MOST_LISTED = 3
+_MOST_KERNELS = 8
+
+
+class Risen(NamedTuple):
+    """A row that holds more at the new peak than at the old one."""
+
+    number: int
+    before: Buffer | None
+    after: Buffer
+    change: int
+
+    @property
+    def growth(self) -> float:
+        """Of the array itself, wherever the peaks lie. Infinite for a new one."""
+        return (
+            self.after.shape.bytes / self.before.shape.bytes
+            if self.before and self.before.shape.bytes
+            else float("inf")
+        )
+
+
+@dataclass(frozen=True)
+class Cause:
+    message: str
+    rows: Sequence[Risen]  # at fault
+    advice: str
+    effects: tuple[str, ...] = ()
+    kernels: tuple[Kernel, ...] = ()  # to name before those that make the buffers
+    further: Rows = Rows()  # noqa: RUF009  # its gains, and the time that it costs or saves
+    line: str | None = None  # of the cause itself, where that is not the first kernel's
+
+
+def total(rows: Iterable[Risen]) -> int:
+    return sum(row.change for row in rows)
+
+
+def at(line: str | None) -> str:
+    return f" at {line}" if line else ""
+
+
+def described(holding: Holding) -> str:
+    if holding.purpose == "argument":
+        return f"{holding.shapes} in {holding.name or holding.buffers[0].instruction.name}"
+    return f"{holding.shapes} from {holding.name}{at(holding.location)}"
+
+
+class Rise:
+    """When the peak moves to another moment, nearly every row changes although no buffer has.
+
+    So a cause is only named if it also holds for the two programs as a whole; see `accounts_for`.
+    """
+
+    def __init__(self, ledger: Ledger, old: Memory, new: Memory, left: Iterable[int] | None = None) -> None:
+        self.ledger, self.old, self.new = ledger, old, new
+        self.bytes = new.peak - old.peak
+        self.old_program: Program = ledger.old.program
+        self.program: Program = ledger.new.program
+        rows = ledger.memory_rows
+        self.left = sorted(range(len(rows)) if left is None else left)
+        risen = (Risen(n, row.before, row.after, row.change) for n in self.left if (row := rows[n]).after)
+        self.rows = sorted((row for row in risen if row.change > 0), key=lambda row: -row.change)
+
+    @classmethod
+    def of(cls, ledger: Ledger, left: Iterable[int] | None = None) -> Rise | None:
+        old, new = ledger.old.memory, ledger.new.memory
+        if old is None or new is None or new.peak <= (1 + _LEAST_RISE) * old.peak:
+            return None
+        rise = cls(ledger, old, new, left)
+        return rise if rise.net(rise.left) > _LEAST_RISE * old.peak else None
+
+    def net(self, numbers: Iterable[int]) -> int:
+        return sum(self.ledger.memory_rows[n].change for n in numbers)
+
+    def accounts_for(self, *amounts: float) -> bool:
+        """Whether each of these measures of a cause is a fair part of the rise."""
+        return min(amounts) >= _LEAST_SHARE * self.bytes
+
+    def largest(self, rows: Iterable[Risen]) -> Holding:
+        return folded((row.after for row in rows), self.program)[0]
+
+    def chiefly(self, rows: Iterable[Risen]) -> str:
+        """The line that holds most of these rows, as the end of a sentence."""
+        first, *others = folded((row.after for row in rows), self.program)
+        return f"{', above all' if others else ':'} {described(first)}"
+
+    def owned(self, cause: Cause) -> frozenset[int]:
+        """The main cause has also moved the peak, so it owns the buffers that came or went with that."""
+        numbers = {*(row.number for row in cause.rows), *cause.further.memory}
+        if self.net(numbers) < _MAIN_SHARE * self.net(self.left):
+            return frozenset(numbers)
+        rest = [n for n in self.left if n not in numbers]
+        arguments = {n for n in rest if _is_argument(self.ledger.memory_rows[n])}
+        if abs(self.net(arguments)) > _LEAST_RISE * self.old.peak:  # they are live wherever the peak lies
+            rest = [n for n in rest if n not in arguments]
+        larger = [row for row in self.rows if row.before and row.growth > 1 and row.number not in numbers]
+        apart = {row.number for row in larger} if self.accounts_for(total(larger), self.net(rest)) else set()
+        return frozenset(numbers.union(rest) - apart)
+
+    def told(self, cause: Cause) -> Explanation:
+        holdings = folded((row.after for row in cause.rows), self.program)
+        whole = sum(holding.bytes for holding in holdings)
+        listed = [h for h in holdings[:_MOST_LISTED] if h.bytes >= _LEAST_LISTED * whole]
+        makers = (buffer.maker for h in listed for buffer in h.buffers if buffer.maker)
+        kernels = tuple(dict.fromkeys((*cause.kernels, *makers)))[:_MOST_KERNELS]
+        lines = [h.location for h in listed]
+        lines[1:1] = [cause.line] if cause.line else map(self.program.user_line, cause.kernels[:1])
+        return Explanation(
+            cause.message,
+            kernels,
+            cause.advice,
+            kind=f"below 2^{self.new.peak.bit_length()}",  # so that accepting one rise does not accept any
+            location=next(filter(None, lines), None),
+            further_lines=tuple(filter(None, lines)),
+            effects=(*cause.effects, *_listing(listed, holdings), *self._caveat()),
+            rows=cause.further._replace(memory=self.owned(cause)),
+        )
+
+    def _caveat(self) -> Iterator[str]:
+        if self.new.basis != "assignment" and self.new.basis != "signature":
+            yield "What is live at the peak is estimated from the schedule."
+
+
+def _is_argument(row: MemoryRow) -> bool:
+    return any(buffer and buffer.kind == "argument" for buffer in (row.before, row.after))
+
+
+def _listing(listed: list[Holding], holdings: list[Holding]) -> Iterator[str]:
+    """The message names the largest, so one alone needs no list."""
+    if len(listed) > 1:
+        for holding in listed:
+            kept = holding.last_read_at not in (None, holding.location)
+            until = f", last read at {holding.last_read_at}" if kept else ""
+            yield f"{size(holding.bytes)}: {described(holding)}{until}."
+        if rest := holdings[len(listed) :]:
+            yield f"{size(sum(h.bytes for h in rest))}: {counted(len(rest), 'other line')}."
+
+
+Finder = Callable[[Rise], Cause | None]
+
+
+def _explanations(find: Finder, rise: Rise | None) -> list[Explanation]:
+    return [rise.told(cause)] if rise and (cause := find(rise)) else []
+
+
+def early(find: Finder) -> Regression:
+    """An explainer that sees all rows, before the causes of time take theirs."""
+    return Regression(RULE, "", lambda ledger: _explanations(find, Rise.of(ledger)))
+
+
+def late(find: Finder, names_a_cause: bool = True) -> Symptom:
+    """An explainer that sees only the rows that are left."""
+    return Symptom(
+        RULE, "", lambda ledger, left: _explanations(find, Rise.of(ledger, left.memory)), names_a_cause
+    )

@@ -1,0 +1,73 @@
+"""Pairs the buffers of two programs, through the kernels that write them."""
+
+from __future__ import annotations
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable, Mapping
+
+from hlodiff._align.alignment import Alignment
+from hlodiff._align.model import KernelGroup
+from hlodiff._cost.memory.flow import Storage, Value
+from hlodiff._cost.memory.model import Memory
+from hlodiff._ir.kernels import Kernel, Program
+from hlodiff._ir.model import Instruction
+
+
+class _Side:
+    def __init__(
+        self,
+        memory: Memory,
+        program: Program,
+        groups: Mapping[Kernel, KernelGroup],
+        parameters: Mapping[Instruction, Instruction],
+    ) -> None:
+        self.program, self._groups, self._parameters = program, groups, parameters
+        self.at_peak = memory.held
+        # Where several fit, those that are held at the peak go together.
+        storages = sorted(memory.flow.storages if memory.flow else (), key=lambda s: s not in self.at_peak)
+        self.open = {storage: self._telling_value(storage) for storage in storages}
+
+    def _telling_value(self, storage: Storage) -> Value:
+        """The last writer: one kernel may clear many buffers, but each has its own update."""
+        return storage.values[0 if storage.kind == "argument" else -1]
+
+    def writer(self, value: Value) -> Hashable:
+        if value.storage.kind == "argument":
+            parameter = self._parameters.get(value.instruction)
+            return parameter and (parameter, value.index)
+        kernel = self.program.kernel_of.get(value.instruction)
+        return self._groups.get(kernel) if kernel else None
+
+    def line(self, value: Value) -> Hashable:
+        buffer = self.at_peak.get(value.storage)
+        return buffer and (value.storage.kind, buffer.location(self.program))
+
+
+# From the surest evidence to the weakest. A key that starts with nothing pairs nothing.
+_KEYS: tuple[Callable[[_Side, Value], tuple[Hashable, ...]], ...] = (
+    lambda side, v: (side.writer(v), v.shape.logical),
+    lambda side, v: (side.writer(v), v.shape.count),
+    # Whatever the alignment says, the same line holding the same array at both peaks is no change.
+    lambda side, v: (side.line(v), v.shape.element_type, v.shape.count),
+    lambda side, v: (side.writer(v), v.shape.element_type, v.index),
+    lambda side, v: (side.writer(v), len(v.shape.dimensions), v.index),
+)
+
+
+def paired_storages(before: Memory, after: Memory, alignment: Alignment) -> dict[Storage, Storage]:
+    """From each storage of `after` to its counterpart."""
+    olds, news = (p.module.entry.parameters for p in (alignment.before, alignment.after))
+    parameters = alignment.parameter_pairs() if alignment.matching else dict(zip(olds, news, strict=False))
+    old = _Side(before, alignment.before, alignment.group_of_before, parameters)
+    new = _Side(after, alignment.after, alignment.group_of_after, {p: p for p in news})
+    pairs = {}
+    for key in _KEYS:
+        waiting: defaultdict[Hashable, deque[Storage]] = defaultdict(deque)
+        for storage, value in old.open.items():
+            if (found := key(old, value))[0]:
+                waiting[found].append(storage)
+        for storage, value in list(new.open.items()) if waiting else ():
+            if candidates := waiting.get(key(new, value)):
+                pairs[storage] = candidates.popleft()
+                del new.open[storage], old.open[pairs[storage]]
+    return pairs

@@ -90,7 +90,9 @@ def test_a_tpu_pads_to_tiles_and_has_memory_on_the_chip():
     for found in (memory_of(entry), estimated_memory(entry)):
         assert found.peak == pytest.approx(4_370_502_656, rel=1e-4)  # without 96 MiB of vmem
         assert (found.buffers[0].bytes, found.buffers[0].padding) == (3 * GIB, 3 * GIB - 192 * MIB)
-    assert holdings_at_peak(found, entry.program)[0].shapes == "s32[3,2097152,8] (2.81 GiB of it tile padding)"
+    assert (
+        holdings_at_peak(found, entry.program)[0].shapes == "s32[3,2097152,8] (2.81 GiB of it tile padding)"
+    )
 
 
 def test_a_usage_report_gives_the_total_and_the_text_the_buffers(tmp_path):

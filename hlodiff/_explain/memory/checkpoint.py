@@ -76,15 +76,16 @@ def _traded(rise: Rise) -> list[Risen]:
     return rows if (fell and 2 * total(matched) >= total(rows)) or (before and not after) else []
 
 
+def _holding_recomputation(program: Program) -> list[Kernel]:
+    return [k for k in program.kernels if any(phase(i.metadata) == "recomputation" for i in k.members())]
+
+
 def _trade_rows(rise: Rise, residuals: list[Risen]) -> Rows:
     """What recomputes on either side, and what clears, writes and reads the residuals. With their buffers."""
     ledger = rise.ledger
     values = [value for row in residuals if row.after.storage for value in row.after.storage.values]
     kernels = {rise.program.kernel_of.get(i) for value in values for i in (value.instruction, *value.readers)}
-    for program in (rise.old_program, rise.program):
-        kernels.update(
-            k for k in program.kernels if any(phase(i.metadata) == "recomputation" for i in k.members())
-        )
+    kernels.update(_holding_recomputation(rise.old_program), _holding_recomputation(rise.program))
     numbers = {ledger.row_of[kernel] for kernel in kernels if kernel}
     time = frozenset(n for n in numbers if not ledger.time_rows[n].group.is_unchanged)
     made = (
@@ -168,6 +169,9 @@ def _recomputed_instead(ledger: Ledger) -> Iterator[Explanation]:
     )
     if not kernels:
         return
+    # Of two equal kernels, the alignment may take either for the new one.
+    digests = {kernel.digest for kernel in news}
+    twins = [k for group in ledger.differing for k in group.after if k.digest in digests]
     rows, effects = Rows(), tuple[str, ...]()
     if (fall := Rise.of(ledger.backwards)) and (freed := _traded(fall)):
         trade = _trade_rows(fall, freed)
@@ -179,6 +183,7 @@ def _recomputed_instead(ledger: Ledger) -> Iterator[Explanation]:
         kernels,
         kind="checkpoint",
         effects=effects,
+        serving=(*twins, *_holding_recomputation(ledger.new.program)),
         rows=rows,
     )
 

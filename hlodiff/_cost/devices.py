@@ -62,7 +62,7 @@ _TABLE = (
     # One of the chip's two cores, which is what JAX sees as a device.
     Device("tpu7x", "tpu", "", "TPU ?v?7", 96, 3690, 300, 32, 9, _M(2307, 1153, 1153, 18)),
     # A few cores of a server. XLA:CPU widens 16-bit operands, so they gain nothing.
-    Device("cpu", "cpu", "", "^cpu$", None, 12, 6, 12, 0.025, _M(0.08, 0.08, 0.08, 0.04)),
+    Device("cpu", "cpu", "", "^cpu$", None, 12, 6, 12, 0.05, _M(0.08, 0.08, 0.08, 0.04)),
 )
 DEVICES = {device.name: device for device in _TABLE}
 # Without a sign of any back end, the rules for GPU apply.

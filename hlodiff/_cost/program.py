@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from hlodiff._cost.devices import OVERHEADS, Device
 from hlodiff._cost.kernel_time import KernelTime, kernel_time
+from hlodiff._cost.matmuls import library_of
 from hlodiff._cost.overlap import exposed_shares
 from hlodiff._cost.runs import Known, counts_on_host, expected_runs
 from hlodiff._cost.wire import collective_bytes
@@ -131,6 +132,13 @@ class Costs:
     def only_moves(self, kernel: Kernel) -> bool:
         """Whether it is a copy or a transpose."""
         return self.opcodes(kernel) <= _MOVES_ONLY
+
+    def is_opaque(self, kernel: Kernel) -> bool:
+        """Whether the HLO leaves open how it works: an unknown custom call, or a CPU library's fusion."""
+        if kernel.instruction.opcode == "custom-call":
+            return not self.times[kernel.index].flops
+        lone = len(self.opcodes(kernel) - FREE) <= 1
+        return self.device.backend == "cpu" and bool(library_of(kernel)) and not lone
 
     def holding(self, *opcodes: str) -> list[Kernel]:
         """The kernels with one of these operations, in run order."""

@@ -10,7 +10,7 @@ from hlodiff._explain import compiles, measured, memory, schedule, sharding, unc
 from hlodiff._explain.copies import copy, in_place, layout, scatter
 from hlodiff._explain.explainer import Explainer, Symptom
 from hlodiff._explain.fusion import duplication, root, serial_reduction, split
-from hlodiff._explain.inputs import device, literals, parameters
+from hlodiff._explain.inputs import device, literals, parameters, scope
 from hlodiff._explain.loops import expansion, moved, trips
 from hlodiff._explain.lowering import (
     alignment,
@@ -56,6 +56,7 @@ CAUSES: tuple[Explainer, ...] = (
     recomputation.CLONED,
     extra_work.FLOPS_JUMPED,
     extra_work.EXTRA_OPERATION,
+    scope.SCOPE_ADDED,
     # Kernels that are often a side effect of the above.
     copy.COPY_INSERTED,
     layout.LAYOUT_CHANGED,

@@ -21,6 +21,7 @@ from hlodiff._timing.result import ModuleTiming, Times
 
 _NOT_MEASURED = Times()
 _UNMOVED = 0.05  # of a row's time
+_HIDDEN = 3  # times its estimate: what a library may do inside a kernel besides reading and writing
 # Of the peak, in a module that is rebuilt throughout:
 _MEMORY_SHIFT = 0.07  # the compiler packs it anew
 _MEMORY_ERROR = 0.3  # and where only the text tells what is live
@@ -124,16 +125,27 @@ class Ledger:
         )
         estimated = any(side.memory and side.memory.estimated for side in (self.old, self.new))
         shift = rebuilt * before.memory_bytes * (_MEMORY_ERROR if estimated else _MEMORY_SHIFT)
-        return Accounts(before, after, self.error(range(len(self.time_rows)))._replace(memory_bytes=shift))
+        error, hidden = self.error(range(len(self.time_rows))), self._hidden_ns()
+        return Accounts(before, after, Figures(error.ns + hidden, error.busy_ns + hidden, memory_bytes=shift))
 
     def error(self, time_rows: Iterable[int]) -> Figures:
         """By how much the estimated change in these rows may be off. Where it is none, errors cancel."""
         rows = (self.time_rows[n] for n in time_rows)
-        moved = added(
-            r.before for r in rows if abs(r.after.busy_ns - r.before.busy_ns) > _UNMOVED * r.before.busy_ns
-        )
+        moved = [r for r in rows if abs(r.after.busy_ns - r.before.busy_ns) > _UNMOVED * r.before.busy_ns]
+        # One compiler writes like code for like kernels. Two may differ in ways that HLO does not show.
+        other_compiler = self.edits.other_release or (self.edits.known and not self.edits.items)
+        unsure = added(cost for row in moved for cost in (row.before, row.after)[: 1 + other_compiler])
         share = OVERHEADS[self.old.device.backend].error
-        return Figures(share * moved.ns, share * moved.busy_ns)
+        return Figures(share * unsure.ns, share * unsure.busy_ns)
+
+    def _hidden_ns(self) -> float:
+        """How much of a rise the old build may have had too, inside kernels that its HLO does not show."""
+        opaque = (
+            r
+            for r in self.time_rows
+            if r.after.ns > r.before.ns and any(map(self.old.is_opaque, r.group.before))
+        )
+        return sum(min(row.after.ns - row.before.ns, _HIDDEN * row.before.busy_ns) for row in opaque)
 
     def net(self, rows: Rows) -> Figures:
         """The estimated change in these rows."""

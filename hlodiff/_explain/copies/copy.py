@@ -87,10 +87,11 @@ def _replaces_live_state(copy: Kernel) -> bool:
 
 
 def _branch_around(copy: Kernel) -> Kernel | None:
-    """The conditional that a copy passes a value through, or into."""
+    """The conditional that a copy passes a value into, through or out of."""
     if copy.parent and copy.parent.instruction.opcode == "conditional" and not copy.consumers:
         return copy.parent
-    return next((k for k in copy.consumers if k.instruction.opcode == "conditional"), None)
+    near = copy.consumers or copy.producers
+    return next((k for k in near if k.instruction.opcode == "conditional"), None)
 
 
 def _reason(copy: Kernel, writers: list[Kernel], readers: list[str], donated: bool) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator
 
 from hlodiff._align.matching import UNMATCHED
@@ -14,9 +14,10 @@ from hlodiff._explain.phrases import repeats, root_name
 from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.updates import through_bitcasts
 from hlodiff._ledger.module import Ledger
-from hlodiff._wording import counted, listed, size
+from hlodiff._ledger.pricing import Priced
+from hlodiff._wording import clipped, counted, listed, size
 
-_LEAST_COVERAGE = 0.5  # of the rise in traffic: what the split itself must add
+_LEAST_COVERAGE = 0.35  # of the rise in time: what the split's own traffic must take, even at the peak rate
 _LIBRARY_ADVICE = {
     "YNNPACK": "Keep the operation out of the library: --xla_cpu_experimental_ynn_fusion_type=-reduce (or "
     "-dot, -eltwise).",
@@ -25,50 +26,64 @@ _LIBRARY_ADVICE = {
 
 
 def _splits(ledger: Ledger) -> Iterator[Explanation]:
-    strays = _strays(ledger)
-    for group in ledger.differing:
-        olds = [k for k in group.before if k.role == "work"]
-        pieces = sorted(
-            (k for k in (*group.after, *strays.get(group, ())) if k.role == "work"), key=lambda k: k.index
-        )
-        news = [k for k in pieces if not ledger.new.only_moves(k)]
-        if not 0 < len(olds) < len(news) or any(k.role == "control" for k in group.after):
+    spilled = _spilled(ledger)
+    for groups in _linked(ledger, spilled):
+        olds = [k for group in groups for k in group.before if k.role == "work"]
+        pieces = sorted((k for group in groups for k in group.after), key=lambda k: k.index)
+        news = [k for k in pieces if k.role == "work" and not ledger.new.only_moves(k)]
+        own, more = set(pieces), len(olds) < len(news)
+        inner = [k for k in news if (more or k in spilled) and not own.isdisjoint(k.consumers)]
+        if not (olds and (more or inner)) or any(k.role == "control" for k in pieces):
             continue
-        own = set(pieces)
-        inner = [k for k in news if not own.isdisjoint(k.consumers)]
         if inner and all(_is_first_stage(ledger, k, olds) for k in inner):
             continue
         stored = sum(result_bytes(k.instruction) * (1 + sum(c in own for c in k.consumers)) for k in inner)
         reads = Counter(through_bitcasts(o) for k in news for o in set(k.instruction.operands))
         reread = sum(operand.shape.bytes * (count - 1) for operand, count in reads.items())
-        rise = ledger.new.of(pieces).bytes - ledger.old.of(olds).bytes
-        if rise > 0 and (stored + reread) * news[0].trips >= _LEAST_COVERAGE * rise:
-            yield _split(ledger, olds, news, inner, tuple(k for k in pieces if k not in news))
+        rise = ledger.new.of(pieces).minus(ledger.old.of(olds))
+        moving_ns = (stored + reread) * ledger.new.runs[news[0].index] / ledger.new.device.memory_bandwidth
+        if rise.bytes > 0 and moving_ns >= _LEAST_COVERAGE * rise.busy_ns:
+            yield _split(olds, news, inner, ledger.new, tuple(k for k in pieces if k not in news))
 
 
-def _strays(ledger: Ledger) -> dict[KernelGroup, list[Kernel]]:
-    """New kernels without a group, each with the group whose old kernel worked out what it writes."""
-    alignment, matching, found = ledger.alignment, ledger.alignment.matching, defaultdict(list)
+def _spilled(ledger: Ledger) -> dict[Kernel, list[KernelGroup]]:
+    """The kernels that write a value which used to stay inside a fusion, each with the groups of its readers."""
+    alignment, matching = ledger.alignment, ledger.alignment.matching
     if matching is None:
         return {}
-    for kernel in (k for group in ledger.differing if not group.before for k in group.after):
-        values = (matching.backward[value] for value in matching.after.work[kernel].computed)
-        homes = {
-            alignment.group_of_before[k] for v in values if v != UNMATCHED for k in matching.before.holders[v]
-        }
-        readers = (alignment.group_of_after[k] for k in kernel.consumers)
-        if home := next((reader for reader in readers if reader in homes), None):
-            found[home].append(kernel)
+    found = {}
+    for kernel in (k for group in ledger.differing for k in group.after if k.role == "work"):
+        work = matching.after.work[kernel]
+        olds = (matching.backward[value] for value in work.outputs if value in work.computed)
+        for old in (value for value in olds if value != UNMATCHED):
+            holders = matching.before.holders[old]
+            if holders and not any(old in matching.before.work[k].outputs for k in holders):
+                readers = (alignment.group_of_after[k] for k in kernel.consumers if k.role == "work")
+                found[kernel] = [group for group in readers if group.status != "same"]
     return found
 
 
+def _linked(ledger: Ledger, spilled: dict[Kernel, list[KernelGroup]]) -> list[list[KernelGroup]]:
+    """The groups that differ, with the writer and the readers of each spilled value together."""
+    together = {group: [group] for group in ledger.differing}
+    for writer, readers in spilled.items():
+        for reader in readers:
+            small, large = sorted(
+                (together[ledger.alignment.group_of_after[writer]], together[reader]), key=len
+            )
+            if small is not large:
+                large += small
+                together.update(dict.fromkeys(small, large))
+    return list({id(groups): groups for groups in together.values()}.values())
+
+
 def _split(
-    ledger: Ledger, olds: list[Kernel], news: list[Kernel], inner: list[Kernel], moves: tuple[Kernel, ...]
+    olds: list[Kernel], news: list[Kernel], inner: list[Kernel], side: Priced, moves: tuple[Kernel, ...]
 ) -> Explanation:
     kind, how, advice = "siblings", "each reads the shared inputs again", ""
     writer = max(inner, key=lambda k: result_bytes(k.instruction), default=None)
     if writer:
-        value = f"{writer.instruction.shape.logical} ({size(result_bytes(writer.instruction))})"
+        value = f"{clipped(writer.instruction.shape.logical, 60)} ({size(result_bytes(writer.instruction))})"
         kind, how = "intermediate", f"{value} is written to memory and read back"
     how += repeats(news[0])
     reader = next((k for k in writer.consumers if library_of(k)), None) if writer else None
@@ -79,10 +94,9 @@ def _split(
             f"{root_name(writer)}"
         )
         advice = _LIBRARY_ADVICE.get(library, "")
-    elif (
-        writer and writer.root.opcode in ("transpose", "tuple") and "transpose" in ledger.new.opcodes(writer)
-    ):
+    elif writer and writer.root.opcode in ("transpose", "tuple") and "transpose" in side.opcodes(writer):
         how += ", because a transpose ends the fusion"
+    news = [writer, *(k for k in news if k is not writer)] if writer else news
     return Explanation(
         f"The work of {listed(k.name for k in olds)} lies in {counted(len(news), 'kernel')}, "
         f"{listed(k.name for k in news)}: {how}.",

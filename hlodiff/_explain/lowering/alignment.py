@@ -7,9 +7,9 @@ from dataclasses import replace
 
 from hlodiff._cost.matmuls import TENSOR_CORE_ALIGNMENT, channels, is_unaligned
 from hlodiff._explain.explainer import Defect, Explanation
-from hlodiff._explain.neighbours import present
+from hlodiff._explain.neighbours import serving
 from hlodiff._ir.kernels import Kernel
-from hlodiff._ir.opcodes import heavy_work
+from hlodiff._ir.opcodes import MOVEMENT, heavy_work
 from hlodiff._ir.updates import through_bitcasts
 from hlodiff._ledger.module import Ledger
 from hlodiff._ledger.pricing import Priced
@@ -41,24 +41,27 @@ def _unaligned(side: Priced) -> Iterator[Explanation]:
             if not is_unaligned(count):
                 continue
             work, target = heavy_work(operation.form), count + -count % TENSOR_CORE_ALIGNMENT
-            cost = (
-                f"{padder.name} pads them on every run"
-                if padder
-                else "it needs padding or uses tensor cores poorly"
-            )
-            yield Explanation(
+            subject = (
                 f"The 16-bit {work} in {kernel.name} has {count} {what}, not a multiple of "
-                f"{TENSOR_CORE_ALIGNMENT}, so {cost}.",
-                (kernel, *present(padder)),
+                f"{TENSOR_CORE_ALIGNMENT}"
+            )
+            found = Explanation(
+                f"{subject}, so it needs padding or uses tensor cores poorly.",
+                (kernel,),
                 f"Pad the {count} {what} to {target} in the model, with zeros.",
                 kind=f"{work} {count}",
                 focus=operation,
+                serving=serving(side, [kernel], MOVEMENT | {"slice"}),
             )
+            yield found
+            if padder:
+                message = f"{subject}, so {padder.name} pads them on every run."
+                yield replace(found, message=message, kernels=(padder,), serving=(), slot="pad", common=True)
             break
 
 
 def _was_aligned(ledger: Ledger, found: Explanation) -> Explanation:
-    if not ledger.counterparts(found.kernels[:1]):
+    if found.slot or not ledger.counterparts(found.kernels[:1]):
         return found
     return replace(
         found, effects=("The other build is aligned here, so the two do not compare like with like.",)

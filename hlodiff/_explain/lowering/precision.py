@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import NamedTuple
 
+from hlodiff._align.matching import UNMATCHED
 from hlodiff._cost.matmuls import ON_MATRIX_UNITS, precision_of
 from hlodiff._cost.traffic import accesses, results
 from hlodiff._explain.explainer import Explanation, Regression
@@ -17,7 +19,13 @@ from hlodiff._ir.shape import Shape, element_bits
 from hlodiff._ledger.module import Ledger
 from hlodiff._wording import counted, size
 
-_NOTABLE = 0.1  # of the dearest widened kernel: from here on the wide type has started to cost
+
+class _Sighting(NamedTuple):
+    kernel: Kernel
+    subject: str  # what it does to the wider array
+    old: Shape
+    new: Shape
+    operation: Instruction | None
 
 
 def _is_float(shape: Shape) -> bool:
@@ -29,8 +37,7 @@ def _wider(old: Shape, new: Shape) -> bool:
     return _is_float(old) and _is_float(new) and more_bits and old.count == new.count
 
 
-def _sightings(ledger: Ledger) -> Iterator[tuple[Kernel, str, Shape, Shape, Instruction | None]]:
-    """Each kernel with what it does to a wider array, the array before and after, and the operation."""
+def _sightings(ledger: Ledger) -> Iterator[_Sighting]:
     seen = set()
     for pair in ledger.changed_values:
         kernel = pair.after_kernel
@@ -44,7 +51,7 @@ def _sightings(ledger: Ledger) -> Iterator[tuple[Kernel, str, Shape, Shape, Inst
         )
         if work in (*COLLECTIVES, *ON_MATRIX_UNITS) and _wider(old, new) and kernel not in seen:
             seen.add(kernel)
-            yield kernel, f"The {work} in {kernel.name} works on", old, new, pair.after
+            yield _Sighting(kernel, f"The {work} in {kernel.name} works on", old, new, pair.after)
     for group in ledger.differing:
         olds = {shape.count: shape for k in group.before for shape, _ in accesses(k) if _is_float(shape)}
         had = {(shape.count, shape.element_type) for k in group.before for shape, _ in accesses(k)}
@@ -54,46 +61,61 @@ def _sightings(ledger: Ledger) -> Iterator[tuple[Kernel, str, Shape, Shape, Inst
             ]
             for new, verb in sorted(arrays, key=lambda array: -array[0].bytes)[:2]:
                 if (new.count, new.element_type) not in had and _wider(olds.get(new.count, new), new):
-                    yield kernel, f"{kernel.name} {verb}", olds[new.count], new, None
+                    yield _Sighting(kernel, f"{kernel.name} {verb}", olds[new.count], new, None)
                     break
 
 
 def _widened(ledger: Ledger) -> Iterator[Explanation]:
-    """One for each pair of types, at the first place where the wide one costs."""
+    """One for each pair of types, at the place where the wide one starts."""
     by_types = defaultdict(list)
     for sighting in _sightings(ledger):
-        by_types[sighting[2].element_type, sighting[3].element_type].append(sighting)
+        by_types[sighting.old.element_type, sighting.new.element_type].append(sighting)
     for (narrow, wide), sightings in by_types.items():
-        sightings.sort(key=lambda sighting: sighting[0].index)
-        least = _NOTABLE * max(ledger.new.ns(sighting[0]) for sighting in sightings)
-        first, subject, old, new, operation = next(s for s in sightings if ledger.new.ns(s[0]) >= least)
-        kernels = (first, *ledger.new.dearest_first(s[0] for s in sightings if s[0] is not first))
+        sightings.sort(key=lambda sighting: -ledger.new.ns(sighting.kernel))
+        source, operation = _promotion(ledger, wide, {s.kernel for s in sightings}) or (None, None)
+        first = next((s for s in sightings if s.kernel is source), sightings[0])
+        kernels = tuple(dict.fromkeys([first.kernel, *(s.kernel for s in sightings)]))
+        near = (k for kernel in kernels for k in (*kernel.producers, *kernel.consumers))
         yield Explanation(
-            f"{subject} {new.logical} in place of {old.element_type}: "
-            f"{size(new.bytes)} in place of {size(old.bytes)}{repeats(first)}.",
+            f"{first.subject} {first.new.logical} in place of {narrow}: "
+            f"{size(first.new.bytes)} in place of {size(first.old.bytes)}{repeats(first.kernel)}.",
             kernels,
-            _X64_ADVICE if element_bits(wide) // (2 if wide.startswith("c") else 1) == 64 else "",
+            _X64_ADVICE if wide in ("f64", "c128") else "",
             kind=f"{narrow} -> {wide}",
-            focus=operation or _promotion(first, wide),
-            effects=(f"{counted(len(kernels) - 1, 'more kernel')} work in {wide}.",)
-            if len(kernels) > 2
+            focus=operation or first.operation,
+            effects=(f"It spreads to {counted(len(kernels) - 1, 'more kernel')}.",)
+            if len(kernels) > 1
             else (),
-            serving=tuple(
-                k
-                for near in kernels
-                for k in (*near.producers, *near.consumers)
-                if k.root.opcode == "convert"
-            ),
+            serving=tuple(k for k in near if k.root.opcode == "convert"),
         )
 
 
-def _promotion(kernel: Kernel, wide: str) -> Instruction | None:
-    """The first large operation of a kernel that gives the wide type."""
-    members = [i for i in kernel.members() if i.shape.element_type == wide and i.metadata and i.operands]
-    largest = max((i.shape.count for i in members), default=0)
-    return next(
-        (i for i in members if i.shape.count == largest and i.opcode not in ("bitcast", "broadcast")), None
-    )
+def _promotion(ledger: Ledger, wide: str, kernels: set[Kernel]) -> tuple[Kernel, Instruction] | None:
+    """The operation that first gives the wide type, on the line from which most of its cost follows."""
+    matching = ledger.alignment.matching
+    if matching is None:
+        return None
+    values, sources = matching.after, ledger.new.program.module.sources
+    start_of: dict[int, int] = {}
+    for value, instruction in enumerate(values.instructions):
+        old = matching.backward[value]
+        was_wide = old != UNMATCHED and matching.before.instructions[old].shape.first.element_type == wide
+        shape = instruction.shape.first
+        if shape.element_type == wide and shape.count > 1 and values.kernels[value] and not was_wide:
+            wide_arguments = [a for a in values.arguments[value] if a in start_of]
+            largest = max(wide_arguments, key=lambda a: values.instructions[a].shape.count, default=None)
+            start_of[value] = value if largest is None else start_of[largest]
+    following: defaultdict[str | None, set[Kernel]] = defaultdict(set)
+    starts: dict[str | None, int] = {}
+    for value, start in start_of.items():
+        line = sources.user_line(values.instructions[start].metadata)
+        starts.setdefault(line, start)
+        following[line].update(kernels.intersection(values.holders[value]))
+    if not starts:
+        return None
+    start = starts[max(following, key=lambda line: ledger.new.of(following[line]).ns)]
+    kernel = values.kernels[start]
+    return (kernel, values.instructions[start]) if kernel else None
 
 
 def _raised_precision(ledger: Ledger) -> Iterator[Explanation]:

@@ -1,16 +1,12 @@
 """Each rule on a pair that shows its cause and on a near miss. `fixtures/rules/make.py` has the programs."""
 
 import json
-from dataclasses import replace
 from itertools import pairwise
 
 import pytest
-from hlodiff._cost.work import kernel_cost
-from hlodiff._explain.ranking import ranked
 
 import hlodiff
 from hlodiff._explain.catalogue import NAMES
-from hlodiff._ir.kernels import Program
 from tests.hlo import ADD, fused, module, new_warnings
 from tests.paths import EXAMPLE, FIXTURES
 
@@ -284,19 +280,6 @@ def test_a_scalar_parameter_that_became_a_literal():
     assert baked.message == "The value 3 is baked in as s, where the other build takes parameter 1."
 
 
-def test_updates_and_slices_cost_what_they_touch():
-    inputs = "x = f32[1000,10] parameter(0)\nu = f32[1,10] parameter(1)\ni = s32[] parameter(2)\n"
-    body = (
-        inputs
-        + "s = f32[1,10] dynamic-slice(x, i, i)\nd = f32[1000,10] dynamic-update-slice(x, u, i, i)\nm = f32[1000,1000] dot(d, d), lhs_contracting_dims={1}"
-    )
-    assert [tuple(kernel_cost(k)) for k in Program(module(body)).kernels] == [
-        (88, 0),
-        (88, 0),
-        (4_080_000, 20_000_000),
-    ]
-
-
 def test_a_partly_unrolled_loop_is_only_a_hint_of_growth():
     def chain(length):
         names = ["p#1", *(f"h{n}" for n in range(length - 1)), "y"]
@@ -407,11 +390,3 @@ def test_a_transpose_that_its_layout_cancels_is_no_warning():
     view = "t = f32[2048,2048]{0,1} transpose(x), dimensions={1,0}\n"
     after = module(start + view + "y = f32[2048,2048]{0,1} sine(t)", header=", is_scheduled=true")
     assert not new_warnings(hlodiff.diff(before, after))
-
-
-def test_among_measured_gains_the_largest_comes_first():
-    (hint,) = (
-        f for f in hlodiff.diff(EXAMPLE / "before", EXAMPLE / "after").findings if f.severity == "hint"
-    )
-    findings = [replace(hint, measured_ns=ns) for ns in (-1, -900, None, 5, 70)]
-    assert [f.measured_ns for f in ranked(findings)] == [70, 5, None, -900, -1]

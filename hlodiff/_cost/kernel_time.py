@@ -20,7 +20,8 @@ from hlodiff._ir.updates import updates_in_place
 
 _CALLBACK = re.compile(r"python_\w*callback|py_func")
 _CALLBACK_NS = 300_000  # to stop the device, take Python's lock and hand over the arguments
-_ON_CHIP_SPEEDUP = 10  # of a TPU's vector memory over its main memory
+_ON_CHIP_SPEEDUP = 8  # of a TPU's vector memory, or a CPU's cache, over the main memory
+_CPU_CACHE_BYTES = 64 << 10  # an array this small is still in cache when the next kernel reads it
 # Flops that an operation is worth, where that is not one.
 _WEIGHTS = {**dict.fromkeys(TRANSCENDENTAL, 12), "divide": 4, "remainder": 4}
 _SERIAL_STEP_NS = 20  # one GPU thread reads one more element
@@ -97,7 +98,10 @@ def _memory_weight(shape: Shape, device: Device) -> float:
     space = memory_space(shape)
     if space == HOST_MEMORY:
         return 0
-    return 1 / _ON_CHIP_SPEEDUP if space and device.backend == "tpu" else 1
+    on_chip = (
+        shape.bytes <= _CPU_CACHE_BYTES if device.backend == "cpu" else space and device.backend == "tpu"
+    )
+    return 1 / _ON_CHIP_SPEEDUP if on_chip else 1
 
 
 def _is_sort(instruction: Instruction) -> bool:

@@ -58,9 +58,9 @@ CAUSES: tuple[Explainer, ...] = (
     extra_work.EXTRA_OPERATION,
     scope.SCOPE_ADDED,
     # Kernels that are often a side effect of the above.
+    split.FUSION_SPLIT,
     copy.COPY_INSERTED,
     layout.LAYOUT_CHANGED,
-    split.FUSION_SPLIT,
     library.LIBRARY_CALL_CHANGED,
     duplication.PRODUCER_DUPLICATED,
     moved.RUNS_MORE_OFTEN,

@@ -13,7 +13,7 @@ from hlodiff._ir.form import digest
 from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.model import NO_ENTRY
 from hlodiff._ledger.figures import Figures
-from hlodiff._ledger.module import Ledger
+from hlodiff._ledger.module import Ledger, Rows
 from hlodiff._wording import natural_key
 
 _NEGLIGIBLE = 0.002  # of each account: such a cause is not even a hint, and its rows count as other changes
@@ -100,7 +100,13 @@ def _finding(claim: Claim, ledger: Ledger, rules: RuleSet, stake: Stake | None =
 
 
 def _dearest_first(claim: Claim) -> list[Explanation]:
-    return sorted(claim.explanations, key=lambda explanation: -claim.ledger.new.of(explanation.kernels).ns)
+    def rise(explanation: Explanation) -> tuple[float, float]:
+        kernels = (*explanation.kernels, *explanation.serving)
+        rows = Rows(frozenset(claim.ledger.row_of[kernel] for kernel in kernels) & owned)
+        return claim.ledger.net(rows).ns, claim.ledger.new.of(explanation.kernels).ns
+
+    owned = claim.rows.time
+    return sorted(claim.explanations, key=rise, reverse=True)
 
 
 def _key(claim: Claim) -> str:

@@ -37,6 +37,7 @@ class _Test(NamedTuple):
     base: float  # the account on the better side
     rise: float
     bar: float
+    margin: float = 0  # what a rise must show besides, for the largest finding to stand for all of it
 
     @property
     def is_large(self) -> bool:
@@ -61,7 +62,11 @@ def judged(findings: Sequence[tuple[Finding, bool]], job: Job) -> list[Finding]:
     results = []
     for (finding, _), own in zip(findings, tests):
         top = {lens: stake for (state, lens), stake in largest.items() if state == finding.state == "new"}
-        failed = [t for t in own if t.rise >= t.bar and (t.is_large or t.stake == top.get(t.lens))]
+        failed = [
+            t
+            for t in own
+            if t.rise >= t.bar and (t.is_large or (t.stake == top.get(t.lens) and t.rise >= t.bar + t.margin))
+        ]
         worst = max(failed or own, key=lambda test: test.share, default=None)
         severity = finding.stake.stated or ("warning" if failed else "hint")
         results.append(
@@ -116,10 +121,17 @@ def _against_the_change(stake: Stake, job: Job) -> Iterator[_Test]:
         refuted = job.measured.beyond_noise and job.measured.after_ns < job.measured.before_ns
     # People reproduce with small shapes, where launches dwarf all else. So time is judged without them too.
     for lens in () if refuted else ("ns", "busy_ns"):
-        was, margin, own = (getattr(figures, lens) for figures in (before, error, stake.error))
-        margin = max(margin - (1 - _OWN_ERROR) * own, 0) if stake.explained else _UNEXPLAINED_ERROR * margin
+        was, whole, own = (getattr(figures, lens) for figures in (before, error, stake.error))
+        margin = max(whole - (1 - _OWN_ERROR) * own, 0) if stake.explained else _UNEXPLAINED_ERROR * whole
+        bar = _ESTIMATED_TIME * was + margin
         yield _Test(
-            "time", lens, getattr(net, lens), was, getattr(rise, lens), _ESTIMATED_TIME * was + margin
+            "time",
+            lens,
+            getattr(net, lens),
+            was,
+            getattr(rise, lens),
+            bar,
+            _UNEXPLAINED_ERROR * whole - margin,
         )
     if net.host_calls > 0:  # no dump tells how long the Python takes, so no bar can clear it
         yield _Test("time", "host", max(net.ns, 1), before.ns, 1 if rise.host_calls > 0 else 0, 1)

@@ -17,7 +17,7 @@ from hlodiff._ledger.module import Ledger
 from hlodiff._ledger.pricing import Priced
 from hlodiff._wording import clipped, counted, listed, size
 
-_LEAST_COVERAGE = 0.35  # of the rise in time: what the split's own traffic must take, even at the peak rate
+_LEAST_COVERAGE = 0.5  # of the rise: what the split itself must add
 _LIBRARY_ADVICE = {
     "YNNPACK": "Keep the operation out of the library: --xla_cpu_experimental_ynn_fusion_type=-reduce (or "
     "-dot, -eltwise).",
@@ -41,9 +41,19 @@ def _splits(ledger: Ledger) -> Iterator[Explanation]:
         reads = Counter(through_bitcasts(o) for k in news for o in set(k.instruction.operands))
         reread = sum(operand.shape.bytes * (count - 1) for operand, count in reads.items())
         rise = ledger.new.of(pieces).minus(ledger.old.of(olds))
-        moving_ns = (stored + reread) * ledger.new.runs[news[0].index] / ledger.new.device.memory_bandwidth
-        if rise.bytes > 0 and moving_ns >= _LEAST_COVERAGE * rise.busy_ns:
+        arithmetic = _compute_bound_ns(ledger.new, pieces) - _compute_bound_ns(ledger.old, olds)
+        own_traffic = (stored + reread) * news[0].trips
+        if own_traffic >= _LEAST_COVERAGE * rise.bytes > 0 and arithmetic <= _LEAST_COVERAGE * max(
+            rise.ns, 0
+        ):
             yield _split(olds, news, inner, ledger.new, tuple(k for k in pieces if k not in news))
+
+
+def _compute_bound_ns(side: Priced, kernels: list[Kernel]) -> float:
+    """The time that these kernels compute for beyond what their traffic takes. A split does not add to it."""
+    return sum(
+        max(side.times[k.index].compute - side.times[k.index].memory, 0) * side.runs[k.index] for k in kernels
+    )
 
 
 def _spilled(ledger: Ledger) -> dict[Kernel, list[KernelGroup]]:

@@ -25,6 +25,7 @@ _CPU_CACHE_BYTES = 64 << 10  # an array this small is still in cache when the ne
 # Flops that an operation is worth, where that is not one.
 _WEIGHTS = {**dict.fromkeys(TRANSCENDENTAL, 12), "divide": 4, "remainder": 4}
 _SERIAL_STEP_NS = 20  # one GPU thread reads one more element
+_STEPS_IN_A_LAUNCH = 32  # so many are part of the time of any small kernel
 _CPU_COMPARISON_NS = 8  # XLA:CPU calls a sort's comparator through a pointer
 _CPU_SCALAR_NS = 0.5  # for each element of a loop that is not vectorised
 _CPU_SCALAR_LOOPS = ("scatter", "gather", "reduce-window", "select-and-scatter", "custom-call")
@@ -69,7 +70,7 @@ def kernel_time(kernel: Kernel, program: Program, device: Device) -> KernelTime:
     members = [i for i in kernel.members() if i.form.opcode not in FREE]
     moved = accesses(kernel)
     size = sum(count for _, count in moved)
-    if instruction.opcode in _VIEWS and not program.optimized:
+    if _is_view(instruction, program):
         return KernelTime(size)
     host_calls = int(is_host_call(instruction))
     on_host = size if host_calls else sum(n for shape, n in moved if memory_space(shape) == HOST_MEMORY)
@@ -92,6 +93,12 @@ def kernel_time(kernel: Kernel, program: Program, device: Device) -> KernelTime:
         / overheads.efficiency,
         host=on_host / device.host_bandwidth / overheads.efficiency + host_calls * _CALLBACK_NS,
     )
+
+
+def _is_view(instruction: Instruction, program: Program) -> bool:
+    if instruction.opcode in ("reshape", "transpose") and instruction.operands and not reorders(instruction):
+        return True
+    return instruction.opcode in _VIEWS and not program.optimized
 
 
 def _memory_weight(shape: Shape, device: Device) -> float:
@@ -153,7 +160,10 @@ def _compute_ns(kernel: Kernel, members: list[Instruction], device: Device, opti
         else:
             count = evaluations.get(member) or flops(member)
             total += count * _WEIGHTS.get(member.opcode, 1) / _vector_tflops(member, device) / 1000
-    return max(total, serial_length(kernel) * _SERIAL_STEP_NS if device.backend == "gpu" else 0)
+    return max(
+        total,
+        (serial_length(kernel) - _STEPS_IN_A_LAUNCH) * _SERIAL_STEP_NS if device.backend == "gpu" else 0,
+    )
 
 
 def _vector_tflops(operation: Instruction, device: Device) -> float:

@@ -70,6 +70,12 @@ class Claims:
         if not any(side.program.module.partial for side in (self.ledger.old, self.ledger.new)):
             for explanation in symptom.find(self.ledger, self.unclaimed()):
                 self.offer(symptom, "new", explanation)
+            for explanation in (
+                symptom.find(self.ledger.backwards, self.unclaimed())
+                if self.ledger.alignment.two_sided
+                else ()
+            ):
+                self.offer(symptom, "resolved", explanation)
 
     def offer(self, explainer: Explainer | Symptom, state: State, explanation: Explanation) -> None:
         """It gets its rows if they are free and it fits them. Else it may be a side effect of their owner."""

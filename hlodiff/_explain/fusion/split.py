@@ -57,7 +57,7 @@ def _compute_bound_ns(side: Priced, kernels: list[Kernel]) -> float:
 
 
 def _spilled(ledger: Ledger) -> dict[Kernel, list[KernelGroup]]:
-    """The kernels that write a value which used to stay inside a fusion, each with the groups of its readers."""
+    """The kernels that write a value which used to stay inside a fusion, with their readers' groups."""
     alignment, matching = ledger.alignment, ledger.alignment.matching
     if matching is None:
         return {}

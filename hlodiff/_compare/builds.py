@@ -14,6 +14,7 @@ from hlodiff._compare.roster import Roster
 from hlodiff._compare.timer import Timer
 from hlodiff._compare.verdict import lacking_proof, verdicts, with_judgement
 from hlodiff._compare.workers import compare_ahead
+from hlodiff._cost.code.compared import builds_have_code
 from hlodiff._cost.devices import Device
 from hlodiff._explain.catalogue import RuleSet
 from hlodiff._explain.policy import importance, ranked
@@ -52,6 +53,7 @@ def _compare(
     roster = Roster(before, after, ahead, settings.progress)
     timer = Timer(profiles, roster.olds, roster.news) if profiles else None
     modules, notes = [], list(roster.notes)
+    lone_code = builds_have_code(before.entries, after.entries)
     for number, ((old, new), compiles) in enumerate(zip(roster.pairs, _compiles(roster)), 1):
         settings.progress(f"comparing module {number} of {len(roster.pairs)}")
         done = ahead.get((old, new)) if old and new and compiles == ([old], [new]) else None
@@ -59,7 +61,9 @@ def _compare(
         module, more = (
             (done.result, done.notes)
             if done
-            else compare_modules(old, new, settings.rules, timer, settings.device, compiles, not is_variant)
+            else compare_modules(
+                old, new, settings.rules, timer, settings.device, compiles, not is_variant, lone_code
+            )
         )
         modules.append(replace(module, role="variant") if is_variant else module)
         notes += more

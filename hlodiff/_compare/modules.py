@@ -15,6 +15,7 @@ from hlodiff._compare.origin import origin_of
 from hlodiff._compare.result import ModuleDiff, ModuleStatus, Side, Totals
 from hlodiff._compare.settings import changed_options
 from hlodiff._compare.timer import Timer
+from hlodiff._cost.code.depth import how_far
 from hlodiff._cost.devices import Device
 from hlodiff._edits.compare import edits_between
 from hlodiff._edits.model import Edits
@@ -62,11 +63,12 @@ def compare_modules(
     device: Device | None = None,
     compiles: tuple[Sequence[Entry], Sequence[Entry]] | None = None,
     compared: bool = True,
+    lone_code: bool = True,
 ) -> tuple[ModuleDiff, list[str]]:
     """The comparison, with findings that are not judged yet, and notes on its inputs.
 
     `compiles` are those that count here, by default each side's own. `compared` is false for a module that is
-    only looked at, whose cost is no change.
+    only looked at, whose cost is no change. `lone_code` is false where the other build has no emitted code.
     """
     notes = [note for entry in (before, after) if entry for note in entry.reading_notes]
     edits, options = Edits(), tuple[str, ...]()
@@ -78,7 +80,7 @@ def compare_modules(
         timing = timer(aligner()) if timer else None
         compiles = compiles or ([before] if before else [], [after] if after else [])
         inputs = map(Input, (before, after), compiles, timer.chips if timer else ("", ""))
-        old, new = priced(aligner(), next(inputs), next(inputs), device, timing)
+        old, new = priced(aligner(), next(inputs), next(inputs), device, timing, lone_code)
         old.memory, new.memory, more_notes, lacking_proof = comparable_memories(before, after)
         ledger = Ledger(aligner(), old, new, edits, timing, compared)
         groups = described_groups(ledger, aligner)
@@ -101,6 +103,7 @@ def compare_modules(
             accounts=ledger.accounts,
             measured=ledger.measured_total,
             edits=edits,
+            code_depth=how_far(old.code, new.code) if before and after else None,
             lacking_proof=tuple(lacking_proof),
         )
     return result, [*notes, *edits.notes, *more_notes, *lacking_proof, *_device_notes(device, new)]

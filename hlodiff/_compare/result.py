@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from hlodiff._align.model import Status
 from hlodiff._compare.memory import BufferRow, LiveBuffer, MemoryUse
 from hlodiff._cost.choice import Evidence
+from hlodiff._cost.code.depth import Depth
 from hlodiff._cost.memory.model import Basis
 from hlodiff._display import ShowsItself, renderer
 from hlodiff._edits.model import Edits, SideName
@@ -132,6 +133,7 @@ class ModuleDiff(ShowsItself):
     accounts: Accounts = field(default=Accounts())
     measured: Times | None = None  # the time that the account goes by; None without a usable trace
     edits: Edits = field(default=Edits())
+    code_depth: Depth | None = None  # None without a partner
     lacking_proof: tuple[str, ...] = ()  # why the absence of warnings would prove nothing
 
     @property
@@ -215,6 +217,15 @@ class Diff(ShowsItself):
     @property
     def scopes(self) -> tuple[Subtotal, ...]:
         return by_scope(group for module in self.modules if module.role == "main" for group in module.groups)
+
+    @property
+    def below_hlo(self) -> str:
+        """How far the comparison of emitted code went, for the dearest main module where it fell short."""
+        paired = [module for module in self.modules if module.code_depth]
+        main = [module for module in paired if module.role == "main"] or paired
+        main.sort(key=lambda module: -module.accounts.after.ns)
+        depths = (module.code_depth for module in main if module.code_depth)
+        return min(depths, key=lambda depth: depth.complete, default=Depth(False, "")).words
 
     def source(self, module: ModuleDiff, side: SideName) -> SourceText | None:
         """The user's source as that build saw it. It reads files, so keep what it returns."""

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from hlodiff._errors import HloDiffError
-from hlodiff._explain import compiles, measured, memory, schedule, sharding, unclaimed
+from hlodiff._explain import code, compiles, measured, memory, schedule, sharding, unclaimed
 from hlodiff._explain.copies import copy, in_place, layout, scatter
 from hlodiff._explain.explainer import Explainer, Symptom
 from hlodiff._explain.fusion import duplication, root, serial_reduction, split
@@ -42,6 +42,7 @@ CAUSES: tuple[Explainer, ...] = (
     fused_call.ATTENTION_CALL_LOST,
     convolution.NAIVE_CONVOLUTION,
     trips.TRIP_COUNT_GREW,
+    *code.MECHANISMS,
     *memory.CAUSES,
     *compiles.CAUSES,
     in_place.SELECTED_UPDATE,
@@ -57,6 +58,7 @@ CAUSES: tuple[Explainer, ...] = (
     extra_work.FLOPS_JUMPED,
     extra_work.EXTRA_OPERATION,
     scope.SCOPE_ADDED,
+    *code.DEARER_KERNELS,
     # Kernels that are often a side effect of the above.
     split.FUSION_SPLIT,
     copy.COPY_INSERTED,

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 from hlodiff._align.alignment import Alignment
 from hlodiff._cost.choice import Chip, chips_of
+from hlodiff._cost.code.compared import CodeCosts, compared_code
 from hlodiff._cost.devices import Device
 from hlodiff._cost.memory.usage import Memory
-from hlodiff._cost.program import Correction, Costs
+from hlodiff._cost.program import Costs
 from hlodiff._cost.runs import Known
 from hlodiff._inputs.build import Entry
 from hlodiff._ir.kernels import Kernel, Program
@@ -30,10 +31,9 @@ class Input(NamedTuple):
 class Priced(Costs):
     """One side of a module, with all that it costs."""
 
-    def __init__(
-        self, program: Program, given: Input, chip: Chip, known: Known, correct: Correction | None = None
-    ) -> None:
-        super().__init__(program, chip.device, known, correct)
+    def __init__(self, program: Program, given: Input, chip: Chip, known: Known, code: CodeCosts) -> None:
+        super().__init__(program, chip.device, known, code.correct)
+        self.code = code
         self.entry, self.compiles, self.chip = given.entry, given.compiles, chip
         self.memory: Memory | None = None
 
@@ -49,17 +49,24 @@ def _compile_size(entry: Entry) -> int:
 
 
 def priced(
-    alignment: Alignment, before: Input, after: Input, device: Device | None, timing: ModuleTiming | None
+    alignment: Alignment,
+    before: Input,
+    after: Input,
+    device: Device | None,
+    timing: ModuleTiming | None,
+    lone_code: bool = True,
 ) -> tuple[Priced, Priced]:
+    """`lone_code` says whether the emitted code of a module without a partner counts."""
     present = [(side.entry, side.traced_chip) for side in (before, after) if side.entry]
     chips = chips_of([entry for entry, _ in present], [name for _, name in present], device)
     trips = _borrowed_trips(alignment)
     launches = (timing.before_launches, timing.after_launches) if timing else ({}, {})
     if alignment.two_sided and not all(launches):  # a count against a guess would pass for a change
         launches = {}, {}
+    code = compared_code(alignment, before.entry, after.entry, chips[0].device, chips[-1].device, lone_code)
     return (
-        Priced(alignment.before, before, chips[0], Known(trips, launches[0])),
-        Priced(alignment.after, after, chips[-1], Known(trips, launches[1])),
+        Priced(alignment.before, before, chips[0], Known(trips, launches[0]), code[0]),
+        Priced(alignment.after, after, chips[-1], Known(trips, launches[1]), code[1]),
     )
 
 

@@ -24,7 +24,6 @@ Runtime = Literal["native", "thunks", "unknown"]
 _OPTIMIZED_IR = re.compile(r"\.ir-with-opt(?:\.part_\d+)?\.ll(?:\.\w+)?$")
 _ANY_IR = re.compile(r"\.ll(?:\.\w+)?$")
 _PTX = re.compile(r"\.ptx(?:\.\w+)?$")
-_EVIDENCE = re.compile(rf"{_OPTIMIZED_IR.pattern}|{_PTX.pattern}|\.thunk_sequence\.txt")
 _CPU_KERNEL = re.compile(r"define [^@]*\bptr @")  # it returns an error or null; a native function is void
 _SWITCHED_OFF = re.compile(r"^xla_cpu_use_thunk_runtime: false", re.MULTILINE)
 _LEGACY = "the legacy emitter"
@@ -211,16 +210,6 @@ def _emitter_in_words(file: LlvmFile, function: Function) -> str:
 
 def has_optimized_ir(entry: Entry) -> bool:
     return any(_OPTIMIZED_IR.search(file.name) for file in entry.side_files)
-
-
-def same_code(first: Entry, second: Entry) -> bool:
-    """Whether nothing below HLO can tell two modules apart. It parses nothing."""
-    files = [[f for f in entry.side_files if _EVIDENCE.search(f.name)] for entry in (first, second)]
-    if sorted(file.size for file in files[0]) != sorted(file.size for file in files[1]):
-        return False
-    if not files[0]:
-        return code_of(first).runtime == code_of(second).runtime
-    return sorted(file.read() for file in files[0]) == sorted(file.read() for file in files[1])
 
 
 def code_of(entry: Entry) -> EmittedCode:

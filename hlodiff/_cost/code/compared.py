@@ -1,0 +1,174 @@
+"""What the emitted code adds to the estimates of two builds, where both have it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from hlodiff._align.alignment import Alignment
+from hlodiff._cost.code.emitted import EmittedCode, KernelCode, Runtime, code_of, has_optimized_ir
+from hlodiff._cost.devices import OVERHEADS, Device
+from hlodiff._cost.kernel_time import KernelTime
+from hlodiff._inputs.build import Entry
+from hlodiff._ir.kernels import Kernel, is_fusion
+from hlodiff._ir.opcodes import ELEMENTWISE
+
+# docs/emitted-code.md says what these rest on.
+_CPU_INSTRUCTION_NS = 0.25
+_GPU_THREAD_INSTRUCTION_NS = 1  # however idle the device, one thread goes no faster
+_GPU_BLOCK_INSTRUCTIONS_A_NS = 200  # and one block stays on one multiprocessor
+MATH_TABLE_BYTES = 64  # sin and cos keep up to this much in local memory, for huge arguments only
+
+_EMITTED = ELEMENTWISE | {
+    *("broadcast", "concatenate", "dynamic-slice", "dynamic-update-slice", "gather", "iota", "pad", "reduce"),
+    *("reduce-window", "reverse", "select-and-scatter", "slice", "transpose"),
+}
+
+
+class CodeCosts:
+    """One side of a module. It answers only for what the other side can be held against."""
+
+    def __init__(self, entry: Entry | None, device: Device) -> None:
+        self.device = device
+        self.emitted: EmittedCode | None = code_of(entry) if entry else None
+        self.has_ir = entry is not None and has_optimized_ir(entry)
+        self.runtime: Runtime = "unknown"
+        self._counted: dict[Kernel, KernelCode] = {}
+        self._launches: dict[Kernel, int] = {}
+        self._added: dict[Kernel, float] = {}
+        self.alone = False  # whether the module has no partner
+        self.left_out = 0  # kernels whose code could not be compared
+
+    @property
+    def admitted(self) -> list[Kernel]:
+        """The kernels that are priced from their code."""
+        return list(self._counted)
+
+    def of(self, kernel: Kernel) -> KernelCode | None:
+        return self._counted.get(kernel)
+
+    def launches(self, kernel: Kernel) -> int | None:
+        """As the thunks tell."""
+        return self._launches.get(kernel)
+
+    def added_ns(self, kernel: Kernel) -> float:
+        """By how much one run is dearer than its HLO suggests. Known once the kernel is priced."""
+        return self._added.get(kernel, 0)
+
+    def admit(self, kernels: Iterable[Kernel]) -> None:
+        for kernel in kernels:
+            if self.emitted and (code := self.emitted.of(kernel)) and code.count and kernel.role == "work":
+                self._counted[kernel] = code
+
+    def admit_launches(self, kernels: Iterable[Kernel]) -> None:
+        for kernel in kernels:
+            if self.emitted and (launches := self.emitted.launches(kernel)):
+                self._launches[kernel] = launches
+
+    def is_blind_to(self, kernel: Kernel) -> bool:
+        """Whether XLA emitted code for it whose cost cannot be told."""
+        if (
+            not self.emitted
+            or not is_emitted(kernel)
+            or self.emitted.runtime == "native"
+            or in_small_call(kernel)
+        ):
+            return False
+        code = self.emitted.of(kernel)
+        return code is None or code.count is None
+
+    def lacks_thunks_for(self, kernel: Kernel) -> bool:
+        return self.emitted is not None and is_emitted(kernel) and not self.emitted.launches(kernel)
+
+    def correct(self, kernel: Kernel, time: KernelTime) -> KernelTime:
+        if self.runtime == "native":
+            time = time._replace(launches=0, launch=0)
+        elif time.launches and (launches := self._launches.get(kernel, time.launches)) != time.launches:
+            # Each launch of a sort is a pass over all its data.
+            passes = launches / time.launches if kernel.root.opcode == "sort" else 1
+            time = time._replace(
+                launches=launches, launch=time.launch * launches / time.launches, memory=time.memory * passes
+            )
+        if code := self._counted.get(kernel):
+            busy = time.busy
+            time = time._replace(
+                compute=max(time.compute, self._compute_ns(code)), memory=time.memory + self._local_ns(code)
+            )
+            self._added[kernel] = time.busy - busy
+        return time
+
+    def _compute_ns(self, code: KernelCode) -> float:
+        instructions = code.count.instructions if code.count else 0
+        if self.device.backend == "cpu":
+            return instructions * _CPU_INSTRUCTION_NS
+        a_ns = (
+            self.device.vector_tflops * 1000 / 2 * OVERHEADS["gpu"].efficiency
+        )  # a multiply-add is two flops
+        a_block = instructions / max(code.blocks, 1)
+        a_thread = a_block / max(code.threads, 1)
+        return max(
+            instructions / a_ns, a_block / _GPU_BLOCK_INSTRUCTIONS_A_NS, a_thread * _GPU_THREAD_INSTRUCTION_NS
+        )
+
+    def _local_ns(self, code: KernelCode) -> float:
+        """Local memory lies in the device's main memory. Each thread writes its own once, and reads it."""
+        local = code.local_bytes or 0
+        moved = 2 * local * code.blocks * code.threads if local > MATH_TABLE_BYTES else 0
+        return moved / self.device.memory_bandwidth / OVERHEADS["gpu"].efficiency
+
+
+def is_emitted(kernel: Kernel) -> bool:
+    """Whether XLA always writes its code itself. The others may be copies or calls of a library."""
+    if is_fusion(kernel.instruction):
+        return kernel.instruction.form.string("kind") != "kCustom"
+    return kernel.instruction.opcode in _EMITTED
+
+
+def in_small_call(kernel: Kernel) -> bool:
+    """Whether it is part of a loop that XLA:CPU compiled into one function."""
+    holder = kernel.parent
+    while holder and not any(
+        "xla_cpu_small_call" in value for _, value in holder.instruction.form.attributes
+    ):
+        holder = holder.parent
+    return holder is not None
+
+
+def compared_code(
+    alignment: Alignment,
+    before: Entry | None,
+    after: Entry | None,
+    old_device: Device,
+    new_device: Device,
+    alone: bool,
+) -> tuple[CodeCosts, CodeCosts]:
+    """`alone` says whether the code of a module without a partner counts.
+
+    Code only ever adds to an estimate, so a kernel that is read on one side and unread on the other would
+    look like a change. Each group is therefore priced from its code on both sides or on neither.
+    """
+    old, new = CodeCosts(before, old_device), CodeCosts(after, new_device)
+    present = [(side, side.emitted) for side in (old, new) if side.emitted]
+    old.alone = new.alone = len(present) < 2
+    if old.alone and not alone:
+        return old, new
+    if all(emitted.runtime != "unknown" for _, emitted in present):
+        for side, emitted in present:
+            side.runtime = emitted.runtime
+    with_ir, with_thunks = all(side.has_ir for side, _ in present), all(e.thunks for _, e in present)
+    for group in alignment.groups if with_ir or with_thunks else ():
+        sides = (old, group.before), (new, group.after)
+        if with_thunks and not any(side.lacks_thunks_for(k) for side, kernels in sides for k in kernels):
+            for side, kernels in sides:
+                side.admit_launches(kernels)
+        if with_ir:
+            blind = any(side.is_blind_to(k) for side, kernels in sides for k in kernels)
+            for side, kernels in sides:
+                if blind:
+                    side.left_out += sum(map(is_emitted, kernels))
+                else:
+                    side.admit(kernels)
+    return old, new
+
+
+def builds_have_code(before: Iterable[Entry], after: Iterable[Entry]) -> bool:
+    return any(map(has_optimized_ir, before)) and any(map(has_optimized_ir, after))

@@ -1,0 +1,62 @@
+"""Kernels that are dispatched one by one, where XLA:CPU had compiled them into one function."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+
+from hlodiff._explain.code.rises import MOST
+from hlodiff._explain.explainer import Explanation, Regression
+from hlodiff._ir.kernels import Kernel
+from hlodiff._ledger.module import Ledger, TimeRow
+from hlodiff._wording import counted
+
+_RUNTIME_ADVICE = (
+    "--xla_cpu_use_thunk_runtime=false brings back the native function, in releases that have both runtimes. "
+    "From jax 0.6 on, a small loop is one function again. Or do more work in each kernel."
+)
+_LOOP_ADVICE = (
+    "XLA:CPU compiles a loop into one function only if a trip touches few bytes and calls no library. "
+    "--xla_backend_extra_options=xla_cpu_small_while_loop_byte_threshold=BYTES raises that limit."
+)
+
+
+def _find(ledger: Ledger) -> Iterator[Explanation]:
+    by_loop: defaultdict[Kernel | None, list[Kernel]] = defaultdict(list)
+    was_native = ledger.old.code.runtime == "native"
+    for row in ledger.time_rows if ledger.new.device.backend == "cpu" else ():
+        if _now_dispatched(ledger, row, was_native):
+            for kernel in row.group.after:
+                if ledger.new.times[kernel.index].launches:
+                    by_loop[_loop_around(kernel)].append(kernel)
+    kernels = ledger.new.program.kernels if by_loop else []
+    launched = Counter(_loop_around(kernel) for kernel in kernels if ledger.new.times[kernel.index].launches)
+    runtime, advice = ("thunk runtime", _RUNTIME_ADVICE) if was_native else ("runtime", _LOOP_ADVICE)
+    before = f"where the {'whole module' if was_native else 'loop'} was one native function"
+    for loop, kernels in by_loop.items():
+        if loop:
+            message = (
+                f"The {runtime} dispatches {counted(launched[loop], 'kernel')} one by one on each trip of "
+                f"the loop {loop.name}, {before}."
+            )
+            yield Explanation(message, (loop, *ledger.new.dearest_first(kernels)), advice)
+        elif was_native:
+            message = f"The {runtime} dispatches {counted(len(kernels), 'kernel')} one by one, {before}."
+            yield Explanation(message, ledger.new.dearest_first(kernels), advice)
+
+
+def _now_dispatched(ledger: Ledger, row: TimeRow, was_native: bool) -> bool:
+    """Whether the row had no launches, and those that it has now are most of its rise."""
+    if row.before.launches or not (row.before.ns or was_native):
+        return False
+    return row.after.ns - row.after.busy_ns > max(MOST * (row.after.ns - row.before.ns), 0)
+
+
+def _loop_around(kernel: Kernel) -> Kernel | None:
+    holder = kernel.parent
+    while holder and holder.instruction.opcode != "while":
+        holder = holder.parent
+    return holder
+
+
+KERNELS_DISPATCHED = Regression("kernels-dispatched", _RUNTIME_ADVICE, _find)

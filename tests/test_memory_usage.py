@@ -48,7 +48,7 @@ def test_what_is_live_fits_what_is_allocated(dump):
     found = memory_of(entry)
     assert not found.estimated
     assert found.live_bytes == max(found.curve.live_bytes) == found.curve.live_bytes[found.curve.peak]
-    assert 0.85 * found.peak < found.live_bytes <= found.peak - sum(buffer.bytes for buffer in found.reserved)
+    assert 0.85 * found.peak < found.live_bytes <= found.peak
     assert (
         0.9 * found.peak
         < sum(holding.bytes for holding in holdings_at_peak(found, entry.program))
@@ -56,7 +56,9 @@ def test_what_is_live_fits_what_is_allocated(dump):
     )
 
 
-@pytest.mark.parametrize(("variant", "jaxlib_says"), [("base", 59_793_620), ("none", 246_079_700)])
+@pytest.mark.parametrize(
+    ("variant", "jaxlib_says"), [("base", 59_793_620), ("nodonate", 63_971_536), ("none", 246_079_700)]
+)
 def test_live_bytes_are_what_jaxlib_reports(variant, jaxlib_says):
     entry = entry_of(MEMORY / "step" / variant)
     assert memory_of(entry).live_bytes == pytest.approx(jaxlib_says, rel=1e-3)
@@ -110,10 +112,12 @@ def test_our_live_ranges_serve_where_the_dump_has_none(tmp_path):
     assert "all-gather-start" in " ".join(live(whole))  # the file names the operation inside it
 
 
-def test_outputs_that_are_not_written_yet_are_reserved():
+def test_outputs_count_before_they_are_written():
     entry = entry_of(MEMORY / "step" / "nodonate")
     for found in (memory_of(entry), estimated_memory(entry)):
-        assert {buffer.kind for buffer in found.reserved} == {"output"}
+        assert any(
+            b.kind == "output" and b.storage.start > found.curve.peak for b in found.buffers if b.storage
+        )
         assert found.peak > memory(MEMORY / "step" / "base").peak + MIB
 
 
@@ -145,9 +149,8 @@ CHAIN = """
 
 def test_an_elementwise_result_takes_its_operands_place_and_a_transpose_does_not():
     assert scheduled(CHAIN.replace("OPERATION", "negate(%a)")).live_bytes == 2 * KIB + 8
-    assert live(scheduled(CHAIN.replace("OPERATION", "transpose(%a), dimensions={1,0}"))) == dict.fromkeys(
-        "xab", KIB
-    )
+    transposed = scheduled(CHAIN.replace("OPERATION", "transpose(%a), dimensions={1,0}"))
+    assert live(transposed) == {"x": KIB, "a": KIB, "b": KIB, "c": 8}
 
 
 def test_a_loops_state_counts_once_and_what_it_reads_stays_live():

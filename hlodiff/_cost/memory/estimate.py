@@ -53,13 +53,18 @@ def estimate(program: Program) -> Memory:
     unwritten = _unwritten(
         {s: size for s, size in sizes.items() if s.kind == "output" and s.start > at}, held
     )
+    held.update(unwritten)
+    total, waiting = (
+        sum(held.values()),
+        summed(((0, s.start - 1, n) for s, n in unwritten.items()), len(live)),
+    )
+    curve = tuple([min(now + later, total) for now, later in zip(live, waiting, strict=True)])
     return Memory(
         "schedule",
-        live[at] + sum(unwritten.values()),
+        total,
         host_bytes=max(summed(on_host, len(live))),
         buffers=largest_first(Buffer.of(_held_at(s, at), size, program, flow) for s, size in held.items()),
-        reserved=largest_first(Buffer.of(s.values[-1], size, program, flow) for s, size in unwritten.items()),
-        curve=Curve(tuple(flow.schedule), tuple(live), at),
+        curve=Curve(tuple(flow.schedule), curve, at),
         flow=flow,
         homes=homes,
     )

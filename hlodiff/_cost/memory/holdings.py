@@ -89,5 +89,5 @@ def folded(buffers: Iterable[Buffer], program: Program) -> list[Holding]:
 
 
 def holdings_at_peak(memory: Memory, program: Program) -> list[Holding]:
-    """With the room that waits for outputs. What they leave of `memory.peak` lies unused between buffers."""
-    return folded((*memory.buffers, *memory.reserved), program)
+    """What they leave of `memory.peak` lies unused between buffers."""
+    return folded(memory.buffers, program)

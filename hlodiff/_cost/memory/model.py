@@ -108,8 +108,7 @@ class Memory:
     peak: int  # allocated on the device: arguments, outputs, constants and temporaries
     temp: int | None = None  # the part of it for temporaries alone
     host_bytes: int = 0
-    buffers: tuple[Buffer, ...] = ()  # live at the peak, largest first
-    reserved: tuple[Buffer, ...] = ()  # the room of outputs that are allocated, but not yet written then
+    buffers: tuple[Buffer, ...] = ()  # live at the peak, largest first; an output counts from the start
     curve: Curve = Curve()
     flow: Flow | None = None
     homes: Mapping[Storage, Home] = field(default_factory=dict)
@@ -125,9 +124,9 @@ class Memory:
 
     @cached_property
     def held(self) -> dict[Storage, Buffer]:
-        """What each storage takes at the peak. The room that waits for an output is that output's."""
+        """What each storage takes at the peak."""
         held: dict[Storage, Buffer] = {}
-        for buffer in (*self.buffers, *self.reserved):
+        for buffer in self.buffers:
             if storage := buffer.storage:
                 first = held.get(storage)
                 held[storage] = replace(first, bytes=first.bytes + buffer.bytes) if first else buffer
@@ -135,8 +134,3 @@ class Memory:
 
     def home(self, buffer: Buffer | None) -> Home | None:
         return self.homes.get(buffer.storage) if buffer and buffer.storage else None
-
-    @property
-    def slack(self) -> int:
-        """Allocated, but not live at the peak: reserved for outputs, or lost between temporaries."""
-        return self.peak - self.live_bytes

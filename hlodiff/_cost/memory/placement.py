@@ -1,7 +1,8 @@
 """Memory from the compiler's buffer assignment.
 
 XLA's own list of what is live at the peak counts shared buffers twice and leaves others out. So this takes
-the addresses that live values cover at each moment, and adds arguments and constants, which are never freed.
+the addresses that live values cover at each moment, and adds arguments, constants and outputs, which are
+allocated for the whole run.
 """
 
 from __future__ import annotations
@@ -131,9 +132,12 @@ def assigned(program: Program, flow: Flow, allocations: list[Allocation], live: 
                 tenants = [owner]
             device.append((allocation, owner, list(_taking_turns(tenants))))
 
-    curve = summed(((t.start, t.end, t.size) for *_, tenants in device for t in tenants), last + 1)
+    spans = [(t.start, t.end, t.size) for _, owner, tenants in device if not owner for t in tenants]
+    curve = summed(
+        [*spans, *((0, last, allocation.size) for allocation, owner, _ in device if owner)], last + 1
+    )
     at = curve.index(max(curve))
-    buffers, reserved = [], []
+    buffers = []
     for allocation, owner, tenants in device:
         covered = used = 0
         for tenant in sorted((t for t in tenants if t.start <= at <= t.end), key=lambda t: t.placed.offset):
@@ -141,8 +145,8 @@ def assigned(program: Program, flow: Flow, allocations: list[Allocation], live: 
             if (size := top - max(tenant.placed.offset, covered)) > 0:
                 buffers.append(_buffer(tenant, size, allocation, program, flow))
                 covered, used = top, used + size
-        if owner:
-            reserved.append(_buffer(owner, allocation.size - used, allocation, program, flow))
+        if owner:  # an output that is yet to be written, less what a temporary borrows of it
+            buffers.append(_buffer(owner, allocation.size - used, allocation, program, flow))
     total = sum(buffer.bytes for buffer in buffers)
     return Memory(
         "assignment",
@@ -150,7 +154,6 @@ def assigned(program: Program, flow: Flow, allocations: list[Allocation], live: 
         sum(allocation.size for allocation, *_ in device if allocation.kind == "temporary"),
         host_bytes,
         largest_first(buffers),
-        largest_first(reserved),
         Curve(tuple(flow.schedule), tuple([min(size, total) for size in curve]), at),
         flow,
         homes,

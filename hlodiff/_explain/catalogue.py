@@ -85,6 +85,8 @@ SPLIT_FROM = {
     "cost-grew": "costlier-lowering",
     "naive-convolution": "costlier-lowering",
     "ragged-made-dense": "costlier-lowering",
+    "not-partitioned": "costlier-lowering",
+    "sharding-changed": "shape-changed",
 }
 
 

@@ -1,55 +1,92 @@
-"""A collective that the kernels around it no longer hide."""
+"""Collectives that the kernels around them hide less well, on balance."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
-from hlodiff._cost.overlap import starter
+from hlodiff._cost.overlap import is_async, starter
+from hlodiff._cost.wire import collective_bytes
 from hlodiff._explain.explainer import Explanation, Regression
+from hlodiff._explain.sharding.collectives import started
 from hlodiff._ir.kernels import Kernel
+from hlodiff._ir.model import Instruction
 from hlodiff._ir.opcodes import base_opcode
 from hlodiff._ledger.module import Ledger
 from hlodiff._ledger.pricing import Priced
 from hlodiff._wording import counted, size
 
+_SCHEDULER = "xla_gpu_enable_latency_hiding_scheduler"
+_MOST_SEARCHED = 1000  # kernels between a start and its end
 
-def _overlap(side: Priced, kernel: Kernel) -> list[Kernel]:
-    """The kernels that run while this collective does."""
-    start = starter(kernel)
-    marked_sync = any(k.instruction.form.setting("is_sync") for k in (start, kernel))
-    if marked_sync or not start.instruction.opcode.endswith("-start"):
-        return []
-    end = start
+
+class _Kept(NamedTuple):
+    """A collective that both builds have."""
+
+    kernel: Kernel
+    collective: Instruction
+    was_beside: int  # kernels that ran while it did
+    is_beside: int
+    wait_ns: float  # how much longer the device waits for it
+
+
+def _beside(side: Priced, kernel: Kernel) -> int:
+    if not is_async(kernel):
+        return 0
+    start = end = starter(kernel)
     while later := [k for k in end.consumers if k.role == "continuation"]:
         end = later[0]
-    between = side.program.kernels[start.index + 1 : min(end.index, start.index + 1000)]
-    return [k for k in between if k.role == "work" and k is not kernel]
+    between = side.program.kernels[start.index + 1 : min(end.index, start.index + _MOST_SEARCHED)]
+    return sum(k.role == "work" and k is not kernel for k in between)
 
 
-def _made_sync(ledger: Ledger) -> Iterator[Explanation]:
+def _kept(ledger: Ledger) -> Iterator[_Kept]:
+    old, new = ledger.old, ledger.new
+    olds = {kernel: base_opcode(collective.form) for kernel, collective, _ in old.collectives}
+    for kernel, collective, _ in new.collectives:
+        partners = [k for k in ledger.counterparts([kernel]) if olds.get(k) == base_opcode(collective.form)]
+        if partners:
+            partner = min(partners, key=lambda k: _beside(old, k))
+            more = new.exposed.get(kernel, 1) - old.exposed.get(partner, 1)
+            wait = more * new.times[kernel.index].busy * new.runs[kernel.index]
+            yield _Kept(kernel, collective, _beside(old, partner), _beside(new, kernel), wait)
+
+
+def _less_overlap(ledger: Ledger) -> Iterator[Explanation]:
     if not (ledger.old.program.module.scheduled and ledger.new.program.module.scheduled):
         return
-    olds = {kernel: collective for kernel, collective, _ in ledger.old.collectives}
-    for kernel, collective, count in ledger.new.collectives:
-        kind = base_opcode(collective.form)
-        partners = [
-            k for k in ledger.counterparts([kernel]) if k in olds and base_opcode(olds[k].form) == kind
-        ]
-        hidden = min((_overlap(ledger.old, k) for k in partners), key=len, default=[])
-        if hidden and not _overlap(ledger.new, kernel):
-            yield Explanation(
-                f"Nothing runs during the {kind} {starter(kernel).name} ({size(count)}), "
-                f"where the other build overlaps it with {counted(len(hidden), 'kernel')}.",
-                (starter(kernel),),
-                serving=(kernel,),
-                focus=collective,
-                kind=kind,
-            )
+    kept = sorted(_kept(ledger), key=lambda k: -k.wait_ns)
+    lost = [k for k in kept if k.was_beside and not k.is_beside]
+    won = [k for k in kept if k.is_beside and not k.was_beside]
+    if not lost or sum(k.wait_ns for k in kept) <= 0:
+        return
+    first = lost[0]
+    kind = base_opcode(first.collective.form)
+    balance = (
+        f"{len(lost)} of {counted(len(kept), 'collective')} lost their overlap, and {len(won)} gained one."
+    )
+    yield Explanation(
+        f"Nothing runs during the {kind} {starter(first.kernel).name} "
+        f"({size(collective_bytes(first.collective))}), "
+        f"where the other build overlaps it with {counted(first.was_beside, 'kernel')}."
+        + (f" {balance}" if len(lost) + len(won) > 1 else ""),
+        tuple(starter(k.kernel) for k in lost),
+        advice=_advice(ledger.new),
+        kind=kind,
+        focus=first.collective,
+        serving=started(k.kernel for k in kept if k.wait_ns),
+    )
+
+
+def _advice(side: Priced) -> str:
+    options = side.entry.setup.options if side.entry else None
+    if side.program.backend == "gpu" and not (options and f"{_SCHEDULER}: true" in options.text()):
+        return f"Try --{_SCHEDULER}=true, and look for a new dependency on its result."
+    return ""
 
 
 COLLECTIVE_MADE_SYNC = Regression(
     "collective-made-sync",
-    "Check --xla_gpu_enable_latency_hiding_scheduler and the async collective flags, "
-    "and look for a new dependency on its result.",
-    _made_sync,
+    "Look for a new dependency on its result, which leaves no other work to run meanwhile.",
+    _less_overlap,
 )

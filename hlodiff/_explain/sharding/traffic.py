@@ -1,69 +1,143 @@
-"""More bytes between devices."""
+"""More bytes between devices, and what they are sent for."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
 
 from hlodiff._cost.overlap import starter
 from hlodiff._explain.explainer import Explanation, Regression
 from hlodiff._explain.phrases import repeats
+from hlodiff._explain.sharding.collectives import attendants, feeding, over, started
+from hlodiff._explain.sharding.edited import (
+    because_of,
+    everything,
+    lines_of,
+    only_resharded,
+    sharding_edit,
+    undoing,
+)
+from hlodiff._explain.sharding.purpose import purpose
+from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.model import Instruction
 from hlodiff._ir.opcodes import base_opcode
 from hlodiff._ledger.module import Ledger
 from hlodiff._ledger.pricing import Priced
-from hlodiff._wording import clipped, size
+from hlodiff._wording import size
+
+_RISE = 1.1  # less is padding, or another way of packing
+_Channel = tuple[str, str]  # the kind of collective, and its groups of devices
+_Sent = tuple[Kernel, Instruction, int]
 
 
-def _channel(collective: Instruction) -> tuple[str, str]:
+def _channel(collective: Instruction) -> _Channel:
     form = collective.form
     groups = form.meaning.get("replica_groups") or form.meaning.get("source_target_pairs") or ""
     # One group is everyone, however it is spelled.
     return base_opcode(form), groups if "},{" in groups else ""
 
 
-def _traffic(side: Priced) -> Counter[tuple[str, str]]:
-    traffic: Counter[tuple[str, str]] = Counter()
+def _traffic(side: Priced) -> Counter[_Channel]:
+    traffic: Counter[_Channel] = Counter()
     for _, collective, count in side.collectives:
         traffic[_channel(collective)] += count
     return traffic
 
 
+def _without_twins(side: Priced, other: Priced) -> list[_Sent]:
+    """The collectives that the other side has no equal of, the dearest first."""
+    twins = Counter((_channel(collective), count) for _, collective, count in other.collectives)
+    found = []
+    lines = Counter((_channel(i), count, other.program.user_line(k)) for k, i, count in other.collectives)
+    # Of several alike, those on a line where the other side has none are the ones to name.
+    for sent in sorted(
+        side.collectives, key=lambda c: not lines[_channel(c[1]), c[2], side.program.user_line(c[0])]
+    ):
+        key = _channel(sent[1]), sent[2]
+        twins[key] -= 1
+        if twins[key] < 0:
+            found.append(sent)
+    return sorted(found, key=lambda sent: -side.ns(sent[0]))
+
+
+def _grew(ledger: Ledger, kernel: Kernel) -> bool:
+    shapes = [old.instruction.shape.first for old in ledger.counterparts([kernel])]
+    return all(shape.count < kernel.instruction.shape.first.count for shape in shapes)
+
+
 def _more_traffic(ledger: Ledger) -> Iterator[Explanation]:
-    olds, news = _traffic(ledger.old), _traffic(ledger.new)
-    rises = {channel: count - olds[channel] for channel, count in news.items() if count > 1.1 * olds[channel]}
-    sentences, kernels, largest = [], [], []
-    for channel in sorted(rises, key=lambda channel: -rises[channel]):
-        own = sorted((c for c in ledger.new.collectives if _channel(c[1]) == channel), key=lambda c: -c[2])
-        own = [c for c in own if ledger.alignment.group_of_after[c[0]].status != "same"] or own
-        kernel, collective, count = own[0]
-        devices = f" over {clipped(channel[1], 40)}" if channel[1] else ""
-        regrouped = sum(n for other, n in olds.items() if other[0] == channel[0] and other not in news)
-        was = f"{size(regrouped)} over other groups" if regrouped else "nothing"
+    old, new = ledger.old, ledger.new
+    if not new.collectives:
+        return
+    olds, news = _traffic(old), _traffic(new)
+    fresh, gone = _without_twins(new, old), _without_twins(old, new)
+    rises: dict[_Channel, list[_Sent]] = {}
+    for sent in fresh:
+        channel = _channel(sent[1])
+        # A few large collectives may be new beside many that were always there.
+        if news[channel] - olds[channel] > (_RISE - 1) * sum(c for _, i, c in gone if _channel(i) == channel):
+            rises.setdefault(channel, []).append(sent)
+    if not rises:
+        return
+    channels = sorted(rises, key=lambda channel: -new.of(k for k, _, _ in rises[channel]).ns)
+    sentences = []
+    for channel in channels:
+        kernel, collective, count = rises[channel][0]
+        regrouped = sum(n for other, n in (olds - news).items() if other[0] == channel[0])
+        was = (
+            size(olds[channel])
+            if olds[channel]
+            else f"{size(regrouped)} over other groups"
+            if regrouped
+            else "nothing"
+        )
+        devices = f" {over(new, collective)}" if channel[1] else ""
         sentences.append(
-            f"{channel[0]}{devices} moves {size(news[channel])} a run in place of "
-            f"{size(olds[channel]) if olds[channel] else was}; "
+            f"{channel[0]}{devices} moves {size(news[channel])} a run in place of {was}; "
             f"the largest is {starter(kernel).name} with {size(count)}{repeats(kernel)}."
         )
-        kernels += [k for c in own for k in (starter(c[0]), c[0])]
-        largest.append(collective)
-    if rises:
-        # One kind may only have taken over from another, so it claims what the other side sends in its place.
-        shrunk = (
-            k
-            for k, collective, _ in ledger.old.collectives
-            if news[_channel(collective)] < olds[_channel(collective)]
-        )
-        yield Explanation(
-            sentences[0],
-            tuple(dict.fromkeys(kernels)),
-            focus=largest[0],
-            kind=" ".join(sorted({kind for kind, _ in rises})),
-            effects=tuple(sentences[1:4]),
-            replaced=tuple(shrunk),
+    kernel, collective, _ = rises[channels[0]][0]
+    kernels = list(new.dearest_first(k for channel in channels for k, _, _ in rises[channel]))
+    # One kind may only have taken over from another, so it claims what the other side sends in its place.
+    replaced = [k for k, _, _ in gone]
+    reason, advice = purpose(ledger, kernel, collective, [i for _, i, _ in gone])
+    # An array that is summed in one piece is also made in one piece.
+    summed = base_opcode(collective.form) == "all-reduce"
+    made = [k for k in feeding(new, kernel, collective) if summed and _grew(ledger, k)]
+    yield Explanation(
+        f"{sentences[0]} {reason}".strip(),
+        started([kernel, *kernels]),
+        advice=advice,
+        focus=collective,
+        kind=" ".join(sorted({kind for kind, _ in rises})),
+        effects=tuple(sentences[1:4]),
+        serving=(*attendants(new, kernels), *started(k for k, _, _ in fresh), *made),
+        replaced=(*started(replaced), *attendants(old, replaced)),
+    )
+
+
+def _resharding(ledger: Ledger) -> Iterator[Explanation]:
+    for explanation in _more_traffic(ledger) if sharding_edit(ledger) else ():
+        edit = sharding_edit(ledger, ledger.new.program.user_line(explanation.kernels[0], explanation.focus))
+        assert edit is not None
+        slower = ledger.new.total.ns > ledger.old.total.ns
+        yield replace(
+            explanation,
+            message=f"{explanation.message} {because_of(ledger, edit)}".strip(),
+            advice=undoing(edit),
+            further_lines=lines_of(edit),
+            rows=everything(ledger) if only_resharded(ledger) and slower else explanation.rows,
         )
 
 
+def _unasked(ledger: Ledger) -> Iterator[Explanation]:
+    return iter(()) if sharding_edit(ledger) else _more_traffic(ledger)
+
+
+RESHARDING_ADDED = Regression("collective-added", "", _resharding)
 COLLECTIVE_ADDED = Regression(
-    "collective-added", "Check the shardings of the arrays around it.", _more_traffic
+    "collective-added",
+    "The compiler chose this collective. Inside jax.shard_map, only the collectives that you write run.",
+    _unasked,
 )

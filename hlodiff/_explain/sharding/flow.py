@@ -1,0 +1,217 @@
+"""Follows a value through fusions, tuples and loops, back to where it was made."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+from hlodiff._cost.wire import device_count, is_collective
+from hlodiff._ir.kernels import Kernel, Program, is_fusion
+from hlodiff._ir.model import Computation, Instruction
+from hlodiff._ir.opcodes import ELEMENTWISE, MOVEMENT, base_opcode, heavy_work
+from hlodiff._ledger.pricing import Priced
+
+_MOST_STEPS = 400  # of one walk, which keeps the search linear in the size of a module
+_DEVICE_NUMBERS = ("partition-id", "replica-id")
+_LIGHT = ELEMENTWISE | MOVEMENT | {"bitcast-convert", "slice", "concatenate", "pad"}
+
+
+class Cut(NamedTuple):
+    """A dynamic-slice that keeps a small part of a value."""
+
+    kernel: Kernel
+    instruction: Instruction
+    parts: int  # it keeps one of so many
+    by_device: bool  # which one depends on the device, and not on a loop's counter or on data
+    sources: tuple[Instruction, ...]  # what was computed in full for it, nearest first
+
+    @property
+    def gathers(self) -> list[Instruction]:
+        return [i for i in self.sources if base_opcode(i.form) == "all-gather"]
+
+    @property
+    def heavy(self) -> list[Instruction]:
+        return [i for i in self.sources if _is_work(i)]
+
+
+def _is_work(instruction: Instruction) -> bool:
+    heavy = heavy_work(instruction.form) is not None and not is_collective(instruction)
+    return heavy or instruction.opcode in ("rng-bit-generator", "reduce-window")
+
+
+def flow_of(side: Priced) -> Flow:
+    if side not in _flows:
+        _flows[side] = Flow(side.program, list(side.instructions("dynamic-slice")))
+    return _flows[side]
+
+
+class Flow:
+    def __init__(self, program: Program, slices: list[tuple[Kernel, Instruction]]) -> None:
+        self.program, self._slices = program, slices
+
+    @cached_property
+    def _homes(self) -> dict[Instruction, Computation]:
+        return {i: c for c in self.program.module.computations.values() for i in c.instructions}
+
+    @cached_property
+    def _callers(self) -> dict[Computation, Instruction]:
+        return {callee: i for i in self._homes for callee in i.callees}
+
+    def kernel_of(self, instruction: Instruction) -> Kernel | None:
+        at: Instruction | None = instruction
+        while at is not None and at not in self.program.kernel_of:
+            at = self._callers.get(self._homes[at])
+            if at is not None and not is_fusion(at):
+                return None
+        return self.program.kernel_of[at] if at else None
+
+    def maker(self, instruction: Instruction) -> Instruction:
+        """The operation that computes a value. A loop's state leads back only where it never changes."""
+        path: list[int] = []
+        for _ in range(_MOST_STEPS):
+            opcode, operands = instruction.opcode, instruction.operands
+            if opcode == "get-tuple-element" and operands:
+                path.append(instruction.form.index)
+                instruction = operands[0]
+            elif opcode == "tuple" and path and path[-1] < len(operands):
+                instruction = operands[path.pop()]
+            elif opcode in ("fusion", "call", "async-start") and instruction.callees:
+                instruction = instruction.callees[0].root
+            elif operands and (
+                opcode.endswith("-done") or opcode in ("bitcast", "opt-barrier", "async-update")
+            ):
+                instruction = operands[0]
+            elif opcode == "parameter" and (given := self._argument(instruction, path)):
+                instruction = given
+            else:
+                break
+        return instruction
+
+    def _argument(self, parameter: Instruction, path: list[int]) -> Instruction | None:
+        caller = self._callers.get(self._homes[parameter])
+        number = int(parameter.form.argument)
+        if caller is None or number >= len(caller.operands) or caller.opcode == "conditional":
+            return None
+        if caller.opcode == "while":
+            root = caller.callees[-1].root
+            if not path or root.opcode != "tuple" or path[-1] >= len(root.operands):
+                return None
+            end = root.operands[path[-1]]
+            if (
+                end.opcode != "get-tuple-element"
+                or end.form.index != path[-1]
+                or end.operands[0] is not parameter
+            ):
+                return None
+        return caller.operands[number]
+
+    def back(self, start: Instruction, through: Callable[[Instruction], bool]) -> Iterator[Instruction]:
+        """The makers of a value, nearest first, and behind those that `through` accepts their makers too."""
+        queue = [self.maker(start)]
+        seen = set(queue)
+        for instruction in queue:
+            yield instruction
+            if len(queue) < _MOST_STEPS and through(instruction):
+                fresh = [m for m in dict.fromkeys(map(self.maker, instruction.operands)) if m not in seen]
+                seen.update(fresh)
+                queue += fresh
+
+    def argument(self, value: Instruction) -> Instruction | None:
+        """The program's argument of which a value is a copy, a cast or a slice."""
+        moves = MOVEMENT | {"slice", "dynamic-slice"}
+        at = self.maker(value)
+        for _ in range(_MOST_STEPS):
+            if at.opcode not in moves or not at.operands:
+                break
+            at = self.maker(at.operands[0])
+        return at if at.opcode == "parameter" and self._homes[at] is self.program.module.entry else None
+
+    @cached_property
+    def cuts(self) -> list[Cut]:
+        if device_count(self.program.module) < 2:
+            return []
+        return [cut for kernel, instruction in self._slices if (cut := self._cut(kernel, instruction))]
+
+    def cuts_of(self, source: Instruction) -> list[Cut]:
+        return self._cuts_by_source[source]
+
+    @cached_property
+    def _cuts_by_source(self) -> dict[Instruction, list[Cut]]:
+        found: dict[Instruction, list[Cut]] = {}
+        for cut in self.cuts:
+            for source in cut.sources:
+                found.setdefault(source, []).append(cut)
+        return found
+
+    def _cut(self, kernel: Kernel, instruction: Instruction) -> Cut | None:
+        if not instruction.operands or instruction.shape.count < 2:
+            return None
+        whole = instruction.operands[0]
+        parts = whole.shape.count // instruction.shape.count
+        if parts < 2:
+            return None
+        offsets = (i for index in instruction.operands[1:] for i in self.back(index, _is_small))
+        by_device = any(i.opcode in _DEVICE_NUMBERS for i in offsets)
+
+        def is_whole(maker: Instruction) -> bool:
+            return sum(leaf.count for _, leaf in maker.shape.leaves()) > instruction.shape.count
+
+        def through(maker: Instruction) -> bool:
+            light = maker.opcode in _LIGHT or base_opcode(maker.form) == "all-gather"
+            return is_whole(maker) and (light or (by_device and _is_work(maker)))
+
+        return Cut(kernel, instruction, parts, by_device, tuple(filter(is_whole, self.back(whole, through))))
+
+    @cached_property
+    def only_cut(self) -> set[Kernel]:
+        """The kernels of whose results each device keeps only its own part."""
+        cuts = [cut for cut in self.cuts if cut.by_device]
+        return set(self.only_for({cut.kernel for cut in cuts}, [i for cut in cuts for i in cut.sources]))
+
+    def serving(self, cut: Cut) -> list[Kernel]:
+        """All that runs for one cut."""
+        numbers = (k for k in cut.kernel.producers if k.instruction.opcode in _DEVICE_NUMBERS)
+        return [
+            *(k for i in cut.sources if (k := self.kernel_of(i)) and k in self.only_cut),
+            cut.kernel,
+            *numbers,
+        ]
+
+    def only_for(self, readers: set[Kernel], makers: list[Instruction]) -> list[Kernel]:
+        """The kernels of these operations whose results go to nothing but these readers and each other."""
+        kernels = {k for maker in makers if (k := self.kernel_of(maker))} - readers
+        kept = set(readers)
+        for kernel in sorted(kernels, key=lambda k: -k.index):
+            if all(reader in kept for reader in self.readers(kernel)):
+                kept.add(kernel)
+        return sorted(kept - readers, key=lambda k: k.index)
+
+    def readers(self, kernel: Kernel) -> list[Kernel | None]:
+        """The kernels that read a result, behind `*-done`. None stands for the computation's own result."""
+        wrapped = kernel.parent if kernel.parent and kernel.parent.role == "wrapper" else None
+        start = wrapped if wrapped and kernel.instruction is kernel.computation.root else kernel
+        users, found = start.computation.users, list[Kernel | None]()
+        queue = [start.instruction]
+        for value in queue:
+            found += [None] if value is start.computation.root else []
+            for user in users[value] if len(queue) < _MOST_STEPS else ():
+                reader = self.program.kernel_of.get(user)
+                if reader is None or reader.role == "continuation":
+                    queue.append(user)
+                else:
+                    found.append(self._unwrapped(reader))
+        return found
+
+    def _unwrapped(self, kernel: Kernel) -> Kernel:
+        if kernel.role != "wrapper":
+            return kernel
+        return self.program.kernel_of.get(kernel.instruction.callees[0].root, kernel)
+
+
+def _is_small(instruction: Instruction) -> bool:
+    return instruction.shape.count < 2
+
+
+_flows: WeakKeyDictionary[Priced, Flow] = WeakKeyDictionary()

@@ -1,0 +1,101 @@
+"""What a collective is for, as far as the module shows, and what would spare it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from hlodiff._cost.wire import is_collective
+from hlodiff._explain.sharding.collectives import payload, primitive, work_word
+from hlodiff._explain.sharding.edited import argument_name
+from hlodiff._explain.sharding.flow import flow_of
+from hlodiff._ir.kernels import Kernel
+from hlodiff._ir.model import Instruction
+from hlodiff._ir.opcodes import base_opcode, heavy_work
+from hlodiff._ir.sources import op_name
+from hlodiff._ledger.module import Ledger
+from hlodiff._ledger.pricing import Priced
+
+_WRITTEN = (
+    "psum",
+    "all_gather",
+    "all_to_all",
+    "ppermute",
+    "reduce_scatter",
+    "pmax",
+    "pmin",
+    "ragged_all_to_all",
+)
+_ALONG_A_DIMENSION = ("sort", "top_k", "fft", "cumsum", "cumprod", "cummax", "cummin", "cumlogsumexp", "rev")
+_REGROUPING = ("reshape", "concatenate", "slice", "split", "pad", "dynamic_slice", "dynamic_update_slice")
+_RESULT_ADVICE = "Give that result a sharding with out_shardings."
+_MOST_KERNELS = 20  # between a collective and what it serves
+
+
+def purpose(
+    ledger: Ledger, kernel: Kernel, collective: Instruction, gone: Sequence[Instruction]
+) -> tuple[str, str]:
+    """A sentence and a piece of advice. Either may be empty."""
+    side, kind, asked = ledger.new, base_opcode(collective.form), primitive(collective)
+    shape = payload(collective)
+    if asked.startswith(_WRITTEN):
+        return f"The program asks for it, with jax.lax.{asked}.", "Send less, or less often."
+    readers = _readers(side, kernel)
+    is_result = None in readers and kernel.trips == 1
+    if kind == "all-reduce":
+        olds = [i for i in gone if payload(i).element_type == shape.element_type]
+        advice = _RESULT_ADVICE if is_result else ""
+        if any(base_opcode(i.form) == "reduce-scatter" and payload(i).count == shape.count for i in olds):
+            return (
+                "It took the place of a reduce-scatter, so the sum is replicated where it was sharded.",
+                advice,
+            )
+        name = op_name(collective.metadata)
+        smaller = [payload(i) for i in olds if base_opcode(i.form) == kind and op_name(i.metadata) == name]
+        if (
+            smaller
+            and 1 < smaller[0].count < shape.count
+            and "shape" not in {e.kind for e in ledger.edits.items}
+        ):
+            return (
+                f"The sum is replicated where it was sharded: each device adds up {shape.logical} "
+                f"in place of {smaller[0].logical}."
+            ), advice
+        return f"It adds up the parts of a {_word(asked)} over a sharded dimension." if asked else "", ""
+    if asked in _ALONG_A_DIMENSION:
+        reason = f"The {asked} runs along a sharded dimension, so {shape.logical} is resharded for it."
+        return (
+            reason,
+            "Shard its operand along another dimension, or work on each shard inside jax.shard_map.",
+        )
+    if kind == "all-gather" and is_result and readers == [None]:
+        return f"It gathers {shape.logical} for a result that is replicated.", _RESULT_ADVICE
+    argument = flow_of(side).argument(collective.operands[0]) if collective.operands else None
+    members = (i for k in readers if k for i in k.members() if not is_collective(i))
+    heavy = next((i for i in members if heavy_work(i.form)), None)
+    if kind == "all-gather" and (argument or heavy):
+        what = f"argument {argument_name(argument)}" if argument else shape.logical
+        return f"It gathers {what}" + (
+            f", which a {work_word(heavy)} needs in one piece." if heavy else "."
+        ), ""
+    if asked in _REGROUPING:
+        return f"It reshards {shape.logical} for a {asked}.", ""
+    return f"It reshards {shape.logical}." if kind != "reduce-scatter" else "", ""
+
+
+def _word(name: str) -> str:
+    return {"dot_general": "matmul", "conv_general_dilated": "convolution", "transpose": "matmul"}.get(
+        name, name
+    )
+
+
+def _readers(side: Priced, kernel: Kernel) -> list[Kernel | None]:
+    """Those that use a result, behind copies and transposes. None stands for the program's own result."""
+    flow, found = flow_of(side), list[Kernel | None]()
+    queue = [kernel]
+    for at in queue:
+        for reader in flow.readers(at):
+            if reader and side.only_moves(reader) and len(queue) < _MOST_KERNELS:
+                queue.append(reader)
+            elif reader not in found:
+                found.append(reader)
+    return found

@@ -1,0 +1,93 @@
+"""Work that was split among the devices, and that each of them now does more of."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from hlodiff._cost.flops import flops
+from hlodiff._cost.wire import device_count
+from hlodiff._explain.explainer import Explanation, Regression
+from hlodiff._explain.sharding.collectives import work_word
+from hlodiff._explain.sharding.edited import (
+    because_of,
+    lines_of,
+    sharding_edit,
+    undoing,
+    whole_count,
+    with_consequences,
+)
+from hlodiff._ir.kernels import Kernel
+from hlodiff._ir.model import Instruction
+from hlodiff._ir.opcodes import heavy_work
+from hlodiff._ledger.module import Ledger, TimeRow
+from hlodiff._ledger.pricing import Priced
+from hlodiff._wording import counted
+
+_TWICE = 1.9  # the least that losing a mesh axis does, less rounding
+_MORE_FLOPS = 1.05  # in the whole module; else work only moved from one line to another
+# With one of these edits, the program as a whole may do more work.
+_OTHER_WORK = ("shape", "loop", "repeat", "checkpoint", "operation", "barrier")
+
+
+def _same_work(ledger: Ledger) -> bool:
+    """Whether all devices together are asked for the same as before."""
+    counts = [device_count(side.program.module) for side in (ledger.old, ledger.new)]
+    if counts[0] != counts[1] or counts[0] < 2:
+        return False
+    if ledger.edits.known:
+        return not any(edit.kind in _OTHER_WORK for edit in ledger.edits.items)
+    pairs = ledger.alignment.parameter_pairs().items()
+    return sharding_edit(ledger) is not None and all(
+        whole_count(old) == whole_count(new) for old, new in pairs
+    )
+
+
+def _heavy(side: Priced, kernels: tuple[Kernel, ...]) -> list[tuple[Kernel, Instruction]]:
+    working = (k for k in kernels if side.of([k]).flops)
+    return [
+        (k, i)
+        for k in working
+        for i in k.members()
+        if heavy_work(i.form) in ("matmul", "convolution", "attention")
+    ]
+
+
+def _grew(ledger: Ledger, row: TimeRow) -> bool:
+    """As many operations, each of them larger. A ragged matmul that became dense is another matter."""
+    olds, news = _heavy(ledger.old, row.group.before), _heavy(ledger.new, row.group.after)
+    if not olds or len(olds) != len(news) or [k.trips for k, _ in olds] != [k.trips for k, _ in news]:
+        return False
+    before, after = (sum(flops(i) for _, i in side) for side in (olds, news))
+    factor, devices = after / max(before, 1), device_count(ledger.new.program.module)
+    return factor >= _TWICE and devices % round(factor) == 0 and abs(factor - round(factor)) < 2 - _TWICE
+
+
+def _replicated(ledger: Ledger) -> Iterator[Explanation]:
+    old, new = ledger.old, ledger.new
+    if new.total.flops < _MORE_FLOPS * old.total.flops or not _same_work(ledger):
+        return
+    rows = [row for row in ledger.time_rows if row.after.flops > row.before.flops > 0 and _grew(ledger, row)]
+    rows.sort(key=lambda row: row.before.ns - row.after.ns)
+    if not rows:
+        return
+    first = rows[0]
+    (_, work), (_, was) = _heavy(new, first.group.after)[0], _heavy(old, first.group.before)[0]
+    factor = round(flops(work) / max(flops(was), 1))
+    operands = (" and ".join(o.shape.logical for o in i.operands[:2]) for i in (work, was))
+    others = f" So it is with {counted(len(rows) - 1, 'more operation')}." if len(rows) > 1 else ""
+    edit = sharding_edit(ledger, first.location)
+    explanation = Explanation(
+        f"A {work_word(work)} is replicated where it was sharded: each device does {factor} times as much "
+        f"of it, and takes {' in place of '.join(operands)}.{others} {because_of(ledger, edit)}".strip(),
+        tuple(k for row in rows for k, _ in _heavy(new, row.group.after)),
+        advice=undoing(edit) if edit else "",
+        kind="replicated",
+        focus=work,
+        further_lines=lines_of(edit),
+    )
+    yield with_consequences(ledger, explanation, sum(row.after.ns - row.before.ns for row in rows))
+
+
+WORK_REPLICATED = Regression(
+    "not-partitioned", "Give its result a sharding with jax.lax.with_sharding_constraint.", _replicated
+)

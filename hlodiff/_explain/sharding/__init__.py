@@ -4,18 +4,14 @@ from hlodiff._explain.explainer import Explainer
 from hlodiff._explain.sharding.arguments import SHARDING_CHANGED
 from hlodiff._explain.sharding.in_loop import COLLECTIVE_IN_LOOP
 from hlodiff._explain.sharding.overlap import COLLECTIVE_MADE_SYNC
-from hlodiff._explain.sharding.regathered import GATHERED_AND_SLICED
 from hlodiff._explain.sharding.replicated import WORK_REPLICATED
-from hlodiff._explain.sharding.stack import STACK_GATHERED
-from hlodiff._explain.sharding.traffic import COLLECTIVE_ADDED, RESHARDING_ADDED
-from hlodiff._explain.sharding.unpartitioned import GATHERED_FOR_ONE_OPERATION, NOT_PARTITIONED
+from hlodiff._explain.sharding.resharded import DEFECTS, ONLY_RESHARDED, RESHARDING_ADDED
+from hlodiff._explain.sharding.traffic import COLLECTIVE_ADDED
 
 # These change the shapes that a device sees, so they come before any cause that compares shapes.
 CAUSES: tuple[Explainer, ...] = (
-    STACK_GATHERED,
-    GATHERED_FOR_ONE_OPERATION,
-    NOT_PARTITIONED,
-    GATHERED_AND_SLICED,
+    ONLY_RESHARDED,
+    *DEFECTS,
     COLLECTIVE_IN_LOOP,
     WORK_REPLICATED,
     RESHARDING_ADDED,

@@ -60,7 +60,9 @@ def over(side: Priced, collective: Instruction) -> str:
 
 def primitive(instruction: Instruction) -> str:
     """The jax operation that an instruction comes from."""
-    return clipped(op_name(instruction.metadata).partition(";")[0].partition("[")[0].rpartition("/")[2], 40)
+    return clipped(
+        op_name(instruction.metadata).partition(";")[0].partition("[")[0].rpartition("/")[2].rstrip(")"), 40
+    )
 
 
 def started(kernels: Iterable[Kernel]) -> tuple[Kernel, ...]:

@@ -9,16 +9,19 @@ from dataclasses import replace
 from hlodiff._edits.model import Edit, SideName
 from hlodiff._explain.explainer import Explanation
 from hlodiff._explain.sharding.collectives import attendants, started
+from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.model import Instruction
 from hlodiff._ir.shardings import sharding_of
 from hlodiff._ir.sources import op_name
 from hlodiff._ledger.module import Ledger, Rows
+from hlodiff._ledger.pricing import Priced
 from hlodiff._wording import clipped
 
 _OF_SHARDING = ("sharding", "devices")
 # These leave the work as it is. A donation is lost when a result's sharding no longer fits its argument's.
 _HARMLESS = ("constant", "donation")
 _MOST = 0.5  # of the rise in time: a mechanism that costs this much stands for all that one edit did
+_MUCH = 0.25  # of the rise at the peak, which several occurrences may share
 
 
 def argument_name(parameter: Instruction) -> str:
@@ -94,34 +97,42 @@ def everything(ledger: Ledger) -> Rows:
     return Rows(frozenset(changed), frozenset(range(len(ledger.memory_rows))))
 
 
-def with_consequences(ledger: Ledger, explanation: Explanation, cost_ns: float) -> Explanation:
-    """One edit is one finding, so its dearest mechanism claims whatever else it changed."""
-    rise = ledger.new.total.ns - ledger.old.total.ns
-    return (
-        replace(explanation, rows=everything(ledger))
-        if only_resharded(ledger) and cost_ns >= _MOST * rise > 0
-        else explanation
-    )
+def is_most_of_the_rise(ledger: Ledger, cost_ns: float) -> bool:
+    return cost_ns >= _MOST * (ledger.new.total.ns - ledger.old.total.ns) > 0
+
+
+def with_consequences(ledger: Ledger, explanation: Explanation) -> Explanation:
+    """Claims all else that an edit of shardings changed, or else a peak that is largely its own."""
+    if only_resharded(ledger) and ledger.new.total.ns > ledger.old.total.ns:
+        return replace(explanation, rows=everything(ledger))
+    own, rows = {*explanation.kernels, *explanation.serving}, ledger.memory_rows
+    made = sum(row.after_bytes - row.before_bytes for row in rows if row.after and row.after.maker in own)
+    if made >= _MUCH * sum(row.after_bytes - row.before_bytes for row in rows) > 0:
+        slack = (n for n, row in enumerate(rows) if not (row.before or row.after))
+        return replace(explanation, rows=Rows(memory=frozenset(slack)))
+    return explanation
+
+
+def _unmatched(ledger: Ledger, side: Priced, lines: set[str | None]) -> list[Kernel]:
+    """The collectives on these lines that the other build has nothing for."""
+    groups = ((k, ledger.time_rows[ledger.row_of[k]].group) for k, _, _ in side.collectives)
+    return [
+        k for k, group in groups if not (group.before and group.after) and side.program.user_line(k) in lines
+    ]
 
 
 def with_history(ledger: Ledger, explanation: Explanation) -> Explanation:
-    """Adds the edit behind a defect, and claims the collectives that did its job in the other build."""
+    """Adds the edit behind a defect, and claims the collectives that came and went on its lines."""
     old, new = ledger.old, ledger.new
-    own = {*explanation.kernels, *explanation.serving}
     edit = sharding_edit(ledger, new.program.user_line(explanation.kernels[0], explanation.focus))
-    lines = {new.program.user_line(k) for k in own} | ({edit.before_location} if edit else set())
-    gone = [
-        kernel
-        for kernel, _, _ in old.collectives
-        if not ledger.time_rows[ledger.row_of[kernel]].group.after and old.program.user_line(kernel) in lines
-    ]
+    lines = {new.program.user_line(k) for k in explanation.kernels} - {None}
+    gone, come = _unmatched(ledger, old, lines), _unmatched(ledger, new, lines)
+    before = explanation.replaced or ledger.counterparts(explanation.kernels)
     told = replace(
         explanation,
         message=f"{explanation.message} {because_of(ledger, edit)}".strip(),
-        replaced=(
-            *(explanation.replaced or ledger.counterparts(explanation.kernels)),
-            *started(gone),
-            *attendants(old, gone),
-        ),
+        further_lines=(*lines_of(edit), *explanation.further_lines),
+        serving=(*explanation.serving, *started(come), *attendants(new, come)),
+        replaced=(*before, *started(gone), *attendants(old, gone)),
     )
-    return with_consequences(ledger, told, new.of(own).ns)
+    return with_consequences(ledger, told)

@@ -8,6 +8,7 @@ from hlodiff._cost.wire import is_collective
 from hlodiff._explain.sharding.collectives import payload, primitive, work_word
 from hlodiff._explain.sharding.edited import argument_name
 from hlodiff._explain.sharding.flow import flow_of
+from hlodiff._explain.sharding.random_bits import RANDOM_ADVICE, is_random
 from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.model import Instruction
 from hlodiff._ir.opcodes import base_opcode, heavy_work
@@ -39,6 +40,8 @@ def purpose(
     shape = payload(collective)
     if asked.startswith(_WRITTEN):
         return f"The program asks for it, with jax.lax.{asked}.", "Send less, or less often."
+    if is_random(collective):
+        return "It reshards random bits, which are not partitioned as their reader is.", RANDOM_ADVICE
     readers = _readers(side, kernel)
     is_result = None in readers and kernel.trips == 1
     if kind == "all-reduce":

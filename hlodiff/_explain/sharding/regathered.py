@@ -9,11 +9,12 @@ from hlodiff._explain.phrases import repeats
 from hlodiff._explain.sharding.collectives import attendants, input_of, over, started
 from hlodiff._explain.sharding.edited import with_history
 from hlodiff._explain.sharding.flow import flow_of
+from hlodiff._explain.sharding.random_bits import RANDOM_ADVICE, is_random
 from hlodiff._ir.model import Instruction, Module
 from hlodiff._ir.shape import Shape
 from hlodiff._ir.shardings import sharding_of
 from hlodiff._ledger.pricing import Priced
-from hlodiff._wording import listed, size
+from hlodiff._wording import size
 
 
 def _asking_for(program: Module | None, whole: Shape, part: Shape) -> list[Instruction]:
@@ -30,9 +31,13 @@ def _asking_for(program: Module | None, whole: Shape, part: Shape) -> list[Instr
     return [i for i in every if i.form in forms and i.opcode in ("parameter", "custom-call")]
 
 
-def _sharding(asking: list[Instruction], part: Shape) -> str:
-    words = {str(sharding_of(i.form)) for i in asking}
-    return words.pop() if len(words) == 1 else f"parts of {part.logical}"
+def _why(gather: Instruction, sources: list[Instruction], targets: list[Instruction]) -> str:
+    if is_random(gather):
+        return "the random bits are not partitioned as their reader is"
+    start, end = ({str(sharding_of(i.form)) for i in asking} for asking in (sources, targets))
+    if len(start) == len(end) == 1 and start != end:
+        return f"the partitioner replicates it to get from the sharding {start.pop()} to {end.pop()}"
+    return "the partitioner replicates it to get from one sharding to another"
 
 
 def _gathered_and_sliced(side: Priced) -> Iterator[Explanation]:
@@ -57,12 +62,12 @@ def _gathered_and_sliced(side: Priced) -> Iterator[Explanation]:
         program = input_of(side)
         sources, targets = (_asking_for(program, whole, part) for part in (start, end))
         lines = {program.sources.user_line(i.metadata) for i in targets if program} - {None}
-        axes = listed(over(side, gather).removeprefix("over ") for _, gather in reversed(gathers))
+        axes = " and ".join(dict.fromkeys(over(side, gather)[len("over ") :] for _, gather in gathers[::-1]))
         yield Explanation(
             f"{whole.logical} ({size(whole.bytes)}) is gathered whole over {axes} and sliced again"
-            f"{repeats(kernel)}: the partitioner replicates it to get from one sharding, "
-            f"{_sharding(sources, start)}, to another, {_sharding(targets, end)}.",
+            f"{repeats(kernel)}: {_why(last, sources, targets)}.",
             started(kernels),
+            advice=RANDOM_ADVICE if is_random(last) else "",
             kind="all-gather",
             focus=last,
             location=lines.pop() if len(lines) == 1 else None,

@@ -85,7 +85,7 @@ def _replicated(ledger: Ledger) -> Iterator[Explanation]:
         focus=work,
         further_lines=lines_of(edit),
     )
-    yield with_consequences(ledger, explanation, sum(row.after.ns - row.before.ns for row in rows))
+    yield with_consequences(ledger, explanation)
 
 
 WORK_REPLICATED = Regression(

@@ -4,19 +4,13 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import replace
 
 from hlodiff._cost.overlap import starter
 from hlodiff._explain.explainer import Explanation, Regression
 from hlodiff._explain.phrases import repeats
 from hlodiff._explain.sharding.collectives import attendants, feeding, over, started
 from hlodiff._explain.sharding.edited import (
-    because_of,
-    everything,
-    lines_of,
-    only_resharded,
     sharding_edit,
-    undoing,
 )
 from hlodiff._explain.sharding.purpose import purpose
 from hlodiff._ir.kernels import Kernel
@@ -66,7 +60,7 @@ def _grew(ledger: Ledger, kernel: Kernel) -> bool:
     return all(shape.count < kernel.instruction.shape.first.count for shape in shapes)
 
 
-def _more_traffic(ledger: Ledger) -> Iterator[Explanation]:
+def more_traffic(ledger: Ledger) -> Iterator[Explanation]:
     old, new = ledger.old, ledger.new
     if not new.collectives:
         return
@@ -117,25 +111,10 @@ def _more_traffic(ledger: Ledger) -> Iterator[Explanation]:
     )
 
 
-def _resharding(ledger: Ledger) -> Iterator[Explanation]:
-    for explanation in _more_traffic(ledger) if sharding_edit(ledger) else ():
-        edit = sharding_edit(ledger, ledger.new.program.user_line(explanation.kernels[0], explanation.focus))
-        assert edit is not None
-        slower = ledger.new.total.ns > ledger.old.total.ns
-        yield replace(
-            explanation,
-            message=f"{explanation.message} {because_of(ledger, edit)}".strip(),
-            advice=undoing(edit),
-            further_lines=lines_of(edit),
-            rows=everything(ledger) if only_resharded(ledger) and slower else explanation.rows,
-        )
-
-
 def _unasked(ledger: Ledger) -> Iterator[Explanation]:
-    return iter(()) if sharding_edit(ledger) else _more_traffic(ledger)
+    return iter(()) if sharding_edit(ledger) else more_traffic(ledger)
 
 
-RESHARDING_ADDED = Regression("collective-added", "", _resharding)
 COLLECTIVE_ADDED = Regression(
     "collective-added",
     "The compiler chose this collective. Inside jax.shard_map, only the collectives that you write run.",

@@ -2,37 +2,28 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from functools import partial
 
+from hlodiff._cost.wire import is_collective
 from hlodiff._explain.explainer import Defect, Explanation
 from hlodiff._explain.phrases import repeats
 from hlodiff._explain.sharding.collectives import attendants, over, started, work_word
 from hlodiff._explain.sharding.edited import with_history
 from hlodiff._explain.sharding.flow import flow_of
+from hlodiff._explain.sharding.random_bits import RANDOM_ADVICE, is_random
 from hlodiff._ir.model import Instruction
-from hlodiff._ir.sources import op_name
 from hlodiff._ledger.pricing import Priced
 from hlodiff._wording import clipped
 
-_RANDOM = re.compile(r"threefry|rng.bit.generator|random_bits")
 _ADVICE = (
     "If it treats the shards independently, call it inside jax.shard_map. "
     "Otherwise shard its operand along another dimension."
 )
-_RANDOM_ADVICE = (
-    "Use threefry keys with jax_threefry_partitionable on, so that each device makes only its own."
-)
-
-
-def _is_random(instruction: Instruction) -> bool:
-    names = instruction.opcode, instruction.form.string("custom_call_target"), op_name(instruction.metadata)
-    return any(map(_RANDOM.search, names))
 
 
 def _subject(work: Instruction) -> str:
-    if _is_random(work):
+    if is_random(work):
         target = work.form.string("custom_call_target")
         return f"The random bits{f' ({clipped(target, 40)})' if target else ''} are"
     grouped = "feature_group_count" in work.form.meaning or "batch_group_count" in work.form.meaning
@@ -42,7 +33,9 @@ def _subject(work: Instruction) -> str:
 def _run_whole(side: Priced, gathered: bool) -> Iterator[Explanation]:
     flow, told = flow_of(side), set()
     for cut in flow.cuts:
-        works = cut.heavy or [i for i in cut.sources if _is_random(i)] if cut.by_device else []
+        sent = any(map(is_collective, cut.sources))
+        random = [] if sent else list(filter(is_random, cut.sources))
+        works = cut.heavy or random if cut.by_device else []
         found = [(k, work) for work in works if (k := flow.kernel_of(work)) and k in flow.only_cut]
         if not found:
             continue
@@ -56,10 +49,11 @@ def _run_whole(side: Priced, gathered: bool) -> Iterator[Explanation]:
         fed = f" Its operand is gathered {over(side, gathers[0][1])} for that." if gathers else ""
         yield Explanation(
             f"{_subject(work)} not partitioned: every device computes all of "
-            f"{cut.instruction.operands[0].shape.logical} and keeps 1/{cut.parts} of it{repeats(kernel)}.{fed}",
+            f"{cut.instruction.operands[0].shape.logical} "
+            f"and keeps 1/{cut.parts} of it{repeats(kernel)}.{fed}",
             (kernel, *started(k for k, _ in gathers)),
-            advice=_RANDOM_ADVICE if _is_random(work) else "",
-            kind="all-gather" if gathers else "random" if _is_random(work) else "",
+            advice=RANDOM_ADVICE if is_random(work) else "",
+            kind="all-gather" if gathers else "random" if is_random(work) else "",
             focus=gathers[0][1] if gathers else work,
             location=side.program.user_line(kernel, work) if gathers else None,
             serving=(*flow.serving(cut), *attendants(side, [k for k, _ in gathers])),

@@ -1,0 +1,60 @@
+"""An edit of a sharding that makes the compiler move data between devices."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+
+from hlodiff._explain.explainer import Explanation, Regression
+from hlodiff._explain.sharding.edited import (
+    because_of,
+    everything,
+    is_most_of_the_rise,
+    lines_of,
+    only_resharded,
+    sharding_edit,
+    undoing,
+)
+from hlodiff._explain.sharding.in_loop import COLLECTIVE_IN_LOOP
+from hlodiff._explain.sharding.regathered import GATHERED_AND_SLICED
+from hlodiff._explain.sharding.replicated import WORK_REPLICATED
+from hlodiff._explain.sharding.stack import STACK_GATHERED
+from hlodiff._explain.sharding.traffic import more_traffic
+from hlodiff._explain.sharding.unpartitioned import GATHERED_FOR_ONE_OPERATION, NOT_PARTITIONED
+from hlodiff._ledger.module import Ledger
+from hlodiff._ledger.pricing import Priced
+
+DEFECTS = (STACK_GATHERED, GATHERED_FOR_ONE_OPERATION, NOT_PARTITIONED, GATHERED_AND_SLICED)
+
+
+def _resharding(ledger: Ledger) -> Iterator[Explanation]:
+    for explanation in more_traffic(ledger) if sharding_edit(ledger) else ():
+        edit = sharding_edit(ledger, ledger.new.program.user_line(explanation.kernels[0], explanation.focus))
+        assert edit is not None
+        yield replace(
+            explanation,
+            message=f"{explanation.message} {because_of(ledger, edit)}".strip(),
+            advice=undoing(edit),
+            further_lines=lines_of(edit),
+        )
+
+
+def _ns(side: Priced, explanations: Iterable[Explanation]) -> float:
+    return side.of({k for e in explanations for k in (*e.kernels, *e.serving)}).ns
+
+
+def _all_of_it(ledger: Ledger) -> Iterator[Explanation]:
+    """One edit is one finding. Unless one mechanism is most of its cost, all are its side effects."""
+    old, new = ledger.old, ledger.new
+    if not only_resharded(ledger) or new.total.ns <= old.total.ns:
+        return
+    costs = [_ns(new, defect.find(new)) - _ns(old, defect.find(old)) for defect in DEFECTS]
+    for regression in (COLLECTIVE_IN_LOOP, WORK_REPLICATED):
+        found = list(regression.find(ledger))
+        costs.append(_ns(new, found) - old.of(ledger.counterparts(k for e in found for k in e.kernels)).ns)
+    if not is_most_of_the_rise(ledger, max(costs)):
+        yield from (replace(explanation, rows=everything(ledger)) for explanation in _resharding(ledger))
+
+
+ONLY_RESHARDED = Regression("collective-added", "", _all_of_it)
+RESHARDING_ADDED = Regression("collective-added", "", _resharding)

@@ -197,7 +197,9 @@ def test_a_temporary_borrows_a_donated_argument_that_is_idle():
     ],
 )
 def test_without_a_schedule_only_what_is_certain_counts(header, held):
-    body = "%x = f32[256] parameter(0)\n%t = f32[256] sine(%x)\nROOT %y = f32[256] add(%t, %x)"
+    body = (
+        "%x = f32[256] parameter(0)\n%t = f32[256] sine(%x)\nROOT %y = f32[256] dynamic-update-slice(%x, %t)"
+    )
     found = memory(hlo.module(body, header=header))
     assert (found.estimated, live(found)) == (True, dict.fromkeys(held, KIB))
 

@@ -70,15 +70,6 @@ def _at(tree: Tree, path: Path) -> Tree:
     return tree
 
 
-def _join(one: Tree, other: Tree) -> None:
-    for a, b in zip(leaves(one), leaves(other), strict=False):
-        small, large = sorted((a.storage, b.storage), key=lambda storage: len(storage.values))
-        if small is not large:
-            large.values += small.values
-            for value in small.values:
-                value.storage = large
-
-
 class Flow:
     """A module laid out in time as XLA does it: the body of a loop or call runs once, just before its caller.
 
@@ -91,10 +82,11 @@ class Flow:
         self._trees: dict[Instruction, Tree] = {}
         self._order = order
         self._visited: set[Computation] = set()
+        self._donated = donations(module)
         self.result = self._run(module.entry, None)
-        for (parameter, path), output in donations(module).items():
+        for (parameter, path), output in self._donated.items():
             if output is not None:
-                _join(_at(self._trees[parameter], path), _at(self.result, output))
+                self._join(_at(self._trees[parameter], path), _at(self.result, output))
         self.storages = list(dict.fromkeys(value.storage for value in self.values))
         self.position = {instruction: n for n, instruction in enumerate(self.schedule)}
         self._settle()
@@ -167,14 +159,14 @@ class Flow:
             self._read(instruction, inputs[:1])
             results = [self._run(branch, inputs[n + 1 : n + 2]) for n, branch in enumerate(callees)]
             for result in results[1:]:
-                _join(results[0], result)
+                self._join(results[0], result)
             return results[-1]
         self._hold(self._run(callees[0], inputs), len(self.schedule))
         result = self._run(callees[-1], inputs)
         for first, later in zip(leaves(inputs), leaves(result), strict=False):
             if first is not later:
                 first.replaced_by = later
-        _join(inputs, result)
+        self._join(inputs, result)
         self._hold(result, len(self.schedule))
         for callee in callees:  # on every trip but the first, the state is what the body wrote
             self._trees.update(dict.fromkeys(callee.parameters, result))
@@ -198,7 +190,7 @@ class Flow:
         else:
             tree = self._new(instruction, (), shape)
         for output, operand, path in overwritten_operands(instruction):
-            _join(_at(inputs, (operand, *path)), _at(tree, output))
+            self._join(_at(inputs, (operand, *path)), _at(tree, output))
         return tree
 
     def _new(self, instruction: Instruction, index: Path, shape: Shape) -> Tree:
@@ -207,6 +199,19 @@ class Flow:
         now = len(self.schedule)
         self.values.append(Value(instruction, index, shape, now, now))
         return self.values[-1]
+
+    def _join(self, one: Tree, other: Tree) -> None:
+        for a, b in zip(leaves(one), leaves(other), strict=False):
+            small, large = sorted((a.storage, b.storage), key=lambda storage: len(storage.values))
+            if small is not large and not (self._is_read_only(a) or self._is_read_only(b)):
+                large.values += small.values
+                for value in small.values:
+                    value.storage = large
+
+    def _is_read_only(self, value: Value) -> bool:
+        """The compiler copies such a value before an update. Text from before that pass does not show it."""
+        given = value.instruction.form.opcode in ("parameter", "constant")
+        return given and (value.instruction, value.index) not in self._donated
 
     def _read(self, reader: Instruction, inputs: tuple[Tree, ...]) -> None:
         now = len(self.schedule)

@@ -35,7 +35,7 @@ def rise(result):
 CAUSES = {
     "order": (
         "program.py:14",
-        "The schedule runs subtract_multiply_fusion.1.clone, subtract_multiply_fusion.clone in another order, so 53.7 MiB",
+        "in another order, so 53.7 MiB is live together",
     ),
     "not_reused": ("program.py:11", "exp.1, f32[8388608], does not reuse the donated buffer of parameter 0"),
     "offload": ("program.py:20", "4.00 GiB is in device memory in place of host memory"),

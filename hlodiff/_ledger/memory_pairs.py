@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Mapping
+from functools import partial
 
 from hlodiff._align.alignment import Alignment
+from hlodiff._align.matching import Matching
 from hlodiff._align.model import KernelGroup
 from hlodiff._cost.memory.flow import Storage, Value
 from hlodiff._cost.memory.model import Memory
+from hlodiff._cost.memory.origins import written_by
 from hlodiff._ir.kernels import Kernel, Program
 from hlodiff._ir.model import Instruction
 
@@ -20,8 +23,10 @@ class _Side:
         program: Program,
         groups: Mapping[Kernel, KernelGroup],
         parameters: Mapping[Instruction, Instruction],
+        content: Callable[[Value], Hashable],
     ) -> None:
         self.program, self._groups, self._parameters = program, groups, parameters
+        self.content = content
         self.at_peak = memory.held
         # Where several fit, those that are held at the peak go together.
         storages = sorted(memory.flow.storages if memory.flow else (), key=lambda s: s not in self.at_peak)
@@ -45,6 +50,7 @@ class _Side:
 
 # From the surest evidence to the weakest. A key that starts with nothing pairs nothing.
 _KEYS: tuple[Callable[[_Side, Value], tuple[Hashable, ...]], ...] = (
+    lambda side, v: (side.writer(v), v.shape.logical, side.content(v)),
     lambda side, v: (side.writer(v), v.shape.logical),
     lambda side, v: (side.writer(v), v.shape.count),
     # Whatever the alignment says, the same line holding the same array at both peaks is no change.
@@ -54,12 +60,34 @@ _KEYS: tuple[Callable[[_Side, Value], tuple[Hashable, ...]], ...] = (
 )
 
 
+def _content(matching: Matching | None, is_before: bool, value: Value) -> Hashable:
+    """Tells the results of one kernel apart: the number that the new program has for what it computes."""
+    if matching is None:
+        return value.index
+    number = (matching.before if is_before else matching.after).of.get(written_by(value))
+    if not isinstance(number, int):
+        return value.index
+    return matching.forward[number] if is_before else number
+
+
 def paired_storages(before: Memory, after: Memory, alignment: Alignment) -> dict[Storage, Storage]:
     """From each storage of `after` to its counterpart."""
     olds, news = (p.module.entry.parameters for p in (alignment.before, alignment.after))
     parameters = alignment.parameter_pairs() if alignment.matching else dict(zip(olds, news, strict=False))
-    old = _Side(before, alignment.before, alignment.group_of_before, parameters)
-    new = _Side(after, alignment.after, alignment.group_of_after, {p: p for p in news})
+    old = _Side(
+        before,
+        alignment.before,
+        alignment.group_of_before,
+        parameters,
+        partial(_content, alignment.matching, True),
+    )
+    new = _Side(
+        after,
+        alignment.after,
+        alignment.group_of_after,
+        {p: p for p in news},
+        partial(_content, alignment.matching, False),
+    )
     pairs = {}
     for key in _KEYS:
         waiting: defaultdict[Hashable, deque[Storage]] = defaultdict(deque)

@@ -76,8 +76,11 @@ def _traded(rise: Rise) -> list[Risen]:
     return rows if (fell and 2 * total(matched) >= total(rows)) or (before and not after) else []
 
 
-def _holding_recomputation(program: Program) -> list[Kernel]:
-    return [k for k in program.kernels if any(phase(i.metadata) == "recomputation" for i in k.members())]
+def _for_recomputation(program: Program) -> list[Kernel]:
+    """The kernels that recompute, and their originals: either of the two may pass for the added one."""
+    holding = [k for k in program.kernels if any(phase(i.metadata) == "recomputation" for i in k.members())]
+    digests = {kernel.digest for kernel in holding}
+    return [kernel for kernel in program.kernels if kernel.digest in digests]
 
 
 def _trade_rows(rise: Rise, residuals: list[Risen]) -> Rows:
@@ -85,7 +88,7 @@ def _trade_rows(rise: Rise, residuals: list[Risen]) -> Rows:
     ledger = rise.ledger
     values = [value for row in residuals if row.after.storage for value in row.after.storage.values]
     kernels = {rise.program.kernel_of.get(i) for value in values for i in (value.instruction, *value.readers)}
-    kernels.update(_holding_recomputation(rise.old_program), _holding_recomputation(rise.program))
+    kernels.update(_for_recomputation(rise.old_program), _for_recomputation(rise.program))
     numbers = {ledger.row_of[kernel] for kernel in kernels if kernel}
     time = frozenset(n for n in numbers if not ledger.time_rows[n].group.is_unchanged)
     made = (
@@ -162,16 +165,12 @@ def _recomputed_instead(ledger: Ledger) -> Iterator[Explanation]:
     olds, news = _recomputing(ledger.old.program), _recomputing(ledger.new.program)
     if not news or ledger.new.of(news).flops <= _MORE * ledger.old.of(olds).flops:
         return
-    known = set(olds)
-    extra = (k for k in news if known.isdisjoint(ledger.counterparts([k])))
-    kernels = ledger.new.dearest_first(
-        k for k in extra if ledger.alignment.group_of_after[k].status != "same"
-    )
+    group_of = ledger.alignment.group_of_after
+    serving = [k for k in _for_recomputation(ledger.new.program) if not group_of[k].is_unchanged]
+    digests = {kernel.digest for kernel in serving}
+    kernels = ledger.new.dearest_first(kernel for kernel in news if kernel.digest in digests)
     if not kernels:
         return
-    # Of two equal kernels, the alignment may take either for the new one.
-    digests = {kernel.digest for kernel in news}
-    twins = [k for group in ledger.differing for k in group.after if k.digest in digests]
     rows, effects = Rows(), tuple[str, ...]()
     if (fall := Rise.of(ledger.backwards)) and (freed := _traded(fall)):
         trade = _trade_rows(fall, freed)
@@ -183,7 +182,7 @@ def _recomputed_instead(ledger: Ledger) -> Iterator[Explanation]:
         kernels,
         kind="checkpoint",
         effects=effects,
-        serving=(*twins, *_holding_recomputation(ledger.new.program)),
+        serving=tuple(serving),
         rows=rows,
     )
 

@@ -104,7 +104,8 @@ def test_two_warnings_of_one_rule_each_get_their_own_pass(tmp_path, cli):
     old = pipeline(tmp_path / "a", *((name, updates()) for name in ("one", "two", "end")))
     new = pipeline(tmp_path / "b", ("one", updates(1)), ("two", updates(1, 2)), ("end", updates(1, 2)))
     (module,) = cli("passes", old, new, "--json").json["modules"]
-    assert sorted((w["after"], w["pass"]) for w in module["warnings"]) == [(["f1"], "one"), (["f2"], "two")]
+    lost = [w for w in module["warnings"] if w["rule"] == "in-place-update-lost"]
+    assert sorted((w["after"], w["pass"]) for w in lost) == [(["f1"], "one"), (["f2"], "two")]
 
 
 def test_modules_of_one_name_pair_by_their_programs(tmp_path, cli):
@@ -147,8 +148,10 @@ def test_history_shows_when_a_warning_came_and_went(tmp_path, cli):
         (2, 4),
         (5, None),
     ]
-    assert page.read_text().count(">appears<") == 2
-    assert "appears in build 1, gone in build 2" in cli("history", BEFORE, AFTER, BEFORE).out
+    assert page.read_text().count('class="appears"') == 2
+    assert "appears in build 1, gone in build 2" in " ".join(
+        cli("history", BEFORE, AFTER, BEFORE).out.split()
+    )
 
 
 def test_history_follows_findings_across_a_partial_build_and_between_equal_hashes(tmp_path, cli):
@@ -168,7 +171,9 @@ def test_history_follows_findings_across_a_partial_build_and_between_equal_hashe
 
 def test_history_shows_a_warning_that_only_its_cure_reveals(cli):
     good, bad = (FIXTURES / "rules/fusion-split" / f"{variant}.hlo" for variant in ("base", "fires"))
-    assert "fusion-split  jit_step: already in build 0, gone in build 2" in cli("history", bad, bad, good).out
+    out = cli("history", bad, bad, good).out
+    assert re.search("fusion-split  jit_step.*: already in build 0, gone in build 2", out)
+    assert "In the build before" not in out
 
 
 def test_a_long_history_with_a_failed_build_keeps_its_turning_points_in_view(tmp_path, cli):
@@ -398,7 +403,7 @@ def test_an_accepted_rise_in_memory_does_not_accept_a_far_larger_one(tmp_path, c
         (tmp_path / name).mkdir()
         stem = f"{tmp_path / name}/module_0000.m.cpu_after_optimizations"
         shutil.copy(GOOD, f"{stem}.txt")
-        Path(f"{stem}-buffer-assignment.txt").write_text(f"allocation 0: size {size}, preallocated-temp:\n")
+        Path(f"{stem}-memory-usage-report.txt").write_text(f"Total bytes: {size} (some MiB)\n")
     gate = "--fail-on", "warning", "--accepted", tmp_path / "accepted.json"
     assert cli(tmp_path / "base", tmp_path / "more", *gate, "--accept").status == 0
     assert cli(tmp_path / "base", tmp_path / "huge", *gate).status == 1

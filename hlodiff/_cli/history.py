@@ -22,7 +22,7 @@ def command(sources: tuple[str, ...], html: str | None, select: Any, ignore: Any
     """Follow findings through builds, given oldest first and numbered from 0."""
     from hlodiff._compare.builds import Settings
     from hlodiff._compare.sources import load_any
-    from hlodiff._report.history import history_dict, history_page, write_history
+    from hlodiff._report.history import history_dict, history_page, history_report
     from hlodiff._series.history import trace_history
 
     output.check_page(html, sources, options["as_json"])
@@ -39,5 +39,5 @@ def command(sources: tuple[str, ...], html: str | None, select: Any, ignore: Any
     if options["as_json"]:
         output.show_json(history_dict(history))
     else:
-        output.show_screen(write_history, history, options["show_all"])
+        output.show_report(history_report(history, options["show_all"]), options["show_all"])
     return output.finish(history.errors)

@@ -18,12 +18,12 @@ def command(before: str, after: str, show_all: bool, as_json: bool) -> int:
     BEFORE and AFTER are two PyTorch/XLA metrics reports, or two benchmark tables in CSV.
     """
     from hlodiff._recompiles.metrics.compare import compare_measurements
-    from hlodiff._report.metrics import write_measurements
+    from hlodiff._report.metrics import measurements_report
 
     result = compare_measurements(before, after)
     output.tell(result.notes)
     if as_json:
         output.show_json(result.to_dict())
     else:
-        output.show_screen(write_measurements, result, show_all)
+        output.show_report(measurements_report(result), show_all)
     return output.SAME

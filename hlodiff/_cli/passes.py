@@ -15,7 +15,7 @@ from hlodiff._cli import output
 @output.json_option
 def command(before: str, after: str, module: str | None, show_all: bool, as_json: bool) -> int:
     """Compare two folders dumped with --xla_dump_hlo_pass_re=.*, pass by pass."""
-    from hlodiff._report.passes import passes_dict, write_passes
+    from hlodiff._report.passes import passes_dict, passes_report
     from hlodiff._series.passes import trace_passes
 
     passes = trace_passes(before, after, module, output.progress)
@@ -23,5 +23,5 @@ def command(before: str, after: str, module: str | None, show_all: bool, as_json
     if as_json:
         output.show_json(passes_dict(passes))
     else:
-        output.show_screen(write_passes, passes, show_all)
+        output.show_report(passes_report(passes, show_all), show_all)
     return output.finish(passes.errors)

@@ -22,7 +22,7 @@ def command(
     DUMP is the file that XLA_SAVE_TENSORS_FILE names. A JAX dump folder works too.
     """
     from hlodiff._recompiles.steps.timeline import explain_steps
-    from hlodiff._report.steps import steps_page, write_steps
+    from hlodiff._report.steps import steps_page, steps_report
 
     inputs = [path for path in (dump, log, metrics) if path]
     output.check_page(html, inputs, as_json)
@@ -34,5 +34,5 @@ def command(
     if as_json:
         output.show_json(steps.to_dict())
     elif html != "-":
-        output.show_screen(write_steps, steps, show_all)
+        output.show_report(steps_report(steps, show_all), show_all)
     return output.SAME

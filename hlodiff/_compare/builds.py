@@ -17,6 +17,7 @@ from hlodiff._compare.workers import compare_ahead
 from hlodiff._cost.code.compared import builds_have_code
 from hlodiff._cost.devices import Device
 from hlodiff._explain.catalogue import RuleSet
+from hlodiff._explain.compiles.recompile import places_of
 from hlodiff._explain.policy import importance, ranked
 from hlodiff._inputs.build import Build, Entry
 from hlodiff._limits import paused_gc
@@ -67,7 +68,7 @@ def _compare(
         )
         modules.append(replace(module, role="variant") if is_variant else module)
         notes += more
-    modules = with_judgement(modules)
+    modules = [_without_repeated_hints(module) for module in with_judgement(modules)]
     notes += timer.notes if timer else ()
     identical = roster.same_hashes and not roster.errors and not any(module.partial for module in modules)
     attributed = timer.attributed if timer else None
@@ -80,16 +81,32 @@ def _compare(
 def _compiles(roster: Roster) -> list[_Compiles]:
     """The compiles that count at each pair. Further variants of a function count at its first pair."""
     found: list[_Compiles] = [([], []) for _ in roster.pairs]
-    first: dict[str, _Compiles] = {}
+    lone = {(side, _name(e)) for pair in roster.pairs if not all(pair) for side, e in enumerate(pair) if e}
+    first: dict[tuple[int, str, str | None], _Compiles] = {}  # by side, name and place; None is any place
     for pair, own in sorted(zip(roster.pairs, found), key=lambda item: not all(item[0])):
         for side, entry in enumerate(pair):
-            if entry:
-                name = plain_name(entry.name or entry.module.name)
-                if all(pair):
-                    first.setdefault(name, own)
-                home = own if all(pair) else first.get(name, own)
-                home[side].extend([entry] * roster.compiles[entry])
+            if entry is None:
+                continue
+            name, home = _name(entry), own
+            if all(pair) and (side, name) in lone:
+                for place in (None, *places_of(entry)):
+                    first.setdefault((side, name, place), own)
+            elif not all(pair) and (side, name, None) in first:
+                keys = ((side, name, place) for place in sorted(places_of(entry)) or [None])
+                home = next((first[key] for key in keys if key in first), own)
+            home[side].extend([entry] * roster.compiles[entry])
     return found
+
+
+def _name(entry: Entry) -> str:
+    return plain_name(entry.name or entry.module.name)
+
+
+def _without_repeated_hints(module: ModuleDiff) -> ModuleDiff:
+    """A variant is looked at alone, so each small defect that the function always had would pass for new."""
+    if module.role != "variant":
+        return module
+    return replace(module, findings=tuple(f for f in module.findings if f.severity == "warning"))
 
 
 def assemble(

@@ -31,6 +31,7 @@ CAUSES: tuple[Explainer, ...] = (
     device.DEVICE_CHANGED,
     host_call.HOST_CALLBACK,
     *sharding.CAUSES,
+    *compiles.RESTRUCTURED,
     parameters.SHAPE_CHANGED,
     parameters.DTYPE_CHANGED,
     # Mechanisms that bring other kernels with them.

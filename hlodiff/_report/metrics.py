@@ -6,7 +6,6 @@ from hlodiff._recompiles.metrics.reports import MetricRow, ReportDiff
 from hlodiff._recompiles.metrics.tables import Column as Measure
 from hlodiff._recompiles.metrics.tables import ModelRow, TableDiff
 from hlodiff._report.document import Column, Document, Row, Section, Text, numbers
-from hlodiff._report.screen import adapted
 from hlodiff._wording import counted, duration, listed, size
 
 _MOST_ROWS = 15
@@ -17,9 +16,6 @@ _STEADY = 0.005  # a smaller change is neither better nor worse
 
 def measurements_report(result: ReportDiff | TableDiff) -> Document:
     return _reports(result) if isinstance(result, ReportDiff) else _tables(result)
-
-
-write_measurements = adapted(lambda result, _: measurements_report(result))
 
 
 def _remarks(remarks: list[str]) -> Section:

@@ -7,7 +7,6 @@ from typing import Any
 
 from hlodiff._report.diff import diff_report
 from hlodiff._report.document import ALL, Document, Section, Text
-from hlodiff._report.screen import adapted
 from hlodiff._series.passes import Blame, Divergence, ModulePasses, Passes
 from hlodiff._series.pipelines import FINAL, INPUT, PIPELINE_START, Point
 from hlodiff._wording import listed
@@ -58,9 +57,6 @@ def passes_report(passes: Passes, show_all: bool) -> Document:
             verdict, *rest = diff_report(divergence.diff)
             document += [replace(verdict, title=f"{module.name}, {_place(divergence.point)}"), *rest]
     return document
-
-
-write_passes = adapted(passes_report)
 
 
 def _answer(module: ModulePasses, shown: bool) -> Section:

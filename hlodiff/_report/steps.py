@@ -7,11 +7,9 @@ from collections import Counter
 from itertools import groupby
 from typing import NamedTuple
 
-from hlodiff._recompiles.steps.findings import Row, StepFinding
+from hlodiff._recompiles.steps.findings import DiagnosedRecord, Recompiles
 from hlodiff._recompiles.steps.timeline import Steps
-from hlodiff._report.document import Card, Column, Document, Section, Text
-from hlodiff._report.document import Row as TableRow
-from hlodiff._report.screen import adapted
+from hlodiff._report.document import Card, Column, Document, Row, Section, Text
 from hlodiff._wording import counted, duration, listed
 
 _LEAST_ROWS = 5
@@ -32,31 +30,28 @@ _BASIS = {
 Columns = dict[str, list[str]]  # the cells under each title
 
 
-class _Stretch(NamedTuple):
+class _StepRange(NamedTuple):
     """Steps in a row that went alike, shown by their most telling record."""
 
     first: int | None
     last: int | None
-    rows: list[Row]
-    shown: Row
+    rows: list[DiagnosedRecord]
+    shown: DiagnosedRecord
 
 
 def steps_report(steps: Steps, show_all: bool) -> Document:
-    stretches = _each_record(steps) if show_all else _stretches(steps)
+    ranges = _each_record(steps) if show_all else _step_ranges(steps)
     cards = [_card(steps, number, finding) for number, finding in enumerate(steps.findings, 1)]
     return [
         Section([Text(_summary(steps), "strong"), Text(f"{_verdict(steps)} {_basis(steps)}")], least=2),
         Section([Text(remark, "quiet") for remark in steps.remarks], noun="remark", most=4, attached=True),
         Section(cards, noun="finding", least=3),
-        _timeline(steps, stretches, show_all),
+        _timeline(steps, ranges, show_all),
     ]
 
 
-write_steps = adapted(steps_report)
-
-
-def _timeline(steps: Steps, stretches: list[_Stretch], show_all: bool) -> Section:
-    columns = _columns(steps, stretches)
+def _timeline(steps: Steps, ranges: list[_StepRange], show_all: bool) -> Section:
+    columns = _columns(steps, ranges)
     if "run by" in columns:  # a long path would be clipped at its line number
         columns["run by"] = [frame.rpartition("/")[2] for frame in columns["run by"]]
     optional = {} if show_all else {title: n for n, title in enumerate(reversed(_DISPENSABLE), 1)}
@@ -64,24 +59,24 @@ def _timeline(steps: Steps, stretches: list[_Stretch], show_all: bool) -> Sectio
         Column(title, "text" if title in _TEXT_COLUMNS else "number", optional.get(title, 0))
         for title in columns
     ]
-    by_weight = sorted(stretches, key=lambda stretch: _weight(stretch.shown), reverse=True)
-    ranks = {id(stretch): rank for rank, stretch in enumerate(by_weight)}
-    rows = [TableRow(cells, rank=ranks[id(s)]) for s, cells in zip(stretches, zip(*columns.values()))]
+    by_weight = sorted(ranges, key=lambda alike: _weight(alike.shown), reverse=True)
+    ranks = {id(alike): rank for rank, alike in enumerate(by_weight)}
+    rows = [Row(cells, rank=ranks[id(s)]) for s, cells in zip(ranges, zip(*columns.values()))]
     return Section(rows, columns=heads, noun="row", least=_LEAST_ROWS)
 
 
-def _most_telling(stretches: list[_Stretch], most: int) -> list[_Stretch]:
-    kept = sorted(stretches, key=lambda stretch: _weight(stretch.shown), reverse=True)[:most]
-    return sorted(kept, key=lambda stretch: stretch.shown.record.index)
+def _most_telling(ranges: list[_StepRange], most: int) -> list[_StepRange]:
+    kept = sorted(ranges, key=lambda alike: _weight(alike.shown), reverse=True)[:most]
+    return sorted(kept, key=lambda alike: alike.shown.record.index)
 
 
 def steps_page(steps: Steps) -> str:
     from hlodiff._report.writers.html import render
 
-    stretches = _each_record(steps) if len(steps.rows) <= _MOST_PAGE_ROWS else _stretches(steps)
-    kept = _most_telling(stretches, _MOST_PAGE_ROWS)
+    ranges = _each_record(steps) if len(steps.rows) <= _MOST_PAGE_ROWS else _step_ranges(steps)
+    kept = _most_telling(ranges, _MOST_PAGE_ROWS)
     columns = _columns(steps, kept)
-    log_causes = [(stretch.shown.log_cause or "").removeprefix(_LOG_PREAMBLE) for stretch in kept]
+    log_causes = [(alike.shown.log_cause or "").removeprefix(_LOG_PREAMBLE) for alike in kept]
     if any(log_causes):
         columns["the log says"] = log_causes
     bars = _most_telling(kept, _MOST_BARS)
@@ -91,21 +86,21 @@ def steps_page(steps: Steps) -> str:
         steps=steps,
         summary=_summary(steps),
         verdict=f"{_verdict(steps)} {_basis(steps)}",
-        findings=[(finding, _extent(steps, finding)) for finding in steps.findings],
+        findings=[(each.finding, _extent(steps, each)) for each in steps.findings],
         groups=[(label, list(group)) for label, group in groupby(bars, lambda s: _label(steps, s))],
         label_every=1 if len(bars) <= _MOST_LABELS else 2 * math.ceil(len(bars) / _MOST_LABELS),
         height=lambda row: _bar_height(row, largest),
         numbers=_finding_numbers(steps),
         largest=largest,
-        folded=len(stretches) < len(steps.rows),
+        folded=len(ranges) < len(steps.rows),
         header=list(columns),
         table=list(zip(kept, zip(*columns.values()))),
-        bars_left_out=len(stretches) - len(bars),
-        rows_left_out=len(stretches) - len(kept),
+        bars_left_out=len(ranges) - len(bars),
+        rows_left_out=len(ranges) - len(kept),
     )
 
 
-def _bar_height(row: Row, largest: int) -> float:
+def _bar_height(row: DiagnosedRecord, largest: int) -> float:
     share = math.sqrt(row.record.instructions / max(largest, 1))
     return round(_LEAST_BAR + (100 - _LEAST_BAR) * share, 1)
 
@@ -122,7 +117,7 @@ def _finding_numbers(steps: Steps) -> dict[int, int]:
 def _summary(steps: Steps) -> str:
     compiles = counted(sum(row.record.new for row in steps.rows), "compile")
     if steps.is_jax:
-        functions = sum(row.verdict.role == "first run" for row in steps.rows)
+        functions = sum(row.diagnosis.role == "first run" for row in steps.rows)
         return f"{steps.source}   {compiles} of {counted(functions, 'function')}"
     executions = counted(sum(row.record.is_execution for row in steps.rows), "execution")
     count = len(steps.by_step.keys() - {steps.after_loop})
@@ -130,9 +125,9 @@ def _summary(steps: Steps) -> str:
 
 
 def _verdict(steps: Steps) -> str:
-    roles = Counter(row.verdict.role for row in steps.rows)
+    roles = Counter(row.diagnosis.role for row in steps.rows)
     found = counted(roles["recompile"], "recompile") if roles["recompile"] else "No recompile"
-    warm = [row.step or 0 for row in steps.rows if row.verdict.role == "warm-up"]
+    warm = [row.step or 0 for row in steps.rows if row.diagnosis.role == "warm-up"]
     return f"Warm-up: {_step_list(steps, warm)}. {found} after it." if warm else f"{found}."
 
 
@@ -161,7 +156,7 @@ def _spans(numbers: list[int]) -> list[str]:
     return [f"{span[0]}-{span[-1]}" if len(span) > 1 else str(span[0]) for span in spans]
 
 
-def _extent(steps: Steps, finding: StepFinding) -> str:
+def _extent(steps: Steps, finding: Recompiles) -> str:
     when = _step_list(steps, [row.step for row in finding.rows if row.step is not None])
     if not finding.instructions:
         return when
@@ -169,9 +164,10 @@ def _extent(steps: Steps, finding: StepFinding) -> str:
     return f"{size}: {when}" if when else size
 
 
-def _card(steps: Steps, number: int, finding: StepFinding) -> Card:
+def _card(steps: Steps, number: int, recompiles: Recompiles) -> Card:
+    finding = recompiles.finding
     body = [
-        Text(_extent(steps, finding), "quiet"),
+        Text(_extent(steps, recompiles), "quiet"),
         Text(finding.message),
         Text(f"Try: {finding.advice}", "advice", backticks=True),
     ]
@@ -180,75 +176,75 @@ def _card(steps: Steps, number: int, finding: StepFinding) -> Card:
     )
 
 
-def _weight(row: Row) -> tuple[int, int]:
-    return _ROLE_RANKS[row.verdict.role], row.record.instructions
+def _weight(row: DiagnosedRecord) -> tuple[int, int]:
+    return _ROLE_RANKS[row.diagnosis.role], row.record.instructions
 
 
-def _why(row: Row) -> str:
-    return listed(cause.kind.rule for cause in row.verdict.causes) or row.verdict.role
+def _why(row: DiagnosedRecord) -> str:
+    return listed(cause.kind.rule for cause in row.diagnosis.causes) or row.diagnosis.role
 
 
-def _each_record(steps: Steps) -> list[_Stretch]:
-    return [_Stretch(row.step, row.step, [row], row) for row in steps.rows]
+def _each_record(steps: Steps) -> list[_StepRange]:
+    return [_StepRange(row.step, row.step, [row], row) for row in steps.rows]
 
 
-def _stretches(steps: Steps) -> list[_Stretch]:
+def _step_ranges(steps: Steps) -> list[_StepRange]:
     if steps.is_jax:
         return _each_record(steps)
 
-    def course(rows: list[Row]) -> object:
+    def course(rows: list[DiagnosedRecord]) -> object:
         timed = rows[0].step in steps.compile_seconds
         return [(r.record.frame, r.record.instructions, _why(r), timed) for r in rows if r.record.new]
 
-    stretches = []
+    ranges = []
     for _, group in groupby(steps.by_step.values(), course):
         rows = [row for step in group for row in step]
-        stretches.append(_Stretch(rows[0].step, rows[-1].step, rows, max(rows, key=_weight)))
-    return stretches
+        ranges.append(_StepRange(rows[0].step, rows[-1].step, rows, max(rows, key=_weight)))
+    return ranges
 
 
-def _label(steps: Steps, stretch: _Stretch) -> str:
-    if stretch.first is None:
-        return stretch.shown.record.name
-    if stretch.first == stretch.last:
-        return _step_name(steps, stretch.first)
-    return f"{_step_name(steps, stretch.first)}-{_step_name(steps, stretch.last)}"
+def _label(steps: Steps, alike: _StepRange) -> str:
+    if alike.first is None:
+        return alike.shown.record.name
+    if alike.first == alike.last:
+        return _step_name(steps, alike.first)
+    return f"{_step_name(steps, alike.first)}-{_step_name(steps, alike.last)}"
 
 
 def _step_name(steps: Steps, step: int | None) -> str:
     return "end" if step == steps.after_loop else str(step)
 
 
-def _columns(steps: Steps, stretches: list[_Stretch]) -> Columns:
+def _columns(steps: Steps, ranges: list[_StepRange]) -> Columns:
     """Those that have something to say."""
     columns: Columns = {}
-    for stretch in stretches:
-        for title, cell in _cells(steps, stretch).items():
+    for alike in ranges:
+        for title, cell in _cells(steps, alike).items():
             columns.setdefault(title, []).append(cell)
     return {title: cells for title, cells in columns.items() if any(cells)}
 
 
-def _cells(steps: Steps, stretch: _Stretch) -> dict[str, str]:
-    record = stretch.shown.record
+def _cells(steps: Steps, alike: _StepRange) -> dict[str, str]:
+    record = alike.shown.record
     graph = {"instructions": f"{record.instructions:,}", "graph": (record.graph_hash or "")[:8]}
     if steps.is_jax:
-        return {"module": record.name, **graph, "why": _why(stretch.shown)}
+        return {"module": record.name, **graph, "why": _why(alike.shown)}
     return {
-        "step": _label(steps, stretch),
-        "runs": f"{sum(row.record.is_execution for row in stretch.rows):,}",
-        "compiles": f"{sum(row.record.new for row in stretch.rows):,}",
-        "compile time": _compile_time(steps, stretch),
+        "step": _label(steps, alike),
+        "runs": f"{sum(row.record.is_execution for row in alike.rows):,}",
+        "compiles": f"{sum(row.record.new for row in alike.rows):,}",
+        "compile time": _compile_time(steps, alike),
         **graph,
         "dump line": str(record.line),
         "run by": record.frame or "",
-        "why": _why(stretch.shown),
+        "why": _why(alike.shown),
     }
 
 
-def _compile_time(steps: Steps, stretch: _Stretch) -> str:
+def _compile_time(steps: Steps, alike: _StepRange) -> str:
     """A step's time stands beside its largest compile only."""
     measured = []
-    for row in stretch.rows:
+    for row in alike.rows:
         leads = row.record.new and row.record.index in steps.largest_compiles
         if leads and row.step is not None and row.step in steps.compile_seconds:
             measured.append(steps.compile_seconds[row.step])

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hlodiff._align.modules import plain_name
 from hlodiff._compare.builds import Settings, compare_builds
 from hlodiff._compare.check import check_build
-from hlodiff._compare.result import Diff
+from hlodiff._compare.result import Diff, Group, ModuleDiff
 from hlodiff._errors import HloDiffError
-from hlodiff._explain.finding import Finding
+from hlodiff._explain.finding import Finding, same_finding
 from hlodiff._inputs.build import Build
 from hlodiff._wording import listed
 
-_Identity = tuple[str, str]
+# They say how a kernel or the order changed, which nearly every new compiler does somewhere.
+_REMARKS = ("fusion-root-changed", "schedule-changed")
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,7 @@ class Snapshot:
     kernels: int = 0
     estimated_bytes: int = 0
     peak_memory_bytes: int | None = None  # of the module that needs most
+    estimated_ns: float = 0  # for one run of each module, other than eager and init ones
 
 
 @dataclass(frozen=True)
@@ -58,14 +61,59 @@ def trace_history(sources: Sequence[str], load: Callable[[str], Build], settings
     return tracker.history()
 
 
-@dataclass
-class _Onset:
-    """The findings that appeared in one build and are still there."""
+@dataclass(eq=False)
+class _Open:
+    """A finding that has appeared and not yet gone."""
 
-    number: int
-    baseline: Build | None  # the last whole build without them
-    findings: list[Finding]
-    arrivals: set[_Identity]  # all that have appeared in or since that build
+    finding: Finding
+    appeared: int
+    baseline: Build | None  # the last whole build without it
+    kernels: set[str]  # its kernels' names in the latest build
+
+    @property
+    def module(self) -> str:
+        return plain_name(self.finding.module)
+
+
+class _Step:
+    """What one build changed in the one before, as far as that can end a finding."""
+
+    def __init__(self, diff: Diff) -> None:
+        self._resolved = {(plain_name(f.module), f.rule) for f in diff.findings if f.state == "resolved"}
+        self._modules: dict[str, list[ModuleDiff]] = {}
+        self._groups: dict[tuple[str, str], list[Group]] = {}
+        for module in diff.modules:
+            name = plain_name(module.before.name if module.before else module.name)
+            self._modules.setdefault(name, []).append(module)
+            for group in module.groups:
+                for kernel in group.before:
+                    self._groups.setdefault((name, kernel), []).append(group)
+
+    def groups(self, each: _Open) -> list[Group]:
+        return [group for kernel in each.kernels for group in self._groups.get((each.module, kernel), ())]
+
+    def may_end(self, each: _Open) -> bool:
+        """Only if something of it got better. Asking the baseline every time would be quadratic."""
+        modules = self._modules.get(each.module, ())
+        if (each.module, each.finding.rule) in self._resolved or not all(
+            m.before and m.after for m in modules
+        ):
+            return True
+        account = each.finding.weight.account
+        changes = [module.accounts.after.minus(module.accounts.before) for module in modules]
+        if account == "memory":
+            return any(change.memory_bytes < 0 for change in changes)
+        if account == "compiles":
+            return any(change.compile_size < 0 for change in changes)
+        if account is None:  # it costs nothing, so any change may undo it
+            return any(module.status != "same" for module in modules)
+        if groups := self.groups(each):
+            return any(g.after_estimated_ns < g.before_estimated_ns or _is_swap(g) for g in groups)
+        return any(change.ns < 0 for change in changes)
+
+
+def _is_swap(group: Group) -> bool:
+    return group.status != "same" and group.after_estimated_ns == group.before_estimated_ns
 
 
 class _Tracker:
@@ -78,7 +126,7 @@ class _Tracker:
         self._previous: Build | None = None  # and the last
         self._first_with_hashes: dict[frozenset[str], int] = {}
         self._names: set[str] = set()  # of all modules so far
-        self._onsets: list[_Onset] = []
+        self._open: list[_Open] = []
         self._ended: list[Episode] = []
 
     def add(self, build: Build) -> None:
@@ -99,7 +147,7 @@ class _Tracker:
         self.snapshots.append(self._snapshot(build.source, step, partial))
 
     def history(self) -> History:
-        lasting = [Episode(f, onset.number, None) for onset in self._onsets for f in onset.findings]
+        lasting = [Episode(each.finding, each.appeared, None) for each in self._open]
         episodes = sorted([*lasting, *self._ended], key=self._importance)
         notes, errors = tuple(dict.fromkeys(self._notes)), tuple(dict.fromkeys(self.errors))
         return History(tuple(self.snapshots), tuple(episodes), notes, errors)
@@ -117,24 +165,21 @@ class _Tracker:
             return check_build(new, self._settings)
         return compare_builds(old, new, settings=self._settings)
 
-    def _follow(self, build: Build, step: Diff) -> None:
-        if step.identical and all(finding.state == "existing" for finding in step.findings):
-            return
-        number, arrived = len(self.snapshots), _new_findings(step)
-        self._ended += [Episode(finding, self._start, number) for finding in self._gone_unseen(build, step)]
-        absent = self._absent_modules(build)
-        for onset in self._onsets:
-            onset.arrivals.update(map(_identity, arrived))
-            self._end_what_is_gone(onset, build, number, absent)
-        self._onsets = [onset for onset in self._onsets if onset.findings]
-        running = {_identity(finding) for onset in self._onsets for finding in onset.findings}
-        if fresh := [finding for finding in arrived if _identity(finding) not in running]:
-            self._onsets.append(_Onset(number, self._previous, fresh, set(map(_identity, arrived))))
+    def _follow(self, build: Build, diff: Diff) -> None:
+        number = len(self.snapshots)
+        self._ended += [Episode(finding, self._start, number) for finding in self._gone_unseen(build, diff)]
+        self._end_what_is_gone(build, _Step(diff), number)
+        earlier = [each.finding for each in self._open]
+        for finding in _new_findings(diff):
+            # A hint that has grown into a warning is news.
+            known = [f for f in earlier if f.severity == "warning" or finding.severity != "warning"]
+            if not _among(finding, known):
+                self._open.append(_Open(finding, number, self._previous, set(finding.after)))
 
     def _absent_modules(self, build: Build) -> set[str]:
         """Those with findings that this build lacks, as after a cache hit, unless they may be renamed."""
         names = {plain_name(module.name) for module in build.values()}
-        followed = {plain_name(finding.module) for onset in self._onsets for finding in onset.findings}
+        followed = {each.module for each in self._open}
         absent = followed - names if names <= self._names else set()
         self._names |= names
         if absent:
@@ -143,31 +188,43 @@ class _Tracker:
 
     def _gone_unseen(self, build: Build, step: Diff) -> list[Finding]:
         """Warnings that were there from the start, and show only now that a build is without them."""
-        running = {_kind(finding) for onset in self._onsets for finding in onset.findings}
-        gone = [finding for finding in _resolved_warnings(step) if _kind(finding) not in running]
+        running = [each.finding for each in self._open]
+        gone = [f for f in _resolved_warnings(step) if not _among(f, running)]
         if not gone or self._earliest is self._previous:
-            return gone
-        at_start = set(map(_kind, _resolved_warnings(self._compare(self._earliest, build))))
-        return [finding for finding in gone if _kind(finding) in at_start]
+            return [*map(_as_present, gone)]
+        at_start = _resolved_warnings(self._compare(self._earliest, build))
+        return [_as_present(finding) for finding in gone if _among(finding, at_start)]
 
-    def _end_what_is_gone(self, onset: _Onset, build: Build, number: int, absent: set[str]) -> None:
+    def _end_what_is_gone(self, build: Build, step: _Step, number: int) -> None:
         """A regression lasts while a build still shows it against the last good one."""
-        shown = _new_findings(self._compare(onset.baseline, build))
+        absent = self._absent_modules(build)
+        shown: dict[int, list[Finding]] = {}  # by the build in which they appeared
         lasting = []
-        for finding in onset.findings:
-            unknown = plain_name(finding.module) in absent
-            if unknown or any(_continues(finding, candidate, onset.arrivals) for candidate in shown):
-                lasting.append(finding)
+        for each in self._open:
+            if each.module not in absent and step.may_end(each):
+                if each.appeared not in shown:
+                    shown[each.appeared] = _new_findings(self._compare(each.baseline, build))
+                still = [finding for finding in shown[each.appeared] if same_finding(each.finding, finding)]
+                if not still:
+                    self._ended.append(Episode(each.finding, each.appeared, number))
+                    continue
+                each.kernels = {kernel for finding in still for kernel in finding.after}
             else:
-                self._ended.append(Episode(finding, onset.number, number))
-        onset.findings = lasting
+                each.kernels = {kernel for group in step.groups(each) for kernel in group.after}
+            lasting.append(each)
+        self._open = lasting
 
     def _snapshot(self, source: str, step: Diff, partial: bool) -> Snapshot:
-        sides = [module.after for module in step.modules if module.after]
+        # A graph that was compiled several times counts once, as it does in a comparison.
+        distinct = {
+            (m.after.hash, plain_name(m.after.name)): (m.after, m.role) for m in step.modules if m.after
+        }
+        sides = [side for side, _ in distinct.values()]
         first = number = len(self.snapshots)
         if not partial:
             first = self._first_with_hashes.setdefault(frozenset(side.hash for side in sides), number)
         peaks = [side.totals.peak_memory_bytes for side in sides]
+        work = [side for side, role in distinct.values() if role not in ("eager", "init")]
         return Snapshot(
             source=source,
             same_as=first if first < number else None,
@@ -176,6 +233,7 @@ class _Tracker:
             kernels=sum(side.totals.kernels for side in sides),
             estimated_bytes=sum(side.totals.estimated_bytes for side in sides),
             peak_memory_bytes=max((peak for peak in peaks if peak is not None), default=None),
+            estimated_ns=math.fsum(side.totals.estimated_ns for side in work),
         )
 
 
@@ -186,28 +244,17 @@ def _share_equal_files(old: Build, new: Build) -> None:
 
 
 def _new_findings(diff: Diff) -> list[Finding]:
-    return [
-        finding
-        for finding in diff.findings
-        if finding.state == "new"
-        and (finding.has_cost or finding.rule not in ("fusion-root-changed", "schedule-changed"))
-    ]
+    return [f for f in diff.findings if f.state == "new" and (f.has_cost or f.rule not in _REMARKS)]
 
 
 def _resolved_warnings(diff: Diff) -> list[Finding]:
     return [f for f in diff.findings if f.state == "resolved" and f.severity == "warning"]
 
 
-def _identity(finding: Finding) -> _Identity:
-    return plain_name(finding.module), finding.key
+def _as_present(resolved: Finding) -> Finding:
+    """In a series there is no one build before."""
+    return replace(resolved, message=resolved.message.removeprefix("In the build before: "))
 
 
-def _kind(finding: Finding) -> tuple[str, str, str]:
-    return plain_name(finding.module), finding.rule, finding.severity
-
-
-def _continues(original: Finding, candidate: Finding, arrivals: set[_Identity]) -> bool:
-    """The same finding, perhaps in other shapes now, rather than one that arrived by itself."""
-    if _identity(candidate) == _identity(original):
-        return True
-    return _kind(candidate) == _kind(original) and _identity(candidate) not in arrivals
+def _among(finding: Finding, others: Sequence[Finding]) -> bool:
+    return any(same_finding(finding, other) for other in others)

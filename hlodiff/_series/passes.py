@@ -13,13 +13,13 @@ from hlodiff._compare.builds import Settings, compare_builds
 from hlodiff._compare.result import Diff
 from hlodiff._errors import HloDiffError
 from hlodiff._explain.catalogue import RuleSet
-from hlodiff._explain.finding import Finding
+from hlodiff._explain.finding import Finding, same_finding
 from hlodiff._inputs.build import Build, Entry
 from hlodiff._inputs.dump_names import ModuleFiles, compilations
 from hlodiff._inputs.files import File
 from hlodiff._inputs.folders import Folder
 from hlodiff._inputs.load import innermost, open_source, read_file, suite_in
-from hlodiff._series.pipelines import FINAL, Point, Stretch, breaks_off, timeline
+from hlodiff._series.pipelines import FINAL, PassGroup, Point, breaks_off, timeline
 from hlodiff._wording import listed
 
 _HOW = "Dump with XLA_FLAGS='--xla_dump_to=DIR --xla_dump_hlo_pass_re=.*' and pass DIR."
@@ -75,7 +75,7 @@ def trace_passes(before: str, after: str, module: str | None, progress: Callable
     for old, new in pairs:
         progress(f"following {new.name}")
         try:
-            modules.append(_Follower(old, new, notes).run())
+            modules.append(_PassSearch(old, new, notes).run())
         except HloDiffError as error:
             errors.append(str(error))
     if not modules:
@@ -145,41 +145,32 @@ def _kernels_differ(diff: Diff) -> bool:
     return any(group.status != "same" for module in diff.modules for group in module.groups)
 
 
-def _continues(finding: Finding, earlier: Finding, final: Diff) -> bool:
-    """Whether `earlier` is this finding at an earlier pass. Its key can change, as kernels do."""
-    if earlier.state != "new":
-        return False
-    if earlier.key == finding.key:
-        return True
-    return earlier.severity == "warning" and all(earlier.key != other.key for other in final.findings)
-
-
-class _Follower:
+class _PassSearch:
     """Follows one module through both pipelines."""
 
     def __init__(self, old: ModuleFiles, new: ModuleFiles, notes: list[str]) -> None:
         self._old, self._new, self._notes = old, new, notes
         self._filters = {_pass_filter(old), _pass_filter(new)}
-        self._stretches: list[Stretch] = timeline(old, new, matched_only=len(self._filters) > 1)
+        self._groups: list[PassGroup] = timeline(old, new, matched_only=len(self._filters) > 1)
         self._inputs = [_entry(side, side.unoptimized) if side.unoptimized else None for side in (old, new)]
         self._entry = lru_cache(_MODULES_KEPT)(self._new_entry)
 
     def run(self) -> ModulePasses:
         # Modules can differ and agree again, so the first difference cannot be found by bisection.
-        start = next((n for n, stretch in enumerate(self._stretches) if self._differs(stretch[-1])), None)
+        start = next((n for n, group in enumerate(self._groups) if self._differs(group[-1])), None)
         self._check_ends(diverged=start is not None)
         first = later = None
         if start is not None:
-            point = next(filter(self._differs, self._stretches[start]))
+            point = next(filter(self._differs, self._groups[start]))
             first = Divergence(point, self._diff(point))
-        last = self._stretches[-1][-1]
+        last = self._groups[-1][-1]
         final = first.diff if first and first.point == last else self._diff(last)
         warnings = [finding for finding in final.findings if finding.is_new_warning]
         if start is None or first is None:  # memory and run order are not in the hash
             blames = [Blame(finding, last) for finding in warnings]
         else:
             later = self._later(first, start) if _kernels_differ(final) else None
-            blames = [Blame(finding, self._first_with(finding, final, start)) for finding in warnings]
+            blames = [Blame(finding, self._first_with(finding, start)) for finding in warnings]
         final_same = final.identical if last.name == FINAL else None
         all_dumped = self._filters == {_ALL_PASSES}
         if first and not all_dumped:
@@ -194,7 +185,7 @@ class _Follower:
                 if not diverged:
                     raise HloDiffError(f"{problem} No pass up to there shows a difference. Dump it again.")
                 self._notes.append(f"{problem} Later passes are not compared.")
-        if not self._stretches:
+        if not self._groups:
             raise HloDiffError(f"the two dumps of {self._new.name} have no pass in common. {_HOW}")
 
     def _later(self, first: Divergence, start: int) -> Divergence | None:
@@ -206,9 +197,9 @@ class _Follower:
                 if first.point.wrote == "both":
                     return None
                 # The other build may do the same a little later.
-                ahead = range(start + 1, len(self._stretches))
-                start = next((n for n in ahead if self._stretches[n][-1].wrote == "both"), start)
-                if differ(self._stretches[start][-1]):
+                ahead = range(start + 1, len(self._groups))
+                start = next((n for n in ahead if self._groups[n][-1].wrote == "both"), start)
+                if differ(self._groups[start][-1]):
                     return None
             point = self._bisect(differ, start)
             return None if point == first.point else Divergence(point, self._diff(point))
@@ -216,9 +207,10 @@ class _Follower:
             self._notes.append(f"later passes are not compared: {error}")
             return None
 
-    def _first_with(self, finding: Finding, final: Diff, start: int) -> Point | None:
+    def _first_with(self, finding: Finding, start: int) -> Point | None:
         def shows(point: Point) -> bool:
-            return any(_continues(finding, f, final) for f in self._diff(point, [finding.rule]).findings)
+            found = self._diff(point, [finding.rule]).findings
+            return any(other.state == "new" and same_finding(finding, other) for other in found)
 
         try:
             return self._bisect(shows, start)
@@ -228,16 +220,16 @@ class _Follower:
 
     def _bisect(self, holds: Callable[[Point], bool], start: int) -> Point:
         """The first point from `start` on where this holds, given that it then does until the end."""
-        low, high = start, len(self._stretches) - 1
-        if holds(self._stretches[start][-1]):
+        low, high = start, len(self._groups) - 1
+        if holds(self._groups[start][-1]):
             high = start
         while high - low > 1:
             middle = (low + high) // 2
-            if holds(self._stretches[middle][-1]):
+            if holds(self._groups[middle][-1]):
                 high = middle
             else:
                 low = middle
-        *earlier, last = self._stretches[high]
+        *earlier, last = self._groups[high]
         return next(filter(holds, earlier), last)
 
     def _new_entry(self, side: int, file: File) -> Entry:

@@ -29,23 +29,23 @@ class Point:
 
 # Points that are judged by the last of them. Where each build runs passes that the other lacks, such as
 # one pass under two names, their order is unknown and a difference half way through means nothing.
-Stretch = tuple[Point, ...]
+PassGroup = tuple[Point, ...]
 
 
-def timeline(old: ModuleFiles, new: ModuleFiles, matched_only: bool) -> list[Stretch]:
+def timeline(old: ModuleFiles, new: ModuleFiles, matched_only: bool) -> list[PassGroup]:
     """The two pipelines in step, for as long as both go on. File numbers shift, so names decide.
 
     `matched_only` is for dumps in which a missing file does not mean that the pass changed nothing.
     """
-    stretches: list[Stretch] = []
+    groups: list[PassGroup] = []
     before, after = old.unoptimized, new.unoptimized
     if before and after:
-        stretches.append((Point(INPUT, "", "both", before, after),))
+        groups.append((Point(INPUT, "", "both", before, after),))
     for matched, (olds, news) in _shared_part(old, new):
         if matched:
             for first, second in zip(olds, news):
                 before, after = first.file, second.file
-                stretches.append((Point(second.name, second.pipeline, "both", before, after),))
+                groups.append((Point(second.name, second.pipeline, "both", before, after),))
         if matched or matched_only:
             continue
         points = []
@@ -58,12 +58,12 @@ def timeline(old: ModuleFiles, new: ModuleFiles, matched_only: bool) -> list[Str
             if before:
                 points.append(Point(ran.name, ran.pipeline, "after", before, after))
         if olds and news:
-            stretches.append(tuple(points))
+            groups.append(tuple(points))
         else:
-            stretches += [(point,) for point in points]
+            groups += [(point,) for point in points]
     if old.optimized and new.optimized:
-        stretches.append((Point(FINAL, "", "both", old.optimized[0], new.optimized[0]),))
-    return stretches
+        groups.append((Point(FINAL, "", "both", old.optimized[0], new.optimized[0]),))
+    return groups
 
 
 def breaks_off(files: ModuleFiles, other: ModuleFiles) -> bool:

@@ -3,24 +3,25 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 from hlodiff._explain.explainer import Defect, Explanation
 from hlodiff._explain.neighbours import present
-from hlodiff._ledger.module import Rows
+from hlodiff._ledger.module import Ledger, Rows
 from hlodiff._ledger.pricing import Priced
 from hlodiff._wording import size
 
-MIB = 1 << 20
+_LARGE = 1 << 20  # bytes; from here on, folding and copying it shows in the compile time
 
 
 def _large_constants(side: Priced) -> Iterator[Explanation]:
     program = side.program
-    if not any(form.opcode == "constant" and form.shape.bytes >= MIB for form in program.module.forms):
+    if not any(form.opcode == "constant" and form.shape.bytes >= _LARGE for form in program.module.forms):
         return
     fused = {i: k for k, i in side.instructions("constant")}
     for computation in program.module.computations.values():
         for constant in computation.instructions:
-            if constant.opcode != "constant" or constant.shape.bytes < MIB:
+            if constant.opcode != "constant" or constant.shape.bytes < _LARGE:
                 continue
             users = [u for view in (constant, *computation.users[constant]) for u in computation.users[view]]
             readers = [program.kernel_of[u] for u in users if u in program.kernel_of][:1]
@@ -35,6 +36,20 @@ def _large_constants(side: Priced) -> Iterator[Explanation]:
             )
 
 
+def _with_its_memory(ledger: Ledger, explanation: Explanation) -> Explanation:
+    constant = explanation.focus
+    assert constant is not None
+    held = (
+        number
+        for number, row in enumerate(ledger.memory_rows)
+        if row.after and row.after.kind == "constant" and row.after.bytes == constant.shape.bytes
+    )
+    return replace(explanation, rows=Rows(memory=frozenset(held), compiles=True))
+
+
 LARGE_CONSTANT = Defect(
-    "large-constant", "Pass the array as an argument instead of closing over it.", _large_constants
+    "large-constant",
+    "Pass the array as an argument instead of closing over it.",
+    _large_constants,
+    _with_its_memory,
 )

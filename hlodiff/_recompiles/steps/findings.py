@@ -4,15 +4,17 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
-from hlodiff._explain.finding import Severity
+from hlodiff._explain.compiles.retraces import causes as kinds
+from hlodiff._explain.compiles.retraces.causes import Cause, Kind, lines
+from hlodiff._explain.finding import Finding, Stake, same_finding
 from hlodiff._inputs.torch_record import JAX_OPERATION, Record
-from hlodiff._recompiles.steps import causes as kinds
-from hlodiff._recompiles.steps.causes import Cause, Kind, lines
+from hlodiff._ir.form import digest
+from hlodiff._ledger.figures import Figures
+from hlodiff._recompiles.steps.diagnosis import Diagnosis
 from hlodiff._recompiles.steps.evidence import CompileTimes
-from hlodiff._recompiles.steps.explain import Verdict
 from hlodiff._wording import counted, duration, listed
 
 _DOMINANT = 0.9  # of a step's new instructions: only then is the step's compile time laid on one finding
@@ -23,57 +25,64 @@ _NO_LINE = "The dump has no line of yours for this, so the line given is the one
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class DiagnosedRecord:
     """One record, with what became known about it."""
 
     record: Record
     step: int | None  # unknown in a JAX dump
-    verdict: Verdict
+    diagnosis: Diagnosis
     log_cause: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class StepFinding:
-    rule: str
-    severity: Severity
-    rows: tuple[Row, ...]
-    locations: tuple[str, ...]
-    message: str
-    advice: str
-    instructions: int  # in all the graphs that recompiled
+class Recompiles(NamedTuple):
+    """A finding, and the records that it is about."""
+
+    finding: Finding
+    rows: tuple[DiagnosedRecord, ...]
+
+    @property
+    def instructions(self) -> int:
+        """In all the graphs that recompiled."""
+        return int(self.finding.stake.figures.compile_size)
 
     def to_dict(self) -> dict[str, Any]:
-        return {
-            "rule": self.rule,
-            "severity": self.severity,
-            "records": [row.record.index for row in self.rows],
-            "locations": list(self.locations),
-            "message": self.message,
-            "advice": self.advice,
-            "instructions": self.instructions,
-        }
+        records = [row.record.index for row in self.rows]
+        return {**self.finding.to_dict(), "records": records, "instructions": self.instructions}
 
 
 @dataclass
 class _Fold:
     kind: Kind
-    rows: list[Row] = field(default_factory=list)
+    finding: Finding  # with the locations so far, and as yet only its headline
+    rows: list[DiagnosedRecord] = field(default_factory=list)
     details: dict[str, None] = field(default_factory=dict)
-    locations: dict[str, None] = field(default_factory=dict)
 
-    def takes(self, cause: Cause) -> bool:
-        if self.kind in (kinds.SAME_TEXT, kinds.GROWTH) or not cause.locations or not self.locations:
-            return True
-        return not self.locations.keys().isdisjoint(cause.locations)
-
-    def add(self, row: Row, cause: Cause) -> None:
+    def add(self, row: DiagnosedRecord, cause: Cause) -> None:
         self.rows.append(row)
-        self.locations.update(dict.fromkeys(cause.locations))
+        self.finding = replace(self.finding, locations=lines((*self.finding.locations, *cause.locations)))
         if cause.detail:
             self.details[cause.detail] = None
 
 
-def findings(rows: Sequence[Row], times: CompileTimes, has_barriers: bool) -> list[StepFinding]:
+def _bare_finding(cause: Cause, record: Record) -> Finding:
+    kind = cause.kind
+    # These two are about a whole graph, whichever lines it holds.
+    place = () if kind in (kinds.SAME_TEXT, kinds.GROWTH) else cause.locations[:1]
+    return Finding(
+        rule=kind.rule,
+        severity="hint",
+        state="new",
+        module=record.name if record.is_jax else "",
+        before=(),
+        after=(),
+        locations=cause.locations,
+        message=kind.headline,
+        advice=kind.advice_for(record.is_jax),
+        key=f"{kind.rule}:{digest(repr((kind.headline, place)))[:12]}",
+    )
+
+
+def findings(rows: Sequence[DiagnosedRecord], times: CompileTimes, has_barriers: bool) -> list[Recompiles]:
     """Warnings first, and the largest first."""
     compiled: Counter[int | None] = Counter()
     for row in rows:
@@ -81,47 +90,47 @@ def findings(rows: Sequence[Row], times: CompileTimes, has_barriers: bool) -> li
             compiled[row.step] += row.record.instructions
     found = [_finding(fold, times, compiled) for fold in _folds(rows)]
     if has_barriers:
-        found += _steady_reads(rows, {row.record.frame for finding in found for row in finding.rows})
-    return sorted(found, key=lambda finding: (finding.severity != "warning", -finding.instructions))
+        found += _steady_reads(rows, {row.record.frame for each in found for row in each.rows})
+    return sorted(found, key=lambda each: (each.finding.severity != "warning", -each.instructions))
 
 
-def _folds(rows: Sequence[Row]) -> list[_Fold]:
+def _folds(rows: Sequence[DiagnosedRecord]) -> list[_Fold]:
     folds: defaultdict[tuple[Kind, str], list[_Fold]] = defaultdict(list)
     for row in rows:
-        function = row.record.name if row.record.is_jax else ""
-        for cause in row.verdict.causes:
-            alike = folds[cause.kind, function]
-            fold = next((fold for fold in alike if fold.takes(cause)), None)
+        for cause in row.diagnosis.causes:
+            finding = _bare_finding(cause, row.record)
+            alike = folds[cause.kind, finding.module]
+            fold = next((fold for fold in alike if same_finding(finding, fold.finding)), None)
             if fold is None:
-                fold = _Fold(cause.kind)
+                fold = _Fold(cause.kind, finding)
                 alike.append(fold)
             fold.add(row, cause)
     return [fold for alike in folds.values() for fold in alike]
 
 
-def _finding(fold: _Fold, times: CompileTimes, compiled: Counter[int | None]) -> StepFinding:
+def _finding(fold: _Fold, times: CompileTimes, compiled: Counter[int | None]) -> Recompiles:
     kind, first = fold.kind, fold.rows[0].record
-    sentences = [f"{first.name}: {kind.headline}" if first.is_jax else kind.headline]
+    sentences = [f"{first.name}: {kind.headline_for(is_jax=True)}" if first.is_jax else kind.headline]
     sentences += list(fold.details)[:_DETAILS_TOLD]
     if len(fold.details) > _DETAILS_TOLD:
         sentences.append(f"({counted(len(fold.details) - _DETAILS_TOLD, 'more change')} of this kind.)")
     if kind.rule == "graph-growth":
         sentences += _growth_story(fold, times)
     triggers = lines(row.record.frame for row in fold.rows)
-    if triggers and not fold.locations:
+    if triggers and not fold.finding.locations:
         sentences.append(_NO_LINE)
     sentences += _measured(fold.rows, times, compiled)
-    once = all(row.verdict.role == "warm-up" for row in fold.rows)
+    once = all(row.diagnosis.role == "warm-up" for row in fold.rows)
     minor = once or kind is kinds.UNEXPLAINED or first.kind == JAX_OPERATION
-    return StepFinding(
-        rule=kind.rule,
+    finding = replace(
+        fold.finding,
         severity="hint" if minor else "warning",
-        rows=tuple(fold.rows),
-        locations=tuple(fold.locations) or triggers,
+        locations=fold.finding.locations or triggers,
         message=" ".join(sentences),
-        advice=kind.jax_advice if first.is_jax and kind.jax_advice else kind.advice,
-        instructions=sum(row.record.instructions for row in fold.rows),
+        count=len(fold.rows),
+        stake=Stake(Figures(compile_size=sum(row.record.instructions for row in fold.rows))),
     )
+    return Recompiles(finding, tuple(fold.rows))
 
 
 def _growth_story(fold: _Fold, times: CompileTimes) -> Iterator[str]:
@@ -129,8 +138,8 @@ def _growth_story(fold: _Fold, times: CompileTimes) -> Iterator[str]:
     if len(rows) > _SIZES_TOLD:
         rows, joint = [rows[0], rows[-1]], " to "
     sizes = joint.join(f"{row.record.instructions:,}" for row in rows)
-    line = next(iter(fold.locations), None)
-    copies = [str(row.verdict.copies) for row in rows if row.verdict.copies]
+    line = next(iter(fold.finding.locations), None)
+    copies = [str(row.diagnosis.copies) for row in rows if row.diagnosis.copies]
     if line and len(copies) == len(rows):
         counts = f"{joint.join(copies)} copies of it in {sizes} instructions"
         yield f"The state is carried by {line}, with {counts}."
@@ -146,7 +155,9 @@ def _growth_story(fold: _Fold, times: CompileTimes) -> Iterator[str]:
         yield f"TrimIrGraph fired in {when}: the graph had passed PyTorch/XLA's size limit."
 
 
-def _measured(rows: Sequence[Row], times: CompileTimes, compiled: Counter[int | None]) -> Iterator[str]:
+def _measured(
+    rows: Sequence[DiagnosedRecord], times: CompileTimes, compiled: Counter[int | None]
+) -> Iterator[str]:
     own: Counter[int] = Counter()
     for row in rows:
         if row.step is not None:
@@ -159,19 +170,13 @@ def _measured(rows: Sequence[Row], times: CompileTimes, compiled: Counter[int | 
     yield f"Measured compile time in {scope}: {duration(1e9 * seconds)}."
 
 
-def _steady_reads(rows: Sequence[Row], reported: set[str | None]) -> Iterator[StepFinding]:
+def _steady_reads(rows: Sequence[DiagnosedRecord], reported: set[str | None]) -> Iterator[Recompiles]:
     reads = defaultdict(list)
     for row in rows:
-        if row.record.is_read and not row.verdict.causes:
+        if row.record.is_read and not row.diagnosis.causes:
             reads[row.record.frame].append(row)
     for line, group in reads.items():
         if line and line not in reported and len(group) >= _STEADY_READS:
-            yield StepFinding(
-                rule=kinds.READ.rule,
-                severity="hint",
-                rows=tuple(group),
-                locations=(line,),
-                message=f"{kinds.READ.headline} It ran {len(group):,} times without a recompile.",
-                advice=kinds.READ.advice,
-                instructions=0,
-            )
+            finding = _bare_finding(Cause(kinds.READ, locations=(line,)), group[0].record)
+            message = f"{finding.message} It ran {len(group):,} times without a recompile."
+            yield Recompiles(replace(finding, message=message, count=len(group)), tuple(group))

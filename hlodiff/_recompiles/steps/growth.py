@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from itertools import pairwise
 
+from hlodiff._explain.compiles.retraces.flow import Flow
+from hlodiff._explain.compiles.retraces.loops import Carry, carries, reuse
 from hlodiff._inputs.torch_record import Record
-from hlodiff._recompiles.steps.flow import Flow
-from hlodiff._recompiles.steps.loops import Carry, carries, reuse
 from hlodiff._recompiles.steps.run import Run
 
 _SERIES = 3  # ever larger graphs in a row that show growth

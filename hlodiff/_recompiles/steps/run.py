@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 
+from hlodiff._explain.compiles.retraces.flow import Flow
 from hlodiff._inputs.torch_record import Record
-from hlodiff._recompiles.steps.flow import Flow
 from hlodiff._recompiles.steps.layout import Layout, executions_by_site, site
 
 _FLOWS_KEPT = 16  # enough for two rounds of the search for a nearest graph

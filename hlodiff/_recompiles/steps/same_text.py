@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+from hlodiff._explain.compiles.retraces import causes as kinds
+from hlodiff._explain.compiles.retraces.causes import Cause, lines
+from hlodiff._explain.compiles.retraces.reasons import hidden_constant, other_header
 from hlodiff._inputs.torch_record import Record
-from hlodiff._ir.form import ELIDED
-from hlodiff._recompiles.steps import causes as kinds
-from hlodiff._recompiles.steps.causes import Cause, lines
 from hlodiff._recompiles.steps.run import Run
 from hlodiff._wording import clipped
 
@@ -19,11 +19,8 @@ def unseen_cause(run: Run, nearest: Record, record: Record) -> Cause:
     same_roots = bool(record.root_hashes) and nearest.root_hashes == record.root_hashes
     if not after.is_hlo and not same_roots:
         return Cause(kinds.UNEXPLAINED, "This format leaves out constants and attributes.")
-    if keys := sorted({key for key, _ in before.header.items() ^ after.header.items()}):
-        return Cause(kinds.SAME_TEXT, f"Only the module's header differs, in {', '.join(keys)}.")
-    hidden = [node for node in after.nodes if node.label.detail == ELIDED]
-    if hidden and not same_roots:
-        return Cause(kinds.HIDDEN_CONSTANT, "", lines(map(after.line_near, hidden)))
+    if cause := other_header(before, after) or (None if same_roots else hidden_constant(after)):
+        return cause
     if nearest.is_barrier != record.is_barrier:
         detail = "It ran once at a barrier and once for a value read, which are compiled apart."
         return Cause(kinds.SAME_TEXT, detail, lines([record.frame]))
@@ -32,4 +29,6 @@ def unseen_cause(run: Run, nearest: Record, record: Record) -> Cause:
         detail = "The root hashes are equal too: probably an in-place update donates an input buffer."
         return Cause(kinds.SAME_TEXT, detail, output_lines)
     # A JAX module has no stack, so only these lines say which function it is.
-    return Cause(kinds.SAME_TEXT, "", output_lines if record.is_jax else ())
+    return (
+        Cause(kinds.SAME_TEXT, kinds.JITTED_ANEW, output_lines) if record.is_jax else Cause(kinds.SAME_TEXT)
+    )

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from hlodiff._errors import HloDiffError
+from hlodiff._explain.compiles.retraces.flow import Flow, flow_of_module
 from hlodiff._inputs.build import Build
 from hlodiff._inputs.files import File
 from hlodiff._inputs.folders import Folder
@@ -16,8 +17,7 @@ from hlodiff._inputs.torch_dump import index_dump, is_torch_dump
 from hlodiff._inputs.torch_log import is_log
 from hlodiff._inputs.torch_record import JAX_FUNCTION, JAX_OPERATION, Dump, Record
 from hlodiff._ir.model import Module
-from hlodiff._recompiles.steps.flow import Flow
-from hlodiff._recompiles.steps.formats import flow_of_module, flow_of_record
+from hlodiff._recompiles.steps.formats import flow_of_record
 from hlodiff._wording import listed
 
 _JAX_OPERATIONS = re.compile(
@@ -73,7 +73,7 @@ def _jax_source(build: Build) -> Source:
     modules: list[Module] = []
     records: list[Record] = []
     notes = [*build.notes, *build.unread]
-    for entry in build.entries:
+    for entry in (entry for entry in build.entries if not entry.process):  # another's compile is no recompile
         try:
             module = (entry.unoptimized or entry).module
         except HloDiffError as error:

@@ -11,9 +11,9 @@ from typing import Any
 from hlodiff._errors import HloDiffError
 from hlodiff._inputs.files import File
 from hlodiff._inputs.torch_log import read_log
+from hlodiff._recompiles.steps.diagnosis import Diagnoser
 from hlodiff._recompiles.steps.evidence import CompileTimes, compile_times, log_remarks
-from hlodiff._recompiles.steps.explain import Explainer
-from hlodiff._recompiles.steps.findings import Row, StepFinding, findings
+from hlodiff._recompiles.steps.findings import DiagnosedRecord, Recompiles, findings
 from hlodiff._recompiles.steps.layout import Basis, Layout, lay_out
 from hlodiff._recompiles.steps.run import Run
 from hlodiff._recompiles.steps.source import open_dump
@@ -23,8 +23,8 @@ from hlodiff._recompiles.steps.source import open_dump
 class Steps:
     source: str
     basis: Basis
-    rows: tuple[Row, ...]
-    findings: tuple[StepFinding, ...]
+    rows: tuple[DiagnosedRecord, ...]
+    findings: tuple[Recompiles, ...]
     after_loop: int | None  # the step number given to what follows the loop
     compile_seconds: Mapping[int, float]  # by step
     remarks: tuple[str, ...]  # what the log and the metrics say
@@ -35,7 +35,7 @@ class Steps:
         return self.rows[0].record.is_jax
 
     @cached_property
-    def by_step(self) -> dict[int | None, list[Row]]:
+    def by_step(self) -> dict[int | None, list[DiagnosedRecord]]:
         steps = defaultdict(list)
         for row in self.rows:
             steps[row.step].append(row)
@@ -58,15 +58,15 @@ class Steps:
         }
 
 
-def _record_dict(row: Row) -> dict[str, Any]:
-    record, nearest = row.record, row.verdict.nearest
+def _record_dict(row: DiagnosedRecord) -> dict[str, Any]:
+    record, nearest = row.record, row.diagnosis.nearest
     return {
         "index": record.index,
         "line": record.line,
         "step": row.step,
         "graph_hash": record.graph_hash,
         "new": record.new,
-        "role": row.verdict.role,
+        "role": row.diagnosis.role,
         "name": record.name or None,
         "frame": record.frame,
         "instructions": record.instructions,
@@ -85,12 +85,12 @@ def explain_steps(path: str, log: str | None = None, metrics: str | None = None)
     layout = Layout("none", list(range(len(records)))) if source.is_jax else lay_out(records)
     logged = read_log(File.at(log)) if log else None
     times = compile_times(metrics, records, layout) if metrics else CompileTimes()
-    explainer = Explainer(Run(records, layout, source.read))
+    diagnoser = Diagnoser(Run(records, layout, source.read))
     rows = [
-        Row(
+        DiagnosedRecord(
             record=record,
             step=None if source.is_jax else layout.steps[record.index],
-            verdict=explainer.explain(record),
+            diagnosis=diagnoser.diagnose(record),
             log_cause=logged.causes.get(record.key) if logged else None,
         )
         for record in records
@@ -104,5 +104,5 @@ def explain_steps(path: str, log: str | None = None, metrics: str | None = None)
         after_loop=layout.after_loop,
         compile_seconds=times.seconds,
         remarks=(*remarks, *times.remarks),
-        notes=tuple(dict.fromkeys((*source.dump.notes, *explainer.errors))),
+        notes=tuple(dict.fromkeys((*source.dump.notes, *diagnoser.errors))),
     )

@@ -6,7 +6,7 @@ from collections import Counter, defaultdict
 from statistics import median_high
 from typing import NamedTuple
 
-from hlodiff._recompiles.steps.flow import Flow, Label, Node
+from hlodiff._explain.compiles.retraces.flow import Flow, Label, Node
 
 _Site = tuple[str, Label]  # nodes that one piece of code traced
 

@@ -7,15 +7,15 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from hlodiff._errors import HloDiffError
+from hlodiff._explain.compiles.retraces import causes as kinds
+from hlodiff._explain.compiles.retraces.causes import Cause, lines
+from hlodiff._explain.compiles.retraces.change import Change
+from hlodiff._explain.compiles.retraces.flow import Flow
+from hlodiff._explain.compiles.retraces.reasons import more_copies
 from hlodiff._inputs.torch_record import Record
 from hlodiff._limits import paused_gc
-from hlodiff._recompiles.steps import causes as kinds
-from hlodiff._recompiles.steps.causes import Cause, lines
-from hlodiff._recompiles.steps.change import Change
-from hlodiff._recompiles.steps.flow import Flow
 from hlodiff._recompiles.steps.growth import GrowthFinder
 from hlodiff._recompiles.steps.layout import Site, site
-from hlodiff._recompiles.steps.loops import longer_loop
 from hlodiff._recompiles.steps.run import Run
 from hlodiff._recompiles.steps.same_text import unseen_cause
 
@@ -30,39 +30,39 @@ _ONE_OFF = (kinds.SPECIAL_SCALAR, kinds.MERGED_SCALARS, kinds.SAME_TEXT)
 _TRUTH_VALUES = ("pred[]", "pred[1]", "i1[]")
 
 
-class Verdict(NamedTuple):
+class Diagnosis(NamedTuple):
     role: Role
     causes: Sequence[Cause] = ()
     nearest: Record | None = None
     copies: int | None = None  # of the loop body
 
 
-class Explainer:
+class Diagnoser:
     def __init__(self, run: Run) -> None:
         self._run = run
         self._growth_finder = GrowthFinder(run)
         self._seen: defaultdict[Site, list[Record]] = defaultdict(list)  # distinct graphs so far
         self.errors: list[str] = []
 
-    def explain(self, record: Record) -> Verdict:
+    def diagnose(self, record: Record) -> Diagnosis:
         """To be called once for each record, in order."""
         earlier = self._seen[site(record)]
         try:
             with paused_gc():
-                verdict = self._verdict(record, earlier) if record.new else Verdict("cached")
+                diagnosis = self._diagnosis(record, earlier) if record.new else Diagnosis("cached")
         except HloDiffError as error:
             self.errors.append(str(error))
-            verdict = Verdict("recompile", [Cause(kinds.UNEXPLAINED)])
+            diagnosis = Diagnosis("recompile", [Cause(kinds.UNEXPLAINED)])
         if (record.new or not earlier) and not record.is_cut:
             earlier.append(self._run.compile_of(record))
-        return verdict
+        return diagnosis
 
-    def _verdict(self, record: Record, earlier: list[Record]) -> Verdict:
+    def _diagnosis(self, record: Record, earlier: list[Record]) -> Diagnosis:
         run = self._run
         if record.is_cut:
-            return self._growth(record, None) or Verdict("first run")
+            return self._growth(record, None) or Diagnosis("first run")
         if run.step(record) <= run.layout.first_loop_step and not record.is_jax:
-            return self._early_growth(record, earlier) or Verdict("warm-up")
+            return self._early_growth(record, earlier) or Diagnosis("warm-up")
         nearest = self._nearest(record, earlier)
         if grown := self._growth(record, nearest):
             return grown
@@ -70,7 +70,7 @@ class Explainer:
             return self._new_site(record)
         return self._compared(nearest, record)
 
-    def _early_growth(self, record: Record, earlier: list[Record]) -> Verdict | None:
+    def _early_growth(self, record: Record, earlier: list[Record]) -> Diagnosis | None:
         """A loop that nothing interrupts lies wholly in the first step."""
         if earlier and record.instructions > earlier[-1].instructions:
             return self._growth(record, self._nearest(record, earlier))
@@ -78,13 +78,13 @@ class Explainer:
             return self._growth(record, None)
         return None
 
-    def _growth(self, record: Record, nearest: Record | None) -> Verdict | None:
+    def _growth(self, record: Record, nearest: Record | None) -> Diagnosis | None:
         carry = self._growth_finder.carry(record, nearest)
         if carry is None:
             return None
         traced_afresh = record.is_jax or self._run.ends_each_step(record)
         cause = Cause(kinds.UNROLLING if traced_afresh else kinds.GROWTH, "", lines([carry.line]))
-        return Verdict("recompile", [cause], nearest, carry.copies or None)
+        return Diagnosis("recompile", [cause], nearest, carry.copies or None)
 
     def _nearest(self, record: Record, earlier: list[Record]) -> Record | None:
         candidates = self._candidates(record, earlier)
@@ -105,7 +105,7 @@ class Explainer:
         sized = [r for r in self._run.compiles if r.index < record.index and _about_as_large(r, record)]
         return [r for r in sized[-_CANDIDATES:] if flow(r).work == flow(record).work]
 
-    def _compared(self, nearest: Record, record: Record) -> Verdict:
+    def _compared(self, nearest: Record, record: Record) -> Diagnosis:
         run = self._run
         change = Change(run.flow(nearest), run.flow(record))
         causes = change.causes() or [unseen_cause(run, nearest, record)]
@@ -118,8 +118,8 @@ class Explainer:
             causes = [self._branch(causes[0], nearest, record)]
         if self._is_settling(record, change, causes):
             baked = [c for c in causes if c.kind.rule == "constant-baked-in" and not change.is_structural]
-            return Verdict("warm-up", baked, nearest)
-        return Verdict("recompile", causes, nearest)
+            return Diagnosis("warm-up", baked, nearest)
+        return Diagnosis("recompile", causes, nearest)
 
     def _reads_several_values(self, record: Record) -> bool:
         """Whether its line first ran in this same step, as `[v.item() for v in values]` does."""
@@ -128,17 +128,17 @@ class Explainer:
             return False
         return all(run.step(r) >= run.step(record) for r in run.same_site(record))
 
-    def _new_site(self, record: Record) -> Verdict:
+    def _new_site(self, record: Record) -> Diagnosis:
         run = self._run
         layout, step = run.layout, run.step(record)
         after_loop = step == layout.after_loop or self._precedes_rerun(record)
         if not record.is_read or layout.basis == "none" or after_loop:
-            return Verdict("first run")
+            return Diagnosis("first run")
         steps = {run.step(r) for r in run.same_site(record)}
         # A read that follows the barrier is first seen in the second step.
         if step == layout.first_loop_step + 1 and len(steps) >= _NEARLY_ALL * (layout.steps[-1] - step):
-            return Verdict("warm-up")
-        return Verdict("recompile", [Cause(kinds.READ, "", lines([record.frame]))])
+            return Diagnosis("warm-up")
+        return Diagnosis("recompile", [Cause(kinds.READ, "", lines([record.frame]))])
 
     def _precedes_rerun(self, record: Record) -> bool:
         """Whether the dump starts over after it, with a graph that has otherwise run only once."""
@@ -156,10 +156,7 @@ class Explainer:
             return Cause(kinds.BRANCH, detail, lines((tests[-1], *cause.locations)))
         if reads := self._splitting_reads(record, nearest) or self._splitting_reads(nearest, record):
             return Cause(kinds.READ, "The graph of the rest of the step changes with it.", reads)
-        if loop := longer_loop(self._run.flow(nearest), self._run.flow(record)):
-            detail = f"A loop over {loop.line} is traced into the graph, now with {loop.copies} copies."
-            return Cause(kinds.UNROLLING if record.is_jax else kinds.BRANCH, detail, lines([loop.line]))
-        return cause
+        return more_copies(self._run.flow(nearest), self._run.flow(record), record.is_jax) or cause
 
     def _splitting_reads(self, split: Record, whole: Record) -> tuple[str, ...]:
         """The reads that only the step of `split` has, if they ran the work that its graph lacks."""

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
+from hlodiff._ir.form import Form
+from hlodiff._ir.model import Instruction, Module
 from hlodiff._ir.opcodes import MOVEMENT
 
+_PLACE = re.compile(r"(?:source_file|stack_frame_id)=.*")
 _LEAVES = ("parameter", "argument", "constant")
 
 
@@ -82,3 +86,37 @@ class Flow:
     def line_near(self, node: Node) -> str | None:
         """Its own user's line, or else that of the first code to use it."""
         return node.line or self._nearby_lines.get(node)
+
+
+def flow_of_module(module: Module) -> Flow:
+    nodes: dict[Instruction, Node] = {}
+    # The values hold the key again, so that all the nodes of one place share its string.
+    places: dict[str, tuple[str, str | None]] = {"": ("", None)}
+    callee_labels: dict[Form, Label] = {}
+    for computation in module.computations.values():
+        is_entry = computation is module.entry
+        labels = {} if is_entry else callee_labels
+        for i in computation.instructions:
+            label = labels.get(i.form) or labels.setdefault(i.form, _label(i.form, is_entry))
+            place = found[0] if (found := _PLACE.search(i.metadata)) else ""
+            if place not in places:
+                places[place] = place, module.sources.user_line(i.metadata)
+            used = (*i.operands, *[callee.root for callee in i.callees]) if i.callees else i.operands
+            nodes[i] = Node(label, tuple([nodes[o] for o in used if o in nodes]), *places[place])
+    root = nodes[module.entry.root]
+    outputs = root.operands if root.label.opcode == "tuple" else (root,)
+    kept = [node for node in nodes.values() if node is not root or node in outputs]
+    return Flow(kept, outputs, module.meaning, is_hlo=True)
+
+
+def _label(form: Form, in_entry: bool) -> Label:
+    shape = form.shape.first
+    attributes = {key: value for key, value in form.meaning.items() if key not in form.callee_keys}
+    sharding = attributes.pop("sharding", "")
+    opcode = "argument" if form.opcode == "parameter" and not in_entry else form.opcode
+    detail = form.literal
+    if opcode != "constant":
+        detail = ", ".join(f"{key}={value}" for key, value in sorted(attributes.items()))
+    dimensions = shape.logical.partition("[")[2].rstrip("]")
+    layout = shape.text[len(shape.logical) :]
+    return Label(opcode, shape.element_type, dimensions, detail, sharding, layout)

@@ -11,10 +11,10 @@ from collections.abc import Callable, Iterator
 from difflib import SequenceMatcher
 from operator import attrgetter
 
+from hlodiff._explain.compiles.retraces import causes as kinds
+from hlodiff._explain.compiles.retraces.causes import Cause, Kind, lines
+from hlodiff._explain.compiles.retraces.flow import Flow, Label, Node
 from hlodiff._ir.form import ELIDED
-from hlodiff._recompiles.steps import causes as kinds
-from hlodiff._recompiles.steps.causes import Cause, Kind, lines
-from hlodiff._recompiles.steps.flow import Flow, Label, Node
 from hlodiff._wording import clipped, counted, listed
 
 Pairs = list[tuple[Node, Node]]

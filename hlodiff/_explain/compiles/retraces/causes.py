@@ -12,6 +12,13 @@ class Kind(NamedTuple):
     advice: str
     jax_advice: str = ""
 
+    def headline_for(self, is_jax: bool) -> str:
+        is_static = is_jax and self.rule == "constant-baked-in"
+        return f"{self.headline} In JAX that is usually a static argument." if is_static else self.headline
+
+    def advice_for(self, is_jax: bool) -> str:
+        return self.jax_advice if is_jax and self.jax_advice else self.advice
+
 
 class Cause(NamedTuple):
     kind: Kind
@@ -24,6 +31,9 @@ def lines(found: Iterable[str | None]) -> tuple[str, ...]:
 
 
 _STATIC = "Pass the value as an ordinary argument, not a static one or one that the function closes over."
+JITTED_ANEW = (
+    "Probably the same program is jitted anew, or a static argument changes that it does not depend on."
+)
 
 GROWTH = Kind(
     "graph-growth",

@@ -1,0 +1,163 @@
+"""A loop whose body is written out: for every trip, as a Python loop does, or for a few trips at a time."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+
+from hlodiff._align.values import Values
+from hlodiff._explain.explainer import Difference, Explanation, Regression
+from hlodiff._explain.neighbours import inside, loops_around
+from hlodiff._ir.kernels import Kernel, Program
+from hlodiff._ir.loops import trip_count
+from hlodiff._ir.sources import Frame
+from hlodiff._ledger.module import Ledger, LoopPair, Rows
+from hlodiff._wording import counted, size
+
+_LEAST_COPIED = 10  # operations. Compilers unroll smaller loops by themselves.
+# Of the copies that unrolling would make. The compiler shares what is the same in every trip.
+_LEAST_SHARE_FOUND = 0.5
+_SAME_LOOP = 0.5  # a counterpart with less than this share of a loop's kernels is some other loop
+_SAME_WORK = 1.5  # within this factor, a larger body only makes up for fewer trips
+_NOTABLE_PEAK = 1.05  # a smaller rise may be only the compiler packing buffers anew
+# These fetch one trip's slice and keep count, so they go when the loop does.
+_BOOKKEEPING = frozenset({"dynamic-slice", "dynamic-update-slice", "carried", "loop", "loop result"})
+
+
+def _written_out(ledger: Ledger) -> Iterator[Explanation]:
+    matching = ledger.alignment.matching
+    if matching is None or len(matching.after) <= len(matching.before):
+        return
+    bodies = _lost_loops(ledger)
+    if not bodies:
+        return
+    extra = _operations(matching.after, ledger.new.program.kernels)
+    extra -= _operations(matching.before, ledger.old.program.kernels)
+    unrolled, copied = [], 0
+    for loop, body in bodies.items():
+        once = _operations(matching.before, body)
+        further_trips = max((trip_count(loop.instruction) or 2) - 1, 1)
+        expected = Counter({label: count * further_trips for label, count in once.items()})
+        found = expected & extra
+        if found and found.total() >= _LEAST_SHARE_FOUND * expected.total():
+            unrolled.append(loop)
+            copied += found.total()
+            extra -= found
+    if copied >= _LEAST_COPIED:
+        yield _explained(ledger, unrolled)
+
+
+def _lost_loops(ledger: Ledger) -> dict[Kernel, tuple[Kernel, ...]]:
+    """The outermost old loops that the new program lacks, each with what it runs, the largest first."""
+    lost: dict[Kernel, tuple[Kernel, ...]] = {}
+    for loop in ledger.old.holding("while"):
+        if lost.keys().isdisjoint(loops_around(loop)):
+            body = inside(ledger.old, loop)
+            partners = (k for k in ledger.alignment.group_of_before[loop].after if k.role == "control")
+            if all(len(inside(ledger.new, partner)) < _SAME_LOOP * len(body) for partner in partners):
+                lost[loop] = body
+    return dict(sorted(lost.items(), key=lambda item: -len(item[1])))
+
+
+def _operations(values: Values, kernels: Iterable[Kernel]) -> Counter[str]:
+    """By kind. Values and not instructions, so that cloning into fusions does not count."""
+    computed = {value for k in kernels if k.role == "work" for value in values.work[k].computed}
+    arrays = (v for v in computed if values.arguments[v] and values.instructions[v].shape.first.count > 1)
+    return Counter(label for v in arrays if (label := values.labels[v]) not in _BOOKKEEPING)
+
+
+def _explained(ledger: Ledger, loops: list[Kernel]) -> Explanation:
+    old, new = ledger.old, ledger.new
+    copies = [k for group in ledger.differing if not group.before for k in group.after if k.role == "work"]
+    trips = trip_count(loops[0].instruction)
+    loop = "A loop" if trips is None else f"A loop of {counted(trips, 'trip')}"
+    message = (
+        f"{loop} is unrolled: its body is repeated in the graph, which has "
+        f"{new.program.module.size:,} instructions in place of {old.program.module.size:,}."
+        f"{_higher_peak(ledger)}"
+    )
+    was = _loop_frame(old.program, loops[0])
+    locations = _lines_of_copies(new.program, copies, was)
+    # Stacked weights come apart too, so even the optimizer's kernels change.
+    changed = (n for n, row in enumerate(ledger.time_rows) if not row.group.is_unchanged)
+    return Explanation(
+        message,
+        tuple(new.dearest_first(copies)[:3]),
+        kind="loop unrolled",
+        location=next(iter(locations), None),
+        further_lines=locations[1:],
+        effects=(f"The other build has the loop at {was.location}.",) if was else (),
+        serving=tuple(copies),
+        rows=Rows(frozenset(changed), frozenset(range(len(ledger.memory_rows))), compiles=True),
+    )
+
+
+def _loop_frame(program: Program, loop: Kernel) -> Frame | None:
+    # Older releases keep a loop's line only in its condition.
+    holders = (loop.instruction, *reversed(loop.instruction.callees[0].instructions))
+    return next((frame for i in holders for frame in program.module.sources.user_frames(i.metadata)), None)
+
+
+def _lines_of_copies(program: Program, copies: list[Kernel], loop: Frame | None) -> tuple[str, ...]:
+    """The line that makes most of them in the function that had the loop, and then the busiest of all."""
+    in_function: Counter[str] = Counter()
+    innermost: Counter[str] = Counter()
+    for instruction in (member for kernel in copies for member in kernel.members() if member.metadata):
+        frames = program.module.sources.user_frames(instruction.metadata)
+        innermost.update(frame.location for frame in frames[:1])
+        if loop and loop.function:
+            in_function.update([f.location for f in frames if f.function == loop.function][:1])
+    return tuple(
+        dict.fromkeys(line for votes in (in_function, innermost) for line, _ in votes.most_common(1))
+    )
+
+
+def unrolled_further(ledger: Ledger) -> list[LoopPair]:
+    """The loops that do the same work in fewer trips."""
+    matching, found = ledger.alignment.matching, []
+    for pair in ledger.loop_pairs():
+        if matching and pair.new_trips < pair.old_trips:
+            old = _operations(matching.before, inside(ledger.old, pair.old)).total()
+            new = _operations(matching.after, inside(ledger.new, pair.new)).total()
+            before, after = old * pair.old_trips, new * pair.new_trips
+            if new >= _SAME_WORK * old and before < _SAME_WORK * after and after < _SAME_WORK * before:
+                found.append(pair)
+    return found
+
+
+def _larger_bodies(ledger: Ledger) -> Iterator[Explanation]:
+    """Whoever sets `unroll` has chosen the larger graph, so this leaves the compile account alone."""
+    if loops := unrolled_further(ledger):
+        _, loop, before, after = loops[0]
+        yield Explanation(
+            "A loop's body is repeated, to do the work of several trips in one: the graph has "
+            f"{ledger.new.program.module.size:,} instructions in place of "
+            f"{ledger.old.program.module.size:,}.{_higher_peak(ledger)}",
+            (loop,),
+            effects=(f"{loop.name} is unrolled: it makes {counted(after, 'trip')} in place of {before:,}.",),
+            serving=tuple(k for pair in loops for k in inside(ledger.new, pair.new)),
+            replaced=tuple(k for pair in loops for k in inside(ledger.old, pair.old)),
+            rows=Rows(memory=frozenset(range(len(ledger.memory_rows)))),
+        )
+
+
+def _higher_peak(ledger: Ledger) -> str:
+    old, new = ledger.old.memory, ledger.new.memory
+    if old is None or new is None or new.peak <= _NOTABLE_PEAK * old.peak:
+        return ""
+    return (
+        " Buffers of several copies can then be live at once: "
+        f"peak memory is {size(new.peak)} in place of {size(old.peak)}."
+    )
+
+
+UNROLLED_FURTHER = Difference(
+    "graph-growth",
+    "Unrolling can run faster. If it takes too much memory or compiles too long, unroll less.",
+    _larger_bodies,
+)
+LOOP_UNROLLED = Regression(
+    "graph-growth",
+    "Write the loop with jax.lax.scan or fori_loop (in Flax, nn.scan or nnx.scan), and leave `unroll` at 1.",
+    _written_out,
+)

@@ -197,3 +197,18 @@ def test_the_source_line_is_the_innermost_outside_libraries():
     assert line("stack_frame_id=44") is None
     assert line('source_file="a b.py" source_line=5') == "a b.py:5"
     assert line('source_file="/x/dist-packages/jax/a.py" source_line=5') is None
+
+
+@pytest.mark.parametrize(
+    "front",
+    [
+        'HloModule a.1, is_scheduled=true, entry_computation_layout={(f32[4]{0:T(8)}, /*index=5*/s32[])->f32[]}\n\nFileNames\n1 "a\\"}.py"\n\nStackFrames\n1 {file_location_id=1}\n\n',
+        'HloModule a, input_output_alias={ {0}: (1, {}, may-alias) }, frontend_attributes={m={x = #sdy.mesh<["}"=2]>}}\n\nFileNames\n',
+    ],
+)
+def test_the_fast_path_reads_a_header_as_the_grammar_does(front):
+    from hlodiff._syntax import grammar
+    from hlodiff._syntax.header import cut_preamble
+
+    assert cut_preamble(front) == grammar.parse(front, "preamble")
+    assert cut_preamble(front + "// a comment") is None

@@ -75,6 +75,11 @@ def module_texts(text: str, source: str) -> list[Piece]:
     return pieces
 
 
+def is_one_plain_module(text: str) -> bool:
+    """Whether `module_texts` would give this ASCII text back as it is."""
+    return bool(_HEADER.match(text)) and text.find("HloModule", 1) < 0 and cleaned(text) == text
+
+
 def _refuse_encoded(text: str, source: str) -> None:
     """Refuses a module that is there, but would not be found as it is written."""
     if "\0" in text and (at := text.find(_UTF16_HEADER)) >= 0:

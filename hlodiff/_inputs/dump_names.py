@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 from typing import NamedTuple
 
 from hlodiff._inputs.files import File
@@ -143,21 +144,26 @@ def compilations(files: Iterable[File]) -> list[ModuleFiles]:
             numbered_files.append((time, number, rest, file))
             if match := _STAGE.fullmatch(rest) or _SETUP.fullmatch(rest) or _PASS.fullmatch(rest):
                 named.append((_Key(time, number, match["name"] or ""), match, file))
-    by_number: defaultdict[int, dict[_Key, ModuleFiles]] = defaultdict(dict)
-    # XLA leaves the timestamp off the options file, and the module's name off a file name that is too long.
+    found: dict[_Key, ModuleFiles] = {}
+    # Each module stands under its own timestamp and under none, since XLA leaves that off the options file.
+    index: defaultdict[tuple[str, int], dict[str, ModuleFiles]] = defaultdict(dict)
+    # XLA also leaves the module's name off a file name that is too long.
     for key, match, file in sorted(named, key=lambda item: (not item[0].time, not item[0].name)):
-        known = by_number[key.number]
-        home = next((k for k in known if key.time in ("", k.time) and key.name in ("", k.name)), key)
-        if home not in known:
-            known[home] = ModuleFiles(key.name, key.number)
-        known[home].note(match, file)
+        known = index[key.time, key.number]
+        home = known.get(key.name) if key.name else next(iter(known.values()), None)
+        if home is None:
+            home = found[key] = known[key.name] = ModuleFiles(key.name, key.number)
+            index["", key.number].setdefault(key.name, home)
+        home.note(match, file)
     for time, number, rest, file in numbered_files:
-        candidates = [module for key, module in by_number[number].items() if time in ("", key.time)]
-        owners = [module for module in candidates if rest.startswith(f"{module.name}.")]
+        candidates = index[time, number]
+        names = accumulate(rest.split("."), "{}.{}".format)
+        owner = next((candidates[name] for name in names if name in candidates), None)
         # Another name under the same number is left over from another run.
-        for owner in owners or ([] if rest.startswith(_FRONT_END_PREFIXES) else candidates):
+        if owner is None and not rest.startswith(_FRONT_END_PREFIXES):
+            owner = next(iter(candidates.values()), None)
+        if owner:
             owner.files.append(file)
-    found = {key: module for known in by_number.values() for key, module in known.items()}
     return _rejoined([found[key] for key in sorted(found)])
 
 

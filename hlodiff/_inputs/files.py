@@ -74,11 +74,11 @@ class File:
         except OSError:
             return 0
 
-    def _raw(self) -> IO[bytes]:
+    def _raw(self, buffering: int = -1) -> IO[bytes]:
         if self.problem:
             raise HloDiffError(f"{self.label}: {self.problem}")
         try:
-            return open(self.label, "rb") if self.data is None else io.BytesIO(self.data)
+            return open(self.label, "rb", buffering) if self.data is None else io.BytesIO(self.data)
         except (OSError, ValueError) as error:
             cause = getattr(error, "strerror", None) or error
             raise HloDiffError(f"{self.label}: {cause}. Check the path and its permissions.") from None
@@ -137,17 +137,28 @@ class File:
         """The content as text, with `\\n` line ends and no byte-order mark."""
         return _decoded(self.chunks(on_cut))
 
+    def short_text(self) -> str | None:
+        """The text if it is short and needs no unpacking or decoding, as for most files of a dump."""
+        try:
+            with self._raw(0) as raw:
+                content = raw.read(_SNIFFED)
+                whole = not raw.read(1) and len(content) <= UNPACKED_BYTES.value
+        except OSError:
+            return None
+        plain = content.isascii() and b"\r" not in content and b"\0" not in content
+        return content.decode() if whole and plain else None
+
     def kept_text_chunks(self, on_cut: Callable[[], None] | None = None) -> Iterator[str]:
         return _decoded(self._kept_chunks(on_cut))
 
     def text(self, on_cut: Callable[[], None] | None = None) -> str:
-        return "".join(self.kept_text_chunks(on_cut))
+        return self.short_text() or "".join(self.kept_text_chunks(on_cut))
 
     def same_bytes(self, other: File) -> bool:
         """As they are stored, without unpacking them. False if either cannot be read."""
         try:
-            with self._raw() as own, other._raw() as theirs:
-                while (chunk := own.read(_CHUNK)) == theirs.read(_CHUNK):
+            with self._raw(0) as own, other._raw(0) as theirs:
+                while (chunk := own.read(_SNIFFED)) == theirs.read(_SNIFFED):
                     if not chunk:
                         return True
         except (HloDiffError, OSError):

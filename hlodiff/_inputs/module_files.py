@@ -11,11 +11,12 @@ from hlodiff._errors import HloDiffError, TextError
 from hlodiff._inputs import jaxlib_adapter, stablehlo
 from hlodiff._inputs.blank_lines import BlankLines
 from hlodiff._inputs.build import Build, Entry, Stage
-from hlodiff._inputs.carve import PieceReader, module_texts
+from hlodiff._inputs.carve import PieceReader, is_one_plain_module, module_texts
 from hlodiff._inputs.dump_names import ModuleFiles, compilations, is_dump_file
 from hlodiff._inputs.files import File
 from hlodiff._inputs.torch_dump import is_torch_dump, torch_build
 from hlodiff._ir.model import Module
+from hlodiff._syntax.reader import read_module
 from hlodiff._wording import counted
 
 PROTO_NAME = re.compile(r"\.(?:pb|binpb)(?:\.(?:gz|xz|bz2))?$")
@@ -27,6 +28,9 @@ _SNIFFED_LINES = 1000
 
 def read_file(file: File) -> Module:
     """The one module of a file in a dump folder."""
+    text = file.short_text()
+    if text and is_one_plain_module(text):
+        return read_module(text, file.label)
     first, *others = _in_any_format(file).entries
     if others:
         raise HloDiffError(

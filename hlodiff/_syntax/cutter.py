@@ -14,10 +14,12 @@ from functools import lru_cache
 from typing import Any
 
 from hlodiff._errors import TextError
-from hlodiff._ir.form import Form
+from hlodiff._ir.form import Attributes, Form
 from hlodiff._syntax import grammar
-from hlodiff._syntax.spelling import meaning
-from hlodiff._syntax.statements import FORM, NAME, Body, Preamble, Suffix
+from hlodiff._syntax.header import cut_preamble
+from hlodiff._syntax.shapes import decode_array
+from hlodiff._syntax.spelling import make_form, meaning
+from hlodiff._syntax.statements import NAME, Body, Preamble, Suffix
 
 _NAME = r"[A-Za-z_][\w.\-]*"
 _REFERENCE = rf"%?{_NAME}(?:#\d{{1,9}})*"
@@ -30,6 +32,7 @@ _INSTRUCTION = re.compile(
     r"(.*)",
     re.ASCII,
 )
+_ARRAY = re.compile(r"([a-z][a-z0-9]*\[[0-9,]*\])(\{[0-9:][^{}/]*\})?")
 _BEFORE_OPCODE = re.compile(r" (?=[\w\-]+\([^()]*$)")
 _LATER_PARAMETER = re.compile(r"[1-9][0-9]{0,8}")
 _OPERAND = re.compile(rf"(?:(?<= )|(?<=\*/)|^)({_REFERENCE})(?:, |$)", re.ASCII)
@@ -51,8 +54,9 @@ def cut(text: str, first_line: int) -> tuple[Preamble, Iterator[Body]] | None:
     start = next((n for n, line in enumerate(lines) if line.endswith("{") and _OPENING.fullmatch(line)), None)
     if start is None:
         return None
+    front = "\n".join(lines[:start])
     try:
-        preamble = grammar.parse("\n".join(lines[:start]), "preamble")
+        preamble = cut_preamble(front) or grammar.parse(front, "preamble")
     except TextError:
         return None
     return preamble, _Cutter(lines, first_line).bodies(start)
@@ -65,8 +69,11 @@ def _piece(text: str, start: str) -> Any:
     if "//" in text and "//" in re.sub(r'"[^"\\]*(?:\\.[^"\\]*)*"?', "", text):
         return None
     try:
+        # Shapes are the pieces that vary most, and an array is just the grammar's two tokens.
+        if start == "lone_shape" and (array := _ARRAY.fullmatch(text)):
+            return decode_array(array[1], array[2] or "")
         return grammar.parse(text, start)
-    except TextError:
+    except (TextError, ValueError):
         return None
 
 
@@ -211,21 +218,30 @@ class _Cutter:
         shape = _piece(head[: split.start()], "lone_shape") if split else None
         if split is None or shape is None:
             return None
-        operation = _piece(head[split.end() :] + ")", "operation")
-        texts = [*pieces[::2], back]
-        suffixes = [_piece(text, "attributes") for text in texts if text]
-        # Anything that names other things differs from line to line, so it is no part of a form.
-        if operation is None or any(s is None or s.callees or s.controls or s.metadata for s in suffixes):
+        parts = _apart_from_shape(head[split.end() :], back, *pieces)
+        if parts is None:
             return None
-        if head[-1] == "(" and operation.opcode in ("constant", "parameter"):
-            return None
-        keys = pieces[1::2]
-        suffix = grammar.joined([*suffixes, Suffix(callees=tuple((key, "") for key in keys))])
-        form = grammar.statement("", operation._replace(shape=shape), [], suffix, 0)[FORM]
-        if list(form.callee_keys) != keys:
-            return None
-        self._forms[(head, back, *pieces)] = form
+        opcode, argument, attributes, keys = parts
+        form = self._forms[(head, back, *pieces)] = make_form(opcode, shape, argument, attributes, keys)
         return form
+
+
+@lru_cache(maxsize=1 << 12)
+def _apart_from_shape(
+    call: str, back: str, *pieces: str
+) -> tuple[str, str, Attributes, tuple[str, ...]] | None:
+    """A form's opcode, argument, attributes and callee keys."""
+    operation = _piece(call + ")", "operation")
+    suffixes = [_piece(text, "attributes") for text in (*pieces[::2], back) if text]
+    # Anything that names other things differs from line to line, so it is no part of a form.
+    if operation is None or any(s is None or s.callees or s.controls or s.metadata for s in suffixes):
+        return None
+    if call[-1] == "(" and operation.opcode in ("constant", "parameter"):
+        return None
+    keys = pieces[1::2]
+    suffix = grammar.joined([*suffixes, Suffix(callees=tuple((key, "") for key in keys))])
+    in_order = tuple(key for key, _ in suffix.callees) == keys
+    return (operation.opcode, operation.argument, suffix.attributes, keys) if in_order else None
 
 
 def _is_blank(line: str) -> bool:

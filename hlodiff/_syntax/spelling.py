@@ -80,6 +80,7 @@ _DEFAULT_WINDOW_FIELD = re.compile(
     r"(?:stride|[lr]hs_dilate)=1(?:x1)*|pad=0_0(?:x0_0)*|rhs_reversal=0(?:x0)*"
 )
 _MLIR_DICTIONARY = re.compile(r'\{\s*(?:[\w.$]+|"[^"]*")\s*(?:[=,][^\x00-\x08\x0b-\x1f]*)?\}')
+_SEPARATOR = re.compile(r", (?:/\*index=\d+\*/)?")
 _DESCRIPTOR = re.compile(r"(?<=[{,]descriptor=)\d+")
 
 
@@ -102,10 +103,15 @@ def meaning(attributes: Attributes, opcode: str = "") -> Mapping[str, str]:
         if key == "backend_config":
             value = _backend_config(written, opcode, unquote(dict(attributes).get("custom_call_target", "")))
         else:
-            value = "" if key in _NOISE else _SPELLINGS.get(key, _compact)(written)
+            value = "" if key in _NOISE else _spelled(key, written)
         if value and value != defaults.get(key):
             meant[key] = value
     return MappingProxyType(meant)
+
+
+@lru_cache(maxsize=1 << 10)  # collectives that differ only in their channel have one long list of devices
+def _spelled(key: str, written: str) -> str:
+    return _SPELLINGS.get(key, _compact)(written)
 
 
 def meant_as(form: Form, attributes: Attributes, literal: str = "") -> Form:
@@ -123,6 +129,8 @@ def _compact(text: str) -> str:
     """Without comments and blanks, except one blank between two words."""
     if text[:1] in ("'", '"'):
         return '"' + re.sub(r'(["\\])', r"\\\1", unquote(text)).replace("\n", "\\n") + '"'
+    if text.isascii() and text.isprintable() and " " not in text and "/*" not in text:
+        return text
 
     def shrink(match: re.Match[str]) -> str:
         start, end = match.span()
@@ -196,6 +204,9 @@ def _all(word: str) -> Callable[[str], str]:
 
 
 def _shapes(text: str) -> str:
+    text = (
+        _SEPARATOR.sub(",", text) if '"' not in text else text
+    )  # so that `_compact` mostly has nothing to do
     return with_layouts(_compact(text))
 
 

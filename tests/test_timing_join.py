@@ -11,7 +11,7 @@ from hlodiff._timing.embedded import embedded_build
 from hlodiff._timing.events import GRAPH, NOWHERE, Label
 from hlodiff._timing.joining.join import join
 from hlodiff._timing.profile import read_profile
-from hlodiff._timing.runs import split_runs
+from hlodiff._timing.runs import split_runs, summed
 from tests.fixtures.traces import construct
 from tests.fixtures.traces.construct import gpu, op
 from tests.paths import FIXTURES
@@ -261,5 +261,6 @@ def test_a_trace_with_other_trip_counts_is_doubted(trace):
 
 @pytest.mark.parametrize("marked", [True, False])
 def test_a_kernel_with_two_events_a_launch_does_not_halve_the_runs(marked):
-    samples = [(key, 10, run if marked else None) for run in range(5) for key in "assb"]
-    assert split_runs(samples, set("asb"), set("asb")) == ([{"a": 10, "s": 20, "b": 10}] * 5, 0)
+    samples = [(key, 10, run if marked else None, 0) for run in range(5) for key in "assb"]
+    runs, incomplete = split_runs(samples, set("asb"), set("asb"))
+    assert (list(map(summed, runs)), incomplete) == ([{"a": 10, "s": 20, "b": 10}] * 5, 0)

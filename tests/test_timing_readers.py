@@ -146,7 +146,7 @@ def test_a_pipe_is_not_opened(tmp_path):
 def test_telling_a_trace_imports_no_reader():
     code = (
         "import sys; from hlodiff._timing.profile import is_trace; is_trace(sys.argv[1]);"
-        "sys.exit(bool({'google.protobuf', 'orjson', 'sqlite3', 'jax'} & set(sys.modules)))"
+        "sys.exit(bool({'google.protobuf', 'numpy', 'sqlite3', 'jax'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", code, RECORDED], check=False).returncode == 0
 

@@ -27,6 +27,9 @@ def test_hlo_adds_bandwidth_and_source_lines(cli, tmp_path):
     assert result.out.splitlines() == [
         "12.8 us of device time on 1 device, over all runs; 80.0% attributed, 80.0% found in the given HLO",
         "",
+        "  a run  compute    idle  runs  module",
+        "5.62 us  5.12 us  500 ns     2  m",
+        "",
         "   time  share  events  GB/s  instruction      module  source",
         "8.19 us  64.0%       2   2.0  copy.2           m",
         "2.05 us  16.0%       2   8.0  loop_exp_fusion  m       step.py:4",

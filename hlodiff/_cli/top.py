@@ -18,7 +18,7 @@ def command(trace: str, hlo: str | None, show_all: bool, as_json: bool) -> int:
     TRACE is a .xplane.pb, a trace JSON, an Nsight Systems CSV or SQLite export, or a profile log folder.
     """
     from hlodiff._inputs.load import load_build
-    from hlodiff._report.top import top_dict, write_top
+    from hlodiff._report.top import top_dict, top_report
     from hlodiff._timing.profile import read_profile
     from hlodiff._timing.top import top
 
@@ -27,5 +27,5 @@ def command(trace: str, hlo: str | None, show_all: bool, as_json: bool) -> int:
     if as_json:
         output.show_json(top_dict(result))
     else:
-        output.show_screen(write_top, result, show_all)
+        output.show_report(top_report(result, show_all), show_all)
     return output.SAME

@@ -19,12 +19,12 @@ class Timer:
         from hlodiff._timing.joining.join import Joined, join
 
         self._joined = [
-            join(profile, [entry.program for entry in entries]) if profile else Joined(None, ())
+            join(profile, [entry.program for entry in entries], entries) if profile else Joined(None, ())
             for profile, entries in zip(profiles, (olds, news))
         ]
         self.attributed = self._joined[0].attributed, self._joined[1].attributed
         self.notes = [note for part in self._joined for note in part.notes]
-        self.chips = ("", "")  # what each trace calls its device
+        self.chips = profiles[0].chip if profiles[0] else "", profiles[1].chip
 
     def __call__(self, alignment: Alignment) -> ModuleTiming | None:
         from hlodiff._timing.compare import compare_times

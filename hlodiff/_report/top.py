@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections import Counter
+from dataclasses import asdict
 from typing import Any
 
 from hlodiff._report.document import Column, Document, Row, Section, Text, numbers
-from hlodiff._report.screen import adapted
 from hlodiff._timing.events import PS_PER_NS
+from hlodiff._timing.result import Split
 from hlodiff._timing.top import Row as TopRow
 from hlodiff._timing.top import Top
 from hlodiff._wording import clipped, counted, duration, listed
 
 _ROWS = 30
+_STEPS = 3
 
 
 def top_dict(top: Top) -> dict[str, Any]:
@@ -34,6 +36,16 @@ def top_dict(top: Top) -> dict[str, Any]:
         "unattributed": [
             {"name": name, "count": t.events, "total_ns": _ns(t.ps)} for name, t in top.unattributed
         ],
+        "modules": [
+            {
+                "module": step.module,
+                "runs": step.runs,
+                "wall_ns": step.wall_ns,
+                "split": step.split and asdict(step.split),
+                "straggler": step.straggler and asdict(step.straggler),
+            }
+            for step in top.steps
+        ],
         "notes": list(top.notes),
     }
 
@@ -49,6 +61,11 @@ def _time(ps: int) -> str:
 
 def top_report(top: Top, show_all: bool) -> Document:
     whole = top.total_ps
+    if not whole and top.steps:
+        return [
+            Section([Text("No per-op events: only whole runs were measured.", "strong")]),
+            *_steps(top, True),
+        ]
     if not whole:
         return [Section([Text("No per-op events: nothing was measured.", "strong")])]
     where = f" on {counted(top.devices, 'device')}" if top.devices else ""
@@ -58,12 +75,39 @@ def top_report(top: Top, show_all: bool) -> Document:
     remarks = [Text(remark, "quiet") for remark in _remarks(top, rows, show_all)]
     return [
         Section([Text(f"{_time(whole)} of device time{where}, over all runs; {share}{found}", "strong")]),
+        *_steps(top, show_all),
         _table(top, rows),
         Section(remarks, least=len(remarks)),
     ]
 
 
-write_top = adapted(top_report)
+def _steps(top: Top, show_all: bool) -> list[Section]:
+    steps = top.steps if show_all else top.steps[:_STEPS]
+    columns = [
+        *numbers("a run", "compute", "exposed comm.", "transfers", "idle", "runs"),
+        Column("module", "name"),
+    ]
+    rows = [
+        Row([duration(step.wall_ns), *_parts(step.split), f"{step.runs:,}", step.module]) for step in steps
+    ]
+    stragglers = [
+        Text(f"Straggler in {step.module}: the others wait {duration(late.wait_ns)} a run for {late.device}.")
+        for step in steps
+        if (late := step.straggler)
+    ]
+    return [
+        Section(rows, columns=columns, noun="module", least=min(len(rows), _STEPS)),
+        Section(stragglers, attached=True),
+    ]
+
+
+def _parts(split: Split | None) -> list[str]:
+    parts = (
+        (split.compute_ns, split.communication_ns, split.transfer_ns, split.idle_ns)
+        if split
+        else (0, 0, 0, 0)
+    )
+    return [duration(ns) if ns else "" for ns in parts]
 
 
 def _remarks(top: Top, rows: tuple[TopRow, ...], show_all: bool) -> list[str]:

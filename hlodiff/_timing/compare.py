@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from hlodiff._ir.kernels import Kernel
+from hlodiff._timing.events import PS_PER_NS, Span
 from hlodiff._timing.joining.join import Joined
 from hlodiff._timing.joining.measure import Measured
 from hlodiff._timing.noise import Judge, Values
 from hlodiff._timing.result import ModuleTiming, Times
+from hlodiff._timing.tracing import TRACING, inflation_note, may_be_tracing
 
 if TYPE_CHECKING:
     from hlodiff._align.alignment import Alignment
@@ -18,87 +20,221 @@ if TYPE_CHECKING:
 
 _MISSED_SHARE = 0.02  # of the module's time
 _UNATTRIBUTED = "some kernels' time is not attributed"
+_ONE_SIDE = "measured on one side only"
+_Sides = tuple[Measured | None, Measured | None]
+
+
+class _Work(NamedTuple):
+    """The kernels whose times are compared with each other."""
+
+    before: tuple[Kernel, ...]
+    after: tuple[Kernel, ...]
+    is_unchanged: bool
 
 
 def compare_times(alignment: Alignment, before: Joined, after: Joined) -> ModuleTiming | None:
     """None if the module ran on neither side."""
-    old, new = before.of(alignment.before), after.of(alignment.after)
-    sides = [side for side in (old, new) if side]
-    if not sides:
+    sides = before.of(alignment.before), after.of(alignment.after)
+    spans = before.spans_of(alignment.before), after.spans_of(alignment.after)
+    if not any(sides) and not any(spans):
         return None
-    groups = alignment.groups
-    series = [(_series(old, group.before), _series(new, group.after)) for group in groups]
-    unchanged = [pair for group, pair in zip(groups, series) if group.is_unchanged]
-    total = (old.totals if old else None, new.totals if new else None)
-    judge = Judge(total, unchanged, any(side.on_cpu for side in sides))
-    doubt = "" if old and new else "measured on one side only"
-    if any(side.doubtful for side in sides):
-        doubt = "the trace may be of another build"
-    times = [_group_times(judge, group, pair, (old, new), doubt) for group, pair in zip(groups, series)]
+    on_cpu = before.on_cpu or after.on_cpu
+    timing = _by_kernel(alignment, sides, on_cpu)
+    if any(own and not side for side, own in zip(sides, spans)):
+        timing = _by_spans(timing, sides, spans, on_cpu, same=all(g.is_unchanged for g in alignment.groups))
+    elif alignment.two_sided and not all(sides):
+        lacking = "after" if sides[0] else "before"
+        note = f"The {lacking} trace has no events for this module, so no change is measured."
+        timing = replace(timing, notes=(*timing.notes, note))
+    return timing
+
+
+def _by_kernel(alignment: Alignment, sides: _Sides, on_cpu: bool) -> ModuleTiming:
+    old, new = sides
+    folded = _folded(alignment, sides)
+    work = _work(alignment.groups, folded)
+    series = [(_series(old, own.before), _series(new, own.after)) for own in work]
+    unchanged = [pair for own, pair in zip(work, series) if own.is_unchanged]
+    judge = Judge((old.totals if old else None, new.totals if new else None), unchanged, on_cpu)
+    doubt = _doubt(sides)
+    times = [_group_times(judge, own, pair, sides, doubt) for own, pair in zip(work, series)]
+    _confirm_libraries(judge, work, series, times)
     if _lacks_kernels(sides, unchanged):
         doubt = doubt or "one trace lacks kernels"
-    notes = []
-    if len(sides) == 1:
-        lacking = "after" if old else "before"
-        notes.append(f"The {lacking} trace has no per-op events for this module, so no change is measured.")
+    total = _total_times(judge, work, times, [side for side in sides if side], doubt)
+    walls = [side.wall if side else None for side in sides]
+    same = all(group.is_unchanged for group in alignment.groups)
+    earlier, later = (wall.walls if wall else None for wall in walls)
+    wall = judge.whole(earlier, later, same=same, doubt=doubt, inferred=total.inferred)
+    parts = {}
+    if walls[0] and walls[1]:
+        parts = {
+            name: judge.part(values, walls[1].series[name], wall, doubt=doubt)
+            for name, values in walls[0].series.items()
+        }
+    if may_be_tracing(wall, sides):
+        total, wall = _doubted(total, TRACING), _doubted(wall, TRACING)
     return ModuleTiming(
-        total=_total_times(judge, groups, times, sides, doubt),
+        total=total,
         groups=tuple(times),
         before_runs=old.runs if old else 0,
         after_runs=new.runs if new else 0,
         drift=judge.drift,
         before_attributed=old.attributed if old else None,
         after_attributed=new.attributed if new else None,
-        notes=tuple(notes),
+        notes=tuple(filter(None, [inflation_note(sides)])),
+        wall=wall,
+        before_split=old.split if old else None,
+        after_split=new.split if new else None,
+        parts=parts,
+        before_straggler=old.straggler if old else None,
+        after_straggler=new.straggler if new else None,
+        before_launches=old.launches if old else {},
+        after_launches=new.launches if new else {},
+        folded=folded,
     )
 
 
+def _by_spans(
+    timing: ModuleTiming,
+    sides: _Sides,
+    spans: tuple[Sequence[Span], Sequence[Span]],
+    on_cpu: bool,
+    same: bool,
+) -> ModuleTiming:
+    """Whole runs against whole runs: a sum of per-op events is another quantity."""
+    old, new = (
+        [span.ps / PS_PER_NS for span in own] or (side.wall.walls if side and side.wall else None)
+        for side, own in zip(sides, spans)
+    )
+    doubt = "" if old and new else _ONE_SIDE
+    if any(2 * sum(span.seen_to_end for span in own) < len(own) for own in spans):
+        doubt = "a trace does not show when its runs ended"
+    total = Judge((old, new), (), on_cpu).total(same=same, doubt=doubt, inferred=False)
+    if may_be_tracing(total, sides):
+        total = _doubted(total, TRACING)
+    return replace(
+        timing,
+        total=total,
+        wall=total,
+        from_spans=True,
+        before_runs=len(old or ()),
+        after_runs=len(new or ()),
+    )
+
+
+def _doubt(sides: _Sides) -> str:
+    if any(side and side.doubtful for side in sides):
+        return "the trace may be of another build"
+    if any(side and side.includes_autotuning for side in sides):
+        return "a summary includes autotuning"
+    return "" if all(sides) else _ONE_SIDE
+
+
+def _folded(alignment: Alignment, sides: _Sides) -> dict[int, int]:
+    """The groups that a trace shows only as part of a call, each with the group of that call."""
+    groups = alignment.groups
+    number_of = {kernel: n for n, group in enumerate(groups) for kernel in (*group.before, *group.after)}
+    call_of: dict[Kernel, int] = {}
+    for side, program in zip(sides, (alignment.before, alignment.after)):
+        for index, call in side.inside.items() if side else ():
+            call_of[program.kernels[index]] = number_of[program.kernels[call]]
+    if not call_of:
+        return {}
+    # Where the other side still has a plain loop, all that lies in it belongs to the call too.
+    calls = {number_of[kernel]: call for kernel, call in call_of.items() if kernel.role == "control"}
+    for kernel in (*alignment.before.kernels, *alignment.after.kernels):
+        if kernel.parent and kernel not in call_of:
+            outer = call_of.get(kernel.parent, calls.get(number_of[kernel.parent]))
+            if outer is not None:
+                call_of[kernel] = outer
+    folded = {}
+    for number, group in enumerate(groups):
+        whole = (own for own in (group.after, group.before) if own and all(k in call_of for k in own))
+        if own := next(whole, None):
+            folded[number] = call_of[own[0]]
+    holders = set(folded.values())
+    return {number: call for number, call in folded.items() if number not in holders}
+
+
+def _work(groups: Sequence[KernelGroup], folded: Mapping[int, int]) -> list[_Work]:
+    work = [_Work(group.before, group.after, group.is_unchanged) for group in groups]
+    inside: dict[int, list[_Work]] = {}
+    for number, call in folded.items():
+        inside.setdefault(call, [work[call]]).append(work[number])
+        work[number] = _Work((), (), is_unchanged=True)
+    for call, parts in inside.items():
+        before = tuple(kernel for part in parts for kernel in part.before)
+        after = tuple(kernel for part in parts for kernel in part.after)
+        work[call] = _Work(before, after, all(part.is_unchanged for part in parts))
+    return work
+
+
 def _group_times(
-    judge: Judge,
-    group: KernelGroup,
-    series: tuple[Values, Values],
-    sides: tuple[Measured | None, Measured | None],
-    doubt: str,
+    judge: Judge, work: _Work, series: tuple[Values, Values], sides: _Sides, doubt: str
 ) -> Times:
     members = [
         (side, kernel.index)
-        for side, kernels in zip(sides, (group.before, group.after))
+        for side, kernels in zip(sides, (work.before, work.after))
         if side
         for kernel in kernels
     ]
     inferred = any(index in side.inferred for side, index in members)
     earlier, later = series
-    if group.before and group.after:
-        times = judge.kernels(earlier, later, same=group.is_unchanged, doubt=doubt, inferred=inferred)
+    if work.before and work.after:
+        times = judge.kernels(earlier, later, same=work.is_unchanged, doubt=doubt, inferred=inferred)
     else:
-        times = judge.lone(earlier or later, added=bool(group.after), doubt=doubt, inferred=inferred)
+        times = judge.lone(earlier or later, added=bool(work.after), doubt=doubt, inferred=inferred)
     if any(index in side.unplaced for side, index in members):
         # A part of the group against the whole of it would read as a change.
-        return replace(times, delta_ns=None, real=False, doubt=doubt or _UNATTRIBUTED)
+        return _doubted(replace(times, delta_ns=None), doubt or _UNATTRIBUTED)
     return times
 
 
+def _confirm_libraries(
+    judge: Judge, work: Sequence[_Work], series: Sequence[tuple[Values, Values]], times: list[Times]
+) -> None:
+    """Library calls that slow down together, while XLA's own kernels do not, bear each other out."""
+    timed = [n for n, own in enumerate(work) if own.is_unchanged and all(series[n]) and not times[n].doubt]
+    calls = [n for n in timed if all(kernel.instruction.opcode == "custom-call" for kernel in work[n].after)]
+    if len(calls) < 2:
+        return
+    before, after = (_together(series[n][side] or () for n in calls) for side in (0, 1))
+    others = [series[n] for n in sorted(set(timed) - set(calls))]
+    if change := judge.family(before, after, others):
+        for n in calls:
+            if times[n].unconfirmed and change * (times[n].delta_ns or 0) > 0:
+                times[n] = replace(times[n], real=True, unconfirmed=False)
+
+
 def _total_times(
-    judge: Judge, groups: Sequence[KernelGroup], times: Sequence[Times], sides: Sequence[Measured], doubt: str
+    judge: Judge, work: Sequence[_Work], times: Sequence[Times], sides: Sequence[Measured], doubt: str
 ) -> Times:
-    changed = [own for group, own in zip(groups, times) if not group.is_unchanged]
+    changed = [own for group, own in zip(work, times) if not group.is_unchanged]
     total = judge.total(same=not changed, doubt=doubt, inferred=any(side.inferred for side in sides))
     if doubt or not any(side.totals_fall_short for side in sides):
         return total
     # If both totals leave out the same work, a change in them counts. The lack of one proves nothing.
     if total.real and not any(own.doubt for own in changed):
         return total
-    return replace(total, real=False, doubt=_UNATTRIBUTED)
+    return _doubted(total, _UNATTRIBUTED)
 
 
-def _lacks_kernels(sides: Sequence[Measured], unchanged: Sequence[tuple[Values, Values]]) -> bool:
+def _doubted(times: Times, doubt: str) -> Times:
+    return replace(times, real=False, unconfirmed=False, doubt=doubt)
+
+
+def _lacks_kernels(sides: _Sides, unchanged: Sequence[tuple[Values, Values]]) -> bool:
     """Where one trace lacks kernels that both builds run, the totals differ for that reason."""
     missed = sum(max(old or new or ()) for old, new in unchanged if (old is None) != (new is None))
-    longest_run = max(max(side.totals, default=0) for side in sides)
+    longest_run = max(max(side.totals, default=0) if side else 0 for side in sides)
     return missed > _MISSED_SHARE * longest_run
 
 
 def _series(side: Measured | None, kernels: Sequence[Kernel]) -> Values:
     """The time of these kernels together, in each run."""
-    found = [side.kernels[kernel.index] for kernel in kernels if kernel.index in side.kernels] if side else []
-    return [sum(run) for run in zip(*found)] or None
+    return _together(side.kernels[k.index] for k in kernels if k.index in side.kernels) if side else None
+
+
+def _together(series: Iterable[Sequence[float]]) -> Values:
+    return [sum(run) for run in zip(*series)] or None

@@ -62,7 +62,16 @@ class Total(NamedTuple):
         return cls(sum(total.events for total in totals), sum(total.ps for total in totals))
 
 
+class Span(NamedTuple):
+    """One run of a whole module."""
+
+    ps: int
+    backend: Backend
+    seen_to_end: bool = True  # else it may have gone on after the host's call returned
+
+
 NOWHERE = Origin("", "")
+AUTOTUNING = Origin("[autotuning]", "")
 # Start and self time in picoseconds, the label, and the module run if the trace tells. A plain tuple, since
 # there are millions.
 Event = tuple[int, int, Label, object]
@@ -77,6 +86,10 @@ class Profile:
     summary: Mapping[Label, Total] = field(default_factory=dict)
     protos: Mapping[Origin, bytes] = field(default_factory=dict)  # serialised HloModuleProto
     notes: tuple[str, ...] = ()
+    spans: Mapping[str, Sequence[Span]] = field(default_factory=dict)  # by function or module
+    includes_autotuning: bool = False  # in the times of its kernels, from which it cannot be told
+    chip: str = ""  # what the trace calls its device
+    dump: str | None = None  # the archive or folder, if it has a dump beside the trace
 
     @classmethod
     def of_hosts(cls, hosts: Sequence[Profile]) -> Profile:
@@ -85,13 +98,19 @@ class Profile:
         timeline: dict[str, Sequence[Event]] = {}
         summary: dict[Label, Total] = {}
         protos: dict[Origin, bytes] = {}
+        spans: dict[str, list[Span]] = {}
         for number, host in enumerate(hosts):
-            timeline.update({f"{number} {device}": events for device, events in host.timeline.items()})
+            name = re.split(r"[/\\]", host.source)[-1]
+            for device, events in host.timeline.items():
+                named = f"{device} of {name}"
+                timeline[f"{named} ({number})" if named in timeline else named] = events
+            for function, runs in host.spans.items():
+                spans.setdefault(function, []).extend(runs)
             protos.update(host.protos)
             for label, total in host.summary.items():
                 add_total(summary, label, *total)
         notes = tuple(note for host in hosts for note in host.notes)
-        return cls(hosts[0].source, timeline, summary, protos, notes)
+        return cls(hosts[0].source, timeline, summary, protos, notes, spans, chip=hosts[0].chip)
 
     @cached_property
     def totals(self) -> Mapping[Label, Total]:
@@ -101,7 +120,9 @@ class Profile:
             for _, ps, label, _ in events:
                 durations[label].append(ps)
         timed = {label: Total(len(each), sum(each)) for label, each in durations.items()}
-        return {**self.summary, **timed}
+        for label, total in self.summary.items():
+            add_total(timed, label, *total)
+        return timed
 
     @property
     def total_ps(self) -> int:
@@ -112,7 +133,9 @@ class Profile:
         for backend in ("cpu", "tpu"):
             if any(f"/device:{backend.upper()}:" in device for device in self.timeline):
                 return backend
-        return "gpu" if self.timeline or self.summary else "unknown"
+        if self.timeline or self.summary:
+            return "gpu"
+        return next((spans[0].backend for spans in self.spans.values()), "unknown")
 
     @property
     def on_cpu(self) -> bool:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from hlodiff._inputs.files import File, encoding_of
+from hlodiff._inputs.files import File
 
 HEAD_BYTES = 8192
 
@@ -15,6 +15,7 @@ class Format(NamedTuple):
     ending: str  # patterns: how its files are named, and how they begin
     start: bytes
     name_suffices: bool = False  # other programs write .csv and .sqlite files too
+    is_text: bool = False
 
 
 XPLANE = Format(
@@ -28,7 +29,8 @@ NSYS_SQLITE = Format(reader="nsys_sqlite", ending=r"\.sqlite3?", start=rb"SQLite
 TRACE_JSON = Format(
     reader="trace_json",
     ending=r"trace\.json",
-    start=rb'(\xef\xbb\xbf)?\s*(\{.*"traceEvents"|\[\s*\{.*"ph")',
+    start=rb'\s*(\{.*"traceEvents"|\[\s*\{.*"ph")',
+    is_text=True,
     name_suffices=True,
 )
 NSYS_CSV = Format(
@@ -37,6 +39,7 @@ NSYS_CSV = Format(
     # A header with a time column and a name column.
     start=rb'(?!.*HloModule).*?(Total (Proj )?Time|Duration) ?(\([^)\n]{1,6}\))?"?[,;\t]'
     rb"[^\n]{0,400}(Name|Range|Operation)",
+    is_text=True,
 )
 FORMATS = (XPLANE, NSYS_SQLITE, TRACE_JSON, NSYS_CSV)  # the most telling first
 
@@ -58,13 +61,12 @@ def format_by_name(file: File) -> Format | None:
 def format_of(file: File) -> Format | None:
     """By content, or else by a name that only traces have: their reader then says what is wrong."""
     head = file.head(HEAD_BYTES)
-    if (encoding := encoding_of(head)) != "utf-8-sig":  # PowerShell redirects output as UTF-16
-        head = head.decode(encoding, "replace").encode()
+    text = file.text_head(HEAD_BYTES).encode(errors="replace")
     for each in FORMATS:
-        if re.match(each.start, head, re.DOTALL):
+        if re.match(each.start, text if each.is_text else head, re.DOTALL):
             return each
     named = format_by_name(file)
-    return named if named and named.name_suffices and b"HloModule " not in head[:200] else None
+    return named if named and named.name_suffices and b"HloModule " not in text[:200] else None
 
 
 def conversion_advice(file: File) -> str | None:

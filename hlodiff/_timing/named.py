@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from hlodiff._timing.events import NOWHERE, PS_PER_NS, Event, Label, Origin, Profile
 from hlodiff._timing.names import kind_of, plain
-from hlodiff._timing.runs import Sample, likely_runs, split_runs
+from hlodiff._timing.runs import Sample, likely_runs, split_runs, summed, window
+from hlodiff._timing.split import DeviceRuns, Runs, Timeline, activity_of
 
 _Names = dict[Label, tuple[Origin, str]]
 
@@ -23,6 +24,11 @@ class Named:
     counted: bool = True  # whether the trace marks the runs
     events: Counter[str] = field(default_factory=Counter)
     ps: int = 0
+    devices: dict[str, DeviceRuns] = field(default_factory=dict)
+
+    @property
+    def wall(self) -> Runs | None:
+        return Runs(self.devices) if self.devices else None
 
     def series(self, name: str) -> list[float] | None:
         return [run.get(name, 0.0) for run in self.runs] if name in self.events else None
@@ -43,23 +49,30 @@ def by_name(profile: Profile, *, modules: bool, ops: bool) -> list[Named]:
     for label, (origin, name) in names.items():
         found[origin].events[name] += profile.totals[label].events
         found[origin].ps += profile.totals[label].ps
-    for events in profile.timeline.values():
-        _add_runs(found, names, events, marked=modules)
+    activities = {label: activity_of(label) for label in profile.totals}
+    for device, events in profile.timeline.items():
+        timeline = Timeline(events, activities)
+        for origin, windows in _add_runs(found, names, events, marked=modules):
+            found[origin].devices[device] = timeline.split(windows)
     if profile.summary:
         _add_means(found, names, profile)
     return list(found.values())
 
 
-def _add_runs(found: dict[Origin, Named], names: _Names, events: Sequence[Event], marked: bool) -> None:
+def _add_runs(
+    found: dict[Origin, Named], names: _Names, events: Sequence[Event], marked: bool
+) -> Iterator[tuple[Origin, list[tuple[int, int]]]]:
+    """Yields when each module's runs began and ended."""
     samples: dict[Origin, list[Sample[Label]]] = {}
-    for _, ps, label, run in events:
+    for start, ps, label, run in events:
         if label in names:
-            samples.setdefault(names[label][0], []).append((label, ps, run if marked else None))
+            samples.setdefault(names[label][0], []).append((label, ps, run if marked else None, start))
     for origin, own in samples.items():
-        runs, _ = split_runs(own, once=set(), outer={label for label, _, _ in own})
-        found[origin].runs += [_renamed(run, names) for run in runs]
+        runs, _ = split_runs(own, once=set(), outer={sample[0] for sample in own})
+        found[origin].runs += [_renamed(summed(run), names) for run in runs]
         found[origin].count += len(runs)
-        found[origin].counted &= all(run is not None for _, _, run in own)
+        found[origin].counted &= all(sample[2] is not None for sample in own)
+        yield origin, list(map(window, runs))
 
 
 def _add_means(found: dict[Origin, Named], names: _Names, profile: Profile) -> None:

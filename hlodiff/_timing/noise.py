@@ -14,6 +14,7 @@ _ENOUGH_RUNS = 4  # for quartiles to mean something
 _STANDARD_ERRORS = 4  # high, because a module has hundreds of kernels that could stand out by chance
 _ENOUGH_YARDSTICKS = 3  # unchanged kernels, for their median to ignore one that changed
 _SCATTERS = 3  # how many standard deviations of the unchanged kernels' ratios a change must pass
+_NOTABLE_SHARE = 0.01  # of the module's time
 _MOST_LOG_RATIO = 10  # keeps `exp` finite
 # For normal noise:
 _ERROR_PER_QUARTILE_RANGE = 0.93  # of a median, times the root of the number of runs
@@ -30,13 +31,28 @@ class Floors(NamedTuple):
     same_ratio: float  # for unchanged HLO, where a false alarm sends the user on a hunt below it
     same_share: float  # of the module's time
     same_module_ratio: float
+    unconfirmed_ratio: float  # from here on, a change that fails the tests is not called noise
 
 
 ACCELERATOR = Floors(
-    ns=500, ratio=1.03, few_runs_ratio=1.25, same_ratio=1.1, same_share=0.01, same_module_ratio=1.1
+    ns=500,
+    ratio=1.03,
+    few_runs_ratio=1.25,
+    same_ratio=1.1,
+    same_share=0.01,
+    same_module_ratio=1.1,
+    unconfirmed_ratio=1.1,
 )
 # Threads of a CPU compete for cores and caches, and land differently in each process.
-CPU = Floors(ns=5000, ratio=1.25, few_runs_ratio=3, same_ratio=2, same_share=0.05, same_module_ratio=1.75)
+CPU = Floors(
+    ns=5000,
+    ratio=1.25,
+    few_runs_ratio=3,
+    same_ratio=2,
+    same_share=0.05,
+    same_module_ratio=1.75,
+    unconfirmed_ratio=1.25,
+)
 
 
 class _Bar(NamedTuple):
@@ -96,9 +112,28 @@ class Judge:
             self._scatter = _DEVIATION_PER_MEDIAN_DEVIATION * deviation
 
     def total(self, *, same: bool, doubt: str, inferred: bool) -> Times:
+        return self.whole(*self._total, same=same, doubt=doubt, inferred=inferred)
+
+    def whole(self, before: Values, after: Values, *, same: bool, doubt: str, inferred: bool) -> Times:
         """Drift is not taken out here: when everything slows down, the module does."""
         ratio = self._floors.same_module_ratio if same else self._floors.ratio
-        return self._times(*self._total, _Bar(ratio, self._floors.ns, drift=1), doubt, inferred)
+        return self._times(before, after, _Bar(ratio, self._floors.ns, drift=1), doubt, inferred)
+
+    def part(self, before: Values, after: Values, wall: Times, *, doubt: str) -> Times:
+        """One part of the wall time, which counts only if it matters to the whole."""
+        floors = self._floors
+        least = max(floors.ns, (floors.ratio - 1) * min(wall.before_ns or 0, wall.after_ns or 0))
+        return self._times(
+            before, after, _Bar(floors.same_module_ratio, least, drift=1), doubt, wall.inferred
+        )
+
+    def family(self, before: Values, after: Values, others: Sequence[tuple[Values, Values]]) -> float:
+        """The change in some unchanged kernels together, if it is real beside the others; else zero."""
+        floors = self._floors
+        drift = Judge(self._total, others, floors is CPU).drift or 1
+        bar = _Bar(floors.same_module_ratio, max(floors.ns, floors.same_share * self._module_ns), drift)
+        times = self._times(before, after, bar, doubt="", inferred=False)
+        return (times.delta_ns or 0) if times.real else 0
 
     def kernels(self, before: Values, after: Values, *, same: bool, doubt: str, inferred: bool) -> Times:
         floors = self._floors
@@ -139,16 +174,23 @@ class Judge:
     def _times(self, before: Values, after: Values, bar: _Bar, doubt: str, inferred: bool) -> Times:
         old = _Spread.of(before) if before else None
         new = _Spread.of(after) if after else None
+        real = bool(not doubt and old and new and self._stands_out(old, new, bar))
         return Times(
             before_ns=round(old.middle, 3) if old else None,
             after_ns=round(new.middle, 3) if new else None,
             before_spread_ns=old.width if old else None,
             after_spread_ns=new.width if new else None,
             delta_ns=round(new.middle - old.middle, 3) if old and new else None,
-            real=bool(not doubt and old and new and self._stands_out(old, new, bar)),
+            real=real,
+            unconfirmed=bool(not doubt and not real and old and new and self._is_large(old, new, bar)),
             inferred=inferred,
             doubt=doubt,
         )
+
+    def _is_large(self, old: _Spread, new: _Spread, bar: _Bar) -> bool:
+        fast, slow = sorted((old.middle, new.middle))
+        least = max(bar.ns, _NOTABLE_SHARE * self._module_ns)
+        return slow - fast >= least and slow >= fast * self._floors.unconfirmed_ratio
 
     def _stands_out(self, old: _Spread, new: _Spread, bar: _Bar) -> bool:
         slow, fast, drift = (new, old, bar.drift) if new.middle > old.middle else (old, new, 1 / bar.drift)

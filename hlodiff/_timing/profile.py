@@ -11,7 +11,8 @@ from importlib import import_module
 from hlodiff._errors import HloDiffError
 from hlodiff._inputs.files import File, files_in, is_archive, unpack
 from hlodiff._limits import paused_gc
-from hlodiff._timing.events import Profile
+from hlodiff._timing.autotuning import without_autotuning
+from hlodiff._timing.events import PS_PER_NS, WHOLE_GRAPH, Profile
 from hlodiff._timing.formats import (
     FORMATS,
     HEAD_BYTES,
@@ -22,7 +23,7 @@ from hlodiff._timing.formats import (
     format_of,
     uncompressed_name,
 )
-from hlodiff._wording import counted, listed
+from hlodiff._wording import counted, duration, listed
 
 __all__ = ["Profile", "is_trace", "read_profile"]
 
@@ -61,13 +62,31 @@ def read_profile(path: str | os.PathLike[str]) -> Profile:
         else:
             advice = conversion_advice(file) or _ADVICE
             raise HloDiffError(f"{file.label}: this is not a profiler trace that hlodiff reads. {advice}")
-    if profile.timeline or profile.summary:
-        return profile
-    empty = (
-        f"{profile.source} has no per-op events, so nothing is measured on that side. Some releases, like "
-        "jax 0.6.2 on CPU, record none; otherwise run the program and wait for its result inside the trace."
-    )
-    return replace(profile, notes=(*profile.notes, empty))
+        profile = without_autotuning(profile)
+        lacking = tuple(_what_is_lacking(profile))
+    return replace(profile, notes=profile.notes + lacking) if lacking else profile
+
+
+def _what_is_lacking(profile: Profile) -> Iterator[str]:
+    source = profile.source
+    if hidden := sum(total.ps for label, total in profile.totals.items() if label.kernel == WHOLE_GRAPH):
+        yield (
+            f"{source} has {duration(hidden / PS_PER_NS)} in CUDA graphs that were traced as a whole, which "
+            "hides their kernels. Add --xla_gpu_enable_command_buffer= to XLA_FLAGS, or record with "
+            "`nsys profile --cuda-graph-trace=node`."
+        )
+    if profile.totals:
+        return
+    if profile.spans:
+        yield (
+            f"{source} has no per-op events, so only whole runs are measured there. Some releases, like "
+            "jax 0.6.2 on CPU, record none."
+        )
+    else:
+        yield (
+            f"{source} has no per-op events and no runs, so nothing is measured on that side. "
+            "Run the program and wait for its result inside the trace."
+        )
 
 
 def _holds_traces(folder: str) -> bool:

@@ -62,6 +62,8 @@ class ModuleTiming:
     parts: Mapping[str, Times] = field(default_factory=dict)  # by field of `Split`, without `_ns`
     before_straggler: Straggler | None = None
     after_straggler: Straggler | None = None
-    # How often a kernel ran in one run of the module, by `Kernel.index`, where the trace tells.
+    # How often a kernel ran in one run of the module, by `Kernel.index`, where only the trace tells.
     before_launches: Mapping[int, float] = field(default_factory=dict)
     after_launches: Mapping[int, float] = field(default_factory=dict)
+    # The groups that a trace shows only as part of a call, each with the call's group, which has their time.
+    folded: Mapping[int, int] = field(default_factory=dict)

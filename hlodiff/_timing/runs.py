@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence, Set
 from typing import TypeVar
 
 Key = TypeVar("Key", bound=Hashable)
-Sample = tuple[Key, int, object]  # what ran, for how many picoseconds, and in which run if the trace tells
+# What ran, for how many picoseconds, in which run if the trace tells, and when it started.
+Sample = tuple[Key, int, object, int]
 _FEW_KERNELS = 5
 
 
@@ -22,28 +23,46 @@ def likely_runs(counts: Iterable[int]) -> int:
 
 
 def split_runs(
-    samples: Sequence[Sample[Key]], once: set[Key], outer: set[Key]
-) -> tuple[list[dict[Key, int]], int]:
-    """The time of each key in each whole run on one device, and how many runs were incomplete.
+    samples: Sequence[Sample[Key]], once: Set[Key], outer: Set[Key], varying: Set[Key] = frozenset()
+) -> tuple[list[list[Sample[Key]]], int]:
+    """The samples of each whole run on one device, and how many runs were incomplete.
 
-    Keys in `once` are known to occur once a run. Those in `outer`, in no loop or branch, probably do.
+    Keys in `once` are known to occur once a run. Those in `outer`, in no loop or branch, probably do. Those
+    in `varying` may occur more often in one run than in the next.
     """
     marked: dict[object, list[Sample[Key]]] = {}
     for sample in samples:
         marked.setdefault(sample[2], []).append(sample)
-    runs: list[dict[Key, int]] = []
+    runs: list[list[Sample[Key]]] = []
     for run, some in marked.items():
-        counts = Counter([key for key, _, _ in some])
-        markers = _without_repeaters(once.intersection(counts), counts, is_marked=run is not None)
+        counts = Counter([sample[0] for sample in some])
+        markers = _without_repeaters(
+            {key for key in counts if key in once}, counts, is_marked=run is not None
+        )
         if not markers and run is None and (outer_counts := [counts[key] for key in counts if key in outer]):
             number = likely_runs(outer_counts)
             markers = {key for key in counts if key in outer and counts[key] == number}
-        runs += _dealt(some, counts, markers) or _cut(some, markers)
+        is_even = not markers or not any(key in varying for key in counts)
+        runs += (_dealt(some, counts, markers) if is_even else []) or _cut(some, markers)
     expected = once or outer
-    seen = Counter([key for run in runs for key in run if key in expected])
+    present = [{sample[0] for sample in run} for run in runs]
+    seen = Counter([key for keys in present for key in keys if key in expected])
     usual = {key for key, count in seen.items() if 2 * count >= len(runs)}
-    whole = [run for run in runs if usual <= run.keys()] or runs
+    whole = [run for run, keys in zip(runs, present) if usual <= keys] or runs
     return whole, len(runs) - len(whole)
+
+
+def summed(run: Iterable[Sample[Key]]) -> dict[Key, int]:
+    """The picoseconds of each key."""
+    sums: dict[Key, int] = {}
+    for key, ps, _, _ in run:
+        sums[key] = sums.get(key, 0) + ps
+    return sums
+
+
+def window(run: Sequence[Sample[Key]]) -> tuple[int, int]:
+    """When a run began and ended."""
+    return min([sample[3] for sample in run]), max([start + ps for _, ps, _, start in run])
 
 
 def _without_repeaters(markers: set[Key], counts: Mapping[Key, int], is_marked: bool) -> set[Key]:
@@ -57,33 +76,34 @@ def _without_repeaters(markers: set[Key], counts: Mapping[Key, int], is_marked: 
 
 def _dealt(
     samples: Sequence[Sample[Key]], counts: Mapping[Key, int], markers: set[Key]
-) -> list[dict[Key, int]]:
+) -> list[list[Sample[Key]]]:
     """If all counts divide evenly, the n-th share of each key is the n-th run, however threads interleave."""
     numbers = {counts[key] for key in markers} or {1}
     number = numbers.pop()
     if numbers or any(count % number for count in counts.values()):
         return []
-    runs: list[dict[Key, int]] = [{} for _ in range(number)]
+    runs: list[list[Sample[Key]]] = [[] for _ in range(number)]
     dealt = dict.fromkeys(counts, 0)
-    for key, ps, _ in samples:
-        run = runs[dealt[key] * number // counts[key]]
-        run[key] = run.get(key, 0) + ps
+    for sample in samples:
+        key = sample[0]
+        runs[dealt[key] * number // counts[key]].append(sample)
         dealt[key] += 1
     return runs
 
 
-def _cut(samples: Sequence[Sample[Key]], markers: set[Key]) -> list[dict[Key, int]]:
+def _cut(samples: Sequence[Sample[Key]], markers: set[Key]) -> list[list[Sample[Key]]]:
     """A run ends when a marker comes again, or when the very first key follows the last marker."""
     first = samples[0][0]
-    runs: list[dict[Key, int]] = [{}]
+    runs: list[list[Sample[Key]]] = [[]]
+    seen: set[Key] = set()
     missing = len(markers)
-    for key, ps, _ in samples:
-        run = runs[-1]
-        if key in run and (key in markers or (key == first and not missing)):
-            run = {}
-            runs.append(run)
-            missing = len(markers)
+    for sample in samples:
+        key = sample[0]
+        if key in seen and (key in markers or (key == first and not missing)):
+            runs.append([])
+            seen, missing = set(), len(markers)
         if key in markers:
             missing -= 1
-        run[key] = run.get(key, 0) + ps
+        seen.add(key)
+        runs[-1].append(sample)
     return runs

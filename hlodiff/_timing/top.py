@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from statistics import median
 
 from hlodiff._cost.traffic import traffic
 from hlodiff._errors import HloDiffError
 from hlodiff._inputs.build import Build
+from hlodiff._ir.kernels import Program
 from hlodiff._timing.embedded import embedded_build
 from hlodiff._timing.events import GRAPH, PS_PER_NS, Label, Origin, Profile, Total, add_total
-from hlodiff._timing.joining.join import join
+from hlodiff._timing.joining.join import Joined, join
 from hlodiff._timing.joining.measure import Placed
+from hlodiff._timing.joining.plan import traced_name
+from hlodiff._timing.named import by_name
 from hlodiff._timing.names import kind_of, plain
+from hlodiff._timing.result import Split, Straggler
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +34,17 @@ class Row:
 
 
 @dataclass(frozen=True, slots=True)
+class Step:
+    """A typical run of one module."""
+
+    module: str
+    runs: int  # on all devices together
+    wall_ns: float
+    split: Split | None = None  # None without per-op events
+    straggler: Straggler | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class Top:
     source: str
     devices: int
@@ -36,6 +52,7 @@ class Top:
     unattributed: tuple[tuple[str, Total], ...]  # by name, the slowest first
     in_hlo: float | None  # with --hlo, the share of device time that was found in it
     notes: tuple[str, ...]
+    steps: tuple[Step, ...] = ()  # those with the most time first
 
     @property
     def unattributed_ps(self) -> int:
@@ -58,7 +75,7 @@ def top(profile: Profile, given: Build | None = None) -> Top:
     if given is not None and errors and not entries:
         raise HloDiffError(errors[0])
     programs = [entry.program for entry in entries]
-    joined = join(profile, programs) if programs else None
+    joined = join(profile, programs, entries) if programs else None
     placed = joined.placed if joined else ()
     other_rows, unattributed = _not_placed(profile, placed)
     rows = _ranked([*map(_placed_row, placed), *other_rows])
@@ -76,14 +93,33 @@ def top(profile: Profile, given: Build | None = None) -> Top:
         unattributed=tuple(sorted(unattributed.items(), key=lambda item: (-item[1].ps, item[0]))),
         in_hlo=joined.attributed if joined and given is not None else None,
         notes=tuple(notes),
+        steps=tuple(sorted(_steps(profile, joined, programs), key=lambda step: -step.runs * step.wall_ns)),
     )
+
+
+def _steps(profile: Profile, joined: Joined | None, programs: Sequence[Program]) -> Iterator[Step]:
+    if not profile.totals:
+        for name, spans in profile.spans.items():
+            yield Step(name, len(spans), median(span.ps for span in spans) / PS_PER_NS)
+        return
+    if joined:
+        walls = {found.wall: p.module.name for p in programs if (found := joined.of(p))}
+    else:
+        modules = by_name(profile, modules=True, ops=True)
+        walls = {named.wall: named.origin.module for named in modules if named.origin.module}
+    for runs, name in walls.items():
+        if runs:
+            split = runs.split
+            yield Step(name, len(runs.walls), split.wall_ns, split, runs.straggler)
 
 
 def _placed_row(entry: Placed) -> Row:
     label = entry.label
     return Row(
         origin=label.origin if label.origin.module else Origin(entry.program.module.name, ""),
-        instruction=label.op if label.exact and not entry.inferred else entry.kernel.name,
+        instruction=label.op
+        if label.exact and entry.labels_itself
+        else traced_name(entry.kernel, label.kernel),
         count=entry.total.events,
         ps=entry.total.ps,
         inferred=entry.inferred,

@@ -1,66 +1,144 @@
-"""Kernels that a trace shows to be slower."""
+"""Kernels and modules that a trace shows to be slower."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
 from hlodiff._explain.explainer import Explanation, Symptom
+from hlodiff._explain.measured.rows import kernels_of, name_of, slowest_first, took
 from hlodiff._ledger.module import Ledger, Rows
-from hlodiff._timing.result import Times
-from hlodiff._wording import duration
+from hlodiff._timing.result import ModuleTiming, Times
+from hlodiff._wording import counted, duration, listed
 
 _UNIFORM_SLOWDOWN = 1.2
 _UNIFORM_SLOWDOWN_ON_CPU = 2  # a CPU shares its cores with whatever else runs, so it takes more to be sure
+_MOST = 0.5  # of a rise
+_EXPLAINED_RISE = 0.1  # of the estimated time; causes that add this much may be behind a slower run
+_DEAREST_SHOWN = 3
 _BELOW = "The cause is below HLO, or in the machine."
-
-
-def _slower(times: Times) -> str:
-    before, after = times.before_ns or 0, times.after_ns or 0
-    return f"{duration(after)} in place of {duration(before)}"
 
 
 def _slower_though_same(ledger: Ledger, left: Rows) -> Iterator[Explanation]:
     timing = ledger.timing
-    if timing is None:
+    if timing is None or not ledger.alignment.two_sided:
         return
-    rows = ((n, ledger.time_rows[n]) for n in sorted(left.time))
-    same = sorted(
-        ((n, r) for n, r in rows if r.group.is_unchanged and r.measured_ns),
-        key=lambda item: -(item[1].measured_ns or 0),
-    )
+    if not ledger.differing and (
+        whole := _whole_runs(ledger, timing, left, f"with the same kernels. {_BELOW}")
+    ):
+        yield whole
+    rows = ledger.time_rows
+    inside = _inside_calls(timing)
+    same = [
+        n
+        for n in slowest_first(ledger, left.time)
+        if rows[n].measured_ns
+        and all(m in left.time and rows[m].group.is_unchanged for m in (n, *inside.get(n, ())))
+    ]
+    slower = [n for n in same if rows[n].times.real and (rows[n].measured_ns or 0) > 0]
+    calls = [n for n in slower if rows[n].group.after[-1].instruction.opcode == "custom-call"]
     drift, on_cpu = timing.drift or 0, ledger.new.device.backend == "cpu"
-    if timing.total.real and drift >= (_UNIFORM_SLOWDOWN_ON_CPU if on_cpu else _UNIFORM_SLOWDOWN):
+    is_uniform = drift >= (_UNIFORM_SLOWDOWN_ON_CPU if on_cpu else _UNIFORM_SLOWDOWN)
+    if calls:
+        yield _library_calls(ledger, timing, calls)
+    rest = slowest_first(ledger, set(same) - set(calls))
+    lost = sum(rows[n].measured_ns or 0 for n in rest)
+    if timing.total.real and is_uniform and lost >= _MOST * (timing.total.delta_ns or 0) > 0:
         yield Explanation(
-            f"The module takes {_slower(timing.total)}, and a typical unchanged kernel {drift:.1f} times as "
+            f"The module takes {took(timing.total)}, and a typical unchanged kernel {drift:.1f} times as "
             f"long. {_BELOW}",
-            tuple(kernel for _, row in same for kernel in row.group.after),
+            kernels_of(ledger, rest),
             kind="all",
-            rows=Rows(frozenset(n for n, _ in same), outside_kernels=True),
+            rows=Rows(frozenset(rest), outside_kernels=not ledger.differing),
         )
         return
-    for number, row in same:
-        if row.times.real and (row.measured_ns or 0) > 0:
-            kernel = row.group.after[-1]
-            message = f"{kernel.name} has the same HLO but takes {_slower(row.times)}. {_BELOW}"
-            yield Explanation(
-                message,
-                row.group.after,
-                kind=kernel.instruction.shape.logical,
-                rows=Rows(frozenset({number})),
-            )
+    for number in slowest_first(ledger, set(slower) - set(calls)):
+        group = rows[number].group
+        body = ", with its body," if number in inside else ""
+        yield Explanation(
+            f"{name_of(group)}{body} has the same HLO but takes {took(rows[number].times)}. {_BELOW}",
+            group.after,
+            kind=group.after[-1].instruction.shape.logical,
+            rows=Rows(frozenset({number})),
+        )
+
+
+def _library_calls(ledger: Ledger, timing: ModuleTiming, numbers: list[int]) -> Explanation:
+    rows = [ledger.time_rows[n] for n in numbers]
+    calls = [row.group.after[-1].instruction for row in rows]
+    targets = listed(dict.fromkeys(call.form.string("custom_call_target") for call in calls))
+    together = Times(
+        sum(row.times.before_ns or 0 for row in rows), sum(row.times.after_ns or 0 for row in rows)
+    )
+    is_most = sum(row.measured_ns or 0 for row in rows) >= _MOST * (timing.total.delta_ns or 0) > 0
+    lead = "The slowdown lies in a library: " if is_most else ""
+    have, take = ("has", "takes") if len(calls) == 1 else ("have", "take")
+    subject = f"{counted(len(calls), 'library call')} ({targets})"
+    return Explanation(
+        f"{lead}{subject} {have} the same HLO but {take} {took(together)}.",
+        kernels_of(ledger, numbers),
+        advice="Compare the versions and thread settings of the library, and the jaxlib code that calls it.",
+        kind=calls[0].shape.logical,
+        rows=Rows(frozenset(numbers)),
+    )
 
 
 def _slower_and_changed(ledger: Ledger, left: Rows) -> Iterator[Explanation]:
-    for number in sorted(left.time) if ledger.timing and ledger.compared else ():
+    timing = ledger.timing
+    if timing is None or not ledger.compared:
+        return
+    changed = f"and {counted(len(ledger.differing), 'kernel group')} changed."
+    if ledger.differing and (whole := _whole_runs(ledger, timing, left, changed)):
+        yield whole
+    inside = _inside_calls(timing)
+    for number in slowest_first(ledger, left.time):
         row = ledger.time_rows[number]
-        group = row.group
-        if group.after and not group.is_unchanged and row.times.real and (row.measured_ns or 0) > 0:
-            took = _slower(row.times) if group.before else duration(row.times.after_ns or 0)
-            yield Explanation(
-                f"{group.after[-1].name} ({group.status}) takes {took}.",
-                group.after,
-                rows=Rows(frozenset({number})),
-            )
+        own = frozenset((number, *inside.get(number, ())))
+        is_changed = not all(ledger.time_rows[n].group.is_unchanged for n in own)
+        if (
+            row.group.after
+            and is_changed
+            and own <= left.time
+            and row.times.real
+            and (row.measured_ns or 0) > 0
+        ):
+            time = took(row.times) if row.group.before else duration(row.times.after_ns or 0)
+            status = "its body changed" if row.group.is_unchanged else row.group.status
+            message = f"{name_of(row.group)} ({status}) takes {time}."
+            yield Explanation(message, row.group.after, rows=Rows(own))
+
+
+def _whole_runs(ledger: Ledger, timing: ModuleTiming, left: Rows, ending: str) -> Explanation | None:
+    """For runs that are slower without any kernel's events showing it, and without a cause that was found."""
+    whole, outside = ledger.measured_total, Rows(outside_kernels=True)
+    if whole is None or not whole.real or (whole.delta_ns or 0) <= 0 or not left.outside_kernels:
+        return None
+    claimed = Rows(frozenset(range(len(ledger.time_rows))) - left.time)
+    if ledger.net(claimed).ns >= _EXPLAINED_RISE * ledger.accounts.before.ns > 0:
+        return None
+    if (ledger.measured(outside) or 0) < _MOST * (whole.delta_ns or 0):
+        return None
+    where = "A trace has no per-op events, so the kernel is not known."
+    if not timing.from_spans:
+        where = "No kernel's own events hold that time."
+    timed = [n for n, row in enumerate(ledger.time_rows) if row.times.after_ns and timing.from_spans]
+    timed.sort(key=lambda n: -(ledger.time_rows[n].times.after_ns or 0))
+    dearest = [ledger.time_rows[n] for n in timed[:_DEAREST_SHOWN]]
+    shown = [f"{name_of(row.group)} ({duration(row.times.after_ns or 0)})" for row in dearest]
+    return Explanation(
+        f"A whole run takes {took(whole)}, {ending} {where}",
+        kernels_of(ledger, (n for n in timed[:_DEAREST_SHOWN] if n in left.time)),
+        kind="all",
+        effects=(f"The dearest kernels after: {listed(shown)}.",) if shown else (),
+        rows=outside,
+    )
+
+
+def _inside_calls(timing: ModuleTiming) -> dict[int, list[int]]:
+    """For the row of a call that was traced as one kernel, the rows whose time it holds."""
+    inside: dict[int, list[int]] = {}
+    for number, call in timing.folded.items():
+        inside.setdefault(call, []).append(number)
+    return inside
 
 
 BELOW_HLO = Symptom(

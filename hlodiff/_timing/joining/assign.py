@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from hlodiff._cost.code.thunks import gpu_symbol, thunks_of
 from hlodiff._errors import HloDiffError
+from hlodiff._inputs.build import Entry
 from hlodiff._ir.kernels import Kernel, Program, is_fusion
 from hlodiff._timing.embedded import embedded_module
 from hlodiff._timing.events import Label, Origin, Profile
 from hlodiff._timing.joining.outline import Outline, absent, outline_of, reshaped
-from hlodiff._timing.names import kind_of, plain, sanitised
+from hlodiff._timing.joining.plan import Plan
+from hlodiff._timing.joining.wrapped import asynchronous, family
+from hlodiff._timing.names import kind_of, plain
 from hlodiff._wording import listed, natural_key
 
 # The share of a module's labels that a program may lack before its times are in doubt, or are not used.
@@ -25,6 +29,7 @@ class Target:
     """A program, and the part of the trace that is its own."""
 
     program: Program
+    entry: Entry | None = None  # for the thunk sequence beside it
     origins: list[Origin] = field(default_factory=list)
     guessed: bool = False  # told from its namesakes by compile order alone
     doubtful: bool = False  # the trace may be of another build
@@ -36,11 +41,28 @@ class Target:
         return {i.name: k for k in kernels for i in k.members()} | {k.name: k for k in kernels}
 
     @cached_property
-    def kernel_names(self) -> set[str]:
-        return {sanitised(kernel.name) for kernel in self.program.kernels}
+    def plan(self) -> Plan:
+        return Plan(self.program, thunks_of(self.entry) if self.entry else ())
+
+    @cached_property
+    def asynchronous(self) -> dict[str, list[Kernel]]:
+        return asynchronous(self.program)
 
     def knows(self, label: Label) -> bool:
-        return label.op in self.kernels if label.exact else plain(label.kernel) in self.kernel_names
+        return label.op in self.kernels if label.exact else bool(self.plan.named(label.kernel))
+
+    def may_wrap(self, labels: Iterable[Label]) -> set[Label]:
+        """Those of these unknown labels that may be the lost names of its asynchronous instructions."""
+        families: dict[str, list[Label]] = {}
+        for label in labels:
+            if label.exact:
+                families.setdefault(family(label), []).append(label)
+        return {
+            label
+            for name, own in families.items()
+            if len({label.op for label in own}) <= len(self.asynchronous.get(name, ()))
+            for label in own
+        }
 
 
 def telling(label: Label) -> bool:
@@ -109,12 +131,14 @@ class _Fit:
 
     def __init__(self, target: Target, labels: list[Label], outline: Outline) -> None:
         self.target, self._labels = target, labels
-        self.unknown = [label for label in labels if not target.knows(label)]
+        unknown = [label for label in labels if not target.knows(label)]
+        wrapped = target.may_wrap(unknown)
+        self.unknown = [label for label in unknown if label not in wrapped]
         self.absent = absent(target.program, outline) if outline else []
         self.reshaped = reshaped(target.program, outline) if outline else []
         self.refused = bool(self.reshaped) or len(self.unknown) > _FOREIGN_SHARE * len(labels)
-        ran = {sanitised(label.op) if label.exact else plain(label.kernel) for label in labels}
-        idle = sum(sanitised(k.name) not in ran for k in target.program.kernels if is_fusion(k.instruction))
+        ran = {gpu_symbol(label.op) if label.exact else plain(label.kernel) for label in labels}
+        idle = sum(gpu_symbol(k.name) not in ran for k in target.program.kernels if is_fusion(k.instruction))
         self.score = (not self.refused, -len(self.absent), -len(self.unknown), -idle)
 
     @property

@@ -6,24 +6,35 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Mapping, Sequence
 
 from hlodiff._ir.kernels import Kernel, Program
+from hlodiff._ir.model import Computation
 from hlodiff._timing.events import Label
-from hlodiff._timing.joining.owners import owners
-from hlodiff._timing.names import Kind, kind_of, launched_as
+from hlodiff._timing.joining.plan import Plan, is_skipped
+from hlodiff._timing.names import Kind, kind_of
 
 
 class Schedule:
     """`exact` holds the labels that name their instruction; `unnamed` the kernel names of all the others."""
 
-    def __init__(self, program: Program, exact: Mapping[Label, Kernel], unnamed: Sequence[str]) -> None:
-        self._kernels, self._exact = program.kernels, exact
-        self.owners, taken = owners(program, unnamed, exact)
+    def __init__(
+        self, program: Program, plan: Plan, exact: Mapping[Label, Kernel], unnamed: Sequence[str]
+    ) -> None:
+        self._kernels, self._plan, self._exact = program.kernels, plan, exact
+        self.owners, taken = plan.owners(unnamed, exact)
         self._places = {name: [kernel.index for kernel in own] for name, own in self.owners.items()}
+        self._owned = {(name, kernel) for name, own in self.owners.items() for kernel in own}
         taken.update(*self.owners.values())
+        # The instructions that may be behind a kernel with an unrelated name, once for each that they launch.
         self._slots: dict[Kind, list[int]] = {"copy": [], "library": []}
         self._last: dict[Kernel, int] = {}  # where each loop ends
+        self._announced: set[Computation] = set()  # cannot run without showing a kernel by name
+        self._passed: dict[tuple[Kind, Kernel | None, Kernel | None], list[int]] = {}
         for kernel in program.kernels:
-            if kernel.role == "work" and kernel not in taken and (kind := launched_as(kernel)) in self._slots:
-                self._slots[kind].append(kernel.index)
+            if kernel.role == "work" and not is_skipped(kernel):
+                kind = plan.launches_as(kernel)
+                if kernel in taken or kind == "emitted":
+                    self._announced.add(kernel.computation)
+                else:
+                    self._slots[kind] += [kernel.index] * (plan.copies(kernel) if kind == "copy" else 1)
             self._last.update(dict.fromkeys(_loops(kernel), kernel.index))
 
     def follow(self, labels: Sequence[Label]) -> list[Kernel | None]:
@@ -31,14 +42,22 @@ class Schedule:
         found: list[Kernel | None] = []
         rounds: dict[Kernel, int] = {}
         previous, gap = None, 0
+        launched: set[str] = set()  # by the previous instruction, this time
         for position, label in enumerate(labels):
             kernel = self._exact.get(label)
             if kernel is None and not label.exact and label.kernel in self._places:
-                kernel = self._next(self._places[label.kernel], previous, rounds)
+                # A sort has several stages, and a reduction may have a kernel that sets up its result.
+                goes_on = (
+                    previous and label.kernel not in launched and (label.kernel, previous) in self._owned
+                )
+                kernel = previous if goes_on else self._next(self._places[label.kernel], previous, rounds)
             found.append(kernel)
             if kernel is not None:
                 if gap < position:
                     self._fill(found, labels, range(gap, position), previous, kernel)
+                if kernel is not previous or label.kernel in launched:
+                    launched = set()
+                launched.add(label.kernel)
                 previous, gap = kernel, position + 1
         self._fill(found, labels, range(gap, len(labels)), previous, None)
         return found
@@ -73,9 +92,13 @@ class Schedule:
         kinds = {position: kind_of(labels[position].kernel) for position in events}
         if "emitted" in kinds.values():  # another module ran in between
             return
-        for kind, places in self._slots.items():
+        for kind in self._slots:
             own = [position for position in events if kinds[position] == kind]
-            slots = self._between(places, start, end) if own else []
+            if not own:
+                continue
+            slots = self._slots_between(kind, start, end)
+            if kind == "copy" and end and 0 < len(own) - len(slots) <= self._plan.copies(end):
+                slots = slots + [end.index] * (len(own) - len(slots))
             if len(slots) > 1:
                 own = [position for position in own if "memset" not in labels[position].kernel.lower()]
             enclosed = (start and end) or all(labels[position].origin.module for position in own)
@@ -84,6 +107,17 @@ class Schedule:
             if len(slots) == len(own):
                 for position, slot in zip(own, slots):
                     found[position] = self._kernels[slot]
+
+    def _slots_between(self, kind: Kind, start: Kernel | None, end: Kernel | None) -> list[int]:
+        """Without those in a branch or loop that was passed by, since its other kernels would have shown."""
+        if (kind, start, end) not in self._passed:
+            entered = {self._kernels[0].computation, *_computations(start), *_computations(end)}
+            self._passed[kind, start, end] = [
+                slot
+                for slot in self._between(self._slots[kind], start, end)
+                if all(c in entered or c not in self._announced for c in _computations(self._kernels[slot]))
+            ]
+        return self._passed[kind, start, end]
 
     def _between(self, places: list[int], start: Kernel | None, end: Kernel | None) -> list[int]:
         """The places that the schedule passes on its way from one kernel to the next."""
@@ -99,6 +133,13 @@ class Schedule:
 
 def _inside(places: list[int], low: int, high: int) -> list[int]:
     return places[bisect_right(places, low) : bisect_left(places, high)]
+
+
+def _computations(kernel: Kernel | None) -> Iterator[Computation]:
+    """The computations that a kernel lies in, the innermost first."""
+    while kernel is not None:
+        yield kernel.computation
+        kernel = kernel.parent
 
 
 def _loops(kernel: Kernel) -> Iterator[Kernel]:

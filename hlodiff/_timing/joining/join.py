@@ -6,13 +6,16 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
+from hlodiff._inputs.build import Entry
 from hlodiff._ir.kernels import Program
 from hlodiff._limits import paused_gc
-from hlodiff._timing.events import Event, Label, Profile
+from hlodiff._timing.events import Event, Label, Profile, Span
 from hlodiff._timing.joining.assign import Target, assign, telling
 from hlodiff._timing.joining.measure import Measured, Part, Placed
 from hlodiff._timing.joining.nameless import Nameless
+from hlodiff._timing.joining.spans import spans_by_target
 from hlodiff._timing.names import kind_of
+from hlodiff._timing.split import Runs, Timeline, activity_of
 from hlodiff._wording import counted, listed
 
 _Identity = tuple[str, ...]
@@ -26,11 +29,17 @@ class Joined:
     attributed: float | None  # the share of all device time that found a kernel; None without events
     notes: tuple[str, ...]
     placed: tuple[Placed, ...] = field(default=(), repr=False)
+    on_cpu: bool = False
     _measured: Mapping[_Identity, Measured] = field(default_factory=dict, repr=False)
+    _spans: Mapping[_Identity, Sequence[Span]] = field(default_factory=dict, repr=False)
 
     def of(self, program: Program) -> Measured | None:
-        """None if the program did not run."""
+        """None if the program did not run, or has no per-op events."""
         return self._measured.get(_identity(program))
+
+    def spans_of(self, program: Program) -> Sequence[Span]:
+        """Its whole runs, where the trace has an event for each."""
+        return self._spans.get(_identity(program), ())
 
 
 def _identity(program: Program) -> _Identity:
@@ -38,23 +47,32 @@ def _identity(program: Program) -> _Identity:
     return program.module.name, program.module.hash, *(kernel.name for kernel in program.kernels)
 
 
-def join(profile: Profile, programs: Sequence[Program]) -> Joined:
-    """For all programs of one build at once. The notes begin with those of the profile."""
+def join(profile: Profile, programs: Sequence[Program], entries: Sequence[Entry] = ()) -> Joined:
+    """For all programs of one build at once. The notes begin with those of the profile.
+
+    The programs' entries bring the thunk sequences, which tell what an instruction launches on a GPU.
+    """
     with paused_gc():
-        targets = {_identity(program): Target(program) for program in programs}
+        entry_of = {entry.program: entry for entry in entries}
+        targets = {_identity(program): Target(program, entry_of.get(program)) for program in programs}
         mismatches = assign(profile, list(targets.values()))
         parts = _parts(profile, list(targets.values()))
         measured = {part: found for part in parts if (found := part.measure(profile))}
         placed = [entry for part, found in measured.items() for entry in part.placed(found)]
         strays = _strays(profile, placed)
-        results = {
-            _identity(part.target.program): _with_gaps(found, part, strays)
-            for part, found in measured.items()
-        }
-    notes = [*profile.notes, *(mismatches or _foreign_notes(profile, parts, placed))]
-    notes += _quality_notes(profile, parts, placed)
-    attributed = sum(entry.total.ps for entry in placed) / profile.total_ps if profile.total_ps else None
-    return Joined(attributed, tuple(dict.fromkeys(notes)), tuple(placed), results)
+        timelines = _timelines(profile, list(measured))
+        measured = {part: _completed(found, part, strays, timelines) for part, found in measured.items()}
+    spans, ambiguous = spans_by_target(profile, list(targets.values()))
+    notes = [*profile.notes, *(mismatches or _foreign_notes(profile, parts, placed)), *ambiguous]
+    notes += _quality_notes(profile, measured, placed)
+    return Joined(
+        attributed=sum(entry.total.ps for entry in placed) / profile.total_ps if profile.total_ps else None,
+        notes=tuple(dict.fromkeys(notes)),
+        placed=tuple(placed),
+        on_cpu=profile.on_cpu,
+        _measured={_identity(part.target.program): found for part, found in measured.items()},
+        _spans={_identity(target.program): own for target, own in spans.items()},
+    )
 
 
 def _is_loose(profile: Profile, label: Label) -> bool:
@@ -67,7 +85,7 @@ def _parts(profile: Profile, targets: list[Target]) -> list[Part]:
     loose = {label: None for label in profile.totals if _is_loose(profile, label)}
     nameless = Nameless(list(loose), targets)
     parts = {target: Part(target) for target in targets}
-    for events in profile.timeline.values():
+    for device, events in profile.timeline.items():
         guesses = iter(nameless.follow([event[2] for event in events if event[2] in loose]) if loose else ())
         own: dict[Target | None, list[Event]] = {}
         for event in events:
@@ -75,7 +93,7 @@ def _parts(profile: Profile, targets: list[Target]) -> list[Part]:
             own.setdefault(target, []).append(event)
         for target, some in own.items():
             if target:
-                parts[target].devices.append(some)
+                parts[target].devices[device] = some
     for label, total in profile.summary.items():
         if target := nameless.only(label) if label in loose else by_origin.get(label.origin):
             parts[target].summary[label] = total
@@ -97,13 +115,26 @@ def _strays(profile: Profile, placed: list[Placed]) -> list[Label]:
     return [label for label, ps in left.items() if ps > 0]
 
 
-def _with_gaps(measured: Measured, part: Part, strays: list[Label]) -> Measured:
-    unattributed = [*part.unattributed(), *strays]
-    if not unattributed:
-        return measured
-    return replace(
-        measured, unplaced=part.may_own(unattributed), totals_fall_short=bool(part.may_own(strays))
-    )
+def _timelines(profile: Profile, parts: list[Part]) -> dict[str, Timeline]:
+    activities = {label: activity_of(label) for label in profile.totals}
+    for part in parts:
+        enclosing = {kernel.parent for kernel in part.ran}
+        for kernel, label in part.totals:
+            if not label.kernel:  # a loop or call has only the gaps between its kernels left
+                activities[label] = "idle" if kernel and kernel in enclosing else activity_of(label, kernel)
+    devices = dict.fromkeys(device for part in parts for device in part.windows)
+    return {device: Timeline(profile.timeline[device], activities) for device in devices}
+
+
+def _completed(
+    measured: Measured, part: Part, strays: list[Label], timelines: Mapping[str, Timeline]
+) -> Measured:
+    """Adds what depends on the events of other programs."""
+    if unattributed := [*part.unattributed(), *strays]:
+        unplaced, short = part.may_own(unattributed), bool(part.may_own(strays))
+        measured = replace(measured, unplaced=unplaced, totals_fall_short=short)
+    runs = {device: timelines[device].split(windows) for device, windows in part.windows.items()}
+    return replace(measured, launches=part.launches(measured.unseen), wall=Runs(runs) if runs else None)
 
 
 def _foreign_notes(profile: Profile, parts: list[Part], placed: list[Placed]) -> Iterator[str]:
@@ -128,14 +159,14 @@ def _foreign_notes(profile: Profile, parts: list[Part], placed: list[Placed]) ->
         yield f"{source}: {share:.0%} of the device time is in {names}, not found in this dump."
 
 
-def _quality_notes(profile: Profile, parts: list[Part], placed: list[Placed]) -> Iterator[str]:
+def _quality_notes(profile: Profile, parts: Mapping[Part, Measured], placed: list[Placed]) -> Iterator[str]:
     source = profile.source
     if guessed := {entry.kernel for entry in placed if entry.inferred}:
         count = counted(len(guessed), "kernel")
         yield f"{source}: for {count}, the time is inferred from kernel names and schedule order."
     if profile.summary and placed:
         yield f"{source} is a summary: times are means, and the number of runs is inferred."
-    for part in parts:
+    for part, measured in parts.items():
         name = part.target.program.module.name
         if part.incomplete:
             runs = counted(part.runs + part.incomplete, "run")
@@ -146,5 +177,5 @@ def _quality_notes(profile: Profile, parts: list[Part], placed: list[Placed]) ->
                 f"{source} may be of another build: {kernel.name} of {name} has {launches:,} launches a run "
                 f"there, but {kernel.trips:,.0f} in the dump. Are the traces swapped?"
             )
-        if part.runs and (idle := part.idle()) and not part.target.doubtful:
+        if part.runs and (idle := part.idle(measured.unseen)) and not part.target.doubtful:
             yield f"{source} may be cut off or of another build: {name} has no events for {listed(idle)}."

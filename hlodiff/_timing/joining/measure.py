@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass, field
 from statistics import fmean
 
 from hlodiff._ir.kernels import Kernel, Program, is_fusion
 from hlodiff._timing.events import NOWHERE, PS_PER_NS, WHOLE_GRAPH, Event, Label, Profile, Total, add_total
 from hlodiff._timing.joining.assign import Target
 from hlodiff._timing.joining.infer import Schedule
-from hlodiff._timing.names import kind_of, launched_as
-from hlodiff._timing.runs import Sample, likely_runs, split_runs
+from hlodiff._timing.joining.trips import is_regular, launches, traced_as_one
+from hlodiff._timing.joining.wrapped import unwrap
+from hlodiff._timing.names import kind_of
+from hlodiff._timing.result import Split, Straggler
+from hlodiff._timing.runs import Sample, likely_runs, split_runs, summed, window
+from hlodiff._timing.split import Runs
 
 _Key = tuple[Kernel | None, Label]
 _OTHER_TRIPS = 1.4  # times more or fewer launches than a loop has trips
@@ -29,8 +34,26 @@ class Measured:
     inferred: frozenset[int] = frozenset()
     doubtful: bool = False  # the trace may be of another build
     on_cpu: bool = False
+    includes_autotuning: bool = False
     unplaced: frozenset[int] = frozenset()  # kernels without events, whose time may be among the unattributed
     totals_fall_short: bool = False  # because those events do not even name their module
+    launches: Mapping[int, float] = field(default_factory=dict)  # in one run, where the HLO does not say
+    events: Mapping[int, float] = field(default_factory=dict)  # of each kernel in one run
+    inside: Mapping[int, int] = field(default_factory=dict)  # kernels that were traced as part of this call
+    wall: Runs | None = None  # None for a summary
+
+    @property
+    def unseen(self) -> set[int]:
+        """The kernels that may have run although they have no event."""
+        return {*self.unplaced, *self.inside}
+
+    @property
+    def split(self) -> Split | None:
+        return self.wall.split if self.wall else None
+
+    @property
+    def straggler(self) -> Straggler | None:
+        return self.wall.straggler if self.wall else None
 
 
 @dataclass(frozen=True, slots=True)
@@ -43,6 +66,7 @@ class Placed:
     total: Total
     launch_ns: float | None  # the mean time of one launch of the kernel, with all its events
     inferred: bool
+    labels_itself: bool  # else the label names what encloses the kernel, if anything
 
 
 class Part:
@@ -50,24 +74,29 @@ class Part:
 
     def __init__(self, target: Target) -> None:
         self.target = target
-        self.devices: list[list[Event]] = []
+        self.devices: dict[str, list[Event]] = {}
+        self.windows: dict[str, list[tuple[int, int]]] = {}  # when each whole run began and ended
         self.summary: dict[Label, Total] = {}
         self.incomplete = self.runs = 0
         self.totals: dict[_Key, Total] = {}
+        self._events: Counter[_Key] = Counter()  # in the whole runs
         self._exact: dict[Label, Kernel] = {}
+        self._unwrapped: dict[Label, Kernel] = {}
         # The labels that name only what encloses the kernel, each with that name left out.
         self._vague: dict[Label, Label] = {}
         self._schedule: Schedule | None = None
 
     def measure(self, profile: Profile) -> Measured | None:
         """None if nothing shows that the program ran."""
-        labels = dict.fromkeys([*self.summary, *(event[2] for events in self.devices for event in events)])
+        labels = dict.fromkeys(
+            [*self.summary, *(event[2] for events in self.devices.values() for event in events)]
+        )
         self._sort_labels(labels)
         runs: Sequence[Mapping[_Key, float]]
         if self.summary:
             runs = [self._mean_run()]
         else:
-            runs = [run for events in self.devices for run in self._timed_runs(events)]
+            runs = [run for device in self.devices for run in self._timed_runs(device)]
         if not any(kernel for kernel, _ in self.totals) and not any(label.origin.module for label in labels):
             return None
         found = sum(total.ps for (kernel, _), total in self.totals.items() if kernel)
@@ -81,9 +110,33 @@ class Part:
             inferred=frozenset(inferred),
             doubtful=self.target.doubtful or self.other_trips() is not None,
             on_cpu=profile.on_cpu,
+            includes_autotuning=profile.includes_autotuning,
+            events=self._events_by_kernel(),
+            inside=traced_as_one(self.target.program, self.ran),
         )
 
-    def _sort_labels(self, labels: Iterable[Label]) -> None:
+    @property
+    def ran(self) -> set[Kernel]:
+        return {kernel for kernel, _ in self.totals if kernel}
+
+    def _events_by_kernel(self) -> dict[int, float]:
+        events: dict[int, float] = {}
+        for (kernel, _), count in self._events.items():
+            if kernel:
+                events[kernel.index] = events.get(kernel.index, 0) + count / self.runs
+        return events
+
+    def launches(self, unseen: Set[int]) -> dict[int, float]:
+        """A summary has a shared kernel's events only as a sum, so it tells nothing here."""
+        exactly: dict[Kernel, float] = {}
+        at_most: dict[Kernel, float] = {}
+        for (kernel, label), count in self._events.items():
+            if kernel:
+                known = exactly if _one_event(kernel, label) else at_most
+                known[kernel] = min(known.get(kernel, math.inf), count / self.runs)
+        return launches(self.target.program, exactly, at_most, unseen) if self.windows else {}
+
+    def _sort_labels(self, labels: Collection[Label]) -> None:
         unnamed = []
         for label in labels:
             kernel = self.target.kernels.get(label.op)
@@ -94,28 +147,38 @@ class Part:
                 self._exact[label] = kernel
             elif not label.exact:
                 unnamed.append(label.kernel)
+        if any(label.exact and label not in self._exact and label not in self._vague for label in labels):
+            launched = [event[2] for event in next(iter(self.devices.values()), ())]
+            known = [label for label in launched if label not in self._vague]
+            self._unwrapped = unwrap(self.target.asynchronous, known, self._exact)
+            self._exact.update(self._unwrapped)
         if unnamed:
-            self._schedule = Schedule(self.target.program, self._exact, unnamed)
+            self._schedule = Schedule(self.target.program, self.target.plan, self._exact, unnamed)
 
     def _inferred(self, label: Label) -> bool:
-        return self.target.guessed or label not in self._exact
+        return self.target.guessed or label not in self._exact or label in self._unwrapped
 
-    def _timed_runs(self, events: list[Event]) -> list[dict[_Key, int]]:
+    def _timed_runs(self, device: str) -> list[dict[_Key, int]]:
         """The whole runs on one device."""
-        samples, counts = self._samples(events)
+        samples, counts = self._samples(self.devices[device])
         keys = list(counts)
         if any(kernel for kernel, _ in keys):
             outer = {number for number, (kernel, _) in enumerate(keys) if kernel and _runs_once(kernel)}
         else:
             outer = set(range(len(keys)))
         once = {number for number in outer if _one_event(*keys[number])}
-        whole, incomplete = split_runs(samples, once, outer)
+        varying = {number for number, (kernel, _) in enumerate(keys) if kernel and not is_regular(kernel)}
+        whole, incomplete = split_runs(samples, once, outer, varying)
         # If all kernels are in loops and no run is marked, only trip counts tell the number of runs.
-        is_split = outer or any(run is not None for _, _, run in samples)
+        is_split = outer or any(sample[2] is not None for sample in samples)
         repeats = 1 if is_split else _runs_by_trips(counts)
         self.incomplete += incomplete
         self.runs += len(whole) * repeats
-        return [{keys[number]: ps // repeats for number, ps in run.items()} for run in whole]
+        if whole and repeats == 1:
+            self.windows[device] = list(map(window, whole))
+        for number, count in Counter([sample[0] for run in whole for sample in run]).items():
+            self._events[keys[number]] += count
+        return [{keys[number]: ps // repeats for number, ps in summed(run).items()} for run in whole]
 
     def _samples(self, events: list[Event]) -> tuple[list[Sample[int]], Counter[_Key]]:
         """Adds the events to the totals. Returns them with a number for each key, and the keys' counts.
@@ -129,14 +192,14 @@ class Part:
         numbers: dict[_Key, int] = {}
         seen: dict[_Key, tuple[int, list[int]]] = {}
         samples = []
-        for kernel, (_, ps, label, run) in zip(kernels, events):
+        for kernel, (start, ps, label, run) in zip(kernels, events):
             if kernel or label.origin.module:
                 entry = seen.get((kernel, label))
                 if entry is None:
                     number = numbers.setdefault(_same_work(kernel, label), len(numbers))
                     entry = seen[kernel, label] = (number, [])
                 entry[1].append(ps)
-                samples.append((entry[0], ps, run))
+                samples.append((entry[0], ps, run, start))
         counts: Counter[_Key] = Counter()
         for key, (_, durations) in seen.items():
             add_total(self.totals, key, len(durations), sum(durations))
@@ -154,7 +217,8 @@ class Part:
                 self.totals[kernel, label] = Total(round(total.events * share), round(total.ps * share))
             if not sharing:
                 self.totals[None, label] = total
-        self.runs = _runs_by_trips(self._counts())
+        self._events = self._counts()
+        self.runs = _runs_by_trips(self._events)
         return {key: total.ps / self.runs for key, total in self.totals.items()}
 
     def _counts(self) -> Counter[_Key]:
@@ -177,9 +241,10 @@ class Part:
             launch_ns = None
             if launches[kernel]:
                 launch_ns = ps[kernel] / PS_PER_NS / launches[kernel]
-            elif kernel.index in measured.kernels and _regular(kernel):
+            elif kernel.index in measured.kernels and is_regular(kernel):
                 launch_ns = fmean(measured.kernels[kernel.index]) / kernel.trips
-            yield Placed(label, self.target.program, kernel, total, launch_ns, self._inferred(label))
+            inferred = self._inferred(label)
+            yield Placed(label, self.target.program, kernel, total, launch_ns, inferred, label in self._exact)
 
     def unattributed(self) -> list[Label]:
         """The labels that name no instruction, and have events for which none could be inferred."""
@@ -190,9 +255,11 @@ class Part:
         """The kernels without any event that could have launched some of these."""
         kinds = {kind_of(label.kernel) for label in labels}
         any_kind = any(label.kernel == WHOLE_GRAPH for label in labels)
-        ran = {kernel for kernel, _ in self.totals}
+        ran = self.ran
         silent = [k for k in self.target.program.kernels if k.role == "work" and k not in ran]
-        return frozenset(kernel.index for kernel in silent if any_kind or launched_as(kernel) in kinds)
+        return frozenset(
+            kernel.index for kernel in silent if any_kind or self.target.plan.launches_as(kernel) in kinds
+        )
 
     def other_trips(self) -> tuple[Kernel, int] | None:
         """A kernel and its launches in each run, if the trace contradicts the trip counts of all loops."""
@@ -203,7 +270,7 @@ class Part:
             (kernel, count)
             for (kernel, label), count in self._counts().items()
             if kernel and kernel in named and kernel.role == "work" and _one_event(kernel, label)
-            if _regular(kernel) and kernel.trips > 1
+            if is_regular(kernel) and kernel.trips > 1
         ]
         for kernel, count in looped:
             # An uneven count only means that events were lost.
@@ -211,11 +278,11 @@ class Part:
                 return None
         return (looped[0][0], looped[0][1] // self.runs) if looped else None
 
-    def idle(self) -> list[str]:
+    def idle(self, unseen: Set[int]) -> list[str]:
         """Fusions that every run must launch, but that have no event."""
-        ran = {kernel for kernel, _ in self.totals}
-        kernels = self.target.program.kernels
-        return [k.name for k in kernels if k not in ran and _runs_once(k) and is_fusion(k.instruction)]
+        ran = self.ran
+        kernels = [k for k in self.target.program.kernels if k not in ran and k.index not in unseen]
+        return [k.name for k in kernels if _runs_once(k) and is_fusion(k.instruction)]
 
 
 def _encloses(kernel: Kernel, label: Label) -> bool:
@@ -243,11 +310,7 @@ def _by_kernel(runs: Sequence[Mapping[_Key, float]]) -> dict[int, list[float]]:
 
 
 def _runs_once(kernel: Kernel) -> bool:
-    return kernel.trips == 1 and _regular(kernel)
-
-
-def _regular(kernel: Kernel) -> bool:
-    return kernel.trips > 0 and kernel.trips_known and not kernel.in_branch
+    return kernel.trips == 1 and is_regular(kernel)
 
 
 def _one_event(kernel: Kernel | None, label: Label) -> bool:
@@ -258,5 +321,5 @@ def _one_event(kernel: Kernel | None, label: Label) -> bool:
 
 
 def _runs_by_trips(counts: Mapping[_Key, int]) -> int:
-    regular = [(k, count) for (k, _), count in counts.items() if k and _regular(k)]
+    regular = [(k, count) for (k, _), count in counts.items() if k and is_regular(k)]
     return likely_runs(max(round(count / kernel.trips), 1) for kernel, count in regular)

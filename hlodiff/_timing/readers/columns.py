@@ -17,7 +17,7 @@ _BATCH = 4096  # events; the columns then stay in the CPU's cache
 _MARK = 0x7FEDCBA987654321  # no id or time is this large
 _MARK_STAT = message("Stat")(type=_MARK).SerializeToString()
 _SEPARATOR = message("Events")(
-    type=[_MARK], offset_ps=[_MARK], duration_ps=[_MARK], stats=[_MARK_STAT]
+    type=[_MARK], offset_ps=[_MARK], duration_ps=[_MARK], stats=[_MARK_STAT], occurrences=[_MARK]
 ).SerializeToString()
 
 
@@ -31,8 +31,12 @@ class Columns:
         self.types = self._column(merged.type[:])
         self.starts = [line_start + offset for offset in self._column(merged.offset_ps[:])]
         self.durations = self._column(merged.duration_ps[:])
-        if min(self.durations) < 0:
-            raise ValueError("a duration is negative")
+        # Empty, unless the profiler has added up like events, and kept their number in place of their starts.
+        self.occurrences: list[int] = []
+        if len(merged.occurrences) > len(raw) + 1:
+            self.occurrences = self._column(merged.occurrences[:])
+        if min(self.durations + self.occurrences) < 0:
+            raise ValueError("a duration or count is negative")
         self._stats: list[bytes] = merged.stats[:]
         self._stat_types: list[int] = message("EventStats").FromString(joined).stats.type[:]
         if len(self._stat_types) != len(self._stats):  # an id of 0 is not written

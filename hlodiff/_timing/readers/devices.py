@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Iterable
+from itertools import chain
 from operator import itemgetter
 
-from hlodiff._timing.events import GRAPH, NOWHERE, Event, Label, Origin
+from hlodiff._timing.events import GRAPH, NOWHERE, UNNAMED, WHOLE_GRAPH, Event, Label, Origin, Span, Total
 
 _ROUNDING_PS = 1000  # the JSON export rounds times
 _NODE_NUMBER = 0xFFFFFFFF  # the rest of a node's id names its graph
+_PROCESS_IDS = 1 << 24  # above that, Nsight numbers the machine
 
 
 def in_order(events: Iterable[Event]) -> list[Event]:
@@ -51,32 +53,33 @@ class Stream:
 
     def finished(self) -> list[Event]:
         """Branches of a graph race each other, so its nodes are put in the order in which XLA made them."""
-        events = list(self.events)
+        if not self._launches:
+            return in_order(self.events)
+        placed = [(event[0], event) for event in self.events]
         for nodes in self._launches.values():
             if len({node for node, _ in nodes}) < len(nodes):  # a loop inside the graph: trust the clock
-                events += [event for _, event in nodes]
+                placed += [(event[0], event) for _, event in nodes]
                 continue
             starts = sorted(event[0] for _, event in nodes)
-            nodes.sort(key=itemgetter(0))
-            for start, (_, event) in zip(starts, nodes):
-                events.append((start, *event[1:]))
-        return in_order(events)
+            placed += zip(starts, (event for _, event in sorted(nodes, key=itemgetter(0))))
+        placed.sort(key=itemgetter(0))
+        return [event for _, event in placed]
 
 
 class TpuCore:
     """Collects the events of one TPU. An op belongs to the module run that contains its start."""
 
     def __init__(self, runs: Iterable[tuple[int, int, str]]) -> None:
-        self._runs = sorted((start, start + ps, Origin.of(name)) for start, ps, name in runs)
-        self._starts = [run[0] for run in self._runs]
-        self._by_id = {origin.program_id: origin for _, _, origin in self._runs}
+        self.runs = sorted((start, start + ps, Origin.of(name)) for start, ps, name in runs)
+        self._starts = [run[0] for run in self.runs]
+        self._by_id = {origin.program_id: origin for _, _, origin in self.runs}
         self._labels: dict[tuple[Origin, str], Label] = {}
         self._events: list[Event] = []
 
     def add(self, start: int, device_start: int, ps: int, op: str, program: str) -> None:
         number = bisect_right(self._starts, start + _ROUNDING_PS) - 1
-        inside = number >= 0 and start <= self._runs[number][1]
-        origin = self._runs[number][2] if inside else NOWHERE
+        inside = number >= 0 and start <= self.runs[number][1]
+        origin = self.runs[number][2] if inside else NOWHERE
         if program and program != origin.program_id:
             origin = self._by_id.get(program) or Origin(origin.module, program)
             inside = False
@@ -84,13 +87,12 @@ class TpuCore:
             self._labels[origin, op] = Label(origin, op, "")
         self._events.append((device_start, ps, self._labels[origin, op], number if inside else None))
 
+    def label(self, op: str, program: str) -> Label:
+        """For an op without a place in time."""
+        return Label(self._by_id.get(program) or Origin("", program), op, "")
+
     def finished(self) -> list[Event]:
         return self_times(self._events)
-
-
-def unused_name(name: str, devices: dict[str, list[Event]]) -> str:
-    """A trace that was merged from several hosts repeats the names of devices."""
-    return f"{len(devices)}{name}" if name in devices else name
 
 
 def tpu_op(name: str) -> str:
@@ -98,13 +100,39 @@ def tpu_op(name: str) -> str:
     return name.partition(" = ")[0].removeprefix("%")
 
 
-def with_host(
-    devices: dict[str, list[Event]], threads: Iterable[dict[str, list[Event]]]
-) -> dict[str, list[Event]]:
-    """Adds the ops that XLA:CPU ran, given by thread and device, unless an accelerator did the work."""
-    if not any(label.op for events in devices.values() for _, _, label, _ in events):
-        for thread in threads:
-            for ordinal, events in thread.items():
-                devices.setdefault(f"/device:CPU:{ordinal}", []).extend(self_times(events))
-        devices = {device: in_order(events) for device, events in devices.items()}
-    return {device: events for device, events in devices.items() if events}
+def gpu_label(label: Label, event_name: str) -> Label:
+    if event_name.startswith("CudaGraphExec:"):
+        return Label(label.origin, label.op or GRAPH, WHOLE_GRAPH)
+    return label._replace(kernel=event_name or UNNAMED)
+
+
+def gpu_name(process: int, number: object, all_gpus: Iterable[tuple[int, object]]) -> str:
+    alone = all(other == process for other, _ in all_gpus)
+    return f"/device:GPU:{number}" if alone else f"/device:GPU:{number} in process {process % _PROCESS_IDS}"
+
+
+class Devices:
+    """Collects the accelerators of one trace."""
+
+    def __init__(self) -> None:
+        self.timeline: dict[str, list[Event]] = {}
+        self.summary: dict[Label, Total] = {}  # what the profiler added up in place of keeping each event
+        self.spans: dict[str, list[Span]] = {}
+
+    def add_gpu(self, name: str, stream: Stream) -> None:
+        self._add(name, stream.finished())
+
+    def add_tpu(self, name: str, core: TpuCore) -> None:
+        self._add(name, core.finished())
+        for start, end, origin in core.runs:
+            self.spans.setdefault(origin.module, []).append(Span(end - start, "tpu"))
+
+    def _add(self, name: str, events: list[Event]) -> None:
+        if events:  # a trace that was merged from several hosts repeats the names of devices
+            self.timeline[f"{name} ({len(self.timeline)})" if name in self.timeline else name] = events
+
+    @property
+    def ran_a_module(self) -> bool:
+        """If so, the host's threads only launch work, and do not count."""
+        labels = (event[2] for events in self.timeline.values() for event in events)
+        return bool(self.spans) or any(label.op for label in chain(self.summary, labels))

@@ -4,17 +4,33 @@ from __future__ import annotations
 
 import re
 from dataclasses import replace
+from typing import NamedTuple
 
 from hlodiff._errors import HloDiffError
 from hlodiff._inputs.files import File
-from hlodiff._timing.events import GRAPH, NOWHERE, UNNAMED, Event, Label, Profile, Total, add_total
-from hlodiff._timing.readers.devices import in_order
+from hlodiff._timing.events import (
+    AUTOTUNING,
+    GRAPH,
+    NOWHERE,
+    UNNAMED,
+    Event,
+    Label,
+    Profile,
+    Total,
+    add_total,
+)
 from hlodiff._timing.readers.nsys_tables import REPORTS, Table, tables_in
 from hlodiff._timing.readers.nvtx import range_label
 from hlodiff._wording import listed
 
 # A report has no nesting levels, so ranges that hold other ranges are known only by their names.
 _ENCLOSING = re.compile(r"(while|call|cond|conditional)([._]\d+)*(\.clone.*)?$")
+
+
+class _Launch(NamedTuple):
+    call: int  # the correlation id, which counts the host's calls
+    stream: str
+    event: Event
 
 
 def read(*files: File) -> Profile:
@@ -39,7 +55,10 @@ def read(*files: File) -> Profile:
 
 def _profile(table: Table) -> Profile:
     if table.report == "cuda_gpu_trace":
-        return Profile(table.source, timeline=_timeline(table))
+        timeline = _timeline(table)
+        return Profile(
+            table.source, timeline, chip=re.sub(r" ?\(\d+\)$|^GPU.*", "", next(iter(timeline), ""))
+        )
     if table.report == "nvtx_kern_sum":
         note = (
             f"{table.source} lists a kernel under every range around it. "
@@ -53,13 +72,29 @@ def _profile(table: Table) -> Profile:
 
 
 def _timeline(table: Table) -> dict[str, list[Event]]:
-    devices: dict[str, list[Event]] = {}
+    devices: dict[str, list[_Launch]] = {}
     labels: dict[str, Label] = {}
-    for start, ps, (name, device) in table.read("Start", "Duration", "Name", "Device"):
+    rows = table.read("Start", "Duration", "Name", "Device", "CorrId", "Strm")
+    for start, ps, (name, device, call, stream) in rows:
         if name not in labels:
             labels[name] = Label(NOWHERE, "", name or UNNAMED)
-        devices.setdefault(device or "GPU", []).append((start, ps, labels[name], None))
-    return {device: in_order(events) for device, events in devices.items()}
+        launch = _Launch(int(call) if call.isdecimal() else -1, stream, (start, ps, labels[name], None))
+        devices.setdefault(device or "GPU", []).append(launch)
+    return {device: _in_launch_order(launches) for device, launches in devices.items()}
+
+
+def _in_launch_order(launches: list[_Launch]) -> list[Event]:
+    """A collective on a stream of its own may start long after later kernels; the calls keep the order."""
+    launches.sort(key=lambda launch: launch.event[0])
+    latest: dict[str, int] = {}
+    for call, stream, _ in launches:
+        if call < latest.get(stream, 0):  # a stream runs in order, so these are not the numbers of calls
+            return [launch.event for launch in launches]
+        if stream:
+            latest[stream] = call
+    if latest or len({launch.call for launch in launches}) == len(launches):
+        launches.sort(key=lambda launch: launch.call)
+    return [launch.event for launch in launches]
 
 
 def _kernels(table: Table) -> dict[Label, Total]:
@@ -72,7 +107,7 @@ def _kernels(table: Table) -> dict[Label, Total]:
 def _projected_ranges(table: Table) -> dict[Label, Total]:
     ranges: dict[str, Total] = {}
     for count, ps, (name,) in table.read("Range Instances", "Total Proj Time", "Range"):
-        if range_label(name):
+        if _program_label(name):
             add_total(ranges, name, count, ps)
     return _innermost(ranges, kernel="")
 
@@ -91,9 +126,15 @@ def _kernels_in_ranges(table: Table) -> dict[Label, Total]:
     return summary
 
 
+def _program_label(name: str) -> Label | None:
+    # A report has no nesting, and the modules that the autotuner runs have ranges of their own.
+    label = range_label(name)
+    return None if label is None or label.origin == AUTOTUNING else label
+
+
 def _innermost(ranges: dict[str, Total], kernel: str) -> dict[Label, Total]:
     """Splits the time of one kernel among the innermost ranges, given its time under all of them."""
-    labelled = [(label, total) for name, total in ranges.items() if (label := range_label(name))]
+    labelled = [(label, total) for name, total in ranges.items() if (label := _program_label(name))]
     modules = [(label, total) for label, total in labelled if not label.op]
     graphs = [(label, total) for label, total in labelled if label.op.startswith(GRAPH)]
     leaves = [(label, total) for label, total in labelled if label.exact and not _ENCLOSING.match(label.op)]

@@ -7,8 +7,9 @@ the tables below can be read at all, and strings are fetched one by one, as kern
 from __future__ import annotations
 
 import sqlite3
+import sys
 from collections import defaultdict, deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from operator import itemgetter
 from pathlib import Path
@@ -17,15 +18,18 @@ from typing import Any, NamedTuple
 from hlodiff._errors import HloDiffError
 from hlodiff._inputs.files import Budget, File
 from hlodiff._timing.events import GRAPH, NOWHERE, PS_PER_NS, UNNAMED, WHOLE_GRAPH, Label, Profile
-from hlodiff._timing.readers.devices import Stream
-from hlodiff._timing.readers.nvtx import range_label
+from hlodiff._timing.formats import uncompressed_name
+from hlodiff._timing.readers.devices import Stream, gpu_name
+from hlodiff._timing.readers.nvtx import nested, range_label
 
 _ACTIVITY = "CUPTI_ACTIVITY_KIND_"
 _ON_DEVICE = ("KERNEL", "MEMCPY", "MEMSET", "GRAPH_TRACE")
 _ALLOWED = {
     *(_ACTIVITY + kind for kind in (*_ON_DEVICE, "RUNTIME")),
+    "CUDA_GRAPH_NODE_EVENTS",
     "NVTX_EVENTS",
     "StringIds",
+    "TARGET_INFO_GPU",
     "sqlite_master",
 }
 _COPIES = {1: "Host-to-Device", 2: "Device-to-Host", 8: "Device-to-Device", 10: "Peer-to-Peer"}
@@ -44,19 +48,25 @@ _NO_RANGE = _Range(0, 0, Label(NOWHERE, "", ""))
 
 
 def read(file: File) -> Profile:
-    if file.data is not None:
-        problem = "a SQLite export cannot be read from a pipe or archive"
-        raise HloDiffError(f"{file.label}: {problem}. Unpack it first.")
-    Budget(file.label, None).spend(file.size)  # SQLite reads the file itself
     try:
-        uri = f"{Path(file.label).resolve().as_uri()}?mode=ro&immutable=1"
-        with closing(sqlite3.connect(uri, uri=True)) as connection:
+        with closing(_connect(file)) as connection:
             return _read(file.label, _Export(connection))
     except (sqlite3.Error, TypeError, ValueError) as error:
         cause = error if isinstance(error, sqlite3.Error) else "a value is missing or of the wrong type"
-        advice = "Export it again with `nsys export --type sqlite`, and do not compress it."
+        advice = "Export it again with `nsys export --type sqlite`."
         problem = f"cannot be read as an Nsight Systems export ({cause})"
         raise HloDiffError(f"{file.label}: {problem}. {advice}") from None
+
+
+def _connect(file: File) -> sqlite3.Connection:
+    if file.data is None and uncompressed_name(file) == file.name:
+        Budget(file.label, None).spend(file.size)  # SQLite reads the file itself
+        return sqlite3.connect(f"{Path(file.label).resolve().as_uri()}?mode=ro&immutable=1", uri=True)
+    if sys.version_info >= (3, 11):  # in memory, so that no copy of its secrets is left on disk
+        content, connection = file.read(), sqlite3.connect(":memory:")
+        connection.deserialize(content)
+        return connection
+    raise HloDiffError(f"{file.label}: Python 3.10 cannot read a packed SQLite export. Unpack it first.")
 
 
 def _authorize(action: int, table: str | None, *_: object) -> int:
@@ -91,10 +101,10 @@ class _Export:
 def _read(source: str, export: _Export) -> Profile:
     if not any(name.startswith((_ACTIVITY, "NVTX_", "StringIds")) for name in export.tables):
         raise sqlite3.DatabaseError("it has none of the tables")
-    launches = _launches(export)
+    ranges = _ranges(export)
+    launches, nodes = _launches(export, ranges), _graph_nodes(export, ranges)
     of_any_process = {correlation: around for (_, correlation), around in launches.items()}
-    streams: defaultdict[str, Stream] = defaultdict(Stream)
-    hides_kernels = False
+    streams: defaultdict[tuple[int, int], Stream] = defaultdict(Stream)
     for kind in _ON_DEVICE:
         for row in export.rows(_ACTIVITY + kind, _ACTIVITY_COLUMNS):
             start, end, device, process, launch, node, short_name, full_name, copy = row
@@ -102,9 +112,10 @@ def _read(source: str, export: _Export) -> Profile:
                 around = of_any_process.get(launch, _NO_RANGE)
             else:
                 around = launches.get((_process_of(process), launch), _NO_RANGE)
+            if node and (op := nodes.get((_process_of(process), node))):
+                around = around._replace(label=around.label._replace(op=op))
             if kind == "GRAPH_TRACE":
                 label = Label(around.label.origin, GRAPH, WHOLE_GRAPH)
-                hides_kernels = True
             elif kind == "KERNEL":
                 name = export.string(full_name if short_name is None else short_name)
                 label = around.label._replace(kernel=name or UNNAMED)
@@ -112,55 +123,83 @@ def _read(source: str, export: _Export) -> Profile:
                 name = f"memcpy {_COPIES.get(copy, 'other')}" if kind == "MEMCPY" else "memset"
                 label = around.label._replace(kernel=f"[CUDA {name}]")
             event = (int(start) * PS_PER_NS, max(int(end) - int(start), 0) * PS_PER_NS, label, around.run)
-            stream = streams[f"{_process_of(process)}/device:GPU:{device}"]
-            if node and not label.exact:
+            stream = streams[_process_of(process), device]
+            if node:
                 stream.add_node(event, launch, node)
             else:
                 stream.events.append(event)
-    advice = "Record with `nsys profile --cuda-graph-trace=node`."
-    notes = (f"{source} hides the kernels inside CUDA graphs. {advice}",) if hides_kernels else ()
-    return Profile(source, {name: stream.finished() for name, stream in streams.items()}, notes=notes)
+    timeline = {gpu_name(*key, streams): stream.finished() for key, stream in streams.items()}
+    chips = [name for (name,) in export.rows("TARGET_INFO_GPU", "name") if name]
+    return Profile(source, timeline, chip=str(chips[0]) if len(set(chips)) == 1 else "")
 
 
 def _process_of(global_id: int | None) -> int:
     return (global_id or 0) >> _THREAD_BITS
 
 
-def _launches(export: _Export) -> dict[tuple[int, int], _Range]:
-    """The innermost of XLA's ranges around each launch call, by process and correlation id."""
-    ranges: defaultdict[int, list[_Range]] = defaultdict(list)
+def _ranges(export: _Export) -> dict[int, list[_Range]]:
+    """XLA's ranges, by thread."""
+    ranges: dict[int, list[_Range]] = {}
     for start, end, thread, text, key in export.rows("NVTX_EVENTS", "start end globalTid text textId"):
         if end is not None and (label := range_label(str(text or export.string(key)))):
-            ranges[thread].append(_Range(start, end, label))
-    calls: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
-    for start, thread, correlation in export.rows(_ACTIVITY + "RUNTIME", "start globalTid correlationId"):
+            ranges.setdefault(thread, []).append(_Range(start, end, label))
+    return ranges
+
+
+def _launches(export: _Export, ranges: dict[int, list[_Range]]) -> dict[tuple[int, int], _Range]:
+    """The innermost range around each launch call, by process and correlation id."""
+    return _around(export.rows(_ACTIVITY + "RUNTIME", "start globalTid correlationId"), ranges)
+
+
+def _graph_nodes(export: _Export, ranges: dict[int, list[_Range]]) -> dict[tuple[int, int], str]:
+    """The instruction of each node of a CUDA graph, by process and node id.
+
+    A node is made inside its instruction's range. What is launched is a clone, perhaps of a clone.
+    """
+    rows = sorted(
+        export.rows("CUDA_GRAPH_NODE_EVENTS", "start globalTid graphNodeId originalGraphNodeId"),
+        key=itemgetter(0),
+    )
+    first = {(_process_of(row[1]), row[2]): row for row in reversed(rows)}
+    made_in = _around((row[:3] for row in first.values()), ranges)
+    ops = {node: around.label.op for node, around in made_in.items() if around.label.exact}
+    for _, thread, node, original in rows:  # an original is older than its clone
+        if op := ops.get((_process_of(thread), original)):
+            ops[_process_of(thread), node] = op
+    return ops
+
+
+def _around(
+    calls: Iterable[tuple[int, int, int]], ranges: dict[int, list[_Range]]
+) -> dict[tuple[int, int], _Range]:
+    """For calls given as start, thread and id: the innermost range around each, by process and id."""
+    by_thread: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
+    for start, thread, key in calls:
         if thread in ranges:
-            calls[thread].append((start, correlation))
+            by_thread[thread].append((start, key))
     return {
-        (_process_of(thread), correlation): around
-        for thread, own in calls.items()
-        for correlation, around in _enclosed(own, ranges[thread], thread)
+        (_process_of(thread), key): around
+        for thread, own in by_thread.items()
+        for key, around in _enclosed(own, ranges[thread], thread)
     }
 
 
 def _enclosed(
     calls: list[tuple[int, int]], ranges: list[_Range], thread: int
 ) -> Iterator[tuple[int, _Range]]:
-    """Walks one thread in time. The range of an instruction takes its module and run from the one outside."""
+    """Walks one thread in time."""
     waiting = deque(sorted(ranges, key=lambda each: (each.start, -each.end)))
     around: list[_Range] = []
-    for start, correlation in sorted(calls, key=itemgetter(0)):
+    for start, key in sorted(calls, key=itemgetter(0)):
         while waiting and waiting[0].start <= start:
             opened = waiting.popleft()
             while around and around[-1].end <= opened.start:
                 around.pop()
-            label, run = opened.label, opened.run
-            if not label.op:
-                run = (thread, opened.start)
-            elif around:
-                label, run = around[-1].label._replace(op=label.op), around[-1].run
-            around.append(_Range(opened.start, opened.end, label, run))
+            outer = (around[-1].label, around[-1].run) if around else None
+            around.append(
+                _Range(opened.start, opened.end, *nested(opened.label, (thread, opened.start), outer))
+            )
         while around and around[-1].end < start:
             around.pop()
         if around:
-            yield correlation, around[-1]
+            yield key, around[-1]

@@ -27,6 +27,8 @@ _PS = {
 }
 _BETWEEN_REPORTS = ("Generating ", "Processing ", "NOTICE", "SKIPPED", " **", "```")
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?")
+_TIME_COLUMN = re.compile(r"\b(Total (Proj )?Time|Duration)\b")
+_LONGEST_HEADER = 2000  # characters; the sniffer is slow on long lines
 _TOO_LARGE = 1e30
 _AGAIN = "Export it again with --format csv."
 
@@ -42,14 +44,23 @@ class Table:
     def read(self, *columns: str) -> Iterator[tuple[int, int, list[str]]]:
         """Two numbers and some text from each row; times in picoseconds."""
         scales = [self._scale(column) for column in columns[:2]]
+        commas_group = [self._commas_group(column) for column in columns[:2]]
         for line, row in self.rows:
             try:
                 cells = [self._cell(row, column) for column in columns]
-                first, second = map(self._number, cells, scales)
+                first, second = map(self._number, cells, scales, commas_group)
             except (IndexError, ValueError, OverflowError):
                 problem = f"this row is cut off, or lacks plain numbers for {columns[0]} and {columns[1]}"
                 raise HloDiffError(f"{self.source}:{line}: {problem}. {_AGAIN}") from None
             yield first, second, cells[2:]
+
+    def _commas_group(self, column: str) -> bool:
+        """Whether 1,234 is surely over a thousand: in counts and nanoseconds, or beside decimal points."""
+        at = self.columns[column][0]
+        whole = self._scale(column) <= _PS["ns"]
+        return self.delimiter != ";" and (
+            whole or any("." in "".join(row[at : at + 1]) for _, row in self.rows)
+        )
 
     def _cell(self, row: list[str], column: str) -> str:
         return row[self.columns[column][0]].strip() if column in self.columns else ""
@@ -62,17 +73,20 @@ class Table:
             raise HloDiffError(f"{self.source}: {column} is in {unit}, not in ns, us, ms or s. {_AGAIN}")
         return _PS[unit]
 
-    def _number(self, text: str, scale: int) -> int:
-        value = int(text) * scale if text.isdecimal() else round(self._fraction(text) * scale)
+    def _number(self, text: str, scale: int, commas_group: bool) -> int:
+        value = int(text) * scale if text.isdecimal() else round(self._fraction(text, commas_group) * scale)
         if not 0 <= value < _TOO_LARGE:
             raise ValueError
         return value
 
-    def _fraction(self, text: str) -> float:
-        if self.delimiter != ";":
+    def _fraction(self, text: str, commas_group: bool) -> float:
+        if commas_group:
             return float(text.replace(",", "") if _THOUSANDS.fullmatch(text) else text)
-        # Where a comma is the decimal mark, 1.234 could mean either.
-        if _THOUSANDS.fullmatch(text.replace(".", ",")):
+        # Where a comma may be the decimal mark, 1,234 could mean either, and beside semicolons 1.234 too.
+        if self.delimiter == ";":
+            if _THOUSANDS.fullmatch(text.replace(".", ",")) and "." in text:
+                raise ValueError
+        elif _THOUSANDS.fullmatch(text) or (self.delimiter == "," and "," in text):
             raise ValueError
         return float(text.replace(",", "."))
 
@@ -85,7 +99,7 @@ def tables_in(file: File) -> list[Table]:
         try:
             if line.startswith(_BETWEEN_REPORTS):
                 table = None
-            elif ("Time" in line or "Duration" in line) and (header := _header(file.label, line)):
+            elif _TIME_COLUMN.search(line) and (header := _header(file.label, line)):
                 table = header
                 tables.append(header)
             elif line.startswith(("Time (%)", "Start (ns)")):  # a report of something else
@@ -103,7 +117,10 @@ def _cells(line: str, delimiter: str) -> list[str]:
 
 
 def _header(source: str, line: str) -> Table | None:
-    delimiter = max(",;\t", key=line.count)
+    try:
+        delimiter = csv.Sniffer().sniff(line[:_LONGEST_HEADER], delimiters=",;\t").delimiter
+    except csv.Error:  # a title, or a sentence
+        return None
     parts = (re.fullmatch(r"(.*?)(?: ?\((.*)\))?", cell.strip()) for cell in _cells(line, delimiter))
     columns = {part[1]: (number, part[2] or "") for number, part in enumerate(parts) if part}
     report = next((name for name, needed in REPORTS.items() if needed <= columns.keys()), None)

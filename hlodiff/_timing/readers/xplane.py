@@ -6,20 +6,22 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from functools import cache
-from itertools import chain, repeat
+from itertools import chain, compress, count, repeat
 from typing import Any
 
 from google.protobuf.message import DecodeError
 
 from hlodiff._errors import HloDiffError
 from hlodiff._inputs.files import File
-from hlodiff._timing.events import LABEL_STATS, UNNAMED, Event, Label, Origin, Profile, program_id
+from hlodiff._timing.events import LABEL_STATS, Event, Label, Origin, Profile, Total, add_total, program_id
 from hlodiff._timing.readers.columns import Columns, batches
-from hlodiff._timing.readers.devices import Stream, TpuCore, tpu_op, unused_name, with_host
+from hlodiff._timing.readers.devices import Devices, Stream, TpuCore, gpu_label, tpu_op
+from hlodiff._timing.readers.host import Host, step_of
 from hlodiff._timing.readers.schema import message, text
 from hlodiff._wording import clipped
 
 _MOST_REMARKS = 3
+_AMD_CHIPS: dict[object, str] = {(9, 4): "MI300", (9, 5): "MI355"}
 
 
 def read(file: File) -> Profile:
@@ -35,20 +37,26 @@ def _read(file: File) -> Profile:
     planes = [_Plane(raw) for raw in space.planes]
     if not any(plane.name for plane in planes):
         raise DecodeError
-    devices: dict[str, list[Event]] = {}
+    devices, host = Devices(), Host()
     protos: dict[Origin, bytes] = {}
     for plane in planes:
-        device = unused_name(plane.name, devices)
         if plane.name.startswith("/device:GPU:"):
-            devices[device] = _gpu_events(plane)
+            devices.add_gpu(plane.name, _stream(plane, devices.summary))
         elif plane.name.startswith("/device:TPU:"):
-            devices[device] = _tpu_events(plane)
+            devices.add_tpu(plane.name, _core(plane, devices.summary))
         elif plane.name == "/host:metadata":
             protos.update(_protos(plane))
-    threads = (thread for plane in planes if plane.name.startswith("/host:CPU") for thread in _threads(plane))
+    if not devices.ran_a_module:
+        for plane in planes:
+            if plane.name.startswith("/host:CPU"):
+                _add_threads(host, plane)
     remarks = dict.fromkeys(clipped(text(remark), 200) for remark in (*space.errors, *space.warnings))
     notes = [f"{file.label} may be cut off or incomplete. The profiler says: {remark}" for remark in remarks]
-    return Profile(file.label, with_host(devices, threads), protos=protos, notes=tuple(notes[:_MOST_REMARKS]))
+    chip = next(filter(None, (plane.chip for plane in planes if plane.name.startswith("/device:"))), "")
+    timeline, spans = {**devices.timeline, **host.timeline()}, {**devices.spans, **host.spans()}
+    return Profile(
+        file.label, timeline, devices.summary, protos, tuple(notes[:_MOST_REMARKS]), spans, chip=chip
+    )
 
 
 class _Plane:
@@ -64,6 +72,14 @@ class _Plane:
         for line in map(message("Line").FromString, self._plane.lines):
             if re.fullmatch(name, text(line.name), re.DOTALL):
                 yield batches(line)
+
+    @property
+    def chip(self) -> str:
+        stats = self.decoded(self._plane.stats)
+        name = stats.get("gpu_device_name") or stats.get("device_type_string")
+        if not name and stats.get("device_vendor") == "AMD":  # which gives only its architecture
+            name = _AMD_CHIPS.get((stats.get("compute_cap_major"), stats.get("compute_cap_minor")))
+        return str(name or "")
 
     def ids(self, *names: str) -> set[int]:
         return {key for key, name in self._stat_names.items() if name in names}
@@ -88,8 +104,8 @@ class _Plane:
             if key not in self._labels:
                 kind = self.types.get(key[0]) or message("EventType")()
                 stats = self.decoded((*kind.stats, *message("Events").FromString(raw).stats))
-                kernel = text(kind.name) or UNNAMED
-                self._labels[key] = Label.of(stats, kernel if on_gpu else "")
+                label = Label.of(stats, "")
+                self._labels[key] = gpu_label(label, text(kind.name)) if on_gpu else label
         return list(map(self._labels.__getitem__, keys))
 
 
@@ -98,12 +114,15 @@ def _number(raw: bytes) -> int:
     return max(int(stat.unsigned or stat.signed or stat.real or stat.text or 0), 0)
 
 
-def _gpu_events(plane: _Plane) -> list[Event]:
+def _stream(plane: _Plane, summary: dict[Label, Total]) -> Stream:
     label_ids = plane.ids(*LABEL_STATS)
     node_ids, launch_ids = plane.ids("cuda_graph_node_id"), plane.ids("correlation_id")
     stream, node_number = Stream(), cache(_number)
     for columns in chain.from_iterable(plane.lines("Stream #.*")):
         labels = plane.labels(columns, label_ids, on_gpu=True)
+        if columns.occurrences:
+            _add_up(summary, labels, columns.occurrences, columns.durations)
+            continue
         events = zip(columns.starts, columns.durations, labels, repeat(None))
         nodes = columns.stats(node_ids)
         if not any(nodes):
@@ -114,10 +133,15 @@ def _gpu_events(plane: _Plane) -> list[Event]:
                 stream.add_node(event, launch, node)
             else:
                 stream.events.append(event)
-    return stream.finished()
+    return stream
 
 
-def _tpu_events(plane: _Plane) -> list[Event]:
+def _add_up(summary: dict[Label, Total], labels: Iterable[Label], counts: list[int], ps: list[int]) -> None:
+    for label, events, total in zip(labels, counts, ps):
+        add_total(summary, label, events or 1, total)
+
+
+def _core(plane: _Plane, summary: dict[Label, Total]) -> TpuCore:
     names = {key: text(kind.name) for key, kind in plane.types.items()}
     core = TpuCore(
         (start, ps, names.get(key, ""))
@@ -131,30 +155,38 @@ def _tpu_events(plane: _Plane) -> list[Event]:
     # By the device's own clock. The event's duration can be 13% off.
     offset_ids, duration_ids = plane.ids("device_offset_ps"), plane.ids("device_duration_ps")
     for columns in chain.from_iterable(plane.lines("XLA Ops")):
+        if columns.occurrences:
+            labels = (core.label(*ops.get(key, ("", ""))) for key in columns.types)
+            _add_up(summary, labels, columns.occurrences, columns.durations)
+            continue
         offsets, durations = columns.stats(offset_ids), columns.stats(duration_ids)
         events = zip(columns.types, columns.starts, columns.durations, offsets, durations)
         for key, start, ps, offset, duration in events:
             device_start = _number(offset) if offset else start
             device_ps = _number(duration) if duration else ps
             core.add(start, device_start, device_ps, *ops.get(key, ("", "")))
-    return core.finished()
+    return core
 
 
-def _threads(plane: _Plane) -> Iterator[dict[str, list[Event]]]:
-    if not plane.ids("hlo_op"):
-        return
+def _add_threads(host: Host, plane: _Plane) -> None:
+    steps = {key: step for key, kind in plane.types.items() if (step := step_of(text(kind.name)))}
+    has_ops = bool(plane.ids("hlo_op"))
     label_ids = plane.ids(*LABEL_STATS)
     other_ids = plane.ids("run_id"), plane.ids("device_ordinal"), plane.ids("correlation_id")
     for line in plane.lines(".*"):
         thread: defaultdict[bytes, list[Event]] = defaultdict(list)
         for columns in line:
+            for at in compress(count(), map(steps.__contains__, columns.types)):
+                host.add_step(steps[columns.types[at]], columns.starts[at], columns.durations[at])
+            if not has_ops:
+                continue
             labels = plane.labels(columns, label_ids, on_gpu=False)
             runs, devices, launches = map(columns.stats, other_ids)
             events = zip(columns.starts, columns.durations, labels, runs, devices, launches)
             for start, ps, label, run, device, launch in events:
                 if label.op and not launch:  # the host's side of a GPU launch carries the same labels
                     thread[device].append((start, ps, label, run or None))
-        yield {str(_number(device)): own for device, own in thread.items()}
+        host.add_thread({str(_number(device)): own for device, own in thread.items()})
 
 
 def _protos(plane: _Plane) -> Iterator[tuple[Origin, bytes]]:

@@ -1,0 +1,40 @@
+"""Gives the spans of whole runs to programs. The host knows a run only by the name of its function."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from hlodiff._timing.events import Profile, Span
+from hlodiff._timing.joining.assign import Target
+
+
+def spans_by_target(
+    profile: Profile, targets: Sequence[Target]
+) -> tuple[dict[Target, Sequence[Span]], list[str]]:
+    """Also returns what the user should know."""
+    namesakes: dict[str, list[Target]] = {}
+    for target in targets:
+        namesakes.setdefault(function_key(target.program.module.name), []).append(target)
+    spans: dict[str, list[Span]] = {}
+    for function, runs in profile.spans.items():
+        spans.setdefault(function_key(function), []).extend(runs)
+    found: dict[Target, Sequence[Span]] = {}
+    notes = []
+    for key, runs in spans.items():
+        fitting = namesakes.get(key, [])
+        if profile.totals:  # the per-op events tell which of them ran
+            fitting = [target for target in fitting if target.origins]
+        if len(fitting) == 1:
+            found[fitting[0]] = runs
+        elif fitting and not profile.totals:
+            notes.append(
+                f"{profile.source} does not tell which of {len(fitting)} modules called "
+                f"{fitting[0].program.module.name} ran, so they are not measured."
+            )
+    return found, notes
+
+
+def function_key(name: str) -> str:
+    """Equal for a module and its function: `jit__lambda_` and `<lambda>`, or `jit_step` and `jit(step)`."""
+    return re.sub(r"[\W_]", "", re.sub(r"^(p?jit[_(])+", "", name))

@@ -1,0 +1,107 @@
+"""What the host's threads tell about XLA:CPU: its ops, and a span for each run of a jitted function."""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict, deque
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Literal, NamedTuple
+
+from hlodiff._timing.events import Event, Span
+from hlodiff._timing.readers.devices import in_order, self_times
+
+Step = Literal["call", "dispatch", "completion", "wait"]
+_STEPS: tuple[tuple[Step, re.Pattern[str]], ...] = (
+    ("call", re.compile(r"(?:Pjit|JaxCompiled)Function\((.*)\)")),
+    ("dispatch", re.compile(r"(?:\w*Cpu\w*|CommonPjRtLoaded)Executable::ExecuteHelper\w*")),
+    ("completion", re.compile(r"ThunkExecutor::Execute \(wait for completion\)")),
+    ("wait", re.compile(r"\$.* block_until_ready|\w+Buffer::Await")),
+)
+
+
+class _Moment(NamedTuple):
+    start: int
+    end: int
+    function: str = ""
+
+
+@lru_cache(maxsize=1 << 12)
+def step_of(event_name: str) -> tuple[Step, str] | None:
+    """Which part of a run an event of the host marks, and the function's name if it has that."""
+    for step, pattern in _STEPS:
+        if found := pattern.fullmatch(event_name):
+            return step, "".join(found.groups())
+    return None
+
+
+class Host:
+    """Collects the events of the host's threads."""
+
+    def __init__(self) -> None:
+        self._ops: defaultdict[str, list[Event]] = defaultdict(list)
+        self._moments: defaultdict[Step, list[_Moment]] = defaultdict(list)
+
+    def add_thread(self, ops: Mapping[str, list[Event]]) -> None:
+        """The ops of one thread, by the number of their device."""
+        for ordinal, events in ops.items():
+            self._ops[f"/device:CPU:{ordinal}"] += self_times(events)
+
+    def add_step(self, step: tuple[Step, str], start: int, ps: int) -> None:
+        self._moments[step[0]].append(_Moment(start, start + ps, step[1]))
+
+    def timeline(self) -> dict[str, list[Event]]:
+        return {device: in_order(events) for device, events in self._ops.items()}
+
+    def spans(self) -> dict[str, list[Span]]:
+        """By function. A run lasts from its dispatch, or the end of the run ahead of it, until it completes.
+
+        Dispatch is often asynchronous, so the call's own length says little.
+        """
+        completions = deque(sorted(self._moments["completion"], key=lambda moment: moment.end))
+        waits = deque(sorted(self._moments["wait"]))
+        has_completions = bool(completions)
+        spans: dict[str, list[Span]] = {}
+        calls, free = self._dispatches(), 0
+        for number, dispatches in enumerate(calls):
+            start, end = dispatches[0].start, max(dispatch.end for dispatch in dispatches)
+            if has_completions:
+                while completions and completions[0].start < start:  # of a run from before the trace
+                    completions.popleft()
+                if len(completions) < len(dispatches):  # the trace stopped first
+                    break
+                end, seen_to_end = max(end, *(completions.popleft().end for _ in dispatches)), True
+            else:
+                following = calls[number + 1][0].start if number + 1 < len(calls) else None
+                end, seen_to_end = _awaited(start, end, following, waits)
+            if function := dispatches[0].function:
+                spans.setdefault(function, []).append(
+                    Span(max(end - max(start, free), 0), "cpu", seen_to_end)
+                )
+            free = max(free, end)
+        return spans
+
+    def _dispatches(self) -> list[list[_Moment]]:
+        """For each call that ran something, one dispatch for each device."""
+        calls = deque(sorted(self._moments["call"]))
+        around: list[_Moment] = []
+        found: dict[_Moment, list[_Moment]] = {}
+        for dispatch in sorted(self._moments["dispatch"]):
+            while calls and calls[0].start <= dispatch.start:
+                around.append(calls.popleft())
+            while around and around[-1].end < dispatch.start:
+                around.pop()
+            call = around[-1] if around else dispatch
+            found.setdefault(call, []).append(dispatch._replace(function=call.function))
+        return list(found.values())
+
+
+def _awaited(start: int, end: int, following: int | None, waits: deque[_Moment]) -> tuple[int, bool]:
+    """The end of a run whose completion has no event, and whether the trace shows that it had ended."""
+    awaited = False
+    while waits and (following is None or waits[0].start < following):
+        wait = waits.popleft()
+        if wait.start >= start and not awaited:
+            end, awaited = max(end, wait.end), True
+    # A run that fills most of the time up to the next one ran on the calling thread.
+    return end, awaited or (following is not None and following - end < end - start)

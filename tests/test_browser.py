@@ -15,7 +15,7 @@ def report(saved):
 
 def test_verdict_and_cause_come_first(browser, report):
     with opened(browser, report) as page:
-        assert page.inner_text("h1") == "Verdict: different HLO, with 1 new warning"
+        assert page.inner_text("h1") == "Verdict: different HLO, measured 88% slower, with 1 new warning"
         assert "bitcast.864" in page.inner_text("#finding-1")
         before, after = (svg.bounding_box() for svg in page.locator("#finding-1 svg").all())
         assert before["x"] + before["width"] <= after["x"] and before["y"] == after["y"] < 720
@@ -39,7 +39,7 @@ def test_filters(browser, report):
 def test_sorting(browser, report):
     with opened(browser, report) as page:
         page.select_option("#status", "")
-        header = page.get_by_role("button", name="Est. traffic")
+        header = page.get_by_role("button", name="Est. time")
         for descending in (True, False):
             header.click()
             keys = page.locator(f"{ROWS} td:nth-child(6)").evaluate_all(

@@ -8,11 +8,13 @@ from dataclasses import replace
 import pytest
 
 import hlodiff
+from hlodiff._compare.verdict import verdicts
+from hlodiff._explain.finding import Weight
 from hlodiff._report.check import check_report
 from hlodiff._report.diff import diff_report
 from hlodiff._report.writers.markdown import markdown_text
 from hlodiff._report.writers.terminal import terminal_text
-from hlodiff._timing.result import ModuleTiming, Times
+from hlodiff._timing.result import ModuleTiming, Split, Times
 from tests.paths import EXAMPLE, ROOT
 
 FUSION = """HloModule jit_f
@@ -45,15 +47,18 @@ def with_module(diff, **changes):
 
 
 def timed(diff):
-    """The first finding's group takes 3 ms more; every other wobbles by 10 us."""
+    """The dearest group of the first finding takes 3 ms more; every other wobbles by 10 us."""
     module = diff.modules[0]
-    finding = replace(module.findings[0], measured_ns=3e6)
+    finding = replace(module.findings[0], measured_ns=3e6, real=True, weight=Weight("time", 0.75, 3 / 3.5))
     slow, quiet = Times(1e6, 4e6, 2e4, 3e4, 3e6, True), Times(1e5, 1.1e5, 2e4, 2e4, 1e4)
-    times = tuple(slow if group.index == finding.groups[0] else quiet for group in module.groups)
-    timing = ModuleTiming(Times(4e6, 7.5e6, 1e5, 2e5, 3.5e6, True), times, 20, 25, 1.1, 0.99, 0.97)
+    times = tuple(slow if finding.after[0] in group.after else quiet for group in module.groups)
+    splits = {"before_split": Split(4e6, 2e5, 0, 1e5), "after_split": Split(7.5e6, 2e6, 0, 1e5)}
+    timing = ModuleTiming(Times(4e6, 7.5e6, 1e5, 2e5, 3.5e6, True), times, 20, 25, 1.1, 0.99, 0.97, **splits)
     groups = tuple(replace(group, times=t) for group, t in zip(module.groups, times))
-    changed = with_module(diff, timing=timing, groups=groups, findings=(finding,), explained_ns=3e6)
-    return replace(changed, attributed=(0.99, 0.97))
+    changed = with_module(
+        diff, timing=timing, measured=timing.total, groups=groups, findings=(finding,), explained_ns=3e6
+    )
+    return replace(changed, attributed=(0.99, 0.97), verdicts=verdicts(changed.modules))
 
 
 def hostile():
@@ -145,10 +150,10 @@ def test_one_screen_in_any_window(width):
 def test_traces_without_hlo_get_no_estimates_or_drawings():
     diff = timed(founding())
     before, after = (replace(side, hash="") for side in (diff.modules[0].before, diff.modules[0].after))
-    diff = with_module(diff, before=before, after=after, findings=())
+    diff = replace(with_module(diff, before=before, after=after, findings=(), memory_rows=()), verdicts=())
     text = terminal(diff)
     assert text.startswith("Verdict: HLO not compared")
-    assert "within noise" in text and "traffic" not in text
+    assert "within noise" in text and "est." not in text
     assert "<svg" not in diff.to_html()
 
 
@@ -169,7 +174,7 @@ def test_findings_of_one_build_are_not_called_existing():
         check_report(with_module(founding(), findings=(warning, replace(warning, severity="hint"))))
     )
     assert "1. warning  scatter-operand-fused" in text
-    assert text.endswith("\n1 hint not shown (--all)")
+    assert text.splitlines()[-1].startswith("1 hint")
 
 
 def test_suite_gathers_warnings_by_rule(tmp_path):

@@ -21,7 +21,8 @@ def test_the_same_diff_gives_the_same_page():
 
 def test_estimates_and_measurements_are_told_apart():
     estimated, measured = founding().to_html(), timed(founding()).to_html()
-    assert "Where estimated traffic moved" in estimated and "Where time moved" not in estimated
+    assert "Width is estimated time" in estimated and "Measured time" not in estimated
+    assert "Width is measured time" in measured and "Estimated time of each line" not in measured
     assert "Where time moved" in measured and "within noise: +10.0 us" in measured
 
 

@@ -5,13 +5,22 @@ from __future__ import annotations
 from dataclasses import asdict
 from typing import Any
 
+from hlodiff._compare.balance import main_modules
 from hlodiff._compare.result import Diff, Side
+from hlodiff._report import verdict
+from hlodiff._report.breakdown import breakdown
 from hlodiff._report.document import Document, Section, Text
 from hlodiff._report.findings import finding_card
-from hlodiff._wording import counted, size
+from hlodiff._report.memory import holdings, largest_modules
+from hlodiff._report.quotes import Quotes
+from hlodiff._report.summary import owners
+from hlodiff._wording import counted, duration, size
 
 _MODULES = 3
-_HINTS = 5
+_HINTS = 3
+_LINES = 6
+_BUFFERS = 6
+_BREAKDOWN_ROWS = 30
 
 
 def check_dict(result: Diff) -> dict[str, Any]:
@@ -36,34 +45,63 @@ def check_dict(result: Diff) -> dict[str, Any]:
 
 
 def check_report(result: Diff, by: str | None = None) -> Document:
+    """With `by`, which is `line` or `scope`, that table comes first and gets most of the room."""
+    quotes = Quotes(result)
     sides = [module.after for module in result.modules if module.after]
+    main = [module.after for module in main_modules(result) if module.after]
     partial = [
         Text(f"{side.name} is partial: {'; '.join(side.damage)}.", "hint") for side in sides if side.damage
     ]
-    return [
-        Section([Text(_figures(side), "strong") for side in sides], noun="more module", most=_MODULES),
+    head = [
+        Section([Text(str(figure), "strong") for figure in verdict.figures(result, compared=False)], least=2),
+        Section(
+            [Text(_facts(side, len(main) > 1)) for side in main],
+            noun="more module",
+            most=_MODULES,
+            attached=True,
+        ),
+        Section(
+            [Text(line, "quiet") for line in verdict.one_off_line(result, compared=False)], attached=True
+        ),
         Section(partial, noun="more partial module", most=_MODULES, attached=True),
-        _findings(result),
+    ]
+    findings = _findings(result, quotes)
+    if by:
+        return [*head, breakdown(result, by, quotes, _BREAKDOWN_ROWS, compared=False), findings]
+    lines = (
+        [breakdown(result, "line", quotes, _LINES, compared=False)]
+        if any(s.label for s in result.lines)
+        else []
+    )
+    return [
+        *head,
+        findings,
+        *lines,
+        *(holdings(module, quotes, _BUFFERS) for module in largest_modules(result)[:1]),
     ]
 
 
-def _figures(side: Side) -> str:
+def _facts(side: Side, several: bool) -> str:
     totals = side.totals
-    peak = f", peak memory {size(totals.peak_memory_bytes)}" if totals.peak_memory_bytes else ""
-    traffic = f"estimated traffic {size(totals.estimated_bytes)}"
-    return f"{side.name}   {counted(totals.kernels, 'kernel')}, {traffic}{peak}"
+    facts = [counted(totals.kernels, "kernel"), f"estimated traffic {size(totals.estimated_bytes)}"]
+    if several:
+        facts.append(f"est. {duration(totals.estimated_ns)}")
+        facts += [f"peak memory {size(side.memory.peak)}"] if side.memory else []
+    return f"{side.name}   {', '.join(facts)}"
 
 
-def _findings(result: Diff) -> Section:
+def _findings(result: Diff, quotes: Quotes) -> Section:
     if not result.findings and not result.unproven:
         return Section(
-            [Text("No rule finds anything costly. Most causes show only in a comparison of two builds.")]
+            [Text("No rule finds any waste. Most causes show only in a comparison of two builds.")]
         )
     findings = sorted(result.findings, key=lambda finding: (finding.accepted, finding.severity != "warning"))
-    several = len({finding.module for finding in findings}) > 1
-    cards = [
-        finding_card(f, number, f"accepted {f.severity}" if f.accepted else f.severity, [f.module] * several)
-        for number, f in enumerate(findings, 1)
-    ]
+    module_of, cards = owners(result), []
+    for number, finding in enumerate(findings, 1):
+        kind = f"accepted {finding.severity}" if finding.accepted else finding.severity
+        quoted = quotes.line(next(iter(finding.locations), None), module_of.get(id(finding)))
+        context = [finding.module] * (len(result.modules) > 1)
+        job = result.verdicts[0] if len(result.verdicts) == 1 else None
+        cards.append(finding_card(finding, number, kind, context, quoted, compared=False, job=job))
     warnings, hints = (sum(card.noun == kind for card in cards) for kind in ("warning", "hint"))
     return Section(cards, least=4, most=warnings or min(hints, _HINTS))

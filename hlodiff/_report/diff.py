@@ -3,30 +3,55 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from dataclasses import replace
 
+from hlodiff._compare.balance import main_modules, time_balance, unowned_lines
 from hlodiff._compare.result import Diff, ModuleDiff
 from hlodiff._explain.finding import Finding
-from hlodiff._report import suite, summary, totals
-from hlodiff._report.document import Card, Column, Document, Row, Section, Text, Tone, numbers
+from hlodiff._report import suite, summary, totals, verdict
+from hlodiff._report.advice import next_step
+from hlodiff._report.breakdown import breakdown
+from hlodiff._report.document import Card, Column, Document, Row, Section, Text, numbers
 from hlodiff._report.findings import finding_card
+from hlodiff._report.memory import differing_buffers
 from hlodiff._report.moves import Move, estimated_moves, real_moves
+from hlodiff._report.origin import drift_section, origin_sections
+from hlodiff._report.quotes import Quotes
+from hlodiff._report.timings import attribution, timing_lines
+from hlodiff._wording import counted, duration
 
-_MODULES = 6
+_MODULES = 5
 _MODELS = 10
 _FINDING_HEADINGS = 4  # that keep their room, however much the first finding has to say
+_BREAKDOWN_ROWS = 30
+_BUFFERS = 4
+_NOTABLE_REST = 0.005  # of the change in time
 
 
 def diff_report(diff: Diff, by: str | None = None) -> Document:
-    warned = any(finding.is_new_warning for finding in diff.findings)
-    tone: Tone = "warning" if warned else "good" if diff.identical else "strong"
-    return [
-        Section([Text(f"Verdict: {summary.verdict(diff)}.", tone)]),
+    """With `by`, which is `line` or `scope`, that table takes the place of all below the findings."""
+    quotes = Quotes(diff)
+    head = [
+        Section([Text(f"Verdict: {verdict.headline(diff)}.", verdict.tone(diff))]),
+        Section([Text(str(figure)) for figure in verdict.figures(diff)], least=3, attached=True),
         *_modules(diff),
-        Section([Text(line) for line in summary.overview(diff.modules)], most=5, attached=True),
-        Section([Text(line, "quiet") for line in summary.caveats(diff)], least=4, attached=True),
-        findings_section(diff),
+        *origin_sections(diff, quotes),
+        Section([Text(line, "quiet") for line in verdict.caveats(diff)], least=4, attached=True),
+    ]
+    findings = findings_section(diff, quotes)
+    if by:
+        return [*head, breakdown(diff, by, quotes, _BREAKDOWN_ROWS), replace(findings, least=2)]
+    warned = any(finding.is_new_warning for finding in diff.findings)
+    larger = any(job.memory == "up" for job in diff.verdicts)
+    return [
+        *head,
+        findings,
+        Section([Text(line) for line in _rest_of_the_change(diff)]),
         *_timings(diff),
+        differing_buffers(diff, _BUFFERS if larger else 0),
         *_changes(diff, warned),
+        next_step(diff),
+        drift_section(diff, quotes),
         *totals.sections(diff.modules),
     ]
 
@@ -34,17 +59,23 @@ def diff_report(diff: Diff, by: str | None = None) -> Document:
 def _modules(diff: Diff) -> Iterator[Section]:
     models = suite.model_rows(diff)
     yield Section(models, "", suite.COLUMNS, "more model", least=3, most=_MODELS, attached=True)
+    several = len(diff.modules) > 1
     lines = [
-        Text("   ".join(summary.module_facts(module)), count=_is_telling(module, diff) and not models)
-        for module in sorted(diff.modules, key=lambda module: not _is_telling(module, diff))
+        Text(
+            "   ".join(summary.module_facts(module, several)),
+            count=not models and _is_telling(module, several),
+        )
+        for module in sorted(diff.modules, key=lambda module: not _is_telling(module, several))
     ]
-    yield Section(
-        lines, noun="more module", most=min(sum(line.count for line in lines), _MODULES), attached=True
-    )
+    most = min(sum(line.count for line in lines), _MODULES)
+    yield Section(lines, noun="more module", most=most, attached=True)
+    yield Section([Text(line, "quiet") for line in verdict.one_off_line(diff)], attached=True)
 
 
-def _is_telling(module: ModuleDiff, diff: Diff) -> bool:
-    return module.status != "same" or module.timing is not None or len(diff.modules) == 1
+def _is_telling(module: ModuleDiff, several: bool) -> bool:
+    """The eager and init modules share one line."""
+    has_news = module.status != "same" or module.timing is not None
+    return not several or (has_news and module.role in ("main", "variant"))
 
 
 def ranked_findings(diff: Diff) -> tuple[list[Finding], int]:
@@ -55,35 +86,62 @@ def ranked_findings(diff: Diff) -> tuple[list[Finding], int]:
     return list({id(finding): finding for finding in (*leading, *diff.findings)}.values()), len(leading)
 
 
-def findings_section(diff: Diff) -> Section:
+def findings_section(diff: Diff, quotes: Quotes) -> Section:
     owners = summary.owners(diff)
+    jobs = {job.model: job for job in diff.verdicts}
     reach = {id(shared.findings[0]): shared.reach for shared in suite.shared_rules(diff)}
 
     def card(number: int, finding: Finding) -> Card:
-        module = summary.title(owners[id(finding)]) if id(finding) in owners else finding.module
+        module = owners.get(id(finding))
+        place = summary.title(module) if module else finding.module
         if id(finding) in reach:
-            module = f"{reach[id(finding)]}. Worst: {module}"
-        return finding_card(finding, number, summary.kind(finding), [module] * (len(diff.modules) > 1))
+            place = f"{reach[id(finding)]}. Worst: {place}"
+        line = next(iter(finding.locations), None)
+        quoted = quotes.line(line, module, "before" if finding.state == "resolved" else "after")
+        job = jobs.get(module.model) if module and module.role == "main" else None
+        return finding_card(
+            finding, number, summary.kind(finding), [place] * (len(diff.modules) > 1), quoted, job=job
+        )
 
     findings, leading = ranked_findings(diff)
     cards = [card(number, finding) for number, finding in enumerate(findings, 1)]
     return Section(cards, least=_FINDING_HEADINGS, most=leading)
 
 
+def _rest_of_the_change(diff: Diff) -> Iterator[str]:
+    """What the leading findings leave of the change in time, so that the figures on the screen add up."""
+    if len(diff.verdicts) != 1 or diff.verdicts[0].time == "level":
+        return
+    job = diff.verdicts[0]
+    whole = time_balance(diff, job)
+    leading = {id(finding) for finding in summary.leading(diff.findings)}
+    shown = whole._replace(steps=[step for step in whole.steps if id(step.finding) in leading])
+    if not round(shown.other) or abs(shown.other) < _NOTABLE_REST * abs(whole.after - whole.before):
+        return
+    places = [counted(more, "smaller finding")] if (more := len(whole.steps) - len(shown.steps)) else []
+    if job.measured:
+        places.append("the kernels without a finding")
+    elif lines := unowned_lines(main_modules(diff)):
+        places.append(counted(len(lines), "line"))
+    if places:
+        amount = duration(shown.other, signed=True)
+        yield f"The {'other' if shown.steps else 'net'} {amount} lie in {' and '.join(places)} (--by line)."
+
+
 def _timings(diff: Diff) -> Iterator[Section]:
     lines = [
-        Text(f"Time of {summary.title(module)}: {' '.join(summary.timing_lines(module)) or 'not measured.'}")
+        Text(f"Time of {summary.title(module)}: {' '.join(timing_lines(module)) or 'not measured.'}")
         for module in diff.modules
         if module.timing
     ]
     yield Section(lines, noun="more timed module", most=1)
-    yield Section([Text(line) for line in [summary.attribution(diff)] if line], attached=bool(lines))
+    yield Section([Text(line) for line in [attribution(diff)] if line], attached=bool(lines))
     columns = [
         *numbers("change", "time"),
         Column("spread", "number", optional=2),
         Column("status"),
         Column("kernels", "name"),
-        Column("scope", optional=1),
+        Column("where", optional=1),
     ]
     rows = [
         Row(
@@ -116,9 +174,10 @@ def _changes(diff: Diff, warned: bool) -> Iterator[Section]:
         Row([move.amount, move.group.status, _named(move, diff), move.where], move.what, count=move.count)
         for move in moves
     ]
-    title = "Kernel changes, by estimated traffic"
-    least, most = (0, 3) if warned else (3, 6)
-    yield Section(rows, title, columns, "differing kernel group", least, most, folded=True)
+    title = "Kernel changes, by estimated time"
+    yield Section(
+        rows, title, columns, "differing kernel group", least=3, most=0 if warned else 6, folded=True
+    )
 
 
 def _named(move: Move, diff: Diff) -> str:

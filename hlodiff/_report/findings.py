@@ -2,29 +2,88 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
+from hlodiff._compare.balance import busy_ns
+from hlodiff._compare.result import Verdict
 from hlodiff._explain.finding import Finding
 from hlodiff._report import summary
 from hlodiff._report.document import Card, Code, Source, Text, Tone
-from hlodiff._wording import clipped, listed
+from hlodiff._report.origin import edit_place
+from hlodiff._report.verdict import only_without_launches
+from hlodiff._wording import clipped, duration, listed, size
 
 _MOST_LOCATIONS = 4
-_SUBJECT_WIDTH = 44
+_SUBJECT_WIDTH = 30
+_ABOUT_ALL = 1.1  # of a rise; beyond that, gains elsewhere have made up for a part of it
 
 
-def finding_card(finding: Finding, number: int | None, kind: str, context: Sequence[str] = ()) -> Card:
-    """`kind` is what the finding is called here, such as `resolved warning`; `context` says where or when."""
-    body: list[Text | Code | Source] = [Source(location) for location in finding.locations[:1]]
+def finding_card(
+    finding: Finding,
+    number: int | None,
+    kind: str,
+    context: Sequence[str] = (),
+    quoted: str = "",
+    compared: bool = True,
+    job: Verdict | None = None,
+) -> Card:
+    """`kind` is what it is called here, such as `resolved warning`. `quoted` is its first line's text."""
+    cost, *costs = [*_costs(finding, compared and finding.state != "existing", job), ""]
     others = listed(finding.locations[1:], _MOST_LOCATIONS)
-    if where := "; ".join(filter(None, (*context, summary.repeats(finding), others and f"also {others}"))):
-        body.append(Text(where, "quiet"))
+    place = edit_place(finding.edit) if finding.edit else ""
+    edit = f"downstream of the edit at {place}" if place and place not in finding.locations[:1] else ""
+    facts = (*context, *costs, summary.repeats(finding), others and f"also {others}", edit)
+    body: list[Text | Code | Source] = [Source(location, quoted) for location in finding.locations[:1]]
+    if any(facts):
+        body.append(Text("; ".join(filter(None, facts)), "quiet"))
     body += [Text(line) for line in finding.message.split("\n")]
     body += [Text(effect, bullet=True) for effect in finding.effects]
     if finding.advice and finding.state != "resolved":
         body.append(Text(f"Try: {finding.advice}", "advice", backticks=True))
     label = f"{number}. {kind}" if number else kind
-    return Card(label, finding.rule, _subject(finding), summary.cost(finding), _tone(kind), body, noun=kind)
+    return Card(label, finding.rule, _subject(finding), cost, _tone(kind), body, noun=kind)
+
+
+def _costs(finding: Finding, is_change: bool, job: Verdict | None) -> list[str]:
+    """First that in the account where it matters most, with its share."""
+    times = list(_times(finding, is_change, job))
+    memory = [f"{size(finding.memory_bytes, is_change)} at the peak"] if finding.memory_bytes else []
+    costs = [*memory, *times] if finding.weight.account == "memory" else [*times, *memory]
+    if costs and (share := _share(finding, is_change, job)):
+        costs[0] += f" ({share})"
+    if finding.estimated_bytes and (is_change or not costs):
+        costs.append(f"{size(finding.estimated_bytes, is_change)} of traffic")
+    return costs
+
+
+def _share(finding: Finding, is_change: bool, job: Verdict | None) -> str:
+    """A share of a rise that is none would only mislead."""
+    account, share = finding.weight.account, finding.weight.share_of_rise
+    if not share or job is None or account not in ("time", "memory") or finding.state == "resolved":
+        return ""
+    if not is_change:
+        return f"{summary.percent(min(share, 1))} of {'the time' if account == 'time' else 'it'}"
+    if (job.time if account == "time" else job.memory) != "up":
+        return ""
+    part = (
+        "more than all" if share > _ABOUT_ALL else "all" if round(share, 2) >= 1 else summary.percent(share)
+    )
+    return f"{part} of the rise"
+
+
+def _times(finding: Finding, is_change: bool, job: Verdict | None) -> Iterator[str]:
+    estimated = finding.stake.figures.ns if finding.state == "existing" else finding.estimated_ns or 0
+    busy = busy_ns(finding) or 0
+    launches_hide_it = estimated <= 0 < busy or (job and only_without_launches(job) and busy > estimated)
+    if finding.measured_ns is not None and finding.state != "existing":
+        unsure = ", unconfirmed" if is_change and finding.real is False else ""
+        yield f"measured {duration(finding.measured_ns, is_change)}{unsure}"
+    elif is_change and finding.state == "new" and launches_hide_it:
+        yield f"est. {duration(busy, True)} without launches"
+        if round(estimated):
+            yield f"{duration(estimated, True)} with launches"
+    elif round(estimated):
+        yield f"est. {duration(estimated, is_change)}"
 
 
 def _subject(finding: Finding) -> str:

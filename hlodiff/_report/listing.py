@@ -7,10 +7,7 @@ from typing import Any
 from hlodiff._errors import HloDiffError
 from hlodiff._inputs.build import Build, Entry
 from hlodiff._inputs.files import File
-from hlodiff._report.check import check_dict as check_dict
-from hlodiff._report.check import check_report
 from hlodiff._report.document import Column, Document, Row, Section, numbers
-from hlodiff._report.screen import adapted
 
 _MOST_LISTED = 45
 _HASH_DIGITS = 12
@@ -66,9 +63,6 @@ def listing_report(listing: dict[str, Any]) -> Document:
     return [Section(rows, columns=columns, noun="smaller module", most=_MOST_LISTED)]
 
 
-write_listing = adapted(lambda listing, _: listing_report(listing))
-
-
 def _graph_cells(row: dict[str, Any]) -> list[str]:
     graph_hash = row["torch_hash"] or row["hash"] or "-"
     return [graph_hash, f"{row['instructions']:,}", str(row["line"]), str(row["count"]), row["frame"] or ""]
@@ -78,6 +72,3 @@ def _module_cells(row: dict[str, Any]) -> list[str]:
     stage = f"{row['stage']}, partial" if row["partial"] else row["stage"]
     counts = [f"{row['instructions']:,}", f"{row['kernels']:,}"]
     return [row["hash"][:_HASH_DIGITS], row["name"], *counts, stage, File(row["source"]).name]
-
-
-write_check = adapted(lambda result, _: check_report(result))

@@ -1,13 +1,14 @@
-"""Where time, or estimated traffic, moved: the rows of the reports' tables and of the chart."""
+"""Where time, measured or estimated, moved: the rows of the reports' tables and of the chart."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
+from hlodiff._compare.balance import estimated_ns
 from hlodiff._compare.result import Group, ModuleDiff
 from hlodiff._report.summary import arrow, doubt, has_hlo
-from hlodiff._wording import counted, duration, listed, size
+from hlodiff._wording import counted, duration, listed
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -23,7 +24,7 @@ class Move:
 
     @property
     def amount(self) -> str:
-        return (duration if self.measured else size)(self.delta, signed=bool(self.delta))
+        return duration(self.delta, signed=bool(round(self.delta)))
 
     @property
     def status(self) -> str:
@@ -32,7 +33,7 @@ class Move:
 
     @property
     def span(self) -> str:
-        return arrow(self.before, self.after, duration if self.measured else size)
+        return arrow(self.before, self.after, duration)
 
     @property
     def kernels(self) -> str:
@@ -46,7 +47,8 @@ class Move:
 def what_differs(group: Group) -> str:
     """The number of kernels comes first where it changed, since launches and intermediates follow from it."""
     before, after = len(group.before), len(group.after)
-    became = [f"{counted(before, 'kernel')} became {after:,}"] if before and after and before != after else []
+    regrouped = group.status in ("split", "merged", "regrouped")
+    became = [f"{counted(before, 'kernel')} became {after:,}"] if regrouped and before != after else []
     return "; ".join([*became, *group.changes])
 
 
@@ -55,22 +57,26 @@ def group_kernels(group: Group) -> str:
     return f"{before} -> {after}" if before and after and before != after else after or before
 
 
+def _place(group: Group) -> str:
+    return group.scope or group.location or ""
+
+
 def estimated_moves(modules: Iterable[ModuleDiff]) -> list[Move]:
-    """One for each pattern of a changed module, the largest change in traffic first."""
+    """One for each pattern of a changed module, the largest change in time first."""
     moves = []
     for module in modules:
         for pattern in module.patterns if module.status == "changed" and has_hlo(module) else ():
             groups = [module.groups[index] for index in pattern.groups]
-            before, after = sum(g.before_bytes for g in groups), sum(g.after_bytes for g in groups)
-            where = pattern.summary if len(groups) > 1 else groups[0].scope
+            before, after = estimated_ns(groups)
+            where = pattern.summary if len(groups) > 1 else _place(groups[0])
             moves.append(Move(module, groups[0], where, len(groups), before, after, after - before, False))
-    return sorted(moves, key=lambda move: (-abs(move.delta), -(move.after or 0)))
+    return sorted(moves, key=lambda move: (move.module.role != "main", -abs(move.delta), -(move.after or 0)))
 
 
 def measured_moves(modules: Iterable[ModuleDiff]) -> list[Move]:
     """One for each group whose change is measured: real changes first, then the largest."""
     moves = [
-        Move(module, g, g.scope, 1, g.before_ns, g.after_ns, delta, True)
+        Move(module, g, _place(g), 1, g.before_ns, g.after_ns, delta, True)
         for module in modules
         if module.timing
         for g in module.groups

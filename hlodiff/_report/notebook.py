@@ -8,27 +8,46 @@ from dataclasses import replace
 from markupsafe import Markup
 
 from hlodiff._compare.result import Diff, Group, ModuleDiff
+from hlodiff._compare.verdict import verdicts
 from hlodiff._explain.finding import Finding
 from hlodiff._inputs.build import Build
 from hlodiff._ir.kernels import Program
 from hlodiff._ir.model import Module
 from hlodiff._report import moves, summary
+from hlodiff._report.charts.flame import flame_graph
+from hlodiff._report.charts.links import Links
+from hlodiff._report.charts.memory import memory_chart
 from hlodiff._report.diff import diff_report
 from hlodiff._report.document import Column, Document, Row, Section, Text, numbers
 from hlodiff._report.drawing.layout import Failure
 from hlodiff._report.drawing.subjects import Drawn, draw, draw_group, subjects
 from hlodiff._report.drawing.svg import sheet
 from hlodiff._report.findings import finding_card
+from hlodiff._report.memory import largest_modules
+from hlodiff._report.quotes import Quotes
 from hlodiff._report.writers.html import cell_html
-from hlodiff._wording import clipped, counted, size
+from hlodiff._wording import clipped, counted, duration, size
 
 _ROWS = 20
+_FRAMES = 200
 
 
 def render(obj: object) -> str:
     if isinstance(obj, ModuleDiff):
+        obj = replace(obj, role="main")
         same = obj.status == "same" and not obj.partial
-        return render(Diff("", "", same, (obj,), obj.findings, (), ()))
+        return render(
+            Diff(
+                "",
+                "",
+                same,
+                (obj,),
+                obj.findings,
+                (),
+                (),
+                verdicts=verdicts([obj]) if summary.has_hlo(obj) else (),
+            )
+        )
     if isinstance(obj, Diff):
         return _diff(obj)
     if isinstance(obj, Finding):
@@ -44,7 +63,11 @@ def render(obj: object) -> str:
 
 def _diff(diff: Diff) -> str:
     notes = Section([Text(note, "quiet", backticks=True) for note in diff.notes], noun="note", most=_ROWS)
-    figures = []
+    quotes = Quotes(diff)
+    figures: list[str] = []
+    if flame := flame_graph(diff, quotes, Links(), _FRAMES):
+        figures.append(flame)
+    figures += [memory_chart(module, quotes, Links()) for module in largest_modules(diff)[:1]]
     if subject := next(subjects(diff, []), None):
         figures.append(_drawing(subject.title, draw([(subject.scene, subject.detail)])[0]))
     return cell_html([*diff_report(diff), notes], figures, "`.findings`, `.modules`, `.to_records()`")
@@ -55,6 +78,10 @@ def _group(group: Group) -> str:
     lines = [
         Text(f"{title} in {group.module} {group.scope}", "strong"),
         *(Text(change, bullet=True) for change in group.changes),
+        Text(
+            f"Estimated time {summary.arrow(group.before_estimated_ns, group.after_estimated_ns, duration)}",
+            "quiet",
+        ),
         Text(f"Estimated traffic {summary.arrow(group.before_bytes, group.after_bytes, size)}", "quiet"),
     ]
     if measured := summary.times(group.times):

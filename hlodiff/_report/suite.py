@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from hlodiff._compare.result import Diff, ModuleDiff, Side
+from hlodiff._compare.result import Diff, ModuleDiff, Verdict
 from hlodiff._explain.finding import Finding
 from hlodiff._report.document import Column, Row, numbers
-from hlodiff._report.summary import arrow, owners
-from hlodiff._wording import counted, listed, size
+from hlodiff._report.summary import arrow, owners, percent
+from hlodiff._wording import counted, duration, listed, size
 
 COLUMNS = (
     Column("model", "name"),
     Column("modules"),
-    *numbers("kernels", "est. traffic"),
+    *numbers("time", "change", "peak memory"),
     Column("new warnings"),
 )
 
@@ -37,7 +37,8 @@ def model_rows(diff: Diff) -> list[Row]:
     models: dict[str, list[ModuleDiff]] = {}
     for module in diff.modules:
         models.setdefault(module.model or ".", []).append(module)
-    return [_row(model, modules) for model, modules in models.items()]
+    verdicts = {verdict.model or ".": verdict for verdict in diff.verdicts}
+    return [_row(model, modules, verdicts.get(model)) for model, modules in models.items()]
 
 
 def shared_rules(diff: Diff) -> list[SharedRule]:
@@ -58,7 +59,7 @@ def models_of_findings(diff: Diff) -> dict[int, str]:
     return {key: module.model for key, module in owners(diff).items()}
 
 
-def _row(model: str, modules: Sequence[ModuleDiff]) -> Row:
+def _row(model: str, modules: Sequence[ModuleDiff], verdict: Verdict | None) -> Row:
     olds, news = [m.before for m in modules if m.before], [m.after for m in modules if m.after]
     differing = sum(module.status != "same" for module in modules)
     status = f"{differing} of {len(modules)} differ" if differing else "same HLO"
@@ -67,10 +68,14 @@ def _row(model: str, modules: Sequence[ModuleDiff]) -> Row:
     elif not differing and any(module.partial for module in modules):
         status = "partial"
     rules = listed(f.rule for module in modules for f in module.findings if f.is_new_warning)
-    kernels = arrow(_sum(olds, "kernels"), _sum(news, "kernels"))
-    traffic = arrow(_sum(olds, "estimated_bytes"), _sum(news, "estimated_bytes"), size)
-    return Row([model, status, kernels, traffic, rules])
+    return Row([model, status, *(_figures(verdict) if verdict and olds and news else [""] * 3), rules])
 
 
-def _sum(sides: Sequence[Side], name: str) -> int | None:
-    return sum(getattr(side.totals, name) for side in sides) if sides else None
+def _figures(verdict: Verdict) -> list[str]:
+    time = f"est. {arrow(verdict.before.ns, verdict.after.ns, duration)}"
+    if verdict.measured:
+        time = arrow(*verdict.measured[:2], duration)
+    memory = (
+        arrow(verdict.before.memory_bytes, verdict.after.memory_bytes, size) if verdict.memory_basis else ""
+    )
+    return [time, percent(verdict.slowdown, signed=True) if verdict.slowdown else "", memory]

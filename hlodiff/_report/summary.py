@@ -1,133 +1,24 @@
-"""The sentences that every report shares, so that terminal, Markdown and page say the same."""
+"""The short phrases for modules, times and findings that all reports share."""
 
 from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from itertools import takewhile
 from typing import get_args
 
 from hlodiff._align.model import Status
-from hlodiff._compare.result import Diff, Group, ModuleDiff, Side
+from hlodiff._compare.result import Diff, ModuleDiff, Side
 from hlodiff._explain.finding import Finding
 from hlodiff._report.document import joined as joined
 from hlodiff._timing.result import Times
-from hlodiff._wording import counted, duration, listed, natural_key, size
+from hlodiff._wording import counted, duration, listed
 
 STATUSES: tuple[Status, ...] = get_args(Status)
-_DEEPEST_SCOPE = 6
-_ORIGINS = {
-    "program": "The input programs already differ before optimization: the code or its framework changed.",
-    "flags": "The input programs are the same, and the compiler's options or its target differ.",
-    "compiler": "The input programs are the same: the compiler or its flags caused this.",
-    "unknown": "Program or compiler? Unknown without the unoptimized modules of both dump folders.",
-}
 
 
 def has_hlo(module: ModuleDiff) -> bool:
     """False for traces compared by name, which have no drawings and no estimates."""
-    return all(side.hash for side in _sides([module]))
-
-
-def verdict(diff: Diff) -> str:
-    warnings = sum(finding.is_new_warning for finding in diff.findings)
-    tail = counted(warnings, "new warning") if warnings else "no new warning"
-    differing = sum(module.status != "same" for module in diff.modules)
-    if diff.modules and not any(map(has_hlo, diff.modules)):
-        return "HLO not compared: a trace holds none, so kernels are paired by name"
-    if diff.identical:
-        scope = f" in {len(diff.modules)} modules" if len(diff.modules) > 1 else ""
-        return f"same HLO{scope}" + (f", but {tail}" if warnings else "")
-    if not differing:
-        return "incomplete: no difference in what could be read" + (f", but {tail}" if warnings else "")
-    scope = f" in {differing:,} of {len(diff.modules):,} modules" if len(diff.modules) > 1 else ""
-    if diff.errors or any(module.partial for module in diff.modules):
-        return f"incomplete: what could be read differs{scope}, with {tail}"
-    resolved = sum(kind(finding) == "resolved warning" for finding in diff.findings)
-    return f"different HLO{scope}, with {tail}" + (f" and {resolved:,} resolved" if resolved else "")
-
-
-def caveats(diff: Diff) -> list[str]:
-    """What the verdict does not cover."""
-    lines = []
-    if diff.errors:
-        count = counted(len(diff.errors), "module")
-        lines.append(f"{count} could not be read, and so not compared. First: {diff.errors[0]}")
-    if partial := [side for side in _sides(diff.modules) if side.damage]:
-        names = listed(side.name for side in partial)
-        lines.append(f"Only part of {names} was read ({partial[0].damage[0]}). What is missing may differ.")
-    if mixed := [title(module) for module in diff.modules if module.mixed_stages]:
-        lines.append(f"Only one side of {listed(mixed)} is optimized, so the findings say little.")
-    if diff.identical:
-        lines.append(
-            "Equal HLO does not mean equal speed: code generation, libraries and the runtime lie below HLO."
-            + ("" if diff.attributed else " To measure, add --profile BEFORE_TRACE AFTER_TRACE.")
-        )
-    paired = [(m.before, m.after) for m in diff.modules if m.before and m.after]
-    if elided := sum(max(before.elided_constants, after.elided_constants) for before, after in paired):
-        lines.append(f"Not compared: the values of {counted(elided, 'elided constant')}, printed as {{...}}.")
-    return lines
-
-
-def _origins(modules: Sequence[ModuleDiff]) -> list[str]:
-    """One sentence for each origin of the changed modules, and the options that differ."""
-    changed = [m for m in modules if m.status == "changed" and has_hlo(m)]
-    names: dict[str, list[str]] = {}
-    for module in changed:
-        names.setdefault(module.origin, []).append(title(module))
-    lines = [
-        f"{listed(some)}: {_ORIGINS[origin]}" if len(names) > 1 else _ORIGINS[origin]
-        for origin, some in names.items()
-    ]
-    if options := [option for module in modules for option in module.changed_options]:
-        lines.append(f"Settings that differ: {listed(options)}")
-    return lines
-
-
-def _whole_scopes(modules: Sequence[ModuleDiff]) -> list[str]:
-    """The name scopes, such as a layer, nearly all of whose kernels came or went."""
-    lines = []
-    for module in (m for m in modules if m.status == "changed"):
-        inside: dict[str, list[Group]] = {}
-        for group in module.groups:
-            parts = group.scope.split("/") if group.scope else []
-            for depth in range(1, min(len(parts), _DEEPEST_SCOPE) + 1):
-                inside.setdefault("/".join(parts[:depth]), []).append(group)
-        for status in ("added", "removed"):
-            whole = {s for s, groups in inside.items() if _nearly_all(groups, status)}
-            if outermost := sorted((s for s in whole if s.rpartition("/")[0] not in whole), key=natural_key):
-                delta = sum(g.after_bytes - g.before_bytes for s in outermost for g in inside[s])
-                cost = f"{size(delta, signed=True)} estimated"
-                lines.append(f"{status.capitalize()} in {title(module)}: {listed(outermost)} ({cost}).")
-    return lines
-
-
-def _nearly_all(groups: Sequence[Group], status: str) -> bool:
-    count = sum(group.status == status for group in groups)
-    return count >= 3 and count >= 0.8 * len(groups)
-
-
-def _one_scope(modules: Sequence[ModuleDiff]) -> list[str]:
-    """The scope, such as one layer of many, outside which nothing changed."""
-    changed = [module for module in modules if module.status != "same"]
-    if len(changed) != 1 or changed[0].status != "changed":
-        return []
-    groups = changed[0].groups
-    differing = [group.scope for group in groups if group.status != "same"]
-    levels = zip(*(scope.split("/") for scope in differing if scope))
-    scope = "/".join(level[0] for level in takewhile(lambda level: len(set(level)) == 1, levels))
-    elsewhere = any(group.scope and not f"{group.scope}/".startswith(f"{scope}/") for group in groups)
-    if not scope or not elsewhere:
-        return []
-    unscoped = differing.count("")
-    return [
-        f"Only {scope} changed"
-        + (f", and {counted(unscoped, 'group')} without a scope." if unscoped else ".")
-    ]
-
-
-def overview(modules: Sequence[ModuleDiff]) -> list[str]:
-    return [*_origins(modules), *(_whole_scopes(modules)[:3] or _one_scope(modules))]
+    return all(side.hash for side in sides([module]))
 
 
 def title(module: ModuleDiff) -> str:
@@ -149,13 +40,15 @@ def total(module: ModuleDiff, name: str, show: Callable[[float], str] = "{:,}".f
     """One of the totals, on the sides that exist."""
     if name != "kernels" and not has_hlo(module):
         return ""
-    values = [getattr(side.totals, name) for side in _sides([module])]
+    values = [getattr(side.totals, name) for side in sides([module])]
     if len(values) == 2:
         return arrow(values[0], values[1], show)
     return "" if values[0] is None else show(values[0])
 
 
 def group_counts(module: ModuleDiff) -> str:
+    if module.role == "variant":
+        return "compiled again" if module.after else "no longer compiled again"
     if module.status in ("added", "removed"):
         return f"module {module.status}"
     counts = Counter(group.status for group in module.groups)
@@ -177,8 +70,8 @@ def doubt(measured: Times) -> str:
     """Why a change in time does not count. Empty if it does."""
     if measured.real:
         return ""
-    sides = ((measured.before_ns, measured.before_spread_ns), (measured.after_ns, measured.after_spread_ns))
-    few = any(ns is not None and spread is None for ns, spread in sides)
+    both = ((measured.before_ns, measured.before_spread_ns), (measured.after_ns, measured.after_spread_ns))
+    few = any(ns is not None and spread is None for ns, spread in both)
     if measured.unconfirmed:
         return measured.doubt or "unconfirmed"
     return measured.doubt or ("too few runs" if few else "within noise")
@@ -192,23 +85,19 @@ def module_time(module: ModuleDiff) -> str:
     return f"{times(total)} ({why_not})" if why_not else times(total)
 
 
-def module_facts(module: ModuleDiff) -> list[str]:
-    traffic = total(module, "estimated_bytes", size) if module.status == "changed" else ""
-    cost = module_time(module) or (traffic and f"est. traffic {traffic}")
-    kernels = total(module, "kernels")
-    noun = "kernel" if kernels == "1" else "kernels"
+def module_facts(module: ModuleDiff, several: bool = False) -> list[str]:
+    """Beside other modules it has its own time. A lone module's time is in the verdict."""
     name = f"{title(module)} (was {old_name(module)})" if old_name(module) else title(module)
-    parts = (name, f"{kernels} {noun}", group_counts(module), cost)
+    kernels = total(module, "kernels")
+    estimate = total(module, "estimated_ns", duration) if several and module.status != "same" else ""
+    cost = module_time(module) or (estimate and f"est. {estimate}")
+    parts = (name, f"{kernels} {'kernel' if kernels == '1' else 'kernels'}", group_counts(module), cost)
     return list(filter(None, parts))
 
 
-def cost(finding: Finding) -> str:
-    if finding.measured_ns is not None:
-        how = "measured, unconfirmed" if finding.real is False else "measured"
-        return f"{duration(finding.measured_ns, signed=True)} {how}"
-    if finding.estimated_bytes:
-        return f"{size(finding.estimated_bytes, signed=finding.state != 'existing')} estimated"
-    return ""
+def percent(share: float, signed: bool = False) -> str:
+    """With a decimal only where it would round to nothing."""
+    return f"{share:{'+' if signed else ''},.{0 if abs(share) >= 0.0095 else 1}%}"
 
 
 def kind(finding: Finding) -> str:
@@ -223,10 +112,8 @@ def kinds(findings: Iterable[Finding]) -> list[str]:
 
 def kernels(finding: Finding, most: int = 3) -> str:
     """On the side that the finding's message is about."""
-    sides = (
-        (finding.before, finding.after) if finding.state == "resolved" else (finding.after, finding.before)
-    )
-    return listed(sides[0] or sides[1], most)
+    both = (finding.before, finding.after) if finding.state == "resolved" else (finding.after, finding.before)
+    return listed(both[0] or both[1], most)
 
 
 def repeats(finding: Finding) -> str:
@@ -246,39 +133,5 @@ def owners(diff: Diff) -> dict[int, ModuleDiff]:
     return {id(finding): module for module in diff.modules for finding in module.findings}
 
 
-def timing_lines(module: ModuleDiff) -> list[str]:
-    """How far the change in time can be trusted, and how much of it the findings explain."""
-    timing = module.timing
-    if timing is None:
-        return []
-    times, lines = timing.total, []
-    if times.delta_ns is not None:
-        share = f" ({times.delta_ns / times.before_ns:+.0%})" if times.before_ns else ""
-        lines.append(
-            f"{duration(times.delta_ns, signed=True)} a run{share}, "
-            f"{'but ' if times.doubt else ''}{doubt(times) or 'beyond the noise'}. "
-            f"Medians of {timing.before_runs} and {timing.after_runs} runs"
-            + (f"; interquartile spread {spread(times)}." if spread(times) else ".")
-        )
-    if module.explained_ns and times.delta_ns is not None:
-        explained, rest = module.explained_ns, times.delta_ns - module.explained_ns
-        lines.append(
-            f"Kernels with warnings account for {duration(explained, signed=True)}, "
-            f"and all else for {duration(rest, signed=True)}."
-        )
-    elif times.real:
-        lines.append("No warning explains this change.")
-    if timing.drift is not None and abs(timing.drift - 1) >= 0.05:
-        lines.append(f"Unchanged kernels moved by {timing.drift - 1:+.0%}.")
-    return [*lines, *timing.notes]
-
-
-def attribution(diff: Diff) -> str:
-    if diff.attributed is None:
-        return ""
-    before, after = ("not measured" if share is None else f"{share:.1%}" for share in diff.attributed)
-    return f"Device time attributed to kernels: {before} before, {after} after."
-
-
-def _sides(modules: Iterable[ModuleDiff]) -> list[Side]:
+def sides(modules: Iterable[ModuleDiff]) -> list[Side]:
     return [side for module in modules for side in (module.before, module.after) if side]

@@ -6,12 +6,13 @@ from collections.abc import Callable, Iterator, Sequence
 
 from hlodiff._compare.result import ModuleDiff
 from hlodiff._report import summary
-from hlodiff._report.document import Column, Row, Section, Text, numbers
-from hlodiff._wording import listed, size
+from hlodiff._report.document import Column, Row, Section, numbers
+from hlodiff._wording import duration, size
 
 HEADER = ("total", "before", "after")
-_MOST_BUFFERS = 5
 _QUANTITIES: tuple[tuple[str, str, Callable[[float], str]], ...] = (
+    ("estimated time", "estimated_ns", duration),
+    ("launches", "launches", "{:,}".format),
     ("estimated traffic", "estimated_bytes", size),
     ("estimated flops", "estimated_flops", "{:.3g}".format),
     ("collective bytes", "collective_bytes", size),
@@ -25,8 +26,6 @@ def sections(modules: Sequence[ModuleDiff]) -> Iterator[Section]:
         columns = [Column(HEADER[0]), *numbers(*HEADER[1:])]
         title = f"Totals of {summary.title(module)}"
         yield Section([Row(cells) for cells in rows(module)], title, columns, "", most=0, folded=True)
-        if buffers := grown_buffers(module):
-            yield Section([Text(buffers, indent=1)], noun="", most=0, attached=True)
 
 
 def rows(module: ModuleDiff) -> list[tuple[str, ...]]:
@@ -43,8 +42,3 @@ def rows(module: ModuleDiff) -> list[tuple[str, ...]]:
         counts = (f"{totals.kernels_by_kind.get(kind, 0):,}" if totals else "n/a" for totals in sides)
         found.append((f"kernels: {kind}", *counts))
     return found
-
-
-def grown_buffers(module: ModuleDiff) -> str:
-    named = (f"{b.instruction} {b.shape} ({size(b.bytes)})" for b in module.grown_buffers)
-    return f"New or larger buffers: {listed(named, _MOST_BUFFERS)}." if module.grown_buffers else ""

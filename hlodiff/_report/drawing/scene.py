@@ -117,7 +117,9 @@ def by_interest(module: ModuleDiff) -> tuple[list[Group], list[Group]]:
     named = [module.groups[index] for finding in module.findings for index in finding.groups[:_STORY_GROUPS]]
     named = [group for group in named if group.status != "same"]
     differing = [group for group in module.groups if group.status != "same" or group.times.real]
-    differing.sort(key=lambda g: (-abs(g.times.delta_ns or 0), -abs(g.after_bytes - g.before_bytes)))
+    differing.sort(
+        key=lambda g: (-abs(g.times.delta_ns or 0), -abs(g.after_estimated_ns - g.before_estimated_ns))
+    )
     warned = [module.groups[f.groups[0]] for f in module.findings if f.groups and f.severity == "warning"]
     firsts, repeats, patterns = [], [], set()
     for group in {group.index: group for group in (*named, *differing, *warned)}.values():

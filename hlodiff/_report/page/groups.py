@@ -35,6 +35,10 @@ class GroupRow:
     detail: Markup | None = None
     like: GroupRow | None = None  # a group of the same pattern, whose detail stands for this one's
 
+    @property
+    def change(self) -> float:
+        return self.group.after_estimated_ns - self.group.before_estimated_ns
+
 
 class GroupTable:
     def __init__(self, diff: Diff, left_out: list[str]) -> None:
@@ -109,5 +113,6 @@ def _detail(subject: Subject, drawn: Drawn | None) -> Markup:
     return Markup(render("detail.html", subject=subject, drawn=drawn, reason=reason, columns=text))
 
 
-def _dullness(group: Group) -> tuple[bool, float]:
-    return group.status == "same", -abs(group.times.delta_ns or 0)
+def _dullness(group: Group) -> tuple[float, ...]:
+    change = abs(group.times.delta_ns or group.after_estimated_ns - group.before_estimated_ns)
+    return group.status == "same", -change, -group.after_estimated_ns

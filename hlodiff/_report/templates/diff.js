@@ -126,8 +126,8 @@
     for (let fold = target.closest("details"); fold; fold = fold.parentElement.closest("details")) fold.open = true;
     for (const marked of document.querySelectorAll(".here")) marked.classList.remove("here");
     target.classList.add("here");
-    target.scrollIntoView();
-    cursor = target.querySelector(".opener") ?? target;
+    target.scrollIntoView({ block: target.matches(".marked") ? "center" : "start" }); // a line needs its neighbours
+    cursor = target.querySelector(".opener, summary.row") ?? target;
     if (cursor.tabIndex < 0) cursor.tabIndex = -1;
     cursor.focus({ preventScroll: true });
   }

@@ -30,7 +30,7 @@ _GAP = 2  # between columns
 _ASIDE_EDGE = 100  # where a card's cost ends, so that it stays near its rule in a wide window
 _LEAST_COLUMN = 14  # text in a narrower column says too little, so an optional column goes instead
 _LONGEST_TEXT = 4000
-_LONGEST_NOTE = 200
+_LONGEST_NOTE = 300
 _CLOSING_CHARACTERS = 200
 
 
@@ -119,15 +119,16 @@ class _Screen:
         return [Line(" " * (indent + hang * bool(n))) + line for n, line in enumerate(lines)]
 
     def _source(self, source: Source) -> list[Line]:
-        """The code gives way in a narrow window; the place and the note never do."""
-        room = self.width - cell_len(source.location) - cell_len(source.note) - 3 * _INDENT
+        """The code gives way in a narrow window, and a note that does not fit beside it goes below."""
+        room = self.width - cell_len(source.location) - 2 * _INDENT
         code = one_line(source.text.strip().replace("\t", " "))
         code = code if self.show_all else clipped(code, room) if room >= _LEAST_COLUMN else ""
-        lines = self._wrapped(
-            "   ".join(filter(None, (source.location, code, source.note))), "plain", _INDENT
-        )
+        note = source.note if self.show_all else clipped(source.note, _LONGEST_NOTE)
+        below = bool(code) and cell_len(code) + _INDENT + cell_len(note) > room
+        first = "   ".join(filter(None, (source.location, code, "" if below else note)))
+        lines = self._wrapped(first, "plain", _INDENT, _INDENT)
         lines[0].stylize("bold", _INDENT, _INDENT + len(source.location))
-        return lines
+        return lines + (self._wrapped(note, "plain", 2 * _INDENT) if below and note else [])
 
     def _heading(self, card: Card) -> list[Line]:
         left, right = one_line("  ".join(filter(None, (card.label, card.title, card.subject)))), card.aside

@@ -1,0 +1,115 @@
+"""The differential flame graph: width for cost, colour and sign for change."""
+
+from __future__ import annotations
+
+import heapq
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import count
+
+from markupsafe import Markup
+
+from hlodiff._compare.balance import main_modules
+from hlodiff._compare.result import Diff, Group
+from hlodiff._ledger.tree import Node, cost_tree
+from hlodiff._report.breakdown import is_measured
+from hlodiff._report.charts.links import Links
+from hlodiff._report.quotes import Quotes
+from hlodiff._report.summary import arrow, percent, title
+from hlodiff._report.writers.html import render
+from hlodiff._wording import counted, duration, natural_key
+
+_PHASES = ("forward", "recomputation", "backward")
+_LEAST_WIDTH = 0.0005  # of the whole; a narrower frame shows only if its change earns it a place
+_STEADY = 0.005  # a smaller relative change gets no colour
+_FAINTEST, _STRONGEST = 14, 70  # percent of the full colour; text stays readable on both
+
+
+@dataclass(eq=False)
+class _Frame:
+    label: str
+    text: str = ""  # of a source line
+    change: str = ""
+    details: str = ""
+    share: float = 1  # of its parent's width
+    heat: int = 0  # percent of the colour; negative where it got cheaper
+    link: str | None = None
+    children: list[_Frame] = field(default_factory=list)
+
+
+def flame_graph(diff: Diff, quotes: Quotes, links: Links, most: int) -> Markup | None:
+    """`most` frames, by their cost and their change."""
+    measured = is_measured(diff)
+    tree = cost_tree(((title(module), module.groups) for module in main_modules(diff)), measured, _kernel)
+    if not tree.size_ns:
+        return None
+    kept = _most_telling(tree, most)
+    one_file = len({(group.location or "").rpartition(":")[0] for group in tree.rows} - {""}) == 1
+    framed = partial(_frame, quotes=quotes, links=links, one_file=one_file)
+    root = framed(tree, 1)
+    pending = [(tree, root)]
+    for node, frame in pending:
+        children = sorted((child for child in node.children.values() if child in kept), key=_order)
+        frame.children = [framed(child, child.size_ns / node.size_ns) for child in children]
+        pending += zip(children, frame.children)
+        if children and (rest := len(node.children) - len(children)):
+            share = max(1 - sum(child.share for child in frame.children), 0)
+            frame.children.append(
+                _Frame(f"{rest:,} more", details=counted(rest, "smaller part"), share=share)
+            )
+    return Markup(render("flame.html", root=root, measured=measured))
+
+
+def _kernel(group: Group) -> str:
+    return (group.after or group.before)[0]
+
+
+def _most_telling(tree: Node[Group], most: int) -> set[Node[Group]]:
+    kept: set[Node[Group]] = set()
+    waiting, ties = [(-1.0, 0, tree)], count(1)
+    while waiting and len(kept) < most:
+        node = heapq.heappop(waiting)[2]
+        kept.add(node)
+        for child in node.children.values():
+            weight = max(child.size_ns / tree.size_ns, child.moved_ns / (tree.moved_ns or 1))
+            if weight >= _LEAST_WIDTH:
+                heapq.heappush(waiting, (-weight, next(ties), child))
+    return kept
+
+
+def _order(node: Node[Group]) -> tuple[object, ...]:
+    """As the program runs, but the kernels of a line by size."""
+    if node.level == "phase":
+        return (_PHASES.index(node.name),)
+    return node.level, -node.size_ns if node.level == "kernel" else 0, natural_key(node.name)
+
+
+def _frame(node: Node[Group], share: float, quotes: Quotes, links: Links, one_file: bool) -> _Frame:
+    delta = node.after_ns - node.before_ns
+    relative = delta / max(node.before_ns, node.after_ns)
+    moved = abs(relative) >= _STEADY
+    heat = round(_FAINTEST + (_STRONGEST - _FAINTEST) * abs(relative) ** 0.5) if moved else 0
+    name = node.name or ("all" if node.level == "job" else "(no line)")
+    text = quotes.line(node.name) if node.level == "line" else ""
+    times = duration(node.after_ns)
+    if round(delta):
+        ratio = f", {percent(delta / node.before_ns, signed=True)}" if node.before_ns else ""
+        times = f"{arrow(node.before_ns, node.after_ns, duration)} ({duration(delta, signed=True)}{ratio})"
+    groups = "" if node.level == "kernel" else f" in {counted(len(node.rows), 'kernel group')}"
+    details = f"{name}: {times}{groups}" + (text and f"\n{text}")
+    label, link = name, None
+    if node.level == "kernel":
+        link = links.groups.get(id(node.rows[0]))
+    elif node.level in ("line", "library") and node.name:
+        is_short = one_file and node.level == "line"
+        label = f"line {name.rpartition(':')[2]}" if is_short else name.rpartition("/")[2]
+        link = links.lines.get(name)
+    return _Frame(
+        label,
+        text,
+        duration(delta, signed=True) if moved else "",
+        details,
+        share,
+        heat if delta > 0 else -heat,
+        link,
+    )

@@ -1,0 +1,84 @@
+"""What is in memory at a module's peak, as a table."""
+
+from __future__ import annotations
+
+from hlodiff._compare.balance import Buffers, main_modules, peak_buffers, unused_bytes
+from hlodiff._compare.result import Diff, ModuleDiff
+from hlodiff._report.document import Column, Row, Section, numbers
+from hlodiff._report.quotes import Quotes
+from hlodiff._report.summary import percent, title
+from hlodiff._wording import clipped, size
+
+_LONGEST_QUOTE = 100
+_NOTABLE = 0.01  # of the peak, or of the greatest change
+
+
+def largest_modules(diff: Diff) -> list[ModuleDiff]:
+    """The main modules whose memory is known, the highest peak first."""
+    known = [module for module in main_modules(diff) if module.memory_rows]
+    return sorted(known, key=lambda m: -max(m.accounts.before.memory_bytes, m.accounts.after.memory_bytes))
+
+
+def buffer_words(buffers: Buffers) -> tuple[str, str, str]:
+    """Its name, its shape, and its line or else its kind."""
+    if buffers.first is None:
+        return "(slack)", "", "allocated, but not live"
+    shape = f"{buffers.number} x {buffers.first.shape}" if buffers.number > 1 else buffers.first.shape
+    return buffers.first.instruction, shape, buffers.first.location or buffers.first.kind
+
+
+def differing_buffers(diff: Diff, most: int) -> Section:
+    """Of the module with the highest peak."""
+    module = next(iter(largest_modules(diff)), None)
+    if module is None:
+        return Section([])
+    changes = [(change, b) for b in peak_buffers(module) if (change := b.after_bytes - b.before_bytes)]
+    rows = [Row([size(change, signed=True), *buffer_words(buffers)]) for change, buffers in changes]
+    most = min(most, sum(abs(change) >= _NOTABLE * abs(changes[0][0]) for change, _ in changes))
+    columns = [
+        Column("change", "number"),
+        Column("buffer", "name", optional=1),
+        Column("shape", "name"),
+        Column("from", "name"),
+    ]
+    heading = f"Buffers that differ at the peak of {title(module)}"
+    return Section(rows, heading, columns, "more buffer" if most else "", least=2, most=most, folded=True)
+
+
+def holdings(module: ModuleDiff, quotes: Quotes, most: int) -> Section:
+    """What fills the peak of the build after, by line and purpose."""
+    memory = module.after.memory if module.after else None
+    if memory is None or not memory.peak:
+        return Section([])
+    rows, quoted = [], set()
+    for held in memory.lines:
+        until = held.last_read_at if held.last_read_at != held.location else None
+        cells = [
+            size(held.bytes),
+            percent(held.bytes / memory.peak),
+            held.purpose,
+            held.location or held.name,
+        ]
+        text = "" if held.location in quoted else quotes.line(held.location, module)
+        quoted.add(held.location)
+        rows.append((held.bytes, Row([*cells, until or "", held.shapes], clipped(text, _LONGEST_QUOTE))))
+    if (unused := unused_bytes(memory)) > _NOTABLE * memory.peak:
+        rows.append(
+            (unused, Row([size(unused), percent(unused / memory.peak), "unused between buffers", "", "", ""]))
+        )
+    columns = [
+        *numbers("size", "share"),
+        Column("for"),
+        Column("from", "name"),
+        Column("kept until", "name", optional=2),
+        Column("shapes", "name", optional=1),
+    ]
+    largest_first = [row for _, row in sorted(rows, key=lambda entry: -entry[0])]
+    return Section(
+        largest_first,
+        f"What fills the peak of {title(module)}",
+        columns,
+        "smaller holding",
+        least=3,
+        most=most,
+    )

@@ -1,0 +1,123 @@
+"""The user's source, with each line's cost in the margin and the edits marked."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+from hlodiff._compare.balance import main_modules
+from hlodiff._compare.result import Diff, Group
+from hlodiff._edits.model import Edit
+from hlodiff._ledger.sums import Subtotal
+from hlodiff._report.breakdown import both_sides, is_measured
+from hlodiff._report.origin import edit_place, user_edits
+from hlodiff._report.quotes import Quotes
+from hlodiff._wording import counted
+
+_MOST_LINES = 300  # with a cost, an edit or a finding
+_CONTEXT = 3
+_SHORT_FILE = 60  # lines; it is shown whole
+_SHORT_GAP = 4  # lines; a note that they are left out would save too little
+
+
+@dataclass(eq=False)
+class Line:
+    number: int
+    text: str = ""
+    id: str = ""  # empty for a line of context
+    subtotal: Subtotal | None = None
+    groups: list[Group] = field(default_factory=list)  # the greatest change first
+    findings: list[int] = field(default_factory=list)  # their numbers
+    edits: list[Edit] = field(default_factory=list)
+    is_old: bool = False  # an edit removed it, so its number counts in the old file
+    follows_gap: bool = False
+
+
+@dataclass(frozen=True)
+class File:
+    name: str
+    lines: list[Line]
+
+    @property
+    def has_text(self) -> bool:
+        return any(line.text for line in self.lines)
+
+
+class SourceView:
+    def __init__(
+        self, diff: Diff, located: dict[str, list[int]], quotes: Quotes, left_out: list[str]
+    ) -> None:
+        """`located` has the numbers of the findings at each line."""
+        self.measured = is_measured(diff)
+        self._lines: dict[str, Line] = {}
+        self._dropped: set[str] = set()
+        for location, numbers in located.items():
+            self._line(location).findings = numbers
+        for module, edit in user_edits(diff):
+            for location in filter(None, (edit.location, *edit.also)):
+                is_old = edit.side == "before"
+                line = self._line(edit_place(edit, location), location)
+                line.edits.append(edit)
+                line.is_old, line.text = is_old, quotes.line(location, module, edit.side) if is_old else ""
+        subtotals = [s for s in diff.lines if any(both_sides(s.amount, self.measured))]
+        self.unplaced = Line(
+            0,
+            "kernels for which the dump names no line",
+            "line-none",
+            next((s for s in subtotals if s.label is None), None),
+        )
+        for subtotal in subtotals:
+            if subtotal.label:
+                self._line(subtotal.label).subtotal = subtotal
+        groups = [group for module in main_modules(diff) for group in module.groups]
+        for group in sorted(
+            groups, key=lambda g: (-abs(g.after_estimated_ns - g.before_estimated_ns), -g.after_estimated_ns)
+        ):
+            if home := self._lines.get(group.location) if group.location else self.unplaced:
+                home.groups.append(group)
+        changes = (both_sides(subtotal.amount, self.measured) for subtotal in subtotals)
+        self.greatest_change = max((abs(after - before) for before, after in changes), default=0)
+        self.files = self._files(quotes)
+        if self._dropped:
+            left_out.append(f"{counted(len(self._dropped), 'cheaper source line')}: see `--by line --all`.")
+
+    @property
+    def links(self) -> dict[str, str]:
+        return {place: line.id for place, line in self._lines.items()}
+
+    def _line(self, place: str, location: str = "") -> Line:
+        if place not in self._lines:
+            number = (location or place).rpartition(":")[2]
+            line = Line(
+                int(number) if number.isdecimal() and len(number) < 10 else 0,
+                id=f"line-{len(self._lines) + 1}",
+            )
+            if len(self._lines) >= _MOST_LINES:
+                self._dropped.add(place)
+                return line
+            self._lines[place] = line
+        return self._lines[place]
+
+    def _files(self, quotes: Quotes) -> list[File]:
+        """In the order of their most telling lines."""
+        by_file: defaultdict[str, list[Line]] = defaultdict(list)
+        for place, line in self._lines.items():
+            by_file[place.rpartition(":")[0] or place].append(line)
+            line.text = line.text if line.is_old else quotes.line(place)
+        return [File(name, _in_context(lines, quotes.file(name))) for name, lines in by_file.items()]
+
+
+def _in_context(marked: list[Line], text: tuple[str, ...]) -> list[Line]:
+    current = {line.number: line for line in marked if not line.is_old}
+    near = sorted({n for line in marked for n in range(line.number - _CONTEXT, line.number + _CONTEXT + 1)})
+    near += [n for a, b in pairwise(near) if b - a - 1 <= _SHORT_GAP for n in range(a + 1, b)]
+    for number in (
+        n for n in (range(len(text) + 1) if len(text) <= _SHORT_FILE else near) if 0 < n <= len(text)
+    ):
+        current.setdefault(number, Line(number)).text = text[number - 1].expandtabs(4)
+    lines = [*(line for line in marked if line.is_old), *current.values()]
+    lines.sort(key=lambda line: line.number)
+    for previous, line in pairwise(lines):
+        line.follows_gap = bool(text) and line.number > previous.number + 1
+    return lines

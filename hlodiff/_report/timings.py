@@ -1,0 +1,69 @@
+"""What the traces measured, and how far it can be trusted."""
+
+from __future__ import annotations
+
+from hlodiff._compare.result import Diff, ModuleDiff
+from hlodiff._report.summary import arrow, doubt, percent, spread, times
+from hlodiff._timing.result import ModuleTiming
+from hlodiff._wording import duration
+
+PARTS = {
+    "compute": "compute",
+    "communication": "exposed communication",
+    "transfer": "host transfers",
+    "idle": "idle",
+}
+_NOTABLE_DRIFT = 0.05
+_NOTABLE_WAITING = 0.1  # of a run's wall time
+
+
+def timing_lines(module: ModuleDiff) -> list[str]:
+    timing = module.timing
+    if timing is None:
+        return []
+    total, lines = timing.total, []
+    if total.delta_ns is not None:
+        share = f" ({percent(total.delta_ns / total.before_ns, signed=True)})" if total.before_ns else ""
+        lines.append(
+            f"{duration(total.delta_ns, signed=True)} a run{share}, "
+            f"{'but ' if total.doubt or total.unconfirmed else ''}{doubt(total) or 'beyond the noise'}. "
+            f"Medians of {timing.before_runs} and {timing.after_runs} {'whole ' * timing.from_spans}runs"
+            + (f"; interquartile spread {spread(total)}." if spread(total) else ".")
+        )
+    if module.explained_ns and total.delta_ns is not None:
+        lines.append(f"Warnings account for {duration(module.explained_ns, signed=True)}.")
+    elif total.real:
+        lines.append("No warning explains this change.")
+    if timing.drift is not None and abs(timing.drift - 1) >= _NOTABLE_DRIFT:
+        lines.append(f"Unchanged kernels moved by {timing.drift - 1:+.0%}.")
+    return [*lines, *_waiting(timing), *timing.notes]
+
+
+def _waiting(timing: ModuleTiming) -> list[str]:
+    """Only where a run is more than its kernels."""
+    before, after = timing.before_split, timing.after_split
+    if before is None or after is None:
+        return []
+    moved = [
+        name for name, part in timing.parts.items() if name != "compute" and (part.real or part.unconfirmed)
+    ]
+    lines = []
+    if moved or any(split.compute_ns < (1 - _NOTABLE_WAITING) * split.wall_ns for split in (before, after)):
+        values = {
+            label: (getattr(before, f"{name}_ns"), getattr(after, f"{name}_ns"))
+            for name, label in PARTS.items()
+        }
+        parts = ", ".join(f"{label} {arrow(*pair, duration)}" for label, pair in values.items() if any(pair))
+        lines.append(f"Wall time {arrow(before.wall_ns, after.wall_ns, duration)}: {parts}.")
+    if "between" in moved:
+        lines.append(f"Between runs the device waits {times(timing.parts['between'])} for the host.")
+    if late := timing.after_straggler:
+        lines.append(f"The other devices wait {duration(late.wait_ns)} a run for {late.device}.")
+    return lines
+
+
+def attribution(diff: Diff) -> str:
+    if diff.attributed is None:
+        return ""
+    before, after = ("not measured" if share is None else f"{share:.1%}" for share in diff.attributed)
+    return f"Device time attributed to kernels: {before} before, {after} after."

@@ -1,0 +1,234 @@
+"""The answer to "is it worse, and by how much?", and what that answer does not cover."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from hlodiff._compare.balance import main_modules
+from hlodiff._compare.result import Diff, Direction, Verdict
+from hlodiff._report.document import Tone, joined
+from hlodiff._report.summary import arrow, has_hlo, kind, percent, sides, title
+from hlodiff._wording import counted, duration, listed, size
+
+_FACTOR_FROM = 2  # a greater change reads better as `3.1x` than in percent
+_NOTABLY_FULL = 0.75  # of a chip's memory, which is all that JAX takes by default
+_LEAST_CHANGE = 0.0005
+_NOTABLE_SHARE = 0.01
+_BASES = {"schedule": "estimated from the schedule", "signature": "arguments and outputs only"}
+
+
+class Figure(NamedTuple):
+    """One account of the job."""
+
+    name: str
+    values: str
+    change: str
+    direction: Direction
+    remarks: list[str]
+
+    def __str__(self) -> str:
+        change = f" ({self.change})" if self.change else ""
+        return f"{self.name}: {'; '.join([f'{self.values}{change}', *self.remarks])}."
+
+
+def headline(diff: Diff) -> str:
+    warnings = sum(finding.is_new_warning for finding in diff.findings)
+    tail = counted(warnings, "new warning") if warnings else "no new warning"
+    differing = sum(module.status != "same" for module in diff.modules)
+    if diff.modules and not any(map(has_hlo, diff.modules)):
+        return "HLO not compared: a trace holds none, so kernels are paired by name"
+    if diff.identical:
+        scope = f" in {len(diff.modules)} modules" if len(diff.modules) > 1 else ""
+        changes = _changes(diff.verdicts[0]) if len(diff.verdicts) == 1 else []
+        but = ", with ".join(filter(None, (joined(changes), tail if warnings else "")))
+        return f"same HLO{scope}" + (but and f", but {but}")
+    if not differing:
+        return "incomplete: no difference in what could be read" + (f", but {tail}" if warnings else "")
+    scope = f" in {differing:,} of {len(diff.modules):,} modules" if len(diff.modules) > 1 else ""
+    if diff.errors or any(module.partial for module in diff.modules):
+        return f"incomplete: what could be read differs{scope}, with {tail}"
+    resolved = sum(kind(finding) == "resolved warning" for finding in diff.findings)
+    parts = (f"different HLO{scope}", _outcome(diff), f"with {tail}")
+    return ", ".join(filter(None, parts)) + (f" and {resolved:,} resolved" if resolved else "")
+
+
+def tone(diff: Diff) -> Tone:
+    warned = any(finding.is_new_warning for finding in diff.findings)
+    return "warning" if warned else "good" if diff.identical else "strong"
+
+
+def _outcome(diff: Diff) -> str:
+    """Empty where the two totals do not stand for the same work."""
+    if not diff.verdicts or any(module.mixed_stages for module in diff.modules):
+        return ""
+    if len(diff.verdicts) > 1:
+        worse = {
+            "slower": sum(verdict.time == "up" for verdict in diff.verdicts),
+            "larger": sum(verdict.memory == "up" for verdict in diff.verdicts),
+        }
+        parts = [f"{counted(count, 'model')} {word}" for word, count in worse.items() if count]
+        return joined(parts) or "no model slower or larger"
+    verdict = diff.verdicts[0]
+    if changes := _changes(verdict):
+        return joined(changes)
+    if diff.lacking_proof:
+        return ""
+    if verdict.measured and not verdict.measured.beyond_noise:
+        return "no change in time beyond the noise"
+    return "about the same time" + (" and memory" if verdict.memory_basis else "")
+
+
+def _changes(verdict: Verdict) -> list[str]:
+    before, after = verdict.before, verdict.after
+    changes = []
+    if verdict.time != "level":
+        was, now = verdict.measured[:2] if verdict.measured else (before.ns, after.ns)
+        how = "measured" if verdict.measured else "est."
+        changes.append(f"{how} {_compared(was, now, 'slower', 'faster')}")
+    if only_without_launches(verdict):
+        changes.append(
+            f"est. {_compared(before.busy_ns, after.busy_ns, 'slower', 'faster')} without launches"
+        )
+    if verdict.memory != "level" and verdict.memory_basis:
+        changes.append(_compared(before.memory_bytes, after.memory_bytes, "larger", "smaller"))
+    if verdict.compiles == "up" and not changes:
+        changes.append(_compared(before.compile_size, after.compile_size, "more to compile", ""))
+    return changes
+
+
+def only_without_launches(verdict: Verdict) -> bool:
+    return verdict.busy_time == "up" and verdict.time != "up" and not verdict.measured
+
+
+def _compared(before: float, after: float, more: str, less: str) -> str:
+    word, (low, high) = more if after > before else less, sorted((before, after))
+    if not low:
+        return word
+    if high / low >= _FACTOR_FROM:
+        return f"{float(f'{high / low:.2g}'):,g}x {word}"
+    return f"{percent(abs(after / before - 1))} {word}"
+
+
+def figures(diff: Diff, compared: bool = True) -> list[Figure]:
+    """None for a suite, which has a row for each model instead."""
+    if len(diff.verdicts) != 1:
+        return []
+    verdict = diff.verdicts[0]
+    return [
+        _time(diff, verdict, compared),
+        *_memory(diff, verdict, compared),
+        *_compiles(diff, verdict, compared),
+    ]
+
+
+def _time(diff: Diff, verdict: Verdict, compared: bool) -> Figure:
+    before, after = verdict.measured[:2] if verdict.measured else (verdict.before.ns, verdict.after.ns)
+    values = f"{_values(before, after, compared, duration)} a run"
+    remarks = []
+    if verdict.measured:
+        values = f"measured {values}"
+        if compared and not verdict.measured.beyond_noise:
+            remarks.append("within noise")
+        elif compared and not any(m.measured.real for m in diff.modules if m.measured):
+            remarks.append("unconfirmed, so record longer traces")
+    else:
+        values = f"est. {values} on {chips(verdict)}"
+    if compared and only_without_launches(verdict):
+        remarks.append(f"without launches {arrow(verdict.before.busy_ns, verdict.after.busy_ns, duration)}")
+    if compared and verdict.time != "level" and verdict.explained_share is not None:
+        share = min(max(verdict.explained_share, 0), 1)
+        explained = "all" if round(share, 2) == 1 else percent(share) if share else "none"
+        remarks.append(f"known causes explain {explained} of the {'rise' if after > before else 'fall'}")
+    direction = "up" if only_without_launches(verdict) else verdict.time
+    return Figure(
+        "Time", values, _change(before, after, compared), direction if compared else "level", remarks
+    )
+
+
+def chips(verdict: Verdict) -> str:
+    names = joined(["a generic CPU" if name == "cpu" else name.upper() for name in verdict.devices])
+    assumed = verdict.device_evidence in ("architecture", "default") and verdict.devices != ("cpu",)
+    return f"an assumed {names}" if assumed else names
+
+
+def _memory(diff: Diff, verdict: Verdict, compared: bool) -> Iterator[Figure]:
+    before, after = verdict.before.memory_bytes, verdict.after.memory_bytes
+    if not verdict.memory_basis or not (before or after):
+        return
+    remarks = [_BASES[verdict.memory_basis]] if verdict.memory_basis in _BASES else []
+    afters = [module.after for module in main_modules(diff) if module.after and module.after.memory]
+    largest = max(afters, key=lambda side: side.memory.peak if side.memory else 0, default=None)
+    capacity = largest and largest.capacity_bytes
+    if capacity and after > (_NOTABLY_FULL if compared else _NOTABLE_SHARE) * capacity:
+        share = "more than" if after > capacity else f"{percent(after / capacity)} of"
+        remarks.append(f"{share} the {size(capacity)} of {chips(verdict)}")
+    if largest and largest.memory and largest.memory.host_bytes:
+        remarks.append(f"{size(largest.memory.host_bytes)} more in host memory")
+    values, change = _values(before, after, compared, size), _change(before, after, compared)
+    yield Figure("Peak memory", values, change, verdict.memory if compared else "level", remarks)
+
+
+def _compiles(diff: Diff, verdict: Verdict, compared: bool) -> Iterator[Figure]:
+    if not compared or verdict.compiles == "level":
+        return
+    main = main_modules(diff)
+    was = sum(module.before.compiles for module in main if module.before)
+    now = sum(module.after.compiles for module in main if module.after)
+    before, after = round(verdict.before.compile_size), round(verdict.after.compile_size)
+    remarks = [f"in {arrow(was, now)} compiles"] if was != now else []
+    values = f"{arrow(before, after)} instructions"
+    yield Figure("Compiled", values, _change(before, after, compared), verdict.compiles, remarks)
+
+
+def _values(before: float, after: float, compared: bool, show: Callable[[float], str]) -> str:
+    return arrow(before, after, show) if compared and show(before) != show(after) else show(after)
+
+
+def _change(before: float, after: float, compared: bool) -> str:
+    if not compared or not before or abs(after / before - 1) < _LEAST_CHANGE:
+        return ""
+    return (
+        f"{float(f'{after / before:.2g}'):,g}x"
+        if after / before >= _FACTOR_FROM
+        else percent(after / before - 1, True)
+    )
+
+
+def one_off_line(diff: Diff, compared: bool = True) -> list[str]:
+    """The eager and init modules, which the totals leave out."""
+    if len(diff.verdicts) != 1 or not (verdict := diff.verdicts[0]).one_off_modules:
+        return []
+    modules = counted(verdict.one_off_modules, "eager or init module")
+    cost = _values(verdict.one_off_before_ns, verdict.one_off_after_ns, compared, duration)
+    return [f"Apart from that, run once: {modules}, est. {cost}."]
+
+
+def _code_fell_short(diff: Diff) -> bool:
+    """Whether a comparison of emitted code fell short where the user could expect one."""
+    short = [module for module in main_modules(diff) if module.code_depth and not module.code_depth.complete]
+    return any(side.entry and side.entry.side_files for side in sides(short))
+
+
+def caveats(diff: Diff) -> list[str]:
+    lines, warned = [], any(finding.is_new_warning for finding in diff.findings)
+    if diff.errors:
+        count = counted(len(diff.errors), "module")
+        lines.append(f"{count} could not be read, and so not compared. First: {diff.errors[0]}")
+    if partial := [side for side in sides(diff.modules) if side.damage]:
+        names = listed(side.name for side in partial)
+        lines.append(f"Only part of {names} was read ({partial[0].damage[0]}). What is missing may differ.")
+    if mixed := [title(module) for module in diff.modules if module.mixed_stages]:
+        lines.append(f"Only one side of {listed(mixed)} is optimized, so the findings say little.")
+    lines += [f"Not proven: {reason}" for reason in diff.lacking_proof]
+    if diff.identical:
+        lines.append(
+            "Equal HLO does not mean equal speed: code generation, libraries and the runtime lie below HLO."
+            + ("" if diff.attributed else " To measure, add --profile BEFORE_TRACE AFTER_TRACE.")
+        )
+    if diff.below_hlo and (diff.identical or (_code_fell_short(diff) and not warned)):
+        lines.append(diff.below_hlo)
+    paired = [(m.before, m.after) for m in diff.modules if m.before and m.after]
+    if elided := sum(max(before.elided_constants, after.elided_constants) for before, after in paired):
+        lines.append(f"Not compared: the values of {counted(elided, 'elided constant')}, printed as {{...}}.")
+    return lines

@@ -147,6 +147,21 @@ def test_a_loop_with_a_reordered_and_longer_tuple():
     assert statuses(result) == [("changed", ["w"], ["w"]), ("changed", ["s"], ["s"])]
 
 
+def test_a_loop_whose_state_is_only_permuted_is_the_same():
+    def counted(first):
+        shape = "(s32[], f32[8,8])" if first else "(f32[8,8], s32[])"
+        count, array, order = ("p#0", "p#1", "{}, {}") if first else ("p#1", "p#0", "{1}, {0}")
+        state = f"p = {shape} parameter(0)\n"
+        body = f"{state}n = s32[] negate({count})\ns = f32[8,8] sine({array})\nr = {shape} tuple({order.format('n', 's')})"
+        test = f"{state}c = pred[] compare({count}, {count}), direction=LT"
+        start = f"{X}i = s32[] parameter(1)\nt = {shape} tuple({order.format('i', 'x')})\n"
+        end = f"w = {shape} while(t), condition=test, body=body\ny = f32[8,8] negate(w#{array[-1]})"
+        return module(start + end, fused("body", body) + fused("test", test))
+
+    result = hlodiff.diff(counted(True), counted(False))
+    assert (result.identical, statuses(result)) == (False, [])
+
+
 def test_a_change_inside_one_branch():
     def branches(opcode):
         helpers = fused("yes", X + "s = f32[8,8] sine(x)") + fused(

@@ -25,6 +25,7 @@ from hlodiff._align.value_pairs import (
 from hlodiff._align.values import Values
 from hlodiff._align.wrappers import Hosts, hosts_in, pair_wrappers
 from hlodiff._ir.kernels import Kernel, Program
+from hlodiff._ir.loops import trip_count
 from hlodiff._ir.model import Instruction
 from hlodiff._limits import paused_gc
 
@@ -245,8 +246,21 @@ def _status(olds: list[Kernel], news: list[Kernel]) -> Status:
     if not olds or not news:
         return "removed" if olds else "added"
     if len(olds) == len(news) == 1:
-        return "same" if olds[0].digest == news[0].digest else "changed"
+        return (
+            "same" if olds[0].digest == news[0].digest or _is_permuted_loop(olds[0], news[0]) else "changed"
+        )
     return "split" if len(olds) == 1 else "merged" if len(news) == 1 else "regrouped"
+
+
+def _is_permuted_loop(old: Kernel, new: Kernel) -> bool:
+    """The order of a loop's state is the compiler's whim, and its body is judged kernel by kernel."""
+    if not old.instruction.opcode == new.instruction.opcode == "while":
+        return False
+    first, second = old.instruction.shape, new.instruction.shape
+    permuted = first != second and sorted(e.text for e in first.elements) == sorted(
+        e.text for e in second.elements
+    )
+    return bool(first.elements) and permuted and trip_count(old.instruction) == trip_count(new.instruction)
 
 
 def _apart_from_calls(kernels: tuple[Kernel, ...]) -> list[str]:

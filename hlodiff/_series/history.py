@@ -74,6 +74,12 @@ class _Open:
     def module(self) -> str:
         return plain_name(self.finding.module)
 
+    def grew_into(self, new: Finding) -> bool:
+        """One line can hold several findings, so the kernels count. A hint that became a warning is news."""
+        if self.finding.severity != new.severity == "warning" or not same_finding(new, self.finding):
+            return False
+        return not (self.kernels and new.after and self.kernels.isdisjoint(new.after))
+
 
 class _Step:
     """What one build changed in the one before, as far as that can end a finding."""
@@ -169,12 +175,8 @@ class _Tracker:
         number = len(self.snapshots)
         self._ended += [Episode(finding, self._start, number) for finding in self._gone_unseen(build, diff)]
         self._end_what_is_gone(build, _Step(diff), number)
-        earlier = [each.finding for each in self._open]
-        for finding in _new_findings(diff):
-            # A hint that has grown into a warning is news.
-            known = [f for f in earlier if f.severity == "warning" or finding.severity != "warning"]
-            if not _among(finding, known):
-                self._open.append(_Open(finding, number, self._previous, set(finding.after)))
+        arrivals = [f for f in _new_findings(diff) if not any(each.grew_into(f) for each in self._open)]
+        self._open += [_Open(finding, number, self._previous, set(finding.after)) for finding in arrivals]
 
     def _absent_modules(self, build: Build) -> set[str]:
         """Those with findings that this build lacks, as after a cache hit, unless they may be renamed."""

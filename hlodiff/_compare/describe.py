@@ -13,6 +13,7 @@ from hlodiff._align.value_pairs import rewired
 from hlodiff._ir.kernels import Kernel, is_fusion
 from hlodiff._ir.model import Instruction
 from hlodiff._ir.opcodes import FREE
+from hlodiff._ir.shardings import sharding_of
 from hlodiff._wording import clipped, counted, listed
 
 _MOST_CHANGES = 6
@@ -191,6 +192,9 @@ def _outside(alignment: Alignment) -> Iterator[str]:
     by_kind: dict[str, list[str]] = {}
     for old_parameter, new_parameter in alignment.parameter_pairs().items():
         for difference in differences(old_parameter, new_parameter):
+            words = [str(sharding_of(parameter.form)) for parameter in (old_parameter, new_parameter)]
+            if difference.what == "sharding" and words[0] != words[1]:
+                difference = Difference("sharding", *words)
             by_kind.setdefault(difference.what, []).append(
                 _worded(f"parameter {new_parameter.form.argument}", difference)
             )

@@ -5,10 +5,21 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from hlodiff._explain.explainer import Difference, Explanation
+from hlodiff._explain.sharding.collectives import input_of
 from hlodiff._explain.sharding.edited import argument_name, everything, only_resharded, resharded_arguments
-from hlodiff._ir.shardings import sharding_of
+from hlodiff._ir.model import Instruction
+from hlodiff._ir.shardings import Sharding, sharding_of
 from hlodiff._ledger.module import Ledger, Rows
+from hlodiff._ledger.pricing import Priced
 from hlodiff._wording import counted, size
+
+
+def _named(side: Priced, parameter: Instruction) -> Sharding:
+    """Only the input program keeps the names of the mesh's axes."""
+    given, number = input_of(side), int(parameter.form.argument)
+    same_list = given and len(given.entry.parameters) == len(side.program.module.entry.parameters)
+    asked = sharding_of(given.entry.parameters[number].form) if given and same_list else None
+    return asked if asked and asked.text else sharding_of(parameter.form)
 
 
 def _resharded(ledger: Ledger) -> Iterator[Explanation]:
@@ -23,9 +34,11 @@ def _resharded(ledger: Ledger) -> Iterator[Explanation]:
     own = (n for n, row in enumerate(ledger.memory_rows) if row.after and row.after.instruction in changed)
     program = ledger.new.program
     readers = [program.kernel_of[u] for u in program.module.entry.users[new] if u in program.kernel_of]
+    change = " -> ".join(
+        str(_named(side, parameter)) for side, parameter in ((ledger.old, old), (ledger.new, new))
+    )
     yield Explanation(
-        f"The sharding of argument {argument_name(new)} changed{others}: {sharding_of(old.form)} -> "
-        f"{sharding_of(new.form)}.{held}",
+        f"The sharding of argument {argument_name(new)} changed{others}: {change}.{held}",
         tuple(readers[:1]),
         rows=everything(ledger) if only_resharded(ledger) else Rows(memory=frozenset(own)),
     )

@@ -76,9 +76,9 @@ def lines_of(edit: Edit | None) -> tuple[str, ...]:
 
 def undoing(edit: Edit) -> str:
     if edit.change == "removed":
-        return "Put it back: without it the compiler chooses other shardings."
+        return "Put back what the edit removed: without it the compiler chooses other shardings."
     if edit.change == "added":
-        return "Take it out, or let it agree with the shardings of the arrays around it."
+        return "Take out what the edit added, or let it agree with the shardings of the arrays around it."
     return "Restore the earlier sharding, unless you changed it to save memory."
 
 

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 from hlodiff._cost.overlap import is_async, starter
 from hlodiff._cost.wire import collective_bytes
+from hlodiff._errors import HloDiffError
 from hlodiff._explain.explainer import Explanation, Regression
 from hlodiff._explain.sharding.collectives import started
+from hlodiff._inputs.setup import read_options
 from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.model import Instruction
 from hlodiff._ir.opcodes import base_opcode
@@ -71,22 +74,29 @@ def _less_overlap(ledger: Ledger) -> Iterator[Explanation]:
         f"where the other build overlaps it with {counted(first.was_beside, 'kernel')}."
         + (f" {balance}" if len(lost) + len(won) > 1 else ""),
         tuple(starter(k.kernel) for k in lost),
-        advice=_advice(ledger.new),
+        advice=_advice(ledger),
         kind=kind,
         focus=first.collective,
         serving=started(k.kernel for k in kept if k.wait_ns),
     )
 
 
-def _advice(side: Priced) -> str:
+def _hides_latency(side: Priced) -> bool:
     options = side.entry.setup.options if side.entry else None
-    if side.program.backend == "gpu" and not (options and f"{_SCHEDULER}: true" in options.text()):
-        return f"Try --{_SCHEDULER}=true, and look for a new dependency on its result."
+    with suppress(HloDiffError):  # the comparison of the settings reports it
+        return options is not None and read_options(options).get(_SCHEDULER) == "true"
+    return False
+
+
+def _advice(ledger: Ledger) -> str:
+    """Newer releases hide latency unasked, and there the flag changes nothing."""
+    if _hides_latency(ledger.old) and not _hides_latency(ledger.new):
+        return f"Set --{_SCHEDULER}=true, as the other build does."
     return ""
 
 
 COLLECTIVE_MADE_SYNC = Regression(
     "collective-made-sync",
-    "Look for a new dependency on its result, which leaves no other work to run meanwhile.",
+    "Look for a new dependency or barrier that leaves no other work to run meanwhile, and for a changed flag.",
     _less_overlap,
 )

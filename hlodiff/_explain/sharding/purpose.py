@@ -11,7 +11,7 @@ from hlodiff._explain.sharding.flow import flow_of
 from hlodiff._explain.sharding.random_bits import RANDOM_ADVICE, is_random
 from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.model import Instruction
-from hlodiff._ir.opcodes import base_opcode, heavy_work
+from hlodiff._ir.opcodes import MOVEMENT, base_opcode, heavy_work
 from hlodiff._ir.sources import op_name
 from hlodiff._ledger.module import Ledger
 from hlodiff._ledger.pricing import Priced
@@ -29,6 +29,7 @@ _WRITTEN = (
 _ALONG_A_DIMENSION = ("sort", "top_k", "fft", "cumsum", "cumprod", "cummax", "cummin", "cumlogsumexp", "rev")
 _REGROUPING = ("reshape", "concatenate", "slice", "split", "pad", "dynamic_slice", "dynamic_update_slice")
 _RESULT_ADVICE = "Give that result a sharding with out_shardings."
+_REGROUPING_ADVICE = "Cut and join arrays along a dimension that is not sharded, or inside jax.shard_map."
 _MOST_KERNELS = 20  # between a collective and what it serves
 
 
@@ -55,7 +56,7 @@ def purpose(
         name = op_name(collective.metadata)
         smaller = [payload(i) for i in olds if base_opcode(i.form) == kind and op_name(i.metadata) == name]
         if (
-            smaller
+            len(smaller) == 1
             and 1 < smaller[0].count < shape.count
             and "shape" not in {e.kind for e in ledger.edits.items}
         ):
@@ -80,9 +81,18 @@ def purpose(
         return f"It gathers {what}" + (
             f", which a {work_word(heavy)} needs in one piece." if heavy else "."
         ), ""
+    if kind == "reduce-scatter":
+        return "", ""
+    makers = (i for operand in collective.operands[:1] for i in flow_of(side).back(operand, _only_moves))
+    made = next((i for i in makers if heavy_work(i.form) and not is_collective(i)), None)
+    what = f"the result of a {work_word(made)}" if made else shape.logical
     if asked in _REGROUPING:
-        return f"It reshards {shape.logical} for a {asked}.", ""
-    return f"It reshards {shape.logical}." if kind != "reduce-scatter" else "", ""
+        return f"It reshards {what}, since a {asked} cuts across a sharded dimension.", _REGROUPING_ADVICE
+    return f"It reshards {what}.", ""
+
+
+def _only_moves(instruction: Instruction) -> bool:
+    return instruction.opcode in MOVEMENT
 
 
 def _word(name: str) -> str:

@@ -29,13 +29,15 @@ DEFECTS = (STACK_GATHERED, GATHERED_FOR_ONE_OPERATION, NOT_PARTITIONED, GATHERED
 
 def _resharding(ledger: Ledger) -> Iterator[Explanation]:
     for explanation in more_traffic(ledger) if sharding_edit(ledger) else ():
-        edit = sharding_edit(ledger, ledger.new.program.user_line(explanation.kernels[0], explanation.focus))
+        line = ledger.new.program.user_line(explanation.kernels[0], explanation.focus)
+        edit = sharding_edit(ledger, line)
         assert edit is not None
         yield replace(
             explanation,
             message=f"{explanation.message} {because_of(ledger, edit)}".strip(),
             advice=undoing(edit),
-            further_lines=lines_of(edit),
+            location=next(iter(lines_of(edit)), None) if not ledger.mirror_of else None,
+            further_lines=(*filter(None, [line]), *explanation.further_lines),
         )
 
 

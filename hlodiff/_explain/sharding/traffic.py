@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from hlodiff._cost.overlap import starter
+from hlodiff._cost.wire import wire_bytes
 from hlodiff._explain.explainer import Explanation, Regression
 from hlodiff._explain.phrases import repeats
 from hlodiff._explain.sharding.collectives import attendants, feeding, over, started
@@ -21,6 +22,7 @@ from hlodiff._ledger.pricing import Priced
 from hlodiff._wording import size
 
 _RISE = 1.1  # less is padding, or another way of packing
+_MOST_LINES = 4
 _Channel = tuple[str, str]  # the kind of collective, and its groups of devices
 _Sent = tuple[Kernel, Instruction, int]
 
@@ -37,6 +39,11 @@ def _traffic(side: Priced) -> Counter[_Channel]:
     for _, collective, count in side.collectives:
         traffic[_channel(collective)] += count
     return traffic
+
+
+def _on_the_wire(side: Priced) -> float:
+    module = side.program.module
+    return sum(wire_bytes(collective, module) * kernel.trips for kernel, collective, _ in side.collectives)
 
 
 def _without_twins(side: Priced, other: Priced) -> list[_Sent]:
@@ -65,6 +72,8 @@ def more_traffic(ledger: Ledger) -> Iterator[Explanation]:
     if not new.collectives:
         return
     olds, news = _traffic(old), _traffic(new)
+    if _on_the_wire(new) * _RISE < _on_the_wire(old):  # one kind only took over from another
+        return
     fresh, gone = _without_twins(new, old), _without_twins(old, new)
     rises: dict[_Channel, list[_Sent]] = {}
     for sent in fresh:
@@ -105,6 +114,7 @@ def more_traffic(ledger: Ledger) -> Iterator[Explanation]:
         advice=advice,
         focus=collective,
         kind=" ".join(sorted({kind for kind, _ in rises})),
+        further_lines=tuple(filter(None, map(new.program.user_line, kernels[:_MOST_LINES]))),
         effects=tuple(sentences[1:4]),
         serving=(*attendants(new, kernels), *started(k for k, _, _ in fresh), *made),
         replaced=(*started(replaced), *attendants(old, replaced)),

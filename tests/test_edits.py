@@ -242,3 +242,21 @@ def test_only_python_files_under_the_root_are_read(tmp_path, name):
 
 def test_every_planted_edit_is_checked():
     assert set(EDITS) == {*PLANTED, "base", "moved", "helper", "policy"}
+
+
+@pytest.mark.parametrize(
+    ("first", "last", "expected"), [(10, 30, "m.py:20"), (15, 35, "m.py:25"), (10, 29, None)]
+)
+def test_a_removed_kernel_counts_at_its_line_in_the_newer_source(first, last, expected):
+    def at(line):
+        return f'metadata={{source_file="m.py" source_line={line}}}'
+
+    start = "x = f32[64] parameter(0)\na = f32[64] sine(x), {}\nc = f32[64] tanh(a), {}\n"
+    old = module(
+        start.format(at(10), at(30))
+        + f"b = f32[64] cosine(x), {at(20)}\nROOT t = (f32[64], f32[64]) tuple(b, c)"
+    )
+    new = module(start.format(at(first), at(last)) + "ROOT t = (f32[64], f32[64]) tuple(x, c)")
+    assert [g.location for g in hlodiff.diff(old, new).modules[0].groups if g.status == "removed"] == [
+        expected
+    ]

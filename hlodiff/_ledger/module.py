@@ -12,6 +12,7 @@ from hlodiff._align.model import KernelGroup, Pair
 from hlodiff._cost.devices import OVERHEADS
 from hlodiff._cost.program import Cost, added
 from hlodiff._edits.model import Edits
+from hlodiff._edits.moved_lines import MovedLines
 from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.loops import trip_count
 from hlodiff._ledger.figures import Accounts, Figures
@@ -100,8 +101,12 @@ class Ledger:
         for side, kernels in ((self.new, group.after), (self.old, group.before)):
             for kernel in side.dearest_first(kernels) if len(kernels) > 1 else kernels:
                 if line := side.program.user_line(kernel):
-                    return line
+                    return line if side is self.new else self._moved_lines.now_at(line)
         return None
+
+    @cached_property
+    def _moved_lines(self) -> MovedLines:
+        return MovedLines(self.alignment)
 
     @cached_property
     def memory_rows(self) -> Sequence[MemoryRow]:

@@ -97,6 +97,6 @@ def _advice(ledger: Ledger) -> str:
 
 COLLECTIVE_MADE_SYNC = Regression(
     "collective-made-sync",
-    "Look for a new dependency or barrier that leaves no other work to run meanwhile, and for a changed flag.",
+    "Look for a new dependency or barrier that leaves no other work to run meanwhile, or for a flag.",
     _less_overlap,
 )

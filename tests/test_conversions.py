@@ -66,6 +66,18 @@ def test_large_constants_and_device_counts_are_compared_and_elided_ones_counted(
     assert hlodiff.parse(elided).elided_constants == 1
 
 
+def test_weights_are_compared_by_their_digest(jax):
+    def with_weights(last):
+        weights = f'dense<"0x{"01020304" * 9999}{last:08}">'
+        return MLIR.replace("dense<[1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12]>", weights).replace(
+            "<12x", "<10000x"
+        )
+
+    first, again, other = (hlodiff.parse(with_weights(last)) for last in (1, 1, 2))
+    assert first.hash == again.hash != other.hash
+    assert [i.opcode for i in first.entry.instructions] == ["parameter", "constant", "add"]
+
+
 def test_a_folder_from_jax_dump_ir_to_and_several_modules_in_one_file(jax, tmp_path):
     other = MLIR.replace("jit_f", "jit_g")
     (tmp_path / "a").mkdir()

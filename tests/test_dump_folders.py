@@ -78,6 +78,24 @@ def test_a_module_in_a_file_that_is_not_read_is_an_error_and_a_spare_copy_a_note
     assert (result.status, f"not read: {name}" in result.err) == (0, True)
 
 
+def test_hlo_of_an_unknown_stage_is_named(tmp_path, cli):
+    names = ["module_0005.jit_new.final.txt", "module_0004.jit_step.before_optimizations.txt.zst"]
+    err = cli(dump(tmp_path / "a"), dump(tmp_path / "b", files=dict.fromkeys(names, GOOD))).err
+    assert all(name in err for name in names)
+
+
+def test_the_pytorch_xla_dumps_of_several_devices_are_processes(tmp_path):
+    for side, count in (("a", 2), ("b", 4)):
+        (tmp_path / side).mkdir()
+        for device in range(count):
+            shutil.copy(
+                next((FIXTURES / "torch_xla/steady").glob("dump.*")), tmp_path / side / f"dump.hlo.{device}"
+            )
+    result = hlodiff.diff(tmp_path / "a", tmp_path / "b")
+    assert (result.identical, [f for f in result.findings if f.state == "new"]) == (True, [])
+    assert any("4 processes" in note for note in result.notes)
+
+
 def test_side_files_are_kept_with_their_module_and_never_tried_as_hlo(tmp_path):
     names = [
         "module_0004.jit_step.f.ir-with-opt.ll",

@@ -20,6 +20,8 @@ from hlodiff._wording import counted, listed
 
 _BELONGS_TO_DUMP = re.compile(r"(?:\d+\.)?module_\d|.*_\d{13}$|profile$|plugins$")
 _NUMBER_AND_NAME = re.compile(r"(?:\d+\.)?module_(\d{1,12})\.(.*?)(?:\.cl_\d+)?")
+_TEXT = re.compile(r"\.(?:hlo|txt)(?:\.(?:gz|xz|bz2|zst))?$")
+_HEADER = b"HloModule"
 _ANOTHER_PROCESS = "another process"
 
 
@@ -40,15 +42,19 @@ def from_dump(label: str, folder: Folder, modules: list[ModuleFiles], stage: Sta
             lacking.append(module.name or "a module")
         elif stage is None and not module.optimized:
             stand_ins.append(module.name or "a module")
-    misnamed = [file for file in folder.files if _may_be_hlo(file, stage)]
-    unread = _without_readable_twin(misnamed, entries)
+    # Renamed, or packed in an unknown way.
+    misnamed = [file for file in folder.files if named_like_hlo(file) and not is_stage_file(file)]
+    of_stage = [
+        file for file in misnamed if ("before_optimizations" in file.name) == (stage == "unoptimized")
+    ]
+    unread = _without_readable_twin(of_stage, entries)
     if not entries and not unread:
         which = f"{stage} " if stage else "final "
         raise HloDiffError(
             f"{label}: has no {which}HLO. Leave out --stage, or for per-pass files use `hlodiff passes`."
         )
     entries += [Entry(file.label, partial(_refuse, file), module_name(file)) for file in unread]
-    notes = list(_unread_notes(label, folder, set(misnamed) - set(unread)))
+    notes = list(_unread_notes(label, folder, modules, {f.name for f in misnamed}, {f.name for f in unread}))
     if stand_ins:
         notes.append(f"{label}: no optimized HLO for {listed(stand_ins)}; reading the unoptimized HLO.")
     if lacking:
@@ -106,12 +112,6 @@ def _entries(module: ModuleFiles, stage: Stage | None) -> list[Entry]:
     return [start] if start and stage != "optimized" else []
 
 
-def _may_be_hlo(file: File, stage: Stage | None) -> bool:
-    """Whether a file has the wanted stage in its name, but was renamed or packed in an unknown way."""
-    of_stage = ("before_optimizations" in file.name) == (stage == "unoptimized")
-    return of_stage and named_like_hlo(file) and not is_stage_file(file)
-
-
 def _without_readable_twin(misnamed: list[File], entries: list[Entry]) -> list[File]:
     """A backup or second copy beside a file that is read leaves no module out."""
 
@@ -129,17 +129,29 @@ def _refuse(file: File) -> NoReturn:
     )
 
 
-def _unread_notes(label: str, folder: Folder, misnamed: set[File]) -> Iterator[str]:
+def _unread_notes(
+    label: str, folder: Folder, modules: list[ModuleFiles], misnamed: set[str], refused: set[str]
+) -> Iterator[str]:
+    owned = {file.label for module in modules for file in module.files}
     strays = [
-        file.name
+        name
         for file in folder.files
-        if (misnamed and file in misnamed)
-        or (file.name.endswith((".hlo", ".txt")) and not is_dump_file(file))
+        if (name := file.name) not in refused
+        and (name in misnamed or (file.label not in owned and _may_be_hlo(file)))
     ]
     if strays:
         yield f"{label}: not named like dump files, so not read: {listed(strays)}."
     if inner := [name for name in folder.folders if not _BELONGS_TO_DUMP.match(name)]:
         yield f"{label}: sub-folders are not read: {listed(inner)}."
+
+
+def _may_be_hlo(file: File) -> bool:
+    if not is_dump_file(file):
+        return bool(_TEXT.search(file.name))
+    try:
+        return bool(_TEXT.search(file.name)) and file.head(len(_HEADER)) == _HEADER
+    except HloDiffError:
+        return True
 
 
 def _no_hlo(label: str, name: str, stage: Stage | None) -> str:

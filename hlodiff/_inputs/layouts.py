@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import NamedTuple
 
@@ -25,6 +25,7 @@ _DEEPEST = 8  # sub-folders searched for a dump
 _PROCESS = re.compile(
     r"(?:(?<![a-z])(?:rank|proc(?:ess)?|pid|host|node|worker|task|replica)(?:_?id)?[-_=.]?|-w-)\d", re.I
 )
+_FILE_OF_A_PROCESS = re.compile(r"(?:rank|process|worker|host)[-_]?\d|\.\d{1,5}(?:\.(?:gz|xz|bz2))?$")
 _HOST_AND_PID = re.compile(r".+_\d+")
 
 
@@ -76,7 +77,7 @@ def processes_in(folder: Folder) -> dict[str, Callable[[], Folder]]:
     """What each process of a job dumped, in the order of their names. Empty for any other folder."""
     if any(map(is_stage_file, folder.files)):
         return {}
-    found = _under_each_module(folder) or _side_by_side(folder)
+    found = _under_each_module(folder) or _side_by_side(folder) or _a_file_each(folder)
     return dict(sorted(found.items(), key=lambda item: natural_key(item[0])))
 
 
@@ -110,12 +111,32 @@ def _side_by_side(folder: Folder) -> dict[str, Callable[[], Folder]]:
     numbered = {name: child for name, child in children.items() if name.isascii() and name.isdecimal()}
     if not processes and sorted(map(int, numbered)) == list(range(len(numbered))):
         processes = numbered
-    alike = len({re.sub(r"\d+", "", name) for name in processes}) == 1
-    if len(processes) < 2 or not alike or _holds_hlo(folder):
+    if len(processes) < 2 or not _alike(processes) or _holds_hlo(folder):
         return {}
     if any(_has_dump(child) for name, child in children.items() if name not in processes):
         return {}
     return processes if any(map(_has_dump, processes.values())) else {}
+
+
+def _a_file_each(folder: Folder) -> dict[str, Callable[[], Folder]]:
+    """Files like rank0.hlo, and PyTorch/XLA's dumps, whose names end in the device's number."""
+    own = [file for file in folder.files if _FILE_OF_A_PROCESS.search(file.name) and is_hlo(file)]
+    if len(own) < 2 or not _alike(file.name for file in own) or sum(map(is_hlo, folder.files)) > len(own):
+        return {}
+    if not all(_PROCESS.search(file.name) or _is_torch_dump(file) for file in own):
+        return {}
+    return {file.name: partial(Folder, file.label, [file], {}) for file in own}
+
+
+def _is_torch_dump(file: File) -> bool:
+    try:
+        return is_torch_dump(file)
+    except HloDiffError:
+        return True  # reported when it is read
+
+
+def _alike(names: Iterable[str]) -> bool:
+    return len({re.sub(r"\d+", "", name) for name in names}) == 1
 
 
 def _has_dump(open_folder: Callable[[], Folder]) -> bool:

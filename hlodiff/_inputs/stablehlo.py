@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from hlodiff._inputs.carve import Piece, looks_like_hlo
 from hlodiff._inputs.jaxlib_adapter import module_text_from_mlir
 from hlodiff._inputs.pasted import cleaned, line_prefix
-from hlodiff._ir.form import ELIDED
+from hlodiff._ir.form import ELIDED, digest
 from hlodiff._ir.model import Module
 from hlodiff._syntax.reader import read_module
 
@@ -22,7 +22,10 @@ _NAME = re.compile(r'module @"?([^\s"]+)')
 _DEVICE_COUNT = re.compile(r"mhlo\.num_(partitions|replicas) = (\d+)")
 # MLIR leaves out large constants, as HLO text does. They cross the conversion as calls of this name.
 _PLACEHOLDER = "hlodiff_elided"
-_ELIDED = re.compile(r"(?:stablehlo|mhlo)\.constant dense_resource<__elided__> : ")
+# So do weights, which would take minutes to print as numbers. A digest keeps them comparable.
+_ELIDED = re.compile(
+    r'(?:stablehlo|mhlo)\.constant (?:dense_resource<__elided__>|dense<"(0x[^"]{50000,})">) : '
+)
 _CONVERTED_PLACEHOLDER = re.compile(rf'custom-call\(\), custom_call_target="{_PLACEHOLDER}"')
 
 # PyTorch/XLA prints locations for people to read, in a form that MLIR's parser refuses.
@@ -76,13 +79,18 @@ def name_in(text: str) -> str:
 def read_stablehlo(content: str | bytes, source: str, first_line: int = 1) -> Module:
     if isinstance(content, bytes):
         return read_module(module_text_from_mlir(content, source), source)
-    mlir = _ELIDED.sub(f"stablehlo.custom_call @{_PLACEHOLDER}() : () -> ", content)
+    mlir = _ELIDED.sub(_placeholder, content)
     text = _CONVERTED_PLACEHOLDER.sub(f"constant({ELIDED})", module_text_from_mlir(mlir, source, first_line))
     header, _, rest = text.partition("\n")
     # The conversion goes through a protobuf, which has no place for these.
     counts = dict(_DEVICE_COUNT.findall(content))
     header += f", num_partitions={counts.get('partitions', 1)}, replica_count={counts.get('replicas', 1)}"
     return read_module(f"{header}\n{rest}", source)
+
+
+def _placeholder(constant: re.Match[str]) -> str:
+    config = f' {{backend_config = "digest {digest(constant[1])}"}}' if constant[1] else ""
+    return f"stablehlo.custom_call @{_PLACEHOLDER}(){config} : () -> "
 
 
 def with_standard_locations(text: str) -> str:

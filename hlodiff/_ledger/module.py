@@ -17,7 +17,7 @@ from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.loops import trip_count
 from hlodiff._ledger.figures import Accounts, Figures
 from hlodiff._ledger.memory import MemoryRow, memory_rows
-from hlodiff._ledger.pricing import Priced
+from hlodiff._ledger.pricing import Priced, code_doubt
 from hlodiff._timing.result import ModuleTiming, Times
 
 _NOT_MEASURED = Times()
@@ -131,7 +131,9 @@ class Ledger:
         estimated = any(side.memory and side.memory.estimated for side in (self.old, self.new))
         shift = rebuilt * before.memory_bytes * (_MEMORY_ERROR if estimated else _MEMORY_SHIFT)
         error, hidden = self.error(range(len(self.time_rows))), self._hidden_ns()
-        return Accounts(before, after, Figures(error.ns + hidden, error.busy_ns + hidden, memory_bytes=shift))
+        doubt, busy_doubt = code_doubt(self.old, self.new)
+        error = Figures(error.ns + hidden + doubt, error.busy_ns + hidden + busy_doubt, memory_bytes=shift)
+        return Accounts(before, after, error)
 
     def error(self, time_rows: Iterable[int]) -> Figures:
         """By how much the estimated change in these rows may be off. Where it is none, errors cancel."""

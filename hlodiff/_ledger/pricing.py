@@ -18,6 +18,9 @@ from hlodiff._ir.loops import trip_count
 from hlodiff._timing.result import ModuleTiming
 
 _CONSTANT_BYTES_AN_INSTRUCTION = 1024  # compiling a large constant is like compiling this much more code
+# Of a module's time. Its other kernels and libraries shift by this much between releases, unseen.
+_CODE_RESOLUTION = 0.25
+_DISPATCH_ERROR = 0.6  # one dispatch takes from 20 to 100 ns, by release
 
 
 class Input(NamedTuple):
@@ -68,6 +71,21 @@ def priced(
         Priced(alignment.before, before, chips[0], Known(trips, launches[0]), code[0]),
         Priced(alignment.after, after, chips[-1], Known(trips, launches[1]), code[1]),
     )
+
+
+def code_doubt(old: Priced, new: Priced) -> tuple[float, float]:
+    """How much of a rise that shows only below HLO may not be there: with launches, and without."""
+    busy = max(_added_by_code(new) - _added_by_code(old), 0)
+    dispatch = new.total.ns - new.total.busy_ns if old.code.runtime == "native" else 0
+    sure = busy + (1 - _DISPATCH_ERROR) * dispatch
+    return (
+        _DISPATCH_ERROR * dispatch + min(sure, _CODE_RESOLUTION * old.total.ns),
+        min(busy, _CODE_RESOLUTION * old.total.busy_ns),
+    )
+
+
+def _added_by_code(side: Priced) -> float:
+    return sum(side.code.added_ns(kernel) * side.runs[kernel.index] for kernel in side.code.admitted)
 
 
 def _borrowed_trips(alignment: Alignment) -> dict[Kernel, float]:

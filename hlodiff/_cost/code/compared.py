@@ -13,7 +13,7 @@ from hlodiff._ir.kernels import Kernel, is_fusion
 from hlodiff._ir.opcodes import ELEMENTWISE
 
 # docs/emitted-code.md says what these rest on.
-_CPU_INSTRUCTION_NS = 0.25
+_CPU_INSTRUCTION_NS = 0.2
 _GPU_THREAD_INSTRUCTION_NS = 1  # however idle the device, one thread goes no faster
 _GPU_BLOCK_INSTRUCTIONS_A_NS = 200  # and one block stays on one multiprocessor
 MATH_TABLE_BYTES = 64  # sin and cos keep up to this much in local memory, for huge arguments only

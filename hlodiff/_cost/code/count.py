@@ -32,7 +32,7 @@ _FREE_CALLS = (
 _ON_DATA = frozenset({"load", "store", "fadd", "fsub", "fmul", "fdiv", "fneg", "fcmp"})
 # In simple instructions that take as long.
 _SLOW = {"fdiv": 8, "sqrt": 8, "udiv": 4, "sdiv": 4, "urem": 4, "srem": 4, "frem": 40}
-_LIBRARY_CALL = 40  # one element through the C library's sin, pow or the like
+MATH_CALL = 40
 _IN_LIBRARY = re.compile(
     r"(?:llvm\.)?(?:a?(?:sin|cos|tan)h?|atan2|pow|exp|exp2|expm1|log|log2|log10|log1p|cbrt|erf)f?\b"
 )
@@ -42,6 +42,7 @@ _COPIED_AT_ONCE = 16  # bytes that memcpy moves in the time of one instruction
 class Count(NamedTuple):
     instructions: float = 0  # a slow one, or one on a vector wider than a register, counts as several
     calls: float = 0  # of the kernel's own functions
+    math_calls: float = 0  # of the C library's sin, pow and the like, each for one element
     stored_bytes: float = 0
     data_operations: float = 0  # loads, stores and floating-point arithmetic
     data_elements: float = 0  # what those work on
@@ -116,7 +117,7 @@ _NOTHING = Count()
 
 def _copy(size: int) -> Count:
     moves = 1 + size / _COPIED_AT_ONCE
-    return Count(moves, 0, size, moves, size / 4)
+    return Count(moves, stored_bytes=size, data_operations=moves, data_elements=size / 4)
 
 
 @lru_cache(maxsize=4096)
@@ -125,13 +126,14 @@ def _simple(opcode: str, callee: str, lanes: int, element: str) -> Count:
     intrinsic = callee.removeprefix("llvm.").removeprefix("masked.").partition(".")[0]
     registers = max(lanes * bits / _REGISTER_BITS, 1)
     if _IN_LIBRARY.match(callee):
-        instructions: float = lanes * _LIBRARY_CALL
-    elif intrinsic in ("gather", "scatter", "vector"):  # the last is a reduction across the lanes
-        instructions = lanes
+        return Count(lanes * MATH_CALL, math_calls=lanes)
+    if intrinsic in ("gather", "scatter", "vector"):  # the last is a reduction across the lanes
+        instructions: float = lanes
     elif opcode in ("extractelement", "insertelement"):
         instructions = 1
     else:
         instructions = registers * _SLOW.get(intrinsic or opcode, 1)
     stores = (intrinsic or opcode) in ("store", "scatter")
     on_data = (intrinsic or opcode) in _ON_DATA
-    return Count(instructions, 0, stores * lanes * max(bits // 8, 1), on_data, on_data * lanes)
+    stored = stores * lanes * max(bits // 8, 1)
+    return Count(instructions, stored_bytes=stored, data_operations=on_data, data_elements=on_data * lanes)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import re
 from collections import ChainMap, defaultdict
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ from typing import Literal
 
 from hlodiff._cost.code.count import Count, Counter, total
 from hlodiff._cost.code.launch import CpuLaunch, GpuLaunch
-from hlodiff._cost.code.llvm import Function, LlvmFile
+from hlodiff._cost.code.llvm import Function, LlvmFile, without_clutter
 from hlodiff._cost.code.native import native_counts
 from hlodiff._cost.code.ptx import PtxKernel, ptx_kernels
 from hlodiff._cost.code.thunks import Thunk, gpu_symbol, thunks_of
@@ -27,7 +26,7 @@ _PTX = re.compile(r"\.ptx(?:\.\w+)?$")
 _CPU_KERNEL = re.compile(r"define [^@]*\bptr @")  # it returns an error or null; a native function is void
 _SWITCHED_OFF = re.compile(r"^xla_cpu_use_thunk_runtime: false", re.MULTILINE)
 _LEGACY = "the legacy emitter"
-_ON_MATRIX_UNITS = re.compile(r"mma|mfma|tcgen05")
+_ON_MATRIX_UNITS = re.compile(r"\b(?:mma|wmma|wgmma|mfma|tcgen05)\b")
 
 
 @dataclass(frozen=True)
@@ -77,11 +76,9 @@ class EmittedCode:
                 return "thunks"
             if any(function.name.partition(".")[0] == stem for function in exported):
                 return "native"
-        # Releases that write their options dispatch thunks unless told not to.
-        options = self._entry.setup.options
-        return (
-            "unknown" if options is None else "native" if _SWITCHED_OFF.search(options.text()) else "thunks"
-        )
+        if options := self._entry.setup.options:  # releases that write them use thunks unless told not to
+            return "native" if _SWITCHED_OFF.search(options.text()) else "thunks"
+        return "unknown"
 
     def of(self, kernel: Kernel) -> KernelCode | None:
         """None for a library call, for a kernel inside another's code, and where the files are missing."""
@@ -110,7 +107,7 @@ class EmittedCode:
                 counter = Counter(self._callable_from(file), lambda *_: None)
                 counter.count(symbol)
                 texts = (self._callable_from(file)[name].text for name in reversed(counter.reached))
-                found.append(Listing("LLVM IR", file.name, "\n\n".join(texts)))
+                found.append(Listing("LLVM IR", file.name, without_clutter("\n\n".join(texts))))
             if ptx := self._ptx.get(symbol):
                 found.append(Listing("PTX", ptx.file, ptx.text))
         return found
@@ -197,7 +194,7 @@ class EmittedCode:
         if file is None or _ON_MATRIX_UNITS.search(file.functions[launch.symbol].text):
             return None  # one instruction of a matrix unit is thousands of flops
         count = Counter(file.functions, launch.input).count(launch.symbol)
-        return None if count.uncounted_loops else count.times(math.prod((launch.blocks, launch.threads)))
+        return None if count.uncounted_loops else count.times(launch.blocks * launch.threads)
 
 
 def _emitter_in_words(file: LlvmFile, function: Function) -> str:

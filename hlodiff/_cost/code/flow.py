@@ -55,6 +55,7 @@ class Flow:
         self._innermost = {block: loop for loop in self.loops.values() for block in loop.blocks}
         self._definitions = {s.result: s for block in self.order for s in block.statements if s.result}
         self._indices = {s.result for header in self.loops for s in header.statements if s.opcode == "phi"}
+        self._offsets: dict[str, tuple[str, int]] = {}
         self._steps: dict[str, Step | None] = {}
         self._conditions = {b: self._condition(b) for b in self.order if len(self.successors[b]) > 1}
         self._collect_steps()
@@ -222,6 +223,11 @@ class Flow:
 
     def _offset_from_index(self, name: str) -> tuple[str, int]:
         """`name` as a loop's index plus a constant, whichever way control came. Else an empty name."""
+        if name not in self._offsets:
+            self._offsets[name] = self._traced_to_index(name)
+        return self._offsets[name]
+
+    def _traced_to_index(self, name: str) -> tuple[str, int]:
         pending, seen, found = [(name, 0)], set(), set()
         for name, offset in pending:
             step = self._steps.get(name)

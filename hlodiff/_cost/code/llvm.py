@@ -14,6 +14,15 @@ _STATEMENT = re.compile(rf"  (?:(%{NAME}) = )?(?:(?:must|no)?tail )?(\w+) ?(.*)"
 _TARGET = re.compile(rf"label (%{NAME})")
 _CALLEE = re.compile(rf"@({NAME})\(")
 _EMITTER = re.compile(r"xla_cpu_emitter__(\w{1,80}?)__hlo_opcode")
+_CLUTTER = re.compile(
+    r", ![\w.]+ !\d+|, align \d+|(?<! ) +; preds = .*| (?:captures|dereferenceable)\(\w+\)"
+    r"| (?:noalias|nonnull|noundef|readonly|writeonly|nocapture|inbounds|nuw|nsw|align \d+)(?= )"
+)
+
+
+def without_clutter(text: str) -> str:
+    """For people: without the metadata and attributes, which fill the lines and say nothing of cost."""
+    return _CLUTTER.sub("", text)
 
 
 class Statement(NamedTuple):

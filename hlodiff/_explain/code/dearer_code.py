@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from hlodiff._explain.code.rises import Rise, about, change_of_emitter, rises
+from hlodiff._cost.code.count import MATH_CALL, Count
+from hlodiff._explain.code.rises import MOST, Rise, about, change_of_emitter, rises
 from hlodiff._explain.explainer import Explanation, Regression
 from hlodiff._ledger.module import Ledger
 from hlodiff._wording import counted, listed
@@ -37,12 +38,24 @@ def _find(ledger: Ledger) -> Iterator[Explanation]:
 
 def _instructions(ledger: Ledger, rise: Rise) -> str:
     runs = ledger.new.runs[rise.news[0].index] or 1
-    was, now = (about(count.instructions / runs) for count in (rise.before, rise.after))
+    before, after = rise.before.times(1 / runs), rise.after.times(1 / runs)
     same = [k.digest for k in rise.olds] == [k.digest for k in rise.news]
-    names = listed((kernel.name for kernel in rise.news), 2)
-    return f"The emitted code of {names} executes about {now} instructions in place of {was}" + (
-        ", for the same HLO." if same else "."
+    return (
+        f"The emitted code of {listed((kernel.name for kernel in rise.news), 2)} executes about "
+        f"{about(after.instructions)} instructions in place of {about(before.instructions)}"
+        f"{', for the same HLO' if same else ''}{_above_all(before, after)}."
     )
+
+
+def _above_all(before: Count, after: Count) -> str:
+    if (after.math_calls - before.math_calls) * MATH_CALL > MOST * (after.instructions - before.instructions):
+        return f": it calls the C math library {about(after.math_calls)} times, one element at a time"
+    if after.data_elements > _CLEARLY * before.data_elements > 0:
+        times = after.data_elements / before.data_elements
+        return f": its loops load, compute and store {times:,.1f} times as many values"
+    if before.lanes > _CLEARLY * after.lanes:
+        return f": its vectors hold {after.lanes:.0f} elements in place of {before.lanes:.0f}"
+    return ""
 
 
 DEARER_CODE = Regression(

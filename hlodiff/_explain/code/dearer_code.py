@@ -5,7 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from hlodiff._cost.code.count import MATH_CALL, Count
+from hlodiff._explain.code.local_memory import spilled
+from hlodiff._explain.code.recomputation import recomputes
 from hlodiff._explain.code.rises import MOST, Rise, about, change_of_emitter, rises
+from hlodiff._explain.code.scalar_loops import lost_vectors
+from hlodiff._explain.code.whole_buffer import rewrites_buffer
 from hlodiff._explain.explainer import Explanation, Regression
 from hlodiff._ledger.module import Ledger
 from hlodiff._wording import counted, listed
@@ -15,6 +19,8 @@ _CLEARLY = 1.5  # times. Counts differ by less between any two releases of LLVM.
 
 def _find(ledger: Ledger) -> Iterator[Explanation]:
     for rise in rises(ledger):
+        if _has_a_rule_of_its_own(rise):
+            continue
         old, new = rise.old_code, rise.new_code
         # With more work in the HLO, more instructions are no news.
         flops = ledger.new.of(rise.news).flops / max(ledger.old.of(rise.olds).flops, 1)
@@ -36,6 +42,12 @@ def _find(ledger: Ledger) -> Iterator[Explanation]:
             yield Explanation(message, rise.news, kind="threads")
 
 
+def _has_a_rule_of_its_own(rise: Rise) -> bool:
+    old, new = (rise.olds[0], rise.old_code), (rise.news[0], rise.new_code)
+    new_defect = any(shows(*new) and not shows(*old) for shows in (rewrites_buffer, recomputes))
+    return new_defect or spilled(rise) or (lost_vectors(rise) and not rise.new_code.blocks)
+
+
 def _instructions(ledger: Ledger, rise: Rise) -> str:
     runs = ledger.new.runs[rise.news[0].index] or 1
     before, after = rise.before.times(1 / runs), rise.after.times(1 / runs)
@@ -52,9 +64,9 @@ def _above_all(before: Count, after: Count) -> str:
         return f": it calls the C math library {about(after.math_calls)} times, one element at a time"
     if after.data_elements > _CLEARLY * before.data_elements > 0:
         times = after.data_elements / before.data_elements
-        return f": its loops load, compute and store {times:,.1f} times as many values"
+        return f": its loops load, compute and store {times:,.{int(times < 10)}f} times as many values"
     if before.lanes > _CLEARLY * after.lanes:
-        return f": its vectors hold {after.lanes:.0f} elements in place of {before.lanes:.0f}"
+        return f": its mean vector width is {after.lanes:.0f} in place of {before.lanes:.0f}"
     return ""
 
 

@@ -13,7 +13,7 @@ from hlodiff._wording import counted
 
 _RUNTIME_ADVICE = (
     "--xla_cpu_use_thunk_runtime=false brings back the native function, in releases that have both runtimes. "
-    "From jax 0.6 on, a small loop is one function again. Or do more work in each kernel."
+    "In jax 0.6.2 and later, a small loop is one function again. Or do more work in each kernel."
 )
 _LOOP_ADVICE = (
     "XLA:CPU compiles a loop into one function only if a trip touches few bytes and calls no library. "
@@ -29,20 +29,26 @@ def _find(ledger: Ledger) -> Iterator[Explanation]:
             for kernel in row.group.after:
                 if ledger.new.times[kernel.index].launches:
                     by_loop[_loop_around(kernel)].append(kernel)
-    kernels = ledger.new.program.kernels if by_loop else []
-    launched = Counter(_loop_around(kernel) for kernel in kernels if ledger.new.times[kernel.index].launches)
+    if not by_loop:
+        return
+    new, outside = ledger.new, tuple(by_loop.pop(None, ()))
+    launched = Counter(_loop_around(k) for k in new.program.kernels if new.times[k.index].launches)
     runtime, advice = ("thunk runtime", _RUNTIME_ADVICE) if was_native else ("runtime", _LOOP_ADVICE)
     before = f"where the {'whole module' if was_native else 'loop'} was one native function"
+    # The kernels outside loops get a word of their own only where they cost more.
+    if was_native and new.of(outside).launches > sum(
+        new.of(kernels).launches for kernels in by_loop.values()
+    ):
+        message = f"The {runtime} dispatches {counted(len(outside), 'kernel')} one by one, {before}."
+        yield Explanation(message, new.dearest_first(outside), advice)
     for loop, kernels in by_loop.items():
         if loop:
             message = (
                 f"The {runtime} dispatches {counted(launched[loop], 'kernel')} one by one on each trip of "
                 f"the loop {loop.name}, {before}."
             )
-            yield Explanation(message, (loop, *ledger.new.dearest_first(kernels)), advice)
-        elif was_native:
-            message = f"The {runtime} dispatches {counted(len(kernels), 'kernel')} one by one, {before}."
-            yield Explanation(message, ledger.new.dearest_first(kernels), advice)
+            yield Explanation(message, (loop, *new.dearest_first(kernels)), advice, serving=outside)
+            outside = ()
 
 
 def _now_dispatched(ledger: Ledger, row: TimeRow, was_native: bool) -> bool:

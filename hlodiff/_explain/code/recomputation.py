@@ -4,24 +4,32 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from hlodiff._cost.code.emitted import KernelCode
 from hlodiff._explain.code.rises import about, largest_array, set_by_code, with_old_code
 from hlodiff._explain.explainer import Defect, Explanation
+from hlodiff._ir.kernels import Kernel
 from hlodiff._ledger.pricing import Priced
 from hlodiff._wording import counted
 
 _REPEATS = 10  # calls of each function for each element. Sound code makes one, or a few for a stencil.
 
 
+def recomputes(kernel: Kernel, code: KernelCode) -> bool:
+    elements = max(
+        largest_array(kernel), *(operand.shape.count for operand in kernel.instruction.operands), 1
+    )
+    if code.count is None or code.functions <= 2:  # a lone callee is a reduction's, meant to be called often
+        return False
+    return code.count.calls > _REPEATS * code.functions * elements
+
+
 def _find(side: Priced) -> Iterator[Explanation]:
-    for kernel, code, count in set_by_code(side):
-        needed = code.functions * max(
-            largest_array(kernel), *(o.shape.count for o in kernel.instruction.operands), 1
-        )
-        if code.functions > 2 and count.calls > _REPEATS * needed:
+    for kernel, code in set_by_code(side):
+        if code.count and recomputes(kernel, code):
             message = (
                 f"The emitted code of {kernel.name} computes the same values over and over: its "
-                f"{code.functions} functions call each other about {about(count.calls)} times, for a result "
-                f"of {counted(kernel.instruction.shape.count, 'element')}."
+                f"{code.functions} functions call each other about {about(code.count.calls)} times, for a "
+                f"result of {counted(kernel.instruction.shape.count, 'element')}."
             )
             yield Explanation(message, (kernel,))
 

@@ -50,12 +50,12 @@ def executed(side: Priced, kernels: Iterable[Kernel]) -> Count:
     return total(code.count.times(runs) for code, runs in codes if code and code.count)
 
 
-def set_by_code(side: Priced) -> Iterator[tuple[Kernel, KernelCode, Count]]:
+def set_by_code(side: Priced) -> Iterator[tuple[Kernel, KernelCode]]:
     """The kernels most of whose time shows only in their code."""
     for kernel in side.code.admitted:
         code = side.code.of(kernel)
-        if code and code.count and side.code.added_ns(kernel) > MOST * side.times[kernel.index].busy:
-            yield kernel, code, code.count
+        if code and side.code.added_ns(kernel) > MOST * side.times[kernel.index].busy:
+            yield kernel, code
 
 
 def largest_array(kernel: Kernel) -> int:

@@ -4,29 +4,39 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from hlodiff._cost.code.count import Count
-from hlodiff._explain.code.rises import about, change_of_emitter, largest_array, rises, set_by_code
+from hlodiff._cost.code.emitted import KernelCode
+from hlodiff._explain.code.rises import Rise, about, change_of_emitter, largest_array, rises, set_by_code
 from hlodiff._explain.explainer import Defect, Explanation, Regression
 from hlodiff._ir.kernels import Kernel
+from hlodiff._ir.opcodes import ELEMENTWISE
 from hlodiff._ledger.module import Ledger
 from hlodiff._ledger.pricing import Priced
 
 _RULE = "not-vectorized"
 _VECTOR_LANES = 2  # the mean width from which code counts as vectorized
 _LONG_LOOP = 256  # elements. LLVM unrolls short loops instead.
+_MUCH_ARITHMETIC = 8  # operations. With fewer, a kernel of their own would cost more than it gains.
 # Their branches or computed addresses commonly stop LLVM's vectorizer.
-_OBSTACLES = ("concatenate", "gather", "pad", "dynamic-update-slice", "dynamic-slice", "reverse")
+_OBSTACLES = ("concatenate", "gather", "pad", "dynamic-slice", "reverse")
 _ADVICE = "Compare the code on the page (--html). `hlodiff cure` looks for a flag that brings back the old."
 
 
-def _is_scalar(kernel: Kernel, count: Count) -> bool:
-    return count.lanes < _VECTOR_LANES and largest_array(kernel) >= _LONG_LOOP
+def _is_scalar(kernel: Kernel, code: KernelCode) -> bool:
+    return code.count is not None and code.count.lanes < _VECTOR_LANES and largest_array(kernel) >= _LONG_LOOP
+
+
+def lost_vectors(rise: Rise) -> bool:
+    return _is_scalar(rise.news[0], rise.new_code) and rise.before.lanes >= _VECTOR_LANES > rise.after.lanes
+
+
+def _obstacle(side: Priced, kernel: Kernel) -> str | None:
+    return next((opcode for opcode in _OBSTACLES if opcode in side.opcodes(kernel)), None)
 
 
 def _explanation(side: Priced, kernels: tuple[Kernel, ...], effects: tuple[str, ...] = ()) -> Explanation:
     code, elements = side.code.of(kernels[0]), largest_array(kernels[0])
     each = code.count.instructions / elements if code and code.count else 0
-    obstacle = next((opcode for opcode in _OBSTACLES if opcode in side.opcodes(kernels[0])), None)
+    obstacle = _obstacle(side, kernels[0])
     message = (
         f"The emitted loop of {kernels[0].name} is not vectorized: it executes about {about(each)} scalar "
         f"instructions for each of {elements:,} elements."
@@ -40,20 +50,26 @@ def _explanation(side: Priced, kernels: tuple[Kernel, ...], effects: tuple[str, 
 
 def _lost(ledger: Ledger) -> Iterator[Explanation]:
     for rise in rises(ledger) if ledger.new.device.backend == "cpu" else ():
-        count = rise.new_code.count
-        if (
-            count
-            and _is_scalar(rise.news[0], count)
-            and rise.before.lanes >= _VECTOR_LANES > rise.after.lanes
-        ):
+        if lost_vectors(rise):
             was = f"The code that it replaces handles {rise.before.lanes:.0f} elements at a time."
             yield _explanation(ledger.new, rise.news, (was, *change_of_emitter(rise.old_code, rise.new_code)))
 
 
 def _without_partner(side: Priced) -> Iterator[Explanation]:
-    """Stages that were jitted apart and now together have no kernels in common to compare."""
-    if side.code.alone and side.device.backend == "cpu":
-        yield from (_explanation(side, (k,)) for k, _, count in set_by_code(side) if _is_scalar(k, count))
+    """With nothing to compare, only arithmetic that would be vectorized in a kernel of its own."""
+    for kernel, code in set_by_code(side) if side.code.alone and side.device.backend == "cpu" else ():
+        arithmetic = sum(
+            member.opcode in ELEMENTWISE and member.shape.element_type.startswith(("f", "bf"))
+            for member in kernel.members()
+        )
+        reduces = side.opcodes(kernel) & {"reduce", "reduce-window", "scatter"}
+        if (
+            _is_scalar(kernel, code)
+            and _obstacle(side, kernel)
+            and arithmetic >= _MUCH_ARITHMETIC
+            and not reduces
+        ):
+            yield _explanation(side, (kernel,))
 
 
 VECTORS_LOST = Regression(_RULE, _ADVICE, _lost)

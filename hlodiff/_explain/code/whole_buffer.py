@@ -4,9 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from hlodiff._cost.code.emitted import KernelCode
 from hlodiff._explain.code.rises import set_by_code, with_old_code
 from hlodiff._explain.explainer import Defect, Explanation
 from hlodiff._explain.phrases import repeats
+from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.updates import through_bitcasts
 from hlodiff._ledger.pricing import Priced
 
@@ -14,23 +16,28 @@ _WHOLE = 0.9  # of the buffer: sampled branches make the count inexact
 _SMALL_UPDATE = 0.25  # of the buffer. For a larger one, writing all costs little more.
 
 
+def rewrites_buffer(kernel: Kernel, code: KernelCode) -> bool:
+    update = through_bitcasts(kernel.root)
+    if update.opcode != "dynamic-update-slice" or len(update.operands) < 2 or code.count is None:
+        return False
+    small = update.operands[1].shape.count <= _SMALL_UPDATE * update.shape.count
+    return small and code.count.stored_bytes >= _WHOLE * update.shape.bytes
+
+
 def _find(side: Priced) -> Iterator[Explanation]:
-    for kernel, _, count in set_by_code(side):
-        update = through_bitcasts(kernel.root)
-        if update.opcode != "dynamic-update-slice" or len(update.operands) < 2:
-            continue
-        buffer, part = update.shape, update.operands[1].shape
-        if count.stored_bytes >= _WHOLE * buffer.bytes and part.count <= _SMALL_UPDATE * buffer.count:
+    for kernel, code in set_by_code(side):
+        if rewrites_buffer(kernel, code):
+            update = through_bitcasts(kernel.root)
             message = (
-                f"The emitted code of {kernel.name} loops over the whole buffer, all {buffer.count:,} "
-                f"elements, to update {part.count:,}{repeats(kernel)}."
+                f"The emitted code of {kernel.name} loops over the whole buffer, all {update.shape.count:,} "
+                f"elements, to update {update.operands[1].shape.count:,}{repeats(kernel)}."
             )
             yield Explanation(message, (kernel,), focus=update)
 
 
 UPDATE_REWRITES_BUFFER = Defect(
     "update-rewrites-buffer",
-    "This is the compiler's fault: report it, or try another release.",
+    "On CPU, try --xla_cpu_use_fusion_emitters=false, in releases that have it, or another release.",
     _find,
     with_old_code,
 )

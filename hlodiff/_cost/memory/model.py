@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
@@ -12,7 +12,7 @@ from hlodiff._cost.memory.origins import history
 from hlodiff._ir.donations import Path
 from hlodiff._ir.kernels import Backend, Kernel, Program
 from hlodiff._ir.model import Instruction
-from hlodiff._ir.shape import HOST_MEMORY, Shape
+from hlodiff._ir.shape import HOST_MEMORY, Shape, padded_bytes
 
 Space = Literal["device", "host", "chip"]  # `chip` is a TPU's vmem, smem and the like
 # Where the figures come from. The first two are the compiler's; `signature` has no temporaries.
@@ -131,6 +131,13 @@ class Memory:
                 first = held.get(storage)
                 held[storage] = replace(first, bytes=first.bytes + buffer.bytes) if first else buffer
         return held
+
+    def all_buffers(self, program: Program) -> Iterator[Buffer]:
+        """One for each storage, whether or not it is live at the peak."""
+        if flow := self.flow:
+            for storage in flow.storages:
+                value = storage.values[-1]
+                yield Buffer.of(value, padded_bytes(value.shape), program, flow)
 
     def home(self, buffer: Buffer | None) -> Home | None:
         return self.homes.get(buffer.storage) if buffer and buffer.storage else None

@@ -24,7 +24,7 @@ CAUSES: tuple[Explainer, ...] = (
     checkpoint.SAVED_INSTEAD,
     checkpoint.RECOMPUTED_INSTEAD,
     padding.TILE_PADDING,
-    loops.LOOP_REMOVED,
+    loops.FEWER_TRIPS,
 )
 SYMPTOMS: tuple[Symptom, ...] = (
     interface.MORE_OUTPUTS,

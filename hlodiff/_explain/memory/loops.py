@@ -1,4 +1,4 @@
-"""Buffers that a loop used again on every trip, and that are now made outside it."""
+"""Buffers that a loop used again on every trip, until it was unrolled or they were moved out of it."""
 
 from __future__ import annotations
 
@@ -6,15 +6,12 @@ from collections import Counter
 from collections.abc import Iterator
 
 from hlodiff._cost.memory.holdings import operation_name
-from hlodiff._cost.memory.model import Buffer
 from hlodiff._cost.memory.residuals import loop_around, stacking_loop
 from hlodiff._explain.memory.rise import Cause, Rise, Risen, at, early, late, total
 from hlodiff._ir.kernels import Kernel, Program
 from hlodiff._ir.loops import trip_count
 from hlodiff._ir.sources import phase
-from hlodiff._wording import size
-
-_LEAST_SHARE = 1e-3  # of the rise, for a row's history to be looked up
+from hlodiff._wording import counted, size
 
 
 def _loops_around(kernel: Kernel | None) -> Iterator[Kernel]:
@@ -28,61 +25,60 @@ def _depth(kernel: Kernel | None) -> int:
 
 def _old_makers(rise: Rise) -> dict[tuple[str | None, str], Kernel]:
     """By line and operation, since a loop body pairs with only one of its unrolled copies."""
-    program, flow = rise.old_program, rise.old.flow
-    makers: dict[tuple[str | None, str], Kernel] = {}
-    for value in flow.values if flow else ():
-        if flow and value.shape.count > 1 and (buffer := Buffer.of(value, 0, program, flow)).maker:
-            key = buffer.location(program), operation_name(buffer)
-            if buffer.maker and (key not in makers or buffer.maker.trips > makers[key].trips):
-                makers[key] = buffer.maker
-    return makers
+    program = rise.old_program
+    made = ((buffer.maker, buffer) for buffer in rise.old.all_buffers(program) if buffer.maker)
+    by_trips = sorted((item for item in made if item[1].shape.count > 1), key=lambda item: item[0].trips)
+    return {(buffer.location(program), operation_name(buffer)): maker for maker, buffer in by_trips}
 
 
-def _loop_count(program: Program) -> int:
-    return sum(kernel.instruction.opcode == "while" for kernel in program.kernels)
+def _shortened_loops(rise: Rise) -> dict[Kernel, int]:
+    """The old loops that make fewer trips, with how many. One that is gone makes none."""
+    shortened = {
+        pair.old: pair.new_trips for pair in rise.ledger.loop_pairs() if pair.new_trips < pair.old_trips
+    }
+    olds, news = (list(side.holding("while")) for side in (rise.ledger.old, rise.ledger.new))
+    if len(news) < len(olds):
+        # A nest of loops may be one group of the alignment. If it got shallower, its outermost is gone.
+        kept, deepest = set(rise.ledger.counterparts(news)), max(map(_depth, news), default=-1)
+        nests = {list(_loops_around(loop))[-1] for loop in olds if _depth(loop) > max(deepest, 0)}
+        shortened.update((loop, 0) for loop in olds if loop not in kept or loop in nests)
+    return shortened
 
 
-def _vanished_loops(rise: Rise) -> list[Kernel]:
-    group_of = rise.ledger.alignment.group_of_before
-    loops = (k for k in rise.old_program.kernels if k.instruction.opcode == "while")
-    return [k for k in loops if not any(new.instruction.opcode == "while" for new in group_of[k].after)]
-
-
-def _loop_removed(rise: Rise) -> Cause | None:
-    if _loop_count(rise.program) >= _loop_count(rise.old_program):
+def _fewer_trips(rise: Rise) -> Cause | None:
+    if not (shortened := _shortened_loops(rise)):
         return None
-    vanished, makers = set(_vanished_loops(rise)), _old_makers(rise)
-    rows, loops = [], Counter[Kernel]()
+    makers, rows, loops = _old_makers(rise), [], Counter[Kernel]()
     for row in rise.rows:
         new = row.after
-        if new.kind != "temporary" or new.maker is None or row.change < _LEAST_SHARE * rise.bytes:
+        if new.kind != "temporary" or new.maker is None:
             continue
         old = (
             row.before.maker if row.before else makers.get((new.location(rise.program), operation_name(new)))
         )
-        around = list(_loops_around(old))
-        if old and len(around) > _depth(new.maker) and old.trips > new.maker.trips:
+        loop = next((loop for loop in _loops_around(old) if loop in shortened), None)
+        if old and loop and old.trips > new.maker.trips:
             rows.append(row)
-            loops[next((loop for loop in around if loop in vanished), around[-1])] += row.change
+            loops[loop] += row.change
     if not rows or not rise.accounts_for(total(rows)):
         return None
     loop = loops.most_common(1)[0][0]
     trips, line = trip_count(loop.instruction), rise.old_program.user_line(loop)
     which = f"The loop{f' of {trips:,} trips' if trips else ''} that was{at(line) or ' there'}"
+    fewer = f"makes {counted(shortened[loop], 'trip')}" if shortened[loop] else ""
+    effects = []
     if 2 * total(row for row in rows if row.before and row.growth > 1) >= total(rows):
-        message = f"{which} is gone, so what it made a slice at a time is live as a whole"
-        advice = "Work in slices again (jax.lax.map or scan), or with a smaller batch."
+        message = f"{which} {fewer or 'is gone'}, so more of what it made a slice at a time is live at once"
+        advice = "Work in smaller slices again (jax.lax.map or scan), or with a smaller batch."
     else:
-        message = f"{which} is unrolled, and buffers that its trips shared are live together"
-        advice = "Use jax.lax.scan in place of a Python loop: the compiler cannot interleave its trips."
-    early_ones = total(row for row in rows if phase(row.after.origin.metadata) == "recomputation")
-    effect = f"{size(early_ones)} of it is recomputation, which the schedule runs long before it is needed."
+        unrolled = f"is unrolled and {fewer}" if fewer else "is unrolled"
+        message = f"{which} {unrolled}, so buffers that its trips shared are live together"
+        advice = "Use jax.lax.scan without unrolling: the compiler cannot interleave its trips."
+        again = total(row for row in rows if phase(row.after.origin.metadata) == "recomputation")
+        if rise.accounts_for(again):
+            effects.append(f"{size(again)} of it is recomputation, which saves nothing if it runs early.")
     return Cause(
-        f"{message}: {size(total(rows))}{rise.chiefly(rows)}.",
-        rows,
-        advice,
-        (effect,) if rise.accounts_for(early_ones) and "unrolled" in message else (),
-        line=line,
+        f"{message}: {size(total(rows))}{rise.chiefly(rows)}.", rows, advice, tuple(effects), line=line
     )
 
 
@@ -113,5 +109,5 @@ def _hoisted(rise: Rise) -> Cause | None:
     )
 
 
-LOOP_REMOVED = early(_loop_removed)
+FEWER_TRIPS = early(_fewer_trips)
 HOISTED = late(_hoisted)

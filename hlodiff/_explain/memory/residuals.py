@@ -2,23 +2,17 @@
 
 from __future__ import annotations
 
-from hlodiff._cost.memory.model import Buffer, Memory
+from hlodiff._cost.memory.model import Memory
 from hlodiff._cost.memory.residuals import is_residual, stacking_loop
 from hlodiff._explain.memory.rise import Cause, Rise, Risen, late, total
 from hlodiff._ir.kernels import Kernel, Program
-from hlodiff._ir.shape import padded_bytes
 from hlodiff._wording import size
 
 _LEAST_COUNTED = 1e-4  # of the peak: the many smaller buffers add up to little
 
 
 def _saved_bytes(memory: Memory, program: Program, least: float) -> int:
-    saved = 0
-    for storage in memory.flow.storages if memory.flow else ():
-        value = storage.values[-1]
-        if memory.flow and (bytes_ := padded_bytes(value.shape)) >= least and storage.kind == "temporary":
-            saved += bytes_ * is_residual(Buffer.of(value, bytes_, program, memory.flow), program)
-    return saved
+    return sum(b.bytes for b in memory.all_buffers(program) if b.bytes >= least and is_residual(b, program))
 
 
 def newly_saved(rise: Rise) -> list[Risen]:

@@ -138,7 +138,7 @@ class Rise:
         )
 
     def _caveat(self) -> Iterator[str]:
-        if self.new.basis != "assignment" and self.new.basis != "signature":
+        if self.new.basis in ("schedule", "report"):
             yield "What is live at the peak is estimated from the schedule."
 
 

@@ -46,7 +46,7 @@ CAUSES = {
     "base>dots": ("training_step.py:38", "The checkpoint's policy saves 68.0 MiB of residuals"),
     "base>nodonate": ("training_step.py:92", "is not donated"),
     "base>ema": ("training_step.py:93", "The function takes 4.00 MiB more in arguments"),
-    "chunks>vocab": ("training_step.py:58", "The loop of 4 trips that was at training_step.py:74 is gone"),
+    "chunks>vocab": ("training_step.py:60", "The loop of 4 trips that was at training_step.py:74 is gone"),
 }
 
 

@@ -70,7 +70,12 @@ CAUSES: tuple[Explainer, ...] = (
     expansion.ROLLED_UP,
 )
 # These take the rows that are left.
-SYMPTOMS: tuple[Symptom, ...] = (*measured.SYMPTOMS, unclaimed.COST_GREW, *memory.SYMPTOMS)
+SYMPTOMS: tuple[Symptom, ...] = (
+    *measured.SYMPTOMS,
+    *memory.LATE_CAUSES,
+    unclaimed.COST_GREW,
+    *memory.SYMPTOMS,
+)
 # These only describe a change, and take no rows.
 REMARKS: tuple[Explainer, ...] = (
     literals.CONSTANT_BAKED_IN,

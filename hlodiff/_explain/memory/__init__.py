@@ -26,13 +26,16 @@ CAUSES: tuple[Explainer, ...] = (
     padding.TILE_PADDING,
     loops.FEWER_TRIPS,
 )
-SYMPTOMS: tuple[Symptom, ...] = (
+# These see only the rows that the causes of time have left.
+LATE_CAUSES: tuple[Symptom, ...] = (
     interface.MORE_OUTPUTS,
     interface.MORE_ARGUMENTS,
     reuse.ARGUMENT_NOT_REUSED,
     loops.HOISTED,
     larger.LARGER_BUFFERS,
     residuals.MORE_RESIDUALS,
+)
+SYMPTOMS: tuple[Symptom, ...] = (
     overlap.LIVES_OVERLAP,
     packing.WORSE_PACKING,
     peak.PEAK_MEMORY_GREW,

@@ -16,8 +16,8 @@ from hlodiff._ledger.module import Rows
 from hlodiff._wording import counted, listed, size
 
 _SCHEDULER_FLAGS = {
-    "cpu": "Try --xla_cpu_enable_concurrency_optimized_scheduler=false, which orders for memory.",
-    "gpu": "Try --xla_gpu_enable_latency_hiding_scheduler=false, if it is on.",
+    "cpu": "--xla_cpu_enable_concurrency_optimized_scheduler=false orders for memory.",
+    "gpu": "Turn --xla_gpu_enable_latency_hiding_scheduler off, if it is on.",
 }
 _BARRIER = "jax.lax.optimization_barrier can force one part to finish before the next starts."
 

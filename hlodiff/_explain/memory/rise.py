@@ -134,8 +134,14 @@ class Rise:
             location=next(filter(None, lines), None),
             further_lines=tuple(filter(None, lines)),
             effects=(*cause.effects, *_listing(listed, holdings), *self._caveat()),
+            serving=self._writers(row for row in cause.rows if row.growth > 1),
             rows=cause.further._replace(memory=self.owned(cause)),
         )
+
+    def _writers(self, rows: Iterable[Risen]) -> tuple[Kernel, ...]:
+        """Clearing and filling a new or larger buffer takes time, which has the same cause."""
+        values = (value for row in rows if row.after.storage for value in row.after.storage.values)
+        return tuple(filter(None, (self.program.kernel_of.get(value.instruction) for value in values)))
 
     def _caveat(self) -> Iterator[str]:
         if self.new.basis in ("schedule", "report"):

@@ -112,3 +112,34 @@ def test_a_history_that_keeps_getting_worse_compares_each_build_once(tmp_path, m
     assert (len(episodes), len(comparisons)) == (7, 7)
     episodes = history.trace_history(builds, load_any, Settings()).episodes
     assert sorted((e.appeared, e.resolved) for e in episodes if e.resolved) == [(4, 8)]
+
+
+def eager(folder, name, sizes):
+    """A step, and one of JAX's own operations compiled for each size."""
+    folder.mkdir()
+    line = 'metadata={source_file="loop.py" source_line=7}'
+    bodies = [("jit_step", "x = f32[512,512] parameter(0)\ny = f32[512,512] dot(x, x)")]
+    bodies += [(name, f"x = f32[{n}] parameter(0)\ny = f32[{n}] multiply(x, x), {line}") for n in sizes]
+    for number, (function, body) in enumerate(bodies):
+        content = text(body).replace("HloModule m", f"HloModule {function}")
+        (folder / f"module_{number:04}.{function}.cpu_after_optimizations.txt").write_text(content)
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("name", "before", "after", "said"),
+    [
+        ("jit_multiply", 2, 5, []),
+        ("jit_init_layer", 2, 5, []),
+        ("jit_multiply", 2, 30, ["jit_multiply is compiled 28 more times than in the other build"]),
+        ("jit_multiply", 0, 30, ["jit_multiply is compiled 30 times"]),
+    ],
+)
+def test_an_eager_operation_may_meet_a_few_shapes_but_not_one_in_each_step(
+    tmp_path, name, before, after, said
+):
+    sides = (
+        eager(tmp_path / side, name, range(2, 2 + count)) for side, count in (("a", before), ("b", after))
+    )
+    found = [f for f in hlodiff.diff(*sides).findings if f.rule == "recompiled"]
+    assert [(f.message.partition(". ")[0], f.locations) for f in found] == [(s, ("loop.py:7",)) for s in said]

@@ -6,26 +6,23 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from hlodiff._align.modules import plain_name
 from hlodiff._compare.modules import compare_modules
 from hlodiff._compare.protobufs import like
 from hlodiff._compare.result import Diff, ModuleDiff
 from hlodiff._compare.roster import Roster
 from hlodiff._compare.timer import Timer
+from hlodiff._compare.variants import compiles_by_pair, without_repeated_hints
 from hlodiff._compare.verdict import lacking_proof, verdicts, with_judgement
 from hlodiff._compare.workers import compare_ahead
 from hlodiff._cost.code.compared import builds_have_code
 from hlodiff._cost.devices import Device
 from hlodiff._explain.catalogue import RuleSet
-from hlodiff._explain.compiles.recompile import places_of
 from hlodiff._explain.policy import importance, ranked
-from hlodiff._inputs.build import Build, Entry
+from hlodiff._inputs.build import Build
 from hlodiff._limits import paused_gc
 
 if TYPE_CHECKING:
     from hlodiff._timing.profile import Profile
-
-_Compiles = tuple[list[Entry], list[Entry]]
 
 
 @dataclass(frozen=True)
@@ -55,7 +52,7 @@ def _compare(
     timer = Timer(profiles, roster.olds, roster.news) if profiles else None
     modules, notes = [], list(roster.notes)
     lone_code = builds_have_code(before.entries, after.entries)
-    for number, ((old, new), compiles) in enumerate(zip(roster.pairs, _compiles(roster)), 1):
+    for number, ((old, new), compiles) in enumerate(zip(roster.pairs, compiles_by_pair(roster)), 1):
         settings.progress(f"comparing module {number} of {len(roster.pairs)}")
         done = ahead.get((old, new)) if old and new and compiles == ([old], [new]) else None
         is_variant = not any(compiles)
@@ -68,7 +65,7 @@ def _compare(
         )
         modules.append(replace(module, role="variant") if is_variant else module)
         notes += more
-    modules = [_without_repeated_hints(module) for module in with_judgement(modules)]
+    modules = [without_repeated_hints(module) for module in with_judgement(modules)]
     notes += timer.notes if timer else ()
     identical = roster.same_hashes and not roster.errors and not any(module.partial for module in modules)
     attributed = timer.attributed if timer else None
@@ -76,37 +73,6 @@ def _compare(
     return assemble(
         before.source, after.source, identical, modules, notes, roster.errors, attributed, unproven
     )
-
-
-def _compiles(roster: Roster) -> list[_Compiles]:
-    """The compiles that count at each pair. Further variants of a function count at its first pair."""
-    found: list[_Compiles] = [([], []) for _ in roster.pairs]
-    lone = {(side, _name(e)) for pair in roster.pairs if not all(pair) for side, e in enumerate(pair) if e}
-    first: dict[tuple[int, str, str | None], _Compiles] = {}  # by side, name and place; None is any place
-    for pair, own in sorted(zip(roster.pairs, found), key=lambda item: not all(item[0])):
-        for side, entry in enumerate(pair):
-            if entry is None:
-                continue
-            name, home = _name(entry), own
-            if all(pair) and (side, name) in lone:
-                for place in (None, *places_of(entry)):
-                    first.setdefault((side, name, place), own)
-            elif not all(pair) and (side, name, None) in first:
-                keys = ((side, name, place) for place in sorted(places_of(entry)) or [None])
-                home = next((first[key] for key in keys if key in first), own)
-            home[side].extend([entry] * roster.compiles[entry])
-    return found
-
-
-def _name(entry: Entry) -> str:
-    return plain_name(entry.name or entry.module.name)
-
-
-def _without_repeated_hints(module: ModuleDiff) -> ModuleDiff:
-    """A variant is looked at alone, so each small defect that the function always had would pass for new."""
-    if module.role != "variant":
-        return module
-    return replace(module, findings=tuple(f for f in module.findings if f.severity == "warning"))
 
 
 def assemble(

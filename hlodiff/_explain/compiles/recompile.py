@@ -11,14 +11,19 @@ from hlodiff._errors import HloDiffError
 from hlodiff._explain.compiles.retraces import causes as kinds
 from hlodiff._explain.compiles.retraces.causes import Cause, lines
 from hlodiff._explain.compiles.retraces.change import Change
+from hlodiff._explain.compiles.retraces.eager import is_operation
 from hlodiff._explain.compiles.retraces.flow import flow_of_module
 from hlodiff._explain.compiles.retraces.reasons import hidden_constant, more_copies, other_header
-from hlodiff._explain.explainer import Explanation, Regression
+from hlodiff._explain.explainer import Defect, Explanation, Regression
 from hlodiff._inputs.build import Entry
 from hlodiff._ir.model import Module
 from hlodiff._ledger.module import Ledger, Rows
+from hlodiff._ledger.pricing import Priced
+from hlodiff._ledger.roles import role_of
 from hlodiff._wording import counted
 
+# An eager operation is compiled for each shape that it meets, and a model has a few. This many is a loop.
+MANY_COMPILES = 8
 _COMPILES_COMPARED = 4  # the last ones. Each costs a parse, and a run that keeps recompiling has one reason.
 
 
@@ -30,16 +35,26 @@ def places_of(entry: Entry) -> frozenset[str]:
     return frozenset(lines(map(entry.module.sources.user_line, metadata)))
 
 
-def _recompiled(ledger: Ledger) -> Iterator[Explanation]:
-    olds, news, new = ledger.old.compiles, ledger.new.compiles, ledger.new
-    if new.entry is None or len(news) <= len(olds) or len(news) < 2:
+def _more_often(ledger: Ledger) -> Iterator[Explanation]:
+    extra = len(ledger.new.compiles) - len(ledger.old.compiles)
+    if extra <= 0 or len(ledger.new.compiles) < 2 or role_of(ledger) == "init":
         return
-    is_jax = not (new.entry.frame or new.entry.torch_hash)
-    first, *others = _causes(sorted(news, key=lambda entry: (entry.number or 0, entry.line)), is_jax)
-    locations = first.locations or _function_lines(new.entry.module)
-    yield Explanation(
-        f"{plain_name(ledger.module_name)} is compiled {counted(len(news) - len(olds), 'more time')} than in "
-        f"the other build. {_told(first, is_jax)}",
+    if extra >= MANY_COMPILES or not is_operation(ledger.new.program.module):
+        yield _explained(ledger.new, f"{counted(extra, 'more time')} than in the other build")
+
+
+def _over_and_over(side: Priced) -> Iterator[Explanation]:
+    if len(side.compiles) >= MANY_COMPILES:
+        yield _explained(side, counted(len(side.compiles), "time"))
+
+
+def _explained(side: Priced, how_often: str) -> Explanation:
+    module, compiles = side.program.module, sorted(side.compiles, key=lambda e: (e.number or 0, e.line))
+    is_jax = not (compiles[0].frame or compiles[0].torch_hash)
+    first, *others = _causes(compiles, is_jax)
+    locations = first.locations or _function_lines(module)
+    return Explanation(
+        f"{plain_name(module.name)} is compiled {how_often}. {_told(first, is_jax)}",
         (),
         first.kind.advice_for(is_jax),
         kind=first.kind.rule,
@@ -93,4 +108,5 @@ def _function_lines(module: Module) -> tuple[str, ...]:
     return ()
 
 
-RECOMPILED = Regression("recompiled", "", _recompiled)
+RECOMPILED = Regression("recompiled", "", _more_often)
+KEEPS_COMPILING = Defect("recompiled", "", _over_and_over)

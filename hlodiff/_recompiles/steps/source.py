@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
-import re
 from collections.abc import Callable
 from typing import NamedTuple
 
 from hlodiff._errors import HloDiffError
+from hlodiff._explain.compiles.retraces.eager import is_operation
 from hlodiff._explain.compiles.retraces.flow import Flow, flow_of_module
 from hlodiff._inputs.build import Build
 from hlodiff._inputs.files import File
@@ -19,12 +19,6 @@ from hlodiff._inputs.torch_record import JAX_FUNCTION, JAX_OPERATION, Dump, Reco
 from hlodiff._ir.model import Module
 from hlodiff._recompiles.steps.formats import flow_of_record
 from hlodiff._wording import listed
-
-_JAX_OPERATIONS = re.compile(
-    r"_(?:normal|uniform|randint|threefry|where|mean|reduce|one_hot|take|pad)\w*|add"
-    r"|broadcast_in_dim|concatenate|convert_element_type|copy|dynamic_slice|gather|iota"
-    r"|multiply|reshape|slice|squeeze|stage|subtract|transpose|true_divide"
-)
 
 
 class Source(NamedTuple):
@@ -86,7 +80,7 @@ def _jax_source(build: Build) -> Source:
             graph_hash=module.hash,
             new=True,
             instructions=module.size,
-            kind=JAX_OPERATION if _is_operation(module) else JAX_FUNCTION,
+            kind=JAX_OPERATION if is_operation(module) else JAX_FUNCTION,
             name=module.name,
         )
         modules.append(module)
@@ -98,12 +92,3 @@ def _jax_source(build: Build) -> Source:
         notes.append(f"{build.source} is no PyTorch/XLA dump, and no two of its modules have one name.")
     dump = Dump(build.source, tuple(records), tuple(notes))
     return Source(dump, lambda record: flow_of_module(modules[record.index]))
-
-
-def _is_operation(module: Module) -> bool:
-    """JAX compiles each operation that runs outside jit as a module of its own."""
-    function = module.name.removeprefix("jit_")
-    function_names = [table for table in module.sources.tables if table.startswith("FunctionNames")]
-    if any(f'"{function}"' in table for table in function_names):
-        return False  # the user's own function has this name
-    return module.size == 1 or bool(_JAX_OPERATIONS.fullmatch(function))

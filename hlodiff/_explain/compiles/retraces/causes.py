@@ -13,8 +13,10 @@ class Kind(NamedTuple):
     jax_advice: str = ""
 
     def headline_for(self, is_jax: bool) -> str:
-        is_static = is_jax and self.rule == "constant-baked-in"
-        return f"{self.headline} In JAX that is usually a static argument." if is_static else self.headline
+        if not is_jax or self.rule != "constant-baked-in":
+            return self.headline
+        headline = self.headline if self is SLICE else CONSTANT.headline  # the others are PyTorch/XLA's ways
+        return f"{headline} In JAX that is usually a static argument."
 
     def advice_for(self, is_jax: bool) -> str:
         return self.jax_advice if is_jax and self.jax_advice else self.advice
@@ -31,9 +33,7 @@ def lines(found: Iterable[str | None]) -> tuple[str, ...]:
 
 
 _STATIC = "Pass the value as an ordinary argument, not a static one or one that the function closes over."
-JITTED_ANEW = (
-    "Probably the same program is jitted anew, or a static argument changes that it does not depend on."
-)
+JITTED_ANEW = "Probably the same program is jitted anew, or an unused static argument or a weak type changes."
 
 GROWTH = Kind(
     "graph-growth",

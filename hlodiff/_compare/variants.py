@@ -1,0 +1,62 @@
+"""Further compiles of one function. They count in the compile account, and its time counts once."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from hlodiff._align.modules import plain_name
+from hlodiff._compare.result import ModuleDiff
+from hlodiff._compare.roster import Roster
+from hlodiff._explain.compiles.recompile import MANY_COMPILES, places_of
+from hlodiff._inputs.build import Entry
+
+Compiles = tuple[list[Entry], list[Entry]]  # before and after
+
+
+def compiles_by_pair(roster: Roster) -> list[Compiles]:
+    """The compiles that count at each pair. Further variants of a function count at its first pair."""
+    found: list[Compiles] = [([], []) for _ in roster.pairs]
+    lone = {(side, _name(e)) for pair in roster.pairs if not all(pair) for side, e in enumerate(pair) if e}
+    first: dict[tuple[int, str, str | None], Compiles] = {}  # by side, name and place; None is any place
+    for pair, own in sorted(zip(roster.pairs, found), key=lambda item: not all(item[0])):
+        for side, entry in enumerate(pair):
+            if entry is None:
+                continue
+            name, home = _name(entry), own
+            if all(pair) and (side, name) in lone:
+                for place in (None, *places_of(entry)):
+                    first.setdefault((side, name, place), own)
+            elif not all(pair) and (side, name, None) in first:
+                keys = ((side, name, place) for place in sorted(places_of(entry)) or [None])
+                home = next((first[key] for key in keys if key in first), own)
+            home[side].extend([entry] * roster.compiles[entry])
+    _fold_endless_variants(roster, found)
+    return found
+
+
+def _fold_endless_variants(roster: Roster, found: list[Compiles]) -> None:
+    """A function that only one build has, and compiles over and over, counts at its last compile."""
+    lone: dict[tuple[int, str], list[list[Entry]]] = {}
+    for pair, compiles in zip(roster.pairs, found):
+        for side, entry in enumerate(pair):
+            if entry and compiles[side] and not all(pair):
+                lone.setdefault((side, _name(entry)), []).append(compiles[side])
+    for of_one_name in (lists for lists in lone.values() if len(lists) >= MANY_COMPILES):
+        by_place: dict[frozenset[str], list[list[Entry]]] = {}
+        for own in of_one_name:
+            by_place.setdefault(places_of(own[0]), []).append(own)
+        for places, (*earlier, last) in by_place.items():
+            for own in earlier if places and len(earlier) + 1 >= MANY_COMPILES else ():
+                last += own
+                own.clear()
+
+
+def _name(entry: Entry) -> str:
+    return plain_name(entry.name or entry.module.name)
+
+
+def without_repeated_hints(module: ModuleDiff) -> ModuleDiff:
+    """A variant is looked at alone, so each small defect that the function always had would pass for new."""
+    if module.role != "variant":
+        return module
+    return replace(module, findings=tuple(f for f in module.findings if f.severity == "warning"))

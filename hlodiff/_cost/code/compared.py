@@ -74,7 +74,8 @@ class CodeCosts:
         ):
             return False
         code = self.emitted.of(kernel)
-        return code is None or code.count is None
+        # With thunks but no symbol it runs as a plain copy, as a slice in a loop may.
+        return code.count is None if code else not self.emitted.launches(kernel)
 
     def lacks_thunks_for(self, kernel: Kernel) -> bool:
         return self.emitted is not None and is_emitted(kernel) and not self.emitted.launches(kernel)

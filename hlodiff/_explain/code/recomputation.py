@@ -36,7 +36,7 @@ def _find(side: Priced) -> Iterator[Explanation]:
 
 CODE_RECOMPUTES = Defect(
     "code-recomputes",
-    "On CPU, try --xla_cpu_use_fusion_emitters=false, in releases that have it. Or shorten the fusion: write "
+    "--xla_cpu_use_fusion_emitters=false, on CPU in releases that have it. Or shorten the fusion: write "
     "a repeated step as jax.lax.scan, not as a Python loop.",
     _find,
     with_old_code,

@@ -44,7 +44,7 @@ def _explanation(side: Priced, kernels: tuple[Kernel, ...], effects: tuple[str, 
     advice = ""
     if obstacle:
         message += f" The fusion holds a {obstacle}, which often stops LLVM's vectorizer."
-        advice = f"Keep the arithmetic and the {obstacle} in separate kernels, for example in separate jits."
+        advice = f"Keep the arithmetic out of the {obstacle}'s kernel: jit the stages, and not their caller."
     return Explanation(message, kernels, advice, effects=effects, common=True)
 
 

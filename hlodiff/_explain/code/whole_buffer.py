@@ -37,7 +37,7 @@ def _find(side: Priced) -> Iterator[Explanation]:
 
 UPDATE_REWRITES_BUFFER = Defect(
     "update-rewrites-buffer",
-    "On CPU, try --xla_cpu_use_fusion_emitters=false, in releases that have it, or another release.",
+    "--xla_cpu_use_fusion_emitters=false, on CPU in releases that have it. Or another release.",
     _find,
     with_old_code,
 )

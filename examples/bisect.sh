@@ -8,8 +8,7 @@ hlodiff ls "$good" > /dev/null || exit 255
 dump=$(mktemp -d) || exit 125
 trap 'rm -rf "$dump"' EXIT
 
-# A hit in the compilation cache would write no dump.
-JAX_ENABLE_COMPILATION_CACHE=false XLA_FLAGS="${XLA_FLAGS:-} --xla_dump_to=$dump" "$@" || exit 125
+hlodiff record "$dump" -- "$@" || exit 125
 hlodiff "$good" "$dump" --fail-on warning
 case $? in
     0) exit 0 ;;

@@ -50,7 +50,6 @@ def bug_report(reduction: Reduction) -> str:
 def kept_from_the_user(text: str) -> list[str]:
     """What in a reduced module may still tell about its owner, beyond shapes and operations."""
     kinds = {
-        "the names of mesh axes": r"sdy\.mesh|sharding=\{mesh",
         "frontend attributes": r"frontend_attributes=\{(?!xla\.sdy)",
         "custom calls, whose settings can hold names and paths": r"custom-call\(.*backend_config=",
     }

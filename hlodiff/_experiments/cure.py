@@ -76,8 +76,8 @@ def cure(
     exhaustive: bool,
 ) -> Cures:
     case = open_case(before, after, choices.module)
-    old, recipe = case.recipes(lab, choices)
     jax = chosen(jax, case.after, "--jax")
+    old, recipe = case.recipes(lab, choices)
     lab.compiler(jax, recipe.target.backend)  # installing is no part of the budget
     judge = _Judge(lab, jax, case, recipe)
     differing, others = _candidates(lab, judge, old, good or manifest.of(case.before).get("jax"))

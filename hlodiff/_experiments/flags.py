@@ -30,7 +30,7 @@ def split(text: str) -> list[str]:
 
 def given(words: Iterable[str]) -> tuple[str, ...]:
     """From the user. The dashes may be left out, and one word may hold several flags."""
-    flags = []
+    flags, words = [], [words] if isinstance(words, str) else words
     for word in (flag for text in words for flag in (split(text) if " --" in text else [text.strip()])):
         parts = _FLAG.fullmatch(word)
         if parts is None:

@@ -23,7 +23,7 @@ class Move(NamedTuple):
     @property
     def names_a_value(self) -> bool:
         """Then it means the same after other moves. A tuple index may not."""
-        return self.edit in (_cut, _skip_near, _skip_far, _make_root, _inline)
+        return self.edit in (_cut, _skip_near, _skip_far, _make_root, _inline, _take_branch)
 
     def applied(self, sketch: Sketch) -> Sketch:
         edited = sketch.copy()
@@ -62,6 +62,8 @@ def moves(sketch: Sketch) -> Iterator[Move]:
             elif op.opcode in ("call", "conditional") and own_callees:
                 yield from (Move(_drop_output, number, n, k) for k in _indices(op))
                 yield Move(_drop_unread_inputs, number, n)
+            if op.opcode == "conditional":
+                yield from (Move(_take_branch, number, n, k) for k in range(len(op.callees)))
             if _is_plain_call(sketch, op):
                 yield Move(_inline, number, n)
             if n in fixed or op.opcode in ("parameter", "constant"):
@@ -194,11 +196,15 @@ def _drop_carry(sketch: Sketch, body: Body, n: int, index: int) -> None:
         _narrow_in_place(sketch, sketch.bodies[callee], sketch.bodies[callee].parameters[0], index)
 
 
+def _branches(op: Op) -> list[int]:
+    """In the order of their operands, which follow the one that chooses among them."""
+    return [callee for key, callee in sorted(op.callees, key=lambda c: c[0] == "false_computation")]
+
+
 def _drop_unread_inputs(sketch: Sketch, body: Body, n: int, _: int) -> None:
     """Of a call its parameters, and of a conditional the elements of each branch's tuple."""
     op = body.ops[n]
-    # A conditional's first operand chooses the branch. With two, the true one comes first.
-    for place, (_key, callee) in enumerate(sorted(op.callees, key=lambda c: c[0] == "false_computation"), 1):
+    for place, callee in enumerate(_branches(op), 1):
         inner = sketch.bodies[callee]
         if op.opcode == "call":
             read = {inner.root, *(operand for user in inner.ops.values() for operand in user.operands)}
@@ -232,6 +238,14 @@ def _inlined(sketch: Sketch, body: Body, n: int) -> int:
 
 def _inline(sketch: Sketch, body: Body, n: int, _: int) -> None:
     _substitute(body, {n: _inlined(sketch, body, n)})
+
+
+def _take_branch(sketch: Sketch, body: Body, n: int, index: int) -> None:
+    op = body.ops[n]
+    body.ops[n] = Op(
+        "call", op.shape, (op.operands[index + 1],), callees=(("to_apply", _branches(op)[index]),)
+    )
+    _inline(sketch, body, n, 0)
 
 
 def _inline_all(sketch: Sketch, *_: object) -> None:

@@ -12,6 +12,8 @@ from typing import Any
 
 from hlodiff._errors import HloDiffError
 
+_TEXT: dict[str, Any] = {"encoding": "utf-8", "errors": "replace"}
+
 
 @dataclass(frozen=True)
 class Listener:
@@ -25,19 +27,20 @@ def child(command: Sequence[str], **options: Any) -> Iterator[subprocess.Popen[s
     if os.name != "posix":
         raise HloDiffError("experiments need Linux or macOS. On Windows, use WSL.")
     options.setdefault("stdin", subprocess.DEVNULL)
+    # Made in two steps: a Ctrl-C during the second would otherwise lose a process that already runs.
+    process: subprocess.Popen[str] = subprocess.Popen.__new__(subprocess.Popen)
     try:
-        process = subprocess.Popen(
-            command, start_new_session=True, encoding="utf-8", errors="replace", **options
-        )
-    except OSError as error:
-        raise HloDiffError(f"{command[0]}: cannot be run: {error.strerror}. Check the path.") from None
-    try:
+        try:
+            subprocess.Popen.__init__(process, command, start_new_session=True, **_TEXT, **options)
+        except OSError as error:
+            raise HloDiffError(f"{command[0]}: cannot be run: {error.strerror}. Check the path.") from None
         yield process
     finally:
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(process.pid, signal.SIGKILL)
-        with suppress(BrokenPipeError), process:
-            pass  # closes the pipes and waits
+        if getattr(process, "pid", None):
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
+            with suppress(BrokenPipeError), process:
+                pass  # closes the pipes and waits
 
 
 def ending(status: int) -> str:

@@ -11,18 +11,16 @@ from hlodiff._errors import HloDiffError
 from hlodiff._experiments import flags, manifest, targets
 from hlodiff._experiments.portable import portable_text
 from hlodiff._experiments.targets import Target
-from hlodiff._inputs import jaxlib_adapter
+from hlodiff._inputs import jaxlib_adapter, stablehlo
 from hlodiff._inputs.build import Entry
 from hlodiff._inputs.files import File
+from hlodiff._inputs.layouts import holds_stablehlo
 from hlodiff._inputs.load import build_of, open_source
 from hlodiff._inputs.setup import read_device, read_options
 from hlodiff._ir.donations import donations
 from hlodiff._ir.model import Module
 from hlodiff._wording import counted
 
-_STABLEHLO = re.compile(
-    rb'\AML\xefR|^\s*(?:module(?: @\S+)?(?: attributes)? \{|func\.func |"builtin\.module")', re.M
-)
 _SHARDY = re.compile(rb"sdy\.|sharding=\{mesh\[")
 ARRAY = re.compile(r"\w+\[[^\]]*\](?:\{([\d,]*)(?::([^}]*))?\})?")
 _DECIMAL = re.compile(r"-?\d*\.?\d+")
@@ -102,17 +100,31 @@ def recipes(source: object, module: str | None, device: str | None) -> list[Reci
     if jaxlib_adapter.is_jax_object(source) and jaxlib_adapter.is_lowered(source):
         lowered: Any = source
         text = lowered.compiler_ir("stablehlo").operation.get_asm(enable_debug_info=True)
-        return [Recipe("<Lowered>", text.encode(), target or targets.CPU)]
+        platform = [*(getattr(getattr(lowered, "_lowering", None), "_platforms", None) or ()), "cpu"][0]
+        backend = {"cuda": "gpu"}.get(platform, platform)
+        return [Recipe("<Lowered>", text.encode(), target or targets.like(backend, "", ""))]
     opened = open_source(source)
-    if isinstance(opened, File):
-        head = opened.text_head().encode()
-        if b"HloModule" not in head and (_STABLEHLO.search(head) or _STABLEHLO.match(opened.head(4))):
-            code = opened.read() if _STABLEHLO.match(opened.head(4)) else opened.text().encode()
-            return [Recipe(opened.label, code, target or targets.CPU)]
+    # As it is, with no need for a jaxlib of our own. Bytecode is left to the reader, which converts it.
+    if isinstance(opened, File) and holds_stablehlo(opened) and opened.head(4) != stablehlo.BYTECODE_MAGIC:
+        text = opened.text()
+        if stablehlo.is_stablehlo(text):
+            return _stablehlo_recipes(text, opened.label, module, target or targets.CPU)
     build = build_of(opened, None).only(module)
     if build.unread:
         raise HloDiffError(build.unread[0])
     return [recipe_of(entry, target) for entry in build.entries]
+
+
+def _stablehlo_recipes(text: str, label: str, module: str | None, target: Target) -> list[Recipe]:
+    pieces = [
+        piece for piece in stablehlo.module_texts(text) if not module or f"module @{module} " in piece.text
+    ]
+    if not pieces:
+        raise HloDiffError(f"{label}: holds no module{f' called {module}' if module else ''}.")
+    return [
+        Recipe(f"{label}:{piece.line}" if pieces[1:] else label, piece.text.encode(), target)
+        for piece in pieces
+    ]
 
 
 def recipe_of(entry: Entry, target: Target | None = None) -> Recipe:
@@ -124,6 +136,10 @@ def recipe_of(entry: Entry, target: Target | None = None) -> Recipe:
         )
     if start.module.partial:
         raise HloDiffError(f"{start.source} is partial: {start.module.damage[0]}. Dump it again.")
+    if start.from_protobuf and any("devices=" in f.meaning.get("sharding", "") for f in start.module.forms):
+        raise HloDiffError(
+            f"{start.source}: this form does not tell the number of devices. Pass the module as text."
+        )
     facts = manifest.of(entry)
     target = target or _target_of(entry, facts)
     # The options file also holds what the program set for this module alone, but not all releases write it.

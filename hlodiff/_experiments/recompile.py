@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import logging
+import os
 import re
 import shutil
 from collections.abc import Iterable
@@ -10,8 +12,11 @@ from pathlib import Path
 
 from hlodiff._errors import HloDiffError
 from hlodiff._experiments import flags, manifest
-from hlodiff._experiments.compiler import CompileError, Lab, Trial, announce, chosen
+from hlodiff._experiments.compiler import CompileError, Lab, Trial, announce, chosen, laboratory
+from hlodiff._experiments.processes import Listener
 from hlodiff._experiments.recipe import recipes
+from hlodiff._inputs.build import Build
+from hlodiff._inputs.load import load_build
 
 _NUMBERED = re.compile(r"module_(\d+)")
 
@@ -64,6 +69,22 @@ def recompile(
         manifest.write(folder, "compile", facts | {"exit_status": 2 if errors else 0})
     names = tuple(name for name, _ in done)
     return Compiled(str(folder), compiler.release, target.title, everywhere, names, tuple(errors))
+
+
+def recompiled(
+    source: object,
+    folder: str | os.PathLike[str],
+    jax: str | None,
+    device: str | None,
+    asked: Iterable[str],
+    module: str | None,
+) -> Build:
+    """For callers in Python, who get the notes as log records."""
+    with laboratory(Listener(logging.getLogger("hlodiff").warning)) as lab:
+        done = recompile(lab, source, Path(folder), jax and os.fspath(jax), device, asked, module)
+    if done.errors:
+        raise HloDiffError(done.errors[0])
+    return load_build(folder)
 
 
 def _gather(trials: list[Trial], folder: Path) -> None:

@@ -22,6 +22,7 @@ from hlodiff._experiments.releases import is_release
 _STARTUP = Path(__file__).parent / "scripts" / "startup.py"
 _PYTHON = re.compile(r"python[\d.]*t?(?:\.exe)?")
 _CACHES = ("JAX_COMPILATION_CACHE_DIR", "XLA_PERSISTENT_CACHE_PATH")  # a hit would write no dump
+_OTHER = "process_other"  # for all that do not run the hook
 _PASSED_ON = ("SIGINT", "SIGQUIT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2")
 _FROM_KEYBOARD = ("SIGINT", "SIGQUIT")
 
@@ -61,22 +62,21 @@ def record(
             )
         users = _users_flags(listener)
         # These reach a process that does not run the hook, and every release knows them.
-        dump = [
-            f"--xla_dump_to={folder / 'process_other'}",
-            "--xla_dump_hlo_as_text",
-            "--xla_dump_large_constants",
-        ]
+        dump = ["--xla_dump_hlo_as_text", "--xla_dump_large_constants", f"--xla_dump_to={folder / _OTHER}"]
         environment |= {
             "XLA_FLAGS": f"{users} {flags.variable(dump)}".strip(),
             "PYTHONPATH": os.pathsep.join(filter(None, path)),
             "JAX_ENABLE_COMPILATION_CACHE": "false",
         }
         hook.mkdir()
+        (folder / _OTHER).mkdir()
         try:
             shutil.copy(_STARTUP, hook / "sitecustomize.py")
             recording = _arranged(folder, hook, run(words, environment), users)
         finally:
             shutil.rmtree(hook, ignore_errors=True)
+            with suppress(OSError):
+                (folder / _OTHER).rmdir()
     if jax and is_release(jax) and recording.dumps and recording.jax != (jax,):
         used = f"jax {', '.join(recording.jax)}" if recording.jax else "a jax that could not be seen"
         raise HloDiffError(
@@ -112,7 +112,7 @@ def _arranged(folder: Path, hook: Path, status: int, users: str) -> Recording:
     """One process's dump goes into the folder itself. Several get names that pair between two runs."""
     found: list[tuple[int, Path, dict[str, Any]]] = []
     modules = 0
-    for dump in sorted(path for path in folder.glob("process_*") if path.is_dir()):
+    for dump in sorted(path for path in folder.glob("process_*") if path.is_dir() and any(path.iterdir())):
         facts: dict[str, Any] = {"rank": 0, "flags": users}
         with suppress(OSError, ValueError):  # a process that was killed may have left half a note
             facts = json.loads((hook / f"{dump.name}.json").read_bytes())

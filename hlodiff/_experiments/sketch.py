@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import count
 from types import MappingProxyType
@@ -19,6 +19,9 @@ from hlodiff._syntax.spelling import make_form
 
 _KEPT_HEADER = ("replica_count", "num_partitions", "frontend_attributes")
 _NAMING_ATTRIBUTES = frozenset({"origin", "original_value", "statistics"})
+_MESH = re.compile(r"sdy[.<]|mesh\[")
+_QUOTED = re.compile(r"""(?<=["'])[\w. -]+(?=\\?["'])""")
+_AXIS = re.compile(rf"""({_QUOTED.pattern})\\?["']=\d""")
 _MEANINGFUL_NAME = re.compile(r"xla\.sdy\.[a-z_]+|shmap_body")  # Shardy finds its regions by these
 
 
@@ -194,7 +197,8 @@ class Sketch:
 
 
 def sketch_of(module: Module) -> Sketch:
-    sketch = Sketch({}, {}, [], tuple(a for a in module.attributes if a[0] in _KEPT_HEADER))
+    anonymous = _without_axis_names(module)
+    sketch = Sketch({}, {}, [], tuple(anonymous(a) for a in module.attributes if a[0] in _KEPT_HEADER))
     known: dict[object, int] = {}
     for computation in sorted(module.computations.values(), key=lambda c: c is module.entry):
         meaningful = _MEANINGFUL_NAME.match(computation.name)
@@ -206,7 +210,7 @@ def sketch_of(module: Module) -> Sketch:
                 i.opcode,
                 i.shape,
                 tuple(known[operand] for operand in i.operands),
-                tuple(a for a in i.form.attributes if a[0] not in dropped),
+                tuple(anonymous(a) for a in i.form.attributes if a[0] not in dropped),
                 i.form.argument if i.opcode != "parameter" else "",
                 tuple(zip(i.form.callee_keys, (known[callee] for callee in i.callees))),
                 i.form.index if is_element else 0,
@@ -217,6 +221,21 @@ def sketch_of(module: Module) -> Sketch:
         sketch.bodies[known[computation]] = body
     _read_header(sketch, module, known)
     return sketch
+
+
+def _without_axis_names(module: Module) -> Callable[[tuple[str, str]], tuple[str, str]]:
+    """Gives what renames the mesh axes in one attribute."""
+    attributes = [*module.attributes, *(a for form in module.forms for a in form.attributes)]
+    found = (name for _, text in attributes if _MESH.search(text) for name in _AXIS.findall(text))
+    names = {name: f"axis{number}" for number, name in enumerate(dict.fromkeys(found))}
+
+    def renamed(attribute: tuple[str, str]) -> tuple[str, str]:
+        key, text = attribute
+        return key, _QUOTED.sub(lambda name: names.get(name[0], name[0]), text) if _MESH.search(
+            text
+        ) else text
+
+    return renamed
 
 
 def _read_header(sketch: Sketch, module: Module, known: dict[object, int]) -> None:

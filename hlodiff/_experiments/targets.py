@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from hlodiff._errors import HloDiffError
@@ -105,8 +105,9 @@ def like(backend: str, title: str, architecture: str) -> Target:
     if known:
         return target
     told = title or architecture or f"a {backend.upper()}"
-    guess = f"the dump says only that it is for {told}; assuming {target.title}. --device chooses another."
-    return Target(target.backend, target.name, target.title, target.description, guess)
+    return replace(
+        target, guess=f"the input is for {told}; assuming {target.title}. --device chooses another."
+    )
 
 
 def _description(gpu: _Gpu) -> str:

@@ -32,8 +32,7 @@ class _Recorder:
     def begin(self) -> None:
         self.name = f"process_{time.time_ns()}_{os.getpid()}"
         self.set_flags(os.environ.get("XLA_FLAGS", ""))
-        if self.facts:
-            self.write()
+        self.write()
 
     def set_flags(self, users: str) -> None:
         """Changes what XLA sees, and not `os.environ`. Of two flags with one name the later holds."""
@@ -91,7 +90,7 @@ class _Recorder:
                 )
                 if jax.process_count() > 1:
                     self.facts["rank"] = jax.process_index()
-            self.write()
+        self.write()
 
     def write(self) -> None:
         rank = next((int(os.environ[name]) for name in _RANKS if os.environ.get(name, "").isdecimal()), 0)
@@ -112,6 +111,7 @@ if __name__ == "sitecustomize":
     _recorder = _Recorder()
     vars(os).update(putenv=_recorder.putenv, unsetenv=_recorder.unsetenv)  # `os.environ` calls these
     sys.meta_path.insert(0, _recorder)
+    atexit.register(_recorder.note_device)
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(after_in_child=_recorder.begin)
     _run_the_users_own()

@@ -3,13 +3,12 @@
 The names here are the whole public interface. Everything in a module whose name starts with `_` is private.
 """
 
-import typing as _typing
-
 from hlodiff._errors import HloDiffError
 from hlodiff._version import __version__
 
-if _typing.TYPE_CHECKING:
-    from hlodiff._api import assert_no_new_warnings, diff, load, parse
+TYPE_CHECKING = False  # importing `typing` would delay the handling of Ctrl-C
+if TYPE_CHECKING:
+    from hlodiff._api import assert_no_new_warnings, diff, load, parse, recompile
     from hlodiff._compare.result import Diff, Group, ModuleDiff
     from hlodiff._explain.finding import Finding
     from hlodiff._explain.own import RuleContext
@@ -34,11 +33,12 @@ __all__ = [
     "diff",
     "load",
     "parse",
+    "recompile",
 ]
 
 # Imported on first use, so that `hlodiff --help` loads none of them.
 _HOMES = {
-    **dict.fromkeys(("assert_no_new_warnings", "diff", "load", "parse"), "_api"),
+    **dict.fromkeys(("assert_no_new_warnings", "diff", "load", "parse", "recompile"), "_api"),
     **dict.fromkeys(("Diff", "Group", "ModuleDiff"), "_compare.result"),
     **dict.fromkeys(("Computation", "Instruction", "Module"), "_ir.model"),
     "Build": "_inputs.build",
@@ -47,7 +47,7 @@ _HOMES = {
     "Shape": "_ir.shape",
 }
 
-if not _typing.TYPE_CHECKING:
+if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
         from importlib import import_module

@@ -75,6 +75,21 @@ def diff(
     return with_accepted(result, content) if content else result
 
 
+def recompile(
+    source: object,
+    folder: _Path,
+    *,
+    jax: str | None = None,
+    device: str | None = None,
+    flags: Iterable[str] = (),
+    module: str | None = None,
+) -> Build:
+    """`hlodiff compile`: compiles a dump, StableHLO or a JAX `Lowered` into a new folder, and reads that."""
+    from hlodiff._experiments.recompile import recompiled
+
+    return recompiled(source, folder, jax, device, flags, module)
+
+
 def assert_no_new_warnings(
     before: object,
     after: object,

@@ -5,12 +5,12 @@ from __future__ import annotations
 import json
 import math
 import os
-import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from hlodiff._compare.accepted_v1 import accepted_before
 from hlodiff._compare.builds import reordered
 from hlodiff._compare.result import Diff
 from hlodiff._errors import HloDiffError
@@ -112,17 +112,6 @@ def _objections(entry: Entry, findings: Sequence[Finding]) -> Iterator[str]:
             )
 
 
-def _described_by(entry: Entry, finding: Finding) -> bool:
-    """Whether an entry of version 1 is this finding, which has since got another rule or key.
-
-    Such an entry holds a key and a message, and its message names the kernels that it was about.
-    """
-    if entry["key"] in finding.effect_keys:
-        return True
-    names = set(re.findall(r"[\w.-]*\w", str(entry.get("message"))))
-    return entry.get("module") == finding.module and not names.isdisjoint(finding.after)
-
-
 def with_accepted(diff: Diff, content: Mapping[str, Any]) -> Diff:
     """Marks the accepted findings. One that now occurs more often, or is larger, than was accepted is not."""
     entries: Sequence[Entry] = content.get("accepted", ())
@@ -132,10 +121,13 @@ def with_accepted(diff: Diff, content: Mapping[str, Any]) -> Diff:
     unsized = [
         e for e in entries if "accepted_size" not in e and e["key"] not in warnings and e.get("count", 1)
     ]
+    owners = {id(finding): module for module in diff.modules for finding in module.findings}
     for key, findings in warnings.items():
         # A merge can leave a key in the file twice. The more generous entry holds.
         objections = [list(_objections(entry, findings)) for entry in entries if entry["key"] == key]
-        if not objections and all(any(_described_by(entry, f) for entry in unsized) for f in findings):
+        if not objections and all(
+            any(accepted_before(entry, f, owners[id(f)]) for entry in unsized) for f in findings
+        ):
             objections = [[]]
         if [] in objections:
             accepted.add(key)

@@ -46,8 +46,8 @@ def compare_builds(
 def _compare(
     before: Build, after: Build, profiles: tuple[Profile, Profile] | None, settings: Settings
 ) -> Diff:
-    jobs = 1 if profiles or settings.device else settings.jobs
-    ahead = compare_ahead(before, after, settings.rules, jobs, settings.progress)
+    jobs = 1 if profiles else settings.jobs
+    ahead = compare_ahead(before, after, settings.rules, jobs, settings.progress, settings.device)
     roster = Roster(before, after, ahead, settings.progress)
     timer = Timer(profiles, roster.olds, roster.news) if profiles else None
     modules, notes = [], list(roster.notes)

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from hlodiff._align.alignment import Alignment
 from hlodiff._align.model import KernelGroup
 from hlodiff._compare.describe import group_changes
 from hlodiff._compare.result import Group, Pattern
-from hlodiff._ir.sources import phase
+from hlodiff._ir.sources import op_name, phase
 from hlodiff._ledger.module import Ledger
+from hlodiff._ledger.sums import Part
 from hlodiff._wording import counted, natural_key
 
 
@@ -49,7 +51,28 @@ def described_groups(ledger: Ledger, aligner: Callable[[], Alignment]) -> tuple[
                 phase=phase(metadata),
             )
         )
+        if len(group.before) > 1 or len(group.after) > 1:
+            groups[-1] = replace(groups[-1], parts=_parts(groups[-1], group, ledger))
     return tuple(groups)
+
+
+def _parts(described: Group, group: KernelGroup, ledger: Ledger) -> tuple[Part, ...]:
+    """A kernel of another pass, such as a recomputation that a backward fusion took in, keeps its line."""
+    apart = []
+    for side, kernels in ((ledger.old, group.before), (ledger.new, group.after)):
+        for kernel in kernels:
+            metadata, ns = kernel.instruction.metadata, side.ns(kernel)
+            if op_name(metadata) and phase(metadata) != described.phase:
+                line, scope = side.program.user_line(kernel), side.program.scope(kernel)
+                apart.append(
+                    Part(line, None, scope, phase(metadata), *((ns, 0) if side is ledger.old else (0, ns)))
+                )
+    if not apart:
+        return ()
+    before = described.before_estimated_ns - sum(part.before_estimated_ns for part in apart)
+    after = described.after_estimated_ns - sum(part.after_estimated_ns for part in apart)
+    place = described.location, described.library_location, described.scope, described.phase
+    return Part(*place, max(before, 0), max(after, 0), described.before_ns, described.after_ns), *apart
 
 
 def _scope(alignment: Alignment, group: KernelGroup) -> str:

@@ -22,7 +22,7 @@ from hlodiff._ir.sources import Phase
 from hlodiff._ledger.figures import Accounts, Figures
 from hlodiff._ledger.job import Measured
 from hlodiff._ledger.roles import Role
-from hlodiff._ledger.sums import Subtotal, by_line, by_scope
+from hlodiff._ledger.sums import Part, Placed, Subtotal, by_line, by_scope
 from hlodiff._limits import paused_gc
 from hlodiff._timing.result import ModuleTiming, Times
 
@@ -89,6 +89,7 @@ class Group(ShowsItself):
     location: str | None = None  # `file:line` in the user's code
     library_location: str | None = None  # the line of a library, such as Flax, that it called
     phase: Phase = "forward"
+    parts: tuple[Part, ...] = ()  # empty unless its kernels belong to several passes
 
     @property
     def before_ns(self) -> float | None:
@@ -137,8 +138,13 @@ class ModuleDiff(ShowsItself):
     lacking_proof: tuple[str, ...] = ()  # why the absence of warnings would prove nothing
 
     @property
+    def placed(self) -> list[Placed]:
+        """Its time, in the pieces that sums by line and by scope add up."""
+        return [part for group in self.groups for part in group.parts or (group,)]
+
+    @property
     def lines(self) -> tuple[Subtotal, ...]:
-        return by_line(self.groups)
+        return by_line(self.placed)
 
     @property
     def other_estimated_ns(self) -> float:
@@ -212,11 +218,11 @@ class Diff(ShowsItself):
     @property
     def lines(self) -> tuple[Subtotal, ...]:
         """Of the main modules, the greatest change first."""
-        return by_line(group for module in self.modules if module.role == "main" for group in module.groups)
+        return by_line(part for module in self.modules if module.role == "main" for part in module.placed)
 
     @property
     def scopes(self) -> tuple[Subtotal, ...]:
-        return by_scope(group for module in self.modules if module.role == "main" for group in module.groups)
+        return by_scope(part for module in self.modules if module.role == "main" for part in module.placed)
 
     @property
     def below_hlo(self) -> str:

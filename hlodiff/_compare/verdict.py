@@ -9,7 +9,7 @@ from dataclasses import replace
 from hlodiff._compare.result import Direction, ModuleDiff, Verdict
 from hlodiff._explain.finding import Finding
 from hlodiff._explain.policy import judged, ranked, rises
-from hlodiff._ledger.job import Job, Part, job_of
+from hlodiff._ledger.job import Contribution, Job, job_of
 
 _NOTABLE_EAGER_SHARE = 0.05  # of the job's time: an eager operation this dear is part of the work
 
@@ -50,7 +50,7 @@ def _cost(module: ModuleDiff) -> float:
 
 def _job(modules: Sequence[ModuleDiff], compared: bool) -> Job:
     parts = [
-        Part(
+        Contribution(
             module.role,
             module.accounts,
             bool(module.before and module.after),

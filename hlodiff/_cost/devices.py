@@ -86,16 +86,23 @@ class Overheads:
     sync_ns: float  # to bring a loop's or a branch's predicate to the host
     line_bytes: int  # the least that one access to memory moves
     error: float  # by how much of its time the estimate for a kernel that was rebuilt may be off
+    drift: float  # and that for a whole module, under another compiler
 
 
 OVERHEADS = {
     "gpu": Overheads(
-        launch_ns=2200, efficiency=0.75, collective_ns=12_000, sync_ns=8000, line_bytes=32, error=0.1
+        launch_ns=2200,
+        efficiency=0.75,
+        collective_ns=12_000,
+        sync_ns=8000,
+        line_bytes=32,
+        error=0.1,
+        drift=0.01,
     ),
     "tpu": Overheads(
-        launch_ns=400, efficiency=0.75, collective_ns=5000, sync_ns=0, line_bytes=512, error=0.15
+        launch_ns=400, efficiency=0.75, collective_ns=5000, sync_ns=0, line_bytes=512, error=0.15, drift=0.03
     ),
     "cpu": Overheads(
-        launch_ns=100, efficiency=0.75, collective_ns=30_000, sync_ns=0, line_bytes=64, error=0.3
+        launch_ns=100, efficiency=0.75, collective_ns=60_000, sync_ns=0, line_bytes=64, error=0.3, drift=0.12
     ),
 }

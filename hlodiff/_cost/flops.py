@@ -45,7 +45,8 @@ def contracting_dimensions(matmul: Instruction) -> list[int]:
     if form.opcode != "custom-call":
         return [d for d in form.integers("lhs_contracting_dims") if d < rank]
     listed = form.setting("lhs_contracting_dimensions")
-    return [d for d in (listed if isinstance(listed, list) else [rank - 1]) if d in range(rank)]
+    usual = rank - 2 if form.setting("transpose_a") else rank - 1
+    return [d for d in (listed if isinstance(listed, list) else [usual]) if d in range(rank)]
 
 
 def contracted_size(matmul: Instruction) -> int:

@@ -142,7 +142,7 @@ def _wasted(members: list[Instruction], device: Device) -> float:
             touched = window.touched.bytes * (2 if member.opcode == "scatter" else 1)
             wasted += touched * max(line / max(run, 1) - 1, 0) if window.array.bytes > _CACHED_BYTES else 0
         elif device.backend == "cpu" and member.opcode in MOVES and member.operands and reorders(member):
-            wasted += 2 * member.shape.bytes
+            wasted += 2 * member.shape.bytes * (member.shape.bytes > _CACHED_BYTES)
     return wasted
 
 

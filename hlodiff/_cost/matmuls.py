@@ -35,7 +35,7 @@ def precision_of(operation: Instruction) -> str:
     form = operation.form
     stated = f"{form.meaning.get('operand_precision')} {form.setting('operand_precision')}".lower()
     algorithm = f"{form.meaning.get('algorithm')} {form.setting('algorithm')}".lower()
-    if "highest" in stated or re.search("f32_f32_f32$|_x[69]", algorithm.replace("tf32", "")):
+    if "highest" in stated or re.search("dot_f32_f32_f32|_x[69]", algorithm):
         return "highest"
     return "high" if "high" in stated or "_x3" in algorithm else "default"
 

@@ -8,7 +8,7 @@ from hlodiff._cost.kernel_time import KernelTime
 from hlodiff._ir.kernels import Kernel, Program
 from hlodiff._ir.model import Computation
 
-_CONTENTION = 0.1  # of its own time: what a hidden transfer still takes from the kernels beside it
+_CONTENTION = 0.2  # of its own time: what a hidden transfer still takes from the kernels beside it
 
 
 def starter(kernel: Kernel) -> Kernel:

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from hlodiff._align.model import KernelGroup
 from hlodiff._explain.explainer import Defect, Difference, Explainer, Explanation, Symptom
 from hlodiff._explain.finding import State
 from hlodiff._explain.occurrences import occurrences
@@ -143,6 +144,9 @@ class Claims:
         keys = [*self._time_keys(explanation.kernels), *sorted(_keys(explanation.rows))]
         return next(filter(None, map(self._owners.get, keys)), None)
 
+    def _group_of(self, kernel: Kernel) -> KernelGroup:
+        return self.ledger.alignment.groups[self.ledger.row_of[kernel]]
+
     def _time_keys(self, kernels: Iterable[Kernel]) -> list[_RowKey]:
         return [("time", self.ledger.row_of[kernel]) for kernel in kernels]
 
@@ -159,9 +163,11 @@ class Claims:
     def _buffers_made(self) -> dict[Kernel, list[int]]:
         made: dict[Kernel, list[int]] = {}
         for number, row in enumerate(self.ledger.memory_rows):
-            for buffer in (row.before, row.after):
-                if buffer and buffer.maker:
-                    made.setdefault(buffer.maker, []).append(number)
+            for buffer in filter(None, (row.before, row.after)):
+                unchanged = buffer.maker and self._group_of(buffer.maker).status == "same"
+                # A temporary that an unchanged kernel makes is there for whoever reads it last.
+                if kernel := buffer.last_reader if unchanged and buffer.kind == "temporary" else buffer.maker:
+                    made.setdefault(kernel, []).append(number)
         return made
 
     def _mostly_taken(self, explanation: Explanation, claim: Claim) -> bool:

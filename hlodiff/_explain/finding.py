@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
 from hlodiff._align.modules import plain_name
 from hlodiff._display import ShowsItself
 from hlodiff._edits.model import Edit
+from hlodiff._ir.form import digest
 from hlodiff._ledger.figures import Figures
 
 Severity = Literal["warning", "hint"]
@@ -66,7 +68,8 @@ class Finding(ShowsItself):
     weight: Weight = field(default=Weight(), metadata={"private": True})
     edit: Edit | None = field(default=None, metadata={"private": True})  # that it lies at or downstream of
     buffers: tuple[int, ...] = field(default=(), metadata={"private": True})  # the memory rows that it owns
-    effect_keys: tuple[str, ...] = field(default=(), metadata={"private": True})  # of its side effects
+    # Of its side effects, which an accepted-findings file may hold as findings of their own.
+    former_keys: tuple[str, ...] = field(default=(), metadata={"private": True})
 
     @property
     def is_new_warning(self) -> bool:
@@ -86,6 +89,11 @@ class Finding(ShowsItself):
     def __repr__(self) -> str:
         kernels = ", ".join((self.after or self.before)[:2])
         return f"<Finding {self.state} {self.severity} {self.rule} {kernels}>"
+
+
+def key_of(rule: str, kind: str, shapes: Iterable[str]) -> str:
+    """Users store keys, so what goes into one must never change."""
+    return f"{rule}:{digest(repr((kind, sorted(shapes))))[:12]}"
 
 
 def same_finding(first: Finding, second: Finding) -> bool:

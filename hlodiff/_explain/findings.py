@@ -7,11 +7,11 @@ from collections.abc import Iterable
 from hlodiff._explain.catalogue import CAUSES, REMARKS, SYMPTOMS, RuleSet
 from hlodiff._explain.claims import Claim, Claims
 from hlodiff._explain.explainer import Explanation
-from hlodiff._explain.finding import Finding, Stake
+from hlodiff._explain.finding import Finding, Stake, key_of
 from hlodiff._explain.own import own_claims
-from hlodiff._ir.form import digest
 from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.model import NO_ENTRY
+from hlodiff._ledger.error import error_of_rows
 from hlodiff._ledger.figures import Figures
 from hlodiff._ledger.module import Ledger, Rows
 from hlodiff._wording import natural_key
@@ -65,7 +65,11 @@ def _finding(claim: Claim, ledger: Ledger, rules: RuleSet, stake: Stake | None =
     elif stake is None:
         beyond_noise = any(t.real or t.unconfirmed for t in times)
         stake = Stake(
-            view.net(rows), view.measured(rows), beyond_noise, view.error(rows.time), claim.names_a_cause
+            view.net(rows),
+            view.measured(rows),
+            beyond_noise,
+            error_of_rows(view, (view.time_rows[n] for n in sorted(rows.time))),
+            claim.names_a_cause,
         )
     traffic = net.bytes if rows.time else None
     if claim.state == "existing" or stake.stated:
@@ -95,7 +99,7 @@ def _finding(claim: Claim, ledger: Ledger, rules: RuleSet, stake: Stake | None =
         stake=stake,
         edit=edits[0] if edits and claim.state != "existing" else None,
         buffers=tuple(sorted(rows.memory)),
-        effect_keys=tuple(map(_key, claim.side_effects)),
+        former_keys=tuple(map(_key, claim.side_effects)),
     )
 
 
@@ -113,7 +117,7 @@ def _key(claim: Claim) -> str:
     shapes = {
         (e.focus or k.instruction).shape.first.logical for e in claim.explanations for k in e.kernels[:1]
     }
-    return f"{claim.explainer.rule}:{digest(repr((claim.explanations[0].kind, sorted(shapes))))[:12]}"
+    return key_of(claim.explainer.rule, claim.explanations[0].kind, shapes)
 
 
 def _side_effects(claim: Claim, rules: RuleSet) -> list[str]:

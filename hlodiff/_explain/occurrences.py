@@ -33,6 +33,10 @@ def occurrences(explainer: Explainer, ledger: Ledger) -> Iterator[Occurrence]:
 
 def _defects(defect: Defect, ledger: Ledger) -> Iterator[Occurrence]:
     olds, news = (list(defect.find(side)) if side.program.exists else [] for side in (ledger.old, ledger.new))
+    if not ledger.alignment.two_sided:  # nothing shows that a common one has made anything dearer
+        olds, news = (
+            [explanation for explanation in side if not explanation.common] for side in (olds, news)
+        )
     if not (olds or news):
         return
     stayed, olds, news = paired(olds, news, lambda e: place_of(e, ledger))

@@ -35,13 +35,15 @@ class _Test(NamedTuple):
     lens: str
     stake: float
     base: float  # the account on the better side
-    rise: float
+    rise: float | None  # None where there is nothing to compare with, or the module is no part of the account
     bar: float
     margin: float = 0  # what a rise must show besides, for the largest finding to stand for all of it
 
-    @property
-    def is_large(self) -> bool:
-        return self.stake >= max(self.bar, min(_OF_THE_RISE * self.rise, _OF_THE_ACCOUNT * self.base))
+    def fails(self, is_largest: bool) -> bool:
+        if self.rise is None:
+            return self.stake >= self.bar
+        is_large = self.stake >= max(self.bar, min(_OF_THE_RISE * self.rise, _OF_THE_ACCOUNT * self.base))
+        return self.rise >= self.bar if is_large else is_largest and self.rise >= self.bar + self.margin
 
     @property
     def share(self) -> float:
@@ -55,28 +57,25 @@ def judged(findings: Sequence[tuple[Finding, bool]], job: Job) -> list[Finding]:
     bar by itself, or else be the largest, so that a rise that lies in many places is not lost.
     """
     tests = [list(_tests(finding, job, main)) for finding, main in findings]
-    largest: dict[tuple[str, str], float] = {}
+    largest: dict[str, float] = {}
     for (finding, main), own in zip(findings, tests):
-        for test in own if main and job.compared else ():
-            largest[finding.state, test.lens] = max(largest.get((finding.state, test.lens), 0), test.stake)
-    results = []
-    for (finding, _), own in zip(findings, tests):
-        top = {lens: stake for (state, lens), stake in largest.items() if state == finding.state == "new"}
-        failed = [
-            t
-            for t in own
-            if t.rise >= t.bar and (t.is_large or (t.stake == top.get(t.lens) and t.rise >= t.bar + t.margin))
-        ]
-        worst = max(failed or own, key=lambda test: test.share, default=None)
-        severity = finding.stake.stated or ("warning" if failed else "hint")
-        results.append(
-            replace(
-                finding,
-                severity=severity,
-                weight=_weight(worst, own)._replace(failed=tuple(t.lens for t in failed)),
-            )
-        )
-    return results
+        for test in own if main and finding.state == "new" else ():
+            largest[test.lens] = max(largest.get(test.lens, 0), test.stake)
+    return [_judged(finding, own, largest) for (finding, _), own in zip(findings, tests)]
+
+
+def _judged(finding: Finding, tests: list[_Test], largest: dict[str, float]) -> Finding:
+    failed = [
+        t for t in tests if t.fails(is_largest=finding.state == "new" and t.stake == largest.get(t.lens))
+    ]
+    severity = finding.stake.stated or ("warning" if failed else "hint")
+    worst = max(failed or tests, key=lambda test: test.share, default=None)
+    if worst is None:
+        return replace(finding, severity=severity, weight=Weight())
+    told = next(test for test in tests if test.account == worst.account)  # the account's plain figure
+    of_the_rise = told.stake / told.rise if told.rise and told.rise > 0 else None
+    weight = Weight(worst.account, worst.share, of_the_rise, tuple(test.lens for test in failed))
+    return replace(finding, severity=severity, weight=weight)
 
 
 def rises(job: Job) -> set[str]:
@@ -85,15 +84,7 @@ def rises(job: Job) -> set[str]:
         job.accounts.after.minus(job.accounts.before), 0 if job.measured else None, beyond_noise=True
     )
     tests = (*_against_the_change(stake, job), *_against_the_change(stake, job._replace(measured=None)))
-    return {test.lens for test in tests if test.rise >= test.bar and test.rise > 0}
-
-
-def _weight(worst: _Test | None, tests: list[_Test]) -> Weight:
-    if worst is None:
-        return Weight()
-    # Told in the account's plain figure: the first of its lenses.
-    told = next(test for test in tests if test.account == worst.account)
-    return Weight(worst.account, worst.share, told.stake / told.rise if told.rise > 0 else None)
+    return {test.lens for test in tests if test.rise and test.rise >= test.bar}
 
 
 def _tests(finding: Finding, job: Job, main: bool) -> Iterator[_Test]:
@@ -103,7 +94,7 @@ def _tests(finding: Finding, job: Job, main: bool) -> Iterator[_Test]:
     for test in _against_one_build(finding.stake, job) if alone else _against_the_change(finding.stake, job):
         if not main:
             whole = test.base + (job.one_off.before.ns if test.account == "time" else 0)
-            test = test._replace(rise=test.stake, bar=max(test.bar, _ONE_OFF * whole))
+            test = test._replace(rise=None, bar=max(test.bar, _ONE_OFF * whole))
         if test.stake > 0:
             yield test
 
@@ -145,17 +136,17 @@ def _against_one_build(stake: Stake, job: Job) -> Iterator[_Test]:
     total, own = job.accounts.after, stake.figures
     if job.measured and stake.measured_ns is not None:
         whole = job.measured.after_ns
-        yield _Test("time", "measured", stake.measured_ns, whole, whole, _WASTE * whole)
+        yield _Test("time", "measured", stake.measured_ns, whole, None, _WASTE * whole)
     else:
         for lens in ("ns", "busy_ns"):
             whole = getattr(total, lens)
             yield _Test(
-                "time", lens, getattr(own, lens), whole, whole, 0 if own.host_calls else _WASTE * whole
+                "time", lens, getattr(own, lens), whole, None, 0 if own.host_calls else _WASTE * whole
             )
     bar = max(_WASTE * total.memory_bytes, _LEAST_MEMORY)
-    yield _Test("memory", "memory", own.memory_bytes, total.memory_bytes, total.memory_bytes, bar)
+    yield _Test("memory", "memory", own.memory_bytes, total.memory_bytes, None, bar)
     bar = max(_COMPILES * total.compile_size, _LEAST_COMPILE_SIZE)
-    yield _Test("compiles", "compiles", own.compile_size, total.compile_size, total.compile_size, bar)
+    yield _Test("compiles", "compiles", own.compile_size, total.compile_size, None, bar)
 
 
 def ranked(findings: Iterable[Finding]) -> list[Finding]:

@@ -13,7 +13,7 @@ from hlodiff._timing.result import Times
 _UNPAIRED_CHANGE = 0.25
 
 
-class Part(NamedTuple):
+class Contribution(NamedTuple):
     """What one module brings to its job."""
 
     role: Role
@@ -44,7 +44,7 @@ class Job(NamedTuple):
         return Job(self.accounts.mirrored(), self.one_off.mirrored(), measured, self.compared)
 
 
-def job_of(parts: Sequence[Part], compared: bool = True) -> Job:
+def job_of(parts: Sequence[Contribution], compared: bool = True) -> Job:
     main = _summed(part.accounts for part in parts if part.role == "main")
     one_off = _summed(part.accounts for part in parts if part.role in ("eager", "init"))
     return Job(main, one_off, _measured(parts), compared)
@@ -62,7 +62,7 @@ def _together(first: Figures, second: Figures) -> Figures:
     return first.plus(second)._replace(memory_bytes=max(first.memory_bytes, second.memory_bytes))
 
 
-def _measured(parts: Sequence[Part]) -> Measured | None:
+def _measured(parts: Sequence[Contribution]) -> Measured | None:
     """None unless the traces cover every main module that they hold on both of its sides."""
     timed = [(part, part.times) for part in parts if part.times]
     if not any(part.role == "main" for part, _ in timed) or any(

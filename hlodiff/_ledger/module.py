@@ -9,23 +9,18 @@ from typing import NamedTuple
 
 from hlodiff._align.alignment import Alignment
 from hlodiff._align.model import KernelGroup, Pair
-from hlodiff._cost.devices import OVERHEADS
 from hlodiff._cost.program import Cost, added
 from hlodiff._edits.model import Edits
 from hlodiff._edits.moved_lines import MovedLines
 from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.loops import trip_count
+from hlodiff._ledger.error import error_of_module
 from hlodiff._ledger.figures import Accounts, Figures
 from hlodiff._ledger.memory import MemoryRow, memory_rows
-from hlodiff._ledger.pricing import Priced, code_doubt
+from hlodiff._ledger.pricing import Priced
 from hlodiff._timing.result import ModuleTiming, Times
 
 _NOT_MEASURED = Times()
-_UNMOVED = 0.05  # of a row's time
-_HIDDEN = 3  # times its estimate: what a library may do inside a kernel besides reading and writing
-# Of the peak, in a module that is rebuilt throughout:
-_MEMORY_SHIFT = 0.07  # the compiler packs it anew
-_MEMORY_ERROR = 0.3  # and where only the text tells what is live
 
 
 class TimeRow(NamedTuple):
@@ -125,34 +120,7 @@ class Ledger:
             _figures(side.total, side.memory.peak if side.memory else 0, side.compile_size)
             for side in (self.old, self.new)
         )
-        rebuilt = sum(row.before.ns for row in self.time_rows if row.group.status != "same") / (
-            before.ns or 1
-        )
-        estimated = any(side.memory and side.memory.estimated for side in (self.old, self.new))
-        shift = rebuilt * before.memory_bytes * (_MEMORY_ERROR if estimated else _MEMORY_SHIFT)
-        error, hidden = self.error(range(len(self.time_rows))), self._hidden_ns()
-        doubt, busy_doubt = code_doubt(self.old, self.new)
-        error = Figures(error.ns + hidden + doubt, error.busy_ns + hidden + busy_doubt, memory_bytes=shift)
-        return Accounts(before, after, error)
-
-    def error(self, time_rows: Iterable[int]) -> Figures:
-        """By how much the estimated change in these rows may be off. Where it is none, errors cancel."""
-        rows = (self.time_rows[n] for n in time_rows)
-        moved = [r for r in rows if abs(r.after.busy_ns - r.before.busy_ns) > _UNMOVED * r.before.busy_ns]
-        # One compiler writes like code for like kernels. Two may differ in ways that HLO does not show.
-        other_compiler = self.edits.other_release or (self.edits.known and not self.edits.items)
-        unsure = added(cost for row in moved for cost in (row.before, row.after)[: 1 + other_compiler])
-        share = OVERHEADS[self.old.device.backend].error
-        return Figures(share * unsure.ns, share * unsure.busy_ns)
-
-    def _hidden_ns(self) -> float:
-        """How much of a rise the old build may have had too, inside kernels that its HLO does not show."""
-        opaque = (
-            r
-            for r in self.time_rows
-            if r.after.ns > r.before.ns and any(map(self.old.is_opaque, r.group.before))
-        )
-        return sum(min(row.after.ns - row.before.ns, _HIDDEN * row.before.busy_ns) for row in opaque)
+        return Accounts(before, after, error_of_module(self, before))
 
     def net(self, rows: Rows) -> Figures:
         """The estimated change in these rows."""

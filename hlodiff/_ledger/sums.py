@@ -30,6 +30,19 @@ class Placed(Protocol):
     def after_ns(self) -> float | None: ...
 
 
+class Part(NamedTuple):
+    """Of a row whose kernels belong to several passes. A measurement stays whole, with the first."""
+
+    location: str | None
+    library_location: str | None
+    scope: str
+    phase: Phase
+    before_estimated_ns: float
+    after_estimated_ns: float
+    before_ns: float | None = None
+    after_ns: float | None = None
+
+
 class Amount(NamedTuple):
     before_estimated_ns: float
     after_estimated_ns: float

@@ -27,6 +27,7 @@ def diff_dict(diff: Diff) -> dict[str, Any]:
         "identical": diff.identical,
         "totals": totals_dict(diff),
         "modules": [_module(module) for module in diff.modules],
+        "below_hlo": diff.below_hlo,
         "attributed": diff.attributed and dict(zip(("before", "after"), diff.attributed)),
         "notes": list(diff.notes),
         "errors": list(diff.errors),

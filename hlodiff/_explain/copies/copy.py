@@ -20,8 +20,8 @@ from hlodiff._wording import listed, size
 _NOTABLE_COPY = 64 << 10  # bytes; compilers leave smaller ones in most loops
 _MOST_USERS = 64
 _BRANCH_ADVICE = (
-    "Return only what changes from the jax.lax.cond, and apply it afterwards. "
-    "Or try --xla_gpu_copy_insertion_use_region_analysis=true (--xla_cpu_... on CPU)."
+    "Set --xla_gpu_copy_insertion_use_region_analysis=true (--xla_cpu_... on CPU). "
+    "Or return only the update from the jax.lax.cond, and apply it afterwards."
 )
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 
 from hlodiff._cost.traffic import accesses
 from hlodiff._explain.explainer import Difference, Explanation
+from hlodiff._explain.sharding.edited import resharded_arguments
 from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.model import Instruction
 from hlodiff._ir.opcodes import FREE
@@ -48,6 +49,8 @@ def changed_parameters(ledger: Ledger, differs: Callable[[Shape, Shape], bool]) 
     pairs = [
         (a, b) for a, b in _sure_parameter_pairs(ledger) if a.shape != b.shape and differs(a.shape, b.shape)
     ]
+    resharded = set(resharded_arguments(ledger)) if pairs else set()
+    pairs = [pair for pair in pairs if pair not in resharded]
     return sorted(pairs, key=lambda pair: -pair[1].shape.bytes)
 
 

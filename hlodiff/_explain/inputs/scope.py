@@ -21,7 +21,7 @@ def _by_scope(side: Priced) -> dict[str, list[Kernel]]:
     direct = defaultdict(list)
     for kernel in side.program.kernels:
         direct[side.program.scope(kernel)].append(kernel)
-    below = defaultdict(list)
+    below: dict[str, list[Kernel]] = defaultdict(list)
     for scope, kernels in direct.items():
         while scope:
             below[scope] += kernels

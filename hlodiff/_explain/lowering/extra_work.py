@@ -63,6 +63,11 @@ def _extra_operations(ledger: Ledger) -> Iterator[Explanation]:
             )
 
 
+def _signature(operation: Instruction) -> str:
+    operands = " and ".join(operand.shape.logical for operand in operation.operands[:2])
+    return f"{operation.shape.first.logical} from {operands}"
+
+
 def _flop_jumps(ledger: Ledger) -> Iterator[Explanation]:
     if ledger.new.total.flops <= _MORE_FLOPS * ledger.old.total.flops:
         return
@@ -79,10 +84,10 @@ def _flop_jumps(ledger: Ledger) -> Iterator[Explanation]:
             and flops(new) * kernel.trips >= _JUMP * done > 0
             and flops(new) >= _JUMP * flops(old)
         ):
-            operands = (" and ".join(o.shape.logical for o in i.operands[:2]) for i in (new, old))
+            operands = map(_signature, (new, old))
             yield Explanation(
                 f"The {work} in {kernel.name} does {flops(new) * kernel.trips / done:,.1f} times the flops: "
-                f"it takes {' in place of '.join(operands)}.",
+                f"it makes {' in place of '.join(operands)}.",
                 (kernel,),
                 "Look for a broadcast before it, or for other groups, batch dimensions or order of "
                 "contraction.",

@@ -15,6 +15,7 @@ from hlodiff._ledger.pricing import Priced
 from hlodiff._wording import listed
 
 _LEAST_WINDOW = 16  # elements; a smaller one touches few lines in any layout
+_CACHE_BYTES = {"cpu": 1 << 20, "gpu": 32 << 20}  # within these, programs do it without much harm
 
 
 def _strided_windows(side: Priced) -> Iterator[Explanation]:
@@ -34,6 +35,7 @@ def _strided_windows(side: Priced) -> Iterator[Explanation]:
             (kernel,),
             kind=operation.opcode,
             focus=operation,
+            common=window.array.bytes <= _CACHE_BYTES.get(side.device.backend, 0),
             serving=serving(side, [kernel]),
         )
 
@@ -51,7 +53,8 @@ def _was_transposed(ledger: Ledger, found: Explanation) -> Explanation:
 
 STRIDED_WINDOW = Defect(
     "strided-window",
-    "Put the indexed axis first, so that the window is the last one. Under jax.vmap, map over the last axis.",
+    "Store the array with the indexed axis first, and index it once for the whole batch. "
+    "jax.vmap puts its own axis first, whatever in_axes says.",
     _strided_windows,
     _was_transposed,
 )

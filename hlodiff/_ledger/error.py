@@ -1,0 +1,55 @@
+"""By how much an estimated change may be off."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from hlodiff._cost.devices import OVERHEADS
+from hlodiff._cost.program import added
+from hlodiff._ledger.figures import Figures
+from hlodiff._ledger.pricing import code_doubt
+
+if TYPE_CHECKING:
+    from hlodiff._ledger.module import Ledger, TimeRow
+
+_UNMOVED = 0.05  # of a row's time: where the model sees no change, its errors on the two sides cancel
+_HIDDEN = 3  # times its estimate: what a library may do inside a kernel besides reading and writing
+# Of the peak, in a module that is rebuilt throughout:
+_MEMORY_SHIFT = 0.07  # the compiler packs it anew
+_MEMORY_ERROR = 0.3  # and where only the text tells what is live
+
+
+def error_of_rows(ledger: Ledger, rows: Iterable[TimeRow]) -> Figures:
+    moved = [r for r in rows if abs(r.after.busy_ns - r.before.busy_ns) > _UNMOVED * r.before.busy_ns]
+    unsure = [row.before for row in moved]
+    if _other_compiler(ledger):
+        unsure += [row.after for row in moved]
+    share, total = OVERHEADS[ledger.old.device.backend].error, added(unsure)
+    return Figures(share * total.ns, share * total.busy_ns)
+
+
+def error_of_module(ledger: Ledger, before: Figures) -> Figures:
+    rows = ledger.time_rows
+    drift = OVERHEADS[ledger.old.device.backend].drift if _other_compiler(ledger) else 0
+    hidden = _hidden_ns(ledger)
+    rebuilt = sum(row.before.ns for row in rows if row.group.status != "same") / (before.ns or 1)
+    estimated = any(side.memory and side.memory.estimated for side in (ledger.old, ledger.new))
+    shift = max(rebuilt * _MEMORY_ERROR * estimated, (1 if drift else rebuilt) * _MEMORY_SHIFT)
+    whole = Figures(
+        drift * before.ns + hidden, drift * before.busy_ns + hidden, memory_bytes=shift * before.memory_bytes
+    )
+    return error_of_rows(ledger, rows).plus(whole).plus(Figures(*code_doubt(ledger.old, ledger.new)))
+
+
+def _other_compiler(ledger: Ledger) -> bool:
+    """One compiler writes like code for like kernels. Two may differ in ways that HLO does not show."""
+    edits = ledger.edits
+    return edits.other_release or (edits.known and not edits.items and bool(ledger.differing))
+
+
+def _hidden_ns(ledger: Ledger) -> float:
+    """How much of a rise the old build may have had too, inside kernels that its HLO does not show."""
+    risen = (row for row in ledger.time_rows if row.after.ns > row.before.ns)
+    opaque = (row for row in risen if any(map(ledger.old.is_opaque, row.group.before)))
+    return sum(min(row.after.ns - row.before.ns, _HIDDEN * row.before.busy_ns) for row in opaque)

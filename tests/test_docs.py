@@ -66,7 +66,7 @@ def test_links(page):
 
 @pytest.mark.parametrize("rule", NAMES)
 def test_each_rule_has_an_example_and_a_cure_and_is_quoted_rightly(rule):
-    section = (ROOT / "docs/rules.md").read_text().split(f"### `{rule}`")[1].split("\n#")[0]
+    section = "\n".join(page.read_text() for page in PAGES).split(f"### `{rule}`")[1].split("\n#")[0]
     assert "**Example.**" in section
     assert "**Cure.**" in section
     folder = FIXTURES / "rules" / rule

@@ -14,6 +14,8 @@ from tests.paths import EXAMPLE, FIXTURES, ROOT
 from tests.test_hunting import BAD, GOOD, pipeline
 
 BEFORE, AFTER = EXAMPLE / "before", EXAMPLE / "after"
+PROMISES = ROOT / "tests/expected/promises.txt"
+LATER_RULES = ("host-callback", "precision-raised", "scope-added")  # than that file
 FORMATS = FIXTURES / "formats"
 
 
@@ -23,12 +25,23 @@ def bare_signature(function):
     return str(signature.replace(parameters=bare, return_annotation=signature.empty))
 
 
+def signatures(name, function):
+    """Also each that it had before optional arguments were added at its end."""
+    signature = bare_signature(function)
+    yield f"python {name}{signature}"
+    for line in PROMISES.read_text().splitlines():
+        start = line.removeprefix(f"python {name}").removesuffix(")")
+        if start[:1] == "(" and re.fullmatch(re.escape(start) + r"(, \w+=[^,]+)+\)", signature):
+            yield line
+
+
 def python_names():
     for name in hlodiff.__all__:
         value = getattr(hlodiff, name)
         if inspect.isfunction(value):
-            name += bare_signature(value)
-        yield f"python {name}"
+            yield from signatures(name, value)
+        else:
+            yield f"python {name}"
     owner = None
     for first, *cells in (
         row.split("|")[1:] for row in (ROOT / "docs/api.md").read_text().splitlines() if row[:1] == "|"
@@ -91,7 +104,7 @@ def test_the_public_surface(cli, tmp_path):
     lines = sorted(
         {*python_names(), *options(), *json_fields(cli, tmp_path), *(f"rule {name}" for name in NAMES)}
     )
-    file = ROOT / "tests/expected/promises.txt"
+    file = PROMISES
     if os.environ.get("UPDATE_EXPECTED"):  # only ever adds
         file.write_text("\n".join(sorted({*lines, *file.read_text().splitlines()})) + "\n")
     assert lines == file.read_text().splitlines()
@@ -100,7 +113,7 @@ def test_the_public_surface(cli, tmp_path):
 def test_an_accepted_findings_file_of_version_1_still_accepts():
     assert hlodiff.diff(BEFORE, AFTER, accepted=FORMATS / "accepted-1.json").findings[-1].accepted
     for folder in (FIXTURES / "rules").glob("*/"):
-        if folder.is_dir() and folder.name != "__pycache__":
+        if folder.is_dir() and folder.name not in ("__pycache__", *LATER_RULES):
             sides = (next(folder.glob(f"{variant}*")) for variant in ("base", "fires"))
             hlodiff.assert_no_new_warnings(*sides, accepted=FORMATS / "accepted-1.json")
 

@@ -57,7 +57,7 @@ def test_usage_errors_exit_with_2(cli):
 
 def test_an_internal_fault_is_not_mistaken_for_a_difference(cli, monkeypatch):
     monkeypatch.delenv("HLODIFF_DEBUG")
-    monkeypatch.setattr("hlodiff._compare.modules.find", None)
+    monkeypatch.setattr("hlodiff._compare.modules.explain", None)
     status, _, err = cli(BEFORE, AFTER)
     assert (status, "internal fault" in err) == (2, True)
 

@@ -384,3 +384,18 @@ def test_millions_of_blank_lines_take_no_memory_and_keep_the_line_numbers(tmp_pa
         "b.gz:16000005:1: operand gone"
         in cli("ls", write(tmp_path / "b.gz", gzip.compress(broken.encode()))).err
     )
+
+
+@pytest.mark.parametrize(
+    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+)
+def test_short_and_unusual_texts_are_decoded_exactly(encoding):
+    from hlodiff._inputs.files import File
+
+    for sample in (
+        "HloModule m\n",
+        "a,\xb5\n1,2\n",
+        '{"events":[{"name":"\xe9\u2013x","ts":1}]}',
+        TEXT + "\xf6 " * 30_000,
+    ):
+        assert File("a", sample.encode(encoding)).text() == sample

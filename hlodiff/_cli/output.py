@@ -89,10 +89,6 @@ def show(text: object) -> None:
     click.echo(str(text).encode(encoding, "backslashreplace").decode(encoding), color=True)
 
 
-def show_screen(write: Any, result: Any, show_all: bool) -> None:
-    show_report(write.report(result, show_all), show_all)
-
-
 def finish(errors: Sequence[str]) -> int:
     """Reports what could not be read. That is an error, even if the rest was handled."""
     tell(errors, "error")

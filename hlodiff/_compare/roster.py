@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from hlodiff._compare.workers import Done
 
 Pair = tuple[Entry | None, Entry | None]
+_EAGER_SIZE = 2  # operations; one run compiles such a module again for each shape
 
 
 def likely_pairs(before: Build, after: Build) -> list[tuple[Entry, Entry]]:
@@ -155,7 +156,7 @@ class Roster:
             return self._outlines[entry].signature
 
         for own, theirs in buckets(entries, others, name, lambda entry: self._outlines[entry].name):
-            if reused and len(own) == 2 and len(theirs) == 1:
+            if reused and len(own) == 2 and len(theirs) == 1 and self._outlines[theirs[0]].size > _EAGER_SIZE:
                 yield own, theirs[0]
             elif len(own) > 1:
                 alike = buckets(own, theirs, signature, signature)

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import codecs
 import io
+import math
 import os
 import re
 import sys
@@ -29,7 +30,12 @@ _ALWAYS_ALLOWED = 512 << 20  # below this, no ratio is suspicious
 _KEPT_UNCHECKED = 256 << 20
 _SNIFFED = 1 << 16
 # What editors and shells on Unix and Windows write. Others would only be guessed wrongly.
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_NARROW = ["utf_8", "cp1252"]
+_WIDE = ["utf_16", "utf_32", "utf_16_le", "utf_16_be"]  # these have zero bytes
+_OPENS_NARROW = re.compile(
+    rb"[\t-~]{4}"
+)  # and so may have had UTF-16 appended, which must not hide its start
+_MOST_CHAOS = 1.0  # as the library measures it; binary data has more
 _ZIP_MAGIC = (b"PK\x03\x04", b"PK\x05\x06")
 _TAR_MAGIC_AT = 257
 _NAMED_LIKE_HLO = re.compile(r"(?:module_\d[^/]*|\.hlo|\.txt)$")
@@ -194,7 +200,12 @@ def encoding_of(start: bytes) -> str:
 
     # The sample must not end inside a character.
     sample = start if len(start) < _SNIFFED else start[: len(start.rstrip(bytes(range(128, 256)))) // 4 * 4]
-    best = from_bytes(sample, cp_isolation=_ENCODINGS, preemptive_behaviour=False).best()
+    # How unusual a text looks is a poor guide for code, tables and paths, so it only tells text from data.
+    candidates, threshold = (
+        (_WIDE, _MOST_CHAOS) if b"\0" in sample and not _OPENS_NARROW.match(sample) else (_NARROW, math.inf)
+    )
+    fitting = from_bytes(sample, cp_isolation=candidates, threshold=threshold, preemptive_behaviour=False)
+    best = min(fitting, key=lambda match: not (match.bom or match.encoding == "utf_8"), default=None)
     return best.encoding if best and best.encoding != "utf_8" else "utf-8-sig"
 
 

@@ -158,9 +158,40 @@ def test_a_new_last_reader_keeps_a_buffer_alive():
     )
 
 
+def test_a_reader_that_waits_for_a_new_result():
+    def program(first, second, third, operand):
+        use = f'%u = f32[1,1] custom-call(%a, %{operand}), custom_call_target="update"\n'
+        steps = {
+            "use": use,
+            "other": made("b", "cosine") + summed("t", "b"),
+            "norm": "%n = f32[] sqrt(%t)\n",
+            "": "",
+        }
+        return (
+            made("a", "sine")
+            + steps[first]
+            + steps[second]
+            + steps[third]
+            + "ROOT %r = (f32[1,1], f32[]) tuple(%u, %t)"
+        )
+
+    warning = first_warning(program("use", "other", "", "zero"), program("other", "norm", "use", "n"))
+    assert "4.00 MiB stays live longer, since u must wait for the new n" in warning.message
+
+
 def test_a_temporary_that_becomes_a_result():
     returned = f"ROOT %r = (f32[], f32[], {BIG}) tuple(%s, %t, %a)"
     assert "returns 4.00 MiB more" in first_warning(IN_TURN + END, IN_TURN + returned).message
+
+
+def test_new_state_cannot_overwrite_old_state_that_is_still_read():
+    guarded = made("new", "sine") + summed("s", "new") + f"ROOT %r = {BIG} select(%s, %new, %x)"
+    header = ", is_scheduled=true, input_output_alias={ {}: (0, {}, may-alias) }"
+    before, after = (
+        hlo.module(START + body, hlo.ADD, header) for body in ("ROOT " + made("new", "sine"), guarded)
+    )
+    warning = hlo.new_warnings(hlodiff.diff(before, after))[0]
+    assert "cannot reuse their donated buffers, since r still reads the old parameter 0" in warning.message
 
 
 def test_a_larger_workspace():

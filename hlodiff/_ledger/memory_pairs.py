@@ -60,7 +60,7 @@ _KEYS: tuple[Callable[[_Side, Value], tuple[Hashable, ...]], ...] = (
 )
 
 
-def _content(matching: Matching | None, is_before: bool, value: Value) -> Hashable:
+def content_number(matching: Matching | None, is_before: bool, value: Value) -> Hashable:
     """Tells the results of one kernel apart: the number that the new program has for what it computes."""
     if matching is None:
         return value.index
@@ -79,14 +79,14 @@ def paired_storages(before: Memory, after: Memory, alignment: Alignment) -> dict
         alignment.before,
         alignment.group_of_before,
         parameters,
-        partial(_content, alignment.matching, True),
+        partial(content_number, alignment.matching, True),
     )
     new = _Side(
         after,
         alignment.after,
         alignment.group_of_after,
         {p: p for p in news},
-        partial(_content, alignment.matching, False),
+        partial(content_number, alignment.matching, False),
     )
     pairs = {}
     for key in _KEYS:

@@ -111,7 +111,7 @@ class Flow:
         for storage in self.storages:
             values = storage.values
             if len(values) > 1:
-                values.sort(key=lambda value: value.start)
+                values.sort(key=lambda value: (value.instruction.form.opcode != "parameter", value.start))
             opcode = values[0].instruction.form.opcode
             storage.start, storage.end = values[0].start, max([value.end for value in values])
             readers = [value.readers[-1] for value in values if value.readers]

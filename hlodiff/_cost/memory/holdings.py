@@ -9,8 +9,9 @@ from typing import Literal
 
 from hlodiff._cost.memory.model import Buffer, Memory
 from hlodiff._cost.memory.residuals import is_residual
-from hlodiff._ir.kernels import Program
+from hlodiff._ir.kernels import Kernel, Program
 from hlodiff._ir.sources import op_name
+from hlodiff._ir.updates import through_bitcasts
 from hlodiff._wording import clipped, size
 
 Purpose = Literal["argument", "constant", "output", "saved for backward", "workspace", "temporary"]
@@ -73,6 +74,12 @@ def _argument_family(buffer: Buffer) -> str:
     return named[0] if named else ""
 
 
+def _past_slicing(reader: Kernel) -> Kernel:
+    """A scan only hands each trip its slice. What reads that is the reason to keep the stack."""
+    slices = through_bitcasts(reader.root).opcode == "dynamic-slice"
+    return reader.consumers[-1] if slices and reader.consumers else reader
+
+
 def folded(buffers: Iterable[Buffer], program: Program) -> list[Holding]:
     """Largest first. They add up to the buffers."""
     folds: dict[tuple[Purpose, str | None, str], list[Buffer]] = {}
@@ -83,7 +90,7 @@ def folded(buffers: Iterable[Buffer], program: Program) -> list[Holding]:
     for (purpose, location, family), members in folds.items():
         reader = members[0].last_reader if members[0].kind == "temporary" else None
         name = family if purpose == "argument" else operation_name(members[0])
-        read_at = program.user_line(reader) if reader else None
+        read_at = program.user_line(_past_slicing(reader)) if reader else None
         holdings.append(Holding(purpose, location, name, read_at, tuple(members)))
     return sorted(holdings, key=lambda holding: -holding.bytes)
 

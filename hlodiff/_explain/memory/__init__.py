@@ -30,8 +30,10 @@ CAUSES: tuple[Explainer, ...] = (
 LATE_CAUSES: tuple[Symptom, ...] = (
     interface.MORE_OUTPUTS,
     interface.MORE_ARGUMENTS,
+    reuse.ARGUMENT_STILL_READ,
     reuse.ARGUMENT_NOT_REUSED,
     loops.HOISTED,
+    loops.STACKED,
     larger.LARGER_BUFFERS,
     residuals.MORE_RESIDUALS,
 )

@@ -1,4 +1,4 @@
-"""Buffers that a loop used again on every trip, until it was unrolled or they were moved out of it."""
+"""A loop uses its buffers again on every trip, unless it is unrolled, or they are hoisted or stacked."""
 
 from __future__ import annotations
 
@@ -6,7 +6,8 @@ from collections import Counter
 from collections.abc import Iterator
 
 from hlodiff._cost.memory.holdings import operation_name
-from hlodiff._cost.memory.residuals import loop_around, stacking_loop
+from hlodiff._cost.memory.model import Memory
+from hlodiff._cost.memory.residuals import is_residual, loop_around, stacking_loop
 from hlodiff._explain.memory.rise import Cause, Rise, Risen, at, early, late, total
 from hlodiff._ir.kernels import Kernel, Program
 from hlodiff._ir.loops import trip_count
@@ -109,5 +110,34 @@ def _hoisted(rise: Rise) -> Cause | None:
     )
 
 
+def _stacked(rise: Rise) -> Cause | None:
+    def is_new(row: Risen) -> bool:
+        more_dimensions = row.before and len(row.after.shape.dimensions) > len(row.before.shape.dimensions)
+        return row.growth > 1 and (row.before is None or bool(more_dimensions))
+
+    new = (row for row in rise.rows if row.after.kind == "temporary" and is_new(row))
+    stacks = {row: loop for row in new if (loop := stacking_loop(row.after, rise.program))}
+    rows = [row for row in stacks if not is_residual(row.after, rise.program)]
+    if not rows or not rise.accounts_for(total(rows)):
+        return None
+    if not rise.accounts_for(
+        _stacked_bytes(rise.new, rise.program) - _stacked_bytes(rise.old, rise.old_program)
+    ):
+        return None
+    loop = stacks[rows[0]]
+    return Cause(
+        f"The loop{at(rise.program.user_line(loop)) or ' ' + loop.name} stacks the results of all its trips, "
+        f"which takes {size(total(rows))} more{rise.chiefly(rows)}.",
+        rows,
+        "If only their sum or mean is needed, accumulate it in the carry of a scan.",
+        kernels=(loop,),
+    )
+
+
+def _stacked_bytes(memory: Memory, program: Program) -> int:
+    return sum(buffer.bytes for buffer in memory.all_buffers(program) if stacking_loop(buffer, program))
+
+
+STACKED = late(_stacked)
 FEWER_TRIPS = early(_fewer_trips)
 HOISTED = late(_hoisted)

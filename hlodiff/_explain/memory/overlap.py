@@ -11,7 +11,7 @@ from hlodiff._cost.memory.model import Buffer
 from hlodiff._cost.memory.residuals import phase_of
 from hlodiff._explain.memory.rise import Cause, Rise, Risen, at, late, total
 from hlodiff._ir.kernels import Kernel, is_fusion
-from hlodiff._ir.opcodes import COLLECTIVES, base_opcode
+from hlodiff._ir.opcodes import COLLECTIVES, FREE, MOVEMENT, base_opcode
 from hlodiff._ledger.module import Rows
 from hlodiff._wording import counted, listed, size
 
@@ -23,7 +23,7 @@ _BARRIER = "jax.lax.optimization_barrier can force one part to finish before the
 
 
 _MOST_COMPARED = 64  # buffers, the largest, with which each other one is compared
-_Reason = Literal["order", "fused", "fused reader", "reader", "output"]
+_Reason = Literal["order", "fused", "fused reader", "reader", "waiting", "output"]
 
 
 class _Held(NamedTuple):
@@ -52,6 +52,16 @@ def _why_earlier(held: _Held) -> _Reason:
     return "fused" if _outputs(held.row.after.maker) > max(_outputs(held.old.maker), 1) else "order"
 
 
+def _awaited(rise: Rise, reader: Kernel) -> Kernel | None:
+    """The new computation that a kernel waits for last, such as a norm that scales every gradient."""
+    group_of = rise.ledger.alignment.group_of_after
+    last = max(reader.producers, key=lambda kernel: kernel.index, default=None)
+    is_new = (
+        last and group_of[last].status == "added" and not rise.ledger.new.opcodes(last) <= MOVEMENT | FREE
+    )
+    return last if is_new else None
+
+
 def _why_later(rise: Rise, held: _Held) -> _Reason:
     old, new = held.old, held.row.after
     if new.kind == "output":
@@ -61,6 +71,8 @@ def _why_later(rise: Rise, held: _Held) -> _Reason:
     readers = {rise.old_program.kernel_of.get(reader) for reader in old.value.readers} | {old.last_reader}
     if readers.isdisjoint(rise.ledger.alignment.group_of_after[new.last_reader].before):
         return "reader"
+    if _awaited(rise, new.last_reader):
+        return "waiting"
     return "fused reader" if _outputs(new.last_reader) > max(_outputs(old.last_reader), 1) else "order"
 
 
@@ -106,6 +118,14 @@ def _kept(rise: Rise, rows: list[Risen], reason: _Reason) -> Cause:
     if reason == "output" or kernel is None:
         message = f"{amount} that was a temporary is returned, so it stays live to the end{what}."
         return Cause(message, rows, "Reduce it inside the function if only a summary is needed.")
+    if reason == "waiting" and (awaited := _awaited(rise, kernel)):
+        where = at(rise.program.user_line(awaited))
+        why = f"since {kernel.name} must wait for the new {awaited.name}{where}"
+        message = f"{amount} stays live longer, {why}{what}."
+        advice = (
+            "If that result depends on all of them, as a global norm does, use a local or an earlier one."
+        )
+        return Cause(message, rows, advice, kernels=(awaited, kernel))
     if reason == "reader":
         where = at(rise.program.user_line(kernel))
         message = f"{amount} stays live longer, for a new last reader, {kernel.name}{where}{what}."

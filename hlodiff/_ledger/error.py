@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 
 _UNMOVED = 0.05  # of a row's time: where the model sees no change, its errors on the two sides cancel
 _HIDDEN = 3  # times its estimate: what a library may do inside a kernel besides reading and writing
+_USUAL_WORKSPACE = 32 << 20  # bytes, for cuBLAS
 # Of the peak, in a module that is rebuilt throughout:
 _MEMORY_SHIFT = 0.07  # the compiler packs it anew
 _MEMORY_ERROR = 0.3  # and where only the text tells what is live
@@ -37,7 +38,9 @@ def error_of_module(ledger: Ledger, before: Figures) -> Figures:
     estimated = any(side.memory and side.memory.estimated for side in (ledger.old, ledger.new))
     shift = max(rebuilt * _MEMORY_ERROR * estimated, (1 if drift else rebuilt) * _MEMORY_SHIFT)
     whole = Figures(
-        drift * before.ns + hidden, drift * before.busy_ns + hidden, memory_bytes=shift * before.memory_bytes
+        drift * before.ns + hidden,
+        drift * before.busy_ns + hidden,
+        memory_bytes=shift * before.memory_bytes + _new_workspace(ledger),
     )
     return error_of_rows(ledger, rows).plus(whole).plus(Figures(*code_doubt(ledger.old, ledger.new)))
 
@@ -46,6 +49,17 @@ def _other_compiler(ledger: Ledger) -> bool:
     """One compiler writes like code for like kernels. Two may differ in ways that HLO does not show."""
     edits = ledger.edits
     return edits.other_release or (edits.known and not edits.items and bool(ledger.differing))
+
+
+def _new_workspace(ledger: Ledger) -> int:
+    """A library asks for the same workspace at any size, so it says nothing of a small reproducer."""
+    buffers = ((row.after, row.change) for row in ledger.memory_rows if row.after)
+    grown = sum(
+        change
+        for b, change in buffers
+        if b.instruction.opcode == "custom-call" and b.index and b.shape.element_type in ("s8", "u8")
+    )
+    return min(max(grown, 0), _USUAL_WORKSPACE)
 
 
 def _hidden_ns(ledger: Ledger) -> float:

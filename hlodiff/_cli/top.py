@@ -15,7 +15,8 @@ from hlodiff._cli import output
 def command(trace: str, hlo: str | None, show_all: bool, as_json: bool) -> int:
     """Where does the time go?
 
-    TRACE is a .xplane.pb, a trace JSON, an Nsight Systems CSV or SQLite export, or a profile log folder.
+    TRACE is a .xplane.pb, a trace JSON, an Nsight Systems CSV or SQLite export, an nsys-jax archive, or a
+    profile log folder.
     """
     from hlodiff._inputs.load import load_build
     from hlodiff._report.top import top_dict, top_report

@@ -12,9 +12,10 @@ from hlodiff._align.model import Status
 from hlodiff._compare.result import Diff, Group, ModuleDiff, Pattern, Side, Totals
 from hlodiff._errors import HloDiffError
 from hlodiff._timing.events import Label, Profile
-from hlodiff._timing.named import Named, by_name
+from hlodiff._timing.named import Named, by_name, by_span
 from hlodiff._timing.noise import Judge
 from hlodiff._timing.result import ModuleTiming, Times
+from hlodiff._timing.walls import with_walls
 from hlodiff._wording import clipped, duration, listed, natural_key
 
 _NOTE = (
@@ -36,12 +37,13 @@ class _Timed(NamedTuple):
 def compare_by_name(before: Profile, after: Profile) -> Diff:
     """No group is `same`, since nothing shows that it is."""
     profiles = (before, after)
-    for profile in profiles:
-        if not profile.totals:
-            raise HloDiffError(f"{profile.source}: this has no per-op events to compare. Record it again.")
+    from_spans = not all(profile.totals for profile in profiles)
+    if from_spans and not all(profile.spans for profile in profiles):
+        source = next(profile.source for profile in profiles if not profile.totals)
+        raise HloDiffError(f"{source}: this has no per-op events to compare. Record it again.")
     modules = all(any(label.origin.module for label in profile.totals) for profile in profiles)
     ops = not any(_lacks_op(profile, label) for profile in profiles for label in profile.totals)
-    old, new = (by_name(profile, modules=modules, ops=ops) for profile in profiles)
+    old, new = (by_span(p) if from_spans else by_name(p, modules=modules, ops=ops) for p in profiles)
     found = [_module(before, after, *pair) for pair in _paired(old, new)]
     found.sort(key=lambda module: -_weight(module.timing.total if module.timing else Times()))
     notes = [_NOTE, *before.notes, *after.notes]
@@ -58,7 +60,7 @@ def compare_by_name(before: Profile, after: Profile) -> Diff:
         findings=(),
         notes=tuple(dict.fromkeys(notes)),
         errors=(),
-        attributed=(_share(before, old), _share(after, new)),
+        attributed=(None, None) if from_spans else (_share(before, old), _share(after, new)),
     )
 
 
@@ -106,6 +108,10 @@ def _module(before: Profile, after: Profile, old: Named | None, new: Named | Non
         before_attributed=None,
         after_attributed=None,
         notes=tuple(notes),
+        from_spans=not (before.totals and after.totals),
+    )
+    timing = with_walls(
+        timing, judge, old.wall if old else None, new.wall if new else None, same=True, doubt=doubt
     )
     return ModuleDiff(
         status=_status(bool(old), bool(new)),

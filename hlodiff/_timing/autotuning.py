@@ -18,15 +18,12 @@ _CANDIDATE_NAMES = 6
 
 def without_autotuning(profile: Profile) -> Profile:
     labels = profile.totals
-    # The modules that the autotuner makes up get no program id.
-    has_ids = any(label.origin.program_id for label in labels)
     tools = {label for label in labels if is_autotuner_tool(label.kernel)}
-    sure = tools | {
-        label
-        for label in labels
-        if label.origin == AUTOTUNING
-        or (has_ids and label.kernel and label.origin.module and not label.origin.program_id)
-    }
+    # The modules that the autotuner makes up get no program id.
+    programs = {label.origin.module for label in labels if label.origin.program_id}
+    made_up = {label.origin.module for label in labels} - programs - {""}
+    made_up = made_up if programs and profile.backend == "gpu" else {AUTOTUNING.module}
+    sure = tools | {label for label in labels if label.origin.module in made_up}
     if not sure:
         return profile
     timeline = {}

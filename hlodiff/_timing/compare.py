@@ -13,6 +13,7 @@ from hlodiff._timing.joining.measure import Measured
 from hlodiff._timing.noise import Judge, Values
 from hlodiff._timing.result import ModuleTiming, Times
 from hlodiff._timing.tracing import TRACING, inflation_note, may_be_tracing
+from hlodiff._timing.walls import with_walls
 
 if TYPE_CHECKING:
     from hlodiff._align.alignment import Alignment
@@ -62,19 +63,7 @@ def _by_kernel(alignment: Alignment, sides: _Sides, on_cpu: bool) -> ModuleTimin
     if _lacks_kernels(sides, unchanged):
         doubt = doubt or "one trace lacks kernels"
     total = _total_times(judge, work, times, [side for side in sides if side], doubt)
-    walls = [side.wall if side else None for side in sides]
-    same = all(group.is_unchanged for group in alignment.groups)
-    earlier, later = (wall.walls if wall else None for wall in walls)
-    wall = judge.whole(earlier, later, same=same, doubt=doubt, inferred=total.inferred)
-    parts = {}
-    if walls[0] and walls[1]:
-        parts = {
-            name: judge.part(values, walls[1].series[name], wall, doubt=doubt)
-            for name, values in walls[0].series.items()
-        }
-    if may_be_tracing(wall, sides):
-        total, wall = _doubted(total, TRACING), _doubted(wall, TRACING)
-    return ModuleTiming(
+    timing = ModuleTiming(
         total=total,
         groups=tuple(times),
         before_runs=old.runs if old else 0,
@@ -83,16 +72,17 @@ def _by_kernel(alignment: Alignment, sides: _Sides, on_cpu: bool) -> ModuleTimin
         before_attributed=old.attributed if old else None,
         after_attributed=new.attributed if new else None,
         notes=tuple(filter(None, [inflation_note(sides)])),
-        wall=wall,
-        before_split=old.split if old else None,
-        after_split=new.split if new else None,
-        parts=parts,
-        before_straggler=old.straggler if old else None,
-        after_straggler=new.straggler if new else None,
         before_launches=old.launches if old else {},
         after_launches=new.launches if new else {},
         folded=folded,
     )
+    same = all(own.is_unchanged for own in work)
+    timing = with_walls(
+        timing, judge, old.wall if old else None, new.wall if new else None, same=same, doubt=doubt
+    )
+    if may_be_tracing(timing.wall, sides):
+        return replace(timing, total=_doubted(total, TRACING), wall=_doubted(timing.wall, TRACING))
+    return timing
 
 
 def _by_spans(

@@ -87,15 +87,18 @@ class Profile:
     protos: Mapping[Origin, bytes] = field(default_factory=dict)  # serialised HloModuleProto
     notes: tuple[str, ...] = ()
     spans: Mapping[str, Sequence[Span]] = field(default_factory=dict)  # by function or module
+    # On a CPU, the ops that went on in other threads, with their whole length. Only wall times use them.
+    handed_off: Mapping[str, Sequence[Event]] = field(default_factory=dict)
     includes_autotuning: bool = False  # in the times of its kernels, from which it cannot be told
     chip: str = ""  # what the trace calls its device
-    dump: str | None = None  # the archive or folder, if it has a dump beside the trace
+    has_dump: bool = False  # whether its archive or folder holds one too
 
     @classmethod
     def of_hosts(cls, hosts: Sequence[Profile]) -> Profile:
         if len(hosts) == 1:
             return hosts[0]
         timeline: dict[str, Sequence[Event]] = {}
+        handed_off: dict[str, Sequence[Event]] = {}
         summary: dict[Label, Total] = {}
         protos: dict[Origin, bytes] = {}
         spans: dict[str, list[Span]] = {}
@@ -103,14 +106,15 @@ class Profile:
             name = re.split(r"[/\\]", host.source)[-1]
             for device, events in host.timeline.items():
                 named = f"{device} of {name}"
-                timeline[f"{named} ({number})" if named in timeline else named] = events
+                named = f"{named} ({number})" if named in timeline else named
+                timeline[named], handed_off[named] = events, host.handed_off.get(device, ())
             for function, runs in host.spans.items():
                 spans.setdefault(function, []).extend(runs)
             protos.update(host.protos)
             for label, total in host.summary.items():
                 add_total(summary, label, *total)
         notes = tuple(note for host in hosts for note in host.notes)
-        return cls(hosts[0].source, timeline, summary, protos, notes, spans, chip=hosts[0].chip)
+        return cls(hosts[0].source, timeline, summary, protos, notes, spans, handed_off, chip=hosts[0].chip)
 
     @cached_property
     def totals(self) -> Mapping[Label, Total]:

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from hlodiff._inputs.files import File
 
 HEAD_BYTES = 8192
+_COMPRESSED = r"\.(gz|xz|bz2)$"
 
 
 class Format(NamedTuple):
@@ -41,7 +42,14 @@ NSYS_CSV = Format(
     rb"[^\n]{0,400}(Name|Range|Operation)",
     is_text=True,
 )
-FORMATS = (XPLANE, NSYS_SQLITE, TRACE_JSON, NSYS_CSV)  # the most telling first
+NSYS_JAX = Format(
+    reader="nsys_jax",
+    # In a combined archive these are folders, with a file for each process.
+    ending=r"(nvtx_gpu_proj_trace/trace|thread-metadata)\.parquet(/[^/]+)?",
+    start=rb"(?!)",  # any Parquet file begins alike, so only the name tells
+    name_suffices=True,
+)
+FORMATS = (XPLANE, NSYS_JAX, NSYS_SQLITE, TRACE_JSON, NSYS_CSV)  # the most telling first
 
 _NOT_READ = {
     (".nsys-rep", ".qdrep"): "Export it first: `nsys export --type sqlite`.",
@@ -50,12 +58,12 @@ _NOT_READ = {
 
 
 def uncompressed_name(file: File) -> str:
-    return re.sub(r"\.(gz|xz|bz2)$", "", file.name)
+    return re.sub(_COMPRESSED, "", file.name)
 
 
 def format_by_name(file: File) -> Format | None:
-    name = uncompressed_name(file)
-    return next((each for each in FORMATS if re.search(f"{each.ending}$", name)), None)
+    path = re.sub(_COMPRESSED, "", file.label.replace("\\", "/"))
+    return next((each for each in FORMATS if re.search(f"{each.ending}$", path)), None)
 
 
 def format_of(file: File) -> Format | None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -11,6 +12,7 @@ from hlodiff._timing.names import kind_of, plain
 from hlodiff._timing.runs import Sample, likely_runs, split_runs, summed, window
 from hlodiff._timing.split import DeviceRuns, Runs, Timeline, activity_of
 
+WHOLE_RUN = "[whole run]"
 _Names = dict[Label, tuple[Origin, str]]
 
 
@@ -51,12 +53,23 @@ def by_name(profile: Profile, *, modules: bool, ops: bool) -> list[Named]:
         found[origin].ps += profile.totals[label].ps
     activities = {label: activity_of(label) for label in profile.totals}
     for device, events in profile.timeline.items():
-        timeline = Timeline(events, activities)
+        timeline = Timeline(profile, device, activities)
         for origin, windows in _add_runs(found, names, events, marked=modules):
             found[origin].devices[device] = timeline.split(windows)
     if profile.summary:
         _add_means(found, names, profile)
     return list(found.values())
+
+
+def by_span(profile: Profile) -> list[Named]:
+    """Each function as one kernel that takes the whole run."""
+    found = []
+    for function, spans in profile.spans.items():
+        runs = [{WHOLE_RUN: span.ps / PS_PER_NS} for span in spans]
+        name = re.sub(r"^(?:jit\()+(.*?)\)+$", r"\1", function)  # some releases wrap it
+        ps = sum(span.ps for span in spans)
+        found.append(Named(Origin(name, ""), runs, len(runs), events=Counter({WHOLE_RUN: len(runs)}), ps=ps))
+    return found
 
 
 def _add_runs(

@@ -17,6 +17,7 @@ from hlodiff._timing.formats import (
     FORMATS,
     HEAD_BYTES,
     NSYS_CSV,
+    NSYS_JAX,
     Format,
     conversion_advice,
     format_by_name,
@@ -28,9 +29,13 @@ from hlodiff._wording import counted, duration, listed
 __all__ = ["Profile", "is_trace", "read_profile"]
 
 _RUN_NAME = re.compile(r"\d{4}(_\d\d){5}")
+_NSYS_JAX_TRACE = "nvtx_gpu_proj_trace/trace.parquet"
 _DEPTH = 6  # of folders
 _SNIFFED_FOR_HLO = 200  # files at each depth
-_ADVICE = "Give a .xplane.pb, a trace JSON, an Nsight Systems CSV or SQLite export, or a profile log folder."
+_ADVICE = (
+    "Give a .xplane.pb, a trace JSON, an Nsight Systems CSV or SQLite export, an nsys-jax archive, "
+    "or a profile log folder."
+)
 
 
 def is_trace(path: str | os.PathLike[str]) -> bool:
@@ -91,6 +96,8 @@ def _what_is_lacking(profile: Profile) -> Iterator[str]:
 
 def _holds_traces(folder: str) -> bool:
     """Whichever lies nearer to the top decides. At the very top, HLO wins."""
+    if os.path.exists(os.path.join(folder, _NSYS_JAX_TRACE)):
+        return True
     for depth, level in enumerate(_levels(folder)):
         has_hlo = any(map(_is_hlo, level[:_SNIFFED_FOR_HLO]))
         if has_hlo and depth == 0:
@@ -119,6 +126,8 @@ def _packs_traces(archive: File) -> bool:
         return False
 
     unpack(archive, note)
+    if any(_NSYS_JAX_TRACE in member.label for member in members):
+        return True
     if any(re.search(r"module_\d+\.|\.(hlo|txt)\b", member.name) for member in members):
         return False
     return any(kind and kind.name_suffices for kind in map(format_by_name, members))
@@ -137,6 +146,8 @@ def _levels(folder: str) -> Iterator[list[File]]:
 
 
 def _read_newest(source: str, files: list[File]) -> Profile:
+    if any(_NSYS_JAX_TRACE in file.label for file in files):
+        return _read_nsys_jax(source, [file for file in files if format_by_name(file) is NSYS_JAX])
     runs: dict[str, dict[Format, list[File]]] = {}
     for file in files:
         if kind := format_of(file):
@@ -155,6 +166,16 @@ def _read_newest(source: str, files: list[File]) -> Profile:
     return replace(profile, source=source, notes=(*notes, *profile.notes))
 
 
+def _read_nsys_jax(source: str, files: list[File]) -> Profile:
+    roots = sorted(
+        {file.label.partition(_NSYS_JAX_TRACE)[0] for file in files if _NSYS_JAX_TRACE in file.label}
+    )
+    if len(roots) > 1:
+        problem = f"this holds the output of several nsys-jax processes or runs ({listed(roots)})"
+        raise HloDiffError(f"{source}: {problem}. Name one, or merge them with nsys-jax-combine.")
+    return replace(_read(NSYS_JAX, files), source=source, has_dump=True)
+
+
 def _without_repeats(files: list[File]) -> list[File]:
     """The Perfetto file repeats the events of the others, and an unpacked file those of the packed one."""
     distinct = list({uncompressed_name(file): file for file in files}.values())
@@ -170,6 +191,6 @@ def _age(run: str, files: dict[Format, list[File]]) -> tuple[str, float, str]:
 
 def _read(kind: Format, files: list[File]) -> Profile:
     read = import_module(f"hlodiff._timing.readers.{kind.reader}").read
-    # Only the CSV reader can tell several hosts from several reports of one.
-    hosts: list[Profile] = [read(*files)] if kind is NSYS_CSV else [read(file) for file in files]
+    # Only these readers can tell several hosts from several tables of one.
+    hosts: list[Profile] = [read(*files)] if kind in (NSYS_CSV, NSYS_JAX) else [read(file) for file in files]
     return Profile.of_hosts(hosts)

@@ -10,7 +10,7 @@ import numpy as np
 
 from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.opcodes import COLLECTIVES, base_opcode
-from hlodiff._timing.events import PS_PER_NS, Event, Label
+from hlodiff._timing.events import PS_PER_NS, Label, Profile
 from hlodiff._timing.names import is_collective, is_transfer
 from hlodiff._timing.result import Split, Straggler
 
@@ -48,12 +48,17 @@ def activity_of(label: Label, kernel: Kernel | None = None) -> Activity:
 class Timeline:
     """What one device was busy with at any moment."""
 
-    def __init__(self, events: Sequence[Event], activities: Mapping[Label, Activity]) -> None:
+    def __init__(self, profile: Profile, device: str, activities: Mapping[Label, Activity]) -> None:
+        handed_off = profile.handed_off.get(device, ())
+        events = [*profile.timeline[device], *handed_off]
         self._zero = zero = events[0][0]  # clocks that count from 1970 overflow 64 bits in picoseconds
         ranks = {label: PARTS.index(activity) for label, activity in activities.items()}
         starts = np.array([event[0] - zero for event in events], dtype=float)
         ends = starts + np.array([event[1] for event in events], dtype=float)
         rank = np.array([ranks[event[2]] for event in events])
+        later = slice(len(events) - len(handed_off), None)
+        self._handed_off_starts = starts[later]
+        self._handed_off_ends = np.concatenate([[-np.inf], np.maximum.accumulate(ends[later])])
         # Computing; computing or communicating; and doing anything at all.
         self._busy = [_Cover(starts[rank <= most], ends[rank <= most]) for most in range(len(PARTS) - 1)]
 
@@ -62,6 +67,8 @@ class Timeline:
         starts, ends = np.array(
             [(start - self._zero, end - self._zero) for start, end in sorted(windows)], dtype=float
         ).T
+        # A run goes on until the work that its ops handed off is done.
+        ends = np.maximum(ends, self._handed_off_ends[np.searchsorted(self._handed_off_starts, ends)])
         covered = [np.zeros(len(starts)), *(busy.within(starts, ends) for busy in self._busy), ends - starts]
         gaps = ends[:-1], np.maximum(starts[1:], ends[:-1])
         between = gaps[1] - gaps[0] - self._busy[1].within(*gaps)

@@ -11,8 +11,8 @@ from hlodiff._wording import duration
 
 TRACING = "tracing itself may account for it"
 # What one traced op adds to a run. Untraced, dispatching it takes about 0.1 us.
-_LEAST_NS, _MOST_NS = 500, 3000
-_NOTABLE_SHARE = 0.1  # of a run
+_LEAST_NS, _MOST_NS = 1000, 5000
+_NOTABLE_SHARE = 0.25  # of a run
 _MANY_EVENTS = 100  # in a run; fewer add less than the timer's floor
 
 
@@ -25,14 +25,14 @@ def inflation_note(sides: Sequence[Measured | None]) -> str:
         side
         for side in sides
         if side and side.wall and _events(side) >= _MANY_EVENTS
-        if _events(side) * _LEAST_NS >= _NOTABLE_SHARE * median(side.wall.walls)
+        if _events(side) * _MOST_NS >= _NOTABLE_SHARE * median(side.wall.walls)
     ]
     if not inflated:
         return ""
     most = max(inflated, key=_events)
     events, wall = _events(most), median(most.wall.walls if most.wall else ())
     return (
-        f"Tracing inflates this module: a run of {duration(wall)} has {events:,.0f} events, and each adds "
+        f"Tracing inflates this module: a run of {duration(wall)} has {events:,.0f} events, and each may add "
         f"{duration(_LEAST_NS)} to {duration(_MOST_NS)}. Time it without the profiler too."
     )
 

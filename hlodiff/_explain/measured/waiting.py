@@ -35,7 +35,7 @@ def _waiting(ledger: Ledger, left: Rows) -> Iterator[Explanation]:
             kind="transfer",
             rows=outside,
         )
-    elif ledger.new.device.backend != "cpu":  # there, work that an op hands to other threads looks idle
+    elif ledger.new.device.backend != "cpu":  # there, ops hand work to threads without events
         yield Explanation(
             f"{run}: the device is idle between its kernels for {took(part)}, so it waits for the host.",
             (),

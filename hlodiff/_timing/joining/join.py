@@ -123,7 +123,7 @@ def _timelines(profile: Profile, parts: list[Part]) -> dict[str, Timeline]:
             if not label.kernel:  # a loop or call has only the gaps between its kernels left
                 activities[label] = "idle" if kernel and kernel in enclosing else activity_of(label, kernel)
     devices = dict.fromkeys(device for part in parts for device in part.windows)
-    return {device: Timeline(profile.timeline[device], activities) for device in devices}
+    return {device: Timeline(profile, device, activities) for device in devices}
 
 
 def _completed(

@@ -109,8 +109,9 @@ class Plan:
 
 def traced_name(kernel: Kernel, kernel_name: str) -> str:
     """The label that XLA gives this launch of an instruction, where a trace has labels."""
-    if kernel.parent and kernel.name.startswith(f"{kernel.parent.name}."):  # the text lost its own name
-        return kernel.parent.name
+    start = kernel.parent
+    if start and start.instruction.opcode == "async-start" and kernel.name.startswith(f"{start.name}."):
+        return start.name  # the text has lost its own
     for member in kernel.members():  # a reduction's set-up bears the name of the `reduce`
         if member.opcode == "reduce" and gpu_symbol(member.name) == plain(kernel_name):
             return member.name

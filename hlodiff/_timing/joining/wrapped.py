@@ -6,6 +6,7 @@ and keep only the wrapper's name.
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from hlodiff._ir.kernels import Kernel, Program
@@ -56,9 +57,12 @@ def _in_run_order(
     launched: Sequence[Label], own: set[Label], free: list[Kernel], exact: Mapping[Label, Kernel]
 ) -> list[str]:
     """A trace may begin in the middle of a run, so the order is turned until it begins where a run does."""
-    order = list(dict.fromkeys(label.op for label in launched if label in own))
+    counts = Counter(label.op for label in launched if label in own)
+    order = list(counts)
     known = [(exact[label].index, at) for at, label in enumerate(launched) if label in exact]
-    if not known or known[0] == min(known):
+    # Neighbours are the last resort, since asynchronous work may start after kernels that follow it.
+    is_whole = counts[order[0]] * free[-1].trips == counts[order[-1]] * free[0].trips
+    if not known or (is_whole and known[0] == min(known)):
         return order
     first, at = min(known)
     earlier = len({label.op for label in launched[:at] if label in own})

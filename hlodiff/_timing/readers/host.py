@@ -8,27 +8,30 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-from hlodiff._timing.events import Event, Span
-from hlodiff._timing.readers.devices import in_order, self_times
+from hlodiff._timing.events import Event, Profile, Span
+from hlodiff._timing.readers.devices import Devices, in_order, self_times
 
-Step = Literal["call", "dispatch", "completion", "wait"]
+Step = Literal["call", "dispatch", "completion", "wait", "op end"]
 _STEPS: tuple[tuple[Step, re.Pattern[str]], ...] = (
     ("call", re.compile(r"(?:Pjit|JaxCompiled)Function\((.*)\)")),
     ("dispatch", re.compile(r"(?:\w*Cpu\w*|CommonPjRtLoaded)Executable::ExecuteHelper\w*")),
     ("completion", re.compile(r"ThunkExecutor::Execute \(wait for completion\)")),
     ("wait", re.compile(r"\$.* block_until_ready|\w+Buffer::Await")),
+    ("op end", re.compile(r"end: (.*)")),
 )
+
+_END_MARK_PS = 2_000_000  # so long after an op's event, the mark of its end may come even if it ran in place
 
 
 class _Moment(NamedTuple):
     start: int
     end: int
-    function: str = ""
+    name: str = ""
 
 
 @lru_cache(maxsize=1 << 12)
 def step_of(event_name: str) -> tuple[Step, str] | None:
-    """Which part of a run an event of the host marks, and the function's name if it has that."""
+    """Which part of a run an event of the host marks, and the function or op that it names."""
     for step, pattern in _STEPS:
         if found := pattern.fullmatch(event_name):
             return step, "".join(found.groups())
@@ -50,10 +53,33 @@ class Host:
     def add_step(self, step: tuple[Step, str], start: int, ps: int) -> None:
         self._moments[step[0]].append(_Moment(start, start + ps, step[1]))
 
-    def timeline(self) -> dict[str, list[Event]]:
-        return {device: in_order(events) for device, events in self._ops.items()}
+    def profile(self, source: str, devices: Devices) -> Profile:
+        """Of the accelerators and the host together."""
+        timeline = {device: in_order(events) for device, events in self._ops.items()}
+        return Profile(
+            source,
+            timeline={**devices.timeline, **timeline},
+            summary=devices.summary,
+            spans={**devices.spans, **self._spans()},
+            handed_off=self._handed_off(timeline),
+        )
 
-    def spans(self) -> dict[str, list[Span]]:
+    def _handed_off(self, timeline: Mapping[str, list[Event]]) -> dict[str, list[Event]]:
+        """The ops that went on in other threads after their own event, each with its whole length."""
+        ends: defaultdict[str, deque[int]] = defaultdict(deque)
+        for moment in sorted(self._moments["op end"]):
+            ends[moment.name].append(moment.start)
+        events = [(event, device) for device, own in timeline.items() for event in own] if ends else []
+        found: dict[str, list[Event]] = {}
+        for (start, ps, label, run), device in sorted(events, key=lambda item: item[0][0]):
+            waiting = ends[label.op]
+            while waiting and waiting[0] < start:
+                waiting.popleft()
+            if waiting and (end := waiting.popleft()) > start + ps + _END_MARK_PS:
+                found.setdefault(device, []).append((start, end - start, label, run))
+        return found
+
+    def _spans(self) -> dict[str, list[Span]]:
         """By function. A run lasts from its dispatch, or the end of the run ahead of it, until it completes.
 
         Dispatch is often asynchronous, so the call's own length says little.
@@ -74,7 +100,7 @@ class Host:
             else:
                 following = calls[number + 1][0].start if number + 1 < len(calls) else None
                 end, seen_to_end = _awaited(start, end, following, waits)
-            if function := dispatches[0].function:
+            if function := dispatches[0].name:
                 spans.setdefault(function, []).append(
                     Span(max(end - max(start, free), 0), "cpu", seen_to_end)
                 )
@@ -92,7 +118,7 @@ class Host:
             while around and around[-1].end < dispatch.start:
                 around.pop()
             call = around[-1] if around else dispatch
-            found.setdefault(call, []).append(dispatch._replace(function=call.function))
+            found.setdefault(call, []).append(dispatch._replace(name=call.name))
         return list(found.values())
 
 

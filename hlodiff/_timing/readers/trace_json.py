@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from hlodiff._errors import HloDiffError
@@ -120,8 +121,7 @@ def _read(source: str, collector: _Collector) -> Profile:
             f"{source} is probably cut off: it has exactly {count:,} events, the exporter's limit. "
             "Use the .xplane.pb beside it, which is complete."
         )
-    timeline, spans = {**devices.timeline, **host.timeline()}, {**devices.spans, **host.spans()}
-    return Profile(source, timeline, spans=spans, notes=tuple(notes))
+    return replace(host.profile(source, devices), notes=tuple(notes))
 
 
 def _stream(lines: _Lines) -> Stream:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import cache
 from itertools import chain, compress, count, repeat
 from typing import Any
@@ -53,9 +54,8 @@ def _read(file: File) -> Profile:
     remarks = dict.fromkeys(clipped(text(remark), 200) for remark in (*space.errors, *space.warnings))
     notes = [f"{file.label} may be cut off or incomplete. The profiler says: {remark}" for remark in remarks]
     chip = next(filter(None, (plane.chip for plane in planes if plane.name.startswith("/device:"))), "")
-    timeline, spans = {**devices.timeline, **host.timeline()}, {**devices.spans, **host.spans()}
-    return Profile(
-        file.label, timeline, devices.summary, protos, tuple(notes[:_MOST_REMARKS]), spans, chip=chip
+    return replace(
+        host.profile(file.label, devices), protos=protos, notes=tuple(notes[:_MOST_REMARKS]), chip=chip
     )
 
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from bisect import bisect_left
 
-_LONG_RUN = re.compile(r"\n\s{256,}")
-_SHORTEST_LINES = 8  # characters on average; no HLO comes near
+_SHORTEST_RUN = 256  # characters
+_LONG_RUN = re.compile(rf"\n\s{{{_SHORTEST_RUN},}}")
 
 
 class BlankLines:
@@ -18,18 +18,25 @@ class BlankLines:
     def drop(self, chunk: str) -> str:
         """For each chunk of the text in turn."""
         count = chunk.count("\n")
-        if count * _SHORTEST_LINES < len(chunk):
+        if count > 1 and len(chunk) > _SHORTEST_RUN and chunk.isspace():
+            self._note(self._lines, count - 1)
+            self._lines += 1
+            return "\n"
+        if 2 * (count + chunk.count(" ") + chunk.count("\t")) < len(chunk):  # as for all HLO
             self._lines += count
             return chunk
         kept, start = [], 0
         for run in _LONG_RUN.finditer(chunk):
             kept.append(chunk[start : run.start() + 1])
             self._lines += kept[-1].count("\n")
-            self._places.append(self._lines - 1)
-            self._dropped.append(self._dropped[-1] + chunk.count("\n", run.start() + 1, run.end()))
+            self._note(self._lines - 1, chunk.count("\n", run.start() + 1, run.end()))
             start = run.end()
         self._lines += chunk.count("\n", start)
         return "".join([*kept, chunk[start:]])
+
+    def _note(self, place: int, count: int) -> None:
+        self._places.append(place)
+        self._dropped.append(self._dropped[-1] + count)
 
     def line_in_file(self, line: int) -> int:
         return line + self._dropped[bisect_left(self._places, line)]

@@ -76,6 +76,13 @@ def test_the_models_error_raises_the_bar(stake, bar):
         )
 
 
+def test_a_cause_need_only_clear_its_own_error():
+    stakes = (finding(ns=ns, error=Figures(ns=60)) for ns in (120, 50, 49))
+    assert severities(a_job({"ns": 100}, ns=150), *stakes) == "wwh"
+    stakes = (finding(ns=ns, error=Figures(ns=40), explained=False) for ns in (300, 100, 99))
+    assert severities(a_job({"ns": 100}, ns=300), *stakes) == "wwh"
+
+
 def test_a_rise_in_many_small_places_is_told_by_the_largest():
     small = finding(ns=10), finding(ns=15), finding("resolved", ns=18)
     assert severities(a_job(ns=20), *small) == "hwh"

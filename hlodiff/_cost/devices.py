@@ -96,7 +96,7 @@ OVERHEADS = {
         collective_ns=12_000,
         sync_ns=8000,
         line_bytes=32,
-        error=0.1,
+        error=0.08,
         drift=0.01,
     ),
     "tpu": Overheads(

@@ -36,14 +36,17 @@ class _Test(NamedTuple):
     stake: float
     base: float  # the account on the better side
     rise: float | None  # None where there is nothing to compare with, or the module is no part of the account
-    bar: float
-    margin: float = 0  # what a rise must show besides, for the largest finding to stand for all of it
+    bar: float  # for the stake
+    rise_bar: float = 0  # for the account, where the error in its other rows makes that higher
+    diffuse_bar: float = 0  # for the account, if the largest finding is to stand for many small ones
 
     def fails(self, is_largest: bool) -> bool:
         if self.rise is None:
             return self.stake >= self.bar
         is_large = self.stake >= max(self.bar, min(_OF_THE_RISE * self.rise, _OF_THE_ACCOUNT * self.base))
-        return self.rise >= self.bar if is_large else is_largest and self.rise >= self.bar + self.margin
+        if is_large:
+            return self.rise >= max(self.bar, self.rise_bar)
+        return is_largest and self.rise >= max(self.bar, self.diffuse_bar)
 
     @property
     def share(self) -> float:
@@ -84,7 +87,7 @@ def rises(job: Job) -> set[str]:
         job.accounts.after.minus(job.accounts.before), 0 if job.measured else None, beyond_noise=True
     )
     tests = (*_against_the_change(stake, job), *_against_the_change(stake, job._replace(measured=None)))
-    return {test.lens for test in tests if test.rise and test.rise >= test.bar}
+    return {test.lens for test in tests if test.rise and test.rise >= max(test.bar, test.rise_bar)}
 
 
 def _tests(finding: Finding, job: Job, main: bool) -> Iterator[_Test]:
@@ -113,17 +116,11 @@ def _against_the_change(stake: Stake, job: Job) -> Iterator[_Test]:
     # People reproduce with small shapes, where launches dwarf all else. So time is judged without them too.
     for lens in () if refuted else ("ns", "busy_ns"):
         was, whole, own = (getattr(figures, lens) for figures in (before, error, stake.error))
-        margin = max(whole - (1 - _OWN_ERROR) * own, 0) if stake.explained else _UNEXPLAINED_ERROR * whole
-        bar = _ESTIMATED_TIME * was + margin
-        yield _Test(
-            "time",
-            lens,
-            getattr(net, lens),
-            was,
-            getattr(rise, lens),
-            bar,
-            _UNEXPLAINED_ERROR * whole - margin,
-        )
+        margins = [_UNEXPLAINED_ERROR * own, _UNEXPLAINED_ERROR * whole, _UNEXPLAINED_ERROR * whole]
+        if stake.explained:
+            margins[:2] = _OWN_ERROR * own, whole - (1 - _OWN_ERROR) * own
+        bars = [_ESTIMATED_TIME * was + margin for margin in margins]
+        yield _Test("time", lens, getattr(net, lens), was, getattr(rise, lens), *bars)
     if net.host_calls > 0:  # no dump tells how long the Python takes, so no bar can clear it
         yield _Test("time", "host", max(net.ns, 1), before.ns, 1 if rise.host_calls > 0 else 0, 1)
     bar = max(_MEMORY * before.memory_bytes + error.memory_bytes, _LEAST_MEMORY)

@@ -260,3 +260,16 @@ def test_a_removed_kernel_counts_at_its_line_in_the_newer_source(first, last, ex
     assert [g.location for g in hlodiff.diff(old, new).modules[0].groups if g.status == "removed"] == [
         expected
     ]
+
+
+def test_matmuls_in_another_order_are_an_edit_beside_any_other():
+    dot = "lhs_contracting_dims={1}, rhs_contracting_dims={0}"
+    start = "a = f32[64,4] parameter(0)\nb = f32[4,64] parameter(1)\nc = f32[64,4] parameter(2)\n"
+    old = module(
+        f"{start}p = f32[4,4] dot(b, c), {dot}\nq = f32[64,4] dot(a, p), {dot}\nr = f32[64,4] sine(q)"
+    )
+    new = module(f"{start}p = f32[64,64] dot(a, b), {dot}\nq = f32[64,4] dot(p, c), {dot}")
+    assert sorted(shown(edits_of_modules(old, new).items)) == [
+        "- matmul takes f32[64,4] and f32[4,64] in place of f32[4,64] and f32[64,4]",
+        "- sine removed",
+    ]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from hlodiff._ir.sources import Frame, Sources, phase
+from hlodiff._ir.sources import Frame, Sources, phase, scope
 
 PACKAGES = "/env/lib/python3.12/site-packages"
 SOURCES = Sources(
@@ -55,8 +55,23 @@ def test_a_frame_has_its_columns_and_function():
         ("jit(f)/jvp(mlp)/transpose", "forward"),
         ("jit(f)/transpose[permutation=(1, 0)]", "forward"),
         ("jit(f)/transpose(jvp(mlp))/mul", "backward"),
+        ("jit(f)/transpose(jvp())/checkpoint/(mul:rematted_computation/add)", "backward"),
         ("jit(f)/transpose(jvp())/checkpoint/rematted_computation/tanh", "recomputation"),
     ],
 )
 def test_phase(name, expected):
     assert phase(f'op_name="{name}"') == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("jit(f)/jvp(LM)/while/body/layers/(ln2/mul:gate/dot_general)", "LM/layers/ln2"),
+        ("jit(f)/transpose(jvp(layer2))/jvp(layer2)/checkpoint/mlp/mul", "layer2/mlp"),
+        ("jit(f)/train/transpose(jvp(a))/b/jvp(a)/b/checkpoint/rematted_computation/tanh", "train/a/b"),
+        ("jit(f)/transpose(jvp(a))/jvp(b)/mul", "a/b"),
+        ("jit(f)/jvp(a)/a/mul", "a/a"),
+    ],
+)
+def test_scope(name, expected):
+    assert scope(f'op_name="{name}"') == expected

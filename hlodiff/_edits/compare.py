@@ -57,7 +57,7 @@ def edits_of_modules(before: Module, after: Module) -> Edits:
     if not pairing.computes_the_same():
         rest = Remainder(pairing)
         candidates += [*structural_edits(rest), *operation_edits(rest)]
-        candidates = _without_consequences(candidates) or [_unplaced(pairing)]
+        candidates = _without_consequences(candidates, pairing) or [_unplaced(pairing)]
     judge, places = Judge(pairing, other_release), _Places(pairing, candidates)
     drift = judge.drifted(candidates)
     own = places.edits([c for c, drifted in zip(candidates, drift) if not drifted])
@@ -73,13 +73,34 @@ def edits_of_modules(before: Module, after: Module) -> Edits:
     )
 
 
-def _without_consequences(candidates: list[Candidate]) -> list[Candidate]:
+def _without_consequences(candidates: list[Candidate], pairing: Pairing) -> list[Candidate]:
     if any(c.kind == "shape" and c.nodes[0].label == "parameter" for c in candidates):
         candidates = [c for c in candidates if c.kind != "shape" or c.nodes[0].label == "parameter"]
     if any(c.kind == "repeat" for c in candidates):
         candidates = [c for c in candidates if c.nodes[0].site.phase == "forward" and c.kind != "wiring"]
-    forward = [c for c in candidates if c.nodes[0].site.phase == "forward"]
-    return [c for c in candidates if not c.weak] or forward or candidates
+    sure = [c for c in candidates if not c.weak]
+    forward = [c for c in candidates if c.weak and c.nodes[0].site.phase == "forward"]
+    # A costly operation that changed is a consequence only if it lies downstream of some edit.
+    if costly := [c for c in forward if is_heavy(c.nodes[0])]:
+        reached: set[Node] = set()
+        list(_downstream(pairing, [node for c in sure for node in c.nodes], reached))
+        for candidate in costly:
+            if candidate.nodes[0] not in reached:
+                sure.append(replace(candidate, weak=False))
+                list(_downstream(pairing, candidate.nodes, reached))
+    return sure or forward or candidates
+
+
+def _downstream(pairing: Pairing, starts: Sequence[Node], seen: set[Node]) -> Iterator[tuple[Node, int]]:
+    """Each node of either program that these lead to, with its distance. It adds them to `seen`."""
+    queue = [(node, 0) for node in starts]
+    seen.update(starts)
+    for node, distance in queue:
+        yield node, distance
+        for near in (pairing.partner.get(node, node), *pairing.users[node]):
+            if near not in seen:
+                seen.add(near)
+                queue.append((near, distance + 1))
 
 
 def _unplaced(pairing: Pairing) -> Candidate:
@@ -177,16 +198,10 @@ def _reach(
     for number, (edit, nodes) in enumerate(edits):
         for location in filter(None, (edit.location, *edit.also)):
             steps[edit.side, location][number] = -1
-        queue = [(node, 0) for node in nodes] if number < _MOST_TRACED else []
-        seen = set(nodes)
-        for node, distance in queue:
+        for node, distance in _downstream(pairing, nodes, set()) if number < _MOST_TRACED else ():
             if node.site.stack:
                 side: SideName = "before" if node in old else "after"
                 steps[side, node.site.stack[0].location].setdefault(number, distance)
-            for near in (pairing.partner.get(node, node), *pairing.users[node]):
-                if near not in seen:
-                    seen.add(near)
-                    queue.append((near, distance + 1))
     return {
         line: tuple(edits[number][0] for number in sorted(met, key=lambda n: (met[n], n)))
         for line, met in steps.items()

@@ -9,7 +9,7 @@ from dataclasses import replace
 from hlodiff._edits.candidate import Candidate, Remainder
 from hlodiff._edits.graph import Node
 from hlodiff._edits.pairing import Pairing, argument_name
-from hlodiff._edits.words import MINOR, in_scope, tally, word
+from hlodiff._edits.words import MINOR, in_scope, is_heavy, tally, word
 from hlodiff._wording import clipped
 
 # Settings that restate a shape.
@@ -143,7 +143,10 @@ def _changed(old: Node, new: Node, pairing: Pairing, reshaped: set[Node]) -> Ite
             )
             yield Candidate("constant", f"constant {change}", [new], derived or new in reshaped)
             break
-    if same_shapes and not keys and old.constants == new.constants and new.label not in MINOR:
+    if not same_operands and is_heavy(new):
+        operands = (" and ".join(operand.shape for operand in node.operands[:2]) for node in (new, old))
+        yield Candidate("operation", f"{word(new)} takes {' in place of '.join(operands)}", [new], weak=True)
+    elif not keys and old.constants == new.constants and new.label not in MINOR:
         yield from _rewired(old, new, pairing)
 
 

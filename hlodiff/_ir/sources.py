@@ -83,20 +83,37 @@ def scope(metadata: str) -> str:
     """The user's name scopes: `layer1/mlp` for `jit(step)/transpose(jvp(layer1))/mlp/dot_general`."""
     if not metadata:
         return ""
-    first_name = op_name(metadata).partition("[")[0].partition(";")[0]
-    return _scope(first_name.rpartition("/")[0])
+    return _scope(_first_name(op_name(metadata)).rpartition("/")[0])
+
+
+def _first_name(name: str) -> str:
+    """XLA writes the names of merged operations as `a/x;a/y`, or as `a/(x:y)`."""
+    name = name.partition("[")[0].partition(";")[0]
+    shared, bracket, alternatives = name.partition("/(")
+    return f"{shared}/{alternatives.partition(':')[0]}" if bracket and ":" in alternatives else name
 
 
 @lru_cache(maxsize=1 << 12)
 def _scope(path: str) -> str:
+    # The backward pass of a checkpoint repeats the scopes around it: `transpose(jvp(a))/jvp(a)/checkpoint`.
+    outer, again, inner = path.partition("/jvp(")
+    start, transposed, repeated = outer.partition("transpose(")
+    if again and transposed:
+        once, rest = _scopes(repeated), _scopes(inner)
+        if rest[: len(once)] == once:
+            return "/".join(_scopes(start) + rest)
+    return "/".join(_scopes(path))
+
+
+def _scopes(path: str) -> list[str]:
     parts = (part if "(" in part else part.rstrip(")") for part in _TRANSFORM.sub("", path).split("/"))
-    return "/".join(part for part in parts if not _PLUMBING.fullmatch(part) and "->" not in part)
+    return [part for part in parts if not _PLUMBING.fullmatch(part) and "->" not in part]
 
 
 def phase(metadata: str) -> Phase:
     """The part of a training step. Whatever is not differentiated, the optimizer too, is `forward`."""
     # Searching the undecoded text is enough, and several times faster.
-    if "rematted_computation" in metadata:
+    if "rematted_computation" in (_first_name(op_name(metadata)) if "/(" in metadata else metadata):
         return "recomputation"
     return "backward" if "transpose(" in metadata else "forward"
 

@@ -194,6 +194,19 @@ def test_new_state_cannot_overwrite_old_state_that_is_still_read():
     assert "cannot reuse their donated buffers, since r still reads the old parameter 0" in warning.message
 
 
+def test_a_donation_that_no_output_fits():
+    headers = {"f32": "input_output_alias={ {}: (0, {}, may-alias) }", "bf16": "buffer_donor={ (0, {}) }"}
+    before, after = (
+        hlo.module(
+            START + "ROOT " + made("r", "sine", f"{kind}[1024,1024]"), header=f", is_scheduled=true, {header}"
+        )
+        for kind, header in headers.items()
+    )
+    (warning,) = hlo.new_warnings(hlodiff.diff(before, after))
+    assert (warning.rule, warning.memory_bytes) == ("alias-lost", 2 * MIB)
+    assert "cannot be donated to an output of bf16[1024,1024]" in warning.message
+
+
 def test_a_larger_workspace():
     def program(workspace):
         return f"""%call = ({BIG}, s8[{workspace}]) custom-call(%x, %x), custom_call_target="solve"

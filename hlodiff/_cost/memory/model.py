@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Literal
 
 from hlodiff._cost.memory.flow import Flow, Kind, Storage, Value
-from hlodiff._cost.memory.origins import history
+from hlodiff._cost.memory.origins import history, written_by
 from hlodiff._ir.donations import Path
 from hlodiff._ir.kernels import Backend, Kernel, Program
 from hlodiff._ir.model import Instruction
@@ -65,7 +65,7 @@ class Buffer:
         named = (
             i for i in reversed(history(self.value, self.flow)) if i.metadata and i.opcode != "parameter"
         )
-        return next(named, self.instruction)
+        return next(named, self.instruction if self.instruction.metadata else written_by(self.value))
 
     @property
     def padding(self) -> int:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from hlodiff._explain.neighbours import present
 from hlodiff._ir.donations import Path, donations
 from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.loops import through_copies
-from hlodiff._ir.model import Instruction
+from hlodiff._ir.model import Instruction, Module
 from hlodiff._ir.shape import Shape, padded_bytes
 from hlodiff._ledger.module import Ledger, Rows
 from hlodiff._wording import counted, listed, size
@@ -40,8 +40,15 @@ def _leaf(shape: Shape, path: Path) -> Shape:
     return shape
 
 
+def _used_donations(module: Module) -> dict[tuple[Instruction, Path], Path | None]:
+    """A donation that still has no output after compiling has found none that fits."""
+    return {
+        buffer: out for buffer, out in donations(module).items() if out is not None or not module.scheduled
+    }
+
+
 def _losses(ledger: Ledger) -> Iterator[_Loss]:
-    olds, news = donations(ledger.old.program.module), donations(ledger.new.program.module)
+    olds, news = _used_donations(ledger.old.program.module), _used_donations(ledger.new.program.module)
     # Buffers of one size may swap their outputs, so only a fall in their number is a loss.
     lost = Counter(_leaf(parameter.shape, path).logical for parameter, path in olds)
     lost.subtract(_leaf(parameter.shape, path).logical for parameter, path in news)
@@ -59,14 +66,14 @@ def _lost_aliases(ledger: Ledger) -> Iterator[Explanation]:
     losses = sorted(_losses(ledger), key=lambda loss: -_leaf(loss.new.shape, loss.path).bytes)
     if not losses:
         return
-    copies = defaultdict[Instruction, list[Kernel]](list)
-    for copy in ledger.new.holding("copy", "copy-start"):
-        if copy.instruction.operands and not ledger.alignment.group_of_after[copy].before:
-            copies[through_copies(copy.instruction.operands[0])].append(copy)
+    copies = _new_copies(ledger)
     source = ledger.new.entry and ledger.new.entry.unoptimized
-    asked = {(p.form.argument, path) for p, path in donations(source.module)} if source else set()
+    aliases = donations(source.module).items() if source else ()
+    asked = {(parameter.form.argument, path) for (parameter, path), output in aliases if output is not None}
+    retyped = _retyped_outputs(ledger)
     told = [
-        _told(ledger, loss, copies[loss.new], (loss.new.form.argument, loss.path) in asked) for loss in losses
+        _told(ledger, loss, copies[loss.new], (loss.new.form.argument, loss.path) in asked, retyped)
+        for loss in losses
     ]
     if len(losses) > 1:
         whole = size(sum(padded_bytes(_leaf(loss.new.shape, loss.path)) for loss in losses))
@@ -74,28 +81,56 @@ def _lost_aliases(ledger: Ledger) -> Iterator[Explanation]:
             replace(e, effects=(f"In all, {counted(len(losses), 'argument')} of {whole}.",)) for e in told
         ]
     # Temporaries move in and out of these buffers, so only the sum over all of them means anything.
-    yield replace(
-        told[0], serving=tuple(k for e in told for k in e.kernels), rows=_memory_rows(ledger, losses)
-    )
+    # And the donations that are left may move on to other outputs of their shape, which takes copies.
+    shifted = (k for parameter, _ in donations(ledger.new.program.module) for k in copies.get(parameter, ()))
+    serving = (*(k for e in told for k in e.kernels), *shifted)
+    yield replace(told[0], serving=serving, rows=_memory_rows(ledger, losses, retyped.values()))
     yield from told[1:]
 
 
-def _told(ledger: Ledger, loss: _Loss, copies: list[Kernel], asked: bool) -> Explanation:
-    shape = _leaf(loss.new.shape, loss.path)
+def _new_copies(ledger: Ledger) -> defaultdict[Instruction, list[Kernel]]:
+    """By the parameter that they copy from, or into."""
+    flow = ledger.new.memory.flow if ledger.new.memory else None
+    copies = defaultdict[Instruction, list[Kernel]](list)
+    for copy in ledger.new.holding("copy", "copy-start"):
+        if flow and copy.instruction.operands and not ledger.alignment.group_of_after[copy].before:
+            ends = (flow.value(through_copies(copy.instruction.operands[0])), flow.value(copy.instruction))
+            if argument := next((v.storage for v in ends if v and v.storage.kind == "argument"), None):
+                copies[argument.values[0].instruction].append(copy)
+    return copies
+
+
+def _retyped_outputs(ledger: Ledger) -> dict[tuple[int, ...], Value]:
+    """By their dimensions, the outputs with room of their own whose like the old build did not return."""
+    flow = ledger.new.memory.flow if ledger.new.memory else None
+    returned = Counter(shape.logical for _, shape in ledger.new.program.module.entry.root.shape.leaves())
+    returned.subtract(shape.logical for _, shape in ledger.old.program.module.entry.root.shape.leaves())
+    values = (storage.values[-1] for storage in (flow.storages if flow else ()) if storage.kind == "output")
+    return {value.shape.dimensions: value for value in values if returned[value.shape.logical] > 0}
+
+
+def _told(
+    ledger: Ledger, loss: _Loss, copies: list[Kernel], asked: bool, retyped: dict[tuple[int, ...], Value]
+) -> Explanation:
+    shape, result = _leaf(loss.new.shape, loss.path), loss.result
     parameter = f"Parameter {loss.new.form.argument} ({loss.new.name}, {shape.logical})"
-    result = loss.result
-    writer = _writer(ledger, result)
     which = f"Output {'.'.join(map(str, loss.output))}" if loss.output else "The output"
-    written = f", written by {writer.name}," if writer else ""
-    filled = f", and {listed(k.name for k in copies)} fills it from the argument first" if copies else ""
-    if result and not result.shape.is_tuple and result.shape.bytes != shape.bytes:
-        shape, reason, advice = result.shape, f"cannot be donated to a {result.shape.logical}", _MISFIT_ADVICE
+    needed = shape
+    if (other := retyped.get(shape.dimensions)) and other.shape.element_type != shape.element_type:
+        which, result, needed = "That output", other.instruction, other.shape
+    elif result and not result.shape.is_tuple:
+        needed = result.shape
+    if needed.bytes != shape.bytes:
+        reason, advice = f"cannot be donated to an output of {needed.logical}", _MISFIT_ADVICE
     elif asked:
         reason, advice = "is donated in the input module, but the compiler drops that alias", _DROPPED_ADVICE
     else:
         reason, advice = "is not donated", ""
+    writer = _writer(ledger, result)
+    written = f", written by {writer.name}," if writer else ""
+    filled = f", and {listed(k.name for k in copies)} fills it from the argument first" if copies else ""
     return Explanation(
-        f"{parameter} {reason}. {which}{written} needs {size(shape.bytes)} of its own{filled}.",
+        f"{parameter} {reason}. {which}{written} needs {size(needed.bytes)} of its own{filled}.",
         (*present(writer), *copies),
         advice,
     )
@@ -109,25 +144,28 @@ def _writer(ledger: Ledger, result: Instruction | None) -> Kernel | None:
     return program.kernel_of.get(result) if result else None
 
 
-def _memory_rows(ledger: Ledger, losses: list[_Loss]) -> Rows:
+def _memory_rows(ledger: Ledger, losses: list[_Loss], retyped: Iterable[Value]) -> Rows:
     """The outputs that need room of their own, and the temporaries that borrow those or the arguments."""
     old, new = ledger.old.memory, ledger.new.memory
     if not (old and new and old.flow and new.flow):
         return Rows()
     values: list[Value | None] = [old.flow.value(loss.old, loss.path) for loss in losses]
     values += [new.flow.value(loss.result) for loss in losses if loss.result]
+    values += retyped
     involved: set[Storage] = {value.storage for value in values if value}
-    sizes = {_leaf(loss.new.shape, loss.path).bytes for loss in losses}
+    sizes = {_leaf(loss.new.shape, loss.path).count for loss in losses}
     numbers = set()
     for number, row in enumerate(ledger.memory_rows):
         lenders = {home.lender for home in (old.home(row.before), new.home(row.after)) if home}
         fresh = row.after and row.after.kind == "output" and not (row.before and row.before.kind == "output")
         if not involved.isdisjoint(lenders) or (
-            row.after and fresh and (row.after.storage in involved or row.after.shape.bytes in sizes)
+            row.after and fresh and (row.after.storage in involved or row.after.shape.count in sizes)
         ):
             numbers.add(number)
-    rows, rise = Rows(memory=frozenset(numbers)), Rise.of(ledger)
-    return Rows(memory=rise.owned(Cause("", (), "", further=rows))) if rise else rows
+    # Temporaries borrow the new outputs, so the rise can show in any row. It is theirs if they can hold it.
+    rise, room = Rise.of(ledger), sum(padded_bytes(_leaf(loss.new.shape, loss.path)) for loss in losses)
+    rows = Rows(memory=frozenset(numbers))
+    return Rows(memory=rise.owned(Cause("", (), "", further=rows), room)) if rise else rows
 
 
 ALIAS_LOST = Regression(

@@ -11,7 +11,7 @@ from hlodiff._cost.memory.residuals import is_residual, loop_around, stacking_lo
 from hlodiff._explain.memory.rise import Cause, Rise, Risen, at, early, late, total
 from hlodiff._ir.kernels import Kernel, Program
 from hlodiff._ir.loops import trip_count
-from hlodiff._ir.sources import phase
+from hlodiff._ir.sources import op_name, phase
 from hlodiff._wording import counted, size
 
 
@@ -110,6 +110,11 @@ def _hoisted(rise: Rise) -> Cause | None:
     )
 
 
+def _is_scan(loop: Kernel) -> bool:
+    """The user's own, and not the loop to which the compiler expands a scatter."""
+    return op_name(loop.instruction.metadata).partition("[")[0].endswith(("while", "scan"))
+
+
 def _stacked(rise: Rise) -> Cause | None:
     def is_new(row: Risen) -> bool:
         more_dimensions = row.before and len(row.after.shape.dimensions) > len(row.before.shape.dimensions)
@@ -117,7 +122,9 @@ def _stacked(rise: Rise) -> Cause | None:
 
     new = (row for row in rise.rows if row.after.kind == "temporary" and is_new(row))
     stacks = {row: loop for row in new if (loop := stacking_loop(row.after, rise.program))}
-    rows = [row for row in stacks if not is_residual(row.after, rise.program)]
+    rows = [
+        row for row, loop in stacks.items() if _is_scan(loop) and not is_residual(row.after, rise.program)
+    ]
     if not rows or not rise.accounts_for(total(rows)):
         return None
     if not rise.accounts_for(

@@ -105,10 +105,10 @@ class Rise:
         first, *others = folded((row.after for row in rows), self.program)
         return f"{', above all' if others else ':'} {described(first)}"
 
-    def owned(self, cause: Cause) -> frozenset[int]:
+    def owned(self, cause: Cause, at_least: int = 0) -> frozenset[int]:
         """The main cause has also moved the peak, so it owns the buffers that came or went with that."""
         numbers = {*(row.number for row in cause.rows), *cause.further.memory}
-        if self.net(numbers) < _MAIN_SHARE * self.net(self.left):
+        if max(self.net(numbers), at_least) < _MAIN_SHARE * self.net(self.left):
             return frozenset(numbers)
         rest = [n for n in self.left if n not in numbers]
         arguments = {n for n in rest if _is_argument(self.ledger.memory_rows[n])}

@@ -15,7 +15,7 @@ from hlodiff._ir.sources import op_name, phase
 from hlodiff._ledger.module import Ledger, Rows
 from hlodiff._wording import counted, duration, size
 
-_MORE = 1.05  # times the work under jax.checkpoint: less than this only moved
+_MORE = 1.1  # times the share of the work that is recomputed: less comes from fusing otherwise
 _UNCOVERED = 0.05  # of the backward pass, for a checkpoint to count as removed from it
 _SAME_REQUEST = 0.99  # of the recomputation that the input program asks for
 
@@ -24,6 +24,10 @@ _Operation = tuple[str, int]  # JAX's name for it, and the elements of its resul
 
 def _operation(instruction: Instruction) -> _Operation:
     return op_name(instruction.metadata).partition("[")[0].rpartition("/")[2], instruction.shape.first.count
+
+
+def _is_matmul(instruction: Instruction) -> bool:
+    return heavy_work(instruction.form) in ("matmul", "convolution")
 
 
 def _work(program: Program) -> Iterator[tuple[Instruction, float]]:
@@ -45,9 +49,9 @@ def _recomputed(program: Program) -> Counter[_Operation]:
 def _covered_share(program: Program) -> float:
     """How much of the backward pass belongs to a checkpointed function: of its matmuls, if it has any."""
     backward = [(i, trips) for i, trips in _work(program) if phase(i.metadata) == "backward"]
-    counted_ = [(i, trips) for i, trips in backward if heavy_work(i.form) in ("matmul", "convolution")]
+    matmuls = [(i, trips) for i, trips in backward if _is_matmul(i)]
     covered = whole = 0.0
-    for instruction, trips in counted_ or [(i, trips) for i, trips in backward if "slice" not in i.opcode]:
+    for instruction, trips in matmuls or [(i, trips) for i, trips in backward if "slice" not in i.opcode]:
         name = op_name(instruction.metadata)
         whole += trips
         covered += trips * ("checkpoint" in name or "remat" in name)
@@ -161,9 +165,24 @@ def _recomputing(program: Program) -> list[Kernel]:
     return [kernel for kernel in program.kernels if phase(kernel.instruction.metadata) == "recomputation"]
 
 
+def _recomputes_more(old: Program, new: Program) -> bool:
+    """As a share of the matmuls, or of all operations if none of those is. A wider type is not more."""
+    shares = [(_recomputed_share(old, heavy), _recomputed_share(new, heavy)) for heavy in (True, False)]
+    before, after = next(filter(any, shares), (0, 0))
+    return after > _MORE * before
+
+
+def _recomputed_share(program: Program, heavy: bool) -> float:
+    elements = Counter[str]()
+    for instruction, trips in _work(program):
+        if not heavy or _is_matmul(instruction):
+            elements[phase(instruction.metadata)] += round(trips) * instruction.shape.first.count
+    return elements["recomputation"] / (elements.total() or 1)
+
+
 def _recomputed_instead(ledger: Ledger) -> Iterator[Explanation]:
-    olds, news = _recomputing(ledger.old.program), _recomputing(ledger.new.program)
-    if not news or ledger.new.of(news).flops <= _MORE * ledger.old.of(olds).flops:
+    news = _recomputing(ledger.new.program)
+    if not news or not _recomputes_more(ledger.old.program, ledger.new.program):
         return
     group_of = ledger.alignment.group_of_after
     serving = [k for k in _for_recomputation(ledger.new.program) if not group_of[k].is_unchanged]

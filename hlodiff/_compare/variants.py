@@ -27,7 +27,8 @@ def compiles_by_pair(roster: Roster) -> list[Compiles]:
                 for place in (None, *places_of(entry)):
                     first.setdefault((side, name, place), own)
             elif not all(pair) and (side, name, None) in first:
-                keys = ((side, name, place) for place in sorted(places_of(entry)) or [None])
+                places: list[str | None] = [*sorted(places_of(entry))]
+                keys = ((side, name, place) for place in places or [None])
                 home = next((first[key] for key in keys if key in first), own)
             home[side].extend([entry] * roster.compiles[entry])
     _fold_endless_variants(roster, found)

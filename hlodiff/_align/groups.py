@@ -11,7 +11,7 @@ from hlodiff._align.corrections import corrections
 from hlodiff._align.kernel_keys import KernelKey, KernelKeys
 from hlodiff._align.matching import Matching, buckets
 from hlodiff._align.partition import Members, Partition
-from hlodiff._align.unchanged import pair_unchanged
+from hlodiff._align.unchanged import in_step, pair_unchanged
 from hlodiff._ir.kernels import Kernel
 
 _NEIGHBOUR_ROUNDS = 6  # each looks at every loose kernel, so a long chain of look-alikes would be quadratic
@@ -20,6 +20,8 @@ _LANDMARK_WEIGHT = 1000  # one shared matmul outweighs any number of light opera
 
 
 def group_kernels(matching: Matching, kernels: Members) -> list[Members]:
+    if in_step(matching, kernels):
+        return [([old], [new]) for old, new in zip(*kernels)]
     partition = _partitioned(matching, kernels, [])
     known = list(corrections(partition))
     return (_partitioned(matching, kernels, known) if known else partition).finished()

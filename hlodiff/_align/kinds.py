@@ -21,7 +21,7 @@ class Kind(NamedTuple):
     landmark: bool
 
 
-@lru_cache(maxsize=1 << 12)
+@lru_cache(maxsize=1 << 14)
 def classify(form: Form) -> Kind:
     kind = _kind(form)
     is_plain = kind.action == "compute" and kind.identity and not (form.callee_keys or form.shape.elements)

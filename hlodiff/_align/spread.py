@@ -187,6 +187,8 @@ class Spread:
         for downstream in (False, True):
             olds = _anchors(matching, matching.before, downstream)
             news = _anchors(matching, matching.after, downstream)
+            shared = set(olds.values()).intersection(news.values()) - {frozenset()}
+            olds, news = ({v: near for v, near in side.items() if near in shared} for side in (olds, news))
             for key in (by_detail, by_label):
                 anchored = partial(_anchored, key, {matching.before: olds, matching.after: news})
                 matching.pair_unique(list(olds), list(news), anchored, "between the same pairs")
@@ -196,7 +198,7 @@ class Spread:
 def _anchored(
     key: Key, anchors: dict[Values, dict[int, frozenset[int]]], values: Values, value: int
 ) -> Hashable:
-    return anchors[values][value] and (key(values, value), anchors[values][value])
+    return key(values, value), anchors[values][value]
 
 
 def _by_label_unless_shared(values: Values, value: int) -> Hashable:

@@ -1,12 +1,44 @@
-"""Pairs the kernels that give the same values by the same work: nearly all of them, so this must be cheap."""
+"""Pairs the kernels that an edit left where they were: nearly all of them, so this must be cheap."""
 
 from __future__ import annotations
 
 from collections.abc import Hashable
 
-from hlodiff._align.matching import UNMATCHED
-from hlodiff._align.partition import Partition
+from hlodiff._align.matching import UNMATCHED, Matching
+from hlodiff._align.partition import Members, Partition
+from hlodiff._align.values import leaves
 from hlodiff._ir.kernels import Kernel
+
+
+def in_step(matching: Matching, kernels: Members) -> bool:
+    """Whether the two lists give the same values in the same order, as after an edit that adds nothing."""
+    if len(kernels[0]) != len(kernels[1]):
+        return False
+    before, after, forward, backward = matching.before, matching.after, matching.forward, matching.backward
+    for old, new in zip(*kernels):
+        a, b = before.of[old.instruction], after.of[new.instruction]
+        if old.digest != new.digest:
+            if not _changed_in_place(matching, old, new):
+                return False
+        elif type(a) is not int or forward[a] != b:
+            # Clones are one value, so where an edit set one apart, its value has no partner.
+            pairs = zip(leaves(a), leaves(b))
+            if any(UNMATCHED != forward[a] != b and backward[b] != UNMATCHED for a, b in pairs):
+                return False
+    return True
+
+
+def _changed_in_place(matching: Matching, old: Kernel, new: Kernel) -> bool:
+    """False where work crossed its boundary, so that it may belong in a larger group."""
+    before, after, partner = matching.before, matching.after, matching.forward.__getitem__
+    was, now = before.work[old], after.work[new]
+    if old.role != new.role or len(was.computed) != len(now.computed):
+        return False
+    if len(was.computed) == 1 and was.computed == was.outputs and now.computed == now.outputs:
+        (a,), (b,) = was.computed, now.computed
+        if UNMATCHED in (partner(a), matching.backward[b]):
+            return tuple(map(partner, before.arguments[a])) == after.arguments[b] != ()
+    return [*map(partner, was.outputs)] == now.outputs and {*map(partner, was.computed)} == {*now.computed}
 
 
 def pair_unchanged(partition: Partition) -> None:

@@ -35,6 +35,8 @@ def pair_wrappers(
     olds, news = (
         {k: None for k in p.kernels if k.role == "wrapper" and k not in r} for p, r in zip(programs, hosts)
     )
+    if not olds and not news:
+        return []
     votes: Counter[tuple[Kernel, Kernel]] = Counter()
     for before, after in members if olds and news else ():
         if before and after:

@@ -108,8 +108,10 @@ def test_whole_scopes_that_come_or_go_are_named():
                 value = f"{opcode}{n}"
         return module("\n".join(lines))
 
-    assert "Added in m: layer2 (+1.50 KiB estimated)." in str(hlodiff.diff(stack(2), stack(3)))
-    assert "Removed in m: layer2 (-1.50 KiB estimated)." in str(hlodiff.diff(stack(3), stack(2)))
+    for sides, state in (((2, 3), "new"), ((3, 2), "resolved")):
+        (finding,) = hlodiff.diff(*map(stack, sides)).findings
+        assert (finding.rule, finding.state) == ("scope-added", state)
+        assert "a further part, layer2:" in finding.message
 
 
 def test_equal_changes_fold_into_one_pattern():
@@ -221,7 +223,7 @@ def test_differences_name_the_config_key_and_pairs_their_evidence():
         )
 
     (group,) = hlodiff.diff(tiled(32), tiled(64)).modules[0].groups
-    assert group.changes == ("custom-call backend_config.c.tile 32 -> 64",)
+    assert group.changes == ('custom-call backend_config.c.tile "32" -> "64"',)
     alignment = group.alignment()
     assert [pair.evidence for pair in alignment.pairs(alignment.groups[0])] == ["same place"]
 

@@ -240,3 +240,85 @@ def test_check_holds_the_peak_against_the_chip(tmp_path, cli, device, fits):
     (tmp_path / "step.hlo").write_text(hlo.text(body, hlo.ADD, ", is_scheduled=true"))
     said = " ".join(cli("check", tmp_path / "step.hlo", "--device", device).out.split())
     assert ("The peak of an estimated 16.0 GiB does not fit into the 15.0 GiB of the t4" in said) != fits
+
+
+def named(name):
+    return f', metadata={{op_name="jit(f)/{name}" source_file="m.py" source_line={len(name)}}}\n'
+
+
+def looping(state, body, start):
+    """A loop over `state`, whose element 0 is `%s0` in the body and `%out` after it."""
+    elements = "".join(f"%s{n} = {shape} get-tuple-element(%s), index={n}\n" for n, shape in enumerate(state))
+    shape = f"({', '.join(state)})"
+    helpers = hlo.fused("test", f"%c = {shape} parameter(0)\nROOT %go = pred[] constant(true)")
+    helpers += hlo.fused("body", f"%s = {shape} parameter(0)\n{elements}{body}".replace("STATE", shape))
+    entry = f"""{START}{start}
+        %loop = {shape} while(%init), condition=%test, body=%body{named("while")}\
+        %out = {state[0]} get-tuple-element(%loop), index=0
+        ROOT %total = f32[1] slice(%out), slice={{[0:1]}}"""
+    return hlo.module(entry.replace("STATE", shape), hlo.ADD + helpers, ", is_scheduled=true")
+
+
+def scratch(operand):
+    """8 MiB that each trip needs for a moment."""
+    return f"""%wide = f32[2097152] broadcast(%{operand}), dimensions={{}}
+        %v = f32[8] slice(%wide), slice={{[0:8]}}\n"""
+
+
+def test_work_that_is_hoisted_stays_live_through_the_loop():
+    use = '%u = f32[8] custom-call(%s0, %TABLE), custom_call_target="use"\n' + scratch("u")
+    first = "%v0 = f32[8] broadcast(%zero), dimensions={}\n"
+    before = looping(
+        ["f32[8]", BIG],
+        f"%table = {BIG} exponential(%s1)\n{use.replace('TABLE', 'table')}ROOT %r = STATE tuple(%v, %s1)",
+        first + "%init = STATE tuple(%v0, %x)",
+    )
+    after = looping(
+        ["f32[8]", BIG],
+        f"{use.replace('TABLE', 's1')}ROOT %r = STATE tuple(%v, %s1)",
+        first + made("table", "exponential") + "%init = STATE tuple(%v0, %table)",
+    )
+    (warning,) = hlo.new_warnings(hlodiff.diff(before, after))
+    assert "4.00 MiB is computed before the loop loop in place of inside it" in warning.message
+
+
+def test_a_loop_that_stacks_what_it_used_to_accumulate():
+    def program(shape, update):
+        body = f"%g = {BIG} cosine(%s1){named('cos')}%v = {shape} {update}\nROOT %r = STATE tuple(%v, %s1)"
+        start = f"%v0 = {shape} broadcast(%zero), dimensions={{}}\n%init = STATE tuple(%v0, %x)"
+        return looping([shape, BIG], body, start)
+
+    stacking = program("f32[8,1024,1024]", "dynamic-update-slice(%s0, %g)")
+    warning = hlo.new_warnings(hlodiff.diff(program(BIG, "add(%s0, %g)"), stacking))[0]
+    assert "The loop at m.py:5 stacks the results of all its trips" in warning.message
+    assert "f32[8,1024,1024] from cos at m.py:3" in warning.message
+
+
+def test_a_new_residual_without_any_checkpoint():
+    def program(mask, operands):
+        forward = f"%a = {BIG} sine(%x){named('jvp()/sin')}{mask}"
+        return (
+            forward
+            + f'ROOT %g = f32[] custom-call({operands}), custom_call_target="g"{named("transpose(jvp())/g")}'
+        )
+
+    masked = program(f"%mask = {BIG} cosine(%x){named('jvp()/cos')}", "%a, %mask")
+    message = first_warning(program("", "%a"), masked).message
+    assert (
+        message
+        == "The forward pass saves 4.00 MiB more for the backward pass: f32[1024,1024] from cos at m.py:9."
+    )
+
+
+def test_a_rise_without_a_known_cause_says_so_and_names_the_buffer():
+    extra = (
+        made("a", "sine")
+        + made("b", "cosine")
+        + 'ROOT %r = f32[] custom-call(%a, %b), custom_call_target="g"'
+    )
+    before = made("a", "sine") + 'ROOT %r = f32[] custom-call(%a), custom_call_target="g"'
+    message = first_warning(before, extra).message
+    assert (
+        message
+        == "Peak memory is 12.0 MiB in place of 8.00 MiB, with new buffers: f32[1024,1024] from cosine."
+    )

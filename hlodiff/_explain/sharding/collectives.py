@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -60,9 +61,9 @@ def over(side: Priced, collective: Instruction) -> str:
 
 def primitive(instruction: Instruction) -> str:
     """The jax operation that an instruction comes from."""
-    return clipped(
-        op_name(instruction.metadata).partition(";")[0].partition("[")[0].rpartition("/")[2].rstrip(")"), 40
-    )
+    name = op_name(instruction.metadata).partition(";")[0].partition("[")[0]
+    running = re.search(r"jit\(_?(cum[a-z]+)\w*\)+/reduce_window", name)
+    return running[1] if running else clipped(name.rpartition("/")[2].rstrip(")"), 40)
 
 
 def started(kernels: Iterable[Kernel]) -> tuple[Kernel, ...]:

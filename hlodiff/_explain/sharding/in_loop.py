@@ -22,9 +22,6 @@ _SUM_ADVICE = (
     "Let each device add up its own part: run the loop inside jax.shard_map, "
     "and call jax.lax.psum once after it."
 )
-_GATHER_ADVICE = (
-    "If memory allows, replicate the array before the loop with jax.lax.with_sharding_constraint."
-)
 
 
 def _depth(kernel: Kernel) -> int:
@@ -66,7 +63,7 @@ def _moved_in(ledger: Ledger) -> Iterator[Explanation]:
             f"{over(new, collective)} moved into a loop: it runs on every trip, {often} a run, "
             "where the other build runs it outside the loop.",
             started(kernels),
-            advice=_GATHER_ADVICE if kind == "all-gather" else _SUM_ADVICE if "reduce" in kind else "",
+            advice=_SUM_ADVICE if "reduce" in kind else "",
             kind=kind,
             focus=collective,
             serving=(*attendants(new, [*kernels, *left]), *started(left), *prepared),

@@ -40,9 +40,9 @@ def purpose(
     side, kind, asked = ledger.new, base_opcode(collective.form), primitive(collective)
     shape = payload(collective)
     if asked.startswith(_WRITTEN):
-        return f"The program asks for it, with jax.lax.{asked}.", "Send less, or less often."
+        return f"The program calls jax.lax.{asked}.", "Send less, or less often."
     if is_random(collective):
-        return "It reshards random bits, which are not partitioned as their reader is.", RANDOM_ADVICE
+        return "Random bits are not partitioned as their reader is.", RANDOM_ADVICE
     readers = _readers(side, kernel)
     is_result = None in readers and kernel.trips == 1
     if kind == "all-reduce":
@@ -50,7 +50,7 @@ def purpose(
         advice = _RESULT_ADVICE if is_result else ""
         if any(base_opcode(i.form) == "reduce-scatter" and payload(i).count == shape.count for i in olds):
             return (
-                "It took the place of a reduce-scatter, so the sum is replicated where it was sharded.",
+                "A sum is replicated where a reduce-scatter left it sharded.",
                 advice,
             )
         name = op_name(collective.metadata)
@@ -61,9 +61,14 @@ def purpose(
             and "shape" not in {e.kind for e in ledger.edits.items}
         ):
             return (
-                f"The sum is replicated where it was sharded: each device adds up {shape.logical} "
+                f"A sum is replicated where it was sharded: each device adds up {shape.logical} "
                 f"in place of {smaller[0].logical}."
             ), advice
+        if asked == "gather":
+            return (
+                "It completes a lookup along a sharded dimension, in which each device finds only its own rows.",
+                "",
+            )
         return f"It adds up the parts of a {_word(asked)} over a sharded dimension." if asked else "", ""
     if asked in _ALONG_A_DIMENSION:
         reason = f"The {asked} runs along a sharded dimension, so {shape.logical} is resharded for it."
@@ -72,7 +77,7 @@ def purpose(
             "Shard its operand along another dimension, or work on each shard inside jax.shard_map.",
         )
     if kind == "all-gather" and is_result and readers == [None]:
-        return f"It gathers {shape.logical} for a result that is replicated.", _RESULT_ADVICE
+        return f"{shape.logical} is gathered for a result that is replicated.", _RESULT_ADVICE
     argument = flow_of(side).argument(collective.operands[0]) if collective.operands else None
     members = (i for k in readers if k for i in k.members() if not is_collective(i))
     heavy = next((i for i in members if heavy_work(i.form)), None)
@@ -87,7 +92,7 @@ def purpose(
     made = next((i for i in makers if heavy_work(i.form) and not is_collective(i)), None)
     what = f"the result of a {work_word(made)}" if made else shape.logical
     if asked in _REGROUPING:
-        return f"It reshards {what}, since a {asked} cuts across a sharded dimension.", _REGROUPING_ADVICE
+        return f"A {asked} cuts across a sharded dimension, so {what} is resharded.", _REGROUPING_ADVICE
     return f"It reshards {what}.", ""
 
 

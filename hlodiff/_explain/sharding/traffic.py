@@ -9,10 +9,11 @@ from hlodiff._cost.overlap import starter
 from hlodiff._cost.wire import wire_bytes
 from hlodiff._explain.explainer import Explanation, Regression
 from hlodiff._explain.phrases import repeats
-from hlodiff._explain.sharding.collectives import attendants, feeding, over, started
+from hlodiff._explain.sharding.collectives import attendants, feeding, over, primitive, started
 from hlodiff._explain.sharding.edited import (
     sharding_edit,
 )
+from hlodiff._explain.sharding.flow import flow_of
 from hlodiff._explain.sharding.purpose import purpose
 from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.model import Instruction
@@ -108,8 +109,15 @@ def more_traffic(ledger: Ledger) -> Iterator[Explanation]:
     # An array that is summed in one piece is also made in one piece.
     summed = base_opcode(collective.form) == "all-reduce"
     made = [k for k in feeding(new, kernel, collective) if summed and _grew(ledger, k)]
+    # Cut into shards, a running sum is no longer recognised as one, and adds up each window by itself.
+    readers = (reader for k in kernels for reader in flow_of(new).readers(k) if reader)
+    made += (
+        k
+        for k in readers
+        if any(i.opcode == "reduce-window" and primitive(i).startswith("cum") for i in k.members())
+    )
     yield Explanation(
-        f"{sentences[0]} {reason}".strip(),
+        f"{reason} The {sentences[0]}" if advice else f"{sentences[0]} {reason}".strip(),
         started([kernel, *kernels]),
         advice=advice,
         focus=collective,

@@ -66,7 +66,7 @@ def purpose(
             ), advice
         if asked == "gather":
             return (
-                "It completes a lookup along a sharded dimension, in which each device finds only its own rows.",
+                "It completes a lookup along a sharded dimension: each device finds only its own rows.",
                 "",
             )
         return f"It adds up the parts of a {_word(asked)} over a sharded dimension." if asked else "", ""

@@ -8,9 +8,9 @@ from xml.etree import ElementTree
 import pytest
 
 import hlodiff
+from hlodiff._compare.scenes import scene_of
 from hlodiff._ir.kernels import Program
 from hlodiff._report.drawing import layout, layout_child
-from hlodiff._report.drawing.scene import scene_of
 from hlodiff._report.drawing.subjects import diff_drawings, kernel_drawing
 from hlodiff._report.page.columns import columns
 from tests.test_report import FUSION, founding, hostile, small

@@ -30,7 +30,7 @@ def finding_card(
     """`kind` is what it is called here, such as `resolved warning`. `quoted` is its first line's text."""
     cost, *costs = [*_costs(finding, compared and finding.state != "existing", job), ""]
     others = listed(finding.locations[1:], _MOST_LOCATIONS)
-    place = edit_place(finding.edit) if finding.edit else ""
+    place = edit_place(finding.edit) if finding.edit and not finding.edit.drift else ""
     edit = f"downstream of the edit at {place}" if place and place not in finding.locations[:1] else ""
     facts = (*context, *costs, summary.repeats(finding), others and f"also {others}", edit)
     body: list[Text | Code | Source] = [Source(location, quoted) for location in finding.locations[:1]]
@@ -65,10 +65,9 @@ def _share(finding: Finding, is_change: bool, job: Verdict | None) -> str:
         return f"{summary.percent(min(share, 1))} of {'the time' if account == 'time' else 'it'}"
     if (job.time if account == "time" else job.memory) != "up":
         return ""
-    part = (
-        "more than all" if share > _ABOUT_ALL else "all" if round(share, 2) >= 1 else summary.percent(share)
-    )
-    return f"{part} of the rise"
+    if share > _ABOUT_ALL:
+        return "more than the whole rise"
+    return f"{'all' if round(share, 2) >= 1 else summary.percent(share)} of the rise"
 
 
 def _times(finding: Finding, is_change: bool, job: Verdict | None) -> Iterator[str]:

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 from hlodiff._report import summary
 from hlodiff._report.document import Card, Column, Document, Row, Section, Source, Text, Tone, numbers
-from hlodiff._report.screen import adapted
 from hlodiff._series.history import Episode, History, Snapshot
-from hlodiff._wording import size
+from hlodiff._wording import duration, size
 
 _LONG_SERIES = 12  # beyond this many builds, repeats share a row
+_CHARTS = ("Estimated time", "Kernels", "Estimated traffic", "Peak memory")
 _MOST_ROWS = 20
 _MOST_EPISODES = 7
 
@@ -78,9 +78,6 @@ def history_report(history: History, show_all: bool) -> Document:
     ]
 
 
-write_history = adapted(history_report)
-
-
 def _card(history: History, episode: Episode) -> Card:
     finding = episode.finding
     body: list[Text | Source] = [*map(Source, finding.locations[:1]), Text(finding.message)]
@@ -106,7 +103,7 @@ def _builds(history: History, episodes: Sequence[Episode], show_all: bool) -> Se
         Column("#", "number"),
         Column("build", "name"),
         Column("HLO"),
-        *numbers("kernels", "traffic (est.)", "peak memory"),
+        *numbers("time (est.)", "kernels", "traffic (est.)", "peak memory"),
     ]
     return Section(rows, columns=columns, noun="build", most=_MOST_ROWS)
 
@@ -144,12 +141,13 @@ def _short_names(sources: list[str]) -> list[str]:
 
 
 def _figures(row: _Row) -> list[tuple[str, int]]:
-    """Kernels, traffic and peak memory, each in words and as a number."""
+    """Time, kernels, traffic and peak memory, each in words and as a number."""
 
     def figure(value: int | None, words: Callable[[int], str]) -> tuple[str, int]:
         return ("unknown", 0) if value is None or not row.build.modules else (words(value), value)
 
     return [
+        figure(round(row.build.estimated_ns), duration),
         figure(row.build.kernels, "{:,}".format),
         figure(row.build.estimated_bytes, size),
         figure(row.build.peak_memory_bytes, size),
@@ -182,7 +180,7 @@ def history_page(history: History) -> str:
 
     rows = _rows(history, merge=True)
     charts = {}
-    for title, series in zip(("Kernels", "Estimated traffic", "Peak memory"), zip(*map(_figures, rows))):
+    for title, series in zip(_CHARTS, zip(*map(_figures, rows))):
         if tallest := max(value for _, value in series):
             charts[title] = [_Bar(label, value / tallest) for label, value in series]
     lanes = [_Lane(_card(history, e), [_mark(history, e, row) for row in rows]) for e in history.episodes]

@@ -73,6 +73,7 @@ def holdings(module: ModuleDiff, quotes: Quotes, most: int) -> Section:
         Column("kept until", "name", optional=2),
         Column("shapes", "name", optional=1),
     ]
+    most = min(most, sum(amount >= _NOTABLE * memory.peak for amount, _ in rows))
     largest_first = [row for _, row in sorted(rows, key=lambda entry: -entry[0])]
     return Section(
         largest_first,

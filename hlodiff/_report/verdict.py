@@ -26,10 +26,12 @@ class Figure(NamedTuple):
     change: str
     direction: Direction
     remarks: list[str]
+    basis: str = ""  # such as `on H100`
 
     def __str__(self) -> str:
         change = f" ({self.change})" if self.change else ""
-        return f"{self.name}: {'; '.join([f'{self.values}{change}', *self.remarks])}."
+        figure = " ".join(filter(None, (self.values + change, self.basis)))
+        return f"{self.name}: {'; '.join([figure, *self.remarks])}."
 
 
 def headline(diff: Diff) -> str:
@@ -133,17 +135,16 @@ def _time(diff: Diff, verdict: Verdict, compared: bool) -> Figure:
         elif compared and not any(m.measured.real for m in diff.modules if m.measured):
             remarks.append("unconfirmed, so record longer traces")
     else:
-        values = f"est. {values} on {chips(verdict)}"
+        values = f"est. {values}"
     if compared and only_without_launches(verdict):
         remarks.append(f"without launches {arrow(verdict.before.busy_ns, verdict.after.busy_ns, duration)}")
     if compared and verdict.time != "level" and verdict.explained_share is not None:
         share = min(max(verdict.explained_share, 0), 1)
         explained = "all" if round(share, 2) == 1 else percent(share) if share else "none"
         remarks.append(f"known causes explain {explained} of the {'rise' if after > before else 'fall'}")
-    direction = "up" if only_without_launches(verdict) else verdict.time
-    return Figure(
-        "Time", values, _change(before, after, compared), direction if compared else "level", remarks
-    )
+    direction = "level" if not compared else "up" if only_without_launches(verdict) else verdict.time
+    basis = "" if verdict.measured else f"on {chips(verdict)}"
+    return Figure("Time", values, _change(before, after, compared), direction, remarks, basis)
 
 
 def chips(verdict: Verdict) -> str:

@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 
 import graphviz
 
+from hlodiff._compare.scenes import Half, Mark
 from hlodiff._ir.kernels import Kernel, Program, is_fusion
 from hlodiff._ir.model import Instruction
 from hlodiff._ir.updates import destinations
 from hlodiff._report.drawing.folding import Body, body_of, folded
-from hlodiff._report.drawing.scene import Half, Mark
 from hlodiff._wording import clipped, counted, listed, one_line
 
 FONT_SIZE = 11

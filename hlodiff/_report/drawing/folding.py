@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
 
+from hlodiff._compare.scenes import Mark
 from hlodiff._ir.kernels import Kernel, is_fusion
 from hlodiff._ir.model import Instruction
 from hlodiff._ir.opcodes import MOVEMENT, heavy_work
 from hlodiff._ir.updates import destinations
-from hlodiff._report.drawing.scene import Mark
 
 _FILLERS = ("parameter", "constant", "broadcast", "iota")
 

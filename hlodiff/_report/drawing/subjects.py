@@ -9,15 +9,14 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Literal
 
-from hlodiff._align.alignment import Alignment
 from hlodiff._compare.result import Diff, Group, ModuleDiff
+from hlodiff._compare.scenes import STORY_GROUPS, Half, Scene, finding_scene, group_scene
 from hlodiff._errors import HloDiffError
 from hlodiff._explain.finding import Finding
 from hlodiff._ir.kernels import Kernel, Program, is_fusion
 from hlodiff._report import summary
 from hlodiff._report.drawing import dot
 from hlodiff._report.drawing.layout import Failure
-from hlodiff._report.drawing.scene import Half, Scene, by_interest, scene_of, story
 from hlodiff._report.drawing.svg import Picture, pictures, sheet
 from hlodiff._report.moves import group_kernels
 from hlodiff._wording import counted
@@ -61,35 +60,48 @@ def wanted_groups(diff: Diff) -> list[tuple[ModuleDiff, Group]]:
         ((module.status != "changed", tier), module, group)
         for module in diff.modules
         if summary.has_hlo(module)
-        for tier, groups in enumerate(by_interest(module))
+        for tier, groups in enumerate(_by_interest(module))
         for group in groups
     ]
     return [(module, group) for _, module, group in sorted(ranked, key=lambda entry: entry[0])]
 
 
+def _by_interest(module: ModuleDiff) -> tuple[list[Group], list[Group]]:
+    """The groups worth a drawing, most telling first: one of each pattern, and then the repeats."""
+    named = [module.groups[index] for finding in module.findings for index in finding.groups[:STORY_GROUPS]]
+    named = [group for group in named if group.status != "same"]
+    differing = [group for group in module.groups if group.status != "same" or group.times.real]
+    differing.sort(
+        key=lambda g: (-abs(g.times.delta_ns or 0), -abs(g.after_estimated_ns - g.before_estimated_ns))
+    )
+    warned = [module.groups[f.groups[0]] for f in module.findings if f.groups and f.severity == "warning"]
+    firsts, repeats, patterns = [], [], set()
+    for group in {group.index: group for group in (*named, *differing, *warned)}.values():
+        if group.pattern is None or group.pattern not in patterns:
+            firsts.append(group)
+        else:
+            repeats.append(group)
+        patterns.add(group.pattern)
+    return firsts, repeats
+
+
 def subjects(diff: Diff, notes: list[str]) -> Iterator[Subject]:
     """The findings that lead the report, then the groups. Modules are read only when reached."""
-    alignments: dict[int, Alignment | None] = {}
-
-    def aligned(module: ModuleDiff) -> Alignment | None:
-        if id(module) not in alignments:
-            try:
-                alignments[id(module)] = module.groups[0].alignment()
-            except HloDiffError as error:
-                alignments[id(module)] = None
-                notes.append(f"No drawings of {summary.title(module)}: {error}")
-        return alignments[id(module)]
-
-    owner = summary.owners(diff)
-    for finding in summary.leading(diff.findings)[:_MOST_STORIES]:
-        module = owner.get(id(finding))
-        if module and finding.groups and (alignment := aligned(module)):
-            groups = story(alignment, finding)
-            first = module.groups[alignment.groups.index(groups[0])]
-            yield Subject(module, first, finding, scene_of(alignment, groups))
-    for module, group in wanted_groups(diff):
-        if alignment := aligned(module):
-            yield Subject(module, group, None, scene_of(alignment, [alignment.groups[group.index]]))
+    owner, unread = summary.owners(diff), set()
+    findings = [f for f in summary.leading(diff.findings)[:_MOST_STORIES] if f.groups and id(f) in owner]
+    wanted: list[tuple[ModuleDiff, Finding | Group]] = [(owner[id(f)], f) for f in findings]
+    for module, what in (*wanted, *wanted_groups(diff)):
+        if id(module) in unread:
+            continue
+        try:
+            if isinstance(what, Finding):
+                group, scene = finding_scene(module, what)
+                yield Subject(module, group, what, scene)
+            else:
+                yield Subject(module, what, None, group_scene(what))
+        except HloDiffError as error:
+            unread.add(id(module))
+            notes.append(f"No drawings of {summary.title(module)}: {error}")
 
 
 def draw(scenes: Sequence[tuple[Scene, int]]) -> list[Drawn]:
@@ -105,10 +117,10 @@ def draw(scenes: Sequence[tuple[Scene, int]]) -> list[Drawn]:
 
 def draw_group(group: Group) -> Drawn:
     try:
-        alignment = group.alignment()
+        scene = group_scene(group)
     except HloDiffError as error:
         return Failure(str(error))
-    return draw([(scene_of(alignment, [alignment.groups[group.index]]), _IN_GROUP)])[0]
+    return draw([(scene, _IN_GROUP)])[0]
 
 
 def diff_drawings(diff: Diff, kind: Kind) -> tuple[dict[str, str], list[str]]:

@@ -11,10 +11,10 @@ from difflib import SequenceMatcher
 from itertools import groupby
 
 from hlodiff._align.model import Pair
+from hlodiff._compare.scenes import Half, Scene
 from hlodiff._ir.hashing import callee_digest
 from hlodiff._ir.kernels import Kernel, is_fusion, role_of
 from hlodiff._ir.model import Instruction
-from hlodiff._report.drawing.scene import Half, Scene
 from hlodiff._wording import clipped, one_line
 
 _MOST_ROWS = 300

@@ -16,8 +16,7 @@ from hlodiff._report.quotes import Quotes
 from hlodiff._wording import counted
 
 _MOST_LINES = 300  # with a cost, an edit or a finding
-_CONTEXT = 3
-_SHORT_FILE = 60  # lines; it is shown whole
+_CONTEXT = 3  # lines; a page gets passed around, so it quotes no more of a file than it needs
 _SHORT_GAP = 4  # lines; a note that they are left out would save too little
 
 
@@ -112,9 +111,7 @@ def _in_context(marked: list[Line], text: tuple[str, ...]) -> list[Line]:
     current = {line.number: line for line in marked if not line.is_old}
     near = sorted({n for line in marked for n in range(line.number - _CONTEXT, line.number + _CONTEXT + 1)})
     near += [n for a, b in pairwise(near) if b - a - 1 <= _SHORT_GAP for n in range(a + 1, b)]
-    for number in (
-        n for n in (range(len(text) + 1) if len(text) <= _SHORT_FILE else near) if 0 < n <= len(text)
-    ):
+    for number in (n for n in near if 0 < n <= len(text)):
         current.setdefault(number, Line(number)).text = text[number - 1].expandtabs(4)
     lines = [*(line for line in marked if line.is_old), *current.values()]
     lines.sort(key=lambda line: line.number)

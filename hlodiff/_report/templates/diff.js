@@ -234,6 +234,10 @@
     });
   });
   for (const group of groups) setOpen(group, false);
+  for (const pane of document.querySelectorAll(".panes pre")) {
+    const toLoop = () => pane.scrollTo(0, (pane.querySelector(".loops")?.offsetTop ?? 0) - pane.clientHeight / 4);
+    pane.closest("details").addEventListener("toggle", toLoop);
+  }
   unhide.addEventListener("click", () => {
     status.value = scope.value = module.value = "";
     form.dispatchEvent(new Event("input"));

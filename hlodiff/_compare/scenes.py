@@ -16,7 +16,7 @@ from hlodiff._wording import clipped, listed
 
 # A `duplicate` is gone too, but its work is still done by a copy of it.
 Fate = Literal["same", "changed", "moved", "added", "removed", "duplicate"]
-_STORY_GROUPS = 3
+STORY_GROUPS = 3
 _REARRANGED = ("split", "merged", "regrouped")
 
 
@@ -44,6 +44,19 @@ class Scene:
     before: Half
     after: Half
     pairs: tuple[Pair, ...]
+
+
+def group_scene(group: Group) -> Scene:
+    """Raises HloDiffError if the modules have to be read again and no longer can."""
+    alignment = group.alignment()
+    return scene_of(alignment, [alignment.groups[group.index]])
+
+
+def finding_scene(module: ModuleDiff, finding: Finding) -> tuple[Group, Scene]:
+    """Of its first occurrence, with the group that this lies in."""
+    alignment = module.groups[0].alignment()
+    groups = _story(alignment, finding)
+    return module.groups[alignment.groups.index(groups[0])], scene_of(alignment, groups)
 
 
 def scene_of(alignment: Alignment, groups: Sequence[KernelGroup]) -> Scene:
@@ -81,7 +94,7 @@ def _half(groups: Sequence[tuple[Kernel, ...]]) -> Half:
     return Half(kernels, {}, frozenset(group[-1] for group in groups if group))
 
 
-def story(alignment: Alignment, finding: Finding) -> list[KernelGroup]:
+def _story(alignment: Alignment, finding: Finding) -> list[KernelGroup]:
     """The group of a finding's first kernel, and those next to it that the finding or a crossing involves."""
     groups = [alignment.groups[index] for index in finding.groups]
     name = (finding.after or finding.before)[:1]
@@ -92,7 +105,7 @@ def story(alignment: Alignment, finding: Finding) -> list[KernelGroup]:
     for (_, old), (_, new) in alignment.crossings(first) if first.status != "same" else ():
         groups += [alignment.group_of_before[old]] if old else []
         groups += [alignment.group_of_after[new]] if new else []
-    return list(dict.fromkeys([first, *(group for group in groups if group in near)]))[:_STORY_GROUPS]
+    return list(dict.fromkeys([first, *(group for group in groups if group in near)]))[:STORY_GROUPS]
 
 
 def _move(direction: str, kernel: Kernel | None) -> str:
@@ -110,22 +123,3 @@ def _mark(pair: Pair, link: int, move: str, is_clone: bool) -> Mark:
         return Mark("moved", move, link)
     what = clipped(listed((d.what.rpartition(".")[2] for d in pair.differences), 2), 30)
     return Mark("changed", f"~ {what}", link) if what else Mark("same", "", link)
-
-
-def by_interest(module: ModuleDiff) -> tuple[list[Group], list[Group]]:
-    """The groups worth a drawing, most telling first: one of each pattern, and then the repeats."""
-    named = [module.groups[index] for finding in module.findings for index in finding.groups[:_STORY_GROUPS]]
-    named = [group for group in named if group.status != "same"]
-    differing = [group for group in module.groups if group.status != "same" or group.times.real]
-    differing.sort(
-        key=lambda g: (-abs(g.times.delta_ns or 0), -abs(g.after_estimated_ns - g.before_estimated_ns))
-    )
-    warned = [module.groups[f.groups[0]] for f in module.findings if f.groups and f.severity == "warning"]
-    firsts, repeats, patterns = [], [], set()
-    for group in {group.index: group for group in (*named, *differing, *warned)}.values():
-        if group.pattern is None or group.pattern not in patterns:
-            firsts.append(group)
-        else:
-            repeats.append(group)
-        patterns.add(group.pattern)
-    return firsts, repeats

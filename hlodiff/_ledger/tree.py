@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Generic, Literal, TypeVar
+from typing import Literal, NamedTuple
 
 from hlodiff._ledger.sums import Placed
 
 Level = Literal["job", "module", "phase", "scope", "line", "library", "kernel"]
-_Row = TypeVar("_Row", bound=Placed)
 _DEEPEST_SCOPE = 8  # deeper scopes are summed into the one above
 
 
 @dataclass(eq=False)
-class Node(Generic[_Row]):
+class Node:
     level: Level
     name: str  # empty for the rows without a line
     before_ns: float = 0
@@ -23,19 +22,24 @@ class Node(Generic[_Row]):
     size_ns: float = 0
     # Gains and losses without their signs. A net of zero can hide a trade.
     moved_ns: float = 0
-    children: dict[tuple[Level, str], Node[_Row]] = field(default_factory=dict)
-    rows: list[_Row] = field(default_factory=list)
+    children: dict[tuple[Level, str], Node] = field(default_factory=dict)
+    leaves: list[int] = field(default_factory=list)  # by their positions
 
 
-def cost_tree(
-    modules: Iterable[tuple[str, Iterable[_Row]]], measured: bool, name_of: Callable[[_Row], str]
-) -> Node[_Row]:
-    """Each module comes with its name. Modules and phases are levels only where there are several."""
-    rows = [(name, row) for name, own in modules for row in own]
-    several_modules = len({name for name, _ in rows}) > 1
-    several_phases = len({row.phase for _, row in rows}) > 1
-    root: Node[_Row] = Node("job", "")
-    for module, row in rows:
+class Leaf(NamedTuple):
+    """A row of the ledger, or a part of one."""
+
+    module: str
+    kernel: str
+    place: Placed
+
+
+def cost_tree(leaves: Sequence[Leaf], measured: bool) -> Node:
+    """Modules and phases are levels only where there are several."""
+    several_modules = len({leaf.module for leaf in leaves}) > 1
+    several_phases = len({leaf.place.phase for leaf in leaves}) > 1
+    root = Node("job", "")
+    for number, (module, kernel, row) in enumerate(leaves):
         before, after = row.before_estimated_ns, row.after_estimated_ns
         if measured:
             before, after = row.before_ns or 0, row.after_ns or 0
@@ -46,7 +50,7 @@ def cost_tree(
         path += [("scope", scope) for scope in row.scope.split("/")[:_DEEPEST_SCOPE] if scope]
         path.append(("line", row.location or ""))
         path += [("library", row.library_location)] if row.library_location else []
-        path.append(("kernel", name_of(row)))
+        path.append(("kernel", kernel))
         nodes = [root]
         for step in path:
             if step not in nodes[-1].children:
@@ -57,5 +61,5 @@ def cost_tree(
             node.after_ns += after
             node.size_ns += max(before, after)
             node.moved_ns += abs(after - before)
-            node.rows.append(row)
+            node.leaves.append(number)
     return root

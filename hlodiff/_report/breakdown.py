@@ -62,7 +62,7 @@ def breakdown(diff: Diff, by: str, quotes: Quotes, most: int, compared: bool = T
     columns = [
         *(numbers("change", "before", "after") if compared else numbers("time", "share")),
         *(Column(phase, "number", optional=1) for phase in phases),
-        Column(by, "name"),
+        Column(by, "place"),
         Column("source", "name", optional=2),
     ]
     how = "Measured" if measured else "Estimated"

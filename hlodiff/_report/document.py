@@ -77,7 +77,7 @@ class Card(Block):
 @dataclass(frozen=True, slots=True)
 class Column:
     title: str
-    kind: Literal["text", "name", "number"] = "text"
+    kind: Literal["text", "name", "place", "number"] = "text"  # a place is `file:line`
     optional: int = 0  # in a narrow window the column with the highest number goes first; 0 never does
 
 

@@ -39,7 +39,7 @@ def differing_buffers(diff: Diff, most: int) -> Section:
         Column("change", "number"),
         Column("buffer", "name", optional=1),
         Column("shape", "name"),
-        Column("from", "name"),
+        Column("from", "place"),
     ]
     heading = f"Buffers that differ at the peak of {title(module)}"
     return Section(rows, heading, columns, "more buffer" if most else "", least=2, most=most, folded=True)
@@ -69,8 +69,8 @@ def holdings(module: ModuleDiff, quotes: Quotes, most: int) -> Section:
     columns = [
         *numbers("size", "share"),
         Column("for"),
-        Column("from", "name"),
-        Column("kept until", "name", optional=2),
+        Column("from", "place"),
+        Column("kept until", "place", optional=2),
         Column("shapes", "name", optional=1),
     ]
     most = min(most, sum(amount >= _NOTABLE * memory.peak for amount, _ in rows))

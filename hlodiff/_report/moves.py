@@ -58,7 +58,7 @@ def group_kernels(group: Group) -> str:
 
 
 def _place(group: Group) -> str:
-    return group.scope or group.location or ""
+    return group.scope or (group.location or "").rpartition("/")[2]
 
 
 def estimated_moves(modules: Iterable[ModuleDiff]) -> list[Move]:

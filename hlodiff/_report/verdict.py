@@ -171,7 +171,7 @@ def _memory(diff: Diff, verdict: Verdict, compared: bool) -> Iterator[Figure]:
 
 
 def _compiles(diff: Diff, verdict: Verdict, compared: bool) -> Iterator[Figure]:
-    if not compared or verdict.compiles == "level":
+    if not compared or verdict.compiles != "up":
         return
     main = main_modules(diff)
     was = sum(module.before.compiles for module in main if module.before)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import heapq
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from itertools import count
@@ -10,8 +11,8 @@ from itertools import count
 from markupsafe import Markup
 
 from hlodiff._compare.balance import main_modules
-from hlodiff._compare.result import Diff, Group
-from hlodiff._ledger.tree import Node, cost_tree
+from hlodiff._compare.result import Diff
+from hlodiff._ledger.tree import Leaf, Node, cost_tree
 from hlodiff._report.breakdown import is_measured
 from hlodiff._report.charts.links import Links
 from hlodiff._report.quotes import Quotes
@@ -40,12 +41,22 @@ class _Frame:
 def flame_graph(diff: Diff, quotes: Quotes, links: Links, most: int) -> Markup | None:
     """`most` frames, by their cost and their change."""
     measured = is_measured(diff)
-    tree = cost_tree(((title(module), module.groups) for module in main_modules(diff)), measured, _kernel)
+    parts = [
+        (module, group, part)
+        for module in main_modules(diff)
+        for group in module.groups
+        for part in group.parts or (group,)
+    ]
+    tree = cost_tree(
+        [Leaf(title(module), (group.after or group.before)[0], part) for module, group, part in parts],
+        measured,
+    )
     if not tree.size_ns:
         return None
     kept = _most_telling(tree, most)
-    one_file = len({(group.location or "").rpartition(":")[0] for group in tree.rows} - {""}) == 1
-    framed = partial(_frame, quotes=quotes, links=links, one_file=one_file)
+    one_file = len({part.location.rpartition(":")[0] for _, _, part in parts if part.location}) == 1
+    group_links = [links.groups.get(id(group)) for _, group, _ in parts]
+    framed = partial(_frame, quotes=quotes, lines=links.lines, groups=group_links, one_file=one_file)
     root = framed(tree, 1)
     pending = [(tree, root)]
     for node, frame in pending:
@@ -60,12 +71,8 @@ def flame_graph(diff: Diff, quotes: Quotes, links: Links, most: int) -> Markup |
     return Markup(render("flame.html", root=root, measured=measured))
 
 
-def _kernel(group: Group) -> str:
-    return (group.after or group.before)[0]
-
-
-def _most_telling(tree: Node[Group], most: int) -> set[Node[Group]]:
-    kept: set[Node[Group]] = set()
+def _most_telling(tree: Node, most: int) -> set[Node]:
+    kept: set[Node] = set()
     waiting, ties = [(-1.0, 0, tree)], count(1)
     while waiting and len(kept) < most:
         node = heapq.heappop(waiting)[2]
@@ -77,14 +84,21 @@ def _most_telling(tree: Node[Group], most: int) -> set[Node[Group]]:
     return kept
 
 
-def _order(node: Node[Group]) -> tuple[object, ...]:
+def _order(node: Node) -> tuple[object, ...]:
     """As the program runs, but the kernels of a line by size."""
     if node.level == "phase":
         return (_PHASES.index(node.name),)
     return node.level, -node.size_ns if node.level == "kernel" else 0, natural_key(node.name)
 
 
-def _frame(node: Node[Group], share: float, quotes: Quotes, links: Links, one_file: bool) -> _Frame:
+def _frame(
+    node: Node,
+    share: float,
+    quotes: Quotes,
+    lines: Mapping[str, str],
+    groups: Sequence[str | None],
+    one_file: bool,
+) -> _Frame:
     delta = node.after_ns - node.before_ns
     relative = delta / max(node.before_ns, node.after_ns)
     moved = abs(relative) >= _STEADY
@@ -95,15 +109,14 @@ def _frame(node: Node[Group], share: float, quotes: Quotes, links: Links, one_fi
     if round(delta):
         ratio = f", {percent(delta / node.before_ns, signed=True)}" if node.before_ns else ""
         times = f"{arrow(node.before_ns, node.after_ns, duration)} ({duration(delta, signed=True)}{ratio})"
-    groups = "" if node.level == "kernel" else f" in {counted(len(node.rows), 'kernel group')}"
-    details = f"{name}: {times}{groups}" + (text and f"\n{text}")
+    details = f"{name}: {times}" + (text and f"\n{text}")
     label, link = name, None
     if node.level == "kernel":
-        link = links.groups.get(id(node.rows[0]))
+        link = groups[node.leaves[0]]
     elif node.level in ("line", "library") and node.name:
         is_short = one_file and node.level == "line"
         label = f"line {name.rpartition(':')[2]}" if is_short else name.rpartition("/")[2]
-        link = links.lines.get(name)
+        link = lines.get(name)
     return _Frame(
         label,
         text,

@@ -73,8 +73,9 @@ class SourceView:
         for group in sorted(
             groups, key=lambda g: (-abs(g.after_estimated_ns - g.before_estimated_ns), -g.after_estimated_ns)
         ):
-            if home := self._lines.get(group.location) if group.location else self.unplaced:
-                home.groups.append(group)
+            for place in dict.fromkeys(part.location for part in group.parts or (group,)):
+                if home := self._lines.get(place) if place else self.unplaced:
+                    home.groups.append(group)
         changes = (both_sides(subtotal.amount, self.measured) for subtotal in subtotals)
         self.greatest_change = max((abs(after - before) for before, after in changes), default=0)
         self.files = self._files(quotes)

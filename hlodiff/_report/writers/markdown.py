@@ -26,7 +26,7 @@ _LONGEST_TEXT = 1000
 _MARKUP = re.compile(r"[\\`*\[\]|#~$!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|^[-+=]|(?<=^\d)[.)](?= )")
 # The word joiner after `@` keeps a name in a dump from notifying somebody.
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", "@": "@&NoBreak;"})
-_ENDS_CODE = re.compile(r"[`|<@]")  # a name with one of these is written as escaped text instead
+_ENDS_CODE = re.compile(r"[`|]")  # a name with one of these is written as escaped text instead
 
 
 def markdown_text(document: Document, show_all: bool = False) -> str:
@@ -94,7 +94,7 @@ def _table(section: Section) -> str:
         [
             _inline(head.title),
             "--:" if head.kind == "number" else "---",
-            *map(_code if head.kind == "name" else _inline, cells),
+            *map(_code if head.kind in ("name", "place") else _inline, cells),
         ]
         for head, cells in columns
     ]

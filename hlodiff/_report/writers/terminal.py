@@ -6,11 +6,11 @@ import io
 from collections.abc import Iterator, Sequence
 
 from rich.cells import cell_len
-from rich.console import Console
+from rich.console import Console, JustifyMethod
 from rich.table import Table
 from rich.text import Text as Line
 
-from hlodiff._report.document import Block, Card, Code, Document, Row, Section, Source, Text, Tone
+from hlodiff._report.document import Block, Card, Code, Column, Document, Row, Section, Source, Text, Tone
 from hlodiff._report.fitting import fitted
 from hlodiff._wording import clipped, one_line
 
@@ -31,6 +31,8 @@ _ASIDE_EDGE = 100  # where a card's cost ends, so that it stays near its rule in
 _LEAST_COLUMN = 14  # text in a narrower column says too little, so an optional column goes instead
 _LONGEST_TEXT = 4000
 _LONGEST_NOTE = 300
+_KEPT_WHOLE = ("number", "place")
+_LEAST_CODE = 50  # characters beside a place; with less room, the code goes below it
 _CLOSING_CHARACTERS = 200
 
 
@@ -119,16 +121,20 @@ class _Screen:
         return [Line(" " * (indent + hang * bool(n))) + line for n, line in enumerate(lines)]
 
     def _source(self, source: Source) -> list[Line]:
-        """The code gives way in a narrow window, and a note that does not fit beside it goes below."""
-        room = self.width - cell_len(source.location) - 2 * _INDENT
+        """The place, its code and the note share a line as far as they fit."""
         code = one_line(source.text.strip().replace("\t", " "))
-        code = code if self.show_all else clipped(code, room) if room >= _LEAST_COLUMN else ""
         note = source.note if self.show_all else clipped(source.note, _LONGEST_NOTE)
-        below = bool(code) and cell_len(code) + _INDENT + cell_len(note) > room
-        first = "   ".join(filter(None, (source.location, code, "" if below else note)))
-        lines = self._wrapped(first, "plain", _INDENT, _INDENT)
+        room, below = self.width - cell_len(source.location) - 2 * _INDENT, []
+        if len(code) > room < _LEAST_CODE:
+            code, below = "", [code if self.show_all else clipped(code, self.width - 2 * _INDENT)]
+        code = code if self.show_all or not code else clipped(code, room)
+        if note and (below or (code and cell_len(code) + _INDENT + cell_len(note) > room)):
+            note, below = "", [*below, note]
+        lines = self._wrapped(
+            "   ".join(filter(None, (source.location, code, note))), "plain", _INDENT, _INDENT
+        )
         lines[0].stylize("bold", _INDENT, _INDENT + len(source.location))
-        return lines + (self._wrapped(note, "plain", 2 * _INDENT) if below and note else [])
+        return lines + [line for text in below for line in self._wrapped(text, "plain", 2 * _INDENT)]
 
     def _heading(self, card: Card) -> list[Line]:
         left, right = one_line("  ".join(filter(None, (card.label, card.title, card.subject)))), card.aside
@@ -142,19 +148,28 @@ class _Screen:
         """One line for each row. In a narrow window the optional columns go, and then the widest text."""
         rows = section.rows
         cells = {
-            n: [clipped(one_line(row.cells[n]), self.width) for row in rows] for n in section.filled_columns
+            n: [self._cell_text(row.cells[n], section.columns[n]) for row in rows]
+            for n in section.filled_columns
         }
         table = Table(box=None, padding=(0, _GAP, 0, 0), pad_edge=False, header_style="dim")
         shown = self._columns(section, cells, self.width - indent)
         for column in (section.columns[n] for n in shown):
-            number = column.kind == "number"
-            table.add_column(_cell(column.title), justify="right" if number else "left", no_wrap=number)
+            justify: JustifyMethod = "right" if column.kind == "number" else "left"
+            table.add_column(_cell(column.title), justify=justify, no_wrap=column.kind in _KEPT_WHOLE)
         for at, row in enumerate(rows):
             table.add_row(*(_cell(cells[n][at]) for n in shown), style=_STYLES[row.tone])
         options = self.console.options.update(width=self.width - indent, height=None)
         for row, segments in zip([Row(()), *rows], self.console.render_lines(table, options, pad=False)):
             yield Line.assemble(" " * indent, *((part.text, part.style or "") for part in segments))
             yield from self._note(row)
+
+    def _cell_text(self, text: str, column: Column) -> str:
+        """A place loses its folders first, and never its line number."""
+        text, most = one_line(text), self.width // 3
+        if column.kind != "place" or len(text) <= most:
+            return clipped(text, self.width)
+        tail = text[1 - most :]
+        return "…" + tail[max(tail.find("/"), 0) :]
 
     def _note(self, row: Row) -> list[Line]:
         note = row.note if self.show_all else clipped(row.note, _LONGEST_NOTE)
@@ -163,7 +178,7 @@ class _Screen:
     def _columns(self, section: Section, cells: dict[int, list[str]], width: int) -> Sequence[int]:
         def least_width(n: int) -> int:
             widest = max(map(len, (section.columns[n].title, *cells[n])))
-            return _GAP + (widest if section.columns[n].kind == "number" else min(widest, _LEAST_COLUMN))
+            return _GAP + (widest if section.columns[n].kind in _KEPT_WHOLE else min(widest, _LEAST_COLUMN))
 
         shown = list(cells)
         for n in sorted(cells, key=lambda n: -section.columns[n].optional):

@@ -7,6 +7,7 @@ import pytest
 import hlodiff
 from tests.paths import EXAMPLE, ROOT
 from tests.test_report import founding, hostile
+from tests.test_report_ledger import mix
 
 
 def test_results_show_themselves_without_leaking():
@@ -26,6 +27,13 @@ def test_results_show_themselves_without_leaking():
         assert expected in html
         assert not re.search(r"<(style|script|link|html)| id=", html)
         assert len(repr(result).replace(str(EXAMPLE), "")) < 100
+
+
+def test_a_diff_shows_its_flame_graph_and_memory():
+    html = mix()._repr_html_()
+    assert "Width is estimated time" in html and 'title="mix: ' in html
+    assert html.count("live memory over the schedule") == 2 and "f32[2048,2048]" in html
+    assert "href" not in html and "<img" not in html
 
 
 def test_hostile_text_stays_text():

@@ -46,6 +46,8 @@ class Move:
 
 def what_differs(group: Group) -> str:
     """The number of kernels comes first where it changed, since launches and intermediates follow from it."""
+    if group.status == "same" and round(group.after_estimated_ns - group.before_estimated_ns):
+        return "the same HLO at another cost: its trips, its emitted code, its overlap or the chip"
     before, after = len(group.before), len(group.after)
     regrouped = group.status in ("split", "merged", "regrouped")
     became = [f"{counted(before, 'kernel')} became {after:,}"] if regrouped and before != after else []

@@ -11,7 +11,7 @@ from hlodiff._compare.result import Diff, ModuleDiff, Side
 from hlodiff._explain.finding import Finding
 from hlodiff._report.document import joined as joined
 from hlodiff._timing.result import Times
-from hlodiff._wording import counted, duration, listed
+from hlodiff._wording import counted, duration, listed, size
 
 STATUSES: tuple[Status, ...] = get_args(Status)
 
@@ -44,6 +44,12 @@ def total(module: ModuleDiff, name: str, show: Callable[[float], str] = "{:,}".f
     if len(values) == 2:
         return arrow(values[0], values[1], show)
     return "" if values[0] is None else show(values[0])
+
+
+def peaks(module: ModuleDiff) -> str:
+    known = [side.memory for side in sides([module]) if side.memory]
+    estimated = any(memory.basis in ("schedule", "signature") for memory in known)
+    return "est. " * estimated + " -> ".join(size(memory.peak) for memory in known)
 
 
 def group_counts(module: ModuleDiff) -> str:

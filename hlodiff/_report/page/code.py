@@ -16,13 +16,14 @@ _MOST_KERNELS_TRIED = 8
 _METADATA = re.compile(r", ![\w.]+ !\d+")
 _NAME = re.compile(r"[%@$!#][\w.$-]+|^[\w.$-]+:.*|;.*")  # registers, symbols, labels and comments
 _LABEL = re.compile(r"([\w.$-]+):")
+_LEAVES = re.compile(r"\s*(?:br\b|bra\b|ret\b|unreachable|\])")  # `]` ends a switch
 _TARGET = re.compile(r"(?:\blabel %|\bbra(?:\.uni)?\s+)([\w.$-]+)")
 
 
 class CodeLine(NamedTuple):
     text: str
     is_unlike: bool  # the other side has no line like it, apart from names
-    loops: bool  # it lies in a block that branches back to itself
+    loops: bool  # it lies in a loop
 
 
 @dataclass(frozen=True)
@@ -70,7 +71,7 @@ def _listings(side: Side | None, names: tuple[str, ...]) -> tuple[str, dict[str,
 
 
 def _pane(kernel: str, lines: list[str], others: list[str]) -> Pane | None:
-    known, looping = set(map(_without_names, others)), _innermost_loops(lines)
+    known, looping = set(map(_without_names, others)), _in_loops(lines)
     marked = [
         CodeLine(line, bool(others) and _without_names(line) not in known, number in looping)
         for number, line in enumerate(lines[:_MOST_LINES])
@@ -78,15 +79,24 @@ def _pane(kernel: str, lines: list[str], others: list[str]) -> Pane | None:
     return Pane(kernel, marked, len(lines) - len(marked)) if lines else None
 
 
-def _innermost_loops(lines: list[str]) -> set[int]:
-    looping: set[int] = set()
-    block, start = "", 0
+def _in_loops(lines: list[str]) -> set[int]:
+    """The numbers of the lines whose block can reach itself."""
+    import networkx
+
+    graph: networkx.DiGraph[tuple[int, str]] = networkx.DiGraph()
+    block, falls_through, blocks = (0, ""), False, []
     for number, line in enumerate(lines):
-        if label := _LABEL.match(line):
-            block, start = label[1], number
-        elif block in _TARGET.findall(line):
-            looping.update(range(start, number + 1))
-    return looping
+        if line.startswith("define"):  # labels repeat from one function to the next
+            block = number, ""
+        elif label := _LABEL.match(line):
+            previous, block = block, (block[0], label[1])
+            graph.add_edges_from([(previous, block)] * falls_through)
+        graph.add_edges_from((block, (block[0], target)) for target in _TARGET.findall(line))
+        falls_through = not _LEAVES.match(line) if line.strip() else falls_through
+        blocks.append(block)
+    cycles = (part for part in networkx.strongly_connected_components(graph) if len(part) > 1)
+    looping = {member for part in cycles for member in part} | set(networkx.nodes_with_selfloops(graph))
+    return {number for number, block in enumerate(blocks) if block in looping}
 
 
 def _without_names(line: str) -> str:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -46,7 +46,7 @@ class Claim:
         return isinstance(self.explainer, Difference)
 
 
-def _rows(keys: set[_RowKey]) -> Rows:
+def _rows(keys: Collection[_RowKey]) -> Rows:
     time, memory = (frozenset(n for account, n in keys if account == name) for name in ("time", "memory"))
     return Rows(time, memory, _COMPILES in keys, _OUTSIDE in keys)
 
@@ -55,28 +55,31 @@ class Claims:
     def __init__(self, ledger: Ledger) -> None:
         self.ledger = ledger
         self._owners: dict[_RowKey, Claim] = {}
+        self._unclaimed: Rows | None = None
         self._claims: dict[object, Claim] = {}
         self._outbid: list[tuple[Explainer | Symptom, State, Explanation]] = []
 
     def unclaimed(self) -> Rows:
-        keys = {("time", n) for n in range(len(self.ledger.time_rows))} | {_COMPILES, _OUTSIDE}
-        keys |= {("memory", n) for n in range(len(self.ledger.memory_rows))}
-        return _rows(keys - self._owners.keys())
+        if self._unclaimed is None:
+            owned = _rows(self._owners)
+            time = frozenset(range(len(self.ledger.time_rows))) - owned.time
+            memory = frozenset(range(len(self.ledger.memory_rows))) - owned.memory
+            self._unclaimed = Rows(time, memory, not owned.compiles, not owned.outside_kernels)
+        return self._unclaimed
 
     def run(self, explainer: Explainer) -> None:
         for state, explanation in occurrences(explainer, self.ledger):
             self.offer(explainer, state, explanation)
 
     def sweep(self, symptom: Symptom) -> None:
-        if not any(side.program.module.partial for side in (self.ledger.old, self.ledger.new)):
-            for explanation in symptom.find(self.ledger, self.unclaimed()):
-                self.offer(symptom, "new", explanation)
-            for explanation in (
-                symptom.find(self.ledger.backwards, self.unclaimed())
-                if self.ledger.alignment.two_sided
-                else ()
-            ):
-                self.offer(symptom, "resolved", explanation)
+        ledger = self.ledger
+        if ledger.old.program.module.partial or ledger.new.program.module.partial:
+            return
+        states: tuple[State, ...] = ("new", "resolved") if ledger.alignment.two_sided else ("new",)
+        for state in states:
+            view = self._view(state)
+            for explanation in symptom.find(view, self.unclaimed()) if view.rose else ():
+                self.offer(symptom, state, explanation)
 
     def offer(self, explainer: Explainer | Symptom, state: State, explanation: Explanation) -> None:
         """It gets its rows if they are free and it fits them. Else it may be a side effect of their owner."""
@@ -88,7 +91,7 @@ class Claims:
                 self._add(key, claim, explanation, set())
             return
         wanted = self._wanted(explanation, view, with_buffers=not isinstance(explainer, Symptom))
-        free = wanted - self._owners.keys()
+        free = {row for row in wanted if row not in self._owners}
         if state == "resolved":
             free = self._gains(free)
         if self._mostly_taken(explanation, claim):
@@ -138,6 +141,7 @@ class Claims:
         self._claims[key] = claim
         claim.explanations.append(explanation)
         claim.keys |= rows
+        self._unclaimed = None if rows else self._unclaimed
         self._owners.update(dict.fromkeys(rows, claim))
 
     def _owner(self, explanation: Explanation) -> Claim | None:

@@ -6,8 +6,9 @@ from collections.abc import Iterable
 
 from hlodiff._explain.catalogue import CAUSES, REMARKS, SYMPTOMS, RuleSet
 from hlodiff._explain.claims import Claim, Claims
-from hlodiff._explain.explainer import Explanation
+from hlodiff._explain.explainer import Defect, Explanation
 from hlodiff._explain.finding import Finding, Stake, key_of
+from hlodiff._explain.memory.effect import memory_effect
 from hlodiff._explain.own import own_claims
 from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.model import NO_ENTRY
@@ -17,6 +18,7 @@ from hlodiff._ledger.module import Ledger, Rows
 from hlodiff._wording import natural_key
 
 _NEGLIGIBLE = 0.002  # of each account: such a cause is not even a hint, and its rows count as other changes
+_DEFECTS = tuple(explainer for explainer in CAUSES if isinstance(explainer, Defect))
 _MOST_LOCATIONS = 5
 _MOST_EFFECTS = 4
 _MOST_KERNELS_SEARCHED = 200  # for scopes
@@ -27,11 +29,16 @@ def explain(ledger: Ledger, rules: RuleSet) -> list[Finding]:
     if any(NO_ENTRY in side.program.module.damage for side in (ledger.old, ledger.new)):
         return []
     claims = Claims(ledger)
-    # The rules that were not asked for still take their rows, or those would come back as unexplained.
-    for explainer in sorted(CAUSES, key=lambda explainer: not rules.has(explainer.rule)):
-        claims.run(explainer)
-    for symptom in SYMPTOMS:
-        claims.sweep(symptom)
+    if ledger.is_level:  # as most modules of a folder are
+        for defect in _DEFECTS:
+            for explanation in defect.find(ledger.new):
+                claims.offer(defect, "existing", explanation)
+    else:
+        # The rules that were not asked for still take their rows, or those would come back as unexplained.
+        for explainer in sorted(CAUSES, key=lambda explainer: not rules.has(explainer.rule)):
+            claims.run(explainer)
+        for symptom in SYMPTOMS:
+            claims.sweep(symptom)
     for explainer in REMARKS:
         claims.remark(explainer)
     chosen = [claim for claim in claims.settled() if rules.has(claim.explainer.rule)]
@@ -86,7 +93,9 @@ def _finding(claim: Claim, ledger: Ledger, rules: RuleSet, stake: Stake | None =
         locations=locations,
         message=("In the build before: " if resolved else "") + first.message,
         advice="" if resolved else first.advice or claim.explainer.advice,
-        effects=() if resolved else (*first.effects, *_side_effects(claim, rules)),
+        effects=()
+        if resolved
+        else (*first.effects, *memory_effect(claim.explainer.rule, view, rows), *_side_effects(claim, rules)),
         count=len(explanations),
         scopes=_scopes(view, worse),
         groups=tuple(sorted(rows.time or {ledger.row_of[kernel] for kernel in worse})),

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import replace
 
 from hlodiff._align.matching import buckets
-from hlodiff._explain.explainer import Defect, Difference, Explainer, Explanation
+from hlodiff._explain.explainer import Defect, Difference, Explainer, Explanation, Regression
 from hlodiff._explain.finding import State
 from hlodiff._ledger.module import Ledger
 
@@ -18,16 +18,16 @@ Occurrence = tuple[State, Explanation]
 
 
 def occurrences(explainer: Explainer, ledger: Ledger) -> Iterator[Occurrence]:
-    old_partial, new_partial = (side.program.module.partial for side in (ledger.old, ledger.new))
+    old_partial, new_partial = ledger.old.program.module.partial, ledger.new.program.module.partial
+    two_sided = ledger.alignment.two_sided
     if isinstance(explainer, Defect):
         # What is missing looks removed, so a defect is news only against a module that is whole.
         unsure = {"new": old_partial, "resolved": new_partial, "existing": False}
-        yield from (
-            o for o in _defects(explainer, ledger) if not (ledger.alignment.two_sided and unsure[o[0]])
-        )
-    elif ledger.alignment.two_sided and not (old_partial or new_partial):
-        yield from (("new", explanation) for explanation in explainer.find(ledger))
-        if not isinstance(explainer, Difference):
+        yield from (o for o in _defects(explainer, ledger) if not (two_sided and unsure[o[0]]))
+    elif two_sided and not (old_partial or new_partial):
+        if isinstance(explainer, Difference) or ledger.rose:
+            yield from (("new", explanation) for explanation in explainer.find(ledger))
+        if isinstance(explainer, Regression) and ledger.backwards.rose:
             yield from (("resolved", explanation) for explanation in explainer.find(ledger.backwards))
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from operator import gt
 from typing import NamedTuple
 
 from hlodiff._align.alignment import Alignment
@@ -121,6 +122,28 @@ class Ledger:
             for side in (self.old, self.new)
         )
         return Accounts(before, after, error_of_module(self, before))
+
+    @cached_property
+    def rose(self) -> bool:
+        """Whether any row got dearer, or a trace may show that one did."""
+        if self.timing or self.new.compile_size > self.old.compile_size:
+            return True
+        if any(row.after_bytes > row.before_bytes for row in self.memory_rows):
+            return True
+        return any(row.after != row.before and any(map(gt, row.after, row.before)) for row in self.time_rows)
+
+    @cached_property
+    def is_level(self) -> bool:
+        """Whether the two sides are one program at one cost."""
+        old, new = self.old, self.new
+        if not self.alignment.two_sided or old.program.module.hash != new.program.module.hash or self.timing:
+            return False
+        same_times = all(row.before == row.after for row in self.time_rows)
+        return (
+            same_times
+            and old.compile_size == new.compile_size
+            and not any(r.change for r in self.memory_rows)
+        )
 
     def net(self, rows: Rows) -> Figures:
         """The estimated change in these rows."""

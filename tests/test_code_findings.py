@@ -39,7 +39,7 @@ SLOWER = {
         "update-rewrites-buffer",
         "The emitted code of select_dynamic-update-slice_fusion loops over the whole buffer, all 50,000 "
         "elements, to update 1, 200 times a run.",
-        "One run of it executes about 300,000 instructions in place of 18.",
+        "One run of it executes about 280,000 instructions in place of 18.",
         "Its code comes from the MLIR loop fusion emitter, in place of the legacy emitter.",
     ),
     ("rotations_cpu-0.6.2", "rotations_cpu-0.8.2"): (
@@ -96,6 +96,15 @@ def test_other_code_of_like_cost_is_no_warning(pair):
     assert diff.below_hlo.startswith("The cost of the emitted code was compared too.")
 
 
+def test_a_kernel_that_is_lost_in_a_native_function_is_held_only_against_excessive_code():
+    sound, excessive = (
+        hlodiff.diff(archive("history_cpu-0.4.30"), archive(f"history_cpu-{release}"))
+        for release in ("0.7.0", "0.7.1")
+    )
+    assert "could not be counted" in sound.below_hlo
+    assert warnings(excessive)[0].rule == "update-rewrites-buffer"
+
+
 def test_a_change_of_runtime_is_told_even_where_it_costs_little():
     diff = hlodiff.diff(archive("polynomial_cpu-0.4.30"), archive("polynomial_cpu-0.4.38"))
     assert diff.below_hlo.endswith(
@@ -131,7 +140,7 @@ def test_a_kernel_without_its_file_is_left_out_on_both_sides(tmp_path, damage):
     )
     diff = hlodiff.diff(before, archive("history_cpu-0.7.1"))
     assert not warnings(diff)
-    assert "except for 1 kernel, for which a file is missing" in diff.below_hlo
+    assert "except for 1 kernel whose code is missing" in diff.below_hlo
 
 
 def test_the_code_of_a_new_module_counts_only_if_the_other_build_has_code(tmp_path):

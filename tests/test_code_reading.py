@@ -83,6 +83,13 @@ def test_a_branch_is_sampled_if_the_index_decides_it_and_else_shared(condition, 
     assert count(loop(0, 1, "eq i64 %next, 1000", body)).stored_bytes == pytest.approx(stores)
 
 
+def test_an_index_from_memory_is_met_rarely_and_ends_no_loop():
+    body = "  %c = icmp eq i64 %i, %at\n  br i1 %c, label %then, label %latch\nthen:\n  store i8 0, ptr %p"
+    load = "  %at = load i64, ptr %p\n"
+    assert count(load + loop(0, 1, "eq i64 %next, 1000", body)).stored_bytes <= 1
+    assert count(load + loop(-5, 1, "eq i64 %next, %at")).uncounted_loops == 1
+
+
 def test_calls_are_expanded_however_deep():
     depth = 2000
     callees = "".join(

@@ -7,15 +7,17 @@ from collections.abc import Iterable
 from hlodiff._align.alignment import Alignment
 from hlodiff._cost.code.emitted import EmittedCode, KernelCode, Runtime, code_of, has_optimized_ir
 from hlodiff._cost.devices import OVERHEADS, Device
+from hlodiff._cost.flops import flops
 from hlodiff._cost.kernel_time import KernelTime
 from hlodiff._inputs.build import Entry
 from hlodiff._ir.kernels import Kernel, is_fusion
-from hlodiff._ir.opcodes import ELEMENTWISE
+from hlodiff._ir.opcodes import ELEMENTWISE, FREE
 
 # docs/emitted-code.md says what these rest on.
 _CPU_INSTRUCTION_NS = 0.2
 _GPU_THREAD_INSTRUCTION_NS = 1  # however idle the device, one thread goes no faster
 _GPU_BLOCK_INSTRUCTIONS_A_NS = 200  # and one block stays on one multiprocessor
+_EXCESSIVE = 100  # instructions for one operation on one element. A call of the math library is 40.
 MATH_TABLE_BYTES = 64  # sin and cos keep up to this much in local memory, for huge arguments only
 
 _EMITTED = ELEMENTWISE | {
@@ -64,14 +66,20 @@ class CodeCosts:
             if self.emitted and (launches := self.emitted.launches(kernel)):
                 self._launches[kernel] = launches
 
+    def is_inlined(self, kernel: Kernel) -> bool:
+        """Whether its code is part of a larger function, in which it may not be found."""
+        return self.runtime == "native" or in_small_call(kernel)
+
+    def is_excessive(self, kernel: Kernel) -> bool:
+        """Whether its code does far more than any sound code for its HLO would."""
+        code = self.emitted.of(kernel) if self.emitted and kernel.role == "work" else None
+        return bool(
+            code and code.count and code.count.instructions > _EXCESSIVE * _element_operations(kernel)
+        )
+
     def is_blind_to(self, kernel: Kernel) -> bool:
         """Whether XLA emitted code for it whose cost cannot be told."""
-        if (
-            not self.emitted
-            or not is_emitted(kernel)
-            or self.emitted.runtime == "native"
-            or in_small_call(kernel)
-        ):
+        if not self.emitted or not is_emitted(kernel):
             return False
         code = self.emitted.of(kernel)
         # With thunks but no symbol it runs as a plain copy, as a slice in a loop may.
@@ -162,13 +170,34 @@ def compared_code(
             for side, kernels in sides:
                 side.admit_launches(kernels)
         if with_ir:
-            blind = any(side.is_blind_to(k) for side, kernels in sides for k in kernels)
+            comparable = _is_comparable(sides)
             for side, kernels in sides:
-                if blind:
-                    side.left_out += sum(map(is_emitted, kernels))
-                else:
+                if comparable:
                     side.admit(kernels)
+                else:
+                    side.left_out += sum(map(is_emitted, kernels))
     return old, new
+
+
+def _is_comparable(sides: Iterable[tuple[CodeCosts, tuple[Kernel, ...]]]) -> bool:
+    kernels = [(side, kernel) for side, own in sides for kernel in own]
+    unread = [(side, kernel) for side, kernel in kernels if side.is_blind_to(kernel)]
+    # What is lost inside a larger function has no large loop nest or call tree, or it would have been found.
+    return not unread or (
+        all(side.is_inlined(kernel) for side, kernel in unread)
+        and any(side.is_excessive(kernel) for side, kernel in kernels)
+    )
+
+
+def _element_operations(kernel: Kernel) -> int:
+    """One for each operation and each element that it computes."""
+    operations = (member for member in kernel.members() if member.opcode not in FREE)
+    return sum(
+        member.operands[1].shape.count
+        if member.opcode == "dynamic-update-slice" and len(member.operands) > 1
+        else max(flops(member), member.shape.count)
+        for member in operations
+    )
 
 
 def builds_have_code(before: Iterable[Entry], after: Iterable[Entry]) -> bool:

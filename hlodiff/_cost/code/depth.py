@@ -35,7 +35,7 @@ def _code(old: CodeCosts, new: CodeCosts) -> tuple[bool, str]:
         return False, f"Emitted code was not compared: {lacking}. {_HOW_TO_DUMP}"
     if not new.left_out:
         return True, "The cost of the emitted code was compared too."
-    left_out = f"{counted(new.left_out, 'kernel')}, for which a file is missing or a loop's length is data"
+    left_out = f"{counted(new.left_out, 'kernel')} whose code is missing or could not be counted"
     if new.admitted:
         return False, f"The cost of the emitted code was compared too, except for {left_out}."
     return False, f"Emitted code was not compared for {left_out}."

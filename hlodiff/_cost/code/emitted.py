@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Literal
 
 from hlodiff._cost.code.count import Count, Counter, total
+from hlodiff._cost.code.flow import no_inputs
 from hlodiff._cost.code.launch import CpuLaunch, GpuLaunch
 from hlodiff._cost.code.llvm import Function, LlvmFile, without_clutter
 from hlodiff._cost.code.native import native_counts
@@ -104,7 +105,7 @@ class EmittedCode:
         found = []
         for symbol in self._symbols(kernel):
             if file := self._ir.get(symbol):
-                counter = Counter(self._callable_from(file), lambda *_: None)
+                counter = Counter(self._callable_from(file), no_inputs)
                 counter.count(symbol)
                 texts = (self._callable_from(file)[name].text for name in reversed(counter.reached))
                 found.append(Listing("LLVM IR", file.name, without_clutter("\n\n".join(texts))))

@@ -1,7 +1,7 @@
 """How often each block of an LLVM function runs.
 
 Nothing is executed trip by trip. A counted loop's trips follow from its bounds. Its body is then evaluated
-for a few sample trips, which decide the branches that depend on the index. Other branches share evenly.
+for a few sample trips, which decide the branches that depend on an index. Other branches share evenly.
 """
 
 from __future__ import annotations
@@ -23,8 +23,13 @@ _CONDITION = re.compile(rf"i\d+ ({VALUE}),")
 _CASE = re.compile(r"i\d+ (-?\d{1,20}), label")
 # Before a vector loop, LLVM may test whether the arrays overlap. XLA's do not.
 _OVERLAP_CHECK = re.compile(r"%(?:diff\.check|found\.conflict|conflict\.rdx)")
+_INDEX_TYPES = ("i16,", "i32,", "i64,")
 _MIRRORED = {"lt": "gt", "gt": "lt", "le": "ge", "ge": "le"}
 _COMPARISONS = {"eq", "ne", *(sign + order for sign in "su" for order in _MIRRORED)}
+
+
+def no_inputs(statement: Statement, place: float) -> None:
+    return None
 
 
 @dataclass(eq=False)
@@ -125,6 +130,7 @@ class Flow:
             count, loop = sum(sources.values()), self.loops.get(block)
             phis = [s.result for s in self._relevant[block] if s.opcode == "phi"]
             values.update({name: self._incoming(name, sources, values) for name in phis})
+            values.supposed.update(name for name in phis if values.rests_on_supposed(self._steps[name]))
             if loop:
                 trips, way_out = self._trips(loop, phis, values)
                 runs.of_loop[loop] += count
@@ -140,13 +146,24 @@ class Flow:
             runs.of_block[block] += count
             for statement in self._relevant[block]:
                 if statement.opcode != "phi":
-                    step = self._steps[statement.result]
-                    values[statement.result] = (
-                        values.result(step) if step else inputs(statement, _place(sample, 0))
-                    )
+                    self._evaluate(statement, values, inputs, sample)
             taken = self._taken(block, values)
             for target in taken:  # an edge back to a header is never read: the trips stand for it
                 arriving[target][block] = arriving[target].get(block, 0) + count / len(taken)
+
+    def _evaluate(self, statement: Statement, values: Values, inputs: Inputs, sample: int) -> None:
+        name, step = statement.result, self._steps[statement.result]
+        values[name] = values.result(step) if step else inputs(statement, _place(sample, 0))
+        if values.rests_on_supposed(step):
+            values.supposed.add(name)
+        elif (
+            values[name] is None
+            and statement.opcode == "load"
+            and statement.operands.startswith(_INDEX_TYPES)
+        ):
+            # An index from memory is in bounds, and a loop's own index meets it once. So it is with 0.
+            values[name] = 0
+            values.supposed.add(name)
 
     def _incoming(self, phi: str, sources: dict[Block, float], values: Values) -> int | None:
         step, labels = self._steps[phi], {block.label for block in sources}
@@ -214,7 +231,7 @@ class Flow:
         )
         for predicate, (index, limit) in ((test.operation, test.operands), (mirrored, test.operands[::-1])):
             phi, offset = self._offset_from_index(index)
-            if phi in phis and limit not in phis:
+            if phi in phis and limit not in phis and values.supposed.isdisjoint((phi, limit)):
                 start, stride, bound = values[phi], self._stride(phi), values[limit]
                 if start is not None and stride and bound is not None:
                     last = first_step_where(predicate, leaves_if, start + offset, stride, bound)

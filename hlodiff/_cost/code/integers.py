@@ -72,6 +72,12 @@ def step_of(statement: Statement) -> Step | None:
 class Values(dict[str, int | None]):
     """What is known of each SSA value. Literals look themselves up."""
 
+    def __init__(self) -> None:
+        self.supposed: set[str] = set()  # stand in for data, so they may steer a branch but not end a loop
+
+    def rests_on_supposed(self, step: Step | None) -> bool:
+        return step is not None and not self.supposed.isdisjoint(step.operands)
+
     def __missing__(self, name: str) -> int | None:
         if name in ("true", "false"):
             return int(name == "true")

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from hlodiff._cost.code.count import Count, Counter, total
-from hlodiff._cost.code.flow import Inputs, Loop
+from hlodiff._cost.code.flow import Loop, no_inputs
 from hlodiff._cost.code.launch import CpuLaunch
 from hlodiff._cost.code.llvm import Block, Function
 from hlodiff._ir.kernels import Kernel, Program
@@ -26,10 +26,12 @@ def native_counts(functions: Mapping[str, Function], program: Program) -> dict[K
     parallel = {k.computation.name: k for k in working if k.computation.name.startswith("parallel_")}
     parts = defaultdict(list)
     for name, function in functions.items():
-        inputs: Inputs = CpuLaunch(parallel[name], function).input if name in parallel else lambda *_: None
-        counter = Counter(functions, inputs)
+        if kernel := parallel.get(name):  # one that threads share has a function of its own
+            parts[kernel].append(Counter(functions, CpuLaunch(kernel, function).input).count(name))
+            continue
+        counter = Counter(functions, no_inputs)
         flow = counter.flow(name)
-        runs = flow.runs(inputs)
+        runs = flow.runs(no_inputs)
         owned: set[Block] = set()
         for loop in flow.loops.values():
             if loop.header not in owned and runs.of_loop[loop] and (kernel := _owner(loop, named)):

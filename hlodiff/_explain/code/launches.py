@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from hlodiff._explain.explainer import Explanation, Regression
+from hlodiff._explain.neighbours import serving
+from hlodiff._ir.opcodes import MOVEMENT
 from hlodiff._ledger.module import Ledger
 
 
@@ -16,7 +18,8 @@ def _find(ledger: Ledger) -> Iterator[Explanation]:
         if len(olds) == len(news) == 1 and olds[0].root.shape.logical == news[0].root.shape.logical:
             was, now = old.launches(olds[0]) or 0, new.launches(news[0]) or 0
             if now > was:
-                yield Explanation(f"{news[0].name} takes {now} launches in place of {was}.", (news[0],))
+                message = f"{news[0].name} takes {now} launches in place of {was}."
+                yield Explanation(message, (news[0],), serving=serving(ledger.new, news, MOVEMENT | {"iota"}))
 
 
 MORE_LAUNCHES = Regression(

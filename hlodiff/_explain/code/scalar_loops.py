@@ -22,7 +22,9 @@ _ADVICE = "Compare the code on the page (--html). `hlodiff cure` looks for a fla
 
 
 def _is_scalar(kernel: Kernel, code: KernelCode) -> bool:
-    return code.count is not None and code.count.lanes < _VECTOR_LANES and largest_array(kernel) >= _LONG_LOOP
+    count, elements = code.count, largest_array(kernel)
+    # With fewer instructions than elements, its loop does not visit them all.
+    return count is not None and count.lanes < _VECTOR_LANES and count.instructions >= elements >= _LONG_LOOP
 
 
 def lost_vectors(rise: Rise) -> bool:
@@ -45,7 +47,7 @@ def _explanation(side: Priced, kernels: tuple[Kernel, ...], effects: tuple[str, 
     if obstacle:
         message += f" The fusion holds a {obstacle}, which often stops LLVM's vectorizer."
         advice = f"Keep the arithmetic out of the {obstacle}'s kernel: jit the stages, and not their caller."
-    return Explanation(message, kernels, advice, effects=effects, common=True)
+    return Explanation(message, kernels, advice, effects=effects)
 
 
 def _lost(ledger: Ledger) -> Iterator[Explanation]:

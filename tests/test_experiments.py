@@ -7,6 +7,7 @@ import select
 import signal
 import subprocess
 import sys
+import zipfile
 
 import pytest
 
@@ -18,7 +19,7 @@ from hlodiff._experiments.moves import moves, without_large_constants
 from hlodiff._experiments.options import Option
 from hlodiff._experiments.recipe import recipes
 from hlodiff._experiments.reduce import shrink
-from hlodiff._experiments.releases import is_release, order
+from hlodiff._experiments.releases import between, is_release, order
 from hlodiff._experiments.sketch import sketch_of
 from hlodiff._explain.finding import Finding
 from hlodiff._inputs.dump_names import PassFile
@@ -200,6 +201,36 @@ def test_envs_lists_and_removes_only_its_own(cli, tmp_path):
     assert [path.name for path in tmp_path.glob("envs/[!.]*")] == ["mine"]
 
 
+@pytest.fixture
+def index(tmp_path, monkeypatch):
+    """A folder of wheels as the only package index. They are named jax, and are empty."""
+    pytest.importorskip("uv")
+    (tmp_path / "wheels").mkdir()
+    for release in ("1.0.0", "1.0.1", "1.1.0.dev20260101", "1.1.0", "1.2.0"):
+        with zipfile.ZipFile(tmp_path / "wheels" / f"jax-{release}-py3-none-any.whl", "w") as wheel:
+            wheel.writestr(
+                f"jax-{release}.dist-info/METADATA", f"Metadata-Version: 2.1\nName: jax\nVersion: {release}\n"
+            )
+    (tmp_path / "uv.toml").write_text('no-index = true\nfind-links = ["wheels"]\ncache-dir = "cache"\n')
+
+
+@posix_only
+def test_releases_and_nightlies_come_from_the_users_index(index):
+    assert between("1.0.0", "1.2.0", nightlies=False) == ["1.0.1", "1.1.0"]
+    assert between("1.0.1", "1.1.0", nightlies=True) == ["1.1.0.dev20260101"]
+
+
+@posix_only
+def test_a_release_that_cannot_be_installed_leaves_nothing(index, cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("hlodiff._experiments.environments._pythons", lambda: [sys.executable])
+    result = cli("compile", LOOP, "--jax", "1.0.1", "-o", "out")
+    assert result.status == 2
+    assert "jax 1.0.1 cannot be installed" in result.err
+    assert "jaxlib" in result.err
+    assert not [path for path in tmp_path.glob("envs/**/jax-*") if path.is_dir()]
+    assert not (tmp_path / "out").exists()
+
+
 def test_releases_are_ordered_as_pip_orders_them():
     ordered = ["0.4.9", "0.4.38", "0.9.0.dev20251201", "0.9.0rc1", "0.9.0", "0.9.0.1", "0.10.0"]
     assert sorted(random.Random(0).sample(ordered, len(ordered)), key=order) == ordered
@@ -237,7 +268,7 @@ def test_a_dump_gives_its_flags_chip_donations_and_layouts(tmp_path):
         'xla_dump_to: "x"\nxla_cpu_use_xnnpack: true\nxla_gpu_enable_triton_gemm: false\n'
         'xla_disable_hlo_passes: "cse"\nxla_disable_hlo_passes: "dce"\n'
     )
-    (recipe,) = recipes(tmp_path, None, None)
+    (recipe,) = recipes(tmp_path, None, None, pytest.fail)
     assert recipe.all_flags == ("--xla_gpu_enable_triton_gemm=false", "--xla_disable_hlo_passes=cse,dce")
     assert recipe.target.name == "a100"
     assert "assuming" in recipe.target.guess
@@ -245,7 +276,7 @@ def test_a_dump_gives_its_flags_chip_donations_and_layouts(tmp_path):
 
 
 def test_new_text_is_rewritten_for_old_parsers_and_keeps_its_lines():
-    (recipe,) = recipes(LOOP, None, None)
+    (recipe,) = recipes(LOOP, None, None, pytest.fail)
     text = recipe.code.decode()
     assert "StackFrames" not in text
     assert 'source_file="secret/model.py" source_line=7' in text

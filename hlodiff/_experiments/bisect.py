@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import math
-import subprocess
-import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -25,14 +23,13 @@ from hlodiff._experiments.case import (
     shown_in_full,
 )
 from hlodiff._experiments.compiler import CompileError, Lab, chosen
-from hlodiff._experiments.processes import child, ending
 from hlodiff._experiments.recipe import Recipe
-from hlodiff._experiments.record import record
 from hlodiff._experiments.releases import between, is_nightly, is_release, order
+from hlodiff._experiments.unattended import counterpart, recorded
 from hlodiff._experiments.uv import Unavailable
 from hlodiff._explain.finding import Finding
 from hlodiff._inputs.build import Build, Entry
-from hlodiff._wording import clipped, duration
+from hlodiff._wording import duration
 
 Verdict = Literal["good", "bad", "skipped"]
 Cause = Literal["compiler", "front end"]
@@ -281,15 +278,15 @@ def _by_recording(lab: Lab, before: str | None, after: str | None, question: Que
     dumps: dict[str, Path] = {}
     for name, jax in pythons.items():
         try:
-            dumps[name] = _recorded(lab, jax, question.program)
+            dumps[name] = recorded(lab, jax, question.program)
         except CompileError as error:
             raise HloDiffError(f"the control failed with jax {name}: {error}.") from None
     case = case or open_case(dumps[names[0]], dumps[names[1]], choices.module, not question.timed)
     entries: dict[str, Entry] = {}
 
     def sample(name: str) -> _Sample:
-        dump = dumps.get(name) or _recorded(lab, name, question.program)
-        entries[name] = _counterpart(load_any(dump), case.after)
+        dump = dumps.get(name) or recorded(lab, name, question.program)
+        entries[name] = counterpart(load_any(dump), case.after)
         if question.timed:
             return _recompiled(lab, pythons.get(name, name), recipe_for(lab, entries[name], choices), True)
         return _Sample(Build(name, (entries[name],)))
@@ -313,38 +310,3 @@ def _by_recording(lab: Lab, before: str | None, after: str | None, question: Que
         lab.note(f"the cause is unknown: {error}")
         return _result(case, question, releases, tried, None, ())
     return _result(case, question, releases, tried, cause, crossed)
-
-
-def _recorded(lab: Lab, jax: str, program: Sequence[str]) -> Path:
-    """The dump of the program's first process."""
-    place = Path(tempfile.mkdtemp(dir=lab.scratch))
-
-    def unattended(command: list[str], environment: dict[str, str]) -> int:
-        lab.progress(f"running the command with jax {jax}")
-        with (
-            (place / "log").open("w") as log,
-            child(command, env=environment, stdout=log, stderr=log) as process,
-        ):
-            try:
-                return process.wait(lab.time_limit)
-            except subprocess.TimeoutExpired:
-                raise CompileError(f"the command took more than {lab.time_limit} s (--timeout)") from None
-
-    recording = record(place / "dump", program, jax, lab.listener, unattended)
-    if recording.status:
-        last_line = ["no output", *(place / "log").read_text("utf-8", "replace").strip().splitlines()][-1]
-        raise CompileError(f"the command {ending(recording.status)} ({clipped(last_line, 200)})")
-    if not recording.dumps:
-        raise CompileError("the command compiled nothing")
-    return recording.dumps[0]
-
-
-def _counterpart(build: Build, wanted: Entry) -> Entry:
-    """The module of that name; of several, the one whose arguments are most alike."""
-    found = [e for e in build.entries if e.name == wanted.module.name and e.stage == "optimized"]
-    if not found:
-        raise CompileError(f"the command did not compile {wanted.module.name}")
-    shapes = [p.shape.logical for p in wanted.module.entry.parameters]
-    return max(
-        found, key=lambda e: sum(p.shape.logical == s for p, s in zip(e.module.entry.parameters, shapes))
-    )

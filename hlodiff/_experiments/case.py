@@ -17,6 +17,13 @@ from hlodiff._inputs.build import Build, Entry
 
 # A build with the finding at less than this share of its cost has a lesser fault, which came at another time.
 _SAME_SIZE = 0.5
+_FIGURES = {
+    "ns": "ns",
+    "busy_ns": "busy_ns",
+    "host": "host_calls",
+    "memory": "memory_bytes",
+    "compiles": "compile_size",
+}
 
 
 @dataclass(frozen=True)
@@ -116,14 +123,17 @@ def shown(finding: Finding, diff: Diff) -> Finding | None:
 
 
 def shown_in_full(finding: Finding, diff: Diff) -> bool:
-    """Whether the diff has the finding, at something like its cost."""
-    alike = [f for f in diff.findings if f.is_new_warning and same_finding(finding, f)]
-    costs = [
-        (sum(getattr(f, account) or 0 for f in alike), full)
-        for account in ("estimated_ns", "memory_bytes")
-        if (full := getattr(finding, account) or 0) > 0
-    ]
-    return bool(alike) and (not costs or any(cost >= _SAME_SIZE * full for cost, full in costs))
+    """Whether the diff has the finding at about its cost, even if a gain elsewhere makes it a hint."""
+    alike = [f.stake.figures for f in diff.findings if f.state == "new" and same_finding(finding, f)]
+    if not (full := costs_of(finding)):
+        return shown(finding, diff) is not None
+    return any(sum(getattr(f, figure) for f in alike) >= _SAME_SIZE * cost for figure, cost in full.items())
+
+
+def costs_of(finding: Finding) -> dict[str, float]:
+    """What makes it a warning, by the names of the ledger's figures."""
+    figures = [_FIGURES[lens] for lens in finding.weight.failed if lens in _FIGURES]
+    return {figure: cost for figure in figures if (cost := getattr(finding.stake.figures, figure)) > 0}
 
 
 def not_reproduced(finding: Finding, how: str, recipe: Recipe | None) -> HloDiffError:

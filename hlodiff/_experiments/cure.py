@@ -6,11 +6,20 @@ import time
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from hlodiff._compare.result import Diff, Totals
+from hlodiff._compare.result import Diff
 from hlodiff._errors import HloDiffError
 from hlodiff._experiments import candidates, manifest, running
 from hlodiff._experiments.candidates import Candidate, Kind
-from hlodiff._experiments.case import Case, Choices, compared, control, not_reproduced, open_case, shown
+from hlodiff._experiments.case import (
+    Case,
+    Choices,
+    compared,
+    control,
+    costs_of,
+    not_reproduced,
+    open_case,
+    shown,
+)
 from hlodiff._experiments.compiler import CompileError, Compiler, Lab, Trial, chosen
 from hlodiff._experiments.options import Option, options_of
 from hlodiff._experiments.recipe import Recipe
@@ -18,8 +27,10 @@ from hlodiff._explain.finding import Finding
 from hlodiff._inputs.dump_names import compilations
 from hlodiff._inputs.folders import Folder
 from hlodiff._inputs.setup import read_options
+from hlodiff._ledger.figures import Figures
 from hlodiff._wording import counted, duration, size
 
+Checked = Literal["compiled", "ran"]
 _LEAST_GAIN = 0.5  # of the finding's cost; less has hidden it rather than cured it
 _FULL_GAIN = 0.9
 _NO_WORSE = 1.02  # any change of flags moves the estimates a little
@@ -38,9 +49,10 @@ class Cost:
 @dataclass(frozen=True)
 class Cure:
     flags: tuple[str, ...]
-    checked: Literal["compiled", "ran"]
+    checked: Checked
     kind: Kind
     cost: Cost
+    gain: float  # the share of the finding's cost that it removes
 
 
 @dataclass(frozen=True)
@@ -112,7 +124,7 @@ def cure(
         finding=judge.finding,
         jax=judge.compiler.release,
         cost=judge.cost,
-        cures=tuple(sorted(cures, key=judge.rank)),
+        cures=tuple(sorted(cures, key=_rank)),
         rejected=tuple(rejected),
         tried=tried,
         failed=failed,
@@ -169,8 +181,8 @@ class _Judge:
             raise not_reproduced(case.finding, f"compiling it again with jax {self.compiler.release}", recipe)
         self.finding = finding
         self._ran = self._run_control()
-        self._before, self.cost = _costs(diff)
-        self.cost = replace(self.cost, run_ns=self._ran.run_ns if self._ran else None)
+        self._job = diff.verdicts[0]
+        self.cost = _cost(self._job.after, self._ran.run_ns if self._ran else None)
 
     @property
     def compiler(self) -> Compiler:
@@ -198,41 +210,36 @@ class _Judge:
             diff = compared(self._baseline, trial.build)
             if shown(self.finding, diff):
                 return None
-            cost = _costs(diff)[1]
-            objection = self._objection(cost, compared(self.control.build, trial.build), diff)
+            now, run_ns = diff.verdicts[0].after, None
+            objection = self._objection(now, compared(self.control.build, trial.build), diff)
         finally:
             trial.discard()
         if not objection and self._ran:
             objection, run_ns = self._objection_on_running(recipe, self._ran)
-            cost = replace(cost, run_ns=run_ns)
         if objection:
             return Rejected(candidate.flags, objection)
-        return Cure(candidate.flags, "ran" if self._ran else "compiled", candidate.kind, cost)
+        checked: Checked = "ran" if self._ran else "compiled"
+        return Cure(candidate.flags, checked, candidate.kind, _cost(now, run_ns), self._gain(now))
 
-    def _objection(self, cost: Cost, from_control: Diff, from_before: Diff) -> str:
-        if cost.estimated_ns > _NO_WORSE * self.cost.estimated_ns:
-            return f"estimated time rises by {duration(cost.estimated_ns - self.cost.estimated_ns)}"
-        peaks = self.cost.peak_memory_bytes or 0, cost.peak_memory_bytes or 0
-        if peaks[1] > _NO_WORSE * peaks[0]:
-            return f"peak memory rises by {size(peaks[1] - peaks[0])}"
-        if self._gain(cost) < _LEAST_GAIN:
+    def _objection(self, now: Figures, from_control: Diff, from_before: Diff) -> str:
+        ill = self._job.after
+        if now.ns > _NO_WORSE * ill.ns:
+            return f"estimated time rises by {duration(now.ns - ill.ns)}"
+        if now.memory_bytes > _NO_WORSE * ill.memory_bytes:
+            return f"peak memory rises by {size(now.memory_bytes - ill.memory_bytes)}"
+        if self._gain(now) < _LEAST_GAIN:
             return "the cost stays"
         # What the build before had too is part of putting things back.
         brought = (f for f in from_control.findings if f.is_new_warning and shown(f, from_before))
         return next((f"it brings a new warning, {finding.rule}" for finding in brought), "")
 
-    def _gain(self, cost: Cost) -> float:
+    def _gain(self, now: Figures) -> float:
         """The share of the finding's cost that is gone, in the account where that is largest."""
         shares = [0.0]
-        for claimed, total in (
-            (self.finding.estimated_ns, "estimated_ns"),
-            (self.finding.memory_bytes, "peak_memory_bytes"),
-        ):
-            before, ill, now = (getattr(c, total) for c in (self._before, self.cost, cost))
-            if claimed and claimed > 0 and ill is not None and now is not None:
-                # A finding can claim more than the module lost, where something else got better.
-                lost = ill - before if before is not None and ill > before else claimed
-                shares.append((ill - now) / min(claimed, lost))
+        for figure, claimed in costs_of(self.finding).items():
+            before, ill, after = (getattr(f, figure) for f in (self._job.before, self._job.after, now))
+            # A finding can claim more than the module lost, where something else got better.
+            shares.append((ill - after) / (min(claimed, ill - before) if ill > before else claimed))
         return max(shares)
 
     def _objection_on_running(self, recipe: Recipe, expected: Trial) -> tuple[str, float | None]:
@@ -252,11 +259,11 @@ class _Judge:
             return f"it does not run: {error}", None
         return "", run_ns
 
-    def rank(self, found: Cure) -> tuple[object, ...]:
-        """A full cure before a partial one; then an option before the blunter leaving out of a pass."""
-        full = self._gain(found.cost) >= _FULL_GAIN
-        kind = ("differs", "option", "pass").index(found.kind)
-        return not full, kind, len(found.flags), -self._gain(found.cost), found.cost.estimated_ns
+
+def _rank(found: Cure) -> tuple[bool, int, int, float, float]:
+    """A full cure before a partial one; then an option before the blunter leaving out of a pass."""
+    kind = ("differs", "option", "pass").index(found.kind)
+    return found.gain < _FULL_GAIN, kind, len(found.flags), -found.gain, found.cost.estimated_ns
 
 
 def _options(lab: Lab, jax: str, backend: str) -> dict[str, Option]:
@@ -267,11 +274,5 @@ def _options(lab: Lab, jax: str, backend: str) -> dict[str, Option]:
         return {}
 
 
-def _costs(diff: Diff) -> tuple[Cost, Cost]:
-    def cost(sides: list[Totals]) -> Cost:
-        peaks = [totals.peak_memory_bytes for totals in sides if totals.peak_memory_bytes is not None]
-        return Cost(sum(totals.estimated_ns for totals in sides), max(peaks, default=None))
-
-    return cost([m.before.totals for m in diff.modules if m.before]), cost(
-        [m.after.totals for m in diff.modules if m.after]
-    )
+def _cost(figures: Figures, run_ns: float | None) -> Cost:
+    return Cost(figures.ns, round(figures.memory_bytes) or None, run_ns)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -94,7 +95,9 @@ class Recipe:
         return job | {"replicas": replicas, "partitions": partitions, "device": device, "lapack": lapack}
 
 
-def recipes(source: object, module: str | None, device: str | None) -> list[Recipe]:
+def recipes(
+    source: object, module: str | None, device: str | None, note: Callable[[str], None]
+) -> list[Recipe]:
     """From a dump, HLO, StableHLO or a `Lowered`."""
     target = targets.named(device) if device else None
     if jaxlib_adapter.is_jax_object(source) and jaxlib_adapter.is_lowered(source):
@@ -112,6 +115,8 @@ def recipes(source: object, module: str | None, device: str | None) -> list[Reci
     build = build_of(opened, None).only(module)
     if build.unread:
         raise HloDiffError(build.unread[0])
+    for text in build.notes:
+        note(text)
     return [recipe_of(entry, target) for entry in build.entries]
 
 

@@ -42,7 +42,7 @@ def recompile(
 ) -> Compiled:
     """Leaves a dump in `folder`. If no module compiles, that is raised and nothing is left."""
     extra = flags.given(asked)
-    found = [replace(recipe, flags=extra) for recipe in recipes(source, module, device)]
+    found = [replace(recipe, flags=extra) for recipe in recipes(source, module, device, lab.note)]
     jax = chosen(jax, found[0], "--jax")
     with manifest.claimed(folder):
         done: list[tuple[str, Trial]] = []

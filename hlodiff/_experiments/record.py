@@ -116,7 +116,10 @@ def _arranged(folder: Path, hook: Path, status: int, users: str) -> Recording:
         facts: dict[str, Any] = {"rank": 0, "flags": users}
         with suppress(OSError, ValueError):  # a process that was killed may have left half a note
             facts = json.loads((hook / f"{dump.name}.json").read_bytes())
-        facts["flags"] = [flag for flag in flags.split(facts["flags"]) if not flag.startswith("--xla_dump_")]
+        written, facts["flags"] = facts["flags"], facts["flags"].split()
+        with suppress(HloDiffError):  # XLA puts up with a stray quote
+            facts["flags"] = flags.split(written)
+        facts["flags"] = [flag for flag in facts["flags"] if not flag.startswith("--xla_dump_")]
         found.append((facts.pop("rank"), dump, facts | {"exit_status": exit_status(status)}))
         modules += len(list(dump.glob("*.before_optimizations.txt*")))
     dumps = []

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from statistics import median
 from typing import TYPE_CHECKING, NamedTuple
 
-from hlodiff._ir.kernels import Kernel
+from hlodiff._ir.kernels import Kernel, Program
 from hlodiff._timing.events import PS_PER_NS, Span
 from hlodiff._timing.joining.join import Joined
 from hlodiff._timing.joining.measure import Measured
@@ -14,12 +15,14 @@ from hlodiff._timing.noise import Judge, Values
 from hlodiff._timing.result import ModuleTiming, Times
 from hlodiff._timing.tracing import TRACING, inflation_note, may_be_tracing
 from hlodiff._timing.walls import with_walls
+from hlodiff._wording import duration
 
 if TYPE_CHECKING:
     from hlodiff._align.alignment import Alignment
     from hlodiff._align.model import KernelGroup
 
 _MISSED_SHARE = 0.02  # of the module's time
+_DEAREST_SHOWN = 4
 _UNATTRIBUTED = "some kernels' time is not attributed"
 _ONE_SIDE = "measured on one side only"
 _Sides = tuple[Measured | None, Measured | None]
@@ -43,11 +46,28 @@ def compare_times(alignment: Alignment, before: Joined, after: Joined) -> Module
     timing = _by_kernel(alignment, sides, on_cpu)
     if any(own and not side for side, own in zip(sides, spans)):
         timing = _by_spans(timing, sides, spans, on_cpu, same=all(g.is_unchanged for g in alignment.groups))
-    elif alignment.two_sided and not all(sides):
-        lacking = "after" if sides[0] else "before"
-        note = f"The {lacking} trace has no events for this module, so no change is measured."
-        timing = replace(timing, notes=(*timing.notes, note))
-    return timing
+    if not alignment.two_sided or all(sides):
+        return timing
+    notes = list(timing.notes)
+    if timing.total.delta_ns is None:
+        lacking = "after" if timing.total.before_ns else "before"
+        notes.append(f"The {lacking} trace has no events for this module, so no change is measured.")
+    for word, side, program in zip(("before", "after"), sides, (alignment.before, alignment.after)):
+        if side and side.kernels:
+            notes.append(
+                f"Only the {word} trace times kernels. The dearest there: {_dearest(side, program)}."
+            )
+    return replace(timing, notes=tuple(notes))
+
+
+def _dearest(side: Measured, program: Program) -> str:
+    times = [(median(runs), program.kernels[index]) for index, runs in side.kernels.items()]
+    times.sort(key=lambda item: (-item[0], item[1].index))
+    described = []
+    for ns, kernel in times[:_DEAREST_SHOWN]:
+        line = (program.user_line(kernel) or "").rpartition("/")[2]
+        described.append(f"{kernel.name} ({', '.join(filter(None, [duration(ns), line]))})")
+    return ", ".join(described)
 
 
 def _by_kernel(alignment: Alignment, sides: _Sides, on_cpu: bool) -> ModuleTiming:
@@ -100,7 +120,7 @@ def _by_spans(
     doubt = "" if old and new else _ONE_SIDE
     if any(2 * sum(span.seen_to_end for span in own) < len(own) for own in spans):
         doubt = "a trace does not show when its runs ended"
-    total = Judge((old, new), (), on_cpu).total(same=same, doubt=doubt, inferred=False)
+    total = Judge((old, new), (), on_cpu).wall(old, new, same=same, doubt=doubt, inferred=False)
     if may_be_tracing(total, sides):
         total = _doubted(total, TRACING)
     return replace(

@@ -112,12 +112,15 @@ class Judge:
             self._scatter = _DEVIATION_PER_MEDIAN_DEVIATION * deviation
 
     def total(self, *, same: bool, doubt: str, inferred: bool) -> Times:
-        return self.whole(*self._total, same=same, doubt=doubt, inferred=inferred)
-
-    def whole(self, before: Values, after: Values, *, same: bool, doubt: str, inferred: bool) -> Times:
         """Drift is not taken out here: when everything slows down, the module does."""
         ratio = self._floors.same_module_ratio if same else self._floors.ratio
-        return self._times(before, after, _Bar(ratio, self._floors.ns, drift=1), doubt, inferred)
+        return self._times(*self._total, _Bar(ratio, self._floors.ns, drift=1), doubt, inferred)
+
+    def wall(self, before: Values, after: Values, *, same: bool, doubt: str, inferred: bool) -> Times:
+        """On a CPU, whole runs hold whatever else the machine did, so changed HLO lowers no floor."""
+        floors = self._floors
+        ratio = floors.same_module_ratio if same or floors is CPU else floors.ratio
+        return self._times(before, after, _Bar(ratio, floors.ns, drift=1), doubt, inferred)
 
     def part(self, before: Values, after: Values, wall: Times, *, doubt: str) -> Times:
         """One part of the wall time, which counts only if it matters to the whole."""

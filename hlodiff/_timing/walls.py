@@ -13,7 +13,7 @@ def with_walls(
     timing: ModuleTiming, judge: Judge, old: Runs | None, new: Runs | None, *, same: bool, doubt: str
 ) -> ModuleTiming:
     earlier, later = old.walls if old else None, new.walls if new else None
-    wall = judge.whole(earlier, later, same=same, doubt=doubt, inferred=timing.total.inferred)
+    wall = judge.wall(earlier, later, same=same, doubt=doubt, inferred=timing.total.inferred)
     parts = {}
     if old and new:
         parts = {

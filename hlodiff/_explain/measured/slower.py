@@ -122,13 +122,10 @@ def _whole_runs(ledger: Ledger, timing: ModuleTiming, left: Rows, ending: str) -
         where = "No kernel's own events hold that time."
     timed = [n for n, row in enumerate(ledger.time_rows) if row.times.after_ns and timing.from_spans]
     timed.sort(key=lambda n: -(ledger.time_rows[n].times.after_ns or 0))
-    dearest = [ledger.time_rows[n] for n in timed[:_DEAREST_SHOWN]]
-    shown = [f"{name_of(row.group)} ({duration(row.times.after_ns or 0)})" for row in dearest]
     return Explanation(
         f"A whole run takes {took(whole)}, {ending} {where}",
         kernels_of(ledger, (n for n in timed[:_DEAREST_SHOWN] if n in left.time)),
         kind="all",
-        effects=(f"The dearest kernels after: {listed(shown)}.",) if shown else (),
         rows=outside,
     )
 

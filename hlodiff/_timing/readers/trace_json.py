@@ -4,20 +4,25 @@ from __future__ import annotations
 
 import json
 import os
-from dataclasses import replace
-from typing import Any, NamedTuple
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import chain
+from typing import Any
 
 from hlodiff._errors import HloDiffError
 from hlodiff._inputs.files import File
-from hlodiff._timing.events import LABEL_STATS, UNNAMED, Event, Label, Profile
+from hlodiff._timing.events import UNNAMED, Event, Label, Profile
 from hlodiff._timing.readers.devices import Devices, Stream, TpuCore, gpu_label, tpu_op
 from hlodiff._timing.readers.host import Host, step_of
 
 _CAP_VARIABLE = "TF_PROFILER_TRACE_VIEWER_MAX_EVENTS"
+_PS_PER_US = 1e6
 _CAPS = ("1000000", "5000000")
 
 
-class _Kind(NamedTuple):
+@dataclass(frozen=True, slots=True, eq=False)
+class _Kind:
     """What many events share."""
 
     name: str
@@ -26,15 +31,9 @@ class _Kind(NamedTuple):
     is_launch: bool  # of a GPU kernel, on the host's side or the device's
 
 
-class _Record(NamedTuple):
-    start: int
-    ps: int
-    kind: _Kind
-    run: str | None
-    graph_node: tuple[object, int] | None  # the launch, and the node
-    device_span: tuple[int, int] | None  # by a TPU's own clock
-
-
+# Start, picoseconds, kind; the module run; the launch and node in a CUDA graph; and start and length by a
+# TPU's own clock. A plain tuple, since there are millions.
+_Record = tuple[int, int, _Kind, str | None, tuple[object, int] | None, tuple[int, int] | None]
 _Lines = list[tuple[str, list[_Record]]]
 
 
@@ -81,22 +80,22 @@ class _Collector:
 
     def _record(self, event: dict[str, Any]) -> _Record:
         stats = event.get("args") or {}
-        start, ps = _ps(event["ts"]), max(_ps(event.get("dur", 0)), 0)
-        name, ordinal, launch = event.get("name"), stats.get("device_ordinal", 0), stats.get("correlation_id")
-        key = (name, ordinal, launch is None, *map(stats.get, LABEL_STATS))
+        start = round(float(event["ts"]) * _PS_PER_US)
+        ps = max(round(float(event.get("dur", 0)) * _PS_PER_US), 0)
+        get = stats.get
+        name, ordinal, launch = event.get("name"), get("device_ordinal", 0), get("correlation_id")
+        key = (name, ordinal, launch is None, get("hlo_module"), get("program_id"), get("hlo_op"))
         if (kind := self._kinds.get(key)) is None:
             kind = _Kind(str(name or UNNAMED), Label.of(stats, ""), str(ordinal), launch is not None)
             self._kinds[key] = kind
-        node = int(stats.get("cuda_graph_node_id", 0))
-        device_span = None
+        run = graph_node = device_span = None
+        if "run_id" in stats:
+            run = str(stats["run_id"])
+        if "cuda_graph_node_id" in stats and (node := int(stats["cuda_graph_node_id"])):
+            graph_node = launch, node
         if "device_duration_ps" in stats or "device_offset_ps" in stats:
-            device_span = int(stats.get("device_offset_ps", start)), int(stats.get("device_duration_ps", ps))
-        run = str(stats["run_id"]) if "run_id" in stats else None
-        return _Record(start, ps, kind, run, (launch, node) if node else None, device_span)
-
-
-def _ps(microseconds: Any) -> int:
-    return round(float(microseconds) * 1e6)
+            device_span = int(get("device_offset_ps", start)), int(get("device_duration_ps", ps))
+        return start, ps, kind, run, graph_node, device_span
 
 
 def _read(source: str, collector: _Collector) -> Profile:
@@ -128,24 +127,25 @@ def _stream(lines: _Lines) -> Stream:
     # XProf adds derived lines, which show the same time again.
     stream = Stream()
     labels: dict[_Kind, Label] = {}
-    for record in (record for name, line in lines if name.startswith("Stream #") for record in line):
-        kind = record.kind
+    for start, ps, kind, _, graph_node, _ in _on_lines(lines, "Stream #.*"):
         label = labels.get(kind) or labels.setdefault(kind, gpu_label(kind.label, kind.name))
-        if record.graph_node and not label.exact:
-            stream.add_node((record.start, record.ps, label, None), *record.graph_node)
+        if graph_node and not label.exact:
+            stream.add_node((start, ps, label, None), *graph_node)
         else:
-            stream.events.append((record.start, record.ps, label, None))
+            stream.events.append((start, ps, label, None))
     return stream
 
 
 def _core(lines: _Lines) -> TpuCore:
-    runs = (record for name, line in lines if name == "XLA Modules" for record in line)
-    core = TpuCore((record.start, record.ps, record.kind.name) for record in runs)
-    for record in (record for name, line in lines if name == "XLA Ops" for record in line):
-        device_start, ps = record.device_span or (record.start, record.ps)
-        program = record.kind.label.origin.program_id
-        core.add(record.start, device_start, max(ps, 0), tpu_op(record.kind.name), program)
+    core = TpuCore((start, ps, kind.name) for start, ps, kind, *_ in _on_lines(lines, "XLA Modules"))
+    for start, ps, kind, _, _, device_span in _on_lines(lines, "XLA Ops"):
+        device_start, device_ps = device_span or (start, ps)
+        core.add(start, device_start, max(device_ps, 0), tpu_op(kind.name), kind.label.origin.program_id)
     return core
+
+
+def _on_lines(lines: _Lines, pattern: str) -> Iterator[_Record]:
+    return chain.from_iterable(line for name, line in lines if re.fullmatch(pattern, name, re.DOTALL))
 
 
 def _add_thread(host: Host, records: list[_Record]) -> None:

@@ -212,8 +212,8 @@ def test_a_larger_workspace():
         return f"""%call = ({BIG}, s8[{workspace}]) custom-call(%x, %x), custom_call_target="solve"
             ROOT %r = {BIG} get-tuple-element(%call), index=0"""
 
-    warning = first_warning(program(MIB), program(32 * MIB))
-    assert "workspace for custom-call is 32.0 MiB in place of 1.00 MiB" in warning.message
+    warning = first_warning(program(MIB), program(256 * MIB))
+    assert "workspace for custom-call is 256 MiB in place of 1.00 MiB" in warning.message
 
 
 def test_worse_packing(tmp_path):

@@ -97,6 +97,11 @@ def test_a_tpu_pads_to_tiles_and_has_memory_on_the_chip():
     )
 
 
+def test_only_tiles_are_padding():
+    buffer = memory(MEMORY / "offload" / "after").buffers[0]
+    assert replace(buffer, bytes=2 * buffer.bytes).padding == 0
+
+
 def test_a_usage_report_gives_the_total_and_the_text_the_buffers(tmp_path):
     for pattern in ("*report.txt", "*optimizations.txt.xz"):
         shutil.copy(next((MEMORY / "padding" / "after").glob(pattern)), tmp_path)

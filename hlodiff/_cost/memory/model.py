@@ -70,7 +70,7 @@ class Buffer:
     @property
     def padding(self) -> int:
         """The bytes that only fill up a TPU's tiles."""
-        return max(self.bytes - self.shape.bytes, 0) if self.value else 0
+        return min(padded_bytes(self.shape) - self.shape.bytes, self.bytes) if self.value else 0
 
     def location(self, program: Program) -> str | None:
         """The user's line that computes it. An argument has none."""

@@ -1,0 +1,16 @@
+"""The whole first screen of each real pair. `UPDATE_EXPECTED=1 pytest` rewrites them; read the difference."""
+
+import os
+
+import pytest
+
+from tests.pairs import PAIRS, compared
+from tests.paths import ROOT
+
+
+@pytest.mark.parametrize("name", PAIRS)
+def test_the_first_screen(name):
+    file, screen = ROOT / "tests/expected/screens" / f"{name}.txt", f"{compared(name)}\n"
+    if os.environ.get("UPDATE_EXPECTED"):
+        file.write_text(screen)
+    assert screen == file.read_text()

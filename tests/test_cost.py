@@ -345,6 +345,9 @@ def test_a_gpu_sort_makes_passes_over_memory(length, passes):
 def test_other_sorts_and_scalar_loops():
     x = arguments("f32[2,1024]", "s32[8,1]", "f32[8]")
     assert last(x + 'y = f32[2,1024] custom-call(a), custom_call_target="cub_sort"').launches == 4
+    assert last(x + "y = f32[2,1024] sort(a), dimensions={1}, to_apply=sum").compute == approx(
+        2048 * 55 * 16 / VECTOR
+    )
 
     def on_cpu(operation):
         return last(f"{x}y = {operation}", device="cpu")

@@ -92,7 +92,7 @@ def test_a_rise_in_many_small_places_is_told_by_the_largest():
 
 def test_beside_a_large_finding_a_second_must_matter_too():
     assert severities(a_job(ns=200), finding(ns=150), finding(ns=50), finding(ns=49)) == "wwh"
-    assert severities(a_job(ns=9000), finding(ns=8800), finding(ns=100), finding(ns=99)) == "wwh"
+    assert severities(a_job(ns=9000), finding(ns=7000), finding(ns=1000), finding(ns=999)) == "wwh"
 
 
 def test_a_module_that_runs_once_must_outweigh_the_job():

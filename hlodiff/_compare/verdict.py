@@ -74,7 +74,13 @@ def verdicts(modules: Sequence[ModuleDiff], compared: bool = True) -> tuple[Verd
 def _verdict(model: str, modules: list[ModuleDiff], compared: bool) -> Verdict:
     job, main = _job(modules, compared), [module for module in modules if module.role == "main"]
     before, after = job.accounts.before, job.accounts.after
-    risen, fallen = rises(job), rises(job.mirrored())
+    # A cause makes a change surer than the totals alone do.
+    risen, fallen = (
+        rises(view).union(
+            *(f.weight.failed for m in main for f in m.findings if f.state == state and compared)
+        )
+        for view, state in ((job, "new"), (job.mirrored(), "resolved"))
+    )
 
     def direction(lens: str) -> Direction:
         return "up" if lens in risen else "down" if lens in fallen else "level"

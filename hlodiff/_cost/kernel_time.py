@@ -30,6 +30,7 @@ _CPU_COMPARISON_NS = 8  # XLA:CPU calls a sort's comparator through a pointer
 _CPU_SCALAR_NS = 0.5  # for each element of a loop that is not vectorised
 _CPU_SCALAR_LOOPS = ("scatter", "gather", "reduce-window", "select-and-scatter", "custom-call")
 _SORT_TILE = 2048  # elements that a GPU or TPU sorts on chip, in one pass over memory
+_EXCHANGE_FLOPS = 16  # to fetch an element of a sort, compare it and put it back
 _RADIX_PASSES = 4
 _CACHED_BYTES = 1 << 20  # an array this small stays in cache, in whatever order it is read
 _VIEWS = ("broadcast", "reshape", "transpose", "iota")  # free until layouts are assigned
@@ -141,6 +142,10 @@ def _wasted(members: list[Instruction], device: Device) -> float:
             run = window.contiguous * max(element_bits(window.array.element_type) // 8, 1)
             touched = window.touched.bytes * (2 if member.opcode == "scatter" else 1)
             wasted += touched * max(line / max(run, 1) - 1, 0) if window.array.bytes > _CACHED_BYTES else 0
+        elif member.opcode == "sort" and member.operands:
+            depth = math.ceil(math.log2(sorted_length(member)))
+            exchanges = member.shape.count * depth * (depth + 1) / 2  # in a bitonic network
+            total += exchanges * _EXCHANGE_FLOPS / device.vector_tflops / 1000
         elif device.backend == "cpu" and member.opcode in MOVES and member.operands and reorders(member):
             wasted += 2 * member.shape.bytes * (member.shape.bytes > _CACHED_BYTES)
     return wasted

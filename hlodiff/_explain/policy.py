@@ -19,7 +19,7 @@ _OWN_ERROR = 0.5  # a cause says which way its own rows went, so their error cou
 _UNEXPLAINED_ERROR = 2  # and without a cause, the estimate is all that there is
 # Beside a larger finding, one is a warning from either of these shares:
 _OF_THE_RISE = 0.25
-_OF_THE_ACCOUNT = 0.1
+_OF_THE_ACCOUNT = 0.1  # as it now is
 _LEAST_MEMORY = 1 << 20  # bytes
 _LEAST_COMPILE_SIZE = 20  # instructions
 _WASTE = 0.05  # of one build, for a defect that there is nothing to compare with
@@ -43,7 +43,9 @@ class _Test(NamedTuple):
     def fails(self, is_largest: bool) -> bool:
         if self.rise is None:
             return self.stake >= self.bar
-        is_large = self.stake >= max(self.bar, min(_OF_THE_RISE * self.rise, _OF_THE_ACCOUNT * self.base))
+        is_large = self.stake >= max(
+            self.bar, min(_OF_THE_RISE * self.rise, _OF_THE_ACCOUNT * (self.base + self.rise))
+        )
         if is_large:
             return self.rise >= max(self.bar, self.rise_bar)
         return is_largest and self.rise >= max(self.bar, self.diffuse_bar)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
+from hlodiff._cost.traffic import result_bytes
 from hlodiff._explain.copies.moves import movers
 from hlodiff._explain.explainer import Defect, Difference, Explanation
 from hlodiff._explain.phrases import repeats
@@ -20,9 +21,7 @@ def _transposes(side: Priced) -> Iterator[Explanation]:
         source, result = kernel.instruction.operands[0], kernel.instruction.shape.first
         readers = listed((k.name for k in kernel.consumers), 2) or "the result"
         what = f"the dimensions of {result}" if source.shape == result else f"{source.shape} into {result}"
-        message = (
-            f"{kernel.name} reorders {what} for {readers}, moving {size(result.bytes)}{repeats(kernel)}."
-        )
+        message = f"{kernel.name} reorders {what} for {readers}, moving {size(result_bytes(kernel.instruction))}{repeats(kernel)}."
         yield Explanation(message, (kernel,), kind="transpose", common=True)
 
 

@@ -142,10 +142,6 @@ def _wasted(members: list[Instruction], device: Device) -> float:
             run = window.contiguous * max(element_bits(window.array.element_type) // 8, 1)
             touched = window.touched.bytes * (2 if member.opcode == "scatter" else 1)
             wasted += touched * max(line / max(run, 1) - 1, 0) if window.array.bytes > _CACHED_BYTES else 0
-        elif member.opcode == "sort" and member.operands:
-            depth = math.ceil(math.log2(sorted_length(member)))
-            exchanges = member.shape.count * depth * (depth + 1) / 2  # in a bitonic network
-            total += exchanges * _EXCHANGE_FLOPS / device.vector_tflops / 1000
         elif device.backend == "cpu" and member.opcode in MOVES and member.operands and reorders(member):
             wasted += 2 * member.shape.bytes * (member.shape.bytes > _CACHED_BYTES)
     return wasted
@@ -160,6 +156,10 @@ def _compute_ns(kernel: Kernel, members: list[Instruction], device: Device, opti
         elif device.backend == "cpu" and work in ("sort", "topk"):
             depth = math.log2(sorted_length(member)) if work == "sort" else 0.25
             total += member.operands[0].shape.count * depth * _CPU_COMPARISON_NS
+        elif member.opcode == "sort" and member.operands:
+            depth = math.ceil(math.log2(sorted_length(member)))
+            exchanges = member.shape.count * depth * (depth + 1) / 2  # in a bitonic network
+            total += exchanges * _EXCHANGE_FLOPS / device.vector_tflops / 1000
         elif device.backend == "cpu" and member.opcode in _CPU_SCALAR_LOOPS and not library_of(kernel):
             total += max(flops(member), member.shape.count * (member.opcode == "gather")) * _CPU_SCALAR_NS
         else:

@@ -19,7 +19,7 @@ Backend = Literal["gpu", "cpu", "tpu", "unknown"]
 Role = Literal["work", "control", "wrapper", "continuation"]
 
 _BACKEND_MARKS: tuple[tuple[Backend, re.Pattern[str]], ...] = (
-    ("tpu", re.compile(r"T\(\d|kind=kOutput")),
+    ("tpu", re.compile(r":T\(\d|kind=kOutput")),
     ("cpu", re.compile(r"outer_dimension_partitions|__[xy]nn_fusion|__onednn|lapack_")),
     ("gpu", re.compile(r"kind=kInput|__cublas|__cudnn|__triton|operation_queue_id|cusolver")),
 )

@@ -21,7 +21,8 @@ def _transposes(side: Priced) -> Iterator[Explanation]:
         source, result = kernel.instruction.operands[0], kernel.instruction.shape.first
         readers = listed((k.name for k in kernel.consumers), 2) or "the result"
         what = f"the dimensions of {result}" if source.shape == result else f"{source.shape} into {result}"
-        message = f"{kernel.name} reorders {what} for {readers}, moving {size(result_bytes(kernel.instruction))}{repeats(kernel)}."
+        moved = size(result_bytes(kernel.instruction))
+        message = f"{kernel.name} reorders {what} for {readers}, moving {moved}{repeats(kernel)}."
         yield Explanation(message, (kernel,), kind="transpose", common=True)
 
 

@@ -13,7 +13,8 @@ from hlodiff._ir.opcodes import FREE, MOVEMENT
 
 # Bounds that keep the work linear around a value that thousands of kernels read or repeat.
 _MOST_CLONES = 32
-_MOST_NEIGHBOURS = 8
+_MOST_READERS = 8
+_MOST_NEIGHBOURS = 4
 
 
 def attach_leftovers(partition: Partition) -> None:
@@ -35,7 +36,7 @@ def _holders_of_its_values(partition: Partition, side: int, kernel: Kernel) -> l
         k for v in partners if v != UNMATCHED for k in partition.values[1 - side].holders[v][:_MOST_CLONES]
     )
     # Clones make many kernels hold the same values; the one that this kernel feeds is the likeliest.
-    parts = filter(None, map(partition.part_of[side].get, kernel.consumers[:_MOST_NEIGHBOURS]))
+    parts = filter(None, map(partition.part_of[side].get, kernel.consumers[:_MOST_READERS]))
     fed = {other for part in parts for other in part.members[1 - side]}
     return sorted(votes, key=lambda other: (other not in fed, -votes[other]))
 
@@ -46,10 +47,7 @@ def _opcodes(kernels: Iterable[Kernel]) -> Counter[str]:
 
 def _by_opcodes(partition: Partition, side: int, kernel: Kernel) -> Iterator[Kernel]:
     """Values show neither data movement nor the stages of a reduction, so opcodes must."""
-    producers, consumers = (
-        kernel.producers[: _MOST_NEIGHBOURS // 2],
-        kernel.consumers[: _MOST_NEIGHBOURS // 2],
-    )
+    producers, consumers = kernel.producers[:_MOST_NEIGHBOURS], kernel.consumers[:_MOST_NEIGHBOURS]
     parts = map(partition.part_of[side].get, (*producers, *consumers))
     if all(part is None or part.closed for part in parts):
         return

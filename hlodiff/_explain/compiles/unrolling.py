@@ -10,6 +10,7 @@ from hlodiff._explain.explainer import Difference, Explanation, Regression
 from hlodiff._explain.neighbours import inside, loops_around
 from hlodiff._ir.kernels import Kernel, Program
 from hlodiff._ir.loops import trip_count
+from hlodiff._ir.opcodes import heavy_work
 from hlodiff._ir.sources import Frame
 from hlodiff._ledger.module import Ledger, LoopPair, Rows
 from hlodiff._wording import counted, size
@@ -102,7 +103,9 @@ def _lines_of_copies(program: Program, copies: list[Kernel], loop: Frame | None)
     """The line that makes most of them in the function that had the loop, and then the busiest of all."""
     in_function: Counter[str] = Counter()
     innermost: Counter[str] = Counter()
-    for instruction in (member for kernel in copies for member in kernel.members() if member.metadata):
+    members = [member for kernel in copies for member in kernel.members() if member.metadata]
+    # The optimizer's light operations multiply too, once the weights are no longer stacked.
+    for instruction in [member for member in members if heavy_work(member.form)] or members:
         frames = program.module.sources.user_frames(instruction.metadata)
         innermost.update(frame.location for frame in frames[:1])
         if loop and loop.function:

@@ -25,6 +25,7 @@ _CANDIDATES = 6  # earlier graphs among which the nearest is sought
 _LOOK_BACK = 48  # earlier graphs from which the candidates are taken
 _SETTLING_RUNS = 3  # optimizers create their state in the first steps
 _NEARLY_ALL = 0.8  # of the steps
+_SAME_SIZE = 0.1  # the same work prints within this share, as a shared node may be printed twice
 _RERUN_RECORDS = 3  # that must repeat the start of the dump to suggest a rerun
 _ONE_OFF = (kinds.SPECIAL_SCALAR, kinds.MERGED_SCALARS, kinds.SAME_TEXT)
 _TRUTH_VALUES = ("pred[]", "pred[1]", "i1[]")
@@ -202,7 +203,8 @@ def _may_be_one_function(a: Flow, b: Flow) -> bool:
 
 
 def _about_as_large(other: Record, record: Record) -> bool:
-    return abs(other.instructions - record.instructions) <= record.instructions // 10 and not other.is_cut
+    apart = abs(other.instructions - record.instructions)
+    return apart <= _SAME_SIZE * record.instructions and not other.is_cut
 
 
 def _comes_back(runs: list[Record], at: int) -> bool:

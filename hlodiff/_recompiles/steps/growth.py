@@ -5,7 +5,7 @@ from __future__ import annotations
 from itertools import pairwise
 
 from hlodiff._explain.compiles.retraces.flow import Flow
-from hlodiff._explain.compiles.retraces.loops import Carry, carries, reuse
+from hlodiff._explain.compiles.retraces.loops import MERE_REPEAT, Carry, carries, reuse
 from hlodiff._inputs.torch_record import Record
 from hlodiff._recompiles.steps.run import Run
 
@@ -63,7 +63,7 @@ class GrowthFinder:
         most_copies = max(carry.copies for carry in (*found, by_weights))
         # A stack of layers repeats a line too, but with other weights each time.
         layers = len(flow.tensor_inputs) if 2 * by_weights.copies < most_copies else 0
-        loops = [carry for carry in (*found, by_weights) if carry.copies > max(2, layers)]
+        loops = [carry for carry in (*found, by_weights) if carry.copies > max(MERE_REPEAT, layers)]
         if run.layout.basis == "stacks":
             spans = self._steps_pending(record)
             for carry in loops:

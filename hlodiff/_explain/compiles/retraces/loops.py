@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from hlodiff._explain.compiles.retraces.flow import Flow, Label, Node
 
+MERE_REPEAT = 2  # copies of a line that show no loop: a forward and a backward pass make as many
 _Site = tuple[str, Label]  # nodes that one piece of code traced
 
 
@@ -46,7 +47,7 @@ def carries(flow: Flow) -> list[Carry]:
 
 def _rank(line: str | None, votes: list[int]) -> tuple[bool, bool, int]:
     """More than two copies first, then a line of the user's, then the most votes."""
-    return max(votes) <= 2, line is None, -len(votes)
+    return max(votes) <= MERE_REPEAT, line is None, -len(votes)
 
 
 def longer_loop(before: Flow, after: Flow) -> Carry | None:
@@ -54,7 +55,9 @@ def longer_loop(before: Flow, after: Flow) -> Carry | None:
     if _code(before) != _code(after) or not before.work < after.work:
         return None
     copies_before = {carry.line: carry.copies for carry in reversed(carries(before))}
-    longer = (c for c in carries(after) if c.line and c.copies > max(2, copies_before.get(c.line, 0)))
+    longer = (
+        c for c in carries(after) if c.line and c.copies > max(MERE_REPEAT, copies_before.get(c.line, 0))
+    )
     return next(longer, None)
 
 

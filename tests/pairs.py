@@ -1,7 +1,5 @@
 """All before/after pairs among the fixtures."""
 
-from functools import cache
-
 import hlodiff
 from tests.paths import EXAMPLE, FIXTURES
 
@@ -18,6 +16,5 @@ PAIRS = {
 }
 
 
-@cache
 def compared(name, backwards=False):
     return hlodiff.diff(*PAIRS[name][:: -1 if backwards else 1], source=None)

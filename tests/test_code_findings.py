@@ -112,6 +112,13 @@ def test_a_change_of_runtime_is_told_even_where_it_costs_little():
     )
 
 
+def test_no_dispatch_is_claimed_of_a_dump_whose_runtime_is_unknown(tmp_path):
+    old = unpacked("collatz_cpu-0.4.30", tmp_path / "old", lambda n, text: None if ".ll" in n else text)
+    assert "kernels-dispatched" not in [
+        f.rule for f in hlodiff.diff(old, archive("collatz_cpu-0.8.2")).findings
+    ]
+
+
 def test_the_exit_status_is_a_matter_of_the_hlo_unless_warnings_are_asked_for():
     pair = archive("history_cpu-0.7.0"), archive("history_cpu-0.7.1")
     assert (run(*pair).returncode, run(*pair, "--fail-on", "warning").returncode) == (0, 1)

@@ -9,6 +9,7 @@ from hlodiff._explain.code.rises import MOST
 from hlodiff._explain.explainer import Explanation, Regression
 from hlodiff._ir.kernels import Kernel
 from hlodiff._ledger.module import Ledger, TimeRow
+from hlodiff._ledger.pricing import Priced
 from hlodiff._wording import counted
 
 _RUNTIME_ADVICE = (
@@ -29,7 +30,7 @@ def _find(ledger: Ledger) -> Iterator[Explanation]:
             for kernel in row.group.after:
                 if ledger.new.times[kernel.index].launches:
                     by_loop[_loop_around(kernel)].append(kernel)
-    if not by_loop:
+    if not by_loop or _may_be_native(ledger.new):
         return
     new, outside = ledger.new, tuple(by_loop.pop(None, ()))
     launched = Counter(_loop_around(k) for k in new.program.kernels if new.times[k.index].launches)
@@ -49,6 +50,13 @@ def _find(ledger: Ledger) -> Iterator[Explanation]:
             )
             yield Explanation(message, (loop, *new.dearest_first(kernels)), advice, serving=outside)
             outside = ()
+
+
+def _may_be_native(side: Priced) -> bool:
+    """A dump folder with neither code nor options comes from a release that may have had no thunks."""
+    return bool(
+        side.entry and side.entry.side_files and side.code.emitted and side.code.emitted.runtime == "unknown"
+    )
 
 
 def _now_dispatched(ledger: Ledger, row: TimeRow, was_native: bool) -> bool:

@@ -103,7 +103,7 @@ def test_emitted_code_stands_side_by_side_with_the_new_loop_in_view(browser, sav
     diff = hlodiff.diff(
         *(FIXTURES / "code" / f"history_cpu-{release}.tar.xz" for release in ("0.7.0", "0.7.1"))
     )
-    with opened(browser, saved(diff.to_html())) as page:
+    with opened(browser, saved(diff.to_html()), viewport={"width": 1280, "height": 1200}) as page:
         before, after = page.locator("#finding-1 .panes pre").all()
         assert before.bounding_box()["y"] == after.bounding_box()["y"]
         assert before.locator(".loops").count() == 0

@@ -142,7 +142,7 @@ def _time(diff: Diff, verdict: Verdict, compared: bool) -> Figure:
         share = min(max(verdict.explained_share, 0), 1)
         explained = "all" if round(share, 2) == 1 else percent(share) if share else "none"
         remarks.append(f"known causes explain {explained} of the {'rise' if after > before else 'fall'}")
-    direction = "level" if not compared else "up" if only_without_launches(verdict) else verdict.time
+    direction = verdict.time if compared else "level"
     basis = "" if verdict.measured else f"on {chips(verdict)}"
     return Figure("Time", values, _change(before, after, compared), direction, remarks, basis)
 

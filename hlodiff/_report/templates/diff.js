@@ -237,6 +237,7 @@
   for (const pane of document.querySelectorAll(".panes pre")) {
     const toLoop = () => pane.scrollTo(0, (pane.querySelector(".loops")?.offsetTop ?? 0) - pane.clientHeight / 4);
     pane.closest("details").addEventListener("toggle", toLoop);
+    toLoop();
   }
   unhide.addEventListener("click", () => {
     status.value = scope.value = module.value = "";

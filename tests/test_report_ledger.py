@@ -10,6 +10,7 @@ import hlodiff
 from hlodiff._compare import balance
 from hlodiff._report.verdict import figures, headline
 from tests.paths import FIXTURES, ROOT
+from tests.test_report import founding, timed, with_module
 
 PAIR = FIXTURES / "report"
 BOTH = (PAIR / "before", PAIR / "after")
@@ -55,6 +56,13 @@ def test_totals_that_prove_nothing_are_not_called_the_same():
     quiet = replace(diff, findings=(), verdicts=(level,))
     assert headline(quiet) == "different HLO, about the same time and memory, with no new warning"
     assert "same" not in headline(replace(quiet, lacking_proof=("the step is gone",)))
+
+
+def test_an_unconfirmed_measurement_says_so_in_the_verdict():
+    sure = timed(founding())
+    unsure = with_module(sure, measured=replace(sure.modules[0].measured, real=False, unconfirmed=True))
+    assert "measured 88% slower," in headline(sure)
+    assert "measured 88% slower (unconfirmed)" in headline(unsure)
 
 
 def test_a_peak_beyond_the_chip_is_said():

@@ -86,7 +86,7 @@ def doubt(measured: Times) -> str:
 def module_time(module: ModuleDiff) -> str:
     if module.timing is None:
         return ""
-    total = module.timing.total
+    total = module.measured or module.timing.total  # the wall time, where waiting grew
     why_not = "" if total.delta_ns is None else doubt(total)
     return f"{times(total)} ({why_not})" if why_not else times(total)
 

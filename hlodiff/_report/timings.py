@@ -21,15 +21,18 @@ def timing_lines(module: ModuleDiff) -> list[str]:
     timing = module.timing
     if timing is None:
         return []
-    total, lines = timing.total, []
+    total, lines = module.measured or timing.total, []
+    is_wall = total != timing.total
     if total.delta_ns is not None:
         share = f" ({percent(total.delta_ns / total.before_ns, signed=True)})" if total.before_ns else ""
         lines.append(
-            f"{duration(total.delta_ns, signed=True)} a run{share}, "
+            f"{duration(total.delta_ns, signed=True)} {'of wall time ' * is_wall}a run{share}, "
             f"{'but ' if total.doubt or total.unconfirmed else ''}{doubt(total) or 'beyond the noise'}. "
             f"Medians of {timing.before_runs} and {timing.after_runs} {'whole ' * timing.from_spans}runs"
             + (f"; interquartile spread {spread(total)}." if spread(total) else ".")
         )
+    if is_wall and timing.total.delta_ns is not None:
+        lines.append(f"The kernels themselves took {times(timing.total)}.")
     if module.explained_ns and total.delta_ns is not None:
         lines.append(f"Warnings account for {duration(module.explained_ns, signed=True)}.")
     elif total.real:

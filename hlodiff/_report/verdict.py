@@ -42,7 +42,7 @@ def headline(diff: Diff) -> str:
         return "HLO not compared: a trace holds none, so kernels are paired by name"
     if diff.identical:
         scope = f" in {len(diff.modules)} modules" if len(diff.modules) > 1 else ""
-        changes = _changes(diff.verdicts[0]) if len(diff.verdicts) == 1 else []
+        changes = _changes(diff, diff.verdicts[0]) if len(diff.verdicts) == 1 else []
         but = ", with ".join(filter(None, (joined(changes), tail if warnings else "")))
         return f"same HLO{scope}" + (but and f", but {but}")
     if not differing:
@@ -72,7 +72,7 @@ def _outcome(diff: Diff) -> str:
         parts = [f"{counted(count, 'model')} {word}" for word, count in worse.items() if count]
         return joined(parts) or "no model slower or larger"
     verdict = diff.verdicts[0]
-    if changes := _changes(verdict):
+    if changes := _changes(diff, verdict):
         return joined(changes)
     if diff.lacking_proof:
         return ""
@@ -81,13 +81,14 @@ def _outcome(diff: Diff) -> str:
     return "about the same time" + (" and memory" if verdict.memory_basis else "")
 
 
-def _changes(verdict: Verdict) -> list[str]:
+def _changes(diff: Diff, verdict: Verdict) -> list[str]:
     before, after = verdict.before, verdict.after
     changes = []
     if verdict.time != "level":
         was, now = verdict.measured[:2] if verdict.measured else (before.ns, after.ns)
         how = "measured" if verdict.measured else "est."
-        changes.append(f"{how} {_compared(was, now, 'slower', 'faster')}")
+        unsure = " (unconfirmed)" if _unconfirmed(diff, verdict) else ""
+        changes.append(f"{how} {_compared(was, now, 'slower', 'faster')}{unsure}")
     if only_without_launches(verdict):
         changes.append(
             f"est. {_compared(before.busy_ns, after.busy_ns, 'slower', 'faster')} without launches"
@@ -97,6 +98,12 @@ def _changes(verdict: Verdict) -> list[str]:
     if verdict.compiles == "up" and not changes:
         changes.append(_compared(before.compile_size, after.compile_size, "more to compile", ""))
     return changes
+
+
+def _unconfirmed(diff: Diff, verdict: Verdict) -> bool:
+    """Too large a measured change to call noise, from too few or too restless runs to call it real."""
+    paired = [m.measured for m in diff.modules if m.measured and m.before and m.after]
+    return bool(verdict.measured and paired) and not any(times.real for times in paired)
 
 
 def only_without_launches(verdict: Verdict) -> bool:
@@ -132,7 +139,7 @@ def _time(diff: Diff, verdict: Verdict, compared: bool) -> Figure:
         values = f"measured {values}"
         if compared and not verdict.measured.beyond_noise:
             remarks.append("within noise")
-        elif compared and not any(m.measured.real for m in diff.modules if m.measured):
+        elif compared and _unconfirmed(diff, verdict):
             remarks.append("unconfirmed, so record longer traces")
     else:
         values = f"est. {values}"

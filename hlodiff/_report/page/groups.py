@@ -18,8 +18,8 @@ from hlodiff._wording import counted, natural_key
 
 # With the limits of the charts, these keep any page under 5 MB.
 MOST_ROWS = 2000
-DRAWN_CHARACTERS = 1_600_000
-DETAIL_CHARACTERS = 2_300_000  # with those of the details that have HLO but no drawing
+DRAWN_CHARACTERS = 1_200_000
+DETAIL_CHARACTERS = 1_700_000  # with those of the details that have HLO but no drawing
 _MOST_DRAWINGS = 100
 _MOST_DETAILS = 400
 _MOST_SCOPES = 500

@@ -108,6 +108,17 @@ def test_bisect_names_the_release_and_the_compiler(dumps, cli):
     assert [result.json[key] for key in ("last_good", "first_bad", "cause")] == [GOOD, BAD, "compiler"]
 
 
+def test_bisect_does_not_blame_the_compiler_for_another_input(cli, tmp_path):
+    roots = {GOOD: "add(x, x)", BAD: "dot(x, x), lhs_contracting_dims={1}, rhs_contracting_dims={0}"}
+    for release, root in roots.items():
+        text = f"HloModule m\nENTRY e {{\n x = f32[999,999] parameter(0)\n ROOT y = f32[999,999] {root}\n}}"
+        (tmp_path / "m.hlo").write_text(text)
+        assert cli("compile", tmp_path / "m.hlo", "--jax", release, "-o", tmp_path / release).status == 0
+    result = cli("bisect", tmp_path / GOOD, tmp_path / BAD, "--json").json
+    assert result["cause"] == "front end"
+    assert [(c["input"], c["verdict"]) for c in result["crossed"]] == [("good", "good"), ("bad", "bad")]
+
+
 def test_bisect_records_a_command(cli):
     result = cli("bisect", "--good", GOOD, "--bad", BAD, "--", *PROGRAM)
     assert result.status == 0

@@ -17,7 +17,7 @@ from hlodiff._cli import experiment, output
 @experiment.jax_option
 @experiment.device_option
 @experiment.flag_option
-@experiment.module_option
+@output.module_option
 @experiment.timeout_option
 @output.json_option
 def command(source: str, folder: str, **options: Any) -> int:

@@ -24,9 +24,6 @@ _RELEASE = "a jax release, or the path of a Python that has jax"
 jax_option = click.option("--jax", metavar="V", help=f"The compiler: {_RELEASE} [the dump's].")
 good_option = click.option("--good", metavar="V", help=f"Without the finding: {_RELEASE} [BEFORE's].")
 bad_option = click.option("--bad", metavar="V", help="With the finding [AFTER's].")
-module_option = click.option(
-    "--module", metavar="M", help="Only this module: a name, or a prefix of its hash."
-)
 device_option = click.option(
     "--device", metavar="D", help="cpu, a100, h100, v5e, ..., or a GPU's description file [the dump's]."
 )
@@ -75,7 +72,7 @@ def shared_options(command: Callable[..., int]) -> Callable[..., int]:
         _elided_option,
         flag_option,
         device_option,
-        module_option,
+        output.module_option,
     ):
         command = option(command)
     return command

@@ -65,6 +65,7 @@ class Bisection:
     tried: tuple[Tried, ...]  # oldest first
     crossed: tuple[Crossing, ...]
     reverse: bool  # the good release is the later one, so it brought a fix
+    inferred: bool = False  # no trial showed it, but no other release lies between the two
 
 
 @dataclass(frozen=True)
@@ -107,10 +108,12 @@ def bisect(lab: Lab, before: str | None, after: str | None, question: Question) 
     telling = old if by_input["good"] == "bad" else new if by_input["bad"] == "good" else None
     releases = _releases(lab, names, question.nightlies, new.target.backend)
     tried = [Tried(names[0], "good", run_ns=ends[0].run_ns), Tried(names[1], "bad", run_ns=ends[1].run_ns)]
-    if telling is None and len(releases) > 2:
+    if telling is None:
         result = _result(case, question, releases, tried, cause, crossed)
+        if len(releases) == 2:
+            return replace(result, inferred=True)
         return replace(result, last_good=None, first_bad=None, undecided=())
-    tried += search(releases, lambda jax: _attempt(lab, jax, lambda: sample(jax, telling or old), is_bad))
+    tried += search(releases, lambda jax: _attempt(lab, jax, lambda: sample(jax, telling), is_bad))
     return _result(case, question, releases, tried, cause, crossed)
 
 
@@ -164,7 +167,7 @@ def _judge(
         if slow < _TELLING_SLOWDOWN * fast:
             raise HloDiffError(
                 f"the control failed: on generated inputs a call takes {duration(fast)} with jax {names[0]} "
-                f"and {duration(slow)} with jax {names[1]}, which is too close to judge by. The slowdown may "
+                f"and {duration(slow)} with jax {names[1]}, which is no clear slowdown to judge by. It may "
                 "depend on the data, or lie outside this module."
             )
         return lambda sample: (sample.run_ns or 0) > math.sqrt(fast * slow)

@@ -57,6 +57,11 @@ class Candidate:
     kind: Kind
     name: str  # of the option or pass
 
+    @property
+    def effect(self) -> frozenset[str]:
+        """Equal for two that only order the entries of a list differently."""
+        return frozenset(word for flag in self.flags for word in re.split("[=,]", flag))
+
 
 def differing(
     before: tuple[str, ...],

@@ -13,7 +13,7 @@ from hlodiff._experiments import flags, targets
 from hlodiff._experiments.compiler import CompileError, Lab, Trial, announce
 from hlodiff._experiments.recipe import Recipe, recipe_of
 from hlodiff._explain.finding import Finding, same_finding
-from hlodiff._inputs.build import Build, Entry
+from hlodiff._inputs.build import Build, Entry, Wanted
 
 # A build with the finding at less than this share of its cost has a lesser fault, which came at another time.
 _SAME_SIZE = 0.5
@@ -30,7 +30,7 @@ _FIGURES = {
 class Choices:
     """The user's options that all experiments on two builds share."""
 
-    module: str | None = None
+    module: Wanted | None = None
     device: str | None = None
     flags: Iterable[str] = ()
     allow_elided: bool = False
@@ -52,7 +52,7 @@ class Case:
         return recipe_for(lab, self.before, choices, self.after), recipe_for(lab, self.after, choices)
 
 
-def open_case(before: object, after: object, module: str | None, needs_finding: bool = True) -> Case:
+def open_case(before: object, after: object, module: Wanted | None, needs_finding: bool = True) -> Case:
     """The module with the first new warning. If none is needed, the dearest module serves too."""
     builds = load_any(before), load_any(after)
     diff = compare_sources(*builds, module=module)

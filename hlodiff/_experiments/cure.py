@@ -163,7 +163,8 @@ def _candidates(
         *candidates.passes(dumped, recipe.all_flags),
         *candidates.switches(options.values(), backend, recipe.all_flags),
     ]
-    return differing, [c for c in others if all(c.flags != d.flags for d in differing)]
+    known = {candidate.effect for candidate in differing}
+    return differing, [candidate for candidate in others if candidate.effect not in known]
 
 
 class _Judge:

@@ -13,7 +13,7 @@ from hlodiff._experiments import flags, manifest, targets
 from hlodiff._experiments.portable import portable_text
 from hlodiff._experiments.targets import Target
 from hlodiff._inputs import jaxlib_adapter, stablehlo
-from hlodiff._inputs.build import Entry
+from hlodiff._inputs.build import Entry, Wanted
 from hlodiff._inputs.files import File
 from hlodiff._inputs.layouts import holds_stablehlo
 from hlodiff._inputs.load import build_of, open_source
@@ -96,7 +96,7 @@ class Recipe:
 
 
 def recipes(
-    source: object, module: str | None, device: str | None, note: Callable[[str], None]
+    source: object, module: Wanted | None, device: str | None, note: Callable[[str], None]
 ) -> list[Recipe]:
     """From a dump, HLO, StableHLO or a `Lowered`."""
     target = targets.named(device) if device else None
@@ -120,12 +120,12 @@ def recipes(
     return [recipe_of(entry, target) for entry in build.entries]
 
 
-def _stablehlo_recipes(text: str, label: str, module: str | None, target: Target) -> list[Recipe]:
-    pieces = [
-        piece for piece in stablehlo.module_texts(text) if not module or f"module @{module} " in piece.text
-    ]
-    if not pieces:
-        raise HloDiffError(f"{label}: holds no module{f' called {module}' if module else ''}.")
+def _stablehlo_recipes(text: str, label: str, module: Wanted | None, target: Target) -> list[Recipe]:
+    pieces = stablehlo.module_texts(text)
+    names = [module] if isinstance(module, str) else module or ()
+    if missing := [name for name in names if f"module @{name} " not in text]:
+        raise HloDiffError(f"{label}: no module is called {missing[0]}.")
+    pieces = [p for p in pieces if not names or any(f"module @{name} " in p.text for name in names)]
     return [
         Recipe(f"{label}:{piece.line}" if pieces[1:] else label, piece.text.encode(), target)
         for piece in pieces

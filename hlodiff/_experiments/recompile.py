@@ -15,7 +15,7 @@ from hlodiff._experiments import flags, manifest
 from hlodiff._experiments.compiler import CompileError, Lab, Trial, announce, chosen, laboratory
 from hlodiff._experiments.processes import Listener
 from hlodiff._experiments.recipe import recipes
-from hlodiff._inputs.build import Build
+from hlodiff._inputs.build import Build, Wanted
 from hlodiff._inputs.load import load_build
 
 _NUMBERED = re.compile(r"module_(\d+)")
@@ -38,7 +38,7 @@ def recompile(
     jax: str | None,
     device: str | None,
     asked: Iterable[str],
-    module: str | None,
+    module: Wanted | None,
 ) -> Compiled:
     """Leaves a dump in `folder`. If no module compiles, that is raised and nothing is left."""
     extra = flags.given(asked)
@@ -77,7 +77,7 @@ def recompiled(
     jax: str | None,
     device: str | None,
     asked: Iterable[str],
-    module: str | None,
+    module: Wanted | None,
 ) -> Build:
     """For callers in Python, who get the notes as log records."""
     with laboratory(Listener(logging.getLogger("hlodiff").warning)) as lab:

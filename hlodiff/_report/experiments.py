@@ -40,6 +40,10 @@ def bisection_report(result: Bisection) -> Document:
     subject = _subject(result.finding, result.module)
     if result.first_bad is None:
         answer = f"The input brought {subject}, so compiling it again cannot tell the release."
+        if result.cause is None:
+            answer = (
+                f"Neither release compiles the other's input, so the one that brought {subject} is unknown."
+            )
         rest = "Add -- COMMAND to record your program with each release."
     elif result.reverse:
         answer, rest = f"jax {result.last_good} fixed {subject}.", f"jax {result.first_bad} still has it."
@@ -56,6 +60,8 @@ def bisection_report(result: Bisection) -> Document:
             f"A release after jax {low}, up to {high}, {'fixed' if result.reverse else 'brought'} {subject}."
         )
         rest = f"It may be one that was skipped: {listed(result.undecided, 8)}."
+    if result.inferred:
+        rest += " That holds if your program was the same in both builds; -- COMMAND checks it."
     causes = {
         "compiler": "The cause is in the compiler: one input is good on one side and bad on the other.",
         "front end": "The cause is in the front end, or an edit of yours: it lies in the input itself.",

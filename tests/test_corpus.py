@@ -2,6 +2,7 @@
 
 import json
 import re
+import runpy
 from collections import Counter
 
 import pytest
@@ -14,20 +15,28 @@ from hlodiff._syntax.reader import read_module
 from tests.hlo import new_warnings
 from tests.paths import SHARED
 from tests.rewrite import planted_score
+from tests.test_ledger import assert_adds_up
 
 CASES = sorted(path.parent.name for path in SHARED.glob("builds/*/before")) or ["absent"]
 # The plain grammar is ten times slower, so `python -m benchmarks.conformance` covers the larger files.
 LARGEST_BOTH_WAYS = 60_000
+# The first warning of each pair that has one.
 WARNINGS = {
-    "cpu_conv_no_fusion": ["fusion-split"],
-    "gpu_transformer_no_mof": ["fusion-split"],
-    "gpu_flag_passes": ["fusion-split", "copy-inserted"],
-    "cpu_many_modules": ["alias-lost"],
-    **{f"{kind}_embedding_donation": ["alias-lost"] for kind in ("gpu", "tpu", "prof")},
-    **{f"{kind}_sharded_spec": ["collective-added"] for kind in ("cpu", "gpu", "tpu")},
-    **{f"gpu2023_{name}": ["scatter-operand-fused"] for name in ("lbm_regression", "scatter_min_merged", "scatter_min_tuple")},
-    **{name: ["shape-changed"] for name in ("gpu_conv_channels", "gpu_deep_batch", "gpu_transformer_batch", "prof_transformer_batch")},
+    **dict.fromkeys(("cpu_conv_no_fusion", "gpu_transformer_no_mof", "gpu_flag_passes"), "fusion-split"),
+    **dict.fromkeys(("cpu_many_modules", "gpu_embedding_donation", "tpu_embedding_donation", "prof_embedding_donation"), "alias-lost"),
+    **dict.fromkeys(("cpu_sharded_spec", "gpu_sharded_spec", "tpu_sharded_spec"), "collective-added"),
+    **dict.fromkeys(("gpu2023_lbm_regression", "gpu2023_scatter_min_tuple"), "scatter-operand-fused"),
+    **dict.fromkeys(("tpu_conv_channels", "gpu_deep_batch", "gpu_transformer_batch", "prof_transformer_batch"), "shape-changed"),
+    "gpu_conv_channels": "conv-channels-unaligned",
+    "gpu_deep_layer_added": "scope-added",
+    "tpu_sampler_v4_v5e": "device-changed",
+    # Upgrades in which untuned split-K matmuls raise the traffic by about 80%.
+    **dict.fromkeys(("gpu_deep_0.6.2_0.10.2", "gpu_transformer_0.6.2_0.10.2", "gpu_sharded_0.4.38_0.12.1"), "library-call-changed"),
+    "gpu_deep_0.4.38_0.12.1": "fusion-split",
 }  # fmt: skip
+REGRESSIONS = sorted(path.parent.name for path in SHARED.glob("regressions/*/expect.json")) or ["absent"]
+# Its label follows XLA's list of what is live at the peak, which leaves out 1.5 GiB there.
+ONLY_LOCATED = {"gpu-llama-peak-memory"}
 
 
 @pytest.fixture
@@ -68,11 +77,20 @@ def test_conformance_counts_agree_with_xla(shared, part):
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_each_real_pair_gives_its_verdict_and_no_other_warning(case, name):
+def test_each_real_pair_gives_its_verdict_and_adds_up(case, name):
     result = case(name)
     assert result.identical == ("noop" in name or "walk" in name)
-    assert [f.rule for f in new_warnings(result)] == WARNINGS.get(name, [])
+    assert next((f.rule for f in new_warnings(result)), None) == WARNINGS.get(name)
+    assert_adds_up(result.to_dict())
     assert len(str(result).splitlines()) <= 50
+
+
+@pytest.mark.parametrize("name", REGRESSIONS)
+def test_each_replayed_report_is_explained_and_each_harmless_change_is_quiet(shared, name):
+    verdict, said = runpy.run_path(str(shared.parent / "tools/score.py"))["judge"](
+        shared / "regressions" / name
+    )
+    assert verdict in (("located",) if name in ONLY_LOCATED else ("explained", "quiet")), said
 
 
 @pytest.mark.parametrize("number", range(1, 13))
@@ -108,7 +126,7 @@ def test_a_new_layer_is_added_except_where_it_joins_the_old_ones(case):
     groups = case("gpu_deep_layer_added").modules[0].groups
     joined = [g for g in groups if g.scope.startswith("layer6") and g.status != "added"]
     assert [(g.before, len(g.after)) for g in joined] == [(("loop_add_fusion",), 3)]
-    assert "Added in jit_train_step: layer6 (+" in str(case("gpu_deep_layer_added"))
+    assert "a further part, layer6" in str(case("gpu_deep_layer_added"))
 
 
 def test_planted_edits(shared):

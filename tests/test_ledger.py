@@ -287,3 +287,52 @@ def test_a_measurement_overrules_the_estimate(times, warns, tmp_path):
     result = jobs(tmp_path, [STEP], [longer], profiles=traces)
     assert bool(new_warnings(result)) == warns
     assert result.to_dict()["totals"]["after_estimated_ns"] == approx(1.25 * result.verdicts[0].before.ns)
+
+
+def errors(tmp_path, target, *sides):
+    """Of the time, of the time without launches and of the peak. Each side is its input and its optimized text."""
+    for name, (given, optimized) in zip("ab", sides):
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "module_0000.m.before_optimizations.txt").write_text(given)
+        (tmp_path / name / f"module_0000.m.{target}_after_optimizations.txt").write_text(optimized)
+    return hlodiff.diff(tmp_path / "a", tmp_path / "b").modules[0]
+
+
+def sized(count, opcode="negate", result="f32"):
+    body = f"x = f32[{1 << 20}] parameter(0)\na = f32[{1 << 20}] abs(x)\ni = f32[{count}] iota(), iota_dimension=0\nn = {result}[{count}] {opcode}(i)\nr = tuple(a, n)"
+    return text(body, header=", is_scheduled=true")
+
+
+@pytest.mark.parametrize(("target", "share", "drift"), [("sm_9.0_gpu", 0.08, 0.01), ("cpu", 0.3, 0.12)])
+@pytest.mark.parametrize("edited", [True, False], ids=["an edit", "another compiler"])
+def test_the_error_grows_with_what_moved(target, share, drift, edited, tmp_path):
+    old, new = sized(1 << 20), sized(1 << 21)
+    step = errors(tmp_path, target, (old, old), (new if edited else old, new))
+    before, after, error = step.accounts
+    moved = sum(
+        g.before_estimated_ns + (0 if edited else g.after_estimated_ns)
+        for g in step.groups
+        if g.status != "same"
+    )
+    assert error.ns == approx(share * moved + (0 if edited else drift * before.ns))
+    kept = before.busy_ns * 2 / 5
+    assert error.busy_ns == approx(
+        share * (before.busy_ns - kept + (0 if edited else after.busy_ns - kept))
+        + (0 if edited else drift * before.busy_ns)
+    )
+    rebuilt = sum(g.before_estimated_ns for g in step.groups if g.status != "same") / before.ns
+    assert error.memory_bytes == approx(0.3 * rebuilt * before.memory_bytes)
+
+
+def test_a_kernel_that_differs_at_the_same_cost_adds_no_error(tmp_path):
+    old, new = sized(1 << 20), sized(1 << 20, "floor")
+    assert errors(tmp_path, "cpu", (old, old), (new, new)).accounts.error[:2] == (0, 0)
+
+
+@pytest.mark.parametrize(("outputs", "hidden"), [(2, 1), (20, 3)])
+def test_an_unknown_call_may_have_cost_what_its_replacement_does(outputs, hidden):
+    start = "x = f32[1048576] parameter(0)\n"
+    old = module(start + 'y = f32[1048576] custom-call(x), custom_call_target="mine"')
+    new = module(start + f'y = f32[{(2 * outputs - 1) << 20}] custom-call(x), custom_call_target="mine"')
+    before, _, error = hlodiff.diff(old, new).modules[0].accounts
+    assert error.busy_ns == approx((0.08 + hidden) * before.busy_ns)

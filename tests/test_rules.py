@@ -382,6 +382,19 @@ def test_a_one_hot_matmul_in_place_of_a_gather():
     assert "one-hot" in new_warnings(hlodiff.diff(before, after))[0].advice
 
 
+def test_attention_that_lost_its_library_call():
+    shape, scores = "bf16[8,4,1024,64]", "bf16[8,4,1024,1024]"
+    start = f"q = {shape} parameter(0)\nk = {shape} parameter(1)\nv = {shape} parameter(2)\n"
+    fused_call = f'y = {shape} custom-call(q, k, v), custom_call_target="__cudnn$fmhaSoftmax"'
+    batch = "lhs_batch_dims={0,1}, rhs_batch_dims={0,1}, lhs_contracting_dims={3}"
+    spelled_out = (
+        f"s = {scores} dot(q, k), {batch}\np = {scores} exponential(s)\ny = {shape} dot(p, v), {batch}"
+    )
+    (lost,) = new_warnings(hlodiff.diff(module(start + fused_call), module(start + spelled_out)))
+    assert (lost.rule, set(lost.after)) == ("library-call-changed", {"s", "p", "y"})
+    assert f"3 kernels write the scores, {scores}, to memory" in lost.message
+
+
 def test_a_transpose_that_its_layout_cancels_is_no_warning():
     start = "x = f32[2048,2048]{1,0} parameter(0)\n"
     before = module(start + "y = f32[2048,2048]{1,0} sine(x)", header=", is_scheduled=true")

@@ -2,6 +2,8 @@
 
 import re
 import shlex
+import shutil
+import sys
 
 import pytest
 
@@ -74,3 +76,18 @@ def test_each_rule_has_an_example_and_a_cure_and_is_quoted_rightly(rule):
     for quote in re.findall(r'^  "(.*)"\.$', section, re.M):
         result = hlodiff.diff(*(sides or (EXAMPLE / "before", EXAMPLE / "after")), select=[rule])
         assert quote in result.findings[0].message
+
+
+def test_the_readme_opens_with_what_its_commands_find(cli, tmp_path, monkeypatch):
+    pytest.importorskip("jax")
+    shutil.copy(ROOT / "examples/train.py", tmp_path)
+    monkeypatch.chdir(tmp_path)
+    *records, diff = re.search(r"```sh\n(.*?)```", PAGES[0].read_text(), re.S)[1].splitlines()
+    for command in records:
+        assert (
+            cli(*(sys.executable if word == "python" else word for word in command.split()[1:])).status == 0
+        )
+    screen = cli(*diff.split()[1:]).out
+    assert "1. warning  costlier-lowering" in screen
+    assert 'train.py:20   metrics["typical_grad"] = jnp.median' in screen
+    assert "does an extra sort of f32[262144]" in screen

@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 
 import hlodiff
+from hlodiff._compare.verdict import verdicts
 from hlodiff._report.page import groups
 from tests.browser import PHONE, ROWS, column, expect, off_screen, opened
 from tests.browser import browser as browser
@@ -160,10 +161,10 @@ def test_the_page_says_what_matters(browser, deep, saved):
         assert "was jit_old" in page.inner_text("header")
         assert "`" not in page.inner_text("main") and "--module" in page.inner_text("#notes + ul")
     diff = timed(founding())
-    timing = diff.modules[0].timing
-    noisy = with_module(diff, timing=replace(timing, total=replace(timing.total, real=False)))
+    noisy = with_module(diff, measured=replace(diff.modules[0].measured, real=False))
+    noisy = replace(noisy, verdicts=verdicts(noisy.modules))
     with opened(browser, saved(noisy.to_html())) as page:
-        assert "within noise" in page.inner_text("header")
+        assert "within noise" in page.locator(".figures > div").first.inner_text()
         assert all(text.startswith("2 kernels became 1") for text in column(page, 5))
 
 

@@ -22,7 +22,7 @@ def described_groups(ledger: Ledger, aligner: Callable[[], Alignment]) -> tuple[
     for index, row in enumerate(ledger.time_rows):
         group = row.group
         side, kernels = (ledger.new, group.after) if group.after else (ledger.old, group.before)
-        metadata = max(kernels, key=side.ns).instruction.metadata
+        metadata = (kernels[0] if len(kernels) == 1 else max(kernels, key=side.ns)).instruction.metadata
         pattern = None
         changes: tuple[str, ...] = ()
         if group.status != "same":

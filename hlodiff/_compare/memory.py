@@ -86,7 +86,7 @@ def buffer_rows(ledger: Ledger) -> tuple[BufferRow, ...]:
     for before, after, before_bytes, after_bytes in ledger.memory_rows:
         maker = next((buffer.maker for buffer in (after, before) if buffer and buffer.maker), None)
         old = _live(before, ledger.old.program) if before else None
-        new = _live(after, ledger.new.program) if after else None
+        new = old if after is before else _live(after, ledger.new.program) if after else None
         rows.append(BufferRow(old, new, before_bytes, after_bytes, ledger.row_of[maker] if maker else None))
     return tuple(rows)
 

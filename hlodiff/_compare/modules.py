@@ -10,7 +10,7 @@ from typing import Any
 from hlodiff._align.alignment import Alignment, align, alone
 from hlodiff._compare.describe import other_changes
 from hlodiff._compare.groups import described_groups, patterns
-from hlodiff._compare.memory import buffer_rows, grown_buffers, memory_use
+from hlodiff._compare.memory import MemoryUse, buffer_rows, grown_buffers, memory_use
 from hlodiff._compare.origin import origin_of
 from hlodiff._compare.result import ModuleDiff, ModuleStatus, Side, Totals
 from hlodiff._compare.settings import changed_options
@@ -84,10 +84,12 @@ def compare_modules(
         old.memory, new.memory, more_notes, lacking_proof = comparable_memories(before, after)
         ledger = Ledger(aligner(), old, new, edits, timing, compared)
         groups = described_groups(ledger, aligner)
+        old_use = memory_use(old)
+        new_use = old_use if new.memory is old.memory else memory_use(new)
         result = ModuleDiff(
             status=_status(before, after),
-            before=_side(before, old) if before else None,
-            after=_side(after, new) if after else None,
+            before=_side(before, old, old_use) if before else None,
+            after=_side(after, new, new_use) if after else None,
             origin=origin_of(edits, options),
             groups=groups,
             patterns=patterns(groups),
@@ -158,7 +160,7 @@ def _status(before: Entry | None, after: Entry | None) -> ModuleStatus:
     return "same" if before.module.hash == after.module.hash and not before.module.partial else "changed"
 
 
-def _side(entry: Entry, side: Priced) -> Side:
+def _side(entry: Entry, side: Priced, memory: MemoryUse | None) -> Side:
     module, capacity = entry.module, side.device.capacity_gib
     assigned = side.memory if side.memory and not side.memory.estimated else None
     totals = Totals(
@@ -185,7 +187,7 @@ def _side(entry: Entry, side: Priced) -> Side:
         device=side.device.name,
         device_evidence=side.chip.evidence,
         capacity_bytes=round(capacity * 2**30) if capacity else None,
-        memory=memory_use(side),
+        memory=memory,
         compiles=len(side.compiles),
         entry=entry,
     )

@@ -64,7 +64,8 @@ class Entry:
 
     @cached_property
     def program(self) -> Program:
-        return Program(self.module, self.backend)
+        twin: Entry | None = vars(self).get("_twin")
+        return twin.program if twin and twin.backend == self.backend else Program(self.module, self.backend)
 
     @property
     def apparent_stage(self) -> Stage:
@@ -84,13 +85,13 @@ class Entry:
         return self.file is not None and other.file is not None and self.file.same_bytes(other.file)
 
     def share_with(self, other: Entry) -> None:
-        """Lets another entry use this one's module if their files are equal, which saves parsing it."""
+        """Lets another entry use this one's module and program if their files are equal."""
         if "module" not in vars(other) and self.same_bytes(other):
             with suppress(HloDiffError):  # each entry reports its own error when it is read
-                vars(other)["module"] = self.module
+                vars(other).update(module=self.module, _twin=vars(self).get("_twin", self))
 
     def __getstate__(self) -> dict[str, object]:
-        return {key: value for key, value in vars(self).items() if key not in ("module", "program")}
+        return {key: value for key, value in vars(self).items() if key in self.__dataclass_fields__}
 
 
 @dataclass(frozen=True, eq=False, repr=False)

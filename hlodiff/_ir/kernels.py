@@ -79,7 +79,8 @@ def role_of(instruction: Instruction) -> Role:
 def _work_digest(instruction: Instruction, role: Role) -> str:
     if role != "work":  # the bodies of loops and calls are judged kernel by kernel
         return instruction.form.digest
-    instruction = _unwrapped(instruction)
+    if instruction.callees:
+        instruction = _unwrapped(instruction)
     digest = instruction.form.digest
     if not is_fusion(instruction):  # a fusion's body holds its operands' shapes
         digest += "".join([operand.form.shape.text for operand in instruction.operands])
@@ -145,6 +146,8 @@ class Program:
 
     def user_line(self, kernel: Kernel, focus: Instruction | None = None) -> str | None:
         """The user's source line. A kernel that the compiler made up borrows that of a neighbour."""
+        if not self._has_lines:
+            return None
         sources = self.module.sources
         if kernel.instruction.opcode == "while" and not kernel.instruction.metadata:
             # Older releases keep a loop's line only in its condition.
@@ -156,9 +159,17 @@ class Program:
                     return line
         return None
 
+    @cached_property
+    def _has_lines(self) -> bool:
+        """Without any, each search among neighbours would run to its end."""
+        texts = (i.metadata for body in self.module.computations.values() for i in body.instructions)
+        return bool(self.module.sources.tables) or any("source_file" in text for text in texts if text)
+
     def scope(self, kernel: Kernel) -> str:
         own = scope(kernel.instruction.metadata)
-        return own or next(filter(None, (scope(i.metadata) for i in kernel.members()[:-4:-1])), "")
+        if own or not is_fusion(kernel.instruction):
+            return own
+        return next(filter(None, (scope(i.metadata) for i in kernel.members()[:-4:-1])), "")
 
     def _visit(
         self, computation: Computation, parent: Kernel | None, arguments: tuple[object, ...]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from hlodiff._align.alignment import Alignment
 from hlodiff._cost.memory.flow import Storage
-from hlodiff._cost.memory.usage import Buffer, Memory, estimated_memory, memory_of
+from hlodiff._cost.memory.usage import Buffer, Memory, estimated_memory, has_same_memory, memory_of
 from hlodiff._errors import HloDiffError
 from hlodiff._inputs.build import Entry
 from hlodiff._ir.kernels import Program
@@ -44,6 +44,9 @@ def comparable_memories(before: Entry | None, after: Entry | None) -> Memories:
     entries = [entry for entry in (before, after) if entry]
     unproven, notes = [], []
     try:
+        if before and after and has_same_memory(before, after):
+            shared = memory_of(before)
+            return Memories(shared, shared, [], [])
         found = [memory_of(entry) for entry in entries]
     except HloDiffError as error:
         found, unproven = [], [str(error)]
@@ -71,7 +74,9 @@ def memory_rows(alignment: Alignment, before: Memory | None, after: Memory | Non
     """The largest rise first, and the slack last. A side is None where the module does not exist."""
     if before is None and after is None:
         return []
-    earlier = paired_storages(before, after, alignment) if before and after else {}
+    earlier: dict[Storage, Storage] = {}
+    if before and after:
+        earlier = {s: s for s in after.held} if before is after else paired_storages(before, after, alignment)
     later = {was: now for now, was in earlier.items()}
     olds, news = (memory.held if memory else {} for memory in (before, after))
     pairs: list[tuple[Storage | None, Storage | None]] = [(earlier.get(now), now) for now in news]

@@ -28,9 +28,14 @@ class _Side:
         self.program, self._groups, self._parameters = program, groups, parameters
         self.content = content
         self.at_peak = memory.held
-        # Where several fit, those that are held at the peak go together.
-        storages = sorted(memory.flow.storages if memory.flow else (), key=lambda s: s not in self.at_peak)
-        self.open = {storage: self._telling_value(storage) for storage in storages}
+        self._storages = memory.flow.storages if memory.flow else []
+        self.open: dict[Storage, Value] = {}
+
+    def offer(self, at_peak: bool) -> None:
+        """Lets the storages that are held at the peak, or else the others, wait for a partner."""
+        self.open.update(
+            {s: self._telling_value(s) for s in self._storages if (s in self.at_peak) == at_peak}
+        )
 
     def _telling_value(self, storage: Storage) -> Value:
         """The last writer: one kernel may clear many buffers, but each has its own update."""
@@ -48,8 +53,9 @@ class _Side:
         return buffer and (value.storage.kind, buffer.location(self.program))
 
 
+_Key = Callable[[_Side, Value], tuple[Hashable, ...]]
 # From the surest evidence to the weakest. A key that starts with nothing pairs nothing.
-_KEYS: tuple[Callable[[_Side, Value], tuple[Hashable, ...]], ...] = (
+_KEYS: tuple[_Key, ...] = (
     lambda side, v: (side.writer(v), v.shape.logical, side.content(v)),
     lambda side, v: (side.writer(v), v.shape.logical),
     lambda side, v: (side.writer(v), v.shape.count),
@@ -71,7 +77,7 @@ def content_number(matching: Matching | None, is_before: bool, value: Value) -> 
 
 
 def paired_storages(before: Memory, after: Memory, alignment: Alignment) -> dict[Storage, Storage]:
-    """From each storage of `after` to its counterpart."""
+    """From storages of `after` to their counterparts. Pairs that neither peak holds may be left out."""
     olds, news = (p.module.entry.parameters for p in (alignment.before, alignment.after))
     parameters = alignment.parameter_pairs() if alignment.matching else dict(zip(olds, news, strict=False))
     old = _Side(
@@ -88,14 +94,26 @@ def paired_storages(before: Memory, after: Memory, alignment: Alignment) -> dict
         {p: p for p in news},
         partial(content_number, alignment.matching, False),
     )
+    # Where several fit, those that are held at the peak go together. Often that leaves nothing to search for.
+    old.offer(at_peak=True)
+    new.offer(at_peak=True)
+    pairs = _paired_by(_KEYS[0], old, new)
+    if old.open or new.open:
+        old.offer(at_peak=False)
+        new.offer(at_peak=False)
+        for key in _KEYS:
+            pairs.update(_paired_by(key, old, new))
+    return pairs
+
+
+def _paired_by(key: _Key, old: _Side, new: _Side) -> dict[Storage, Storage]:
     pairs = {}
-    for key in _KEYS:
-        waiting: defaultdict[Hashable, deque[Storage]] = defaultdict(deque)
-        for storage, value in old.open.items():
-            if (found := key(old, value))[0]:
-                waiting[found].append(storage)
-        for storage, value in list(new.open.items()) if waiting else ():
-            if candidates := waiting.get(key(new, value)):
-                pairs[storage] = candidates.popleft()
-                del new.open[storage], old.open[pairs[storage]]
+    waiting: defaultdict[Hashable, deque[Storage]] = defaultdict(deque)
+    for storage, value in old.open.items():
+        if (found := key(old, value))[0]:
+            waiting[found].append(storage)
+    for storage, value in list(new.open.items()) if waiting else ():
+        if candidates := waiting.get(key(new, value)):
+            pairs[storage] = candidates.popleft()
+            del new.open[storage], old.open[pairs[storage]]
     return pairs

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -38,12 +39,15 @@ class Priced(Costs):
         super().__init__(program, chip.device, known, code.correct)
         self.code = code
         self.entry, self.compiles, self.chip = given.entry, given.compiles, chip
+        self.compile_size = sum(map(_compile_size, given.compiles))  # in instructions
         self.memory: Memory | None = None
 
-    @property
-    def compile_size(self) -> int:
-        """In instructions, over all compiles."""
-        return sum(map(_compile_size, self.compiles))
+    def twin(self, given: Input, chip: Chip, code: CodeCosts) -> Priced:
+        """The other side, where it is the same program at the same prices."""
+        twin = copy.copy(self)
+        twin.code, twin.entry, twin.compiles, twin.chip = code, given.entry, given.compiles, chip
+        twin.compile_size = sum(map(_compile_size, given.compiles))
+        return twin
 
 
 def _compile_size(entry: Entry) -> int:
@@ -62,15 +66,20 @@ def priced(
     """`lone_code` says whether the emitted code of a module without a partner counts."""
     present = [(side.entry, side.traced_chip) for side in (before, after) if side.entry]
     chips = chips_of([entry for entry, _ in present], [name for _, name in present], device)
-    trips = _borrowed_trips(alignment)
+    trips = {} if alignment.before is alignment.after else _borrowed_trips(alignment)
     launches = (timing.before_launches, timing.after_launches) if timing else ({}, {})
     if alignment.two_sided and not all(launches):  # a count against a guess would pass for a change
         launches = {}, {}
     code = compared_code(alignment, before.entry, after.entry, chips[0].device, chips[-1].device, lone_code)
-    return (
-        Priced(alignment.before, before, chips[0], Known(trips, launches[0]), code[0]),
-        Priced(alignment.after, after, chips[-1], Known(trips, launches[1]), code[1]),
-    )
+    old = Priced(alignment.before, before, chips[0], Known(trips, launches[0]), code[0])
+    alike = alignment.before is alignment.after and chips[0].device == chips[-1].device
+    if alike and launches[0] == launches[1] and not any(map(_may_correct, code)):
+        return old, old.twin(after, chips[-1], code[1])
+    return old, Priced(alignment.after, after, chips[-1], Known(trips, launches[1]), code[1])
+
+
+def _may_correct(code: CodeCosts) -> bool:
+    return bool(code.admitted or code.runtime == "native" or (code.emitted and code.emitted.thunks))
 
 
 def code_doubt(old: Priced, new: Priced) -> tuple[float, float]:

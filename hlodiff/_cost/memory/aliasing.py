@@ -15,6 +15,7 @@ Alias = tuple[Path, int, Path]  # index in the result, operand number, index in 
 _DECLARED = re.compile(r"\{([\d, ]{0,60})\}: ?\((\d{1,9}), ?\{([\d, ]{0,60})\}")
 # Each element of the result comes from the same element of the operands.
 _POINTWISE = ELEMENTWISE | {"convert", "bitcast", "bitcast-convert", "reduce-precision", "tuple"}
+_MAY_OVERWRITE = frozenset({"fusion", "async-start", "all-reduce-start", "scatter", "dynamic-update-slice"})
 _WORK_IN_PLACE = frozenset({"sort", "all-reduce", "triangular-solve", "cholesky"})
 
 
@@ -26,9 +27,10 @@ def overwritten_operands(instruction: Instruction) -> list[Alias]:
     """The results that always take an operand's place."""
     # The depth of this recursion is that of nested fusions, which the reader limits.
     form = instruction.form
-    found = []
-    if declared := form.meaning.get("output_to_operand_aliasing"):
-        found = [(_path(out), int(n), _path(path)) for out, n, path in _DECLARED.findall(declared)]
+    declared = form.meaning.get("output_to_operand_aliasing", "")
+    if not declared and form.opcode not in _MAY_OVERWRITE:
+        return []
+    found = [(_path(out), int(n), _path(path)) for out, n, path in _DECLARED.findall(declared)]
     if form.opcode == "async-start" and instruction.callees:
         return [((1, *out), n, path) for out, n, path in _updated_parameters(instruction)]
     if is_fusion(instruction):

@@ -33,10 +33,18 @@ def largest_first(buffers: Iterable[Buffer]) -> tuple[Buffer, ...]:
 def estimate(program: Program) -> Memory:
     """What is live at the worst moment of the schedule. It knows nothing of packing."""
     flow = Flow(program.module)
-    shapes = {storage: storage.values[-1].shape for storage in flow.storages}
-    homes = {s: Home(space_of(memory_space(shape), program.backend)) for s, shape in shapes.items()}
-    sizes = {s: padded_bytes(shape) for s, shape in shapes.items() if homes[s].space == "device"}
-    on_host = [(s.start, s.end, padded_bytes(shapes[s])) for s in shapes if homes[s].space == "host"]
+    homes, sizes, on_host = {}, {}, []
+    places: dict[str, tuple[Home, int]] = {}  # there are few shapes
+    for storage in flow.storages:
+        shape = storage.values[-1].shape
+        if shape.text not in places:
+            places[shape.text] = Home(space_of(memory_space(shape), program.backend)), padded_bytes(shape)
+        home, size = places[shape.text]
+        homes[storage] = home
+        if home.space == "device":
+            sizes[storage] = size
+        elif home.space == "host":
+            on_host.append((storage.start, storage.end, size))
     if not program.module.scheduled:
         buffers = largest_first(
             Buffer.of(s.values[-1], sizes[s], program, flow) for s in _certain(program, flow, sizes)

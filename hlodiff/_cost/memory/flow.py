@@ -112,10 +112,13 @@ class Flow:
             values = storage.values
             if len(values) > 1:
                 values.sort(key=lambda value: (value.instruction.form.opcode != "parameter", value.start))
-            opcode = values[0].instruction.form.opcode
-            storage.start, storage.end = values[0].start, max([value.end for value in values])
-            readers = [value.readers[-1] for value in values if value.readers]
-            storage.last_reader = max(readers, key=self.position.__getitem__, default=None)
+                readers = [value.readers[-1] for value in values if value.readers]
+                storage.last_reader = max(readers, key=self.position.__getitem__, default=None)
+                storage.end = max([value.end for value in values])
+            else:
+                storage.last_reader = values[0].readers[-1] if values[0].readers else None
+                storage.end = values[0].end
+            storage.start, opcode = values[0].start, values[0].instruction.form.opcode
             if opcode in ("parameter", "constant"):
                 storage.kind = "argument" if opcode == "parameter" else "constant"
                 storage.start, storage.end = 0, last
@@ -215,9 +218,10 @@ class Flow:
 
     def _read(self, reader: Instruction, inputs: tuple[Tree, ...]) -> None:
         now = len(self.schedule)
-        for value in leaves(inputs):
-            value.end = now
-            value.readers.append(reader)
+        for tree in inputs:
+            for value in (tree,) if isinstance(tree, Value) else leaves(tree):
+                value.end = now
+                value.readers.append(reader)
 
     @staticmethod
     def _hold(tree: Tree, until: int) -> None:

@@ -13,7 +13,7 @@ from hlodiff._inputs.build import Entry
 from hlodiff._inputs.files import File
 from hlodiff._ir.kernels import Program
 
-__all__ = ["Buffer", "Curve", "Memory", "estimated_memory", "memory_of"]
+__all__ = ["Buffer", "Curve", "Memory", "estimated_memory", "has_same_memory", "memory_of"]
 
 # These always get a buffer of their own name, on every back end.
 _ALWAYS_PLACED = frozenset({"parameter", "fusion", "dot", "convolution", "copy", "custom-call"})
@@ -40,6 +40,17 @@ def memory_of(entry: Entry) -> Memory | None:
     if live or ranges_file:
         _require_whole(ranges_file or file, flow, {name for name, _ in live.ranges} if live else set())
     return assigned(program, flow, allocations, live)
+
+
+def has_same_memory(one: Entry, other: Entry) -> bool:
+    """Whether `memory_of` would be given the same for both, as it is for most modules of two folders."""
+    if one.program is not other.program:
+        return False
+    if one.memory_file is None or other.memory_file is None:
+        return one.memory_file is other.memory_file
+    ranges = _live_range_file(one, one.memory_file), _live_range_file(other, other.memory_file)
+    same_ranges = ranges[0].same_bytes(ranges[1]) if ranges[0] and ranges[1] else ranges[0] is ranges[1]
+    return same_ranges and one.memory_file.same_bytes(other.memory_file)
 
 
 def estimated_memory(entry: Entry) -> Memory | None:

@@ -156,8 +156,9 @@ class Claims:
 
     def _wanted(self, explanation: Explanation, view: Ledger, with_buffers: bool) -> set[_RowKey]:
         own = (*explanation.kernels, *explanation.serving)
-        wanted = {*self._time_keys((*own, *explanation.replaced)), *_keys(explanation.rows)}
-        for _, number in self._time_keys((*own, *explanation.replaced)) if with_buffers else ():
+        time_keys = set(self._time_keys((*own, *explanation.replaced)))
+        wanted = time_keys | _keys(explanation.rows)
+        for _, number in time_keys if with_buffers else ():
             group = view.time_rows[number].group
             for kernel in (*group.before, *group.after) if group.status != "same" else ():
                 wanted.update(("memory", n) for n in self._buffers_made.get(kernel, ()))

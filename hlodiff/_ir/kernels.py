@@ -153,8 +153,10 @@ class Program:
             # Older releases keep a loop's line only in its condition.
             tests = (i for condition in kernel.instruction.callees[:1] for i in condition.instructions[::-1])
             focus = next((i for i in tests if i.metadata), focus)
+        if line := sources.user_line((focus or kernel.instruction).metadata):
+            return line
         for near in (kernel, *kernel.consumers[:4], *kernel.producers[:4], *filter(None, [kernel.parent])):
-            for instruction in (focus or near.instruction, near.instruction, *near.members()[:-40:-1]):
+            for instruction in (near.instruction, *near.members()[:-40:-1]):
                 if instruction.metadata and (line := sources.user_line(instruction.metadata)):
                     return line
         return None

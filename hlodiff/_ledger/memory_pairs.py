@@ -94,15 +94,16 @@ def paired_storages(before: Memory, after: Memory, alignment: Alignment) -> dict
         {p: p for p in news},
         partial(content_number, alignment.matching, False),
     )
-    # Where several fit, those that are held at the peak go together. Often that leaves nothing to search for.
+    # Where several fit, those that are held at the peak go together.
     old.offer(at_peak=True)
     new.offer(at_peak=True)
     pairs = _paired_by(_KEYS[0], old, new)
-    if old.open or new.open:
+    # Only its writer leads to a storage that the other peak does not hold.
+    if any(side.writer(value) for side in (old, new) for value in side.open.values()):
         old.offer(at_peak=False)
         new.offer(at_peak=False)
-        for key in _KEYS:
-            pairs.update(_paired_by(key, old, new))
+    for key in _KEYS:
+        pairs.update(_paired_by(key, old, new))
     return pairs
 
 

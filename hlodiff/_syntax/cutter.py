@@ -35,6 +35,7 @@ _INSTRUCTION = re.compile(
 _ARRAY = re.compile(r"([a-z][a-z0-9]*\[[0-9,]*\])(\{[0-9:][^{}/]*\})?")
 _BEFORE_OPCODE = re.compile(r" (?=[\w\-]+\([^()]*$)")
 _LATER_PARAMETER = re.compile(r"[1-9][0-9]{0,8}")
+_CHANNEL = re.compile(r", channel_id=([0-9]+)(?=, )")
 _OPERAND = re.compile(rf"(?:(?<= )|(?<=\*/)|^)({_REFERENCE})(?:, |$)", re.ASCII)
 _CALLEE = re.compile(
     rf", (calls|to_apply|condition|body|true_computation|false_computation|select|scatter)=%?({_NAME})",
@@ -232,7 +233,7 @@ def _apart_from_shape(
 ) -> tuple[str, str, Attributes, tuple[str, ...]] | None:
     """A form's opcode, argument, attributes and callee keys."""
     operation = _piece(call + ")", "operation")
-    suffixes = [_piece(text, "attributes") for text in (*pieces[::2], back) if text]
+    suffixes = [_attributes(text) for text in (*pieces[::2], back) if text]
     # Anything that names other things differs from line to line, so it is no part of a form.
     if operation is None or any(s is None or s.callees or s.controls or s.metadata for s in suffixes):
         return None
@@ -242,6 +243,15 @@ def _apart_from_shape(
     suffix = grammar.joined([*suffixes, Suffix(callees=tuple((key, "") for key in keys))])
     in_order = tuple(key for key, _ in suffix.callees) == keys
     return (operation.opcode, operation.argument, suffix.attributes, keys) if in_order else None
+
+
+def _attributes(text: str) -> Any:
+    """Each collective has a channel of its own, and what follows that repeats."""
+    channel = _CHANNEL.match(text)
+    if channel is None:
+        return _piece(text, "attributes")
+    rest = _piece(text[channel.end() :], "attributes")
+    return rest and grammar.joined([Suffix(attributes=(("channel_id", channel[1]),)), rest])
 
 
 def _is_blank(line: str) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from hlodiff._cost.memory.model import Buffer
 from hlodiff._cost.memory.origins import written_by
 from hlodiff._ir.kernels import Kernel, Program
+from hlodiff._ir.model import Instruction
 from hlodiff._ir.sources import Phase, phase
 from hlodiff._ir.updates import destinations
 
@@ -14,10 +15,15 @@ _MOST_READERS = 8  # of one value, from each end of its life
 def phase_of(kernel: Kernel) -> Phase | None:
     """A kernel that the compiler made up, such as a copy, belongs with what it feeds. None without names."""
     for near in (kernel, *kernel.consumers[:2], *filter(None, [kernel.parent])):
-        for instruction in (near.instruction, *near.members()[:-4:-1]):
-            if "/" in instruction.metadata and "op_name" in instruction.metadata:
-                return phase(instruction.metadata)
+        if _is_named(near.instruction):
+            return phase(near.instruction.metadata)
+        if member := next(filter(_is_named, near.members()[:-4:-1]), None):
+            return phase(member.metadata)
     return None
+
+
+def _is_named(instruction: Instruction) -> bool:
+    return "/" in instruction.metadata and "op_name" in instruction.metadata
 
 
 def stacking_loop(buffer: Buffer, program: Program) -> Kernel | None:

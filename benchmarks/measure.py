@@ -38,7 +38,9 @@ if __name__ == "__main__":
     tool, *names = sys.argv[1:]
     work = {"xla": xla, "parse": parse, "diff": diff, "jaxplorer": jaxplorer}[tool]()
     files = [
-        file for name in map(Path, names) for file in (sorted(name.iterdir()) if name.is_dir() else [name])
+        file
+        for name in map(Path, names)
+        for file in (sorted(name.glob("*_optimizations.txt")) if name.is_dir() else [name])
     ]
     given = names if tool == "diff" else [file.read_text() for file in files]
     start = time.process_time()

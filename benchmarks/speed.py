@@ -1,60 +1,66 @@
-"""Speed and memory, as ratios within one run: `python -m benchmarks.speed [--quick]`.
+"""Speed and memory, as ratios within one run: `python -m benchmarks.speed [--repeats N] [PART...]`.
 
-Needs jax, and the corpus in ../shared/data. `--quick` keeps to the real pairs. Set JAXPLORER_PYTHON to an
-interpreter that has jaxplorer, if this one has not. Exits with 1 if a "must" is missed.
+Needs jax, and the corpus in ../shared/data. Set JAXPLORER_PYTHON to an interpreter that has jaxplorer, if
+this one has not, and HLODIFF_RELEASED to a checkout of the last release, to compare start-up with it. Exits
+with 1 if a figure is over its limit.
 """
 
+import argparse
 import lzma
 import os
 import resource
-import statistics
 import subprocess
 import sys
 import tempfile
 from pathlib import Path
 
 import hlodiff
-from benchmarks import torch_dumps, workloads, xplane
+from benchmarks import growth, torch_dumps, trace_json, workloads, xplane
 from tests.paths import EXAMPLE, ROOT, SHARED
 from tests.rewrite import edited, scrambled
 
+SIDES = ("before", "after")
+# Whole diffs, against XLA's parser:
+BIG_LIMIT, LLAMA_LIMIT, SMALL_MODULES_LIMIT = 2.5, 4, 6
+GROWTH_LIMIT = 13  # for ten times the size
+MEMORY_LIMIT = 1.5  # GB
+START_UP_LIMIT = 1.2  # against the last release
 
-def measure(tool, *paths, repeats=3):
-    """The least CPU seconds of some runs, and the peak bytes; None if the tool is not there or fails."""
+
+def measure(tool, *paths):
+    """CPU seconds and peak bytes; None if the tool is not there or fails."""
     python = os.environ.get("JAXPLORER_PYTHON", sys.executable) if tool == "jaxplorer" else sys.executable
     command = [python, str(ROOT / "benchmarks/measure.py"), tool, *map(str, paths)]
-    runs = [subprocess.run(command, capture_output=True, text=True) for _ in range(repeats)]
-    if runs[0].returncode and tool in ("parse", "diff"):
-        sys.exit(runs[0].stderr)
-    return None if runs[0].returncode else min(tuple(map(float, run.stdout.split()[-2:])) for run in runs)
+    run = subprocess.run(command, capture_output=True, text=True)
+    if run.returncode and tool != "jaxplorer":
+        sys.exit(run.stderr)
+    return None if run.returncode else tuple(map(float, run.stdout.split()[-2:]))
 
 
-def command_seconds(*command, repeats=5):
-    times = []
-    for _ in range(repeats):
-        start = resource.getrusage(resource.RUSAGE_CHILDREN)
-        subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-        end = resource.getrusage(resource.RUSAGE_CHILDREN)
-        times.append(end.ru_utime + end.ru_stime - start.ru_utime - start.ru_stime)
-    return min(times)
+def command_seconds(*command, cwd=None):
+    start = resource.getrusage(resource.RUSAGE_CHILDREN)
+    subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, cwd=cwd)
+    end = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return end.ru_utime + end.ru_stime - start.ru_utime - start.ru_stime
 
 
 def big(kind, side):
     return lzma.decompress((SHARED / f"big/{kind}_{side}.txt.xz").read_bytes()).decode()
 
 
-def real_pairs():
-    for kind in ("gpu", "cpu"):
-        yield f"big {kind}", big(kind, "before"), big(kind, "after")
+def other_real_pairs():
     changed, _ = edited(hlodiff.parse(big("gpu", "before")), 100, seed=0)
     yield "big gpu, scrambled with 100 edits", big("gpu", "before"), scrambled(changed, 0)[0]
     deep = SHARED / "builds/gpu_deep_0.6.2_0.10.2"
     yield (
         "gpu, jax 0.6.2 to 0.10.2",
-        *(next((deep / s).glob("*ations.txt")).read_text() for s in ("before", "after")),
+        *(next((deep / s).glob("*ations.txt")).read_text() for s in SIDES),
     )
     tpu = sorted((SHARED / "conformance/tpu-autoresearch").iterdir())
     yield "TPU Llama", *(file.read_text() for file in tpu)
+
+
+def llama_pairs():
     llama = SHARED / "conformance/xla-gpu-benchmarks"
     yield (
         "Llama 405B, bf16 to fp8",
@@ -80,94 +86,120 @@ def saved(folder, *texts):
     return paths
 
 
-def row(name, paths, rivals=True):
+def row(name, paths, repeats, rival=True):
+    """Prints a row of the table of pairs, and returns the whole diff's ratio."""
     # Taking turns lets a busy moment of the machine hit all three alike.
-    rounds = [
-        [measure(tool, *paths, repeats=1)[0] for tool in ("xla", "parse", "diff")]
-        for _ in range(5 if rivals else 2)
-    ]
+    rounds = [[measure(tool, *paths)[0] for tool in ("xla", "parse", "diff")] for _ in range(repeats)]
     yardstick, parse, diff = map(min, zip(*rounds))
-    parse, diff = parse / yardstick, diff / yardstick
-    rival = measure("jaxplorer", *paths, repeats=1) if rivals else None
-    line_diff = command_seconds("diff", "-r", *paths, repeats=1) / yardstick
-    rival_text = f"{rival[0] / yardstick:.1f}x" if rival else "not run"
-    print(
-        f"| {name} | {yardstick:.2f} s | {parse:.2f}x | {diff:.2f}x | {rival_text} | {line_diff:.2f}x |",
-        flush=True,
-    )
-    return parse, diff
+    theirs = measure("jaxplorer", *paths) if rival else None
+    ratios = parse, diff, theirs and theirs[0], command_seconds("diff", "-r", *paths)
+    cells = (f"{seconds / yardstick:.2f}x" if seconds else "not run" for seconds in ratios)
+    print(f"| {name} | {yardstick:.2f} s | {' | '.join(cells)} |", flush=True)
+    return diff / yardstick
 
 
-def scaling(folder):
-    """The growth in CPU time for ten times the lines, and the peak memory for the larger pair."""
-    lines, paths = [], []
-    for copies in (3, 27):
-        texts = [workloads.chained(big("gpu", side), copies) for side in ("before", "after")]
-        (folder / str(copies)).mkdir()
-        lines.append(texts[0].count("\n"))
-        paths.append(saved(folder / str(copies), *texts))
-    # Means, in turns: the least of some short runs would catch a quiet moment that no long run can have.
-    runs = {0: [], 1: []}
-    for size in (0, 0, 1, 0, 0, 0, 1, 0, 0, 0, 1, 0, 0):
-        runs[size].append(measure("diff", *paths[size], repeats=1))
-    short, long = (statistics.mean(seconds for seconds, _ in runs[size]) for size in runs)
-    print(f"\n{lines[0]:,} lines a side take {short:.1f} s, and {lines[1]:,} take {long:.1f} s.")
-    return long / short * 10 * lines[0] / lines[1], runs[1][0][1] / 1e9 * 1e6 / lines[1]
+def table(*titles):
+    print(f"\n| {' | '.join(titles)} |\n{'|---' * len(titles)}|")
+
+
+def table_of_pairs():
+    table("Pair", "XLA parses both", "Parse and hash", "Whole diff", "jaxplorer", "GNU diff")
+
+
+# Each part prints its table, and yields the figures that have a limit: title, figure, limit.
+
+
+def memory(folder, repeats):
+    table("Input", "CPU", "Peak memory")
+    for dump, seconds, mebibytes in torch_dumps.measure():
+        print(f"| PyTorch/XLA: {dump} | {seconds:.1f} s | {mebibytes * 2**20 / 1e9:.2f} GB |", flush=True)
+    trace_json.generate(folder / "generated.trace.json", trace_json.EVENTS)
+    mebibytes, seconds = trace_json.usage("-m", "hlodiff", "top", str(folder / "generated.trace.json"))
+    peak = mebibytes * 2**20 / 1e9
+    print(f"| `top`, a JSON trace of a million events | {seconds:.1f} s | {peak:.2f} GB |", flush=True)
+    yield "GB for a JSON trace", peak, MEMORY_LIMIT
+    texts = [workloads.chained(big("gpu", side), 26) for side in SIDES]
+    lines = texts[0].count("\n")
+    seconds, peak = measure("diff", *saved(folder, *texts))
+    print(f"| a diff of two modules of {lines:,} lines | {seconds:.1f} s | {peak / 1e9:.2f} GB |", flush=True)
+    yield "GB for two million-line modules", peak / 1e9, MEMORY_LIMIT
+
+
+def pairs(folder, repeats):
+    table_of_pairs()
+    for kind in ("gpu", "cpu"):
+        paths = saved(folder, *(big(kind, side) for side in SIDES))
+        yield f"big {kind}", row(f"big {kind}", paths, repeats), BIG_LIMIT
+    for name, *texts in llama_pairs():
+        yield name, row(name, saved(folder, *texts), repeats), LLAMA_LIMIT
+
+
+def folders(folder, repeats):
+    table_of_pairs()
+    for side in SIDES:
+        workloads.small_modules(folder / side, edit=side == "after")
+    name = "5,000 small modules"
+    yield name, row(name, [folder / side for side in SIDES], repeats, rival=False), SMALL_MODULES_LIMIT
+    real = [SHARED / "regressions/mjx-chain" / side for side in SIDES]
+    row("a real folder, with its code", real, repeats, rival=False)
+    bare = [workloads.without_code(side, folder / f"bare-{side.name}") for side in real]
+    row("the same without its code", bare, repeats, rival=False)
+
+
+def others(folder, repeats):
+    table_of_pairs()
+    for name, *texts in other_real_pairs():
+        row(name, saved(folder, *texts), repeats)
+    for name, *texts in awkward_pairs():
+        row(name, saved(folder, *texts), repeats, rival=False)
+    ratio = xplane.measure()
+    print(f"\nA million xplane events take {ratio:.2f}x the time of ProfileData.")
+    yield "a million xplane events", ratio, 1
+
+
+def shapes(folder, repeats):
+    table("Shape", "CPU time for ten times the size")
+    for shape in growth.SHAPES:
+        ratio = growth.growth(shape, folder, repeats)
+        print(f"| {shape} | {ratio:.1f}x |", flush=True)
+        yield f"growth of {shape}", ratio, GROWTH_LIMIT
+
+
+def start_up(folder, repeats):
+    # An installed package has its bytecode. And each checkout must run its own code.
+    for variable in ("PYTHONDONTWRITEBYTECODE", "PYTHONPATH"):
+        os.environ.pop(variable, None)
+    checkouts = [ROOT, *filter(None, [os.environ.get("HLODIFF_RELEASED")])]
+    table("Start-up", "CPU", "Against the last release")
+    for title, arguments in (("`--help`", ["--help"]), ("the example diff", [EXAMPLE / s for s in SIDES])):
+        command = sys.executable, "-m", "hlodiff", *arguments
+        rounds = [[command_seconds(*command, cwd=cwd) for cwd in checkouts] for _ in range(repeats + 1)]
+        own, *released = map(min, zip(*rounds))
+        print(f"| {title} | {own:.2f} s | {f'{own / released[0]:.2f}x' if released else 'not run'} |")
+        if released:
+            yield f"start-up of {title}", own / released[0], START_UP_LIMIT
+
+
+# Memory goes first, because a child process starts with its parent's peak.
+PARTS = {part.__name__: part for part in (memory, pairs, folders, others, shapes, start_up)}
 
 
 def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; by default all")
+    parser.add_argument("--repeats", type=int, default=3)
+    options = parser.parse_args()
+    if unknown := set(options.parts) - set(PARTS):
+        parser.error(f"there is no part called {min(unknown)}")
     if not SHARED.is_dir():
         sys.exit("The corpus in ../shared/data is absent.")
-    quick = "--quick" in sys.argv
-    # First, because a child process starts with its parent's peak memory.
-    dumps = [] if quick else torch_dumps.measure()
-    print(
-        "| Pair | XLA parses both | Parse and hash | Whole diff | jaxplorer | GNU diff "
-        "|\n|---|---|---|---|---|---|"
-    )
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        ratios = [row(pair, saved(folder, *texts)) for pair, *texts in real_pairs()][:2]
-        targets = [
-            ("Parse and hash, the slower big pair", max(r[0] for r in ratios), 1.5, 0.7, "x"),
-            ("Whole diff, the slower big pair", max(r[1] for r in ratios), 4, 2, "x"),
-        ]
-        if not quick:
-            for pair, *texts in awkward_pairs():
-                row(pair, saved(folder, *texts), rivals=False)
-            for side in ("a", "b"):
-                workloads.small_modules(folder / side, edit=side == "b")
-            row("5,000 small modules", [folder / "a", folder / "b"], rivals=False)
-            growth, peak = scaling(folder)
-            targets += [
-                ("CPU time for ten times the lines", growth, 13, 10, "x"),
-                ("Peak memory for two million-line modules", peak, 2.5, 1, " GB"),
-                ("A million xplane events, against ProfileData", xplane.measure(), 1, 0.5, "x"),
-            ]
-    print("\n| Measure | Result | Must | Aim |\n|---|---|---|---|")
-    for title, value, must, aim, unit in targets:
-        print(
-            f"| {title} | {value:.2f}{unit}{'' if value <= must else ' MISSED'} | {must}{unit} | "
-            f"{aim}{unit} |"
-        )
-    start_up()
-    if not quick:
-        print("\n| PyTorch/XLA dump | CPU | Peak memory |\n|---|---|---|")
-        for dump, seconds, memory in dumps:
-            print(f"| {dump} | {seconds:.1f} s | {memory:.0f} MiB |")
-    sys.exit(any(value > must for _, value, must, _, _ in targets))
-
-
-def start_up():
-    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # an installed package has its bytecode
-    lark = command_seconds(sys.executable, "-c", "import lark")
-    print(f'\n| Start-up | CPU | Against `python -c "import lark"` ({lark:.3f} s) |\n|---|---|---|')
-    for title, arguments in (
-        ("`--help`", ["--help"]),
-        ("the example diff", [EXAMPLE / "before", EXAMPLE / "after"]),
-    ):
-        seconds = command_seconds(sys.executable, "-m", "hlodiff", *arguments)
-        print(f"| {title} | {seconds:.3f} s | {seconds / lark:.1f}x |")
+    figures = []
+    for name, part in PARTS.items():
+        if name in options.parts or not options.parts:
+            with tempfile.TemporaryDirectory() as folder:
+                figures += part(Path(folder), options.repeats)
+    missed = [f"{title}: {figure:.2f} is over {limit}" for title, figure, limit in figures if figure > limit]
+    sys.exit("\n".join(missed) or None)
 
 
 if __name__ == "__main__":

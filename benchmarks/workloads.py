@@ -1,6 +1,7 @@
 """Large and awkward inputs for the speed benchmark."""
 
 import re
+import shutil
 
 import hlodiff
 from hlodiff._ir.shape import tuple_shape
@@ -99,3 +100,19 @@ def small_modules(folder, edit, count=5_000):
             .replace("[8]", f"[{n + 1}]")
         )
         (folder / f"module_{n:04}.jit_f{n % 50}.cpu_after_optimizations.txt").write_text(text)
+
+
+def builds(folder, count):
+    """A series in which each build changes one operation of the one before."""
+    folder.mkdir()
+    paths = [folder / f"{n:04}.hlo" for n in range(count)]
+    for n, path in enumerate(paths):
+        path.write_text(long_chain(False, 200).replace(f"tanh(%v{n % 200})", f"sine(%v{n % 200})"))
+    return paths
+
+
+def without_code(source, folder):
+    """A copy of a dump folder without its LLVM IR and PTX."""
+    return shutil.copytree(
+        source, folder, ignore=shutil.ignore_patterns("*.ll", "*.ll.*", "*.ptx", "*.ptx.*")
+    )

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import gc
 import sys
 from collections.abc import Sequence
 
 INTERRUPTED = 130  # as a shell reports SIGINT
+_OBJECTS_BETWEEN_COLLECTIONS = 200_000  # Python's own 700 has it rescan the modules while they are imported
 
 
 def __getattr__(name: str) -> object:
@@ -28,6 +30,7 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> None:
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     try:
         import signal
 
@@ -38,4 +41,5 @@ def main() -> None:
         status = guarded(lambda: run(sys.argv[1:]))
     except KeyboardInterrupt:
         status = INTERRUPTED
+    gc.freeze()  # spares a last collection, which would walk every instruction that was read
     sys.exit(status)

@@ -84,12 +84,13 @@ def compare_modules(
         old.memory, new.memory, more_notes, lacking_proof = comparable_memories(before, after)
         ledger = Ledger(aligner(), old, new, edits, timing, compared)
         groups = described_groups(ledger, aligner)
-        old_use = memory_use(old)
-        new_use = old_use if new.memory is old.memory else memory_use(new)
+        old_costs = _totals(old), memory_use(old)
+        is_twin = new.times is old.times and new.memory is old.memory
+        new_costs = old_costs if is_twin else (_totals(new), memory_use(new))
         result = ModuleDiff(
             status=_status(before, after),
-            before=_side(before, old, old_use) if before else None,
-            after=_side(after, new, new_use) if after else None,
+            before=_side(before, old, *old_costs) if before else None,
+            after=_side(after, new, *new_costs) if after else None,
             origin=origin_of(edits, options),
             groups=groups,
             patterns=patterns(groups),
@@ -160,10 +161,9 @@ def _status(before: Entry | None, after: Entry | None) -> ModuleStatus:
     return "same" if before.module.hash == after.module.hash and not before.module.partial else "changed"
 
 
-def _side(entry: Entry, side: Priced, memory: MemoryUse | None) -> Side:
-    module, capacity = entry.module, side.device.capacity_gib
+def _totals(side: Priced) -> Totals:
     assigned = side.memory if side.memory and not side.memory.estimated else None
-    totals = Totals(
+    return Totals(
         kernels=len(side.program.kernels),
         kernels_by_kind=side.kinds(),
         estimated_bytes=int(side.total.bytes),
@@ -174,6 +174,10 @@ def _side(entry: Entry, side: Priced, memory: MemoryUse | None) -> Side:
         estimated_ns=side.total.ns,
         launches=round(side.total.launches),
     )
+
+
+def _side(entry: Entry, side: Priced, totals: Totals, memory: MemoryUse | None) -> Side:
+    module, capacity = entry.module, side.device.capacity_gib
     return Side(
         name=module.name,
         hash=module.hash,

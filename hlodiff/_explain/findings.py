@@ -39,7 +39,7 @@ def explain(ledger: Ledger, rules: RuleSet) -> list[Finding]:
             claims.run(explainer)
         for symptom in SYMPTOMS:
             claims.sweep(symptom)
-    for explainer in REMARKS:
+    for explainer in REMARKS if ledger.old.program is not ledger.new.program else ():
         claims.remark(explainer)
     chosen = [claim for claim in claims.settled() if rules.has(claim.explainer.rule)]
     findings = [_finding(claim, ledger, rules) for claim in chosen if _worth_a_word(claim)]

@@ -73,13 +73,14 @@ def _subtotals(rows: Iterable[Placed], label: Callable[[Placed], str | None]) ->
     """The greatest change first, and among equal changes the dearest."""
     subtotals = []
     for name, own in _sorted_into(rows, label).items():
-        phases = {some[0].phase: _amount(some) for some in _sorted_into(own, lambda row: row.phase).values()}
+        whole, passes = _amount(own), _sorted_into(own, lambda row: row.phase).values()
+        phases = {some[0].phase: _amount(some) if len(passes) > 1 else whole for some in passes}
         called = _sorted_into(own, lambda row: row.library_location)
         libraries = sorted(
             ((line, _amount(some)) for line, some in called.items() if line),
             key=lambda item: _weight(item[1]),
         )
-        subtotals.append(Subtotal(name, _amount(own), phases, dict(libraries)))
+        subtotals.append(Subtotal(name, whole, phases, dict(libraries)))
     return tuple(sorted(subtotals, key=lambda subtotal: _weight(subtotal.amount)))
 
 

@@ -124,12 +124,11 @@ def _borrowers(flow: Flow, spans: dict[Storage, tuple[int, int, int]]) -> dict[S
         argument, output = lender.values[:2]
         overwritable = argument.instruction in reusable_operands(flow.schedule[argument.end])
         taken = [(0, argument.end - overwritable), (output.start, len(flow.schedule))]
-        for storage in temporaries:
-            start, end, size = spans[storage]
+        room = spans[lender][2]
+        for storage in [s for s in temporaries if spans[s][2] <= room and s not in found]:
+            start, end, _ = spans[storage]
             place = bisect(taken, (start, end))
-            if size > spans[lender][2] or storage in found or not 0 < place < len(taken):
-                continue
-            if taken[place - 1][1] < start and end < taken[place][0]:
+            if 0 < place < len(taken) and taken[place - 1][1] < start and end < taken[place][0]:
                 taken.insert(place, (start, end))
                 found[storage] = lender
     return found

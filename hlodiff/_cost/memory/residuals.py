@@ -46,13 +46,16 @@ def is_residual(buffer: Buffer, program: Program) -> bool:
     value, maker = buffer.value, buffer.maker
     if value is None or maker is None or buffer.kind != "temporary":
         return False
-    made = phase(buffer.origin.metadata) if buffer.origin.metadata else phase_of(maker)
-    if made is None or phase_of(maker) is None:  # without names: one loop stacks it, and another reads it
+    of_maker = phase_of(maker)
+    if of_maker is None:  # without names: one loop stacks it, and another reads it
         reading = loop_around(buffer.last_reader) if buffer.last_reader else None
         return reading is not None and stacking_loop(buffer, program) not in (None, reading)
-    readers = (*value.readers[:_MOST_READERS], *value.readers[-_MOST_READERS:])
+    made = phase(buffer.origin.metadata) if buffer.origin.metadata else of_maker
+    if made == "backward":
+        return False
+    readers = {*value.readers[:_MOST_READERS], *value.readers[-_MOST_READERS:]}
     read = {phase_of(program.kernel_of[reader]) for reader in readers if reader in program.kernel_of}
     # Where the compiler has merged a recomputation with its original, either's name may survive.
     if made == "recomputation":
         return {"forward", "backward"} <= read
-    return made == "forward" and not read.isdisjoint(("backward", "recomputation"))
+    return not read.isdisjoint(("backward", "recomputation"))

@@ -82,6 +82,11 @@ def chain(name, *opcodes, size=1 << 22, scope="", first_line=1):
     return text("\n".join(lines)).replace("HloModule m", f"HloModule jit_{name}")
 
 
+def seeded(content):
+    """The same chain, starting from no argument."""
+    return content.replace("parameter(0)", "iota(), iota_dimension=0")
+
+
 def job(folder, *modules):
     folder.mkdir(parents=True)
     for number, content in enumerate(modules):
@@ -126,14 +131,14 @@ def test_a_new_module_that_is_dear_is_a_warning(tmp_path):
         (chain("multiply", "abs", size=64), chain("multiply", "abs", size=128), "eager", False),
         (chain("multiply", "abs", size=1 << 21), chain("multiply", "abs"), "main", True),
         (
-            chain("init_model", "abs", "sine"),
-            chain("init_model", "abs", "sine", "tanh", "floor"),
+            seeded(chain("init_model", "abs", "sine")),
+            seeded(chain("init_model", "abs", "sine", "tanh", "floor")),
             "init",
             False,
         ),
         (
-            chain("create_train_state", "abs", "sine"),
-            chain("create_train_state", "abs", "sine", size=1 << 25),
+            seeded(chain("create_train_state", "abs", "sine")),
+            seeded(chain("create_train_state", "abs", "sine", size=1 << 25)),
             "init",
             True,
         ),

@@ -17,7 +17,7 @@ from hlodiff._align.partition import Members
 from hlodiff._align.twins import twin_kernels
 from hlodiff._align.value_pairs import (
     changed_values,
-    output_now,
+    outputs_now,
     parameter_pairs,
     swapped_leaves,
     with_swapped_operands,
@@ -153,7 +153,11 @@ class Alignment:
 
     def output_now(self, index: tuple[int, ...]) -> Instruction | None:
         """What gives the output that had this tuple index before."""
-        return output_now(self.matching, index) if self.matching else None
+        return self._outputs_now.get(index)
+
+    @cached_property
+    def _outputs_now(self) -> dict[tuple[int, ...], Instruction]:
+        return outputs_now(self.matching) if self.matching else {}
 
 
 def _free_bitcasts(kernels: tuple[Kernel, ...]) -> list[Place]:

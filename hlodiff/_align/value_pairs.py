@@ -100,16 +100,19 @@ def with_swapped_operands(matching: Matching) -> set[Kernel | None]:
     return found
 
 
-def output_now(matching: Matching, index: tuple[int, ...]) -> Instruction | None:
-    old_root, result = (values.program.module.entry.root for values in (matching.before, matching.after))
-    places = [path for path, _ in old_root.shape.leaves()]
-    if index not in places or len(places) != len(matching.before.outputs):
-        return None
-    partner = matching.forward[matching.before.outputs[places.index(index)]]
-    paths = list(result.shape.leaves())
-    if partner not in matching.after.outputs[: len(paths)]:
-        return None
-    for step in paths[matching.after.outputs.index(partner)][0]:
-        if result.opcode == "tuple" and step < len(result.operands):
-            result = result.operands[step]
-    return result
+def outputs_now(matching: Matching) -> dict[tuple[int, ...], Instruction]:
+    """By the tuple index that an output had before, what gives it now."""
+    old_root, new_root = (values.program.module.entry.root for values in (matching.before, matching.after))
+    old_paths, new_paths = ([path for path, _ in root.shape.leaves()] for root in (old_root, new_root))
+    if len(old_paths) != len(matching.before.outputs):
+        return {}
+    first_path_of = dict(reversed(list(zip(matching.after.outputs, new_paths))))
+    found = {}
+    for path, output in zip(old_paths, matching.before.outputs):
+        if (partner := matching.forward[output]) in first_path_of:
+            result = new_root
+            for step in first_path_of[partner]:
+                if result.opcode == "tuple" and step < len(result.operands):
+                    result = result.operands[step]
+            found[path] = result
+    return found

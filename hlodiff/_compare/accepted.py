@@ -13,6 +13,7 @@ from typing import Any
 from hlodiff._compare.accepted_v1 import accepted_before
 from hlodiff._compare.builds import reordered
 from hlodiff._compare.result import Diff
+from hlodiff._compare.verdict import hidden_by_accepted
 from hlodiff._errors import HloDiffError
 from hlodiff._explain.finding import Finding
 from hlodiff._explain.policy import ranked
@@ -113,7 +114,19 @@ def _objections(entry: Entry, findings: Sequence[Finding]) -> Iterator[str]:
 
 
 def with_accepted(diff: Diff, content: Mapping[str, Any]) -> Diff:
-    """Marks the accepted findings. One that now occurs more often, or is larger, than was accepted is not."""
+    """Marks the accepted findings. A hint that only they made look small becomes a warning."""
+    marked = _marked(diff, content)
+    # Version 1 holds no sizes, and its writer knew nothing of this.
+    while content.get("version") != 1 and (hidden := hidden_by_accepted(marked.modules)):
+        modules = [
+            replace(m, findings=tuple(hidden.get(id(f), f) for f in m.findings)) for m in marked.modules
+        ]
+        marked = _marked(reordered(replace(diff, modules=tuple(modules))), content)
+    return marked
+
+
+def _marked(diff: Diff, content: Mapping[str, Any]) -> Diff:
+    """A finding that now occurs more often, or is larger, than was accepted is not."""
     entries: Sequence[Entry] = content.get("accepted", ())
     if content.get("version") == 1:  # there, whatever people called a field of their own means nothing
         entries = [{name: value for name, value in e.items() if name != "accepted_size"} for e in entries]
@@ -141,7 +154,8 @@ def with_accepted(diff: Diff, content: Mapping[str, Any]) -> Diff:
         )
 
     def marked(finding: Finding) -> Finding:
-        return replace(finding, accepted=finding.is_new_warning and finding.key in accepted)
+        warns = (finding.state, finding.severity) == ("new", "warning")
+        return replace(finding, accepted=warns and finding.key in accepted)
 
     modules = [replace(m, findings=tuple(ranked(map(marked, m.findings)))) for m in diff.modules]
     return reordered(replace(diff, modules=tuple(modules), notes=(*diff.notes, *notes)))
@@ -149,7 +163,13 @@ def with_accepted(diff: Diff, content: Mapping[str, Any]) -> Diff:
 
 def accepting(diff: Diff, content: Mapping[str, Any] | None) -> dict[str, Any]:
     """The file's content with the new warnings added, at their present size. What people wrote stays."""
-    content = content or {}
+    content = _extended(content or {}, diff)
+    while (more := _extended(content, with_accepted(diff, content))) != content:
+        content = more
+    return content
+
+
+def _extended(content: Mapping[str, Any], diff: Diff) -> dict[str, Any]:
     entries = [dict(entry) for entry in content.get("accepted", ())]
     by_key = {entry["key"]: entry for entry in entries}
     for key, findings in _warnings(diff).items():

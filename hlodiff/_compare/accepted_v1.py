@@ -10,6 +10,7 @@ from hlodiff._compare.result import ModuleDiff
 from hlodiff._explain.finding import Finding, key_of
 
 _NAME = re.compile(r"[\w.-]*\w")
+_SHAPE = re.compile(r"\w+\[[\d,]*\]")
 
 
 def accepted_before(entry: Mapping[str, Any], finding: Finding, module: ModuleDiff) -> bool:
@@ -25,13 +26,16 @@ def accepted_before(entry: Mapping[str, Any], finding: Finding, module: ModuleDi
         return any(entry["key"] in _keys(rule, f"below 2^{n.bit_length()}", shapes.values()) for n in sizes)
     if rule == "graph-growth" == finding.rule:
         return entry["key"] in _keys(rule, "", shapes.values())
-    # Names are reused from build to build, so it must also have the same rule, or the kernel's shape.
+    # Names are reused from build to build, so the shapes that the entry speaks of must fit too.
     message = str(entry.get("message"))
     kernels = {*finding.after, *(name for index in finding.groups for name in module.groups[index].after)}
     named = kernels.intersection(_NAME.findall(message))
-    return entry.get("module") == finding.module and any(
-        rule == finding.rule or shapes[name] in message for name in named
-    )
+    if entry.get("module") != finding.module or not named:
+        return False
+    spoken_of = set(_SHAPE.findall(message))
+    if rule == finding.rule and (not spoken_of or spoken_of.intersection(_SHAPE.findall(finding.message))):
+        return True
+    return any(shapes[name] in spoken_of for name in named)
 
 
 def _keys(rule: str, kind: str, shapes: Iterable[str]) -> set[str]:

@@ -11,7 +11,7 @@ from hlodiff._compare.protobufs import like
 from hlodiff._compare.result import Diff, ModuleDiff
 from hlodiff._compare.roster import Roster
 from hlodiff._compare.timer import Timer
-from hlodiff._compare.variants import compiles_by_pair, without_repeated_hints
+from hlodiff._compare.variants import compiles_by_pair, with_variant_peaks, without_repeated_hints
 from hlodiff._compare.verdict import lacking_proof, verdicts, with_judgement
 from hlodiff._compare.workers import compare_ahead
 from hlodiff._cost.code.compared import builds_have_code
@@ -65,7 +65,7 @@ def _compare(
         )
         modules.append(replace(module, role="variant") if is_variant else module)
         notes += more
-    modules = [without_repeated_hints(module) for module in with_judgement(modules)]
+    modules = [without_repeated_hints(module) for module in with_judgement(with_variant_peaks(modules))]
     notes += timer.notes if timer else ()
     identical = roster.same_hashes and not roster.errors and not any(module.partial for module in modules)
     attributed = timer.attributed if timer else None

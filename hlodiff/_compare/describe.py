@@ -39,7 +39,8 @@ def _worded(subject: str, difference: Difference) -> str:
         differing = (n for n, (a, b) in enumerate(zip(before, after)) if a != b)
         same = next(differing, min(len(before), len(after)))
         before, after = (("..." if same > 20 else "") + text[max(0, same - 20) :] for text in (before, after))
-    return f"{subject} {difference.what} {clipped(before, 60)} -> {clipped(after, 60)}".strip()
+    what = re.sub(r"backend_config\.\w+_config\.", "backend_config.", difference.what)
+    return f"{subject} {what} {clipped(before, 60)} -> {clipped(after, 60)}".strip()
 
 
 def _operation(instruction: Instruction) -> str:
@@ -148,8 +149,12 @@ def _in_element(pair: Pair, difference: Difference) -> Difference:
     """Of two tuples, the largest element that differs."""
     assert pair.before and pair.after
     olds, news = pair.before.shape.elements, pair.after.shape.elements
+    if len(olds) != len(news):
+        shapes = pair.before.shape, pair.after.shape
+        words = (counted(len(s.elements), "output") if len(s.elements) > 2 else s.logical for s in shapes)
+        return Difference(difference.what, *words)
     differing = [n for n, (old, new) in enumerate(zip(olds, news)) if old != new]
-    if len(olds) != len(news) or not differing:
+    if not differing:
         return difference
     number = max(differing, key=lambda n: max(olds[n].bytes, news[n].bytes))
     (inner,) = shape_differences(olds[number], news[number])

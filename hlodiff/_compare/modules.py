@@ -108,6 +108,7 @@ def compare_modules(
             edits=edits,
             code_depth=how_far(old.code, new.code) if before and after else None,
             lacking_proof=tuple(lacking_proof),
+            same_task=ledger.same_task,
         )
     return result, [*notes, *edits.notes, *more_notes, *lacking_proof, *_device_notes(device, new)]
 

@@ -136,6 +136,7 @@ class ModuleDiff(ShowsItself):
     edits: Edits = field(default=Edits())
     code_depth: Depth | None = None  # None without a partner
     lacking_proof: tuple[str, ...] = ()  # why the absence of warnings would prove nothing
+    same_task: bool = False  # it took over no other module's work
 
     @property
     def placed(self) -> list[Placed]:

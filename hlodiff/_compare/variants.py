@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import replace
+from operator import attrgetter
 
 from hlodiff._align.modules import plain_name
 from hlodiff._compare.result import ModuleDiff
 from hlodiff._compare.roster import Roster
 from hlodiff._explain.compiles.recompile import MANY_COMPILES, places_of
+from hlodiff._explain.finding import Finding
 from hlodiff._inputs.build import Entry
+from hlodiff._ledger.figures import Accounts
 
 Compiles = tuple[list[Entry], list[Entry]]  # before and after
+_PEAK = attrgetter("memory_bytes")
 
 
 def compiles_by_pair(roster: Roster) -> list[Compiles]:
@@ -54,6 +60,32 @@ def _fold_endless_variants(roster: Roster, found: list[Compiles]) -> None:
 
 def _name(entry: Entry) -> str:
     return plain_name(entry.name or entry.module.name)
+
+
+def with_variant_peaks(modules: Sequence[ModuleDiff]) -> list[ModuleDiff]:
+    """A finding about a function's further compiles also answers for the memory that they need."""
+    peaks: defaultdict[str, Accounts] = defaultdict(Accounts)
+    for module in modules:
+        if module.role == "variant":
+            name = plain_name(module.name)
+            peaks[name] = Accounts(*(max(pair, key=_PEAK) for pair in zip(peaks[name], module.accounts)))
+
+    def answering(finding: Finding, module: ModuleDiff) -> Finding:
+        figures, variants = finding.stake.figures, peaks[plain_name(module.name)]
+        grown = variants.after.memory_bytes - max(map(_PEAK, (variants.before, *module.accounts[:2])))
+        if finding.state != "new" or figures.compile_size <= 0 or grown <= 0:
+            return finding
+        figures = figures._replace(memory_bytes=figures.memory_bytes + grown)
+        return replace(
+            finding, stake=finding.stake._replace(figures=figures), memory_bytes=round(figures.memory_bytes)
+        )
+
+    return [
+        replace(m, findings=tuple(answering(f, m) for f in m.findings))
+        if m.role != "variant" and plain_name(m.name) in peaks
+        else m
+        for m in modules
+    ]
 
 
 def without_repeated_hints(module: ModuleDiff) -> ModuleDiff:

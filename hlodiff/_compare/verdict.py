@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from hlodiff._compare.result import Direction, ModuleDiff, Verdict
 from hlodiff._explain.finding import Finding
-from hlodiff._explain.policy import judged, ranked, rises
+from hlodiff._explain.policy import judged, judged_beside, ranked, rises
 from hlodiff._ledger.job import Contribution, Job, job_of
 
 _NOTABLE_EAGER_SHARE = 0.05  # of the job's time: an eager operation this dear is part of the work
@@ -22,6 +22,26 @@ def with_judgement(modules: Sequence[ModuleDiff], compared: bool = True) -> list
     return [
         _with_findings(m, ranked([next(findings) for _ in m.findings])) if m.findings else m for m in modules
     ]
+
+
+def hidden_by_accepted(modules: Sequence[ModuleDiff]) -> dict[int, Finding]:
+    """By the id of a hint, the warning that it would be without the accepted findings of its job."""
+    hidden = {}
+    for own in _by_model(modules).values():
+        accepted = [f for m in own if m.role == "main" for f in m.findings if f.accepted]
+        hints = [
+            (f, m.role == "main") for m in own for f in m.findings if (f.state, f.severity) == ("new", "hint")
+        ]
+        again = judged_beside(accepted, hints, _job(own, compared=True)) if accepted else []
+        hidden |= {id(hint): now for (hint, _), now in zip(hints, again) if now.severity == "warning"}
+    return hidden
+
+
+def _by_model(modules: Sequence[ModuleDiff]) -> dict[str, list[ModuleDiff]]:
+    by_model: defaultdict[str, list[ModuleDiff]] = defaultdict(list)
+    for module in modules:
+        by_model[module.model].append(module)
+    return by_model
 
 
 def _with_findings(module: ModuleDiff, findings: list[Finding]) -> ModuleDiff:
@@ -64,10 +84,7 @@ def _job(modules: Sequence[ModuleDiff], compared: bool) -> Job:
 
 def verdicts(modules: Sequence[ModuleDiff], compared: bool = True) -> tuple[Verdict, ...]:
     """One for each model of a suite, the one that slowed down most first; or else just one."""
-    by_model: defaultdict[str, list[ModuleDiff]] = defaultdict(list)
-    for module in modules:
-        by_model[module.model].append(module)
-    found = (_verdict(model, own, compared) for model, own in by_model.items())
+    found = (_verdict(model, own, compared) for model, own in _by_model(modules).items())
     return tuple(sorted(found, key=lambda verdict: -(verdict.slowdown or 0)))
 
 
@@ -121,6 +138,11 @@ def lacking_proof(modules: Sequence[ModuleDiff]) -> list[str]:
     main = [module for module in modules if module.role == "main"]
     total = sum(module.accounts.before.ns for module in main)
     gone = [m.name for m in main if not m.after and 2 * m.accounts.before.ns > total]
+    # Fewer compiles are a gain, unless the one that is gone was far larger than all that is left.
+    left = max(total, sum(module.accounts.after.ns for module in modules))
+    gone += [
+        f"a compile of {m.name}" for m in modules if m.role == "variant" and m.accounts.before.ns > 2 * left
+    ]
     return [
         *(
             f"{name} held most of the cost and is gone, so its work was not compared. "

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 
@@ -70,6 +70,13 @@ class Claims:
     def run(self, explainer: Explainer) -> None:
         for state, explanation in occurrences(explainer, self.ledger):
             self.offer(explainer, state, explanation)
+
+    def release_memory(self, of: Callable[[Claim], bool]) -> None:
+        for claim in filter(of, self._claims.values()):
+            for key in [key for key in claim.keys if key[0] == "memory"]:
+                claim.keys.remove(key)
+                del self._owners[key]
+        self._unclaimed = None
 
     def sweep(self, symptom: Symptom) -> None:
         ledger = self.ledger

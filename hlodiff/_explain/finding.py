@@ -26,6 +26,7 @@ class Stake(NamedTuple):
     error: Figures = Figures()  # of the estimates in its own rows
     explained: bool = True  # whether it names a cause
     stated: Severity | None = None  # by a user's own rule, which the policy leaves alone
+    module_rise: Figures | None = None  # of its module, where no other module can have made up for that
 
 
 class Weight(NamedTuple):

@@ -18,6 +18,7 @@ from hlodiff._ledger.module import Ledger, Rows
 from hlodiff._wording import natural_key
 
 _NEGLIGIBLE = 0.002  # of each account: such a cause is not even a hint, and its rows count as other changes
+_NOTABLE_RISE = 1.02  # times a module's time
 _DEFECTS = tuple(explainer for explainer in CAUSES if isinstance(explainer, Defect))
 _MOST_LOCATIONS = 5
 _MOST_EFFECTS = 4
@@ -37,15 +38,26 @@ def explain(ledger: Ledger, rules: RuleSet) -> list[Finding]:
         # The rules that were not asked for still take their rows, or those would come back as unexplained.
         for explainer in sorted(CAUSES, key=lambda explainer: not rules.has(explainer.rule)):
             claims.run(explainer)
+        # But not their buffers: one rule stands for the peak as a whole, whatever raised it.
+        claims.release_memory(of=lambda claim: not rules.has(claim.explainer.rule))
         for symptom in SYMPTOMS:
             claims.sweep(symptom)
     for explainer in REMARKS if ledger.old.program is not ledger.new.program else ():
         claims.remark(explainer)
     chosen = [claim for claim in claims.settled() if rules.has(claim.explainer.rule)]
-    findings = [_finding(claim, ledger, rules) for claim in chosen if _worth_a_word(claim)]
+    dearest = _dearest_of_a_rise(chosen, ledger)
+    findings = [_finding(c, ledger, rules) for c in chosen if c is dearest or _worth_a_word(c)]
     for claim, severity in own_claims(rules.own, ledger):
         findings.append(_finding(claim, ledger, rules, Stake(stated=severity)))
     return findings
+
+
+def _dearest_of_a_rise(claims: list[Claim], ledger: Ledger) -> Claim | None:
+    """However small it is, it stands for a rise that lies in many places."""
+    before, after, _ = ledger.accounts
+    if after.ns <= _NOTABLE_RISE * before.ns and after.busy_ns <= _NOTABLE_RISE * before.busy_ns:
+        return None
+    return max((c for c in claims if c.state == "new"), key=lambda c: ledger.net(c.rows).ns, default=None)
 
 
 def _worth_a_word(claim: Claim) -> bool:
@@ -77,6 +89,9 @@ def _finding(claim: Claim, ledger: Ledger, rules: RuleSet, stake: Stake | None =
             beyond_noise,
             error_of_rows(view, (view.time_rows[n] for n in sorted(rows.time))),
             claim.names_a_cause,
+            module_rise=view.accounts.after.minus(view.accounts.before)
+            if claim.names_a_cause and ledger.same_task
+            else None,
         )
     traffic = net.bytes if rows.time else None
     if claim.state == "existing" or stake.stated:

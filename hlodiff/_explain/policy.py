@@ -69,6 +69,22 @@ def judged(findings: Sequence[tuple[Finding, bool]], job: Job) -> list[Finding]:
     return [_judged(finding, own, largest) for (finding, _), own in zip(findings, tests)]
 
 
+def judged_beside(
+    accepted: Sequence[Finding], hints: Sequence[tuple[Finding, bool]], job: Job
+) -> list[Finding]:
+    """The hints against the job as it would be without the accepted findings, which must not dwarf them."""
+    for finding in accepted:
+        job = job.without(finding.stake.figures, finding.stake.measured_ns or 0)
+
+    def tests(hint: Finding, main: bool) -> list[_Test]:
+        rise = hint.stake.module_rise
+        for finding in accepted:
+            rise = rise.minus(finding.stake.figures) if rise and finding.module == hint.module else rise
+        return list(_tests(replace(hint, stake=hint.stake._replace(module_rise=rise)), job, main))
+
+    return [_judged(hint, tests(hint, main), {}) for hint, main in hints]
+
+
 def _judged(finding: Finding, tests: list[_Test], largest: dict[str, float]) -> Finding:
     failed = [
         t for t in tests if t.fails(is_largest=finding.state == "new" and t.stake == largest.get(t.lens))
@@ -121,8 +137,10 @@ def _against_the_change(stake: Stake, job: Job) -> Iterator[_Test]:
         margins = [_UNEXPLAINED_ERROR * own, _UNEXPLAINED_ERROR * whole, _UNEXPLAINED_ERROR * whole]
         if stake.explained:
             margins[:2] = _OWN_ERROR * own, whole - (1 - _OWN_ERROR) * own
-        bars = [_ESTIMATED_TIME * was + margin for margin in margins]
-        yield _Test("time", lens, getattr(net, lens), was, getattr(rise, lens), *bars)
+        # Doubt about the cause excuses no more than a doubling.
+        bars = [_ESTIMATED_TIME * was + min(margin, max(was, whole)) for margin in margins]
+        risen = max(getattr(figures, lens) for figures in (rise, stake.module_rise or rise))
+        yield _Test("time", lens, getattr(net, lens), was, risen, *bars)
     if net.host_calls > 0:  # no dump tells how long the Python takes, so no bar can clear it
         yield _Test("time", "host", max(net.ns, 1), before.ns, 1 if rise.host_calls > 0 else 0, 1)
     bar = max(_MEMORY * before.memory_bytes + error.memory_bytes, _LEAST_MEMORY)

@@ -43,9 +43,20 @@ class Job(NamedTuple):
         )
         return Job(self.accounts.mirrored(), self.one_off.mirrored(), measured, self.compared)
 
+    def without(self, rise: Figures, measured_ns: float) -> Job:
+        measured = self.measured and self.measured._replace(after_ns=self.measured.after_ns - measured_ns)
+        accounts = self.accounts._replace(after=self.accounts.after.minus(rise))
+        return self._replace(accounts=accounts, measured=measured)
+
 
 def job_of(parts: Sequence[Contribution], compared: bool = True) -> Job:
-    main = _summed(part.accounts for part in parts if part.role == "main")
+    # A variant runs in place of its function's first compile: it takes no further time, but has to fit.
+    peaks = (
+        Accounts(*(Figures(memory_bytes=figures.memory_bytes) for figures in part.accounts))
+        for part in parts
+        if part.role == "variant"
+    )
+    main = _summed([*(part.accounts for part in parts if part.role == "main"), *peaks])
     one_off = _summed(part.accounts for part in parts if part.role in ("eager", "init"))
     return Job(main, one_off, _measured(parts), compared)
 

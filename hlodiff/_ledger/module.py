@@ -22,6 +22,7 @@ from hlodiff._ledger.pricing import Priced
 from hlodiff._timing.result import ModuleTiming, Times
 
 _NOT_MEASURED = Times()
+_SAME_ARITHMETIC = 1.1  # times the flops; fusions repeat a little of it
 
 
 class TimeRow(NamedTuple):
@@ -131,6 +132,17 @@ class Ledger:
         if any(row.after_bytes > row.before_bytes for row in self.memory_rows):
             return True
         return any(row.after != row.before and any(map(gt, row.after, row.before)) for row in self.time_rows)
+
+    @cached_property
+    def same_task(self) -> bool:
+        """Whether it makes the same results from the same arguments, with hardly more arithmetic.
+
+        Then it has taken over no other module's work, and a gain elsewhere is no trade for its loss.
+        """
+        entries = (side.program.module.entry for side in (self.old, self.new))
+        old, new = ([i.shape.logical for i in (*entry.parameters, entry.root)] for entry in entries)
+        level = self.new.total.flops <= _SAME_ARITHMETIC * self.old.total.flops
+        return self.alignment.two_sided and old == new and level
 
     @cached_property
     def is_level(self) -> bool:

@@ -6,6 +6,7 @@ import re
 from typing import Literal
 
 from hlodiff._align.modules import plain_name
+from hlodiff._ir.model import Module
 from hlodiff._ledger.module import Ledger
 
 # `variant` is a further compile of a function that both builds have. It runs in place of the first.
@@ -14,12 +15,14 @@ Role = Literal["main", "eager", "init", "variant"]
 _INIT = re.compile(r"(?:^|_)(?:init\w*|setup|(?:make|create)_(?:\w+_)?(?:state|params|model))(?:_|$)", re.I)
 _INTERNAL = re.compile(r"p?jit__(?!lambda)")  # JAX's own functions, such as `_normal`
 _MOST_EAGER_INSTRUCTIONS = 60
+_MOST_SEED_BYTES = 256  # random keys and a few scalars
 
 
 def role_of(ledger: Ledger) -> Role:
     """An eager operation is a library's function, so all of it comes from one line of the user's."""
     name = plain_name(ledger.module_name)
-    if _INIT.search(name):
+    makes_values = all(_makes_values(side.program.module) for side in (ledger.old, ledger.new))
+    if _INIT.search(name) and makes_values:
         return "init"
     small = max(side.program.module.size for side in (ledger.old, ledger.new)) <= _MOST_EAGER_INSTRUCTIONS
     internal = _INTERNAL.match(name)
@@ -28,4 +31,10 @@ def role_of(ledger: Ledger) -> Role:
     side = ledger.new if ledger.alignment.after.exists else ledger.old
     if len({side.program.user_line(kernel) for kernel in side.program.kernels} - {None}) > 1:
         return "main"
-    return "eager" if small else "init"  # JAX's large functions make random numbers
+    return "init" if makes_values and not small else "eager"  # such as JAX's random numbers
+
+
+def _makes_values(module: Module) -> bool:
+    """Whether it reads little beside what it writes. A step reads its whole state, whatever it is called."""
+    read = sum(parameter.shape.bytes for parameter in module.entry.parameters)
+    return read <= max(_MOST_SEED_BYTES, module.entry.root.shape.bytes / 2)

@@ -118,7 +118,7 @@ def _rest_of_the_change(diff: Diff) -> Iterator[str]:
     shown = whole._replace(steps=[step for step in whole.steps if id(step.finding) in leading])
     if not round(shown.other) or abs(shown.other) < _NOTABLE_REST * abs(whole.after - whole.before):
         return
-    places = [counted(more, "smaller finding")] if (more := len(whole.steps) - len(shown.steps)) else []
+    places = [counted(more, "further finding")] if (more := len(whole.steps) - len(shown.steps)) else []
     if job.measured:
         places.append("the kernels without a finding")
     elif lines := unowned_lines(main_modules(diff)):

@@ -9,6 +9,7 @@ from hlodiff._explain.explainer import Defect, Explanation, Regression
 from hlodiff._explain.neighbours import loops_around
 from hlodiff._explain.phrases import repeats, root_name
 from hlodiff._ir.kernels import is_fusion
+from hlodiff._ir.opcodes import heavy_work
 from hlodiff._ir.updates import destinations, is_fill, through_bitcasts, updates_in_place
 from hlodiff._ledger.module import Ledger
 from hlodiff._ledger.pricing import Priced
@@ -95,7 +96,9 @@ def _replaced_updates(ledger: Ledger) -> Iterator[Explanation]:
             k for k in group.after if update.shape.count in (s.count for _, s in k.instruction.shape.leaves())
         ]
         extra = ledger.new.of(writers).bytes - ledger.old.of(group.before).bytes
-        if in_place and writers and extra >= update.shape.bytes * old.trips / 2:
+        # A matmul that stands in for the update costs by its arithmetic, not by what it writes.
+        computes = any(heavy_work(i.form) in ("matmul", "convolution") for k in writers for i in k.members())
+        if in_place and writers and not computes and extra >= update.shape.bytes * old.trips / 2:
             yield Explanation(
                 f"{writers[-1].name} (root {root_name(writers[-1])}) rewrites all of {update.shape.logical} "
                 f"({size(update.shape.bytes)}){repeats(writers[-1])}, "

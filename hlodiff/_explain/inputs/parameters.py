@@ -73,15 +73,16 @@ def _reached(ledger: Ledger, parameters: set[Instruction], carries: Callable[[Ke
     return reached
 
 
-def _in_proportion(ledger: Ledger, reached: set[Kernel], growth: float, steepest: float) -> Rows:
-    """All rows, if the whole grew as the inputs did. Else each that grew at most `steepest` times."""
+def _in_proportion(ledger: Ledger, reached: set[Kernel], pairs: Pairs, power: int) -> Rows:
+    """All rows, if the whole grew as the inputs did. Else each that grew as one did, to that power."""
+    growth, steepest = _growth(pairs), max(_growth([pair]) for pair in pairs) ** power
     rows = [(n, row) for n, row in enumerate(ledger.time_rows) if not reached.isdisjoint(row.group.after)]
     before, after = ledger.accounts.before, ledger.accounts.after
     resized = [(n, row) for n, row in rows if row.group.before and _resized(row)]
     pervasive = 2 * sum(row.before.busy_ns for _, row in resized) > before.busy_ns
     fits = after.memory_bytes <= _SLACK * (steepest if pervasive else 1) * before.memory_bytes
     memory = frozenset(range(len(ledger.memory_rows))) if fits and pervasive else frozenset()
-    if pervasive and after.ns <= _SLACK * growth * before.ns:
+    if pervasive and after.ns <= min(_SLACK, growth) * growth * before.ns:
         return Rows(
             frozenset(n for n, row in enumerate(ledger.time_rows) if not row.group.is_unchanged), memory
         )
@@ -122,7 +123,8 @@ def _explained(ledger: Ledger, pairs: Pairs, what: str, rows: Rows) -> Explanati
 
 
 def _growth(pairs: Pairs) -> float:
-    return max([1, *(new.shape.bytes / old.shape.bytes for old, new in pairs if old.shape.bytes)])
+    before, after = (sum(parameter.shape.bytes for parameter in side) for side in zip(*pairs))
+    return max(1, after / before) if before else 1
 
 
 def other_dimensions(old: Shape, new: Shape) -> bool:
@@ -131,9 +133,9 @@ def other_dimensions(old: Shape, new: Shape) -> bool:
 
 def _other_shapes(ledger: Ledger) -> Iterator[Explanation]:
     if pairs := changed_parameters(ledger, other_dimensions):
-        reached, growth = _reached(ledger, {new for _, new in pairs}, lambda _: True), _growth(pairs)
+        reached = _reached(ledger, {new for _, new in pairs}, lambda _: True)
         # Attention grows with the square of a sequence's length.
-        yield _explained(ledger, pairs, "shape", _in_proportion(ledger, reached, growth, growth**2))
+        yield _explained(ledger, pairs, "shape", _in_proportion(ledger, reached, pairs, power=2))
 
 
 def _other_types(ledger: Ledger) -> Iterator[Explanation]:
@@ -146,8 +148,8 @@ def _other_types(ledger: Ledger) -> Iterator[Explanation]:
                 largest > 1 or kernel.instruction.shape.count <= 1
             )
 
-        reached, growth = _reached(ledger, {new for _, new in pairs}, carries), _growth(pairs)
-        yield _explained(ledger, pairs, "type", _in_proportion(ledger, reached, growth, growth))
+        reached = _reached(ledger, {new for _, new in pairs}, carries)
+        yield _explained(ledger, pairs, "type", _in_proportion(ledger, reached, pairs, power=1))
 
 
 SHAPE_CHANGED = Difference(

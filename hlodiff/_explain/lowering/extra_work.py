@@ -71,18 +71,25 @@ def _signature(operation: Instruction) -> str:
 def _flop_jumps(ledger: Ledger) -> Iterator[Explanation]:
     if ledger.new.total.flops <= _MORE_FLOPS * ledger.old.total.flops:
         return
-    lost_gather = _elements(ledger.new, "gather") < _elements(ledger.old, "gather")
+    lost = [w for w in ("gather", "scatter") if _elements(ledger.new, w) < _elements(ledger.old, w)]
     for pair in ledger.changed_values:
         old, new, kernel = pair.before, pair.after, pair.after_kernel
         work = new and heavy_work(new.form)
         if not (new and kernel and work and flops(new)):
             continue
         done = flops(old) * pair.before_kernel.trips if old and pair.before_kernel else 0
-        if (
-            old
-            and heavy_work(old.form)
-            and flops(new) * kernel.trips >= _JUMP * done > 0
-            and flops(new) >= _JUMP * flops(old)
+        was = heavy_work(old.form) if old else None
+        if work == "matmul" and (was in lost or (not was and "gather" in lost)):
+            yield Explanation(
+                f"An extra matmul, in {kernel.name}, does the work of a {was or 'gather'}, by a one-hot "
+                "matrix.",
+                (kernel,),
+                "Index the table in place of multiplying by a one-hot matrix.",
+                focus=new,
+                serving=serving(ledger.new, [kernel], MOVEMENT | {"iota", "compare", "select"}),
+            )
+        elif (
+            old and was and flops(new) * kernel.trips >= _JUMP * done > 0 and flops(new) >= _JUMP * flops(old)
         ):
             operands = map(_signature, (new, old))
             yield Explanation(
@@ -93,14 +100,6 @@ def _flop_jumps(ledger: Ledger) -> Iterator[Explanation]:
                 "contraction.",
                 focus=new,
                 serving=serving(ledger.new, [kernel]),
-            )
-        elif lost_gather and work == "matmul" and not (old and heavy_work(old.form)):
-            yield Explanation(
-                f"An extra matmul, in {kernel.name}, does the work of a gather, by a one-hot matrix.",
-                (kernel,),
-                "Index the table in place of multiplying by a one-hot matrix.",
-                focus=new,
-                serving=serving(ledger.new, [kernel], MOVEMENT | {"iota", "compare", "select"}),
             )
 
 

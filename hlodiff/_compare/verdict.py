@@ -26,7 +26,7 @@ def with_judgement(modules: Sequence[ModuleDiff], compared: bool = True) -> list
 
 def hidden_by_accepted(modules: Sequence[ModuleDiff]) -> dict[int, Finding]:
     """By the id of a hint, the warning that it would be without the accepted findings of its job."""
-    hidden = {}
+    hidden: dict[int, Finding] = {}
     for own in _by_model(modules).values():
         accepted = [f for m in own if m.role == "main" for f in m.findings if f.accepted]
         hints = [

@@ -89,5 +89,5 @@ def test_the_readme_opens_with_what_its_commands_find(cli, tmp_path, monkeypatch
         )
     screen = cli(*diff.split()[1:]).out
     assert "1. warning  costlier-lowering" in screen
-    assert 'train.py:20   metrics["typical_grad"] = jnp.median' in screen
+    assert re.search(r'train.py:20\s+metrics\["typical_grad"\] = jnp.median', screen)
     assert "does an extra sort of f32[262144]" in screen

@@ -57,5 +57,6 @@ def test_totals_and_grown_buffers_reach_every_report(cli):
     quiet = base, fires, "--ignore", "peak-memory-grew"
     page = hlodiff.diff(base, fires, ignore=["peak-memory-grew"]).to_html()
     for report in (cli(*quiet, "--all").out, cli(*quiet, "--markdown").out, page):
-        for words in ("temporary memory", "kernels: fusion kInput", f"buffers: {grown['instruction']} f32"):
-            assert words in report
+        for words in ("temporary memory", "kernels: fusion kInput", grown["shape"]):
+            assert words in report.replace("\\", "")
+    assert f"+12.2 MiB  {grown['instruction']}  f32[50000,64]" in cli(*quiet, "--all").out

@@ -382,6 +382,19 @@ def test_a_one_hot_matmul_in_place_of_a_gather():
     assert "one-hot" in new_warnings(hlodiff.diff(before, after))[0].advice
 
 
+def test_a_matmul_spelled_out_as_a_broadcast_and_a_sum():
+    start = "a = bf16[2048,512] parameter(0)\nb = bf16[2048,512] parameter(1)\n"
+    dot = "y = bf16[2048,2048] dot(a, b), lhs_contracting_dims={1}, rhs_contracting_dims={1}"
+    wide = "bf16[2048,2048,512]"
+    body = (
+        f"p = {wide} broadcast(a), dimensions={{0,2}}\nq = {wide} broadcast(b), dimensions={{1,2}}\n"
+        f"m = {wide} multiply(p, q)\nz = bf16[] constant(0)\nr = bf16[2048,2048] reduce(m, z), dimensions={{2}}"
+    )
+    after = module(start + "y = bf16[2048,2048] fusion(a, b), kind=kInput, calls=f", fused("f", start + body))
+    (lost,) = new_warnings(hlodiff.diff(module(start + dot), after))
+    assert lost.message.startswith(f"y broadcasts to {wide} and sums that")
+
+
 def test_attention_that_lost_its_library_call():
     shape, scores = "bf16[8,4,1024,64]", "bf16[8,4,1024,1024]"
     start = f"q = {shape} parameter(0)\nk = {shape} parameter(1)\nv = {shape} parameter(2)\n"

@@ -51,6 +51,7 @@ CAUSES: tuple[Explainer, ...] = (
     in_place.REPLACED_UPDATE,
     serial_reduction.SERIAL_REDUCTION,
     strided.STRIDED_WINDOW,
+    extra_work.MATMUL_LOST,
     precision.DTYPE_WIDENED,
     precision.PRECISION_RAISED,
     *sharding.COLLECTIVES,

@@ -1,10 +1,11 @@
-"""A sort, gather or scatter that is new, and an operation whose flops jump."""
+"""A sort, gather or scatter that is new, an operation whose flops jump, and a matmul done by elements."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 
 from hlodiff._cost.flops import flops
+from hlodiff._cost.matmuls import ON_MATRIX_UNITS
 from hlodiff._explain.explainer import Explanation, Regression
 from hlodiff._explain.neighbours import serving
 from hlodiff._explain.phrases import repeats
@@ -103,5 +104,27 @@ def _flop_jumps(ledger: Ledger) -> Iterator[Explanation]:
             )
 
 
+def _matmuls_by_elements(ledger: Ledger) -> Iterator[Explanation]:
+    for group in ledger.differing:
+        matmuls = [i for k in group.before for i in k.members() if heavy_work(i.form) == "matmul"]
+        members = [(k, i) for k in group.after for i in k.members()]
+        if not matmuls or any(heavy_work(i.form) in ON_MATRIX_UNITS for _, i in members):
+            continue
+        # A matmul multiplies and adds once for each element that the reduction reads.
+        least = max(map(flops, matmuls)) / 2
+        for kernel, total in members:
+            if total.opcode == "reduce" and total.operands and total.operands[0].shape.count >= least > 0:
+                yield Explanation(
+                    f"{kernel.name} broadcasts to {total.operands[0].shape.logical} and sums that, element "
+                    f"by element{repeats(kernel)}, where the other build has a matmul.",
+                    (kernel,),
+                    "Write it as a matmul (@ or jnp.einsum). For distances, expand the square.",
+                    kind="by elements",
+                    focus=total,
+                )
+                break
+
+
+MATMUL_LOST = Regression("costlier-lowering", "", _matmuls_by_elements)
 EXTRA_OPERATION = Regression("costlier-lowering", "", _extra_operations)
 FLOPS_JUMPED = Regression("costlier-lowering", "", _flop_jumps)

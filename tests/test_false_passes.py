@@ -21,6 +21,7 @@ def test_a_module_missing_from_the_dump_pays_for_no_loss_in_another(cli, tmp_pat
     pair = sides(tmp_path, [STEP, EVAL], [COPYING])
     assert [cli(*pair, *gate).status for gate in (WARNING, ("--max-slowdown", 5))] == [1, 1]
     assert cli(*pair, "--max-slowdown", 30).status == 0
+    assert hlodiff.diff(*pair).verdicts[0].time == "down"
 
 
 def test_a_function_that_took_over_the_stages_stays_within_the_limit(cli, tmp_path):

@@ -12,6 +12,7 @@ from hlodiff._explain.policy import judged, judged_beside, ranked, rises
 from hlodiff._ledger.job import Contribution, Job, job_of
 
 _NOTABLE_EAGER_SHARE = 0.05  # of the job's time: an eager operation this dear is part of the work
+_NOTABLE_CHANGE = 1.01  # times the job's time
 
 
 def with_judgement(modules: Sequence[ModuleDiff], compared: bool = True) -> list[ModuleDiff]:
@@ -100,6 +101,12 @@ def _verdict(model: str, modules: list[ModuleDiff], compared: bool) -> Verdict:
     )
 
     def direction(lens: str) -> Direction:
+        # A module may have got slower in a job that did not.
+        if lens in ("ns", "busy_ns"):
+            was, now = getattr(before, lens), getattr(after, lens)
+            if lens in risen and now > _NOTABLE_CHANGE * was:
+                return "up"
+            return "down" if lens in fallen and was > _NOTABLE_CHANGE * now else "level"
         return "up" if lens in risen else "down" if lens in fallen else "level"
 
     findings = [f for m in main for f in m.findings if f.state != "existing" and f.stake.explained]

@@ -6,7 +6,10 @@ from types import SimpleNamespace
 import pytest
 from pytest import approx
 
+from hlodiff._cost.choice import chips_of
 from hlodiff._cost.program import Cost
+from hlodiff._ledger.figures import Accounts, Figures
+from hlodiff._ledger.job import Contribution, job_of
 from hlodiff._ledger.memory import comparable_memories
 from hlodiff._ledger.module import Rows
 from hlodiff._ledger.pricing import code_doubt
@@ -244,3 +247,43 @@ def test_a_peak_with_temporaries_is_not_compared_with_one_without():
     for before in (unscheduled, entry(body, header="")):
         old, new, *remarks = comparable_memories(before, unscheduled)
         assert (old.peak, new.peak, remarks) == (64, 64, [[], []])
+
+
+def test_each_copy_of_a_constant_is_compiled():
+    def size(count):
+        constants = "".join(f"{name} = f32[{count}] constant({{...}})\n" for name in "cd")
+        return ledger_of(None, entry(f"{constants}y = f32[{count}] add(c, d)")).new.compile_size
+
+    assert size(2560) - size(1) == 20
+
+
+@pytest.mark.parametrize(
+    ("traced", "chip"),
+    [("NVIDIA A100-SXM4-40GB", ("a100", "trace")), ("A chip of our own", ("h100", "default"))],
+)
+def test_a_trace_names_the_chip_if_it_is_a_known_one(traced, chip):
+    ((device, evidence),) = chips_of([independent(abs=8)], [traced], None)
+    assert (device.name, evidence) == chip
+
+
+ESTIMATED = Accounts(Figures(ns=100), Figures(ns=100))
+
+
+@pytest.mark.parametrize(
+    ("paired", "after", "sure"),
+    [(True, 200, False), (False, 125, False), (False, 126, True), (False, 74, True)],
+)
+def test_without_a_partner_only_a_change_of_over_a_quarter_is_beyond_noise(paired, after, sure):
+    parts = [
+        Contribution("main", ESTIMATED, paired, Times(100, None), (5, 0)),
+        Contribution("main", ESTIMATED, paired, Times(None, after), (0, 5)),
+    ]
+    assert job_of(parts).measured == (100, after, sure)
+
+
+def test_one_trace_measures_one_build_but_not_a_change():
+    def measured(accounts):
+        return job_of([Contribution("main", accounts, False, Times(None, 40), (0, 5))]).measured
+
+    assert measured(Accounts(after=Figures(ns=100)))[:2] == (0, 40)
+    assert measured(ESTIMATED) is None

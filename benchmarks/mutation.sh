@@ -20,7 +20,8 @@ do_not_mutate = ["hlodiff/_cost/code/*", "hlodiff/_cost/memory/*"]
 also_copy = ["benchmarks", "examples", "grammar"]
 pytest_add_cli_args_test_selection = [
     "tests/test_claims.py", "tests/test_cost.py", "tests/test_cost_operations.py", "tests/test_cost_tree.py",
-    "tests/test_gate.py", "tests/test_ledger.py", "tests/test_ledger_rows.py", "tests/test_memory_causes.py",
+    "tests/test_cost_collectives.py", "tests/test_cost_runs.py", "tests/test_device_choice.py",
+    "tests/test_false_passes.py", "tests/test_gate.py", "tests/test_ledger.py", "tests/test_ledger_rows.py", "tests/test_memory_causes.py",
     "tests/test_rules.py", "tests/test_screens.py", "tests/test_waste_weights.py",
     "-k", "not (at_once or swapping_the_sides)",
 ]

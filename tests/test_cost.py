@@ -1,4 +1,4 @@
-"""The cost model, on kernels small enough to work out on paper."""
+"""The time of one kernel: its launch, traffic and arithmetic."""
 
 import math
 
@@ -6,44 +6,27 @@ import pytest
 from pytest import approx
 
 import hlodiff
-from hlodiff._cost.devices import DEVICES
 from hlodiff._cost.kernel_time import KernelTime
-from hlodiff._cost.program import Costs
-from hlodiff._cost.runs import Known
 from hlodiff._cost.strides import reorders, window_of
 from hlodiff._cost.traffic import result_bytes
-from hlodiff._ir.kernels import Program
-from tests.hlo import ADD, fused, module, text
+from tests.costing import (
+    BF16,
+    CPU_MATMUL,
+    CPU_MEMORY,
+    CPU_VECTOR,
+    DOT,
+    HBM,
+    MIB,
+    PCIE,
+    SCHEDULED,
+    VECTOR,
+    arguments,
+    costs,
+    fusion,
+    last,
+)
+from tests.hlo import fused, module
 from tests.pairs import COSTS
-
-MIB = 1 << 20
-SCHEDULED = ", is_scheduled=true"
-# Three quarters of the peaks, for each nanosecond.
-HBM, LINK, PCIE, VECTOR, BF16 = (0.75 * peak for peak in (3352, 450, 64, 67e3, 989e3))
-CPU_MEMORY, CPU_VECTOR, CPU_MATMUL = (0.75 * peak for peak in (12, 50, 80))
-
-
-def costs(body, helpers="", device="h100", header=SCHEDULED, **more):
-    return Costs(Program(module(body, ADD + helpers, header)), DEVICES[device], **more)
-
-
-def last(body, helpers="", device="h100", header=SCHEDULED):
-    return costs(body, helpers, device, header).times[-1]
-
-
-def arguments(*shapes):
-    return "".join(
-        f"{name} = {shape} parameter({n})\n" for n, (name, shape) in enumerate(zip("abcde", shapes))
-    )
-
-
-def fusion(shapes, body, result, kind="kind=kLoop", device="h100"):
-    names = ", ".join("abcde"[: len(shapes)])
-    return last(
-        f"{arguments(*shapes)}y = {result} fusion({names}), {kind}, calls=f",
-        fused("f", arguments(*shapes) + body),
-        device,
-    )
 
 
 def test_a_kernel_takes_its_launch_and_the_longer_of_memory_and_compute():
@@ -223,9 +206,6 @@ def test_a_tpu_matmul_with_batch_dimensions_and_a_padded_result():
     assert [step[side]["totals"]["estimated_flops"] for side in ("before", "after")] == [1 << 30, 1 << 31]
     (padded,) = hlodiff.load(COSTS / "tpu_padding_after.hlo").values()
     assert result_bytes(padded.entry.root) == 32 * MIB
-
-
-DOT = "dot(a, b), lhs_contracting_dims={1}"
 
 
 @pytest.mark.parametrize(
@@ -451,127 +431,6 @@ def test_a_strided_window_moves_whole_lines(array, operation, window, wasted):
     assert last(body).memory == approx((last(body).bytes + wasted) / HBM)
 
 
-@pytest.mark.parametrize(
-    ("operation", "header", "sent"),
-    [
-        ("f32[1000] all-reduce(a), replica_groups={{0,1,2,3}}, to_apply=sum", "", 6000),
-        ("f32[2000] all-gather(a), replica_groups={{0,1},{2,3}}, dimensions={0}", "", 4000),
-        (
-            "f32[250] reduce-scatter(a), replica_groups={}, to_apply=sum",
-            ", num_partitions=2, replica_count=2",
-            3000,
-        ),
-        ("f32[1000] all-to-all(a), replica_groups={}", ", num_partitions=2", 2000),
-        ("f32[1000] all-to-all(a)", "", 3500),
-        ("f32[1000] collective-permute(a), source_target_pairs={{0,1}}", "", 4000),
-        ("f32[1000] collective-broadcast(a)", "", 4000),
-    ],
-)
-def test_a_collective_is_priced_on_the_wire(operation, header, sent):
-    priced = costs(f"{arguments('f32[1000]')}y = {operation}", header=header)
-    assert priced.total.ns == approx(12_000 + sent / LINK)
-    assert [size for _, _, size in priced.collectives] == [8000 if "gather" in operation else 4000]
-
-
-START = "all-reduce-start(a), replica_groups={{0,1}}, to_apply=sum"
-BIG = "f32[1000000]"
-WIRE, WORK = 4e6 / LINK, 2200 + 8e6 / HBM
-
-
-@pytest.mark.parametrize(
-    ("between", "start", "header", "exposed"),
-    [
-        (0, START, SCHEDULED, WIRE),
-        (1, START, SCHEDULED, WIRE - WORK),
-        (3, START, SCHEDULED, WIRE / 5),
-        (3, START + ', backend_config={"collective_backend_config":{"is_sync":true}}', SCHEDULED, WIRE),
-        (3, START, "", WIRE),
-    ],
-    ids=["nothing beside it", "partly hidden", "hidden", "marked sync", "not scheduled"],
-)
-def test_only_the_exposed_part_of_a_collective_counts(between, start, header, exposed):
-    work = "".join(f"w{n} = {BIG} abs(a)\n" for n in range(between))
-    priced = costs(f"{arguments(BIG)}s = {BIG} {start}\n{work}y = {BIG} all-reduce-done(s)", header=header)
-    assert priced.ns(priced.program.kernels[0]) == approx(12_000 + exposed)
-
-
-def test_collectives_queue_for_the_links_and_copies_do_not():
-    both = f"s = {BIG} {START}\nt = {BIG} {START}\nc = ({BIG}, {BIG}, u32[]) copy-start(a)\n"
-    ends = f"w = {BIG} abs(a)\nx = {BIG} all-reduce-done(s)\ny = {BIG} all-reduce-done(t)\nz = {BIG} copy-done(c)"
-    priced = costs(arguments(BIG) + both + ends)
-    assert list(priced.exposed.values()) == approx([1 - WORK / WIRE, 1, 0.2])
-
-
-def test_a_loop_hides_a_wrapped_collective_for_all_of_its_trips():
-    inner = fused("inner", f"{arguments(BIG)}r = {BIG} all-to-all(a), replica_groups={{{{0,1}}}}")
-    start = f"s = (({BIG}), {BIG}) async-start(a), calls=inner\nu = (({BIG}), {BIG}) async-update(s)\n"
-    priced = costs(
-        f"{arguments(BIG, 'f32[4]')}{start}w = f32[4] {loop(1)}\ny = {BIG} async-done(u)", inner + LOOP
-    )
-    hidden = 2200 + 32 / HBM
-    assert priced.of(priced.program.kernels[:2]).busy_ns == approx(WIRE / 2 - hidden)
-
-
-LOOP = fused("body", "p = f32[4] parameter(0)\nn = f32[4] negate(p)") + fused(
-    "test", "p = f32[4] parameter(0)\nq = pred[] is-finite(p)"
-)
-
-
-def loop(trips):
-    counted = f', backend_config={{"known_trip_count":{{"n":"{trips}"}}}}' if trips else ""
-    return f"while(b), condition=test, body=body{counted}"
-
-
-@pytest.mark.parametrize(
-    ("trips", "device", "runs", "launch_ns"),
-    [
-        (7, "h100", [1, 0, 7], 7 * 2200),
-        (7, "cpu", [1, 7, 7], 1400),
-        (None, "h100", [1, 10, 10], 10 * (8000 + 2 * 2200)),
-    ],
-    ids=["a GPU counts on the host", "a CPU runs the condition", "unknown length"],
-)
-def test_how_often_a_loop_runs(trips, device, runs, launch_ns):
-    priced = costs(f"{arguments('f32[]', 'f32[4]')}w = f32[4] {loop(trips)}", LOOP, device)
-    assert priced.runs == runs
-    assert (priced.total.ns - priced.total.busy_ns, priced.total.launches) == approx(
-        (launch_ns, sum(runs[1:]))
-    )
-    assert (priced.total.bytes, priced.total.flops) == ((trips or 1) * 49, (trips or 1) * 5)
-
-
-def test_what_is_known_replaces_a_guess_but_not_a_count():
-    def runs(trips, known):
-        program = Program(module(f"{arguments('f32[]', 'f32[4]')}w = f32[4] {loop(trips)}", LOOP))
-        return Costs(program, DEVICES["cpu"], known(program.kernels[0])).runs[1:]
-
-    assert runs(None, lambda w: Known({w: 3})) == [3, 3]
-    assert runs(None, lambda w: Known({}, {2: 5})) == [10, 5]
-    assert runs(7, lambda w: Known({w: 3}, {2: 5})) == [7, 7]
-
-
-def test_branches_share_the_runs_of_their_conditional():
-    other = fused("other", "p = f32[4] parameter(0)\nm = f32[4] abs(p)")
-    body = (
-        f"{arguments('s32[]', 'f32[4]')}y = f32[4] conditional(a, b, b), branch_computations={{body, other}}"
-    )
-    priced = costs(body, LOOP + other)
-    assert (priced.runs, priced.total.ns - priced.total.busy_ns, priced.total.bytes) == (
-        [1, 0.5, 0.5],
-        approx(10_200),
-        64,
-    )
-    assert costs(body, LOOP + other, known=Known({}, {1: 0.9, 2: 0.1})).runs == [1, 0.9, 0.1]
-
-
-def test_a_small_loop_on_cpu_is_one_launch():
-    whole = fused("whole", f"{arguments('f32[]', 'f32[4]')}w = f32[4] {loop(7)}")
-    call = f"{arguments('f32[]', 'f32[4]')}y = f32[4] call(a, b), to_apply=whole"
-    small = costs(call + ', frontend_attributes={xla_cpu_small_call="true"}', LOOP + whole, "cpu").total
-    assert (small.launches, small.ns - small.busy_ns) == approx((1, 100))
-    assert costs(call, LOOP + whole, "cpu").total.launches == 14
-
-
 def test_a_correction_replaces_the_estimate():
     priced = costs(
         arguments("f32[4]") + "y = f32[4] abs(a)",
@@ -611,58 +470,6 @@ def test_kernels_are_counted_by_kind():
     )
     assert priced.kinds() == {"abs": 2, "fusion kLoop": 1}
     assert [k.name for k in priced.holding("negate", "abs")] == ["x", "y", "z"]
-
-
-CONFIG = 'gpu_device_info {\n  memory_bandwidth: 2039000000000\n  device_memory_size: 85899345920\n}\ndevice_description_str: "NVIDIA A100-SXM4-80GB"\n'
-
-
-def dump(folder, target, config=None):
-    folder.mkdir()
-    (folder / f"module_0000.m.{target}after_optimizations.txt").write_text(
-        text(arguments(BIG) + f"y = {BIG} abs(a)")
-    )
-    if config:
-        (folder / "module_0000.m.gpu_target_config.pbtxt").write_text(config)
-    return folder
-
-
-@pytest.mark.parametrize(
-    ("before", "after", "asked", "chosen", "bandwidths"),
-    [
-        (("sm_8.0_gpu_", CONFIG), ("sm_8.0_gpu_",), None, ["a100 dump"] * 2, [2039] * 2),
-        (("sm_8.0_gpu_", CONFIG), ("sm_8.0_gpu_", CONFIG), "h200", ["a100 dump"] * 2, [2039] * 2),
-        (
-            ("sm_8.0_gpu_", 'device_description_str: "NVIDIA A100"'),
-            ("",),
-            None,
-            ["a100 dump"] * 2,
-            [1555] * 2,
-        ),
-        (("sm_8.0_gpu_",), ("sm_9.0a_gpu_",), None, ["a100 architecture", "h100 architecture"], [1555, 3352]),
-        (("sm_9.0_gpu_",), ("sm_9.0a_gpu_",), "H200", ["h200 option"] * 2, [4800] * 2),
-        (("gfx942_",), ("gfx942_",), "v5e", ["mi300x architecture"] * 2, [5300] * 2),
-        (("",), ("",), None, ["h100 default"] * 2, [3352] * 2),
-        (("",), ("",), "v5p", ["v5p option"] * 2, [2765] * 2),
-        (("cpu_",), ("",), None, ["cpu dump"] * 2, [12] * 2),
-        (("cpu_",), ("gpu_",), None, ["cpu dump", "h100 default"], [12, 3352]),
-    ],
-)
-def test_the_chip_comes_from_the_best_evidence(before, after, asked, chosen, bandwidths, tmp_path):
-    result = hlodiff.diff(dump(tmp_path / "a", *before), dump(tmp_path / "b", *after), device=asked)
-    (step,) = result.modules
-    assert [f"{side.device} {side.device_evidence}" for side in (step.before, step.after)] == chosen
-    assert [8e6 / 0.75 / figures.busy_ns for figures in step.accounts[:2]] == approx(bandwidths)
-    assert any("and not" in note for note in result.notes) == bool(asked and "option" not in chosen[1])
-    assert ("device-changed" in [f.rule for f in result.findings]) == (bandwidths[0] != bandwidths[1])
-    assert step.before.capacity_bytes == {2039: 80 << 30, 1555: 40 << 30}.get(
-        bandwidths[0], step.before.capacity_bytes
-    )
-
-
-def test_an_unknown_device_is_refused_with_the_known_ones(cli):
-    result = cli(COSTS / "sort_before.hlo", COSTS / "sort_after.hlo", "--device", "h9000")
-    assert (result.status, result.out) == (2, "")
-    assert "no device called h9000. They are: v100," in result.err
 
 
 def test_absurd_shapes_stay_finite():

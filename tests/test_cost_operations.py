@@ -8,8 +8,8 @@ from hlodiff._cost.kernel_time import serial_length, sorted_length
 from hlodiff._cost.matmuls import channels, library_of, precision_of
 from hlodiff._cost.strides import window_of
 from hlodiff._cost.wire import device_count, group_size, wire_bytes
+from tests.costing import BF16, DOT, LOOP, arguments, costs, last, loop
 from tests.hlo import ADD, fused, module
-from tests.test_cost import BF16, DOT, LOOP, arguments, costs, last, loop
 
 
 def operation(shapes, text):

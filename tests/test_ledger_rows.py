@@ -14,9 +14,9 @@ from hlodiff._ledger.memory import comparable_memories
 from hlodiff._ledger.module import Rows
 from hlodiff._ledger.pricing import code_doubt
 from hlodiff._timing.result import ModuleTiming, Times
+from tests.costing import HBM, LOOP, arguments, loop
 from tests.hlo import fused
 from tests.ledgers import entry, independent, kernels, ledger_of, rows
-from tests.test_cost import HBM, LOOP, arguments, loop
 
 
 def took(before, after, **more):

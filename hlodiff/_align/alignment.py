@@ -68,10 +68,6 @@ class Alignment:
     def group_of_after(self) -> dict[Kernel, KernelGroup]:
         return {kernel: group for group in self.groups for kernel in group.after}
 
-    @cached_property
-    def index_of_after(self) -> dict[Kernel, int]:
-        return {kernel: index for index, group in enumerate(self.groups) for kernel in group.after}
-
     @property
     def two_sided(self) -> bool:
         return self.before.exists and self.after.exists

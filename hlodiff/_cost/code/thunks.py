@@ -35,14 +35,6 @@ class Thunk:
     shared_bytes: int = 0  # asked for at launch; the PTX may declare more
     holds_others: bool = False
 
-    @property
-    def in_graph(self) -> bool:
-        """Whether it is launched as part of a CUDA graph."""
-        holder = self.parent
-        while holder and holder.kind != "kCommandBuffer":
-            holder = holder.parent
-        return holder is not None
-
 
 def gpu_symbol(instruction_name: str) -> str:
     return re.sub(r"[^A-Za-z0-9_$]", "_", instruction_name)

@@ -395,6 +395,16 @@ def test_a_matmul_spelled_out_as_a_broadcast_and_a_sum():
     assert lost.message.startswith(f"y broadcasts to {wide} and sums that")
 
 
+def test_a_matmul_whose_result_is_now_only_read_has_not_changed_its_library():
+    start = "a = f32[512,512] parameter(0)\nb = f32[512,512] parameter(1)\n"
+    call = 'm = f32[512,512] custom-call(a, b), custom_call_target="__cublas$gemm"\n'
+    before, after = (
+        module(f"{start}{middle}y = f32[512,512] tanh(m)")
+        for middle in (call, "m = f32[512,512] add(a, b)\n")
+    )
+    assert "library-call-changed" not in [f.rule for f in hlodiff.diff(before, after).findings]
+
+
 def test_attention_that_lost_its_library_call():
     shape, scores = "bf16[8,4,1024,64]", "bf16[8,4,1024,1024]"
     start = f"q = {shape} parameter(0)\nk = {shape} parameter(1)\nv = {shape} parameter(2)\n"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from hlodiff._cost.matmuls import library_of
+from hlodiff._cost.matmuls import ON_MATRIX_UNITS, library_of
 from hlodiff._explain.explainer import Difference, Explanation
 from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.model import Instruction
@@ -37,12 +37,22 @@ def _shared_work(old: Instruction, new: Instruction) -> str | None:
     return after or before
 
 
+def _can_do(work: str, kernel: Kernel, operation: Instruction) -> bool:
+    """A matmul needs a sum. A kernel without one only reads the value that a matmul gives elsewhere."""
+    if work not in ON_MATRIX_UNITS or operation.opcode == "custom-call" or heavy_work(operation.form):
+        return True
+    return any(i.opcode == "reduce" or heavy_work(i.form) == work for i in kernel.members())
+
+
 def _changed_libraries(ledger: Ledger) -> Iterator[Explanation]:
     for pair in ledger.changed_values:
         if not (pair.before and pair.after and pair.before_kernel and pair.after_kernel):
             continue
         work = _shared_work(pair.before, pair.after)
         if work is None or work in COLLECTIVES or work == "scatter":
+            continue
+        sides = (pair.before_kernel, pair.before), (pair.after_kernel, pair.after)
+        if not all(_can_do(work, *side) for side in sides):
             continue
         old = _implementation(pair.before_kernel, pair.before)
         new = _implementation(pair.after_kernel, pair.after)

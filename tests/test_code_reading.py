@@ -6,7 +6,7 @@ import random
 import pytest
 
 import hlodiff
-from hlodiff._cost.code.count import Counter
+from hlodiff._cost.code.counter import InstructionCounter
 from hlodiff._cost.code.emitted import code_of
 from hlodiff._cost.code.integers import first_step_where
 from hlodiff._cost.code.llvm import LlvmFile
@@ -25,7 +25,7 @@ def code(name, kernel):
 
 def count(body, others=""):
     text = f"define void @f(ptr %p, i64 %n) {{\nentry:\n{body}\n}}\n{others}"
-    return Counter(LlvmFile("", text).functions, lambda *_: None).count("f")
+    return InstructionCounter(LlvmFile("", text).functions, lambda *_: None).count("f")
 
 
 def loop(start, step, test, body="  store i8 0, ptr %p", leaves_if=True):
@@ -184,6 +184,6 @@ def test_damaged_code_is_counted_without_an_error():
             lines[here] = generator.choice(["", lines[there], lines[here][: generator.randrange(40)]])
         functions = LlvmFile("", "\n".join(lines)).functions
         for name in functions:
-            assert 0 <= Counter(functions, lambda *_: 3).count(name).instructions < float("inf")
+            assert 0 <= InstructionCounter(functions, lambda *_: 3).count(name).instructions < float("inf")
             counted += 1
     assert counted > 200

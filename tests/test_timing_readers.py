@@ -307,3 +307,11 @@ def test_json_reads_the_same_in_any_encoding(tmp_path, encoding):
     path = construct.trace_json(tmp_path / "t.trace.json", gpu([op("fusion", 10, source="SOURCE")]))
     path.write_bytes(path.read_text().replace("SOURCE", "caf\xe9.py").encode(encoding))
     assert totals(path) == {"fusion": (1, 10)}
+
+
+def test_a_plain_diff_loads_no_code_for_traces_emitted_code_or_edits():
+    code = "import sys, hlodiff; hlodiff.diff(*sys.argv[1:]); print(*sys.modules)"
+    command = [sys.executable, "-c", code, EXAMPLE / "before", EXAMPLE / "after"]
+    loaded = subprocess.run(command, check=True, capture_output=True, text=True).stdout.split()
+    late = ["_timing.events", "_cost.code.llvm", "_cost.code.thunks", "_edits.graph", "_experiments"]
+    assert not {f"hlodiff.{name}" for name in late} & set(loaded)

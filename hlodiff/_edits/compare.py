@@ -1,31 +1,13 @@
-"""From two entries to their edits."""
+"""How the input programs of two builds differ. Most do not, and this module alone settles that."""
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from typing import get_args
-
-from hlodiff._edits.boundary import boundary_edits
-from hlodiff._edits.candidate import Candidate, Remainder
-from hlodiff._edits.drift import Judge, from_other_releases
-from hlodiff._edits.graph import MOST_NODES, Graph, Node, TooLargeError
-from hlodiff._edits.model import Change, Edit, EditKind, Edits, SideName
-from hlodiff._edits.operations import operation_edits
-from hlodiff._edits.pairing import Pairing
-from hlodiff._edits.structure import structural_edits
-from hlodiff._edits.words import is_heavy
+from hlodiff._edits.model import Edits
+from hlodiff._edits.release_marks import from_other_releases
 from hlodiff._errors import HloDiffError
 from hlodiff._inputs.build import Entry
 from hlodiff._ir.model import Module
 from hlodiff._limits import paused_gc
-
-_RANK = {kind: rank for rank, kind in enumerate(get_args(EditKind))}
-# Each costs a walk over the program, and among more than these no single one is the cause.
-_MOST_TRACED = 16
-_MOST_PER_LINE = 3
-_Place = tuple[SideName, str | None]
 
 
 def edits_between(before: Entry, after: Entry) -> Edits:
@@ -48,161 +30,6 @@ def edits_of_modules(before: Module, after: Module) -> Edits:
     other_release = from_other_releases(before, after)
     if before.hash == after.hash:
         return Edits(known=True, other_release=other_release)
-    try:
-        pairing = Pairing(Graph(before), Graph(after))
-    except TooLargeError:
-        message = f"the programs differ, but with calls inlined they have over {MOST_NODES:,} operations"
-        return Edits((Edit("wiring", message),), known=True, other_release=other_release)
-    candidates = list(boundary_edits(pairing))
-    if not pairing.computes_the_same():
-        rest = Remainder(pairing)
-        candidates += [*structural_edits(rest), *operation_edits(rest)]
-        candidates = _without_consequences(candidates, pairing) or [_unplaced(pairing)]
-    judge, places = Judge(pairing, other_release), _Places(pairing, candidates)
-    drift = judge.drifted(candidates)
-    own = places.edits([c for c, drifted in zip(candidates, drift) if not drifted])
-    drifted = places.edits([c for c, drifted in zip(candidates, drift) if drifted])
-    drifted = [(replace(edit, drift=True), nodes) for edit, nodes in drifted]
-    return Edits(
-        items=tuple(edit for edit, _ in own),
-        drifted=tuple(edit for edit, _ in drifted),
-        known=True,
-        respelled=not candidates,
-        other_release=other_release,
-        reach=_reach(pairing, own or drifted),
-    )
+    from hlodiff._edits.graph_edits import edits_of_graphs
 
-
-def _without_consequences(candidates: list[Candidate], pairing: Pairing) -> list[Candidate]:
-    if any(c.kind == "shape" and c.nodes[0].label == "parameter" for c in candidates):
-        candidates = [c for c in candidates if c.kind != "shape" or c.nodes[0].label == "parameter"]
-    if any(c.kind == "repeat" for c in candidates):
-        candidates = [c for c in candidates if c.nodes[0].site.phase == "forward" and c.kind != "wiring"]
-    sure = [c for c in candidates if not c.weak]
-    forward = [c for c in candidates if c.weak and c.nodes[0].site.phase == "forward"]
-    # A costly operation that changed is a consequence only if it lies downstream of some edit.
-    if costly := [c for c in forward if is_heavy(c.nodes[0])]:
-        reached: set[Node] = set()
-        list(_downstream(pairing, [node for c in sure for node in c.nodes], reached))
-        for candidate in costly:
-            if candidate.nodes[0] not in reached:
-                sure.append(replace(candidate, weak=False))
-                list(_downstream(pairing, candidate.nodes, reached))
-    return sure or forward or candidates
-
-
-def _downstream(pairing: Pairing, starts: Sequence[Node], seen: set[Node]) -> Iterator[tuple[Node, int]]:
-    """Each node of either program that these lead to, with its distance. It adds them to `seen`."""
-    queue = [(node, 0) for node in starts]
-    seen.update(starts)
-    for node, distance in queue:
-        yield node, distance
-        for near in (pairing.partner.get(node, node), *pairing.users[node]):
-            if near not in seen:
-                seen.add(near)
-                queue.append((near, distance + 1))
-
-
-def _unplaced(pairing: Pairing) -> Candidate:
-    if not pairing.arguments_certain or any(
-        p.number != pairing.partner[p].number for p in pairing.after.parameters
-    ):
-        return Candidate(
-            "signature", "the arguments are renamed or in another order", pairing.after.outputs[:1]
-        )
-    return Candidate("wiring", "the same operations, connected or returned in another way", ())
-
-
-class _Places:
-    """Gives candidates their lines, and folds those that repeat."""
-
-    def __init__(self, pairing: Pairing, candidates: Sequence[Candidate]) -> None:
-        self.pairing = pairing
-        self.old = set(pairing.before.nodes)
-        self.new_lines = {line for path in {pairing.path[n] for n in pairing.after.nodes} for line in path}
-        self.old_lines = {"{}:{}".format(*new): "{}:{}".format(*old) for old, new in pairing.lines.items()}
-        touched = {pairing.path[n] for c in candidates for n in c.nodes}
-        touched |= {pairing.path[n] for n in pairing.path if n not in pairing.partner}
-        untouched = {(node.label, path) for node, path in pairing.path.items() if path not in touched}
-        self.shared = {(label, path[:depth]) for label, path in untouched for depth in range(1, len(path))}
-
-    def place(self, node: Node) -> _Place:
-        """The innermost line that is not a helper which other, unchanged code calls too."""
-        path = self.pairing.path[node]
-        if not path:
-            return "after", None
-        own = (depth for depth in range(len(path)) if (node.label, path[: depth + 1]) not in self.shared)
-        return self._at(node, next(own, 0))
-
-    def _at(self, node: Node, depth: int) -> _Place:
-        path = self.pairing.path[node]
-        if path[depth] in self.new_lines:
-            return "after", "{}:{}".format(*path[depth])
-        return "before", node.site.stack[depth].location
-
-    def edits(self, candidates: Sequence[Candidate]) -> list[tuple[Edit, list[Node]]]:
-        alike: defaultdict[tuple[EditKind, str], list[Node]] = defaultdict(list)
-        for candidate in candidates:
-            alike[candidate.kind, candidate.message] += candidate.nodes
-        found: dict[object, tuple[Edit, list[Node]]] = {}
-        for (kind, message), nodes in sorted(alike.items(), key=_importance):
-            places = list(dict.fromkeys(self._lines(kind, nodes))) or [("after", None)]
-            side, location = places[0]
-            also = tuple(line for where, line in places[1:] if line and where == side)
-            key = (side, location) if location else (kind, message)
-            if key not in found:
-                found[key] = Edit(kind, message, location, side, also=also), nodes
-                continue
-            edit, earlier = found[key]
-            if edit.message.count("; ") < _MOST_PER_LINE:
-                edit = replace(edit, message=f"{edit.message}; {message}")
-            found[key] = edit, earlier + nodes
-        return [(self._with_both_sides(edit, nodes), nodes) for edit, nodes in found.values()]
-
-    def _with_both_sides(self, edit: Edit, nodes: list[Node]) -> Edit:
-        changes: set[Change] = {
-            "changed" if n in self.pairing.partner else "removed" if n in self.old else "added" for n in nodes
-        }
-        older = edit.location if edit.side == "before" else self.old_lines.get(edit.location or "")
-        return replace(edit, change=changes.pop() if len(changes) == 1 else "changed", before_location=older)
-
-    def _lines(self, kind: EditKind, nodes: list[Node]) -> Iterator[_Place]:
-        if kind == "checkpoint" and nodes[0].label == "opt-barrier":
-            nodes = nodes[:1]  # it stands where the checkpointed function is called
-        traced = [node for node in nodes if node.site.stack]
-        if kind in ("repeat", "checkpoint") and len({self.pairing.line(node) for node in traced}) > 1:
-            return iter([self._caller([node for node in traced if is_heavy(node)] or traced)])
-        # Where the compiler merged two operations they lost their line, so an operand's stands in.
-        inner = (node for node in nodes if node.label not in ("parameter", "output"))
-        return map(self.place, traced or [o for node in inner for o in node.operands if o.site.stack][:1])
-
-    def _caller(self, nodes: list[Node]) -> _Place:
-        """The innermost line through which all of them were traced."""
-        paths = {self.pairing.path[node] for node in nodes}
-        first = self.pairing.path[nodes[0]]
-        shared = (depth for depth, line in enumerate(first) if all(line in path for path in paths))
-        return self._at(nodes[0], next(shared, 0))
-
-
-def _importance(item: tuple[tuple[EditKind, str], list[Node]]) -> tuple[int, int]:
-    (kind, _), nodes = item
-    return _RANK[kind], -max((node.size for node in nodes), default=0)
-
-
-def _reach(
-    pairing: Pairing, edits: list[tuple[Edit, list[Node]]]
-) -> dict[tuple[SideName, str], tuple[Edit, ...]]:
-    """Walks downstream from each edit, through both programs, and notes when it first meets each line."""
-    old = set(pairing.before.nodes)
-    steps: defaultdict[tuple[SideName, str], dict[int, int]] = defaultdict(dict)
-    for number, (edit, nodes) in enumerate(edits):
-        for location in filter(None, (edit.location, *edit.also)):
-            steps[edit.side, location][number] = -1
-        for node, distance in _downstream(pairing, nodes, set()) if number < _MOST_TRACED else ():
-            if node.site.stack:
-                side: SideName = "before" if node in old else "after"
-                steps[side, node.site.stack[0].location].setdefault(number, distance)
-    return {
-        line: tuple(edits[number][0] for number in sorted(met, key=lambda n: (met[n], n)))
-        for line, met in steps.items()
-    }
+    return edits_of_graphs(before, after, other_release)

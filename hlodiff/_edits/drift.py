@@ -2,48 +2,19 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import islice
 
 from hlodiff._edits.candidate import Candidate
 from hlodiff._edits.graph import Graph, Node
 from hlodiff._edits.lines import Line
 from hlodiff._edits.pairing import Pairing
 from hlodiff._edits.words import is_heavy
-from hlodiff._ir.model import Module
 from hlodiff._ir.opcodes import TRANSCENDENTAL
 
 # No release of jax changes these by itself.
 _ALWAYS_THE_USERS = frozenset({"devices", "donation", "callback", "placement", "repeat"})
-_SAMPLE = 2000  # instructions; a release's habits show in the first few
-
-
-def release_marks(module: Module) -> dict[str, bool]:
-    """The habits by which releases differ. One that a module has no occasion to show is left out."""
-    every = (i for computation in list(module.computations.values())[::-1] for i in computation.instructions)
-    sample = list(islice(every, _SAMPLE))
-    metadata = " ".join(i.metadata for i in sample)
-    marks = {}
-    if "source_line=" in metadata or "stack_frame_id=" in metadata:
-        marks["frame tables"] = "stack_frame_id=" in metadata
-        marks["columns"] = "source_end_column=" in metadata or "stack_frame_id=" in metadata
-    if 'op_name="jit(' in metadata:
-        marks["jit(main)"] = "/jit(main)/" in metadata
-        marks["old names"] = any(re.fullmatch(r"Arg_\d+\.\d+", p.name) for p in module.entry.parameters)
-    shardings = " ".join(f"{i.form.attributes}" for i in module.entry.parameters)
-    if "sdy.sharding" in shardings or "{mesh[" in shardings:
-        marks["named shardings"] = "{mesh[" in shardings
-    if elements := [i for i in sample if i.opcode == "get-tuple-element"]:
-        marks["short elements"] = any("#" in i.name for i in elements)
-    return marks
-
-
-def from_other_releases(before: Module, after: Module) -> bool:
-    old, new = release_marks(before), release_marks(after)
-    return any(old[mark] != new[mark] for mark in old.keys() & new.keys())
 
 
 class Judge:

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import os
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
-from hlodiff._inputs.files import File
+from hlodiff._inputs.files import File, files_in
 
-HEAD_BYTES = 8192
+HEAD_BYTES = 8192  # holds a CSV header, also after the progress lines of `nsys stats`
+NSYS_JAX_TRACE = "nvtx_gpu_proj_trace/trace.parquet"
+_DEEPEST_FOLDER = 6  # jax.profiler writes to plugins/profile/RUN/, which users wrap in a few folders more
+_HLO_HEADER_BYTES = 200  # `HloModule` comes first, or after a short comment
 _COMPRESSED = r"\.(gz|xz|bz2)$"
 
 
@@ -49,7 +54,7 @@ NSYS_JAX = Format(
     start=rb"(?!)",  # any Parquet file begins alike, so only the name tells
     name_suffices=True,
 )
-FORMATS = (XPLANE, NSYS_JAX, NSYS_SQLITE, TRACE_JSON, NSYS_CSV)  # the most telling first
+FORMATS = (XPLANE, NSYS_JAX, NSYS_SQLITE, TRACE_JSON, NSYS_CSV)  # the most informative first
 
 _NOT_READ = {
     (".nsys-rep", ".qdrep"): "Export it first: `nsys export --type sqlite`.",
@@ -74,9 +79,21 @@ def format_of(file: File) -> Format | None:
         if re.match(each.start, text if each.is_text else head, re.DOTALL):
             return each
     named = format_by_name(file)
-    return named if named and named.name_suffices and b"HloModule " not in text[:200] else None
+    return named if named and named.name_suffices and b"HloModule " not in text[:_HLO_HEADER_BYTES] else None
 
 
 def conversion_advice(file: File) -> str | None:
     """What to do with a trace in a format that is known but not read."""
     return next((advice for endings, advice in _NOT_READ.items() if file.name.endswith(endings)), None)
+
+
+def files_by_depth(folder: str) -> Iterator[list[File]]:
+    """The files in a folder, then those one level down, and so on."""
+    folders, seen = [folder], {os.path.realpath(folder)}
+    for _ in range(_DEEPEST_FOLDER):
+        readable = [each for each in folders if each == folder or os.access(each, os.R_OK | os.X_OK)]
+        listings = [files_in(each) for each in readable]
+        yield [file for files, _ in listings for file in files]
+        inner = {os.path.realpath(each): str(each) for _, below in listings for each in below}
+        folders = [given for real, given in inner.items() if real not in seen]
+        seen.update(inner)

@@ -6,7 +6,8 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping
 
-from hlodiff._cost.code.count import Count, Counter, total
+from hlodiff._cost.code.count import Count, total
+from hlodiff._cost.code.counter import InstructionCounter
 from hlodiff._cost.code.flow import Loop, no_inputs
 from hlodiff._cost.code.launch import CpuLaunch
 from hlodiff._cost.code.llvm import Block, Function
@@ -27,9 +28,9 @@ def native_counts(functions: Mapping[str, Function], program: Program) -> dict[K
     parts = defaultdict(list)
     for name, function in functions.items():
         if kernel := parallel.get(name):  # one that threads share has a function of its own
-            parts[kernel].append(Counter(functions, CpuLaunch(kernel, function).input).count(name))
+            parts[kernel].append(InstructionCounter(functions, CpuLaunch(kernel, function).input).count(name))
             continue
-        counter = Counter(functions, no_inputs)
+        counter = InstructionCounter(functions, no_inputs)
         flow = counter.flow(name)
         runs = flow.runs(no_inputs)
         owned: set[Block] = set()

@@ -11,7 +11,8 @@ from hlodiff._ir.model import Instruction
 Status = Literal["same", "changed", "split", "merged", "regrouped", "added", "removed"]
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+# This and `Pair` are never changed either, but a frozen class is several times slower to construct.
+@dataclass(slots=True, eq=False)
 class KernelGroup:
     """Kernels that do the same part of the program on the two sides.
 
@@ -35,7 +36,7 @@ class Difference:
     after: str
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)
 class Pair:
     """Two instructions in the same role, or one without a counterpart."""
 

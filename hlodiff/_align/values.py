@@ -11,7 +11,6 @@ from functools import cached_property
 from typing import Any
 
 from hlodiff._align.kinds import Kind, classify
-from hlodiff._ir.form import Form
 from hlodiff._ir.hashing import callee_digest
 from hlodiff._ir.kernels import Kernel, Program
 from hlodiff._ir.loops import through_copies
@@ -60,7 +59,7 @@ class Values:
         self.of: dict[Instruction, Result] = {}
         self.work = _Works(self.of)
         self._known: dict[tuple[object, ...], int] = {}
-        self._kinds: dict[Form, Kind] = {}
+        self._kinds: dict[str, Kind] = {}  # by the digest of a form
         self._entered: set[Computation] = set()
         self._region = 0  # the loop body or branch being read; clones merge only within one
         self._regions = 0
@@ -92,7 +91,7 @@ class Values:
         """For each value, the kernels that compute it. A cloned producer has several."""
         holders: list[list[Kernel]] = [[] for _ in self.labels]
         for kernel in self.program.kernels:
-            action = self._kinds[kernel.instruction.form].action
+            action = self._kinds[kernel.instruction.form.digest].action
             if action == "plain":
                 holders[self.of[kernel.instruction]].append(kernel)
             elif action != "move" and kernel.role != "wrapper":
@@ -106,7 +105,7 @@ class Values:
         return label not in ("output", "carried") and self.details[value] != label
 
     def computes(self, instruction: Instruction) -> bool:
-        kind = self._kinds.get(instruction.form)
+        kind = self._kinds.get(instruction.form.digest)
         return kind is not None and kind.action not in ("move", "parameter", "tuple", "element")
 
     def _add(self, label: str, detail: str, arguments: tuple[int, ...], origin: Instruction) -> int:
@@ -141,7 +140,7 @@ class Values:
         of, kinds, known, kernel_of = self.of, self._kinds, self._known, self.program.kernel_of
         for instruction in computation.instructions:
             form, operands = instruction.form, instruction.operands
-            kind = kinds.get(form) or kinds.setdefault(form, classify(form))
+            kind = kinds.get(form.digest) or kinds.setdefault(form.digest, classify(form))
             action = kind.action
             if action == "move" and operands:
                 of[instruction] = of[operands[0]]
@@ -149,8 +148,11 @@ class Values:
                 if len(operands) == 2:
                     inputs: tuple[Result, ...] = (of[operands[0]], of[operands[1]])
                     nested = type(inputs[0]) is tuple or type(inputs[1]) is tuple
+                elif len(operands) == 1:
+                    inputs = (of[operands[0]],)
+                    nested = type(inputs[0]) is tuple
                 else:
-                    inputs = tuple([of[operand] for operand in operands])
+                    inputs = tuple(map(of.__getitem__, operands))
                     nested = tuple in map(type, inputs)
                 if nested:
                     inputs = tuple(leaves(inputs))
@@ -168,11 +170,12 @@ class Values:
             elif action == "parameter" and (number := int(form.argument)) < len(arguments):
                 of[instruction] = arguments[number]
             elif depth:
-                of[instruction] = self._evaluate(instruction, kind, [of[o] for o in operands], depth)
+                of[instruction] = self._evaluate(instruction, kind, [*map(of.__getitem__, operands)], depth)
             else:
                 kernel = self._kernel = kernel_of.get(instruction)
                 computed = self._computed = []
-                result = of[instruction] = self._evaluate(instruction, kind, [of[o] for o in operands], 0)
+                result = self._evaluate(instruction, kind, [*map(of.__getitem__, operands)], 0)
+                of[instruction] = result
                 if kernel is not None:
                     self.work[kernel] = Work(leaves(result), computed)
         return of[computation.root]

@@ -36,6 +36,9 @@ class Cost(NamedTuple):
         return Cost(*[a - b for a, b in zip(self, other)])
 
 
+_NO_COST = Cost()
+
+
 def added(costs: Iterable[Cost]) -> Cost:
     return Cost(*map(sum, zip(*costs)))
 
@@ -59,12 +62,12 @@ class Costs:
 
     def _kernel_times(self, correct: Correction | None) -> list[KernelTime]:
         known: dict[str, KernelTime] = {}
-        times, inlined = [], set()
+        times, inlined = [], set[Kernel]()
         for kernel in self.program.kernels:
             time = known.get(kernel.digest)
             if time is None:
                 time = known[kernel.digest] = kernel_time(kernel, self.program, self.device)
-            if kernel.parent in inlined:
+            if inlined and kernel.parent in inlined:
                 inlined.add(kernel)
                 time = time._replace(launches=0, launch=0)
             elif kernel.role == "wrapper" and _is_one_function(kernel):
@@ -85,10 +88,10 @@ class Costs:
         return self.runs[following[0].index] / self.runs[control.index]
 
     def _run_costs(self) -> list[Cost]:
-        known: dict[tuple[KernelTime, float, float, float], Cost] = {}
+        known: dict[tuple[int, float, float, float], Cost] = {}
         costs, exposed = [], self.exposed
         for kernel, time, runs in zip(self.program.kernels, self.times, self.runs):
-            key = time, runs, kernel.trips, exposed.get(kernel, 1)
+            key = id(time), runs, kernel.trips, exposed.get(kernel, 1)  # equal kernels share their `time`
             cost = known.get(key)
             if cost is None:
                 busy = time.busy * key[3] * runs
@@ -102,8 +105,9 @@ class Costs:
         return costs
 
     def of(self, kernels: Iterable[Kernel]) -> Cost:
-        costs = [self._costs[kernel.index] for kernel in kernels]
-        return costs[0] if len(costs) == 1 else added(costs)
+        if isinstance(kernels, tuple) and len(kernels) < 2:  # as for nearly every group
+            return self._costs[kernels[0].index] if kernels else _NO_COST
+        return added([self._costs[kernel.index] for kernel in kernels])
 
     def ns(self, kernel: Kernel) -> float:
         return self._costs[kernel.index].ns

@@ -5,12 +5,11 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from hlodiff._ir.kernels import Kernel, Program
+from hlodiff._ir.kernels import MOST_RUNS, Kernel, Program
 from hlodiff._ir.loops import trip_count
 from hlodiff._ir.model import Computation
 
 ASSUMED_TRIPS = 10  # of a loop of unknown length: people write one because they expect several
-_MOST_RUNS = 1e30  # keeps absurd nests within what a float can hold
 
 
 class Known(NamedTuple):
@@ -36,7 +35,7 @@ def expected_runs(program: Program, backend: str, known: Known) -> list[float]:
             for callee, count in zip(
                 kernel.instruction.callees, _runs_of_callees(kernel, backend, known.trips)
             ):
-                expected = min(runs.get(callee, 0) + runs[computation] * count, _MOST_RUNS)
+                expected = min(runs.get(callee, 0) + runs[computation] * count, MOST_RUNS)
                 runs[callee] = counted.get(callee, expected) if guessed else expected
     return [runs[kernel.computation] for kernel in program.kernels]
 

@@ -12,6 +12,7 @@ from typing import Any
 from hlodiff._ir.shape import Shape
 
 ELIDED = "{...}"
+_INTEGER = re.compile(r"\d{1,18}")
 Attributes = tuple[tuple[str, str], ...]
 
 
@@ -32,6 +33,19 @@ class Form:
     callee_keys: tuple[str, ...]  # for each callee, the attribute that names it
     digest: str  # of all that matters here, except a parameter's number
 
+    def respelled(self, argument: str, attributes: Attributes) -> Form:
+        """Means the same, but is written with another parameter number or channel."""
+        return Form(
+            self.opcode,
+            self.shape,
+            argument,
+            self.literal,
+            attributes,
+            self.meaning,
+            self.callee_keys,
+            self.digest,
+        )
+
     @property
     def index(self) -> int:
         """Of a get-tuple-element."""
@@ -39,7 +53,8 @@ class Form:
         return int(text) if text.isdecimal() and len(text) < 10 else 0
 
     def integers(self, key: str) -> list[int]:
-        return [int(n) for n in re.findall(r"\d{1,18}", self.meaning.get(key, ""))]
+        text = self.meaning.get(key)
+        return [*map(int, _INTEGER.findall(text))] if text else []
 
     def string(self, key: str) -> str:
         return self.meaning.get(key, "").strip('"')

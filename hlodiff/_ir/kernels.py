@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import copy
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
+from hlodiff._ir.form import Form
 from hlodiff._ir.hashing import callee_digest
 from hlodiff._ir.loops import trip_count
 from hlodiff._ir.model import NO_ENTRY, Computation, Instruction, Module
@@ -18,6 +19,12 @@ Backend = Literal["gpu", "cpu", "tpu", "unknown"]
 # `control` is a loop or branch, `wrapper` a call or async-start, `continuation` a `*-done` or async-update.
 Role = Literal["work", "control", "wrapper", "continuation"]
 
+MOST_RUNS = 1e30  # keeps absurd nests of loops within what a float can hold
+_NOT_LAUNCHED = FREE | {"missing"}
+# How far to look for metadata, where a kernel has none of its own:
+_NEARBY_KERNELS = 4  # of its consumers, and of its producers
+_MEMBERS_FOR_A_LINE = 39  # of a fusion, from its root backwards
+_MEMBERS_FOR_A_SCOPE = 3
 _BACKEND_MARKS: tuple[tuple[Backend, re.Pattern[str]], ...] = (
     ("tpu", re.compile(r":T\(\d|kind=kOutput")),
     ("cpu", re.compile(r"outer_dimension_partitions|__[xy]nn_fusion|__onednn|lapack_")),
@@ -33,11 +40,11 @@ class Kernel:
     role: Role
     index: int  # in `Program.kernels`
     digest: str  # equal for kernels that do the same work in the same way, whatever feeds them
-    trips: float = 0  # runs for each run of the module; a loop of unknown length counts as one trip
+    producers: list[Kernel]
+    consumers: list[Kernel]
+    trips: float = 1.0  # runs for each run of the module; a loop of unknown length counts as one trip
     trips_known: bool = True
     in_branch: bool = False
-    producers: list[Kernel] = field(default_factory=list)
-    consumers: list[Kernel] = field(default_factory=list)
 
     @property
     def name(self) -> str:
@@ -50,7 +57,7 @@ class Kernel:
 
     def members(self) -> list[Instruction]:
         """What runs in this kernel: the instruction itself, or its body and the fusions nested in that."""
-        if not is_fusion(self.instruction):
+        if not (self.instruction.callees and is_fusion(self.instruction)):
             return [self.instruction]
         members, seen = list(self.instruction.callees[0].instructions), set()
         for member in members:
@@ -58,6 +65,10 @@ class Kernel:
                 seen.add(member.callees[0])
                 members += member.callees[0].instructions
         return members
+
+    def last_members(self, count: int) -> list[Instruction]:
+        """From the root backwards."""
+        return self.members()[: -count - 1 : -1]
 
     def __repr__(self) -> str:
         return f"<Kernel {self.name}>"
@@ -76,9 +87,13 @@ def role_of(instruction: Instruction) -> Role:
     return "continuation" if opcode.endswith("-done") or opcode == "async-update" else "work"
 
 
-def _work_digest(instruction: Instruction, role: Role) -> str:
-    if role != "work":  # the bodies of loops and calls are judged kernel by kernel
-        return instruction.form.digest
+def _role_and_digest(instruction: Instruction) -> tuple[Role, str]:
+    role = role_of(instruction)
+    # The bodies of loops and calls are judged kernel by kernel.
+    return role, _work_digest(instruction) if role == "work" else instruction.form.digest
+
+
+def _work_digest(instruction: Instruction) -> str:
     if instruction.callees:
         instruction = _unwrapped(instruction)
     digest = instruction.form.digest
@@ -108,9 +123,11 @@ class Program:
         self.kernel_of: dict[Instruction, Kernel] = {}
         self._named_backend = backend
         self._visited: set[Computation] = set()
+        self._described: dict[tuple[Form, ...], tuple[Role, str]] = {}
         for root in self.roots:
             self._visit(root, None, ())
-        self._count_trips()
+        if len(self._visited) > len(self.roots):
+            self._count_trips()
 
     def emptied(self) -> Program:
         """A stand-in without kernels, for the side on which a module does not exist."""
@@ -146,7 +163,7 @@ class Program:
 
     def user_line(self, kernel: Kernel, focus: Instruction | None = None) -> str | None:
         """The user's source line. A kernel that the compiler made up borrows that of a neighbour."""
-        if not self._has_lines:
+        if not self.has_lines:
             return None
         sources = self.module.sources
         if kernel.instruction.opcode == "while" and not kernel.instruction.metadata:
@@ -155,15 +172,16 @@ class Program:
             focus = next((i for i in tests if i.metadata), focus)
         if line := sources.user_line((focus or kernel.instruction).metadata):
             return line
-        for near in (kernel, *kernel.consumers[:4], *kernel.producers[:4], *filter(None, [kernel.parent])):
-            for instruction in (near.instruction, *near.members()[:-40:-1]):
+        neighbours = *kernel.consumers[:_NEARBY_KERNELS], *kernel.producers[:_NEARBY_KERNELS], kernel.parent
+        for near in filter(None, (kernel, *neighbours)):
+            for instruction in (near.instruction, *near.last_members(_MEMBERS_FOR_A_LINE)):
                 if instruction.metadata and (line := sources.user_line(instruction.metadata)):
                     return line
         return None
 
     @cached_property
-    def _has_lines(self) -> bool:
-        """Without any, each search among neighbours would run to its end."""
+    def has_lines(self) -> bool:
+        """Whether any metadata names a source line. Without, searches for one can be skipped."""
         texts = (i.metadata for body in self.module.computations.values() for i in body.instructions)
         return bool(self.module.sources.tables) or any("source_file" in text for text in texts if text)
 
@@ -171,7 +189,7 @@ class Program:
         own = scope(kernel.instruction.metadata)
         if own or not is_fusion(kernel.instruction):
             return own
-        return next(filter(None, (scope(i.metadata) for i in kernel.members()[:-4:-1])), "")
+        return next(filter(None, (scope(i.metadata) for i in kernel.last_members(_MEMBERS_FOR_A_SCOPE))), "")
 
     def _visit(
         self, computation: Computation, parent: Kernel | None, arguments: tuple[object, ...]
@@ -182,30 +200,42 @@ class Program:
         # Who wrote each value: a kernel, None, or for a tuple one such answer for each element.
         writers: dict[Instruction, object] = {}
         self._visited.add(computation)
+        kernels, kernel_of, described = self.kernels, self.kernel_of, self._described
+        inputs: tuple[object, ...]
+        key: tuple[Form, ...] | None
         for instruction in computation.instructions:
-            opcode = instruction.form.opcode
-            inputs = tuple([writers[operand] for operand in instruction.operands])
-            if opcode in FREE or opcode == "missing":
+            form, operands = instruction.form, instruction.operands
+            if len(operands) == 1:  # spelled out for the usual lengths, since this runs for every instruction
+                inputs, key = (writers[operands[0]],), (form, operands[0].form)
+            elif len(operands) == 2:
+                inputs = writers[operands[0]], writers[operands[1]]
+                key = form, operands[0].form, operands[1].form
+            else:
+                inputs, key = tuple(map(writers.__getitem__, operands)), None
+            if form.opcode in _NOT_LAUNCHED:
                 writers[instruction] = _forwarded(instruction, inputs, arguments)
                 continue
-            role = role_of(instruction)
-            kernel = Kernel(
-                instruction, computation, parent, role, len(self.kernels), _work_digest(instruction, role)
-            )
-            self.kernels.append(kernel)
-            self.kernel_of[instruction] = kernel
-            writers[instruction] = kernel
-            if kernel.role == "wrapper":
+            if key is None or instruction.callees:
+                role, digest = _role_and_digest(instruction)
+            else:
+                role, digest = described.get(key) or described.setdefault(key, _role_and_digest(instruction))
+            kernel = Kernel(instruction, computation, parent, role, len(kernels), digest, [], [])
+            kernels.append(kernel)
+            writers[instruction] = kernel_of[instruction] = kernel
+            if role == "wrapper":
                 result = self._visit(instruction.callees[0], kernel, inputs)
-                if opcode == "call":
+                if form.opcode == "call":
                     writers[instruction] = result
                     continue
-            kernel.producers = _kernels_in(inputs)
-            for producer in kernel.producers:
-                producer.consumers.append(kernel)
-            if kernel.role == "control":
-                for number, callee in enumerate(instruction.callees):
-                    self._visit(callee, kernel, () if opcode == "while" else inputs[number + 1 : number + 2])
+            for producer in _flattened(inputs) if tuple in map(type, inputs) else inputs:
+                if isinstance(producer, Kernel) and not (
+                    producer.consumers and producer.consumers[-1] is kernel
+                ):
+                    producer.consumers.append(kernel)
+                    kernel.producers.append(producer)
+            if role == "control":
+                for number, callee in enumerate(instruction.callees, 1):
+                    self._visit(callee, kernel, () if form.opcode == "while" else inputs[number : number + 1])
         return writers[computation.root]
 
     def _count_trips(self) -> None:
@@ -223,7 +253,7 @@ class Program:
                 for callee in kernel.instruction.callees:
                     trips, known, branch = runs.get(callee, (0.0, True, False))
                     runs[callee] = (
-                        min(trips + kernel.trips * (1 if count is None else count), 1e30),
+                        min(trips + kernel.trips * (1 if count is None else count), MOST_RUNS),
                         known and kernel.trips_known and count is not None,
                         branch or kernel.in_branch or opcode == "conditional",
                     )
@@ -243,13 +273,11 @@ def _forwarded(instruction: Instruction, inputs: tuple[object, ...], arguments: 
     return source
 
 
-def _kernels_in(writers: tuple[object, ...]) -> list[Kernel]:
-    found: dict[Kernel, None] = {}
-    pending, seen = list(writers), set()
-    for writer in pending:
-        if isinstance(writer, Kernel):
-            found[writer] = None
-        elif isinstance(writer, tuple) and id(writer) not in seen:
-            seen.add(id(writer))
-            pending += writer
-    return list(found)
+def _flattened(writers: tuple[object, ...]) -> list[object]:
+    """The writers, followed by those inside their tuples. A tuple that occurs twice is opened once."""
+    found, opened = list(writers), set()
+    for writer in found:
+        if isinstance(writer, tuple) and id(writer) not in opened:
+            opened.add(id(writer))
+            found += writer
+    return found

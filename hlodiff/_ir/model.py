@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from hlodiff._display import ShowsItself
 from hlodiff._ir.form import ELIDED, Attributes, Form
@@ -21,9 +21,15 @@ if TYPE_CHECKING:
 NO_ENTRY = "it has no ENTRY computation"
 
 
-@dataclass(frozen=True, slots=True, init=False, eq=False, repr=False)
-class Instruction:
+class _Fields:
+    __slots__ = ("callees", "control_predecessors", "form", "metadata", "name", "operands")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Instruction(_Fields):
     """One HLO instruction. Instructions compare by identity."""
+
+    __slots__ = ()
 
     name: str
     form: Form
@@ -31,23 +37,6 @@ class Instruction:
     callees: tuple[Computation, ...]
     control_predecessors: tuple[Instruction, ...]
     metadata: str  # undecoded: the text between the braces
-
-    def __init__(
-        self,
-        name: str,
-        form: Form,
-        operands: tuple[Instruction, ...],
-        callees: tuple[Computation, ...],
-        control_predecessors: tuple[Instruction, ...],
-        metadata: str,
-    ) -> None:
-        # Twice as fast as the generated one of a frozen class, and it runs for every line of a dump.
-        _set_name(self, name)
-        _set_form(self, form)
-        _set_operands(self, operands)
-        _set_callees(self, callees)
-        _set_controls(self, control_predecessors)
-        _set_metadata(self, metadata)
 
     @property
     def opcode(self) -> str:
@@ -57,13 +46,28 @@ class Instruction:
     def shape(self) -> Shape:
         return self.form.shape
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        fields = self.name, self.form, self.operands, self.callees, self.control_predecessors, self.metadata
+        return new_instruction, fields
+
     def __repr__(self) -> str:
         return f"<Instruction {self.name} = {self.shape} {self.opcode}>"
 
 
-_set_name, _set_form, _set_operands, _set_callees, _set_controls, _set_metadata = (
-    getattr(Instruction, name).__set__ for name in Instruction.__dataclass_fields__
-)
+def new_instruction(
+    name: str,
+    form: Form,
+    operands: tuple[Instruction, ...],
+    callees: tuple[Computation, ...],
+    control_predecessors: tuple[Instruction, ...],
+    metadata: str,
+) -> Instruction:
+    """For the reader, which makes one for every line: five times as fast as a frozen class's constructor."""
+    new: Any = _Fields()
+    new.name, new.form, new.operands = name, form, operands
+    new.callees, new.control_predecessors, new.metadata = callees, control_predecessors, metadata
+    new.__class__ = Instruction  # frozen from here on
+    return new  # type: ignore[no-any-return]
 
 
 @dataclass(frozen=True, eq=False, repr=False)

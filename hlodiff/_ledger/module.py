@@ -91,7 +91,11 @@ class Ledger:
         if self.timing and not self.alignment.two_sided:  # no doubt lies in the lack of another side
             times = [replace(t, doubt="", delta_ns=_lone_change(t)) for t in times]
         old, new = self.old.of, self.new.of
-        return [TimeRow(g, old(g.before), new(g.after), t, self._location(g)) for g, t in zip(groups, times)]
+        has_lines = self.old.program.has_lines or self.new.program.has_lines
+        return [
+            TimeRow(g, old(g.before), new(g.after), t, self._location(g) if has_lines else None)
+            for g, t in zip(groups, times)
+        ]
 
     def _location(self, group: KernelGroup) -> str | None:
         # What the compiler expands often has no metadata, but what it was expanded from has.

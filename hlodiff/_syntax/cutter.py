@@ -9,12 +9,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from functools import lru_cache
 from typing import Any
 
 from hlodiff._errors import TextError
 from hlodiff._ir.form import Attributes, Form
+from hlodiff._ir.shape import Shape, tuple_shape
 from hlodiff._syntax import grammar
 from hlodiff._syntax.header import cut_preamble
 from hlodiff._syntax.shapes import decode_array
@@ -35,7 +35,13 @@ _INSTRUCTION = re.compile(
 _ARRAY = re.compile(r"([a-z][a-z0-9]*\[[0-9,]*\])(\{[0-9:][^{}/]*\})?")
 _BEFORE_OPCODE = re.compile(r" (?=[\w\-]+\([^()]*$)")
 _LATER_PARAMETER = re.compile(r"[1-9][0-9]{0,8}")
-_CHANNEL = re.compile(r", channel_id=([0-9]+)(?=, )")
+_LATER_CHANNEL = re.compile(r", channel_id=([1-9][0-9]*)(?=, |$)")
+# The attributes that vary most. Each is one token of the grammar, or one in braces.
+_NUMERIC_ATTRIBUTE = re.compile(
+    r", (index|dimensions|iota_dimension|[a-z_]+_(?:dims|sizes))=([0-9]+|\{[0-9,]*\})(?=, |$)"
+)
+_TUPLE_SEPARATOR = re.compile(rf", (?:{_INDEX_COMMENT})?")
+_REFERENCES = re.compile(rf"{_REFERENCE}(?:, {_REFERENCE})*", re.ASCII)
 _OPERAND = re.compile(rf"(?:(?<= )|(?<=\*/)|^)({_REFERENCE})(?:, |$)", re.ASCII)
 _CALLEE = re.compile(
     rf", (calls|to_apply|condition|body|true_computation|false_computation|select|scatter)=%?({_NAME})",
@@ -70,23 +76,36 @@ def _piece(text: str, start: str) -> Any:
     if "//" in text and "//" in re.sub(r'"[^"\\]*(?:\\.[^"\\]*)*"?', "", text):
         return None
     try:
-        # Shapes are the pieces that vary most, and an array is just the grammar's two tokens.
-        if start == "lone_shape" and (array := _ARRAY.fullmatch(text)):
-            return decode_array(array[1], array[2] or "")
         return grammar.parse(text, start)
-    except (TextError, ValueError):
+    except TextError:
         return None
+
+
+@lru_cache(maxsize=1 << 13)
+def _shape(text: str) -> Shape | None:
+    """Shapes are the pieces that vary most. An array, and a flat tuple of arrays, need no parser."""
+    is_tuple = text[:1] == "(" and text[-1] == ")"
+    arrays = [*map(_ARRAY.fullmatch, _TUPLE_SEPARATOR.split(text[1:-1]) if is_tuple else [text])]
+    if not all(arrays):
+        return _piece(text, "lone_shape")  # type: ignore[no-any-return]
+    try:
+        shapes = [decode_array(array[1], array[2] or "") for array in arrays if array]
+    except ValueError:
+        return None
+    return tuple_shape(shapes) if is_tuple else shapes[0]
 
 
 def _operands(text: str) -> list[str] | None:
     """The names in an operand list that also holds shapes or index comments."""
+    if "/" in text and _REFERENCES.fullmatch(bare := _TUPLE_SEPARATOR.sub(", ", text)):
+        return bare.replace("%", "").split(", ")
     parts = _OPERAND.split(text)
     if parts[-1] or text.endswith(", "):
         return None
     for shape in parts[:-1:2]:
         if shape[:1] == "/":
             shape = re.sub(f"^{_INDEX_COMMENT}", "", shape)
-        if shape and _piece(shape, "lone_shape") is None:
+        if shape and _shape(shape) is None:
             return None
     return [name.removeprefix("%") for name in parts[1::2]]
 
@@ -200,31 +219,36 @@ class _Cutter:
                 pieces = _CALLEE.split(middle)
                 callees = pieces[2::3]
                 del pieces[2::3]
-                form = forms.get((head, back, *pieces)) or self._learn(head, back, pieces)
-                if form is None:
+                key = (head, back, *pieces)
+                if (form := forms.get(key) or _form(*key)) is None:
                     return at
+                forms[key] = form
             if root:
                 body.roots.append(name)
             add((name, form, operands, callees, (), metadata, at + offset))
         return len(lines)
 
-    def _learn(self, head: str, back: str, pieces: list[str]) -> Form | None:
-        """`pieces` alternates between attribute text and the keys of the callees that were cut out."""
-        stem, _, number = head.rpartition(" parameter(")
-        if stem and _LATER_PARAMETER.fullmatch(number):  # differs from the first only in its number
-            key = (f"{stem} parameter(0", back, *pieces)
-            first = self._forms.get(key) or self._learn(key[0], back, pieces)
-            return first and self._forms.setdefault((head, back, *pieces), replace(first, argument=number))
-        split = _BEFORE_OPCODE.search(head)
-        shape = _piece(head[: split.start()], "lone_shape") if split else None
-        if split is None or shape is None:
-            return None
-        parts = _apart_from_shape(head[split.end() :], back, *pieces)
-        if parts is None:
-            return None
-        opcode, argument, attributes, keys = parts
-        form = self._forms[(head, back, *pieces)] = make_form(opcode, shape, argument, attributes, keys)
-        return form
+
+@lru_cache(maxsize=1 << 13)  # the second build repeats most forms of the first
+def _form(head: str, back: str, *pieces: str) -> Form | None:
+    """`head` runs from the shape to the operands, and `back` is what follows the metadata.
+
+    `pieces` is what lies between the two: attribute text, alternating with the keys of callees.
+    """
+    # Parameters and collectives come in thousands that differ only in a number, which no digest covers.
+    stem, _, number = head.rpartition(" parameter(")
+    if stem and _LATER_PARAMETER.fullmatch(number):
+        first = _form(f"{stem} parameter(0", back, *pieces)
+        return first and first.respelled(number, first.attributes)
+    if channel := _LATER_CHANNEL.match(pieces[0]):
+        first = _form(head, back, f", channel_id=0{pieces[0][channel.end() :]}", *pieces[1:])
+        return first and first.respelled(first.argument, (("channel_id", channel[1]), *first.attributes[1:]))
+    split = _BEFORE_OPCODE.search(head)
+    shape = _shape(head[: split.start()]) if split else None
+    if split is None or shape is None:
+        return None
+    parts = _apart_from_shape(head[split.end() :], back, *pieces)
+    return parts and make_form(parts[0], shape, *parts[1:])
 
 
 @lru_cache(maxsize=1 << 12)
@@ -240,18 +264,20 @@ def _apart_from_shape(
     if call[-1] == "(" and operation.opcode in ("constant", "parameter"):
         return None
     keys = pieces[1::2]
+    if len(suffixes) <= 1 and len(keys) <= 1:
+        return operation.opcode, operation.argument, suffixes[0].attributes if suffixes else (), keys
     suffix = grammar.joined([*suffixes, Suffix(callees=tuple((key, "") for key in keys))])
     in_order = tuple(key for key, _ in suffix.callees) == keys
     return (operation.opcode, operation.argument, suffix.attributes, keys) if in_order else None
 
 
 def _attributes(text: str) -> Any:
-    """Each collective has a channel of its own, and what follows that repeats."""
-    channel = _CHANNEL.match(text)
-    if channel is None:
-        return _piece(text, "attributes")
-    rest = _piece(text[channel.end() :], "attributes")
-    return rest and grammar.joined([Suffix(attributes=(("channel_id", channel[1]),)), rest])
+    numeric, at = [], 0
+    while attribute := _NUMERIC_ATTRIBUTE.match(text, at):
+        numeric.append((attribute[1], attribute[2]))
+        at = attribute.end()
+    rest = _piece(text[at:], "attributes")
+    return rest and rest._replace(attributes=(*numeric, *rest.attributes))
 
 
 def _is_blank(line: str) -> bool:

@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from hlodiff._errors import TextError
 from hlodiff._ir.form import Form
-from hlodiff._ir.model import Computation, Instruction
+from hlodiff._ir.model import Computation, Instruction, new_instruction
 from hlodiff._ir.shape import UNKNOWN_SHAPE
 from hlodiff._ir.sources import unquote
 from hlodiff._limits import DEPTH
@@ -53,14 +53,15 @@ class Linker:
         self._has_entry |= body.is_entry
         self._last_name = body.name = body.name or self._fresh_name("computation")
         self._names.add(body.name)
-        if all(name in self.computations for name in _callee_names(body)):
-            self._link(body)
+        callees = _callees(body)
+        if not callees or all(name in self.computations for name in _callee_names(body)):
+            self._link(body, callees)
         else:
             self._waiting[body.name] = body
 
     def finish(self) -> None:
         for name in _dependency_order(self._waiting, _callee_names, "computations", lambda b: b.line):
-            self._link(self._waiting[name])
+            self._link(self._waiting[name], _callees(self._waiting[name]))
         self.last = self.computations.get(self._last_name)
         if self._addresses:
             self._hide_addresses()
@@ -78,7 +79,7 @@ class Linker:
             self._unnamed += 1
         return name
 
-    def _link(self, body: Body) -> Computation:
+    def _link(self, body: Body, callees: list[str | Body]) -> Computation:
         if not body.statements:
             raise TextError(f"computation {body.name} is empty. Dump or copy the module again.", body.line)
         statements = body.statements
@@ -86,8 +87,7 @@ class Linker:
             _refuse_duplicate(statements)
         if len(body.roots) > 1:
             raise TextError(f"{body.name} has several ROOTs: {listed(body.roots)}. Keep one.", body.line)
-        callees = _callees(body)
-        if Body in map(type, callees):
+        if callees and Body in map(type, callees):
             statements = [self._with_named_callees(statement) for statement in statements]
         try:
             scope = self._instructions(statements, ordered=False)
@@ -111,7 +111,7 @@ class Linker:
         if isinstance(callee, str):
             return callee
         callee.name = self._fresh_name("inline")
-        return self._link(callee).name
+        return self._link(callee, _callees(callee)).name
 
     def _register(self, computation: Computation, line: int, calls: bool = True) -> None:
         if calls and (
@@ -135,17 +135,25 @@ class Linker:
 
     def _instructions(self, statements: list[Statement], ordered: bool) -> dict[str, Instruction]:
         scope: dict[str, Instruction] = {}
-        find, plain = scope.__getitem__, self._plain
+        plain = self._plain
+        operands: tuple[Instruction, ...]
         for name, form, operand_names, callee_names, controls, metadata, line in statements:
-            try:
-                operands = tuple(map(find, operand_names))
+            try:  # spelled out for the usual lengths, since this runs for every line
+                if not operand_names:
+                    operands = ()
+                elif len(operand_names) == 1:
+                    operands = (scope[operand_names[0]],)
+                elif len(operand_names) == 2:
+                    operands = (scope[operand_names[0]], scope[operand_names[1]])
+                else:
+                    operands = tuple(map(scope.__getitem__, operand_names))
             except KeyError:
-                operands = tuple(self._resolve(n, scope, line, ordered) for n in operand_names)
+                operands = self._resolved(operand_names, scope, line, ordered)
             callees = tuple(map(self._callee, callee_names)) if callee_names else ()
-            after = tuple(self._resolve(n, scope, line, ordered) for n in controls) if controls else ()
+            after = self._resolved(controls, scope, line, ordered) if controls else ()
             if form not in plain:
                 form, callees = self._expand(name, form, operands, callees, line)
-            scope[name] = Instruction(name, form, operands, callees, after, metadata)
+            scope[name] = new_instruction(name, form, operands, callees, after, metadata)
         return scope
 
     def _expand(
@@ -165,6 +173,8 @@ class Linker:
             self._addresses.update(
                 [address] if address.isdecimal() and len(address) >= _SHORTEST_ADDRESS else []
             )
+        if form in self._plain:
+            return form, callees
         if form.opcode == "async-start" and callees:
             _respell(callees[0].root, sugar.without_repeats(callees[0].root.form, form))
         if sugar.is_async_start(form):
@@ -182,6 +192,11 @@ class Linker:
             stub = Instruction("missing", MISSING, (), (), (), "")
             known = self.missing_callees[name] = Computation(name, (stub,), stub)
         return known
+
+    def _resolved(
+        self, references: Sequence[str], scope: dict[str, Instruction], line: int, ordered: bool
+    ) -> tuple[Instruction, ...]:
+        return tuple(self._resolve(reference, scope, line, ordered) for reference in references)
 
     def _resolve(
         self, reference: str, scope: dict[str, Instruction], line: int, ordered: bool

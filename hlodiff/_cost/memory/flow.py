@@ -3,17 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import count
 from typing import Literal, TypeAlias
 
 from hlodiff._cost.memory.aliasing import overwritten_operands
 from hlodiff._ir.donations import Path, donations
 from hlodiff._ir.model import Computation, Instruction, Module
+from hlodiff._ir.opcodes import ELEMENTWISE, MOVEMENT, SLICING
 from hlodiff._ir.shape import Shape
 
 Kind = Literal["argument", "constant", "output", "temporary"]
 Tree: TypeAlias = "Value | tuple[Tree, ...]"  # shaped like an instruction's result
 
+_ALIASING = "output_to_operand_aliasing"
+# These read their operands and write a buffer of their own, with nothing else to work out.
+_FRESH_RESULT = (ELEMENTWISE | MOVEMENT | SLICING | {"constant", "dot", "reduce"}) - {"bitcast", "copy-start"}
 _VIEWS = frozenset({"bitcast", "opt-barrier", "add-dependency", "domain"})
 # Where the tuple of an asynchronous start holds its operands, and where its result.
 _ASYNC_PLACES = {
@@ -45,12 +51,9 @@ class Value:
     shape: Shape
     start: int
     end: int
-    readers: list[Instruction] = field(default_factory=list)  # in run order
+    storage: Storage
+    readers: list[Instruction]  # in run order
     replaced_by: Value | None = None  # if a loop starts from it: what the loop's body writes in its place
-    storage: Storage = field(init=False)
-
-    def __post_init__(self) -> None:
-        self.storage = Storage([self])
 
 
 def leaves(tree: Tree) -> Iterator[Value]:
@@ -87,9 +90,13 @@ class Flow:
         for (parameter, path), output in self._donated.items():
             if output is not None:
                 self._join(_at(self._trees[parameter], path), _at(self.result, output))
-        self.storages = list(dict.fromkeys(value.storage for value in self.values))
-        self.position = {instruction: n for n, instruction in enumerate(self.schedule)}
+        self.storages = list(dict.fromkeys([value.storage for value in self.values]))
         self._settle()
+
+    @cached_property
+    def position(self) -> dict[Instruction, int]:
+        """In the schedule."""
+        return dict(zip(self.schedule, count()))
 
     def value(self, instruction: Instruction, index: Path = ()) -> Value | None:
         """The array that an instruction gives at a tuple index, whoever wrote it."""
@@ -131,9 +138,22 @@ class Flow:
         trees, instructions = self._trees, computation.instructions
         if (order := self._order) and all(i.name in order for i in instructions):
             instructions = tuple(sorted(instructions, key=lambda i: order[i.name]))
+        schedule = self.schedule
         for instruction in instructions:
+            form = instruction.form
+            opcode = form.opcode
+            if opcode in _FRESH_RESULT and _ALIASING not in form.meaning:  # most of an unoptimized module
+                now = len(schedule)
+                for operand in instruction.operands:
+                    if isinstance(read := trees.get(operand, ()), Value):
+                        read.end = now
+                        read.readers.append(instruction)
+                    else:
+                        self._read(instruction, read)
+                trees[instruction] = self._new(instruction, (), form.shape)
+                schedule.append(instruction)
+                continue
             inputs = tuple([trees.get(operand, ()) for operand in instruction.operands])
-            opcode = instruction.form.opcode
             if opcode == "get-tuple-element" and inputs:
                 tree = _at(inputs[0], (instruction.form.index,))
             elif opcode == "tuple":
@@ -147,7 +167,7 @@ class Flow:
             else:
                 tree = self._work(instruction, inputs)
             trees[instruction] = tree
-            self.schedule.append(instruction)
+            schedule.append(instruction)
         return trees[computation.root]
 
     def _can_enter(self, instruction: Instruction) -> bool:
@@ -197,15 +217,20 @@ class Flow:
         return tree
 
     def _new(self, instruction: Instruction, index: Path, shape: Shape) -> Tree:
-        if shape.is_tuple:  # as deep as the shape, which the reader limits
+        if shape.element_type == "tuple":  # as deep as the shape, which the reader limits
             return tuple([self._new(instruction, (*index, n), e) for n, e in enumerate(shape.elements)])
         now = len(self.schedule)
-        self.values.append(Value(instruction, index, shape, now, now))
-        return self.values[-1]
+        storage = Storage([])
+        value = Value(instruction, index, shape, now, now, storage, [])
+        storage.values.append(value)
+        self.values.append(value)
+        return value
 
     def _join(self, one: Tree, other: Tree) -> None:
         for a, b in zip(leaves(one), leaves(other), strict=False):
-            small, large = sorted((a.storage, b.storage), key=lambda storage: len(storage.values))
+            small, large = a.storage, b.storage
+            if len(small.values) > len(large.values):
+                small, large = large, small
             if small is not large and not (self._is_read_only(a) or self._is_read_only(b)):
                 large.values += small.values
                 for value in small.values:

@@ -26,7 +26,7 @@ def space_of(colour: int, backend: Backend) -> Space:
     return "chip" if colour and backend == "tpu" else "device"
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Buffer:
     """A stretch of memory, and the value in it. A loop's state goes by the instruction that writes it."""
 

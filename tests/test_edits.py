@@ -83,11 +83,11 @@ def test_moved_code_is_no_edit(name):
     assert edits_of_modules(lowered("base"), lowered(name)).same
 
 
-def test_an_edit_has_its_line_in_both_sources():
+def test_an_edit_has_its_line_in_the_newer_source():
     (edit,) = edits_of_modules(lowered("base"), lowered("relu_and_moved")).items
-    assert (edit.before_location, edit.location, edit.change) == ("model.py:28", "model.py:31", "changed")
+    assert (edit.location, edit.change) == ("model.py:31", "changed")
     (edit,) = edits_of_modules(lowered("base"), lowered("barrier")).items
-    assert (edit.before_location, edit.change) == (None, "added")
+    assert edit.change == "added"
 
 
 def test_a_release_without_axis_names_or_stacks():
@@ -123,7 +123,7 @@ def test_inputs_that_are_only_spelled_differently_are_the_same_program():
         "%f {\n  a = f32[4] parameter(0)\n  ROOT b = f32[4] negate(a)\n}\n",
     )
     edits = edits_of_modules(plain, shardy)
-    assert (edits.respelled, origin_of(edits, ()), origin_of(edits, ("a: 1 -> 2",))) == (
+    assert (edits.same, origin_of(edits, ()), origin_of(edits, ("a: 1 -> 2",))) == (
         True,
         "compiler",
         "flags",

@@ -1,4 +1,4 @@
-"""An edit before it has a line, and the difference that edits are drawn from."""
+"""An edit that has no source line yet, and the differences that are still to be explained."""
 
 from __future__ import annotations
 
@@ -6,25 +6,25 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from hlodiff._edits.graph import Node
-from hlodiff._edits.lines import Line
+from hlodiff._edits.graph import OpNode
+from hlodiff._edits.lines import FileLine
 from hlodiff._edits.model import EditKind
-from hlodiff._edits.pairing import Pairing
+from hlodiff._edits.pairing import NodePairing
 
 
 @dataclass(frozen=True, slots=True)
-class Candidate:
+class EditCandidate:
     kind: EditKind
     message: str
-    nodes: Sequence[Node]  # of either side; the first gives the line
-    weak: bool = False  # usually follows from another edit, so it is told only when there is no other
-    generated: bool = False  # only jax writes such operations
+    nodes: Sequence[OpNode]  # of either side; the first gives the line
+    weak: bool = False  # usually follows from another edit, so it is reported only when there is no other
+    generated: bool = False  # only jax itself writes such operations, so it is never the user's edit
 
 
-class Remainder:
+class Unexplained:
     """The operations without a partner that no edit has accounted for yet."""
 
-    def __init__(self, pairing: Pairing) -> None:
+    def __init__(self, pairing: NodePairing) -> None:
         self.pairing = pairing
         self.old = set(pairing.before.nodes)
         every = (*pairing.after.nodes, *pairing.before.nodes)
@@ -35,17 +35,18 @@ class Remainder:
             if n in pairing.partner and n.label not in ("parameter", "output")
         ]
 
-    def take(self, wanted: Callable[[Node], object]) -> list[Node]:
+    def take(self, wanted: Callable[[OpNode], object]) -> list[OpNode]:
+        """Removes the wanted nodes, which the caller explains, and returns them."""
         taken = [node for node in self.nodes if wanted(node)]
         gone = set(taken)
         self.nodes = [node for node in self.nodes if node not in gone]
         return taken
 
-    def verb(self, node: Node) -> str:
+    def verb(self, node: OpNode) -> str:
         return "removed" if node in self.old else "added"
 
-    def by_line(self, nodes: Iterable[Node]) -> dict[Line | None, list[Node]]:
-        lines: defaultdict[Line | None, list[Node]] = defaultdict(list)
+    def by_line(self, nodes: Iterable[OpNode]) -> dict[FileLine | None, list[OpNode]]:
+        lines: defaultdict[FileLine | None, list[OpNode]] = defaultdict(list)
         for node in nodes:
             lines[self.pairing.line(node)].append(node)
         return lines

@@ -1,4 +1,4 @@
-"""An input program as one flat graph, without what releases merely spell differently.
+"""An input program as one flat graph, which hides most of what jax releases merely write differently.
 
 Calls are inlined, tuples are dissolved, constants become part of their readers, and dead code is dropped.
 """
@@ -21,7 +21,7 @@ from hlodiff._ir.sources import Frame, Phase, op_name, phase, scope
 
 # Inlining can grow a program exponentially. Past this size it is not compared.
 MOST_NODES = 1_000_000
-_RESULT_MARK = "xla.sdy.FuncResultSharding"
+_RESULT_SHARDING = "xla.sdy.FuncResultSharding"
 _LABELS = {
     "Sharding": "constraint",
     "annotate_device_placement": "placement",
@@ -30,12 +30,15 @@ _LABELS = {
     **dict.fromkeys(("SPMDShardToFullShape", "xla.sdy.LocalToGlobalShape"), "shard_map end"),
 }
 _KEEPS_CONSTANT = frozenset({"broadcast", "reshape", "convert", "copy"})
-_SPELLING = frozenset({"channel_id", "frontend_attributes", "operand_layout_constraints", "api_version"})
+# These differ between releases or runs, whatever the program.
+_IGNORED_ATTRIBUTES = frozenset(
+    {"channel_id", "frontend_attributes", "operand_layout_constraints", "api_version"}
+)
 _SHARDY_ATTRIBUTE = re.compile(r'xla\.sdy\.\w+="(?:[^"\\]|\\.)*",?')
 _EFFECTS = frozenset({"outfeed", "send", "send-done", "infeed", "recv"})
 _CALLEE_SUFFIX = re.compile(r"(?:_\d+)*(?:\.\d+)*$")
 
-Value = Any  # a Node, a Constant, or a tuple of values
+NodeTree = Any  # a OpNode, a Constant, or a tuple of values
 
 
 class TooLargeError(Exception):
@@ -48,25 +51,25 @@ class Constant:
     literal: str
 
 
-class Site(NamedTuple):
+class TraceSite(NamedTuple):
     """Where in the user's program an operation was traced."""
 
     stack: tuple[Frame, ...] = ()  # the user's frames, innermost first
     scope: str = ""
     phase: Phase = "forward"
-    function: str = ""  # the function of jax's own that it is a part of, such as `_take`
+    function: str = ""  # the function inside jax that it is a part of, such as `_take`
 
 
 @dataclass(slots=True, eq=False)
-class Node:
+class OpNode:
     label: str  # the opcode, or what a custom call or a marker stands for
     settings: tuple[tuple[str, str], ...]
     shape: str
-    operands: list[Node]
+    operands: list[OpNode]
     constants: tuple[Constant | None, ...]  # for each operand as written; None for one that is a node
     instruction: Instruction
-    site: Site
-    loop: Node | None = None  # the innermost one around it
+    site: TraceSite
+    loop: OpNode | None = None  # the innermost one around it
     sharding: Sharding | None = None  # of a parameter, an output or a constraint
     number: int = 0  # of a parameter or an output
 
@@ -95,12 +98,12 @@ def _elements(shape: str) -> int:
     )
 
 
-class Graph:
+class InlinedGraph:
     def __init__(self, module: Module) -> None:
         self.module = module
-        self.nodes: list[Node] = []  # operands first, but for what a loop carries round
-        self._effects: list[Node] = []
-        self._sites: dict[tuple[str, int], tuple[Site, Site]] = {}
+        self.nodes: list[OpNode] = []  # operands first, except for the back edges of loops
+        self._effects: list[OpNode] = []
+        self._sites: dict[tuple[str, int], tuple[TraceSite, TraceSite]] = {}
         self._functions: dict[Computation, str] = {}
         self._call_lines = {
             module.sources.user_line(i.metadata)
@@ -109,35 +112,38 @@ class Graph:
             if i.form.opcode == "call"
         }
         self._steps = 0
-        self.parameters: list[Node] = []
+        self.parameters: list[OpNode] = []
         arguments = [self._parameter(parameter) for parameter in module.entry.parameters]
-        self.outputs = list(self._outputs(self._inline(module.entry, arguments, Site(), None)))
+        self.outputs = list(self._outputs(self._inline(module.entry, arguments, TraceSite(), None)))
         self._drop_dead_code()
 
-    def _parameter(self, parameter: Instruction) -> Value:
+    def _parameter(self, parameter: Instruction) -> NodeTree:
         shardings = iter(element_shardings(parameter.form))
         found = []
         for _, shape in parameter.shape.leaves():
-            node = self._add("parameter", (), shape.logical, (), parameter, Site(), None)
+            node = self._add("parameter", (), shape.logical, (), parameter, TraceSite(), None)
             node.sharding, node.number = next(shardings, Sharding("")), len(self.parameters)
             self.parameters.append(node)
             found.append(node)
-        flat = len(found) == len(parameter.shape.elements)
-        return tuple(found) if flat else found[0] if len(found) == 1 else self._merged(found, parameter)
+        if len(found) == len(parameter.shape.elements):
+            return tuple(found)
+        if len(found) == 1:
+            return found[0]
+        # A nested tuple, which is kept as one value.
+        return self._add("tuple", (), parameter.shape.logical, tuple(found), parameter, TraceSite(), None)
 
-    def _merged(self, parts: list[Node], origin: Instruction) -> Node:
-        return self._add("tuple", (), origin.shape.logical, tuple(parts), origin, Site(), None)
-
-    def _outputs(self, result: Value) -> Iterator[Node]:
+    def _outputs(self, result: NodeTree) -> Iterator[OpNode]:
         root = self.module.entry.root
         shardings = element_shardings(root.form)
         shapes = [shape.logical for _, shape in root.shape.leaves()]
         marks = root.operands if root.opcode == "tuple" else ()
-        for number, value in enumerate(leaves(result)):
-            node = self._add("output", (), "".join(shapes[number : number + 1]), (value,), root, Site(), None)
+        for number, value in enumerate(_leaves(result)):
+            node = self._add(
+                "output", (), "".join(shapes[number : number + 1]), (value,), root, TraceSite(), None
+            )
             node.number = number
             node.sharding = shardings[number] if number < len(shardings) else Sharding("")
-            if number < len(marks) and marks[number].form.string("custom_call_target") == _RESULT_MARK:
+            if number < len(marks) and marks[number].form.string("custom_call_target") == _RESULT_SHARDING:
                 node.sharding = node.sharding._replace(axes=sharding_of(marks[number].form).axes)
             yield node
 
@@ -146,27 +152,29 @@ class Graph:
         label: str,
         settings: tuple[tuple[str, str], ...],
         shape: str,
-        inputs: tuple[Value, ...],
+        inputs: tuple[NodeTree, ...],
         instruction: Instruction,
-        site: Site,
-        loop: Node | None,
-    ) -> Node:
-        flat = leaves(inputs)
-        operands = [value for value in flat if isinstance(value, Node)]
-        constants = tuple([None if isinstance(value, Node) else value for value in flat])
-        self.nodes.append(Node(label, settings, shape, operands, constants, instruction, site, loop))
+        site: TraceSite,
+        loop: OpNode | None,
+    ) -> OpNode:
+        flat = _leaves(inputs) if tuple in map(type, inputs) else inputs
+        operands = [value for value in flat if isinstance(value, OpNode)]
+        constants = tuple([None if isinstance(value, OpNode) else value for value in flat])
+        self.nodes.append(OpNode(label, settings, shape, operands, constants, instruction, site, loop))
         return self.nodes[-1]
 
-    def _inline(self, computation: Computation, arguments: list[Value], at: Site, loop: Node | None) -> Value:
+    def _inline(
+        self, computation: Computation, arguments: list[NodeTree], at: TraceSite, loop: OpNode | None
+    ) -> NodeTree:
         # The depth of this recursion is that of the calls, which the reader limits.
         self._steps += len(computation.instructions)
         if self._steps > MOST_NODES:
             raise TooLargeError
-        values: dict[Instruction, Value] = {}
+        values: dict[Instruction, NodeTree] = {}
         for instruction in computation.instructions:
             form = instruction.form
             opcode, inputs = form.opcode, tuple([values[operand] for operand in instruction.operands])
-            value: Value
+            value: NodeTree
             if opcode == "parameter" and int(form.argument) < len(arguments):
                 value = arguments[int(form.argument)]
             elif opcode == "constant":
@@ -183,14 +191,14 @@ class Graph:
         return values[computation.root]
 
     def _operation(
-        self, instruction: Instruction, inputs: tuple[Value, ...], site: Site, loop: Node | None
-    ) -> Value:
+        self, instruction: Instruction, inputs: tuple[NodeTree, ...], site: TraceSite, loop: OpNode | None
+    ) -> NodeTree:
         form, callees = instruction.form, instruction.callees
-        label, settings = _described(form)
-        if label == _RESULT_MARK and len(inputs) == 1:
+        label, settings = _label_and_settings(form)
+        if label == _RESULT_SHARDING and len(inputs) == 1:
             return inputs[0]
         if label in ("call", "fusion") and callees:
-            inside = site if site.function else site._replace(function=self._own_function(callees[0]))
+            inside = site if site.function else site._replace(function=self._jax_function(callees[0]))
             return self._inline(callees[0], list(inputs), inside, loop)
         if label == "while" and len(callees) == 2 and len(inputs) == 1:
             return self._loop(instruction, inputs[0], site, loop)
@@ -207,7 +215,7 @@ class Graph:
         if not form.shape.is_tuple:
             return node
         # A barrier's elements are its operands, whose place in the tuple does not matter.
-        passed: Value = inputs[0] if label == "opt-barrier" and inputs else None
+        passed: NodeTree = inputs[0] if label == "opt-barrier" and inputs else None
         return tuple(
             self._add("element", (), shape.logical, (passed[n], node), instruction, site, loop)
             if _has_element(passed, n)
@@ -215,7 +223,9 @@ class Graph:
             for n, shape in enumerate(form.shape.elements)
         )
 
-    def _loop(self, instruction: Instruction, start: Value, site: Site, outer: Node | None) -> Value:
+    def _loop(
+        self, instruction: Instruction, start: NodeTree, site: TraceSite, outer: OpNode | None
+    ) -> NodeTree:
         """Each element that changes becomes a node of its own, so its place in the tuple does not matter."""
         condition, body = instruction.callees
         trips = trip_count(instruction)
@@ -239,27 +249,27 @@ class Graph:
             carried.operands.append(state[n])
         return state[0] if whole else tuple(state)
 
-    def _site(self, metadata: str, caller: Site) -> Site:
+    def _site(self, metadata: str, caller: TraceSite) -> TraceSite:
         """Newer releases give the inside of a called function only a relative name, and often no line."""
         if caller.function or not metadata:
             return caller
-        key = metadata, id(caller)  # the entry holds the caller, which keeps its id its own
+        key = metadata, id(caller)  # the cache keeps the caller alive, so its id is not reused
         if key not in self._sites:
             own_scope, own_phase = scope(metadata), phase(metadata)
             if not op_name(metadata).startswith(("jit(", "pjit(")) or not own_scope:
                 own_scope = "/".join(filter(None, (caller.scope, own_scope)))
             stack = self.module.sources.user_frames(metadata) or caller.stack
-            site = Site(stack, own_scope, caller.phase if own_phase == "forward" else own_phase)
+            site = TraceSite(stack, own_scope, caller.phase if own_phase == "forward" else own_phase)
             self._sites[key] = site, caller
         return self._sites[key][0]
 
-    def _own_function(self, callee: Computation) -> str:
-        """The name of a function that is jax's own: it has no line but that of a call to it."""
+    def _jax_function(self, callee: Computation) -> str:
+        """The callee's name if it is a function inside jax, whose only user line is that of its call."""
         if callee not in self._functions:
             lines = {self.module.sources.user_line(i.metadata) for i in callee.instructions} - {None}
             traced = any(i.metadata for i in callee.instructions)
             name = _CALLEE_SUFFIX.sub("", callee.name)
-            own = traced and len(lines) < 2 and lines <= self._call_lines and not _is_body(name)
+            own = traced and len(lines) <= 1 and lines <= self._call_lines and not _is_body(name)
             self._functions[callee] = name if own else ""
         return self._functions[callee]
 
@@ -287,12 +297,12 @@ def _is_body(name: str) -> bool:
 
 
 @lru_cache(maxsize=1 << 12)
-def _described(form: Form) -> tuple[str, tuple[tuple[str, str], ...]]:
+def _label_and_settings(form: Form) -> tuple[str, tuple[tuple[str, str], ...]]:
     target = form.string("custom_call_target")
     label = _LABELS.get(target, target or form.opcode)
     if re.search(r"python_\w*callback", target) or "is_host_transfer" in form.meaning:
         return "callback", ()  # its other settings hold an address or a serial number
-    ignored = _SPELLING if label == "constraint" else _SPELLING | {"sharding"}
+    ignored = _IGNORED_ATTRIBUTES if label == "constraint" else _IGNORED_ATTRIBUTES | {"sharding"}
     settings = {k: v for k, v in form.meaning.items() if k not in ignored and k != "custom_call_target"}
     hints = _SHARDY_ATTRIBUTE.sub("", form.meaning.get("frontend_attributes", "")).strip("{},")
     if label.startswith("shard_map"):
@@ -300,7 +310,7 @@ def _described(form: Form) -> tuple[str, tuple[tuple[str, str], ...]]:
     return label, tuple({**settings, **({"attributes": hints} if hints else {})}.items())
 
 
-def _has_element(value: Value, index: int) -> bool:
+def _has_element(value: NodeTree, index: int) -> bool:
     return isinstance(value, tuple) and index < len(value)
 
 
@@ -312,10 +322,10 @@ def _passes_through(body: Computation, index: int) -> bool:
     return is_element and any(operand.opcode == "parameter" for operand in end.operands)
 
 
-def leaves(value: Value) -> list[Node | Constant]:
-    found: list[Node | Constant] = []
+def _leaves(value: NodeTree) -> list[OpNode | Constant]:
+    found: list[OpNode | Constant] = []
     stack = [value]
-    for _ in range(MOST_NODES):  # tuples may hold each other over and over
+    for _ in range(MOST_NODES):  # nested tuples that share elements can grow exponentially
         if not stack:
             return found
         item = stack.pop()

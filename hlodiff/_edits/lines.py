@@ -6,17 +6,20 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from difflib import SequenceMatcher
 
-from hlodiff._edits.graph import Graph
+from hlodiff._edits.graph import InlinedGraph
 
-Line = tuple[str, int]  # file and number
-_Traits = dict[Line, set[tuple[str, str, int, int]]]
-_NEARBY = 20  # lines
-_ALIKE = 0.5  # the share of two lines' kinds of operation that both have
+FileLine = tuple[str, int]  # file and number
+# An operation's label with its shape and settings, or "call" with the columns of the call.
+_Trait = tuple[str, str, int, int]
+_Traits = dict[FileLine, set[_Trait]]
+_NEARBY = 20  # lines to search on either side, which keeps the search linear
+_ALIKE = 0.5  # two lines are the same line, edited, if they share this much of their kinds of operation
+_PATH_TAILS = (0, 3, 2, 1)  # how many last parts of two paths must be equal, in turn; 0 is the whole path
 
 
-def paired_lines(before: Graph, after: Graph) -> dict[Line, Line]:
+def paired_lines(before: InlinedGraph, after: InlinedGraph) -> dict[FileLine, FileLine]:
     old, new = _traits(before), _traits(after)
-    paired: dict[Line, Line] = {}
+    paired: dict[FileLine, FileLine] = {}
     for olds, news in _files(sorted(old), sorted(new)):
         if unmoved := _unmoved(olds, news, old, new):
             paired.update(unmoved)
@@ -29,21 +32,23 @@ def paired_lines(before: Graph, after: Graph) -> dict[Line, Line]:
     return paired
 
 
-def _unmoved(olds: list[Line], news: list[Line], old: _Traits, new: _Traits) -> list[tuple[Line, Line]]:
-    """Each line with the one of its number, if all fit. One release may record more lines than another."""
+def _unmoved(
+    olds: list[FileLine], news: list[FileLine], old: _Traits, new: _Traits
+) -> list[tuple[FileLine, FileLine]]:
+    """Pairs lines by number, if all pairs look alike. One release may record more lines than another."""
     by_number = {line[1]: line for line in news}
     pairs = [(line, by_number[line[1]]) for line in olds if line[1] in by_number]
     whole = len(pairs) == min(len(olds), len(news))
-    return pairs if whole and all(_nested(_labels(old[a]), _labels(new[b])) for a, b in pairs) else []
+    return pairs if whole and all(_overlap(_labels(old[a]), _labels(new[b])) for a, b in pairs) else []
 
 
-def _nested(first: frozenset[str], second: frozenset[str]) -> bool:
+def _overlap(first: frozenset[str], second: frozenset[str]) -> bool:
     return len(first & second) >= _ALIKE * min(len(first), len(second))
 
 
 def _most_alike(
-    olds: list[Line], news: list[Line], old: _Traits, new: _Traits
-) -> Iterator[tuple[Line, Line]]:
+    olds: list[FileLine], news: list[FileLine], old: _Traits, new: _Traits
+) -> Iterator[tuple[FileLine, FileLine]]:
     """Lines that were edited while others came or went beside them."""
     scored = []
     for a, first in enumerate(olds):
@@ -60,7 +65,7 @@ def _most_alike(
             yield first, second
 
 
-def _traits(graph: Graph) -> _Traits:
+def _traits(graph: InlinedGraph) -> _Traits:
     """What each line does: its operations, or the columns of its calls."""
     traits: _Traits = defaultdict(set)
     seen = set()
@@ -75,17 +80,19 @@ def _traits(graph: Graph) -> _Traits:
     return traits
 
 
-def _labels(traits: set[tuple[str, str, int, int]]) -> frozenset[str]:
+def _labels(traits: set[_Trait]) -> frozenset[str]:
     return frozenset(trait[0] for trait in traits)
 
 
-def _files(olds: Sequence[Line], news: Sequence[Line]) -> Iterator[tuple[list[Line], list[Line]]]:
+def _files(
+    olds: Sequence[FileLine], news: Sequence[FileLine]
+) -> Iterator[tuple[list[FileLine], list[FileLine]]]:
     """The lines of each file on both sides. Two checkouts differ in their paths' first parts."""
-    sides: list[dict[str, list[Line]]] = [defaultdict(list), defaultdict(list)]
+    sides: list[dict[str, list[FileLine]]] = [defaultdict(list), defaultdict(list)]
     for files, lines in zip(sides, (olds, news)):
         for line in lines:
             files[line[0]].append(line)
-    for parts in (0, 3, 2, 1):
+    for parts in _PATH_TAILS:
         by_tail = {tuple(file.split("/")[-parts:]): file for file in sides[1]}
         for file in list(sides[0]):
             if other := by_tail.pop(tuple(file.split("/")[-parts:]), None):
@@ -95,13 +102,13 @@ def _files(olds: Sequence[Line], news: Sequence[Line]) -> Iterator[tuple[list[Li
 
 
 def _pair_runs(
-    olds: list[Line],
-    news: list[Line],
+    olds: list[FileLine],
+    news: list[FileLine],
     old: _Traits,
     new: _Traits,
-    key: Callable[[set[tuple[str, str, int, int]]], Hashable],
-    paired: dict[Line, Line],
-) -> Iterator[tuple[list[Line], list[Line]]]:
+    key: Callable[[set[_Trait]], Hashable],
+    paired: dict[FileLine, FileLine],
+) -> Iterator[tuple[list[FileLine], list[FileLine]]]:
     """Pairs the runs of lines that are alike, and yields the gaps between them."""
     matcher = SequenceMatcher(None, [key(old[line]) for line in olds], [key(new[line]) for line in news])
     for tag, a, a_end, b, b_end in matcher.get_opcodes():

@@ -38,20 +38,18 @@ class Edit:
     location: str | None = None  # `file:line`; None for what has no line, such as an argument
     side: SideName = "after"  # whose source `location` counts the lines of
     change: Change = "changed"
-    before_location: str | None = None  # the same line in the older source, if that has it
     also: tuple[str, ...] = ()  # further lines with the same edit
     drift: bool = False  # the front end traced an unchanged line in another way
 
 
 @dataclass(frozen=True, slots=True)
 class Edits:
-    """The edits of one module, the most telling first. It holds no module, so it is cheap to keep."""
+    """The edits of one module, the most important first. It holds no module, so it is cheap to keep."""
 
-    items: tuple[Edit, ...] = ()  # the user's
-    drifted: tuple[Edit, ...] = ()  # the front end's
+    items: tuple[Edit, ...] = ()  # what the user changed
+    drifted: tuple[Edit, ...] = ()  # what another jax release traces differently
     known: bool = False  # whether both input programs were there, and whole
-    respelled: bool = False  # they are written differently, but compute the same in the same way
-    other_release: bool = False  # the two dumps bear the marks of different jax releases
+    other_release: bool = False  # the two dumps were written by different jax releases
     notes: tuple[str, ...] = ()
     # For each line, the edits that reach it, nearest first.
     reach: Mapping[tuple[SideName, str], tuple[Edit, ...]] = field(default_factory=dict, repr=False)

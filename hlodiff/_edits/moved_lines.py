@@ -29,7 +29,7 @@ class MovedLines:
         self._order = sorted(self._known)
 
     def now_at(self, location: str) -> str | None:
-        """It moved as the lines around it did. None if lines came or went between those."""
+        """Assumes that it moved like its neighbours. None if they moved by different amounts."""
         file, number = line = _split(location)
         at = bisect_right(self._order, line)
         around = [line] if line in self._known else self._order[max(at - 1, 0) : at + 1]

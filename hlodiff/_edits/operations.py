@@ -6,14 +6,14 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
-from hlodiff._edits.candidate import Candidate, Remainder
-from hlodiff._edits.graph import Node
-from hlodiff._edits.pairing import Pairing, argument_name
-from hlodiff._edits.words import MINOR, in_scope, is_heavy, tally, word
+from hlodiff._edits.candidate import EditCandidate, Unexplained
+from hlodiff._edits.graph import Constant, OpNode
+from hlodiff._edits.pairing import NodePairing, argument_name
+from hlodiff._edits.words import MINOR_LABELS, in_scope, is_heavy, tally, word
 from hlodiff._wording import clipped
 
 # Settings that restate a shape.
-_OF_SHAPES = frozenset(
+_SHAPE_SETTINGS = frozenset(
     [
         "slice",
         "padding",
@@ -31,13 +31,16 @@ _OF_SHAPES = frozenset(
 )
 # A cast of an array this many times smaller than the largest is not where a type starts to matter.
 _NEGLIGIBLE = 100
+# In characters, so that an edit fits on one line of the report.
+_LONGEST_TEXT = 40
+_LONGEST_LITERAL = 24
 
 
-def operation_edits(rest: Remainder) -> Iterator[Candidate]:
+def operation_edits(rest: Unexplained) -> Iterator[EditCandidate]:
     yield from _types(rest)
-    rewritten = {rest.pairing.line(node) for node in rest.nodes if node.label not in MINOR}
+    rewritten = {rest.pairing.line(node) for node in rest.nodes if node.label not in MINOR_LABELS}
     yield from _added_and_removed(rest)
-    reshaped = _below_new_shapes(rest.pairing)
+    reshaped = _downstream_of_new_shapes(rest.pairing)
     for old, new in rest.pairs:
         if rest.pairing.value[old] != rest.pairing.value[new] and new.label != "while":
             # On a line that computes something else, two operations of one kind are a pair only by chance.
@@ -46,20 +49,21 @@ def operation_edits(rest: Remainder) -> Iterator[Candidate]:
                 yield replace(candidate, weak=True) if by_chance else candidate
 
 
-def _types(rest: Remainder) -> Iterator[Candidate]:
-    """A new type runs downstream and pulls casts after it. The edit is where it starts."""
+def _types(rest: Unexplained) -> Iterator[EditCandidate]:
+    """A new element type spreads downstream, and brings casts with it. The edit is where it starts."""
     pairing = rest.pairing
 
-    def retyped(node: Node) -> bool:
+    def retyped(node: OpNode) -> bool:
         return pairing.partner.get(node, node).element_type != node.element_type
 
-    def follows(node: Node) -> bool:
+    def follows(node: OpNode) -> bool:
+        """Whether its type is a consequence: of differentiation, or of a retyped value that it meets."""
         beside = (o for user in pairing.users[node] for o in user.operands if o.label != "convert")
         return node.site.phase != "forward" or any(
             retyped(o) for o in (*node.operands, *beside) if o is not node
         )
 
-    events: defaultdict[frozenset[str], list[tuple[Node, str]]] = defaultdict(list)
+    events: defaultdict[frozenset[str], list[tuple[OpNode, str]]] = defaultdict(list)
     for cast in rest.take(lambda n: n.label == "convert" and n.operands and not n.site.function):
         types = cast.operands[0].element_type, cast.element_type
         if types[0] != types[1]:
@@ -67,37 +71,38 @@ def _types(rest: Remainder) -> Iterator[Candidate]:
     for old, new in rest.pairs:
         was_cast = any(o not in pairing.partner for o in (*old.operands, *new.operands))
         if retyped(new) and not was_cast and not new.site.function and not any(map(retyped, new.operands)):
-            what = (
-                "cast to"
-                if new.label == "convert"
-                else "array of"
-                if new.label in MINOR
-                else word(new) + " in"
-            )
-            said = f"{what} {old.element_type} -> {new.element_type}"
-            events[frozenset((old.element_type, new.element_type))].append((new, said))
+            message = f"{_typed_subject(new)} {old.element_type} -> {new.element_type}"
+            events[frozenset((old.element_type, new.element_type))].append((new, message))
     for parameter in filter(retyped, pairing.after.parameters):
         change = frozenset((parameter.element_type, pairing.partner[parameter].element_type))
         if own := [event for event in events.pop(change, ()) if not follows(event[0]) and event[0].operands]:
             events[change] = own
     largest = max((node.size for alike in events.values() for node, _ in alike), default=0)
     for alike in events.values():
-        enough = max(node.size for node, _ in alike) / _NEGLIGIBLE
+        size = max(node.size for node, _ in alike)
+        enough = size / _NEGLIGIBLE
         start, message = min(alike, key=lambda event: (event[0].size < enough, follows(event[0])))
-        others = [node for node, said in alike if said == message and not follows(node)]
-        weak = enough * _NEGLIGIBLE**2 < largest or any(map(retyped, start.operands))
+        others = [node for node, own in alike if own == message and not follows(node)]
+        weak = size * _NEGLIGIBLE < largest or any(map(retyped, start.operands))
         # Counters and random bits widen by themselves under jax_enable_x64.
         weak = weak or (start.label != "convert" and start.element_type.startswith(("s", "u")))
-        yield Candidate("dtype", message, [start, *others], weak)
+        yield EditCandidate("dtype", message, [start, *others], weak)
 
 
-def _added_and_removed(rest: Remainder) -> Iterator[Candidate]:
+def _typed_subject(node: OpNode) -> str:
+    """The words that come before an element type, as in `cast to f32` or `matmul in f32`."""
+    if node.label == "convert":
+        return "cast to"
+    return "array of" if node.label in MINOR_LABELS else f"{word(node)} in"
+
+
+def _added_and_removed(rest: Unexplained) -> Iterator[EditCandidate]:
     pairing = rest.pairing
     functions = [
         {(pairing.line(n), n.site.function) for n in g.nodes} for g in (pairing.before, pairing.after)
     ]
     for line, every in rest.by_line(rest.take(bool)).items():
-        nodes = [n for n in every if n.label not in MINOR] or every
+        nodes = [n for n in every if n.label not in MINOR_LABELS] or every
         known = [n for n in nodes if n.site.function and all((line, n.site.function) in f for f in functions)]
         inside = len(known) == len(nodes)
         sides = (
@@ -107,54 +112,61 @@ def _added_and_removed(rest: Remainder) -> Iterator[Candidate]:
         message = "; ".join(f"{tally(side, not inside)} {verb}" for verb, side in sides if side)
         if inside:
             message = f"inside {nodes[0].site.function.strip('_')}: {message}"
-        yield Candidate("operation", message + in_scope(nodes), nodes, weak=nodes[0].label in MINOR)
+        yield EditCandidate(
+            "operation", message + in_scope(nodes), nodes, weak=nodes[0].label in MINOR_LABELS
+        )
 
 
-def _below_new_shapes(pairing: Pairing) -> set[Node]:
-    below: set[Node] = set()
+def _downstream_of_new_shapes(pairing: NodePairing) -> set[OpNode]:
+    below: set[OpNode] = set()
     for node in pairing.after.nodes:
-        if pairing.partner.get(node, node).dimensions != node.dimensions or not below.isdisjoint(
-            node.operands
-        ):
+        resized = pairing.partner.get(node, node).dimensions != node.dimensions
+        if resized or not below.isdisjoint(node.operands):
             below.add(node)
     return below
 
 
-def _changed(old: Node, new: Node, pairing: Pairing, reshaped: set[Node]) -> Iterator[Candidate]:
+def _changed(
+    old: OpNode, new: OpNode, pairing: NodePairing, reshaped: set[OpNode]
+) -> Iterator[EditCandidate]:
     derived = new.site.phase != "forward"
     same_operands = [o.dimensions for o in old.operands] == [o.dimensions for o in new.operands]
     same_shapes = same_operands and old.dimensions == new.dimensions
     before, after = dict(old.settings), dict(new.settings)
     keys = [key for key in sorted(before.keys() | after.keys()) if before.get(key) != after.get(key)]
     if not same_shapes or old.shape != new.shape:
-        keys = [key for key in keys if key not in _OF_SHAPES]
+        keys = [key for key in keys if key not in _SHAPE_SETTINGS]
     for key in keys[:1]:
-        values = " -> ".join(clipped(side.get(key, "default"), 40) for side in (before, after))
+        values = " -> ".join(clipped(side.get(key, "default"), _LONGEST_TEXT) for side in (before, after))
         change = "combines in another way" if key == "body" else f"{key} {values}"
-        yield Candidate("operation", f"{word(new)} {change}", [new], derived or new.label in MINOR)
+        yield EditCandidate("operation", f"{word(new)} {change}", [new], derived or new.label in MINOR_LABELS)
     if same_operands and not same_shapes and reshaped.isdisjoint(new.operands):
         weak = derived or new.label == "broadcast" or any(p in reshaped for p in pairing.after.parameters[:1])
-        yield Candidate("shape", f"{word(new)} gives {old.shape} -> {new.shape}", [new], weak)
+        yield EditCandidate("shape", f"{word(new)} gives {old.shape} -> {new.shape}", [new], weak)
     for first, second in zip(old.constants, new.constants) if old.constants != new.constants else ():
         if first and second and first.element_type == second.element_type and first != second:
-            change = " -> ".join(
-                clipped(constant.literal.strip("{}") if "," not in constant.literal else constant.literal, 24)
-                for constant in (first, second)
-            )
-            yield Candidate("constant", f"constant {change}", [new], derived or new in reshaped)
+            change = f"{_literal(first)} -> {_literal(second)}"
+            yield EditCandidate("constant", f"constant {change}", [new], derived or new in reshaped)
             break
     if not same_operands and is_heavy(new):
         operands = (" and ".join(operand.shape for operand in node.operands[:2]) for node in (new, old))
-        yield Candidate("operation", f"{word(new)} takes {' in place of '.join(operands)}", [new], weak=True)
-    elif not keys and old.constants == new.constants and new.label not in MINOR:
+        yield EditCandidate(
+            "operation", f"{word(new)} takes {' in place of '.join(operands)}", [new], weak=True
+        )
+    elif not keys and old.constants == new.constants and new.label not in MINOR_LABELS:
         yield from _rewired(old, new, pairing)
 
 
-def _rewired(old: Node, new: Node, pairing: Pairing) -> Iterator[Candidate]:
+def _literal(constant: Constant) -> str:
+    is_one_element = "," not in constant.literal
+    return clipped(constant.literal.strip("{}") if is_one_element else constant.literal, _LONGEST_LITERAL)
+
+
+def _rewired(old: OpNode, new: OpNode, pairing: NodePairing) -> Iterator[EditCandidate]:
     """An operation that reads other values than it did, all of which both programs have."""
     value, partner = pairing.value, pairing.partner
 
-    def source(node: Node) -> Node:
+    def source(node: OpNode) -> OpNode:
         while node not in partner and node.label in ("reshape", "broadcast") and node.operands:
             node = node.operands[0]
         return node
@@ -172,10 +184,10 @@ def _rewired(old: Node, new: Node, pairing: Pairing) -> Iterator[Candidate]:
         else "reads its operands in another order"
     )
     weak = new.site.phase != "forward" or not pairing.arguments_certain
-    yield Candidate("wiring", f"{word(new)} {what}", [new], weak)
+    yield EditCandidate("wiring", f"{word(new)} {what}", [new], weak)
 
 
-def _value(node: Node) -> str:
+def _value(node: OpNode) -> str:
     if node.label == "parameter":
-        return clipped(argument_name(node), 40) or f"argument {node.number}"
+        return clipped(argument_name(node), _LONGEST_TEXT) or f"argument {node.number}"
     return f"the {word(node)}" + (f" of line {node.site.stack[0].line}" if node.site.stack else "")

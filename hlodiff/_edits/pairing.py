@@ -2,39 +2,39 @@
 
 from __future__ import annotations
 
-from collections import defaultdict, deque
+from collections import defaultdict
 from collections.abc import Callable, Hashable
 from functools import cached_property
 
-from hlodiff._edits.graph import Graph, Node
-from hlodiff._edits.lines import Line, paired_lines
+from hlodiff._edits.graph import InlinedGraph, OpNode
+from hlodiff._edits.lines import FileLine, paired_lines
 from hlodiff._ir.sources import Frame, op_name
 
 # These say something about the place where they stand, so one that moved is an edit.
 _ANNOTATIONS = frozenset({"constraint", "placement", "opt-barrier", "layout constraint"})
 
 
-class Pairing:
-    def __init__(self, before: Graph, after: Graph) -> None:
+class NodePairing:
+    def __init__(self, before: InlinedGraph, after: InlinedGraph) -> None:
         self.before, self.after = before, after
-        self.partner: dict[Node, Node] = {}  # both ways
+        self.partner: dict[OpNode, OpNode] = {}  # both ways
         self.lines = paired_lines(before, after)
         # Each node's stack in the line numbers of `after`. A line that only `before` has is negative.
-        self.path: dict[Node, tuple[Line, ...]] = {}
+        self.path: dict[OpNode, tuple[FileLine, ...]] = {}
         self._paths(before, lambda f: self.lines.get((f.file, f.line), (f.file, -f.line)))
         self._paths(after, lambda f: (f.file, f.line))
-        self.value: dict[Node, int] = {}  # equal for nodes that compute the same from the same arguments
+        self.value: dict[OpNode, int] = {}  # equal for nodes that compute the same from the same arguments
         self._pair_parameters()
         self._number_values()
         self._pair_operations()
 
-    def line(self, node: Node) -> Line | None:
+    def line(self, node: OpNode) -> FileLine | None:
         path = self.path[node]
         return path[0] if path else None
 
     @cached_property
-    def users(self) -> dict[Node, list[Node]]:
-        users: dict[Node, list[Node]] = {node: [] for node in self.path}
+    def users(self) -> dict[OpNode, list[OpNode]]:
+        users: dict[OpNode, list[OpNode]] = {node: [] for node in self.path}
         for node in users:
             for operand in node.operands:
                 users[operand].append(node)
@@ -61,26 +61,26 @@ class Pairing:
         numbers = all(p in self.partner and self.partner[p].number == p.number for p in self.after.parameters)
         return numbers and old == new and values[0] == values[1]
 
-    def _paths(self, graph: Graph, line: Callable[[Frame], Line]) -> None:
-        known: dict[int, tuple[Line, ...]] = {}
+    def _paths(self, graph: InlinedGraph, line: Callable[[Frame], FileLine]) -> None:
+        known: dict[int, tuple[FileLine, ...]] = {}
         for node in graph.nodes:
             stack = node.site.stack
             if id(stack) not in known:
                 known[id(stack)] = tuple(map(line, stack))
             self.path[node] = known[id(stack)]
 
-    def _pair(self, olds: list[Node], news: list[Node], *keys: Callable[[Node], Hashable]) -> None:
-        """With each key in turn, pairs in program order the nodes that share it. A false key is none."""
+    def _pair(self, olds: list[OpNode], news: list[OpNode], *keys: Callable[[OpNode], Hashable]) -> None:
+        """With each key in turn, pairs in program order the nodes that share it, unless it is falsy."""
         partner = self.partner
         for key in keys:
             olds, news = [n for n in olds if n not in partner], [n for n in news if n not in partner]
-            waiting: defaultdict[Hashable, deque[Node]] = defaultdict(deque)
-            for old in olds if news else ():
+            waiting: defaultdict[Hashable, list[OpNode]] = defaultdict(list)  # each list last first
+            for old in reversed(olds) if news else ():
                 if found := key(old):
                     waiting[found].append(old)
             for new in news if waiting else ():
                 if alike := waiting.get(key(new)):
-                    partner[new] = alike.popleft()
+                    partner[new] = alike.pop()
                     partner[partner[new]] = new
 
     def _pair_parameters(self) -> None:
@@ -105,7 +105,7 @@ class Pairing:
                 if node.label == "parameter":
                     key = (node if graph is self.before else self.partner.get(node, node), node.shape)
                 else:
-                    # What a loop carries round has no number yet; its `result` node stands for that edge.
+                    # A loop's back edge has no number yet. The `result` node stands for it.
                     key = (*_detail(node), *[value.get(operand) for operand in node.operands])
                 value[node] = known.setdefault(key, len(known))
 
@@ -113,9 +113,10 @@ class Pairing:
         olds, news = ([n for n in g.nodes if n.label != "parameter"] for g in (self.before, self.after))
         path, line, value = self.path, self.line, self.value
 
-        def reads(node: Node) -> Hashable:
+        def reads(node: OpNode) -> Hashable:
             return tuple([(operand.label, operand.shape) for operand in node.operands])
 
+        # From the strictest key to the loosest, so that an edited operation gets what the others leave.
         self._pair(
             olds,
             news,
@@ -141,15 +142,15 @@ class Pairing:
         self._pair(olds, [n for n in news if not path[n] and n.label not in _ANNOTATIONS], _outline)
 
 
-def _outline(node: Node) -> Hashable:
+def _outline(node: OpNode) -> Hashable:
     return node.label, node.dimensions, *[operand.label for operand in node.operands]
 
 
-def _detail(node: Node) -> tuple[Hashable, ...]:
+def _detail(node: OpNode) -> tuple[Hashable, ...]:
     return node.label, node.settings, node.shape, node.constants
 
 
-def argument_name(parameter: Node) -> str:
+def argument_name(parameter: OpNode) -> str:
     """JAX records `params['layers'][3]['up']`."""
     name = op_name(parameter.instruction.metadata).replace("\\'", "'")
     return "" if name.startswith(("jit(", "pjit(", "xla__")) else name

@@ -17,7 +17,8 @@ from hlodiff._ir.sources import Frame, op_name
 _MOST_BYTES = 2 << 20
 # Without columns, one line proves little. If this share of a file's lines misses, the file has changed.
 _MOST_MISFITS = 0.1
-_RUNS = (ast.Call, ast.BinOp, ast.UnaryOp, ast.Compare, ast.Subscript, ast.Attribute, ast.AugAssign)
+_LONGEST_TAIL = 8  # parts of a path; few projects nest deeper
+_TRACING_NODES = (ast.Call, ast.BinOp, ast.UnaryOp, ast.Compare, ast.Subscript, ast.Attribute, ast.AugAssign)
 _OPERATORS: Mapping[type, tuple[str, ...]] = {
     ast.Add: ("add",),
     ast.Sub: ("sub",),
@@ -26,9 +27,11 @@ _OPERATORS: Mapping[type, tuple[str, ...]] = {
     ast.MatMult: ("dot_general",),
     ast.Pow: ("pow", "integer_pow", "square"),
 }
-# Functions that give a primitive of their own name, which is how one is told from another of equal length.
-_NAMED = frozenset({"tanh", "exp", "log", "sin", "cos", "sqrt", "rsqrt", "abs", "relu", "silu", "sort"})
-_TELLING = _NAMED | {name for names in _OPERATORS.values() for name in names}
+# Functions that give a primitive of their own name, so `sin` is not taken for a `cos` in the same columns.
+_NAMED_PRIMITIVES = frozenset(
+    {"tanh", "exp", "log", "sin", "cos", "sqrt", "rsqrt", "abs", "relu", "silu", "sort"}
+)
+_KNOWN_PRIMITIVES = _NAMED_PRIMITIVES | {name for names in _OPERATORS.values() for name in names}
 _Span = tuple[int, int, int, int]
 _Evidence = dict[Frame, set[str]]  # the names of the forward operations that a frame itself traced
 
@@ -38,18 +41,21 @@ class SourceFiles:
 
     def __init__(self, root: str | os.PathLike[str] = ".") -> None:
         self._root = Path(os.path.realpath(root))
-        self._files: dict[Path, _File | None] = {}
+        self._files: dict[Path, _ParsedFile | None] = {}
 
     def of(self, *modules: Module) -> SourceText:
         """The text as these modules of one build saw it. An unoptimized one has the most lines."""
         return SourceText(self, modules)
 
-    def candidates(self, name: str) -> Iterable[_File]:
+    def candidates(self, name: str) -> Iterable[_ParsedFile]:
         """The dump may come from another machine or checkout, so ever shorter ends of its path are tried."""
         parts = [part for part in name.replace("\\", "/").split("/") if part]
         if not name.endswith(".py") or "\0" in name:
             return
-        for tail in (name, *("/".join(parts[n:]) for n in range(max(0, len(parts) - 8), len(parts)))):
+        for tail in (
+            name,
+            *("/".join(parts[n:]) for n in range(max(0, len(parts) - _LONGEST_TAIL), len(parts))),
+        ):
             path = Path(os.path.realpath(self._root / tail))
             if path.suffix == ".py" and path.is_relative_to(self._root):
                 if path not in self._files:
@@ -62,7 +68,7 @@ class SourceText:
     def __init__(self, files: SourceFiles, modules: Iterable[Module]) -> None:
         self._files = files
         self._evidence: defaultdict[str, _Evidence] = defaultdict(dict)
-        self._judged: dict[str, tuple[_File, set[int]] | None] = {}
+        self._matches: dict[str, tuple[_ParsedFile, set[int]] | None] = {}
         for module in modules:
             every = {i.metadata for c in module.computations.values() for i in c.instructions}
             for metadata in every:
@@ -75,25 +81,25 @@ class SourceText:
     def line(self, location: str | None) -> str | None:
         """The text of `file:line`, without its indentation."""
         name, _, number = (location or "").rpartition(":")
-        judged = self._judge(name)
-        if judged and number in map(str, judged[1]):
-            return judged[0].lines[int(number) - 1].strip()
+        match = self._match(name)
+        if match and number in map(str, match[1]):
+            return match[0].lines[int(number) - 1].strip()
         return None
 
     def file(self, name: str) -> tuple[str, ...] | None:
         """All lines of a file, if each one that the dump names fits."""
-        judged = self._judge(name)
-        if judged and judged[1] >= {frame.line for frame in self._evidence[name]}:
-            return judged[0].lines
+        match = self._match(name)
+        if match and match[1] >= {frame.line for frame in self._evidence[name]}:
+            return match[0].lines
         return None
 
-    def _judge(self, name: str) -> tuple[_File, set[int]] | None:
+    def _match(self, name: str) -> tuple[_ParsedFile, set[int]] | None:
         """The file, and the numbers of its lines that fit."""
-        if name not in self._judged:
+        if name not in self._matches:
             evidence = self._evidence.get(name)
             found = ((f, f.fitting(evidence)) for f in self._files.candidates(name)) if evidence else ()
-            self._judged[name] = max(found, key=lambda judged: len(judged[1]), default=None)
-        return self._judged[name]
+            self._matches[name] = max(found, key=lambda match: len(match[1]), default=None)
+        return self._matches[name]
 
 
 def _primitive(metadata: str) -> set[str]:
@@ -103,18 +109,18 @@ def _primitive(metadata: str) -> set[str]:
     return {part.removeprefix("jit(").rstrip(")") for part in name.replace("jvp(", "").split("/")[-2:]}
 
 
-def _read(path: Path) -> _File | None:
+def _read(path: Path) -> _ParsedFile | None:
     try:
         if not path.is_file() or path.stat().st_size > _MOST_BYTES:
             return None
         with tokenize.open(path) as stream, warnings.catch_warnings():
             warnings.simplefilter("ignore")  # about the user's escapes, which are not our business
-            return _File(stream.read())
+            return _ParsedFile(stream.read())
     except (OSError, SyntaxError, ValueError, RecursionError, MemoryError):
         return None
 
 
-class _File:
+class _ParsedFile:
     def __init__(self, text: str) -> None:
         self.lines = tuple(text.removesuffix("\n").split("\n"))
         self._spans: dict[_Span, ast.AST] = {}
@@ -127,7 +133,7 @@ class _File:
             self._spans[node.lineno, last, node.col_offset, node.end_col_offset or 0] = node
             if isinstance(node, (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)):
                 self._functions[node.name].append(range(node.lineno, last + 1))
-            elif isinstance(node, (*_RUNS, ast.For, ast.Assign, ast.Tuple)):
+            elif isinstance(node, (*_TRACING_NODES, ast.For, ast.Assign, ast.Tuple)):
                 self._by_line[node.lineno].append(node)
             if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and last > node.lineno:
                 # In a chain of calls over several lines, Python gives each the line of its method's name.
@@ -159,8 +165,16 @@ def _could_trace(node: ast.AST, names: set[str], alone: bool) -> bool:
     expected: tuple[str, ...] = ()
     if isinstance(node, (ast.BinOp, ast.AugAssign)):
         expected = _OPERATORS.get(type(node.op), ())
-    elif isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and node.func.attr in _NAMED:
+    elif (
+        isinstance(node, ast.Call)
+        and isinstance(node.func, ast.Attribute)
+        and node.func.attr in _NAMED_PRIMITIVES
+    ):
         expected = (node.func.attr,)
-    if not expected or not names & _TELLING:
-        return alone or isinstance(node, (ast.Call, ast.For)) or not names & (_NAMED | {"dot_general"})
+    if not expected or not names & _KNOWN_PRIMITIVES:
+        return (
+            alone
+            or isinstance(node, (ast.Call, ast.For))
+            or not names & (_NAMED_PRIMITIVES | {"dot_general"})
+        )
     return not names.isdisjoint(expected)

@@ -7,17 +7,24 @@ from collections import Counter
 from collections.abc import Iterator
 
 from hlodiff._edits.boundary import resharded
-from hlodiff._edits.candidate import Candidate, Remainder
-from hlodiff._edits.graph import Node
+from hlodiff._edits.candidate import EditCandidate, Unexplained
+from hlodiff._edits.graph import OpNode
 from hlodiff._edits.model import EditKind
-from hlodiff._edits.words import MINOR, in_scope, is_heavy, tally
+from hlodiff._edits.words import MINOR_LABELS, in_scope, is_heavy, tally
 from hlodiff._ir.shape import element_bits
 from hlodiff._ir.sources import op_name
 from hlodiff._wording import counted
 
 # What `scan` and `fori_loop` themselves put on their line: the counter, and the stacks that they fill.
-_LOOP_PLUMBING = MINOR | {"add", "subtract", "compare", "select", "dynamic-slice", "dynamic-update-slice"}
-_MARKS: dict[str, EditKind] = {
+_LOOP_BOOKKEEPING = MINOR_LABELS | {
+    "add",
+    "subtract",
+    "compare",
+    "select",
+    "dynamic-slice",
+    "dynamic-update-slice",
+}
+_ANNOTATION_KINDS: dict[str, EditKind] = {
     "constraint": "sharding",
     "shard_map": "sharding",
     "callback": "callback",
@@ -28,48 +35,54 @@ _MARKS: dict[str, EditKind] = {
 _FEWEST_REPEATED_LINES = 3
 
 
-def structural_edits(rest: Remainder) -> Iterator[Candidate]:
-    """Each step takes what it explains out of the remainder, so the order matters."""
+def structural_edits(rest: Unexplained) -> Iterator[EditCandidate]:
+    """Each step takes what it explains out of `rest`, so the order matters."""
     yield from _loops(rest)
     yield from _repeats(rest)
-    yield from _derived(rest)
+    yield from _differentiation(rest)
     yield from _barriers(rest)
-    yield from _marks(rest)
+    yield from _annotations(rest)
 
 
-def _loops(rest: Remainder) -> Iterator[Candidate]:
+def _loops(rest: Unexplained) -> Iterator[EditCandidate]:
     pairing = rest.pairing
     for loop in rest.take(lambda n: n.label == "while" and not n.site.function):
         trips = dict(loop.settings).get("trips")
         what = f"loop of {trips} trips" if trips else "while loop"
-        yield Candidate("loop", f"{what} {rest.verb(loop)}", [loop], weak=loop.site.phase != "forward")
+        yield EditCandidate("loop", f"{what} {rest.verb(loop)}", [loop], weak=loop.site.phase != "forward")
     for old, new in rest.pairs:
         if new.label == "while" and old.settings != new.settings:
             counts = [dict(loop.settings).get("trips", "an unknown number of") for loop in (old, new)]
-            yield Candidate("loop", f"loop runs {counts[0]} -> {counts[1]} trips", [new])
+            yield EditCandidate("loop", f"loop runs {counts[0]} -> {counts[1]} trips", [new])
     loops = (n for graph in (pairing.before, pairing.after) for n in graph.nodes if n.label == "while")
     places = {
         (pairing.line(n), n.site.stack[0].column) for n in loops if n.site.stack and not n.site.function
     }
 
-    def is_plumbing(node: Node) -> bool:
+    def is_bookkeeping(node: OpNode) -> bool:
         stack = node.site.stack
         return (
-            node.label in _LOOP_PLUMBING and bool(stack) and (pairing.line(node), stack[0].column) in places
+            node.label in _LOOP_BOOKKEEPING
+            and bool(stack)
+            and (pairing.line(node), stack[0].column) in places
         )
 
-    rest.pairs = [(old, new) for old, new in rest.pairs if not is_plumbing(new) or new.label in MINOR]
-    for nodes in rest.by_line(rest.take(is_plumbing)).values():
+    rest.pairs = [
+        (old, new) for old, new in rest.pairs if not is_bookkeeping(new) or new.label in MINOR_LABELS
+    ]
+    for nodes in rest.by_line(rest.take(is_bookkeeping)).values():
         more = sum(-1 if n in rest.old else 1 for n in nodes if n.label == "carried")
         what = counted(abs(more), "more array" if more > 0 else "fewer array")
         change = f"carries {what}" if more else "indexes its arrays in another way"
-        yield Candidate("loop", f"the loop {change}", nodes, weak=True, generated=not more)
+        yield EditCandidate("loop", f"the loop {change}", nodes, weak=True, generated=not more)
 
 
-def _repeats(rest: Remainder) -> Iterator[Candidate]:
+def _repeats(rest: Unexplained) -> Iterator[EditCandidate]:
     """Many lines that each do the same as before, more or less often: a layer added, a loop unrolled."""
     kept = Counter((rest.pairing.line(n), n.label) for _, n in rest.pairs if n.site.phase == "forward")
-    work = [n for n in rest.nodes if n.site.phase == "forward" and n.label not in MINOR and n.site.stack]
+    work = [
+        n for n in rest.nodes if n.site.phase == "forward" and n.label not in MINOR_LABELS and n.site.stack
+    ]
     for removed in (False, True):
         lines = {
             line: nodes
@@ -87,17 +100,19 @@ def _repeats(rest: Remainder) -> Iterator[Candidate]:
         change = f"{1 / ratio:.2g}" if removed else f"{ratio:g}"
         message = f"the code of {len(lines)} lines is traced {change} times as often{where}"
         rest.take(lambda n, lines=lines: rest.pairing.line(n) in lines)  # type: ignore[misc]
-        yield Candidate("repeat", message, sorted(nodes, key=lambda n: not is_heavy(n)))
+        yield EditCandidate("repeat", message, sorted(nodes, key=lambda n: not is_heavy(n)))
 
 
-def _derived(rest: Remainder) -> Iterator[Candidate]:
+def _differentiation(rest: Unexplained) -> Iterator[EditCandidate]:
     """Differentiation writes the backward pass and the recomputation, on the lines of the forward pass."""
     pairing = rest.pairing
     every = (*pairing.before.nodes, *pairing.after.nodes)
     forward_lines = {pairing.line(n) for n in every if n.site.phase == "forward"}
     # jax.checkpoint marks each value that its policy saves with one of these.
     saved = rest.take(lambda n: n.label == "reduce-precision" and _keeps_precision(n))
-    edited = {pairing.line(n) for n in rest.nodes if n.site.phase == "forward" and n.label not in MINOR}
+    edited = {
+        pairing.line(n) for n in rest.nodes if n.site.phase == "forward" and n.label not in MINOR_LABELS
+    }
     recomputes = [
         any(n.site.phase == "recomputation" for n in g.nodes) for g in (pairing.before, pairing.after)
     ]
@@ -106,7 +121,7 @@ def _derived(rest: Remainder) -> Iterator[Candidate]:
     )
     if recomputes[0] == recomputes[1]:
         derived = [n for n in derived if pairing.line(n) not in edited]
-    derived = sorted((n for n in derived if n.label not in MINOR), key=lambda n: not is_heavy(n))
+    derived = sorted((n for n in derived if n.label not in MINOR_LABELS), key=lambda n: not is_heavy(n))
     again = [n for n in derived if n.site.phase == "recomputation"]
     # A change of policy can move light operations alone, but so can any edit nearby.
     sure = recomputes[0] != recomputes[1] or bool(saved) or any(map(is_heavy, again))
@@ -118,7 +133,7 @@ def _derived(rest: Remainder) -> Iterator[Candidate]:
         verb = "changed" if recomputes[0] == recomputes[1] else "added" if recomputes[1] else "removed"
         barriers = rest.take(lambda n: sure and _guards_checkpoint(n))
         message = f"jax.checkpoint {verb}: the backward pass {', and '.join(parts)}"
-        yield Candidate("checkpoint", message, [*barriers, *again], weak=not sure)
+        yield EditCandidate("checkpoint", message, [*barriers, *again], weak=not sure)
     if again and sure:  # what is saved for the backward pass is worked out in the forward pass
         lines = {pairing.line(n) for n in again}
         rest.take(lambda n: pairing.line(n) in lines and not is_heavy(n) and _only_saved(n, rest))
@@ -129,21 +144,21 @@ def _derived(rest: Remainder) -> Iterator[Candidate]:
             if (nodes := [n for n in backward if (n in rest.old) == old])
         ]
         weak = not any(map(is_heavy, backward)) or bool(again and sure)
-        yield Candidate("operation", f"the backward pass {' and '.join(parts)}", backward, weak)
+        yield EditCandidate("operation", f"the backward pass {' and '.join(parts)}", backward, weak)
 
 
-def _keeps_precision(node: Node) -> bool:
+def _keeps_precision(node: OpNode) -> bool:
     bits = [int(value) for key, value in node.settings if key.endswith("_bits") and value.isdecimal()]
-    return sum(bits) + 1 == element_bits(node.element_type)
+    return sum(bits) + 1 == element_bits(node.element_type)  # exponent, mantissa and sign
 
 
-def _only_saved(node: Node, rest: Remainder) -> bool:
-    """Whether the forward pass itself does without a value."""
+def _only_saved(node: OpNode, rest: Unexplained) -> bool:
+    """Whether a value is computed only to be saved for the backward pass."""
     queue, seen = [node], {node}
     for value in queue:
         for user in rest.pairing.users[value]:
             if user.site.phase == "forward" and user not in seen:
-                if user in rest.pairing.partner and user.label not in _LOOP_PLUMBING - {"add", "subtract"}:
+                if user in rest.pairing.partner and user.label not in _LOOP_BOOKKEEPING - {"add", "subtract"}:
                     return False
                 if user not in rest.pairing.partner:
                     seen.add(user)
@@ -151,41 +166,45 @@ def _only_saved(node: Node, rest: Remainder) -> bool:
     return True
 
 
-def _guards_checkpoint(node: Node) -> bool:
+def _guards_checkpoint(node: OpNode) -> bool:
     names = op_name(node.instruction.metadata)
     return node.label == "opt-barrier" and ("checkpoint" in names or "remat" in names)
 
 
-def _barriers(rest: Remainder) -> Iterator[Candidate]:
+def _barriers(rest: Unexplained) -> Iterator[EditCandidate]:
     for nodes in rest.by_line(rest.take(lambda n: n.label == "opt-barrier")).values():
         for verb in ("removed", "added"):
             if alike := [n for n in nodes if rest.verb(n) == verb]:
                 whose = " of jax.checkpoint (prevent_cse)" if _guards_checkpoint(alike[0]) else ""
                 what = counted(len(alike), "optimization barrier")
-                yield Candidate("barrier", f"{what}{whose} {verb}", alike)
+                yield EditCandidate("barrier", f"{what}{whose} {verb}", alike)
 
 
-def _marks(rest: Remainder) -> Iterator[Candidate]:
+def _annotations(rest: Unexplained) -> Iterator[EditCandidate]:
     users = rest.pairing.users
     # GSPMD writes a shard_map's specs as constraints around it.
     rest.take(lambda n: n.label == "constraint" and any(u.label.startswith("shard_map") for u in users[n]))
     rest.take(lambda n: n.label == "shard_map end")
-    for node in rest.take(lambda n: n.label in _MARKS):
+    for node in rest.take(lambda n: n.label in _ANNOTATION_KINDS):
         inside = " inside a loop" if node.loop and node.label == "callback" else ""
-        yield Candidate(_MARKS[node.label], f"{_mark(node)} {rest.verb(node)}{inside}", [node])
+        yield EditCandidate(
+            _ANNOTATION_KINDS[node.label], f"{_annotation_text(node)} {rest.verb(node)}{inside}", [node]
+        )
     for old, new in rest.pairs:
         if new.label == "constraint" and (change := resharded(old.sharding, new.sharding)):
-            yield Candidate("sharding", f"sharding constraint {change}", [new])
+            yield EditCandidate("sharding", f"sharding constraint {change}", [new])
         elif new.label == "shard_map" and old.settings != new.settings:
-            yield Candidate(
+            yield EditCandidate(
                 "sharding", "shard_map has other specs", [new], weak=rest.pairing.mixed_partitioners
             )
-        elif new.label == "placement" and _mark(old) != _mark(new):
-            yield Candidate("placement", f"{_mark(old)} -> {_mark(new)}", [new])
-    rest.pairs = [(old, new) for old, new in rest.pairs if new.label not in (*_MARKS, "shard_map end")]
+        elif new.label == "placement" and _annotation_text(old) != _annotation_text(new):
+            yield EditCandidate("placement", f"{_annotation_text(old)} -> {_annotation_text(new)}", [new])
+    rest.pairs = [
+        (old, new) for old, new in rest.pairs if new.label not in (*_ANNOTATION_KINDS, "shard_map end")
+    ]
 
 
-def _mark(node: Node) -> str:
+def _annotation_text(node: OpNode) -> str:
     if node.label == "constraint":
         spec = str(node.sharding)
         return f"sharding constraint {spec if spec.startswith('P(') else f'({spec})'}"

@@ -6,26 +6,35 @@ import posixpath
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from hlodiff._edits.graph import Node
+from hlodiff._edits.graph import OpNode
 from hlodiff._ir.opcodes import TRANSCENDENTAL, heavy_work
 from hlodiff._wording import clipped, counted, listed
 
 # These come and go with whatever else changes, and cost next to nothing.
-MINOR = frozenset({"reshape", "broadcast", "element", "carried", "result", "test", "copy", "tuple"})
+MINOR_LABELS = frozenset({"reshape", "broadcast", "element", "carried", "result", "test", "copy", "tuple"})
 _WORDS = {"dot": "matmul", "exponential": "exp", "conditional": "cond", "while": "loop", "convert": "cast"}
+# So that an edit fits on one line of the report:
+_MOST_NAMED = 3  # kinds of operation
+_LONGEST_LABEL = 40  # characters
+_LONGEST_SCOPE = 50
 
 
-def is_heavy(node: Node) -> bool:
-    marker = node.label in MINOR or node.label in ("constraint", "placement", "shard_map", "shard_map end")
+def is_heavy(node: OpNode) -> bool:
+    marker = node.label in MINOR_LABELS or node.label in (
+        "constraint",
+        "placement",
+        "shard_map",
+        "shard_map end",
+    )
     return not marker and heavy_work(node.instruction.form) is not None
 
 
-def word(node: Node) -> str:
-    return _WORDS.get(node.label) or clipped(node.label, 40)
+def word(node: OpNode) -> str:
+    return _WORDS.get(node.label) or clipped(node.label, _LONGEST_LABEL)
 
 
-def tally(nodes: Iterable[Node], functions: bool = False) -> str:
-    """`2 matmuls, tanh`, the most telling first. With `functions`, one of jax's stands for its operations."""
+def tally(nodes: Iterable[OpNode], functions: bool = False) -> str:
+    """`2 matmuls, tanh`, the costliest first. With `functions`, a jax function stands for its operations."""
     ordered = sorted(nodes, key=lambda n: (not is_heavy(n), n.label not in TRANSCENDENTAL))
     heavy = Counter(word(node) for node in ordered if is_heavy(node))
     names: dict[str, str] = {}
@@ -38,11 +47,11 @@ def tally(nodes: Iterable[Node], functions: bool = False) -> str:
         else:
             plural = name + "s" if name.replace("-", "").isalpha() else f"calls of {name}"
             names[name] = counted(heavy[name], name, plural) if heavy[name] > 1 else name
-    return listed(names.values(), 3)
+    return listed(names.values(), _MOST_NAMED)
 
 
-def in_scope(nodes: Sequence[Node]) -> str:
+def in_scope(nodes: Sequence[OpNode]) -> str:
     """` in layer7/mlp`, if the operations share a name scope."""
     paths = [node.site.scope for node in nodes if node.site.scope]
     shared = posixpath.commonpath(paths) if paths else ""
-    return f" in {clipped(shared, 50)}" if shared else ""
+    return f" in {clipped(shared, _LONGEST_SCOPE)}" if shared else ""

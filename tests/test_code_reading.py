@@ -8,7 +8,7 @@ import pytest
 import hlodiff
 from hlodiff._cost.code.counter import InstructionCounter
 from hlodiff._cost.code.emitted import code_of
-from hlodiff._cost.code.integers import first_step_where
+from hlodiff._cost.code.integers import first_trip_where
 from hlodiff._cost.code.llvm import LlvmFile
 from hlodiff._cost.code.thunks import thunks_of
 from tests.paths import FIXTURES
@@ -68,7 +68,7 @@ def test_the_first_step_agrees_with_trying_each():
         start, bound = generator.randint(-30, 30), generator.randint(-30, 30)
         stride = generator.choice([-7, -2, -1, 1, 2, 7])
         tried = next((n for n in range(99) if predicates[name](start + n * stride, bound) == wanted), None)
-        assert first_step_where(name, wanted, start, stride, bound) == tried
+        assert first_trip_where(name, wanted, start, stride, bound) == tried
 
 
 def test_a_loop_whose_bound_is_data_is_not_counted():

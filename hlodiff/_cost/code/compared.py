@@ -16,8 +16,8 @@ from hlodiff._ir.opcodes import ELEMENTWISE, FREE
 # docs/emitted-code.md says what these rest on.
 _CPU_INSTRUCTION_NS = 0.2
 _GPU_THREAD_INSTRUCTION_NS = 1  # however idle the device, one thread goes no faster
-_GPU_BLOCK_INSTRUCTIONS_A_NS = 200  # and one block stays on one multiprocessor
-_EXCESSIVE = 100  # instructions for one operation on one element. A call of the math library is 40.
+_GPU_BLOCK_INSTRUCTIONS_PER_NS = 200  # and one block stays on one multiprocessor
+_EXCESSIVE_INSTRUCTIONS = 100  # for one operation on one element; a call of the math library is 40
 MATH_TABLE_BYTES = 64  # sin and cos keep up to this much in local memory, for huge arguments only
 
 _EMITTED = ELEMENTWISE | {
@@ -27,7 +27,7 @@ _EMITTED = ELEMENTWISE | {
 
 
 class CodeCosts:
-    """One side of a module. It answers only for what the other side can be held against."""
+    """One side of a module. It prices a kernel from its code only if the other side's code is known too."""
 
     def __init__(self, entry: Entry | None, device: Device) -> None:
         self.device = device
@@ -49,11 +49,11 @@ class CodeCosts:
         return self._counted.get(kernel)
 
     def launches(self, kernel: Kernel) -> int | None:
-        """As the thunks tell."""
+        """By the thunk sequence."""
         return self._launches.get(kernel)
 
     def added_ns(self, kernel: Kernel) -> float:
-        """By how much one run is dearer than its HLO suggests. Known once the kernel is priced."""
+        """How much longer one run takes than its HLO suggests. Known once the kernel is priced."""
         return self._added.get(kernel, 0)
 
     def admit(self, kernels: Iterable[Kernel]) -> None:
@@ -68,16 +68,16 @@ class CodeCosts:
 
     def is_inlined(self, kernel: Kernel) -> bool:
         """Whether its code is part of a larger function, in which it may not be found."""
-        return self.runtime == "native" or in_small_call(kernel)
+        return self.runtime == "native" or _in_small_call(kernel)
 
     def is_excessive(self, kernel: Kernel) -> bool:
         """Whether its code does far more than any sound code for its HLO would."""
         code = self.emitted.of(kernel) if self.emitted and kernel.role == "work" else None
-        return bool(
-            code and code.count and code.count.instructions > _EXCESSIVE * _element_operations(kernel)
-        )
+        if not (code and code.count):
+            return False
+        return code.count.instructions > _EXCESSIVE_INSTRUCTIONS * _element_operations(kernel)
 
-    def is_blind_to(self, kernel: Kernel) -> bool:
+    def is_uncounted(self, kernel: Kernel) -> bool:
         """Whether XLA emitted code for it whose cost cannot be told."""
         if not self.emitted or not is_emitted(kernel):
             return False
@@ -109,13 +109,14 @@ class CodeCosts:
         instructions = code.count.instructions if code.count else 0
         if self.device.backend == "cpu":
             return instructions * _CPU_INSTRUCTION_NS
-        a_ns = (
-            self.device.vector_tflops * 1000 / 2 * OVERHEADS["gpu"].efficiency
-        )  # a multiply-add is two flops
-        a_block = instructions / max(code.blocks, 1)
-        a_thread = a_block / max(code.threads, 1)
+        # A teraflop a second is 1000 flops a nanosecond, and one multiply-add is two flops.
+        per_ns = self.device.vector_tflops * 1000 / 2 * OVERHEADS["gpu"].efficiency
+        per_block = instructions / max(code.blocks, 1)
+        per_thread = per_block / max(code.threads, 1)
         return max(
-            instructions / a_ns, a_block / _GPU_BLOCK_INSTRUCTIONS_A_NS, a_thread * _GPU_THREAD_INSTRUCTION_NS
+            instructions / per_ns,
+            per_block / _GPU_BLOCK_INSTRUCTIONS_PER_NS,
+            per_thread * _GPU_THREAD_INSTRUCTION_NS,
         )
 
     def _local_ns(self, code: KernelCode) -> float:
@@ -132,14 +133,14 @@ def is_emitted(kernel: Kernel) -> bool:
     return kernel.instruction.opcode in _EMITTED
 
 
-def in_small_call(kernel: Kernel) -> bool:
+def _in_small_call(kernel: Kernel) -> bool:
     """Whether it is part of a loop that XLA:CPU compiled into one function."""
     holder = kernel.parent
-    while holder and not any(
-        "xla_cpu_small_call" in value for _, value in holder.instruction.form.attributes
-    ):
+    while holder:
+        if any("xla_cpu_small_call" in value for _, value in holder.instruction.form.attributes):
+            return True
         holder = holder.parent
-    return holder is not None
+    return False
 
 
 def compared_code(
@@ -152,8 +153,8 @@ def compared_code(
 ) -> tuple[CodeCosts, CodeCosts]:
     """`alone` says whether the code of a module without a partner counts.
 
-    Code only ever adds to an estimate, so a kernel that is read on one side and unread on the other would
-    look like a change. Each group is therefore priced from its code on both sides or on neither.
+    Code only ever adds to an estimate, so a kernel that is counted on one side only would look like a
+    change. Each group is therefore priced from its code on both sides or on neither.
     """
     old, new = CodeCosts(before, old_device), CodeCosts(after, new_device)
     present = [(side, side.emitted) for side in (old, new) if side.emitted]
@@ -181,10 +182,10 @@ def compared_code(
 
 def _is_comparable(sides: Iterable[tuple[CodeCosts, tuple[Kernel, ...]]]) -> bool:
     kernels = [(side, kernel) for side, own in sides for kernel in own]
-    unread = [(side, kernel) for side, kernel in kernels if side.is_blind_to(kernel)]
-    # What is lost inside a larger function has no large loop nest or call tree, or it would have been found.
-    return not unread or (
-        all(side.is_inlined(kernel) for side, kernel in unread)
+    uncounted = [(side, kernel) for side, kernel in kernels if side.is_uncounted(kernel)]
+    # Inlined code that was not found is small, or its loops would show. Excessive code dwarfs it.
+    return not uncounted or (
+        all(side.is_inlined(kernel) for side, kernel in uncounted)
         and any(side.is_excessive(kernel) for side, kernel in kernels)
     )
 

@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
 from hlodiff._cost.code.count import MATH_CALL, Count, total
-from hlodiff._cost.code.flow import Flow, Inputs, Runs
-from hlodiff._cost.code.llvm import Block, Function, Statement
+from hlodiff._cost.code.flow import ControlFlow, ExecutionCounts, LaunchInputs
+from hlodiff._cost.code.llvm import BasicBlock, LlvmFunction, Statement
 
 _VECTOR = re.compile(r"<(\d{1,5}) x (\w+)>")
 _SCALAR = re.compile(r"\b(i\d{1,3}|half|bfloat|float|double|ptr)\b")
@@ -30,18 +30,19 @@ _FREE_CALLS = (
     "llvm.invariant.",
 )
 _ON_DATA = frozenset({"load", "store", "fadd", "fsub", "fmul", "fdiv", "fneg", "fcmp"})
-# In simple instructions that take as long.
+# The cost of each, in simple instructions.
 _SLOW = {"fdiv": 8, "sqrt": 8, "udiv": 4, "sdiv": 4, "urem": 4, "srem": 4, "frem": 40}
 _IN_LIBRARY = re.compile(
     r"(?:llvm\.)?(?:a?(?:sin|cos|tan)h?|atan2|pow|exp|exp2|expm1|log|log2|log10|log1p|cbrt|erf)f?\b"
 )
+_USUAL_BITS = 32  # of an element whose type the statement does not give
 _COPIED_AT_ONCE = 16  # bytes that memcpy moves in the time of one instruction
 
 
 class InstructionCounter:
     """Counts functions that may call each other. Each callee is counted once."""
 
-    def __init__(self, functions: Mapping[str, Function], inputs: Inputs) -> None:
+    def __init__(self, functions: Mapping[str, LlvmFunction], inputs: LaunchInputs) -> None:
         self._functions, self._inputs = functions, inputs
         self._counts: dict[str, Count] = {}
 
@@ -65,10 +66,10 @@ class InstructionCounter:
                 self._counts[current] = total([inside, Count(uncounted_loops=len(runs.uncounted))])
         return self._counts[name]
 
-    def flow(self, name: str) -> Flow:
-        return Flow(self._functions[name].blocks() or [Block("", [Statement("", "ret", "void")])])
+    def flow(self, name: str) -> ControlFlow:
+        return ControlFlow(self._functions[name].blocks() or [BasicBlock("", [Statement("", "ret", "void")])])
 
-    def of_blocks(self, blocks: Iterable[Block], runs: Runs) -> Count:
+    def of_blocks(self, blocks: Iterable[BasicBlock], runs: ExecutionCounts) -> Count:
         return total(total(map(self._statement, b.statements)).times(runs.of_block[b]) for b in blocks)
 
     def _statement(self, statement: Statement) -> Count:
@@ -94,12 +95,12 @@ _NOTHING = Count()
 
 def _copy(size: int) -> Count:
     moves = 1 + size / _COPIED_AT_ONCE
-    return Count(moves, stored_bytes=size, data_operations=moves, data_elements=size / 4)
+    return Count(moves, stored_bytes=size, data_operations=moves, data_elements=8 * size / _USUAL_BITS)
 
 
 @lru_cache(maxsize=4096)
 def _simple(opcode: str, callee: str, lanes: int, element: str) -> Count:
-    bits = _BITS.get(element) or (int(element[1:]) if re.fullmatch(r"i\d{1,3}", element) else 32)
+    bits = _BITS.get(element) or (int(element[1:]) if re.fullmatch(r"i\d{1,3}", element) else _USUAL_BITS)
     intrinsic = callee.removeprefix("llvm.").removeprefix("masked.").partition(".")[0]
     registers = max(lanes * bits / _REGISTER_BITS, 1)
     if _IN_LIBRARY.match(callee):

@@ -11,7 +11,7 @@ from hlodiff._cost.code.counter import InstructionCounter
 from hlodiff._cost.code.emitted import OPTIMIZED_IR, EmittedCode, KernelCode, Listing, Runtime
 from hlodiff._cost.code.flow import no_inputs
 from hlodiff._cost.code.launch import CpuLaunch, GpuLaunch
-from hlodiff._cost.code.llvm import Function, LlvmFile, without_clutter
+from hlodiff._cost.code.llvm import LlvmFile, LlvmFunction, without_clutter
 from hlodiff._cost.code.native import native_counts
 from hlodiff._cost.code.ptx import PtxKernel, ptx_kernels
 from hlodiff._cost.code.thunks import Thunk, gpu_symbol, thunks_of
@@ -89,10 +89,10 @@ class DumpedCode(EmittedCode):
         return native_counts({n: f for file in files for n, f in file.functions.items()}, self._entry.program)
 
     @cached_property
-    def _exported(self) -> dict[str, Function]:
+    def _exported(self) -> dict[str, LlvmFunction]:
         return {name: file.functions[name] for name, file in self._ir.items()}
 
-    def _callable_from(self, file: LlvmFile) -> ChainMap[str, Function]:
+    def _callable_from(self, file: LlvmFile) -> ChainMap[str, LlvmFunction]:
         return ChainMap(file.functions, self._exported)
 
     @cached_property
@@ -162,7 +162,7 @@ class DumpedCode(EmittedCode):
         return None if count.uncounted_loops else count.times(launch.blocks * launch.threads)
 
 
-def _emitter_in_words(file: LlvmFile, function: Function) -> str:
+def _emitter_in_words(file: LlvmFile, function: LlvmFunction) -> str:
     """The emitters that go through MLIR leave their values without names."""
     if "%args" in function.text:
         return _LEGACY

@@ -13,7 +13,7 @@ VALUE = rf"%{NAME}|-?\d{{1,20}}|true|false"
 _TYPED = re.compile(rf"\bi(\d{{1,2}}) (?:[a-z]+ )*?({VALUE})(?:, ({VALUE}))?")
 _INCOMING = re.compile(rf"\[ ([^\]\s]+), (%{NAME}) \]")
 _RANGE = re.compile(r"range\(i\d+ -?\d+, -?\d+\)")
-_SAME_VALUE = ("zext", "sext", "trunc", "freeze")
+SAME_VALUE = ("zext", "sext", "trunc", "freeze")
 
 # Each takes signed operands, unless it is in _UNSIGNED.
 _OPERATIONS: dict[str, Callable[..., int]] = {
@@ -29,7 +29,7 @@ _OPERATIONS: dict[str, Callable[..., int]] = {
     **dict.fromkeys(("urem", "srem"), lambda a, b: a % (b or 1)),
     **dict.fromkeys(("smin", "umin"), min),
     **dict.fromkeys(("smax", "umax"), max),
-    **dict.fromkeys(_SAME_VALUE, int),
+    **dict.fromkeys(SAME_VALUE, int),
     **dict.fromkeys(("slt", "ult"), operator.lt),
     **dict.fromkeys(("sle", "ule"), operator.le),
     **dict.fromkeys(("sgt", "ugt"), operator.gt),
@@ -41,7 +41,7 @@ _OPERATIONS: dict[str, Callable[..., int]] = {
 _UNSIGNED = frozenset({"lshr", "udiv", "urem", "umin", "umax", "zext", "ult", "ule", "ugt", "uge"})
 
 
-class Step(NamedTuple):
+class IntegerOp(NamedTuple):
     """One statement on scalar integers."""
 
     operation: str  # an opcode, a comparison's predicate or an intrinsic's name
@@ -50,13 +50,13 @@ class Step(NamedTuple):
     sources: tuple[str, ...] = ()  # of a phi: the block that each operand comes from
 
 
-def step_of(statement: Statement) -> Step | None:
+def integer_op(statement: Statement) -> IntegerOp | None:
     operation, text = statement.opcode, statement.operands
     if "<" in text or text.startswith("ptr"):
         return None
     if operation == "phi":
         incoming = _INCOMING.findall(text) if text.startswith("i") else []
-        return Step("phi", 64, *zip(*incoming)) if incoming else None
+        return IntegerOp("phi", 64, *zip(*incoming)) if incoming else None
     if operation == "icmp":
         operation = text.removeprefix("samesign ").partition(" ")[0]
     elif operation == "call":
@@ -64,37 +64,37 @@ def step_of(statement: Statement) -> Step | None:
         text = _RANGE.sub("", text).partition("@")[2]
     typed = _TYPED.findall(text) if operation in _OPERATIONS else []
     operands = tuple(value for _, *values in typed for value in values if value)
-    if len(operands) != (3 if operation == "select" else 1 if operation in _SAME_VALUE else 2):
+    if len(operands) != (3 if operation == "select" else 1 if operation in SAME_VALUE else 2):
         return None
-    return Step(operation, int(typed[-1][0]) or 1, operands)
+    return IntegerOp(operation, int(typed[-1][0]) or 1, operands)
 
 
-class Values(dict[str, int | None]):
+class KnownValues(dict[str, int | None]):
     """What is known of each SSA value. Literals look themselves up."""
 
     def __init__(self) -> None:
-        self.supposed: set[str] = set()  # stand in for data, so they may steer a branch but not end a loop
+        self.assumed: set[str] = set()  # guesses for loaded data: they steer branches, but bound no loop
 
-    def rests_on_supposed(self, step: Step | None) -> bool:
-        return step is not None and not self.supposed.isdisjoint(step.operands)
+    def depends_on_assumed(self, op: IntegerOp | None) -> bool:
+        return op is not None and not self.assumed.isdisjoint(op.operands)
 
     def __missing__(self, name: str) -> int | None:
         if name in ("true", "false"):
             return int(name == "true")
         return int(name) if re.fullmatch(r"-?[0-9]{1,20}", name) else None
 
-    def result(self, step: Step) -> int | None:
-        known = [value for name in step.operands if (value := self[name]) is not None]
-        if len(known) < len(step.operands):
+    def result(self, op: IntegerOp) -> int | None:
+        known = [value for name in op.operands if (value := self[name]) is not None]
+        if len(known) < len(op.operands):
             return None
-        span = 1 << step.bits
-        if step.operation in _UNSIGNED:
+        span = 1 << op.bits
+        if op.operation in _UNSIGNED:
             known = [value % span for value in known]
-        value = int(_OPERATIONS[step.operation](*known))
-        return value % 2 if step.bits == 1 else (value + span // 2) % span - span // 2
+        value = int(_OPERATIONS[op.operation](*known))
+        return value % 2 if op.bits == 1 else (value + span // 2) % span - span // 2
 
 
-def first_step_where(predicate: str, wanted: bool, start: int, stride: int, bound: int) -> int | None:
+def first_trip_where(predicate: str, wanted: bool, start: int, stride: int, bound: int) -> int | None:
     """The least n for which `start + n * stride <predicate> bound` is `wanted`, if there is one."""
     holds = _OPERATIONS[predicate]
     near = (bound - start) // stride

@@ -37,7 +37,7 @@ class Statement(NamedTuple):
 
 
 @dataclass(slots=True, eq=False)
-class Block:
+class BasicBlock:
     label: str  # `%name`; empty for an entry block without one
     statements: list[Statement]
 
@@ -48,7 +48,7 @@ class Block:
 
 
 @dataclass(frozen=True, eq=False)
-class Function:
+class LlvmFunction:
     name: str
     exported: bool
     text: str
@@ -57,9 +57,9 @@ class Function:
     def signature(self) -> str:
         return self.text.partition("\n")[0]
 
-    def blocks(self) -> list[Block]:
+    def blocks(self) -> list[BasicBlock]:
         """The entry first."""
-        blocks = [Block("", [])]
+        blocks = [BasicBlock("", [])]
         statements = blocks[0].statements
         for line in self.text.split("\n")[1:]:
             if found := _STATEMENT.match(line):
@@ -68,7 +68,7 @@ class Function:
                 statements[-1] = statements[-1]._replace(operands=statements[-1].operands + line)
             elif label := _LABEL.match(line):
                 statements = []
-                blocks.append(Block(f"%{label[1]}", statements))
+                blocks.append(BasicBlock(f"%{label[1]}", statements))
         return [block for block in blocks if block.statements]
 
 
@@ -78,13 +78,13 @@ class LlvmFile:
     text: str
 
     @cached_property
-    def functions(self) -> dict[str, Function]:
+    def functions(self) -> dict[str, LlvmFunction]:
         """Without one that the file's end cuts short."""
         functions, starts = {}, list(_DEFINE.finditer(self.text))
         for start, limit in zip(starts, [*(m.start() for m in starts[1:]), len(self.text)]):
             if (end := self.text.find("\n}", start.start(), limit)) >= 0:
                 name, hidden = start[2].strip('"'), start[1].startswith(("internal ", "private "))
-                functions[name] = Function(name, not hidden, self.text[start.start() : end + 2])
+                functions[name] = LlvmFunction(name, not hidden, self.text[start.start() : end + 2])
         return functions
 
     @cached_property

@@ -41,7 +41,7 @@ def gpu_symbol(instruction_name: str) -> str:
 
 
 def thunks_of(entry: Entry) -> list[Thunk]:
-    """In launch order, each holder before what it holds. Empty if the dump has no sequence.
+    """In launch order, each parent before its children. Empty if the dump has no sequence.
 
     Older releases leave out the thunks of branches, and the oldest also those of loops and graphs.
     """
@@ -62,12 +62,12 @@ def _text(entry: Entry, name: str) -> str:
 def read_sequence(text: str, names: dict[int, str]) -> list[Thunk]:
     """`names` gives the instruction for each thunk id."""
     thunks: list[Thunk] = []
-    open_holders: list[tuple[int, Thunk]] = []
+    open_parents: list[tuple[int, Thunk]] = []
     for match in filter(None, map(_THUNK.fullmatch, text.splitlines())):
         indent, rest = len(match["indent"]), match["rest"]
-        while open_holders and open_holders[-1][0] >= indent:
-            open_holders.pop()
-        parent = open_holders[-1][1] if open_holders else None
+        while open_parents and open_parents[-1][0] >= indent:
+            open_parents.pop()
+        parent = open_parents[-1][1] if open_parents else None
         symbol, stated, shared = _SYMBOL.search(rest), _ANNOTATION.search(rest), _SHARED.search(rest)
         thunk = Thunk(
             match["kind"],
@@ -81,7 +81,7 @@ def read_sequence(text: str, names: dict[int, str]) -> list[Thunk]:
         if parent:
             parent.holds_others = True
         thunks.append(thunk)
-        open_holders.append((indent, thunk))
+        open_parents.append((indent, thunk))
     return thunks
 
 

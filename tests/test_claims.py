@@ -2,8 +2,11 @@
 
 import pytest
 
+from hlodiff._explain.catalogue import NAMES, catalogue
 from hlodiff._explain.claims import Claims
+from hlodiff._explain.code import CODE_RULES
 from hlodiff._explain.explainer import Defect, Difference, Explanation, Regression, Symptom
+from hlodiff._explain.features import Features
 from hlodiff._ledger.module import Rows
 from hlodiff._timing.result import ModuleTiming, Times
 from tests.ledgers import independent, kernels, ledger_of, rows
@@ -212,3 +215,9 @@ def test_a_remark_owns_nothing_and_does_not_repeat_its_own_rule(claims):
         ("same", 1, set()),
     ]
     assert {(claim.state, claim.ledger) for claim in claims.settled()} == {("new", claims.ledger)}
+
+
+def test_the_listed_rules_are_those_of_the_explainers():
+    explainers = [explainer for part in catalogue(Features()) for explainer in part]
+    assert tuple(sorted({explainer.rule for explainer in explainers})) == NAMES
+    assert CODE_RULES.issubset(NAMES)

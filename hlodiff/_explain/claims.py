@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterable
-from dataclasses import dataclass, field
 from functools import cached_property
 
 from hlodiff._align.model import KernelGroup
@@ -19,16 +18,16 @@ _COMPILES, _OUTSIDE = ("compiles", 0), ("outside kernels", 0)
 _RowKey = tuple[str, int]
 
 
-@dataclass(eq=False)
 class Claim:
     """The explanations that make one finding, and the rows that they own."""
 
-    explainer: Explainer | Symptom
-    state: State
-    ledger: Ledger  # read so that its new side is the one that the explanations describe
-    explanations: list[Explanation] = field(default_factory=list)
-    side_effects: list[Claim] = field(default_factory=list)  # what else was seen in its rows
-    keys: set[_RowKey] = field(default_factory=set)
+    def __init__(self, explainer: Explainer | Symptom, state: State, ledger: Ledger) -> None:
+        self.explainer = explainer
+        self.state: State = state
+        self.ledger = ledger  # read so that its new side is the one that the explanations describe
+        self.explanations: list[Explanation] = []
+        self.side_effects: list[Claim] = []  # what else was seen in its rows
+        self.keys: set[_RowKey] = set()
 
     @property
     def rows(self) -> Rows:

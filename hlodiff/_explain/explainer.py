@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.model import Instruction
@@ -31,18 +32,19 @@ class Explanation:
     common: bool = False  # found in most programs, so only worth a word where it makes rows dearer
 
 
-@dataclass(frozen=True)
-class Defect:
+class Defect(NamedTuple):
     """Shows in one build alone. So it is new, existing or resolved, and `check` finds it too."""
 
     rule: str
     advice: str
     find: Callable[[Priced], Iterable[Explanation]]
     history: Callable[[Ledger, Explanation], Explanation] | None = None  # adds how a new one came about
+    opcodes: tuple[str, ...] = ()  # if given, it is looked for only in a module that has one of these
+    # For a defect that is found by the thousand and seldom reported: `find` leaves the message to this.
+    describe: Callable[[Priced, Explanation], Explanation] | None = None
 
 
-@dataclass(frozen=True)
-class Regression:
+class Regression(NamedTuple):
     """Shows only between two builds, and counts if its rows got dearer. Read backwards, it is resolved."""
 
     rule: str
@@ -50,8 +52,7 @@ class Regression:
     find: Callable[[Ledger], Iterable[Explanation]]
 
 
-@dataclass(frozen=True)
-class Difference:
+class Difference(NamedTuple):
     """Has no better and no worse side, and is reported whichever way its rows went."""
 
     rule: str
@@ -62,8 +63,7 @@ class Difference:
 Explainer = Defect | Regression | Difference
 
 
-@dataclass(frozen=True)
-class Symptom:
+class Symptom(NamedTuple):
     """Says where an account rose, when no explainer knows why. It is given the rows that are left."""
 
     rule: str

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from hlodiff._explain.catalogue import CAUSES, REMARKS, SYMPTOMS, RuleSet
+from hlodiff._explain.catalogue import RuleSet, catalogue
 from hlodiff._explain.claims import Claim, Claims
-from hlodiff._explain.explainer import Defect, Explanation
+from hlodiff._explain.explainer import Explanation
+from hlodiff._explain.features import features_of
 from hlodiff._explain.finding import Finding, Stake, key_of
 from hlodiff._explain.memory.effect import memory_effect
+from hlodiff._explain.occurrences import existing_defects
 from hlodiff._explain.own import own_claims
 from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.model import NO_ENTRY
@@ -19,7 +21,6 @@ from hlodiff._wording import natural_key
 
 _NEGLIGIBLE = 0.002  # of each account: such a cause is not even a hint, and its rows count as other changes
 _NOTABLE_RISE = 1.02  # times a module's time
-_DEFECTS = tuple(explainer for explainer in CAUSES if isinstance(explainer, Defect))
 _MOST_LOCATIONS = 5
 _MOST_EFFECTS = 4
 _MOST_KERNELS_SEARCHED = 200  # for scopes
@@ -29,20 +30,20 @@ def explain(ledger: Ledger, rules: RuleSet) -> list[Finding]:
     # Without its entry, a module's fusion bodies pass for kernels, and any cause read from them is false.
     if any(NO_ENTRY in side.program.module.damage for side in (ledger.old, ledger.new)):
         return []
+    causes, symptoms, remarks = catalogue(features_of(ledger))
     claims = Claims(ledger)
     if ledger.is_level:  # as most modules of a folder are
-        for defect in _DEFECTS:
-            for explanation in defect.find(ledger.new):
-                claims.offer(defect, "existing", explanation)
+        for defect, explanation in existing_defects(causes, ledger.new):
+            claims.offer(defect, "existing", explanation)
     else:
         # The rules that were not asked for still take their rows, or those would come back as unexplained.
-        for explainer in sorted(CAUSES, key=lambda explainer: not rules.has(explainer.rule)):
+        for explainer in sorted(causes, key=lambda explainer: not rules.has(explainer.rule)):
             claims.run(explainer)
         # But not their buffers: one rule stands for the peak as a whole, whatever raised it.
         claims.release_memory(of=lambda claim: not rules.has(claim.explainer.rule))
-        for symptom in SYMPTOMS:
+        for symptom in symptoms:
             claims.sweep(symptom)
-    for explainer in REMARKS if ledger.old.program is not ledger.new.program else ():
+    for explainer in remarks if ledger.old.program is not ledger.new.program else ():
         claims.remark(explainer)
     chosen = [claim for claim in claims.settled() if rules.has(claim.explainer.rule)]
     dearest = _dearest_of_a_rise(chosen, ledger)
@@ -54,6 +55,8 @@ def explain(ledger: Ledger, rules: RuleSet) -> list[Finding]:
 
 def _dearest_of_a_rise(claims: list[Claim], ledger: Ledger) -> Claim | None:
     """However small it is, it stands for a rise that lies in many places."""
+    if not claims:
+        return None
     before, after, _ = ledger.accounts
     if after.ns <= _NOTABLE_RISE * before.ns and after.busy_ns <= _NOTABLE_RISE * before.busy_ns:
         return None
@@ -133,6 +136,8 @@ def _dearest_first(claim: Claim) -> list[Explanation]:
         rows = Rows(frozenset(claim.ledger.row_of[kernel] for kernel in kernels) & owned)
         return claim.ledger.net(rows).ns, claim.ledger.new.of(explanation.kernels).ns
 
+    if len(claim.explanations) == 1:
+        return claim.explanations
     owned = claim.rows.time
     return sorted(claim.explanations, key=rise, reverse=True)
 

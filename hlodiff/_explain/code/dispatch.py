@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from hlodiff._explain.code.rises import MOST
 from hlodiff._explain.explainer import Explanation, Regression
 from hlodiff._ir.kernels import Kernel
 from hlodiff._ledger.module import Ledger, TimeRow
 from hlodiff._ledger.pricing import Priced
 from hlodiff._wording import counted
 
+_MOSTLY_LAUNCHES = 0.5  # of the rise in a row; with less, its kernels themselves got slower
 _RUNTIME_ADVICE = (
     "--xla_cpu_use_thunk_runtime=false brings back the native function, in releases that have both runtimes. "
     "In jax 0.6.2 and later, a small loop is one function again. Or do more work in each kernel."
@@ -63,7 +63,7 @@ def _now_dispatched(ledger: Ledger, row: TimeRow, was_native: bool) -> bool:
     """Whether the row had no launches, and those that it has now are most of its rise."""
     if row.before.launches or not (row.before.ns or was_native):
         return False
-    return row.after.ns - row.after.busy_ns > max(MOST * (row.after.ns - row.before.ns), 0)
+    return row.after.ns - row.after.busy_ns > max(_MOSTLY_LAUNCHES * (row.after.ns - row.before.ns), 0)
 
 
 def _loop_around(kernel: Kernel) -> Kernel | None:

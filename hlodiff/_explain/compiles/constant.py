@@ -52,4 +52,5 @@ LARGE_CONSTANT = Defect(
     "Pass the array as an argument instead of closing over it.",
     _large_constants,
     _with_its_memory,
+    opcodes=("constant",),
 )

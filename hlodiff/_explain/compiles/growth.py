@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from hlodiff._explain.compiles.unrolling import unrolled_further
 from hlodiff._explain.explainer import Explanation, Regression
+from hlodiff._explain.groups import added_kernels
 from hlodiff._ledger.module import Ledger, Rows
 
 # An edit or an upgrade adds less than both of these.
@@ -27,7 +28,7 @@ def _grown(ledger: Ledger) -> Iterator[Explanation]:
         return
     if unrolled_further(ledger):
         return
-    added = tuple(k for g in ledger.differing if not g.before for k in g.after)
+    added = tuple(added_kernels(ledger))
     sizes = ledger.old.program.module.size, ledger.new.program.module.size
     yield Explanation(
         f"The graph has {len(news):,} operations in place of {len(olds):,} "

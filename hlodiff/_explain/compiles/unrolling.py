@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from hlodiff._align.values import Values
 from hlodiff._explain.explainer import Difference, Explanation, Regression
+from hlodiff._explain.groups import added_kernels
 from hlodiff._explain.neighbours import inside, loops_around
 from hlodiff._ir.kernels import Kernel, Program
 from hlodiff._ir.loops import trip_count
@@ -69,7 +70,7 @@ def _operations(values: Values, kernels: Iterable[Kernel]) -> Counter[str]:
 
 def _explained(ledger: Ledger, loops: list[Kernel]) -> Explanation:
     old, new = ledger.old, ledger.new
-    copies = [k for group in ledger.differing if not group.before for k in group.after if k.role == "work"]
+    copies = [kernel for kernel in added_kernels(ledger) if kernel.role == "work"]
     trips = trip_count(loops[0].instruction)
     loop = "A loop" if trips is None else f"A loop of {counted(trips, 'trip')}"
     message = (

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from hlodiff._cost.traffic import result_bytes
-from hlodiff._explain.copies.moves import movers
+from hlodiff._explain.cache import cached_weakly
+from hlodiff._explain.copies.moves import moves_of
 from hlodiff._explain.explainer import Defect, Explanation
 from hlodiff._explain.neighbours import loops_around
 from hlodiff._explain.phrases import repeats
@@ -18,37 +20,56 @@ from hlodiff._ledger.pricing import Priced
 from hlodiff._wording import listed, size
 
 _NOTABLE_COPY = 64 << 10  # bytes; compilers leave smaller ones in most loops
-_MOST_USERS = 64
+_MOST_USERS = 64  # of one value, which keeps the search linear
+_VIEWS = ("bitcast", "tuple", "copy-done")
+_ALIASING = "output_to_operand_aliasing"
 _BRANCH_ADVICE = (
     "Set --xla_gpu_copy_insertion_use_region_analysis=true (--xla_cpu_... on CPU). "
     "Or return only the update from the jax.lax.cond, and apply it afterwards."
 )
 
 
-def _overwrites(kernel: Kernel, value: Instruction) -> bool:
-    """Whether a kernel writes into the buffer of one of its operands."""
+def _overwritten_operands(kernel: Kernel) -> list[Instruction]:
+    """The values into whose buffers a kernel writes, by a declared alias or an update in place."""
     instruction = kernel.instruction
-    if instruction.opcode == "while":
-        return True
-    numbers = {n for n, operand in enumerate(instruction.operands) if through_bitcasts(operand) is value}
-    aliased = re.findall(r"\((\d{1,9}),", instruction.form.meaning.get("output_to_operand_aliasing", ""))
+    numbers = re.findall(r"\((\d{1,9}),", instruction.form.meaning.get(_ALIASING, ""))
     targets = [through_bitcasts(t) for member in kernel.members() for t in destinations(member)]
     if is_fusion(instruction):
-        aliased += [t.form.argument for t in targets if t.opcode == "parameter"]
-    elif value in targets:
-        return True
-    return not numbers.isdisjoint(map(int, aliased))
+        numbers += [t.form.argument for t in targets if t.opcode == "parameter"]
+        targets = []
+    operands = instruction.operands
+    return targets + [through_bitcasts(operands[n]) for n in map(int, numbers) if n < len(operands)]
+
+
+@cached_weakly
+def _overwritten(side: Priced) -> dict[Kernel, list[Instruction]]:
+    """For each kernel that may overwrite an operand."""
+    kernels = side.holding("scatter", "dynamic-update-slice")
+    if forms := {form for form in side.program.module.forms if _ALIASING in form.meaning}:
+        kernels = [*kernels, *(k for k in side.program.kernels if k.instruction.form in forms)]
+    return {kernel: _overwritten_operands(kernel) for kernel in kernels}
+
+
+def _overwrites(side: Priced, kernel: Kernel, value: Instruction) -> bool:
+    return kernel.instruction.opcode == "while" or value in _overwritten(side).get(kernel, ())
+
+
+def _maybe_overwritten(side: Priced) -> set[Instruction]:
+    """What a kernel overwrites, and the values that those are views or copies of."""
+    pending = [value for values in _overwritten(side).values() for value in values]
+    found = set(pending)
+    for value in pending:
+        if value.opcode in (*_VIEWS, "copy"):
+            pending += (operand for operand in value.operands if operand not in found)
+            found.update(value.operands)
+    return found
 
 
 def _kernels_using(side: Priced, kernel: Kernel, value: Instruction) -> list[Kernel]:
     found, views = [], [value]
     for view in views:
         for user in kernel.computation.users[view][:_MOST_USERS]:
-            if (
-                user.opcode in ("bitcast", "tuple", "copy-done")
-                and user not in views
-                and len(views) < _MOST_USERS
-            ):
+            if user.opcode in _VIEWS and user not in views and len(views) < _MOST_USERS:
                 views.append(user)
             elif user in side.program.kernel_of and user is not kernel.instruction:
                 found.append(side.program.kernel_of[user])
@@ -64,8 +85,8 @@ def _conflict(side: Priced, copy: Kernel, source: Instruction) -> tuple[list[Ker
         if again.instruction.opcode == "copy"
         for k in again.consumers
     ]
-    writers = [k for k, value in uses if _overwrites(k, value)]
-    writers = writers or [k for k, value in further if _overwrites(k, value)]
+    writers = [k for k, value in uses if _overwrites(side, k, value)]
+    writers = writers or [k for k, value in further if _overwrites(side, k, value)]
     return writers, [k.name for k, _ in uses if k not in writers and k.instruction.opcode != "copy"]
 
 
@@ -109,36 +130,49 @@ def _reason(copy: Kernel, writers: list[Kernel], readers: list[str], donated: bo
 
 
 def _copies(side: Priced) -> Iterator[Explanation]:
-    donated = {parameter for parameter, _ in donations(side.program.module)}
-    for kernel in movers(side, reordering=False):
+    maybe_overwritten = _maybe_overwritten(side)
+    for kernel in moves_of(side).copies:
         copy = kernel.instruction
-        source = through_bitcasts(copy.operands[0])
+        source, shape = through_bitcasts(copy.operands[0]), copy.shape.first
         # Between memory spaces or tilings, a copy is a prefetch and not a way round a conflict.
-        prefetch = source.shape.first.layout_details != copy.shape.first.layout_details
+        is_prefetch = source.shape.first.layout_details != shape.layout_details
         # A transpose that its layout cancels needs no copy, and compilers make it a bitcast.
         is_view = side.opcodes(kernel).isdisjoint(("copy", "copy-start"))
-        if prefetch or is_view or copy.shape.first.count <= 1:
+        if is_prefetch or is_view or shape.count <= 1:
             continue
-        writers, readers = _conflict(side, kernel, source)
-        is_callers = source.opcode == "parameter" and kernel.parent is None and source not in donated
-        branch, advice = _branch_around(kernel), ""
-        if writers and is_callers:
-            why = f"{writers[0].name} overwrites it, but the caller still owns this argument"
-            advice = "Donate the argument (donate_argnums) if you do not need it after the call."
-        elif branch and not writers:
-            why = f"a branch of the conditional {branch.name} passes it through, and cannot share its buffer"
-            advice = _BRANCH_ADVICE
-        else:
-            why = _reason(kernel, writers, readers, source in donated)
-        avoidable = bool(loops_around(kernel)) or (bool(writers) and writers[0].role == "work")
-        yield Explanation(
-            f"{kernel.name} copies {source.name}, {source.shape.logical} "
-            f"({size(result_bytes(copy))}){repeats(kernel)}: {why}.",
-            (kernel,),
-            advice,
-            kind=copy.shape.first.logical,
-            common=result_bytes(copy) < _NOTABLE_COPY or not avoidable,
-        )
+        avoidable = bool(loops_around(kernel))
+        if not avoidable and (copy in maybe_overwritten or source in maybe_overwritten):
+            writers, _ = _conflict(side, kernel, source)
+            avoidable = bool(writers) and writers[0].role == "work"
+        notable = avoidable and result_bytes(copy) >= _NOTABLE_COPY
+        yield Explanation("", (kernel,), kind=shape.logical, common=not notable)
+
+
+@cached_weakly
+def _donated(side: Priced) -> set[Instruction]:
+    return {parameter for parameter, _ in donations(side.program.module)}
+
+
+def _described(side: Priced, found: Explanation) -> Explanation:
+    (kernel,) = found.kernels
+    source = through_bitcasts(kernel.instruction.operands[0])
+    writers, readers = _conflict(side, kernel, source)
+    is_donated = source in _donated(side)
+    caller_owns = source.opcode == "parameter" and kernel.parent is None and not is_donated
+    branch, advice = _branch_around(kernel), ""
+    if writers and caller_owns:
+        why = f"{writers[0].name} overwrites it, but the caller still owns this argument"
+        advice = "Donate the argument (donate_argnums) if you do not need it after the call."
+    elif branch and not writers:
+        why = f"a branch of the conditional {branch.name} passes it through, and cannot share its buffer"
+        advice = _BRANCH_ADVICE
+    else:
+        why = _reason(kernel, writers, readers, is_donated)
+    message = (
+        f"{kernel.name} copies {source.name}, {source.shape.logical} "
+        f"({size(result_bytes(kernel.instruction))}){repeats(kernel)}: {why}."
+    )
+    return replace(found, message=message, advice=advice)
 
 
 COPY_INSERTED = Defect(
@@ -146,4 +180,6 @@ COPY_INSERTED = Defect(
     "Finish reading the old value before it is updated, or read from the updated one, "
     "so that both can share a buffer.",
     _copies,
+    opcodes=("copy", "copy-start"),
+    describe=_described,
 )

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from hlodiff._cost.traffic import updates_of
 from hlodiff._explain.explainer import Defect, Explanation, Regression
+from hlodiff._explain.groups import changed_groups
 from hlodiff._explain.neighbours import loops_around
 from hlodiff._explain.phrases import repeats, root_name
 from hlodiff._ir.kernels import is_fusion
@@ -82,9 +83,12 @@ def _selects_of_loop_state(side: Priced) -> Iterator[Explanation]:
 
 def _replaced_updates(ledger: Ledger) -> Iterator[Explanation]:
     """An update in place on one side; on the other, the same buffer from a select or the like."""
-    for group in ledger.differing:
+    if not ledger.old.holding(*_UPDATES):
+        return
+    for group in changed_groups(ledger):
+        updating = (k for k in group.before if not _UPDATES.isdisjoint(ledger.old.opcodes(k)))
         updates = [
-            (k, i) for k in group.before for i in k.members() if len(i.operands) > len(destinations(i)) > 0
+            (k, i) for k in updating for i in k.members() if len(i.operands) > len(destinations(i)) > 0
         ]
         if not updates or any(
             k.role == "control" or not _UPDATES.isdisjoint(ledger.new.opcodes(k)) for k in group.after
@@ -116,6 +120,8 @@ _ADVICE = (
     "Apply the other operation to the slice before you write it, "
     "or keep the two apart with jax.lax.optimization_barrier."
 )
-FUSED_UPDATE = Defect("in-place-update-lost", _ADVICE, _whole_buffer_updates)
-SELECTED_UPDATE = Defect("in-place-update-lost", _ADVICE, _selects_of_loop_state)
+FUSED_UPDATE = Defect(
+    "in-place-update-lost", _ADVICE, _whole_buffer_updates, opcodes=("dynamic-update-slice",)
+)
+SELECTED_UPDATE = Defect("in-place-update-lost", _ADVICE, _selects_of_loop_state, opcodes=("while",))
 REPLACED_UPDATE = Regression("in-place-update-lost", _ADVICE, _replaced_updates)

@@ -5,9 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
+from hlodiff._cost.strides import MOVES
 from hlodiff._cost.traffic import result_bytes
-from hlodiff._explain.copies.moves import movers
+from hlodiff._explain.copies.moves import moves_of
 from hlodiff._explain.explainer import Defect, Difference, Explanation
+from hlodiff._explain.groups import changed_groups
 from hlodiff._explain.phrases import repeats
 from hlodiff._ledger.module import Ledger
 from hlodiff._ledger.pricing import Priced
@@ -17,13 +19,18 @@ _ADVICE = "Produce the array in the order that its reader wants, or in JAX pin i
 
 
 def _transposes(side: Priced) -> Iterator[Explanation]:
-    for kernel in movers(side, reordering=True):
-        source, result = kernel.instruction.operands[0], kernel.instruction.shape.first
-        readers = listed((k.name for k in kernel.consumers), 2) or "the result"
-        what = f"the dimensions of {result}" if source.shape == result else f"{source.shape} into {result}"
-        moved = size(result_bytes(kernel.instruction))
-        message = f"{kernel.name} reorders {what} for {readers}, moving {moved}{repeats(kernel)}."
-        yield Explanation(message, (kernel,), kind="transpose", common=True)
+    for kernel in moves_of(side).transposes:
+        yield Explanation("", (kernel,), kind="transpose", common=True)
+
+
+def _described(side: Priced, found: Explanation) -> Explanation:
+    (kernel,) = found.kernels
+    source, result = kernel.instruction.operands[0], kernel.instruction.shape.first
+    readers = listed((k.name for k in kernel.consumers), 2) or "the result"
+    what = f"the dimensions of {result}" if source.shape == result else f"{source.shape} into {result}"
+    moved = size(result_bytes(kernel.instruction))
+    message = f"{kernel.name} reorders {what} for {readers}, moving {moved}{repeats(kernel)}."
+    return replace(found, message=message)
 
 
 def _was_a_bitcast(ledger: Ledger, found: Explanation) -> Explanation:
@@ -38,7 +45,7 @@ def _was_a_bitcast(ledger: Ledger, found: Explanation) -> Explanation:
 
 
 def _reordered_results(ledger: Ledger) -> Iterator[Explanation]:
-    for group in ledger.differing:
+    for group in changed_groups(ledger):
         if len(group.before) == len(group.after) == 1 and group.after[0].role == "work":
             old, new = group.before[0].instruction.shape.first, group.after[0].instruction.shape.first
             if old.logical == new.logical and old.physical_order != new.physical_order:
@@ -48,5 +55,7 @@ def _reordered_results(ledger: Ledger) -> Iterator[Explanation]:
                 yield Explanation(message, group.after, kind="result order")
 
 
-LAYOUT_CHANGED = Defect("layout-changed", _ADVICE, _transposes, _was_a_bitcast)
+LAYOUT_CHANGED = Defect(
+    "layout-changed", _ADVICE, _transposes, _was_a_bitcast, opcodes=MOVES, describe=_described
+)
 RESULT_ORDER_CHANGED = Difference("layout-changed", _ADVICE, _reordered_results)

@@ -2,17 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from typing import NamedTuple
 
 from hlodiff._cost.strides import MOVES, reorders
+from hlodiff._explain.cache import cached_weakly
 from hlodiff._ir.kernels import Kernel
 from hlodiff._ledger.pricing import Priced
 
 
-def movers(side: Priced, reordering: bool) -> Iterator[Kernel]:
+class Moves(NamedTuple):
+    copies: list[Kernel]  # these keep the elements' order in memory
+    transposes: list[Kernel]
+
+
+@cached_weakly
+def moves_of(side: Priced) -> Moves:
+    moves = Moves([], [])
+    reordering: dict[str, bool] = {}  # by digest
     # Before layouts are assigned, a transpose or reshape is only a view.
     for kernel in side.holding(*(MOVES if side.program.optimized else ("copy", "copy-start"))):
         if side.only_moves(kernel) and "constant" not in side.opcodes(kernel) and kernel.instruction.operands:
-            moves = [i for i in kernel.members() if i.opcode in MOVES and i.operands]
-            if any(map(reorders, moves)) == reordering:
-                yield kernel
+            if kernel.digest not in reordering:
+                members = (i for i in kernel.members() if i.opcode in MOVES and i.operands)
+                reordering[kernel.digest] = any(map(reorders, members))
+            (moves.transposes if reordering[kernel.digest] else moves.copies).append(kernel)
+    return moves

@@ -75,4 +75,5 @@ SCATTER_OPERAND_FUSED = Defect(
     "or put an optimization barrier on that array.",
     _fused_scatter_destinations,
     _how_it_got_there,
+    opcodes=("scatter",),
 )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from hlodiff._align.matching import UNMATCHED
 from hlodiff._align.values import Values
@@ -12,6 +12,7 @@ from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.model import Instruction
 from hlodiff._ir.opcodes import FREE, MOVEMENT, TRANSCENDENTAL
 from hlodiff._ledger.module import Ledger
+from hlodiff._ledger.pricing import Priced
 from hlodiff._wording import listed
 
 _COSTLY = TRANSCENDENTAL | {"divide", "remainder"}
@@ -38,12 +39,24 @@ def _evaluations(values: Values, kernels: list[Kernel]) -> Counter[int]:
     return counts
 
 
+def _worth_counting(side: Priced, groups: Iterable[tuple[Kernel, ...]]) -> list[Kernel]:
+    """The kernels with a costly operation, or with many operations."""
+    candidates = {k for k in side.holding(*_COSTLY) if k.role == "work"}
+    return [k for kernels in groups for k in kernels if k in candidates or _is_large_fusion(k)]
+
+
+def _is_large_fusion(kernel: Kernel) -> bool:
+    return bool(kernel.instruction.callees) and len(kernel.members()) >= _MANY_OPERATIONS
+
+
 def _duplicated_producers(ledger: Ledger) -> Iterator[Explanation]:
     matching = ledger.alignment.matching
     if matching is None:
         return
-    olds = _evaluations(matching.before, [k for g in ledger.differing for k in g.before if k.role == "work"])
-    news = _evaluations(matching.after, [k for g in ledger.differing for k in g.after if k.role == "work"])
+    news = _evaluations(matching.after, _worth_counting(ledger.new, (g.after for g in ledger.differing)))
+    if not news:
+        return
+    olds = _evaluations(matching.before, _worth_counting(ledger.old, (g.before for g in ledger.differing)))
     for value, count in news.items():
         old = matching.backward[value]
         producer, holders = matching.after.instructions[value], matching.after.holders[value]

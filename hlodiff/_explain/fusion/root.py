@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from hlodiff._align.model import KernelGroup
 from hlodiff._explain.explainer import Difference, Explanation
+from hlodiff._explain.groups import changed_groups
 from hlodiff._explain.phrases import root_name
 from hlodiff._ir.kernels import Kernel, is_fusion
 from hlodiff._ledger.module import Ledger
@@ -16,7 +17,7 @@ def _kind(kernel: Kernel) -> str:
 
 
 def _changed_roots(ledger: Ledger) -> Iterator[Explanation]:
-    for group in ledger.differing:
+    for group in changed_groups(ledger):
         olds, news = ([k for k in side if k.role == "work"] for side in (group.before, group.after))
         if not olds or not news or not (is_fusion(olds[-1].instruction) and is_fusion(news[-1].instruction)):
             continue

@@ -31,4 +31,5 @@ SERIAL_REDUCTION = Defect(
     "fusion-root-changed",
     "Put jax.lax.optimization_barrier on the result of the reduction.",
     _serial_reductions,
+    opcodes=("reduce",),
 )

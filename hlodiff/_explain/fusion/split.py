@@ -28,6 +28,8 @@ _LIBRARY_ADVICE = {
 def _splits(ledger: Ledger) -> Iterator[Explanation]:
     spilled = _spilled(ledger)
     for groups in _linked(ledger, spilled):
+        if len(groups) == len(groups[0].after) == 1:
+            continue
         olds = [k for group in groups for k in group.before if k.role == "work"]
         pieces = sorted((k for group in groups for k in group.after), key=lambda k: k.index)
         news = [k for k in pieces if k.role == "work" and not ledger.new.only_moves(k)]
@@ -75,7 +77,8 @@ def _spilled(ledger: Ledger) -> dict[Kernel, list[KernelGroup]]:
 
 def _linked(ledger: Ledger, spilled: dict[Kernel, list[KernelGroup]]) -> list[list[KernelGroup]]:
     """The groups that differ, with the writer and the readers of each spilled value together."""
-    together = {group: [group] for group in ledger.differing}
+    linked = {ledger.alignment.group_of_after[writer] for writer in spilled}.union(*spilled.values())
+    together = {g: [g] for g in ledger.differing if (g.before and g.after) or g in linked}
     for writer, readers in spilled.items():
         for reader in readers:
             small, large = sorted(

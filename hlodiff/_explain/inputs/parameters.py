@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 from hlodiff._cost.traffic import accesses
 from hlodiff._explain.explainer import Difference, Explanation
-from hlodiff._explain.sharding.edited import resharded_arguments
+from hlodiff._explain.sharding.parameters import resharded_arguments
 from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.model import Instruction
 from hlodiff._ir.opcodes import FREE

@@ -97,7 +97,7 @@ def _rolled_up(ledger: Ledger) -> Iterator[Explanation]:
 
 _ADVICE = "A release that has a kernel for the operation avoids the loop: `hlodiff bisect` finds one."
 OP_EXPANDED = Regression("op-expanded-to-loop", _ADVICE, _new_loops)
-EXPANDED_LOOP = Defect("op-expanded-to-loop", _ADVICE, _marked_loops)
+EXPANDED_LOOP = Defect("op-expanded-to-loop", _ADVICE, _marked_loops, opcodes=("while",))
 ROLLED_UP = Difference(
     "op-expanded-to-loop", "If the loop is slower, unroll it: jax.lax.scan(..., unroll=True).", _rolled_up
 )

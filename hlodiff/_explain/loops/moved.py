@@ -24,10 +24,12 @@ def _run_more_often(ledger: Ledger) -> Iterator[Explanation]:
     if not (ledger.new.holding("while") or ledger.old.holding("conditional")):
         return
     for group in ledger.alignment.groups:
-        if not (len(group.before) == len(group.after) == 1 and group.after[0].role == "work"):
+        if not len(group.before) == len(group.after) == 1:
             continue
         (old,), (new,) = group.before, group.after
-        if old.root.opcode != new.root.opcode or new.instruction.shape.first.count <= 1:
+        if new.trips <= old.trips and new.in_branch == old.in_branch:
+            continue
+        if new.role != "work" or old.root.opcode != new.root.opcode or new.instruction.shape.first.count <= 1:
             continue
         what = f"{new.name} (root {new.root.opcode})"
         if new.trips >= 2 * old.trips > 0 and _entered_a_loop(ledger, old, new):

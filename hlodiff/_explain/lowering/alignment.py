@@ -9,10 +9,13 @@ from hlodiff._cost.matmuls import TENSOR_CORE_ALIGNMENT, channels, is_unaligned
 from hlodiff._explain.explainer import Defect, Explanation
 from hlodiff._explain.neighbours import serving
 from hlodiff._ir.kernels import Kernel
+from hlodiff._ir.model import Instruction
 from hlodiff._ir.opcodes import MOVEMENT, heavy_work
 from hlodiff._ir.updates import through_bitcasts
 from hlodiff._ledger.module import Ledger
 from hlodiff._ledger.pricing import Priced
+
+_OPCODES = ("convolution", "custom-call", "dot")
 
 
 def _padding(kernel: Kernel, count: int) -> tuple[int, Kernel] | None:
@@ -30,12 +33,23 @@ def _padding(kernel: Kernel, count: int) -> tuple[int, Kernel] | None:
     return None
 
 
+def _16_bit_operations(kernel: Kernel) -> list[Instruction]:
+    binary = (i for i in kernel.members() if i.opcode in _OPCODES and len(i.operands) > 1)
+    return [i for i in binary if i.operands[0].shape.element_type in ("f16", "bf16")]
+
+
+def _has_unaligned_size(kernel: Kernel) -> bool:
+    return any(is_unaligned(count) for i in _16_bit_operations(kernel) for count in channels(i).values())
+
+
 def _unaligned(side: Priced) -> Iterator[Explanation]:
-    for kernel, operation in (
-        side.instructions("convolution", "custom-call", "dot") if side.device.backend == "gpu" else ()
-    ):
-        if len(operation.operands) < 2 or operation.operands[0].shape.element_type not in ("f16", "bf16"):
-            continue
+    if side.device.backend != "gpu":
+        return
+    after_pads = {consumer for kernel in side.holding("pad") for consumer in kernel.consumers}
+    distinct = {kernel.digest: kernel for kernel in side.holding(*_OPCODES)}
+    unaligned = {digest for digest, kernel in distinct.items() if _has_unaligned_size(kernel)}
+    suspects = (k for k in side.holding(*_OPCODES) if k.digest in unaligned or k in after_pads)
+    for kernel, operation in ((k, i) for k in suspects for i in _16_bit_operations(k)):
         for what, padded in channels(operation).items():
             count, padder = _padding(kernel, padded) or (padded, None)
             if not is_unaligned(count):
@@ -68,4 +82,4 @@ def _was_aligned(ledger: Ledger, found: Explanation) -> Explanation:
     )
 
 
-CHANNELS_UNALIGNED = Defect("conv-channels-unaligned", "", _unaligned, _was_aligned)
+CHANNELS_UNALIGNED = Defect("conv-channels-unaligned", "", _unaligned, _was_aligned, opcodes=_OPCODES)

@@ -32,4 +32,4 @@ def _naive_convolutions(side: Priced) -> Iterator[Explanation]:
         )
 
 
-NAIVE_CONVOLUTION = Defect("naive-convolution", "", _naive_convolutions)
+NAIVE_CONVOLUTION = Defect("naive-convolution", "", _naive_convolutions, opcodes=("convolution",))

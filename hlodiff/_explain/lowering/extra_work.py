@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from hlodiff._cost.flops import flops
 from hlodiff._cost.matmuls import ON_MATRIX_UNITS
 from hlodiff._explain.explainer import Explanation, Regression
+from hlodiff._explain.groups import changed_groups
 from hlodiff._explain.neighbours import serving
 from hlodiff._explain.phrases import repeats
 from hlodiff._ir.model import Instruction
@@ -105,7 +106,9 @@ def _flop_jumps(ledger: Ledger) -> Iterator[Explanation]:
 
 
 def _matmuls_by_elements(ledger: Ledger) -> Iterator[Explanation]:
-    for group in ledger.differing:
+    for group in changed_groups(ledger):
+        if not any("reduce" in ledger.new.opcodes(k) for k in group.after):
+            continue
         matmuls = [i for k in group.before for i in k.members() if heavy_work(i.form) == "matmul"]
         members = [(k, i) for k in group.after for i in k.members()]
         if not matmuls or any(heavy_work(i.form) in ON_MATRIX_UNITS for _, i in members):

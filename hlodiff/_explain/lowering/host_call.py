@@ -11,9 +11,11 @@ from hlodiff._ir.sources import op_name
 from hlodiff._ledger.pricing import Priced
 from hlodiff._wording import clipped
 
+_OPCODES = ("custom-call", "infeed", "outfeed", "send")
+
 
 def _host_calls(side: Priced) -> Iterator[Explanation]:
-    for kernel, call in side.instructions("custom-call", "infeed", "outfeed", "send"):
+    for kernel, call in side.instructions(*_OPCODES):
         if is_host_call(call):
             made_by = op_name(call.metadata).partition("[")[0].rpartition("/")[2]
             what = f"Python ({clipped(made_by, 40)})" if made_by else "Python"
@@ -31,4 +33,5 @@ HOST_CALLBACK = Defect(
     "host-callback",
     "Remove the jax.debug.print or callback from the step, or return the value and use it outside.",
     _host_calls,
+    opcodes=_OPCODES,
 )

@@ -10,6 +10,7 @@ from hlodiff._align.matching import UNMATCHED
 from hlodiff._cost.matmuls import ON_MATRIX_UNITS, precision_of
 from hlodiff._cost.traffic import accesses, results
 from hlodiff._explain.explainer import Explanation, Regression
+from hlodiff._explain.groups import changed_groups
 from hlodiff._explain.neighbours import present
 from hlodiff._explain.phrases import repeats
 from hlodiff._ir.kernels import Kernel
@@ -44,23 +45,33 @@ def _sightings(ledger: Ledger) -> Iterator[_Sighting]:
         if not (pair.before and pair.after and kernel and pair.before.operands and pair.after.operands):
             continue
         work = heavy_work(pair.after.form)
+        if work not in COLLECTIVES and work not in ON_MATRIX_UNITS:
+            continue
         # Operands and not results: a wide accumulator is normal.
         old, new = (
             max((o.shape.first for o in i.operands[:2]), key=lambda s: s.count)
             for i in (pair.before, pair.after)
         )
-        if work in (*COLLECTIVES, *ON_MATRIX_UNITS) and _wider(old, new) and kernel not in seen:
+        if _wider(old, new) and kernel not in seen:
             seen.add(kernel)
             yield _Sighting(kernel, f"The {work} in {kernel.name} works on", old, new, pair.after)
-    for group in ledger.differing:
-        olds = {shape.count: shape for k in group.before for shape, _ in accesses(k) if _is_float(shape)}
-        had = {(shape.count, shape.element_type) for k in group.before for shape, _ in accesses(k)}
+    narrow_enough: set[tuple[tuple[str, ...], ...]] = set()  # groups by their digests; layers repeat
+    for group in changed_groups(ledger):
+        digests = tuple(k.digest for k in group.before), tuple(k.digest for k in group.after)
+        if digests in narrow_enough:
+            continue
+        if seen.isdisjoint(group.after):
+            narrow_enough.add(digests)
+        touched = [shape for k in group.before for shape, _ in accesses(k)]
+        olds = {shape.count: shape for shape in touched if _is_float(shape)}
+        had = {(shape.count, shape.element_type) for shape in touched}
         for kernel in (k for k in group.after if olds and k not in seen):
             arrays = [(s, "writes") for s in results(kernel.instruction)] + [
                 (s, "reads") for s, _ in accesses(kernel)
             ]
             for new, verb in sorted(arrays, key=lambda array: -array[0].bytes)[:2]:
                 if (new.count, new.element_type) not in had and _wider(olds.get(new.count, new), new):
+                    narrow_enough.discard(digests)
                     yield _Sighting(kernel, f"{kernel.name} {verb}", olds[new.count], new, None)
                     break
 

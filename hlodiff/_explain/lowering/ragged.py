@@ -11,10 +11,12 @@ from hlodiff._ir.sources import op_name
 from hlodiff._ledger.pricing import Priced
 from hlodiff._wording import size
 
+_OPCODES = ("dot", "custom-call")
+
 
 def _dense_ragged_dots(side: Priced) -> Iterator[Explanation]:
     """The compiler masks the rows once for each group, and leaves its name on the ordinary matmul."""
-    for kernel, dot in side.instructions("dot", "custom-call") if side.program.optimized else ():
+    for kernel, dot in side.instructions(*_OPCODES) if side.program.optimized else ():
         names = op_name(dot.metadata) + op_name(kernel.instruction.metadata)
         if heavy_work(dot.form) != "matmul" or "ragged_dot" not in names:
             continue
@@ -56,4 +58,5 @@ RAGGED_MADE_DENSE = Defect(
     "ragged-made-dense",
     "Use a grouped-matmul kernel, such as Pallas's, for the backward pass too (jax.custom_vjp).",
     _dense_ragged_dots,
+    opcodes=_OPCODES,
 )

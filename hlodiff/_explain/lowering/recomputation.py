@@ -5,13 +5,15 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterator
 
+from hlodiff._align.values import Values
 from hlodiff._explain.explainer import Explanation, Regression
 from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.opcodes import FREE, MOVEMENT
 from hlodiff._ir.sources import phase
 from hlodiff._ledger.module import Ledger
 
-_MOST_HOLDERS = 16
+_MOST_HOLDERS = 16  # a cheap value may be cloned into thousands of fusions
+_NO_ARITHMETIC = MOVEMENT | FREE | {"iota"}
 _MEMORY_ADVICE = (
     "The compiler is short of memory. "
     "Lower the batch size, donate buffers, or give it more of the device's memory."
@@ -22,40 +24,52 @@ def _under_checkpoint(kernel: Kernel) -> bool:
     return phase(kernel.instruction.metadata) == "recomputation"
 
 
+def _original(values: Values, kernel: Kernel) -> Kernel | None:
+    """An equal kernel that computes the same value."""
+    for value in values.work[kernel].outputs[:1]:
+        for holder in values.holders[value][:_MOST_HOLDERS]:
+            if holder is not kernel and holder.digest == kernel.digest:
+                return holder
+    return None
+
+
+def _extra_runs(ledger: Ledger) -> Counter[str]:
+    """By digest, how many more times such a kernel runs than before."""
+    extra = Counter[str]()
+    for group in ledger.differing:
+        for kernel in group.before:
+            extra[kernel.digest] -= int(kernel.trips)
+        for kernel in group.after:
+            extra[kernel.digest] += int(kernel.trips)
+    return extra
+
+
 def _clones(ledger: Ledger) -> Iterator[Explanation]:
     matching = ledger.alignment.matching
     if matching is None:
         return
-    values, surplus = matching.after, Counter[str]()
-    for group in ledger.differing:
-        for sign, kernels in ((-1, group.before), (1, group.after)):
-            for kernel in kernels:
-                surplus[kernel.digest] += sign * int(kernel.trips)
-    for kernel in (k for g in ledger.differing if len(g.after) > len(g.before) for k in g.after):
-        computes = kernel.role == "work" and not ledger.new.opcodes(kernel) <= MOVEMENT | FREE | {"iota"}
-        if (
-            not computes
-            or surplus[kernel.digest] <= 0
-            or not kernel.instruction.operands
-            or _under_checkpoint(kernel)
-        ):
+    grown = (k for group in ledger.differing if len(group.after) > len(group.before) for k in group.after)
+    clones = [
+        (kernel, original)
+        for kernel in grown
+        if kernel.role == "work" and kernel.instruction.operands
+        if not ledger.new.opcodes(kernel) <= _NO_ARITHMETIC
+        and (original := _original(matching.after, kernel))
+    ]
+    extra = _extra_runs(ledger) if clones else Counter()
+    for kernel, original in clones:
+        if extra[kernel.digest] <= 0 or _under_checkpoint(kernel) or _under_checkpoint(original):
             continue
-        holders = (
-            k for value in values.work[kernel].outputs[:1] for k in values.holders[value][:_MOST_HOLDERS]
+        extra[kernel.digest] -= int(kernel.trips)
+        first, second = sorted((original, kernel), key=lambda k: k.index)
+        for_memory = ".remat" in first.name + second.name
+        yield Explanation(
+            f"{second.name} computes again what {first.name} already did{', to save memory' * for_memory}.",
+            (second,),
+            _MEMORY_ADVICE if for_memory else "",
+            kind="clone",
+            serving=(first,),
         )
-        twin = next((k for k in holders if k is not kernel and k.digest == kernel.digest), None)
-        if twin and not _under_checkpoint(twin):
-            surplus[kernel.digest] -= int(kernel.trips)
-            first, second = sorted((twin, kernel), key=lambda k: k.index)
-            for_memory = ".remat" in first.name + second.name
-            yield Explanation(
-                f"{second.name} computes again what {first.name} already "
-                f"did{', to save memory' * for_memory}.",
-                (second,),
-                _MEMORY_ADVICE if for_memory else "",
-                kind="clone",
-                serving=(first,),
-            )
 
 
 _ADVICE = "Look for a new barrier. Without one, the compiler is probably short of memory."

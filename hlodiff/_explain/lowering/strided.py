@@ -16,11 +16,12 @@ from hlodiff._wording import listed
 
 _LEAST_WINDOW = 16  # elements; a smaller one touches few lines in any layout
 _CACHE_BYTES = {"cpu": 1 << 20, "gpu": 32 << 20}  # within these, programs do it without much harm
+_OPCODES = ("gather", "scatter")
 
 
 def _strided_windows(side: Priced) -> Iterator[Explanation]:
     line = OVERHEADS[side.device.backend].line_bytes
-    for kernel, operation in side.instructions("gather", "scatter"):
+    for kernel, operation in side.instructions(*_OPCODES):
         window = window_of(operation)
         if window is None or window.elements < max(_LEAST_WINDOW, 2 * window.contiguous):
             continue
@@ -57,4 +58,5 @@ STRIDED_WINDOW = Defect(
     "jax.vmap puts its own axis first, whatever in_axes says.",
     _strided_windows,
     _was_transposed,
+    opcodes=_OPCODES,
 )

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
+from hlodiff._explain.cache import cached_weakly
 from hlodiff._explain.explainer import Explanation, Regression
 from hlodiff._explain.memory.residuals import newly_saved, scan_of
 from hlodiff._explain.memory.rise import Cause, Rise, Risen, early, total
@@ -18,6 +19,7 @@ from hlodiff._wording import counted, duration, size
 _MORE = 1.1  # times the share of the work that is recomputed: less comes from fusing otherwise
 _UNCOVERED = 0.05  # of the backward pass, for a checkpoint to count as removed from it
 _SAME_REQUEST = 0.99  # of the recomputation that the input program asks for
+_RECOMPUTATION_MARK = "rematted_computation"  # in an op_name
 
 _Operation = tuple[str, int]  # JAX's name for it, and the elements of its result: neither moves with an edit
 
@@ -30,17 +32,27 @@ def _is_matmul(instruction: Instruction) -> bool:
     return heavy_work(instruction.form) in ("matmul", "convolution")
 
 
-def _work(program: Program) -> Iterator[tuple[Instruction, float]]:
+def _work(kernels: Iterable[Kernel]) -> Iterator[tuple[Instruction, float]]:
     """Each operation that computes something and has a name, with how often it runs."""
-    for kernel in program.kernels:
+    for kernel in kernels:
         for member in kernel.members() if kernel.role == "work" else ():
             if member.metadata and member.opcode not in FREE and member.opcode not in MOVEMENT:
                 yield member, kernel.trips
 
 
+@cached_weakly
+def _maybe_recomputing(program: Program) -> list[Kernel]:
+    """The kernels in or on which `phase` may find a recomputation. Most programs have none."""
+    bodies = program.module.computations.values()
+    marked = {i for body in bodies for i in body.instructions if _RECOMPUTATION_MARK in i.metadata}
+    if not marked:
+        return []
+    return [k for k in program.kernels if k.instruction in marked or not marked.isdisjoint(k.members())]
+
+
 def _recomputed(program: Program) -> Counter[_Operation]:
     counts: Counter[_Operation] = Counter()
-    for instruction, trips in _work(program):
+    for instruction, trips in _work(_maybe_recomputing(program)):
         if phase(instruction.metadata) == "recomputation":
             counts[_operation(instruction)] += round(trips)
     return counts
@@ -48,7 +60,7 @@ def _recomputed(program: Program) -> Counter[_Operation]:
 
 def _covered_share(program: Program) -> float:
     """How much of the backward pass belongs to a checkpointed function: of its matmuls, if it has any."""
-    backward = [(i, trips) for i, trips in _work(program) if phase(i.metadata) == "backward"]
+    backward = [(i, trips) for i, trips in _work(program.kernels) if phase(i.metadata) == "backward"]
     matmuls = [(i, trips) for i, trips in backward if _is_matmul(i)]
     covered = whole = 0.0
     for instruction, trips in matmuls or [(i, trips) for i, trips in backward if "slice" not in i.opcode]:
@@ -70,7 +82,7 @@ def _asked_for(module: Module) -> int:
 
 def _traded(rise: Rise) -> list[Risen]:
     """New residuals, if most of them are what the old build computed again, and the new one less so."""
-    if not (rows := newly_saved(rise)):
+    if not _maybe_recomputing(rise.old_program) or not (rows := newly_saved(rise)):
         return []
     before, after = _recomputed(rise.old_program), _recomputed(rise.program)
     operations = {row: _operation(row.after.origin) for row in rows}
@@ -82,7 +94,11 @@ def _traded(rise: Rise) -> list[Risen]:
 
 def _for_recomputation(program: Program) -> list[Kernel]:
     """The kernels that recompute, and their originals: either of the two may pass for the added one."""
-    holding = [k for k in program.kernels if any(phase(i.metadata) == "recomputation" for i in k.members())]
+    holding = [
+        k
+        for k in _maybe_recomputing(program)
+        if any(phase(i.metadata) == "recomputation" for i in k.members())
+    ]
     digests = {kernel.digest for kernel in holding}
     return [kernel for kernel in program.kernels if kernel.digest in digests]
 
@@ -162,7 +178,7 @@ def _saved_instead(rise: Rise) -> Cause | None:
 
 
 def _recomputing(program: Program) -> list[Kernel]:
-    return [kernel for kernel in program.kernels if phase(kernel.instruction.metadata) == "recomputation"]
+    return [k for k in _maybe_recomputing(program) if phase(k.instruction.metadata) == "recomputation"]
 
 
 def _recomputes_more(old: Program, new: Program) -> bool:
@@ -174,7 +190,7 @@ def _recomputes_more(old: Program, new: Program) -> bool:
 
 def _recomputed_share(program: Program, heavy: bool) -> float:
     elements = Counter[str]()
-    for instruction, trips in _work(program):
+    for instruction, trips in _work(program.kernels):
         if not heavy or _is_matmul(instruction):
             elements[phase(instruction.metadata)] += round(trips) * instruction.shape.first.count
     return elements["recomputation"] / (elements.total() or 1)

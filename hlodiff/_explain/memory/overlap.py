@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter, defaultdict
-from dataclasses import replace
 from typing import Literal, NamedTuple
 
 from hlodiff._cost.memory.estimate import summed
@@ -109,7 +108,7 @@ def _lives_overlap(rise: Rise) -> Cause | None:
     rows = list(blamed[reason])
     cause = _reordered(rise, rows) if reason == "order" else _kept(rise, rows, reason)
     moved = (row.number for row in rise.rows if row.growth <= 1 and row.after.kind == "temporary")
-    return replace(cause, further=Rows(memory=frozenset(moved)))
+    return cause._replace(further=Rows(memory=frozenset(moved)))
 
 
 def _kept(rise: Rise, rows: list[Risen], reason: _Reason) -> Cause:

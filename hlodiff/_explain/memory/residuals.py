@@ -2,29 +2,28 @@
 
 from __future__ import annotations
 
-from weakref import WeakKeyDictionary
-
 from hlodiff._cost.memory.model import Memory
 from hlodiff._cost.memory.residuals import is_residual, stacking_loop
+from hlodiff._explain.cache import cached_weakly
 from hlodiff._explain.memory.rise import Cause, Rise, Risen, late, total
 from hlodiff._ir.kernels import Kernel, Program
 from hlodiff._ledger.module import Ledger
 from hlodiff._wording import size
 
 _LEAST_COUNTED = 1e-4  # of the peak: the many smaller buffers add up to little
-_known: WeakKeyDictionary[Ledger, int] = WeakKeyDictionary()  # several explainers ask, and it takes long
 
 
 def _saved_bytes(memory: Memory, program: Program, least: float) -> int:
     return sum(b.bytes for b in memory.all_buffers(program) if b.bytes >= least and is_residual(b, program))
 
 
-def _more_saved(rise: Rise) -> int:
-    if rise.ledger not in _known:
-        least = _LEAST_COUNTED * rise.new.peak
-        before = _saved_bytes(rise.old, rise.old_program, least)
-        _known[rise.ledger] = _saved_bytes(rise.new, rise.program, least) - before
-    return _known[rise.ledger]
+@cached_weakly
+def _more_saved(ledger: Ledger) -> int:
+    """In bytes, over the whole run and not only at the peak."""
+    old, new = ledger.old.memory, ledger.new.memory
+    assert old is not None and new is not None
+    least = _LEAST_COUNTED * new.peak
+    return _saved_bytes(new, ledger.new.program, least) - _saved_bytes(old, ledger.old.program, least)
 
 
 def newly_saved(rise: Rise) -> list[Risen]:
@@ -36,7 +35,7 @@ def newly_saved(rise: Rise) -> list[Risen]:
     rows = [row for row in rise.rows if is_residual(row.after, rise.program) and not was_saved(row)]
     if not rise.accounts_for(total(rows)):
         return []
-    return rows if rise.accounts_for(_more_saved(rise)) else []
+    return rows if rise.accounts_for(_more_saved(rise.ledger)) else []
 
 
 def scan_of(rise: Rise, rows: list[Risen]) -> tuple[Kernel, ...]:

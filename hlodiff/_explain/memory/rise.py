@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from typing import NamedTuple
 
 from hlodiff._cost.memory.holdings import Holding, folded
 from hlodiff._cost.memory.model import Buffer, Memory
+from hlodiff._explain.cache import cached_weakly
 from hlodiff._explain.explainer import Explanation, Regression, Symptom
 from hlodiff._ir.kernels import Kernel, Program
 from hlodiff._ledger.memory import MemoryRow
@@ -41,14 +41,13 @@ class Risen(NamedTuple):
         )
 
 
-@dataclass(frozen=True)
-class Cause:
+class Cause(NamedTuple):
     message: str
     rows: Sequence[Risen]  # at fault
     advice: str
     effects: tuple[str, ...] = ()
     kernels: tuple[Kernel, ...] = ()  # to name before those that make the buffers
-    further: Rows = Rows()  # noqa: RUF009  # its gains, and the time that it costs or saves
+    further: Rows = Rows()  # its gains, and the time that it costs or saves
     line: str | None = None  # of the cause itself, where that is not the first kernel's
 
 
@@ -66,32 +65,48 @@ def described(holding: Holding) -> str:
     return f"{holding.shapes} from {holding.name}{at(holding.location)}"
 
 
+def peak_rose(old: Memory | None, new: Memory | None) -> bool:
+    return old is not None and new is not None and new.peak > (1 + _LEAST_RISE) * old.peak
+
+
+@cached_weakly
+def _changes(ledger: Ledger) -> list[int]:
+    return [row.change for row in ledger.memory_rows]
+
+
+@cached_weakly
+def _grown_rows(ledger: Ledger) -> list[Risen]:
+    """The largest change first."""
+    rows = enumerate(zip(ledger.memory_rows, _changes(ledger)))
+    grown = [Risen(n, row.before, row.after, change) for n, (row, change) in rows if change > 0 and row.after]
+    return sorted(grown, key=lambda row: -row.change)
+
+
 class Rise:
     """When the peak moves to another moment, nearly every row changes although no buffer has.
 
     So a cause is only named if it also holds for the two programs as a whole; see `accounts_for`.
     """
 
-    def __init__(self, ledger: Ledger, old: Memory, new: Memory, left: Iterable[int] | None = None) -> None:
+    def __init__(self, ledger: Ledger, old: Memory, new: Memory, left: Set[int] | None = None) -> None:
         self.ledger, self.old, self.new = ledger, old, new
         self.bytes = new.peak - old.peak
         self.old_program: Program = ledger.old.program
         self.program: Program = ledger.new.program
-        rows = ledger.memory_rows
-        self.left = sorted(range(len(rows)) if left is None else left)
-        risen = (Risen(n, row.before, row.after, row.change) for n in self.left if (row := rows[n]).after)
-        self.rows = sorted((row for row in risen if row.change > 0), key=lambda row: -row.change)
+        self._changes = _changes(ledger)
+        self.left = list(range(len(self._changes))) if left is None else sorted(left)
+        self.rows = [row for row in _grown_rows(ledger) if left is None or row.number in left]
 
     @classmethod
-    def of(cls, ledger: Ledger, left: Iterable[int] | None = None) -> Rise | None:
+    def of(cls, ledger: Ledger, left: Set[int] | None = None) -> Rise | None:
         old, new = ledger.old.memory, ledger.new.memory
-        if old is None or new is None or new.peak <= (1 + _LEAST_RISE) * old.peak:
+        if old is None or new is None or not peak_rose(old, new):
             return None
         rise = cls(ledger, old, new, left)
         return rise if rise.net(rise.left) > _LEAST_RISE * old.peak else None
 
     def net(self, numbers: Iterable[int]) -> int:
-        return sum(self.ledger.memory_rows[n].change for n in numbers)
+        return sum(map(self._changes.__getitem__, numbers))
 
     def accounts_for(self, *amounts: float) -> bool:
         """Whether each of these measures of a cause is a fair part of the rise."""

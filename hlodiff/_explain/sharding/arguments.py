@@ -6,7 +6,8 @@ from collections.abc import Iterator
 
 from hlodiff._explain.explainer import Difference, Explanation
 from hlodiff._explain.sharding.collectives import input_of
-from hlodiff._explain.sharding.edited import argument_name, everything, only_resharded, resharded_arguments
+from hlodiff._explain.sharding.edited import everything, only_resharded
+from hlodiff._explain.sharding.parameters import argument_name, resharded_arguments
 from hlodiff._ir.model import Instruction
 from hlodiff._ir.shardings import Sharding, sharding_of
 from hlodiff._ledger.module import Ledger, Rows

@@ -2,47 +2,23 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from dataclasses import replace
 
 from hlodiff._edits.model import Edit, SideName
 from hlodiff._explain.explainer import Explanation
 from hlodiff._explain.sharding.collectives import attendants, started
+from hlodiff._explain.sharding.parameters import argument_name, resharded_arguments
 from hlodiff._ir.kernels import Kernel
-from hlodiff._ir.model import Instruction
 from hlodiff._ir.shardings import sharding_of
-from hlodiff._ir.sources import op_name
 from hlodiff._ledger.module import Ledger, Rows
 from hlodiff._ledger.pricing import Priced
-from hlodiff._wording import clipped
 
 _OF_SHARDING = ("sharding", "devices")
 # These leave the work as it is. A donation is lost when a result's sharding no longer fits its argument's.
 _HARMLESS = ("constant", "donation")
 _MOST = 0.5  # of the rise in time: a mechanism that costs this much stands for all that one edit did
 _MUCH = 0.25  # of the rise at the peak, which several occurrences may share
-
-
-def argument_name(parameter: Instruction) -> str:
-    return clipped(op_name(parameter.metadata).replace("\\'", "'"), 60) or parameter.name
-
-
-def whole_count(parameter: Instruction) -> int:
-    """Of an argument of a partitioned module, over all devices."""
-    return parameter.shape.count * math.prod(sharding_of(parameter.form).ways)
-
-
-def resharded_arguments(ledger: Ledger) -> list[tuple[Instruction, Instruction]]:
-    """The arguments that are spread over the devices in another way, the largest first."""
-    pairs = [
-        (old, new)
-        for old, new in ledger.alignment.parameter_pairs().items()
-        if old.form.meaning.get("sharding") != new.form.meaning.get("sharding")
-        and whole_count(old) == whole_count(new)
-        and (sharding_of(old.form).ways or sharding_of(new.form).ways)
-    ]
-    return sorted(pairs, key=lambda pair: -max(parameter.shape.bytes for parameter in pair))
 
 
 def _sharding_edits(ledger: Ledger, location: str | None) -> Iterator[Edit]:

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 from hlodiff._cost.wire import device_count, is_collective
+from hlodiff._explain.cache import cached_weakly
 from hlodiff._ir.kernels import Kernel, Program, is_fusion
 from hlodiff._ir.model import Computation, Instruction
 from hlodiff._ir.opcodes import ELEMENTWISE, MOVEMENT, base_opcode, heavy_work
@@ -41,10 +41,9 @@ def _is_work(instruction: Instruction) -> bool:
     return heavy or instruction.opcode in ("rng-bit-generator", "reduce-window")
 
 
+@cached_weakly
 def flow_of(side: Priced) -> Flow:
-    if side not in _flows:
-        _flows[side] = Flow(side.program, list(side.instructions("dynamic-slice")))
-    return _flows[side]
+    return Flow(side.program, list(side.instructions("dynamic-slice")))
 
 
 class Flow:
@@ -212,6 +211,3 @@ class Flow:
 
 def _is_small(instruction: Instruction) -> bool:
     return instruction.shape.count < 2
-
-
-_flows: WeakKeyDictionary[Priced, Flow] = WeakKeyDictionary()

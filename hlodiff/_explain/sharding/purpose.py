@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from hlodiff._cost.wire import is_collective
 from hlodiff._explain.sharding.collectives import payload, primitive, work_word
-from hlodiff._explain.sharding.edited import argument_name
 from hlodiff._explain.sharding.flow import flow_of
+from hlodiff._explain.sharding.parameters import argument_name
 from hlodiff._explain.sharding.random_bits import RANDOM_ADVICE, is_random
 from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.model import Instruction

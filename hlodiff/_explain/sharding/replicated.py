@@ -8,14 +8,8 @@ from hlodiff._cost.flops import flops
 from hlodiff._cost.wire import device_count
 from hlodiff._explain.explainer import Explanation, Regression
 from hlodiff._explain.sharding.collectives import work_word
-from hlodiff._explain.sharding.edited import (
-    because_of,
-    lines_of,
-    sharding_edit,
-    undoing,
-    whole_count,
-    with_consequences,
-)
+from hlodiff._explain.sharding.edited import because_of, lines_of, sharding_edit, undoing, with_consequences
+from hlodiff._explain.sharding.parameters import whole_count
 from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.model import Instruction
 from hlodiff._ir.opcodes import heavy_work

@@ -8,8 +8,9 @@ from hlodiff._explain.explainer import Defect, Explanation
 from hlodiff._explain.neighbours import loops_around
 from hlodiff._explain.phrases import repeats
 from hlodiff._explain.sharding.collectives import attendants, over, payload, started
-from hlodiff._explain.sharding.edited import argument_name, with_history
+from hlodiff._explain.sharding.edited import with_history
 from hlodiff._explain.sharding.flow import flow_of
+from hlodiff._explain.sharding.parameters import argument_name
 from hlodiff._ledger.pricing import Priced
 
 

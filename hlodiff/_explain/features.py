@@ -1,0 +1,44 @@
+"""What a pair of modules has. Explainers that need something else are neither imported nor run."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from hlodiff._cost.code.compared import CodeCosts
+from hlodiff._cost.wire import device_count
+from hlodiff._explain.memory.rise import peak_rose
+from hlodiff._ir.model import Module
+from hlodiff._ir.opcodes import COLLECTIVES
+from hlodiff._ledger.module import Ledger
+
+_COLLECTIVE_OPCODES = COLLECTIVES | {f"{opcode}-start" for opcode in COLLECTIVES}
+
+
+class Features(NamedTuple):
+    """Each is true if either side has it."""
+
+    several_devices: bool = True
+    emitted_code: bool = True
+    traces: bool = True
+    other_peak: bool = True
+
+
+def features_of(ledger: Ledger) -> Features:
+    old, new = ledger.old, ledger.new
+    return Features(
+        several_devices=any(map(_uses_several_devices, {old.program.module, new.program.module})),
+        emitted_code=_has_code(old.code) or _has_code(new.code),
+        traces=ledger.timing is not None,
+        other_peak=peak_rose(old.memory, new.memory) or peak_rose(new.memory, old.memory),
+    )
+
+
+def _has_code(code: CodeCosts) -> bool:
+    return bool(code.admitted or (code.emitted and code.emitted.thunks))
+
+
+def _uses_several_devices(module: Module) -> bool:
+    for form in module.forms:
+        if form.opcode in _COLLECTIVE_OPCODES or (form.opcode == "parameter" and "sharding" in form.meaning):
+            return True
+    return device_count(module) > 1

@@ -1,18 +1,20 @@
-"""Limits on hostile or broken input, each adjustable through an environment variable."""
+"""Limits on hostile or broken input, each adjustable through an environment variable, and `paused_gc`."""
 
 from __future__ import annotations
 
 import gc
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+import sys
+from typing import NamedTuple
 
 from hlodiff._errors import HloDiffError
 
+_MOST_DIGITS = 18  # so that a limit fits into 64 bits
+_MANY_OBJECTS = 10_000  # fewer are scanned in about a millisecond
+_UNSCANNED_SHARE = 0.25  # of all objects. At this share CPython, too, runs a full collection.
 
-@dataclass(frozen=True)
-class Limit:
+
+class Limit(NamedTuple):
     variable: str
     default: int
 
@@ -21,7 +23,7 @@ class Limit:
         text = os.environ.get(self.variable, "").strip()
         if not text:
             return self.default
-        if not text.isdecimal() or len(text) > 18 or int(text) == 0:
+        if not text.isdecimal() or len(text) > _MOST_DIGITS or int(text) == 0:
             raise HloDiffError(f"{self.variable}={text} is not a positive whole number. Correct or unset it.")
         return int(text)
 
@@ -30,27 +32,43 @@ class Limit:
         return f"If that is intended, raise {self.variable} (now {self.value})."
 
 
-_MANY_OBJECTS = 10_000
-
 DEPTH = Limit("HLODIFF_MAX_DEPTH", 200)
 UNPACKED_BYTES = Limit("HLODIFF_MAX_BYTES", 2 << 30)
 UNPACKED_RATIO = Limit("HLODIFF_MAX_RATIO", 500)
 LAYOUT_SECONDS = Limit("HLODIFF_LAYOUT_SECONDS", 20)
 
 
-@contextmanager
-def paused_gc(acyclic: bool = False) -> Iterator[None]:
+class paused_gc:
     """Holds off the cycle collector, which would rescan millions of new, live objects for nothing.
 
-    With `acyclic`, what was built goes straight to the oldest generation, which spares three more scans.
+    When the outermost pause ends, what was built goes straight to the oldest generation, unscanned. The
+    collector does not count objects that get there this way, and so would never come for them. They are
+    counted here, and a later pause starts with a full collection once there are many.
+
+    `acyclic` says that the block builds no reference cycles, so that it neither owes nor runs a collection.
     """
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if acyclic and gc.get_count()[0] > _MANY_OBJECTS and not gc.get_freeze_count():
+
+    _unscanned = 0
+
+    def __init__(self, acyclic: bool = False) -> None:
+        self._acyclic = acyclic
+
+    def __enter__(self) -> None:
+        self._outermost = gc.isenabled()
+        if not self._outermost:
+            return
+        owes = paused_gc._unscanned and not self._acyclic
+        if owes and paused_gc._unscanned > _UNSCANNED_SHARE * sys.getallocatedblocks():
+            gc.collect()
+            paused_gc._unscanned = 0
+        gc.disable()
+
+    def __exit__(self, *_: object) -> None:
+        if not self._outermost:
+            return
+        built = gc.get_count()[0]
+        if built > _MANY_OBJECTS and not gc.get_freeze_count():  # what the caller froze must stay frozen
             gc.freeze()
             gc.unfreeze()
-        if was_enabled:
-            gc.enable()
+            paused_gc._unscanned += 0 if self._acyclic else built
+        gc.enable()

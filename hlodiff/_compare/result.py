@@ -262,7 +262,7 @@ class Diff(ShowsItself):
 
     def to_dict(self) -> dict[str, Any]:
         """The object that `--json` prints."""
-        with paused_gc():
+        with paused_gc(acyclic=True):
             report: dict[str, Any] = renderer("data").diff_dict(self)
         return report
 

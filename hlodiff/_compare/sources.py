@@ -16,6 +16,7 @@ from hlodiff._inputs.build import Build, Stage, Wanted, wanted_names
 from hlodiff._inputs.folders import Folder
 from hlodiff._inputs.layouts import Suite, innermost, suite_in
 from hlodiff._inputs.load import build_of, load_build, open_source
+from hlodiff._limits import paused_gc
 from hlodiff._timing.profile import is_trace, read_profile
 
 if TYPE_CHECKING:
@@ -30,7 +31,18 @@ def compare_sources(
     stage: Stage | None = None,
     settings: Settings | None = None,
 ) -> Diff:
-    settings = settings or Settings()
+    with paused_gc():
+        return _compare(before, after, profiles, module, stage, settings or Settings())
+
+
+def _compare(
+    before: object,
+    after: object,
+    profiles: Sequence[str | os.PathLike[str]] | None,
+    module: Wanted,
+    stage: Stage | None,
+    settings: Settings,
+) -> Diff:
     if before == after == "-":
         raise HloDiffError("standard input can be read only once. Use process substitution: <(command).")
     if profiles is not None and (isinstance(profiles, (str, os.PathLike)) or len(profiles) != 2):

@@ -302,3 +302,14 @@ def test_another_ranks_slice_is_not_blamed_on_the_compiler(tmp_path):
     result = hlodiff.diff(tmp_path / "a", tmp_path / "b")
     assert (result.modules[0].name, result.modules[0].origin) == ("jit_part", "unknown")
     assert any("overwrite one another's files" in note for note in result.notes)
+
+
+def test_equal_files_are_parsed_once_whatever_their_numbers(tmp_path):
+    sine, tanh = small("jit_f"), small("jit_f", "f32[4] tanh(x)")  # of one name and one size
+    before = dump(
+        tmp_path / "a", files={f"module_0010.jit_f.{FINAL}": sine, f"module_0011.jit_f.{FINAL}": tanh}
+    )
+    after = dump(
+        tmp_path / "b", files={f"module_0010.jit_f.{FINAL}": tanh, f"module_0012.jit_f.{FINAL}": sine}
+    )
+    assert all(m.before.entry.program is m.after.entry.program for m in hlodiff.diff(before, after).modules)

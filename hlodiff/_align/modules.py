@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from bisect import bisect_left
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
+from functools import lru_cache
+from typing import NamedTuple
 
 from hlodiff._align.matching import buckets
 from hlodiff._ir.model import Module
@@ -15,15 +16,13 @@ _LEAST_SIMILARITY = 0.6  # for modules with different names: most of their opera
 _NEAREST_IN_SIZE = 16  # candidates above and below a module. Comparing all with all is quadratic.
 _SIGNATURE_WEIGHT = 0.25  # just enough for two one-line modules with one signature to be similar
 _STRUCTURE = FREE | MOVEMENT | {"fusion", "call"}
-_EXTENT = re.compile(r"\d+(?=[,\]])")
 
 
-@dataclass(frozen=True, slots=True)
-class Outline:
-    """Enough of a module to find its partner."""
+class Outline(NamedTuple):
+    """Enough of a module to find its partner. A caller that has no HLO fills in what it knows."""
 
     name: str
-    hash: str
+    hash: str = ""  # equal ones pair first
     parameters: tuple[str, ...] = ()  # shapes, without layouts
     result: str = ""
     operations: tuple[tuple[str, int], ...] = ()  # how many of each kind, sorted
@@ -50,13 +49,14 @@ class Outline:
         return sum([count for _, count in self.operations])
 
 
+@lru_cache(maxsize=1024)
 def plain_name(name: str) -> str:
     """Without the number that some front ends append: `SyncTensorsGraph.21`."""
     return re.sub(r"(?:\.\d{1,12}){1,4}$", "", name)
 
 
 def _types_and_ranks(module: Outline) -> Hashable:
-    return module.name, _EXTENT.sub("", f"{sorted(module.parameters)}{module.result}")
+    return module.name, re.sub(r"\d+(?=[,\]])", "", f"{sorted(module.parameters)}{module.result}")
 
 
 # Eager mode compiles one `jit_multiply` for each pair of shapes, so a name alone says little. Between
@@ -68,23 +68,31 @@ _SAME_NAME: tuple[Callable[[Outline], Hashable], ...] = (
     _types_and_ranks,
     lambda m: (m.name,),
 )
+# Among thousands, only modules of about one size are tried. So the likeliest get a round of their own.
+_ANY_NAME: tuple[Callable[[Outline], Hashable], ...] = (lambda m: (m.signature, m.operations), lambda _: True)
 
 
-def pair_modules(before: Sequence[Outline], after: Sequence[Outline]) -> list[tuple[int | None, int | None]]:
-    """Indices into the two lists. Each occurs once."""
-    if len(before) == len(after) == 1:
+def pair_modules(
+    before: Sequence[Outline], after: Sequence[Outline], *, namesakes_only: bool = False
+) -> list[tuple[int | None, int | None]]:
+    """Indices into the two lists, which are in compile order. Each index occurs once.
+
+    `namesakes_only` is for outlines that tell too little to recognise a module under another name.
+    """
+    if len(before) == len(after) == 1 and not namesakes_only:
         return [(0, 0)]
-    pairing = _Pairing(before, after)
-    for key in (lambda m: (m.hash, m.name), lambda m: m.hash):
-        for olds, news in pairing.alike(key):
-            pairing.in_order(olds, news)
+    pairing = _ModulePairing(before, after)
+    for olds, news in pairing.alike(lambda m: m.hash and (m.hash, m.name)):
+        pairing.in_order(olds, news)
+    for olds, news in () if namesakes_only else pairing.alike(lambda m: m.hash):
+        pairing.in_order(olds, news)
     for key in _SAME_NAME:
         for olds, news in pairing.alike(key):
-            for twins in pairing.alike(lambda m: (m.operations,), (olds, news)):
-                pairing.in_order(*twins)
+            for same_operations in pairing.alike(lambda m: (m.operations,), (olds, news)):
+                pairing.in_order(*same_operations)
             pairing.most_similar(olds, news, 0)
-            pairing.in_order(olds, news)
-    for key in (lambda m: (m.signature, m.operations), lambda _: True):
+            pairing.in_order(*pairing.unpaired(olds, news))
+    for key in () if namesakes_only else _ANY_NAME:
         for olds, news in pairing.alike(key):
             pairing.most_similar(olds, news, _LEAST_SIMILARITY)
     pairs: list[tuple[int | None, int | None]] = [(a, pairing.partner.get(a)) for a in range(len(before))]
@@ -94,13 +102,13 @@ def pair_modules(before: Sequence[Outline], after: Sequence[Outline]) -> list[tu
 _Sides = tuple[Sequence[int], Sequence[int]]
 
 
-class _Pairing:
+class _ModulePairing:
     def __init__(self, before: Sequence[Outline], after: Sequence[Outline]) -> None:
         self._before, self._after = before, after
         self.partner: dict[int, int] = {}
         self.taken: set[int] = set()
 
-    def _unpaired(self, olds: Sequence[int], news: Sequence[int]) -> tuple[list[int], list[int]]:
+    def unpaired(self, olds: Sequence[int], news: Sequence[int]) -> tuple[list[int], list[int]]:
         return [a for a in olds if a not in self.partner], [b for b in news if b not in self.taken]
 
     def _pair(self, old: int, new: int) -> None:
@@ -110,16 +118,16 @@ class _Pairing:
 
     def alike(self, key: Callable[[Outline], Hashable], among: _Sides | None = None) -> list[_Sides]:
         before, after = self._before, self._after
-        olds, news = self._unpaired(*among or (range(len(before)), range(len(after))))
+        olds, news = self.unpaired(*among or (range(len(before)), range(len(after))))
         return list(buckets(olds, news, lambda a: key(before[a]), lambda b: key(after[b])))
 
     def in_order(self, olds: Sequence[int], news: Sequence[int]) -> None:
-        for old, new in zip(*self._unpaired(olds, news)):
+        for old, new in zip(olds, news):
             self._pair(old, new)
 
     def most_similar(self, olds: Sequence[int], news: Sequence[int], least: float) -> None:
         """Among equally similar modules, those that were compiled at the same point go together."""
-        olds, news = self._unpaired(olds, news)
+        olds, news = self.unpaired(olds, news)
         by_size = sorted((self._after[b].size, place, b) for place, b in enumerate(news))
         scored = []
         for place, a in enumerate(olds):

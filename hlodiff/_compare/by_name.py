@@ -9,6 +9,7 @@ from statistics import median
 from typing import Literal, NamedTuple, NoReturn
 
 from hlodiff._align.model import Status
+from hlodiff._align.modules import Outline, pair_modules
 from hlodiff._compare.result import Diff, Group, ModuleDiff, Pattern, Side, Totals
 from hlodiff._errors import HloDiffError
 from hlodiff._timing.events import Label, Profile
@@ -73,17 +74,15 @@ def _share(profile: Profile, modules: list[Named]) -> float | None:
 
 
 def _paired(old: list[Named], new: list[Named]) -> Iterator[tuple[Named | None, Named | None]]:
-    """Program ids vary between processes, so namesakes pair by the names in them, then in compile order."""
-    old, left = (sorted(some, key=lambda named: natural_key(named.origin.program_id)) for some in (old, new))
-    for earlier in old:
-        names = earlier.events.keys()
-        fits = {
-            number: len(names & later.events.keys()) / len(names | later.events.keys())
-            for number, later in enumerate(left)
-            if later.origin.module == earlier.origin.module
-        }
-        yield earlier, left.pop(max(fits, key=fits.__getitem__)) if fits else None
-    yield from ((None, later) for later in left)
+    """Program ids vary between processes, so they only give the compile order."""
+    old, new = (sorted(some, key=lambda named: natural_key(named.origin.program_id)) for some in (old, new))
+    for a, b in pair_modules([*map(_outline, old)], [*map(_outline, new)], namesakes_only=True):
+        yield None if a is None else old[a], None if b is None else new[b]
+
+
+def _outline(named: Named) -> Outline:
+    """The names of its kernels stand in for its operations."""
+    return Outline(named.origin.module, operations=tuple((kernel, 1) for kernel in sorted(named.events)))
 
 
 def _module(before: Profile, after: Profile, old: Named | None, new: Named | None) -> ModuleDiff:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Hashable
-from copy import copy
+from dataclasses import replace
 
 from hlodiff._errors import HloDiffError
 from hlodiff._inputs.build import Entry
@@ -46,9 +46,9 @@ def differ_in_their_slice(old: Entry, new: Entry) -> bool:
 
 def without_input(entry: Entry) -> Entry:
     """The same entry, but for an unoptimized module that may not be its own."""
-    twin = copy(entry)
-    vars(twin).update(module=entry.module, program=entry.program, unoptimized=None)
-    return twin
+    detached = replace(entry, unoptimized=None)
+    detached.module, detached.program = entry.module, entry.program
+    return detached
 
 
 def _written(entry: Entry) -> float:

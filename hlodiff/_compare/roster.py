@@ -10,7 +10,8 @@ from hlodiff._align.matching import buckets
 from hlodiff._align.modules import Outline, look_unrelated, pair_modules
 from hlodiff._compare.leftovers import current_one, differ_in_their_slice, without_input
 from hlodiff._errors import HloDiffError
-from hlodiff._inputs.build import Build, Entry
+from hlodiff._inputs.build import Build, Entry, share_modules
+from hlodiff._ir.model import Module
 from hlodiff._wording import counted, listed
 
 if TYPE_CHECKING:
@@ -18,23 +19,6 @@ if TYPE_CHECKING:
 
 Pair = tuple[Entry | None, Entry | None]
 _EAGER_SIZE = 2  # operations; one run compiles such a module again for each shape
-
-
-def likely_pairs(before: Build, after: Build) -> list[tuple[Entry, Entry]]:
-    """A guess from file names and sizes, for work that is done before anything is parsed.
-
-    The real pairing needs hashes. A wrong guess only wastes that work.
-    """
-    pairs: list[tuple[Entry, Entry]] = []
-    keys: tuple[Callable[[Entry], Hashable], ...] = (
-        lambda entry: entry.file and (entry.name, entry.file.size),
-        lambda entry: entry.file and (entry.name,),
-    )
-    for key in keys:
-        taken = {entry for pair in pairs for entry in pair}
-        olds, news = ([e for e in build.entries if e not in taken] for build in (before, after))
-        pairs += [pair for bucket in buckets(olds, news, key, key) for pair in zip(*bucket)]
-    return pairs
 
 
 class Roster:
@@ -56,9 +40,8 @@ class Roster:
         self._outlines: dict[Entry, Outline] = {}
         for (old, new), done in ahead.items():
             self._outlines[old], self._outlines[new] = done.before, done.after
-        for old, new in likely_pairs(before, after):
-            if old not in self._outlines:
-                old.share_with(new)
+        self._outline_of_module: dict[Module, Outline] = {}
+        share_modules(e for build in (before, after) for e in build.entries if e not in self._outlines)
         for build in (before, after):
             self._read(build, progress)
         self.olds, self.news = self._comparable(before, after), self._comparable(after, before)
@@ -90,11 +73,16 @@ class Roster:
             if entry not in self._outlines:
                 progress(f"reading {entry.source}")
                 try:
-                    self._outlines[entry] = Outline.of(entry.module)
+                    self._outlines[entry] = self._outline(entry.module)
                 except HloDiffError as error:
                     self.errors.append(str(error))
         if not any(entry in self._outlines for entry in build.entries):
             raise HloDiffError(self.errors[known])
+
+    def _outline(self, module: Module) -> Outline:
+        if module not in self._outline_of_module:
+            self._outline_of_module[module] = Outline.of(module)
+        return self._outline_of_module[module]
 
     def _comparable(self, build: Build, other: Build) -> list[Entry]:
         """A module whose only possible partner is unreadable was neither added nor removed."""

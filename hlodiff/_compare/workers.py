@@ -9,10 +9,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, NamedTuple
 
-from hlodiff._align.modules import Outline
+from hlodiff._align.modules import Outline, pair_modules
 from hlodiff._compare.modules import compare_modules
 from hlodiff._compare.result import ModuleDiff
-from hlodiff._compare.roster import likely_pairs
 from hlodiff._cost.devices import Device
 from hlodiff._errors import HloDiffError
 from hlodiff._explain.catalogue import RuleSet
@@ -42,9 +41,7 @@ def compare_ahead(
     device: Device | None = None,
 ) -> dict[tuple[Entry, Entry], Done]:
     """Compares the large modules that will probably be paired."""
-    guesses = (
-        [pair for pair in likely_pairs(before, after) if _size(pair) >= _WORTH_A_PROCESS] if jobs > 1 else []
-    )
+    guesses = _likely_large_pairs(before, after) if jobs > 1 else []
     if len(guesses) < 2:
         return {}
     from concurrent.futures import ProcessPoolExecutor
@@ -67,6 +64,15 @@ def compare_ahead(
             except (HloDiffError, BrokenProcessPool, MemoryError):
                 continue  # the main process tries again, and reports what goes wrong
     return done
+
+
+def _likely_large_pairs(before: Build, after: Build) -> list[tuple[Entry, Entry]]:
+    """Nothing is parsed yet, so a file's size stands in for its hash. A wrong guess only wastes work."""
+    sides = [[entry for entry in build.entries if entry.file] for build in (before, after)]
+    old, new = ([Outline(e.name, str(e.file.size)) for e in side if e.file] for side in sides)
+    indices = pair_modules(old, new, namesakes_only=True)
+    pairs = ((sides[0][a], sides[1][b]) for a, b in indices if a is not None and b is not None)
+    return [pair for pair in pairs if _size(pair) >= _WORTH_A_PROCESS]
 
 
 @contextmanager

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from typing import Literal, NamedTuple
 
 from hlodiff._display import ShowsItself
 from hlodiff._errors import HloDiffError
 from hlodiff._inputs.files import File
-from hlodiff._inputs.setup import Setup
+from hlodiff._inputs.setup import NO_SETUP, Setup
 from hlodiff._ir.kernels import Backend, Program
 from hlodiff._ir.model import Module
 from hlodiff._wording import counted, listed
@@ -34,7 +33,7 @@ class Gap(NamedTuple):
     harmless_if_mutual: bool = False
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)  # not frozen, which would make each of a dump's thousands several times slower to build
 class Entry:
     """One module of an input, and the files that belong to it."""
 
@@ -45,7 +44,7 @@ class Entry:
     backend: Backend = "unknown"
     file: File | None = None  # if the module is that whole file
     unoptimized: Entry | None = None  # the same module as the compiler got it
-    setup: Setup = field(default_factory=Setup)
+    setup: Setup = NO_SETUP
     memory_file: File | None = None
     side_files: tuple[File, ...] = ()  # all that its dump folder holds for it: live ranges, code, thunks
     from_protobuf: bool = False  # also true of StableHLO, which is converted through one
@@ -57,15 +56,24 @@ class Entry:
     count: int = 1  # how many records hold this graph
     frame: str | None = None  # the user's line that first ran it
     instructions: int | None = None  # counted without parsing
+    # An entry with an equal file, whose module and program this one uses. Neither copied nor pickled.
+    _lender: Entry | None = field(default=None, init=False, repr=False)
 
     @cached_property
     def module(self) -> Module:
+        if self._lender:
+            try:
+                return self._lender.module
+            except HloDiffError:  # read again, so that the message names this entry's file
+                self._lender = None
         return self.read()
 
     @cached_property
     def program(self) -> Program:
-        twin: Entry | None = vars(self).get("_twin")
-        return twin.program if twin and twin.backend == self.backend else Program(self.module, self.backend)
+        module = self.module
+        if self._lender and self._lender.backend == self.backend:
+            return self._lender.program
+        return Program(module, self.backend)
 
     @property
     def apparent_stage(self) -> Stage:
@@ -86,12 +94,22 @@ class Entry:
 
     def share_with(self, other: Entry) -> None:
         """Lets another entry use this one's module and program if their files are equal."""
-        if "module" not in vars(other) and self.same_bytes(other):
-            with suppress(HloDiffError):  # each entry reports its own error when it is read
-                vars(other).update(module=self.module, _twin=vars(self).get("_twin", self))
+        lender = self
+        while lender._lender:
+            lender = lender._lender
+        if lender is not other and "module" not in vars(other) and self.same_bytes(other):
+            other._lender = lender
 
     def __getstate__(self) -> dict[str, object]:
-        return {key: value for key, value in vars(self).items() if key in self.__dataclass_fields__}
+        return {field.name: getattr(self, field.name) for field in fields(self) if field.init}
+
+
+def share_modules(entries: Iterable[Entry]) -> None:
+    """Arranges that equal files are parsed once. Most modules of two builds are such files."""
+    first: dict[Hashable, Entry] = {}
+    for entry in entries:
+        if entry.file:
+            first.setdefault(entry.file.fingerprint(), entry).share_with(entry)
 
 
 @dataclass(frozen=True, eq=False, repr=False)

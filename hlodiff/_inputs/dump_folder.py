@@ -43,7 +43,8 @@ def from_dump(label: str, folder: Folder, modules: list[ModuleFiles], stage: Sta
         elif stage is None and not module.optimized:
             stand_ins.append(module.name or "a module")
     # Renamed, or packed in an unknown way.
-    misnamed = [file for file in folder.files if named_like_hlo(file) and not is_stage_file(file)]
+    regular = {file for module in modules for file in (module.unoptimized, *module.optimized)}
+    misnamed = [f for f in folder.files if f not in regular and named_like_hlo(f) and not is_stage_file(f)]
     of_stage = [
         file for file in misnamed if ("before_optimizations" in file.name) == (stage == "unoptimized")
     ]
@@ -89,27 +90,28 @@ def _complete_setups(folder: Folder, modules: list[ModuleFiles], record: File | 
 
 
 def _entries(module: ModuleFiles, stage: Stage | None) -> list[Entry]:
-    def entry(file: File, own_stage: Stage, start: Entry | None = None) -> Entry:
-        final = own_stage == "optimized"
-        return Entry(
-            source=file.label,
-            read=partial(read_file, file),
-            name=module.name,
-            stage=own_stage,
-            backend=module.backend,
-            file=file,
-            unoptimized=start,
-            setup=module.setup,
-            memory_file=module.memory if final else None,
-            side_files=tuple(module.files) if final else (),
-            from_protobuf=bool(PROTO_NAME.search(file.name)),
-            number=module.number,
-        )
-
-    start = entry(module.unoptimized, "unoptimized") if module.unoptimized else None
+    unoptimized = _entry(module, module.unoptimized, "unoptimized") if module.unoptimized else None
     if module.optimized and stage != "unoptimized":
-        return [entry(file, "optimized", start) for file in module.optimized]
-    return [start] if start and stage != "optimized" else []
+        return [_entry(module, file, "optimized", unoptimized) for file in module.optimized]
+    return [unoptimized] if unoptimized and stage != "optimized" else []
+
+
+def _entry(module: ModuleFiles, file: File, stage: Stage, unoptimized: Entry | None = None) -> Entry:
+    optimized = stage == "optimized"
+    return Entry(
+        source=file.label,
+        read=partial(read_file, file),
+        name=module.name,
+        stage=stage,
+        backend=module.backend,
+        file=file,
+        unoptimized=unoptimized,
+        setup=module.setup,
+        memory_file=module.memory if optimized else None,
+        side_files=tuple(module.files) if optimized else (),
+        from_protobuf=bool(PROTO_NAME.search(file.name)),
+        number=module.number,
+    )
 
 
 def _without_readable_twin(misnamed: list[File], entries: list[Entry]) -> list[File]:
@@ -132,12 +134,12 @@ def _refuse(file: File) -> NoReturn:
 def _unread_notes(
     label: str, folder: Folder, modules: list[ModuleFiles], misnamed: set[str], refused: set[str]
 ) -> Iterator[str]:
-    owned = {file.label for module in modules for file in module.files}
+    owned = {file for module in modules for file in module.files}
     strays = [
         name
         for file in folder.files
         if (name := file.name) not in refused
-        and (name in misnamed or (file.label not in owned and _may_be_hlo(file)))
+        and (name in misnamed or (file not in owned and _may_be_hlo(file)))
     ]
     if strays:
         yield f"{label}: not named like dump files, so not read: {listed(strays)}."

@@ -6,11 +6,11 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from itertools import accumulate
+from functools import lru_cache
 from typing import NamedTuple
 
 from hlodiff._inputs.files import File
-from hlodiff._inputs.setup import Setup
+from hlodiff._inputs.setup import NO_SETUP, Setup
 from hlodiff._ir.kernels import Backend
 
 _MODULE = re.compile(r"(?:(\d{16})\.)?module_(\d{4,12})\.(.*?)(?:\.(?:gz|xz|bz2))?")
@@ -28,6 +28,7 @@ _STAGE = re.compile(
 )
 _TEXT_ENDS, _PROTO_END = (".txt", ".hlo", ".hlo.txt"), ".hlo.pb"
 _FRONT_END_PREFIXES = ("jit_", "pjit_", "pmap_", "SyncTensorsGraph", "cluster_")
+_MOST_STEPS = 10**6  # a pass file's number has at most six digits
 _CONFIG = r"config\.pbtxt|hlo_module_config\.txt"
 _SETUP = re.compile(rf"{_NAME}(?P<kind>debug_options|tpu_comp_env\.txt|gpu_target_config\.pbtxt|{_CONFIG})")
 _PASS = re.compile(
@@ -39,13 +40,6 @@ _SIDE_FILE = re.compile(
     r"-(?:buffer-assignment|live-range|memory-usage)|snapshot"
     r"|\.(?:ll|ptx|o|mlir|dot|html|svg|pdf|png|json|pbtxt|textproto|riegeli)(?:\.(?:gz|xz|bz2))?$"
 )
-_LIKE_HLO = re.compile(r"(?:before|after)_optimizations|after_codegen")
-
-
-class _Key(NamedTuple):
-    time: str
-    number: int
-    name: str
 
 
 class PassFile(NamedTuple):
@@ -55,7 +49,7 @@ class PassFile(NamedTuple):
     file: File
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class ModuleFiles:
     """All files of one compilation."""
 
@@ -63,17 +57,13 @@ class ModuleFiles:
     number: int = 0
     backend: Backend = "unknown"
     unoptimized: File | None = None
-    setup: Setup = field(default_factory=Setup)
+    setup: Setup = NO_SETUP
     memory: File | None = None
     passes: list[PassFile] = field(default_factory=list)
     files: list[File] = field(default_factory=list)  # everything with its number and name
-    _finals: list[tuple[int, File]] = field(default_factory=list)
-
-    @property
-    def optimized(self) -> list[File]:
-        """Usually one; more if runs for several devices shared the folder."""
-        best = min((rank for rank, _ in self._finals), default=0)
-        return [file for rank, file in self._finals if rank == best]
+    # Usually one; more if runs for several devices shared the folder.
+    optimized: list[File] = field(default_factory=list)
+    _optimized_rank: tuple[bool, int] = (False, 0)  # of those files; the lowest is preferred
 
     def note(self, match: re.Match[str], file: File) -> None:
         if match.re is _STAGE:
@@ -101,7 +91,7 @@ class ModuleFiles:
             if is_text or (is_proto and self.unoptimized is None):
                 self.unoptimized = file
         elif is_text or is_proto:
-            self._finals.append((_FINAL_STAGES.index(stage) + 10 * is_proto, file))
+            self._note_optimized((is_proto, _FINAL_STAGES.index(stage)), file)
         elif end == "-buffer-assignment.txt" or (end == "-memory-usage-report.txt" and self.memory is None):
             self.memory = file
         target = match["target"] or ""
@@ -112,6 +102,12 @@ class ModuleFiles:
         elif target.startswith(("sm_", "gfx", "gpu_")):
             self.backend = "gpu"
             self.setup = replace(self.setup, target=target.removesuffix("gpu_").rstrip("_"))
+
+    def _note_optimized(self, rank: tuple[bool, int], file: File) -> None:
+        if not self.optimized or rank < self._optimized_rank:
+            self.optimized, self._optimized_rank = [file], rank
+        elif rank == self._optimized_rank:
+            self.optimized.append(file)
 
 
 def is_dump_file(file: File) -> bool:
@@ -125,46 +121,69 @@ def module_name(file: File) -> str:
 
 
 def named_like_hlo(file: File) -> bool:
-    return bool(_LIKE_HLO.search(file.name) and not _SIDE_FILE.search(file.name))
+    return _mentions_stage(file.name) and not _SIDE_FILE.search(file.name)
+
+
+def _mentions_stage(name: str) -> bool:
+    return "after_optimizations" in name or "before_optimizations" in name or "after_codegen" in name
 
 
 def is_stage_file(file: File) -> bool:
     """Whether it has one of the names that XLA gives to a module's input or result."""
     numbered = _MODULE.fullmatch(file.name)
-    match = _STAGE.fullmatch(numbered[3]) if numbered else None
-    return match is not None and match["end"] in (*_TEXT_ENDS, _PROTO_END)
+    match = _known_suffix(numbered[3]) if numbered else None
+    return match is not None and match.re is _STAGE and match["end"] in (*_TEXT_ENDS, _PROTO_END)
+
+
+@lru_cache(maxsize=1024)  # eager mode compiles the same few functions over and over
+def _known_suffix(suffix: str) -> re.Match[str] | None:
+    """What follows `module_N.`, if it names a stage, a setup file or a pass."""
+    # The cheap tests spare the many files of emitted code three slow searches.
+    if _mentions_stage(suffix) and (stage := _STAGE.fullmatch(suffix)):
+        return stage
+    if suffix.endswith(("txt", "debug_options")):
+        return _SETUP.fullmatch(suffix) or _PASS.fullmatch(suffix)
+    return None
 
 
 def compilations(files: Iterable[File]) -> list[ModuleFiles]:
     """The files grouped by module, in compile order."""
-    named, numbered_files = [], []
+    numbered, known = [], []
     for file in files:
-        if numbered := _MODULE.fullmatch(file.name):
-            time, number, rest = numbered[1] or "", int(numbered[2]), numbered[3]
-            numbered_files.append((time, number, rest, file))
-            if match := _STAGE.fullmatch(rest) or _SETUP.fullmatch(rest) or _PASS.fullmatch(rest):
-                named.append((_Key(time, number, match["name"] or ""), match, file))
-    found: dict[_Key, ModuleFiles] = {}
-    # Each module stands under its own timestamp and under none, since XLA leaves that off the options file.
+        if parts := _MODULE.fullmatch(file.name):
+            time, number, suffix = parts[1] or "", int(parts[2]), parts[3]
+            numbered.append((time, number, suffix, file))
+            if match := _known_suffix(suffix):
+                known.append((time, number, match["name"] or "", match, file))
+    # XLA leaves the timestamp off the options file, and the module's name off a file name that is too long.
+    # Such files go last, to join a module that a fuller name has established.
+    known.sort(key=lambda item: (not item[0], not item[2]))
+    found: dict[tuple[str, int, str], ModuleFiles] = {}
+    # By timestamp and number, then by name. Each module also stands under no timestamp.
     index: defaultdict[tuple[str, int], dict[str, ModuleFiles]] = defaultdict(dict)
-    # XLA also leaves the module's name off a file name that is too long.
-    for key, match, file in sorted(named, key=lambda item: (not item[0].time, not item[0].name)):
-        known = index[key.time, key.number]
-        home = known.get(key.name) if key.name else next(iter(known.values()), None)
-        if home is None:
-            home = found[key] = known[key.name] = ModuleFiles(key.name, key.number)
-            index["", key.number].setdefault(key.name, home)
-        home.note(match, file)
-    for time, number, rest, file in numbered_files:
-        candidates = index[time, number]
-        names = accumulate(rest.split("."), "{}.{}".format)
-        owner = next((candidates[name] for name in names if name in candidates), None)
-        # Another name under the same number is left over from another run.
-        if owner is None and not rest.startswith(_FRONT_END_PREFIXES):
-            owner = next(iter(candidates.values()), None)
-        if owner:
+    for time, number, name, match, file in known:
+        by_name = index[time, number]
+        module = by_name.get(name) if name else next(iter(by_name.values()), None)
+        if module is None:
+            module = found[time, number, name] = by_name[name] = ModuleFiles(name, number)
+            index["", number].setdefault(name, module)
+        module.note(match, file)
+    for time, number, suffix, file in numbered:
+        if owner := _owner(suffix, index[time, number]):
             owner.files.append(file)
     return _rejoined([found[key] for key in sorted(found)])
+
+
+def _owner(suffix: str, by_name: dict[str, ModuleFiles]) -> ModuleFiles | None:
+    """Of the modules with a file's number, the one whose name its suffix starts with. Names may hold dots."""
+    name = ""
+    for part in suffix.split("."):
+        name += part
+        if name in by_name:
+            return by_name[name]
+        name += "."
+    # Another function's name under the same number is left over from another run.
+    return None if suffix.startswith(_FRONT_END_PREFIXES) else next(iter(by_name.values()), None)
 
 
 def _rejoined(modules: list[ModuleFiles]) -> list[ModuleFiles]:
@@ -180,7 +199,7 @@ def _rejoined(modules: list[ModuleFiles]) -> list[ModuleFiles]:
             module.unoptimized, module.setup = start.unoptimized, replace(start.setup, **known)
             module.number = start.number
             module.files[:0] = start.files
-            module.passes[:0] = [p._replace(step=p.step - 10**6) for p in start.passes]
+            module.passes[:0] = [p._replace(step=p.step - _MOST_STEPS) for p in start.passes]
             absorbed.add(start)
     return [
         m for m in modules if m not in absorbed and (m.optimized or m.unoptimized or m.passes or m.memory)

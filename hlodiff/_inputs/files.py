@@ -11,9 +11,9 @@ import math
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Hashable, Iterator
 from importlib import import_module
+from operator import attrgetter
 from pathlib import Path
 from typing import IO, Any
 
@@ -29,6 +29,8 @@ _COMPRESSORS = {
 _ALWAYS_ALLOWED = 512 << 20  # below this, no ratio is suspicious
 _KEPT_UNCHECKED = 256 << 20
 _SNIFFED = 1 << 16
+_SHORT = 1 << 16  # bytes; such a file is read in one go
+_READ_BINARY = os.O_RDONLY | getattr(os, "O_BINARY", 0)  # only Windows has a text mode
 # What editors and shells on Unix and Windows write. Others would only be guessed wrongly.
 _NARROW = ["utf_8", "cp1252"]
 _WIDE = ["utf_16", "utf_32", "utf_16_le", "utf_16_be"]  # these have zero bytes
@@ -41,13 +43,20 @@ _TAR_MAGIC_AT = 257
 _NAMED_LIKE_HLO = re.compile(r"(?:module_\d[^/]*|\.hlo|\.txt)$")
 
 
-@dataclass(frozen=True, slots=True)
 class File:
     """A file on disk, or one held in memory because it came from a pipe or an archive."""
 
-    label: str  # for messages; also the path, when `data` is None
-    data: bytes | None = field(default=None, repr=False)
-    problem: str = ""  # why it cannot be read, if that is known beforehand
+    __slots__ = ("_whole", "data", "label", "name", "problem")
+
+    def __init__(self, label: str, data: bytes | None = None, problem: str = "") -> None:
+        self.label = label  # for messages; also the path, when `data` is None
+        self.name = label.replace("\\", "/").rpartition("/")[2]
+        self.data = data
+        self.problem = problem  # why it cannot be read, if that is known beforehand
+        self._whole = data  # its stored bytes, if they are at hand
+
+    def __repr__(self) -> str:
+        return f"<File {self.label}>"
 
     @classmethod
     def at(cls, path: str | os.PathLike[str]) -> File:
@@ -62,13 +71,9 @@ class File:
             return cls(name, _collect(stream, name))
 
     @property
-    def name(self) -> str:
-        return self.label.replace("\\", "/").rpartition("/")[2]
-
-    @property
     def size(self) -> int:
         try:
-            return os.path.getsize(self.label) if self.data is None else len(self.data)
+            return os.path.getsize(self.label) if self._whole is None else len(self._whole)
         except OSError:
             return 0
 
@@ -143,16 +148,40 @@ class File:
         """The content as text, with `\\n` line ends and no byte-order mark."""
         return _decoded(self.chunks(on_cut))
 
+    def _stored_start(self) -> bytes | None:
+        """All of a short file as it is stored, and more than `_SHORT` bytes of any other. None on failure."""
+        if self.problem:
+            return None
+        if self._whole is not None:
+            return self._whole[: _SHORT + 1]
+        # A dump has thousands of tiny files, for which `open` takes longer than the system calls.
+        try:
+            descriptor = os.open(self.label, _READ_BINARY)
+            try:
+                start = b""
+                while len(start) <= _SHORT and (more := os.read(descriptor, _SHORT + 1 - len(start))):
+                    start += more
+                return start
+            finally:
+                os.close(descriptor)
+        except (OSError, ValueError):  # whoever reads it in full says what is wrong
+            return None
+
+    def fingerprint(self) -> Hashable:
+        """Equal for equal files, and seldom for others. A short file is kept, to be read only this once."""
+        start = self._stored_start()
+        if start is None or len(start) > _SHORT:
+            return start, self.size
+        self._whole = start
+        return start
+
     def short_text(self) -> str | None:
         """The text if it is short and needs no unpacking or decoding, as for most files of a dump."""
-        try:
-            with self._raw(0) as raw:
-                content = raw.read(_SNIFFED)
-                whole = not raw.read(1) and len(content) <= UNPACKED_BYTES.value
-        except OSError:
+        content = self._stored_start()
+        if content is None or len(content) > min(_SHORT, UNPACKED_BYTES.value):
             return None
         plain = content.isascii() and b"\r" not in content and b"\0" not in content
-        return content.decode() if whole and plain else None
+        return content.decode() if plain else None
 
     def kept_text_chunks(self, on_cut: Callable[[], None] | None = None) -> Iterator[str]:
         return _decoded(self._kept_chunks(on_cut))
@@ -162,9 +191,14 @@ class File:
 
     def same_bytes(self, other: File) -> bool:
         """As they are stored, without unpacking them. False if either cannot be read."""
+        start = self._stored_start()
+        if start is None or start != other._stored_start():
+            return False
+        if len(start) <= _SHORT:
+            return True
         try:
             with self._raw(0) as own, other._raw(0) as theirs:
-                while (chunk := own.read(_SNIFFED)) == theirs.read(_SNIFFED):
+                while (chunk := own.read(_SHORT)) == theirs.read(_SHORT):
                     if not chunk:
                         return True
         except (HloDiffError, OSError):
@@ -268,8 +302,16 @@ def unpack(archive: File, wanted: Callable[[str], bool]) -> list[File]:
 def files_in(folder: str | os.PathLike[str]) -> tuple[list[File], list[Path]]:
     """The files and the sub-folders directly in a folder, by name, without hidden ones."""
     try:
-        entries = sorted((e for e in os.scandir(folder) if not e.name.startswith(".")), key=lambda e: e.name)
+        entries = sorted(os.scandir(folder), key=attrgetter("name"))
     except OSError as error:
         raise HloDiffError(f"{folder}: {error.strerror}. Check the path and its permissions.") from None
-    files = [File(e.path) for e in entries if e.is_file() or (e.is_symlink() and not os.path.exists(e.path))]
-    return files, [Path(e.path) for e in entries if e.is_dir()]
+    files, folders = [], []
+    for entry in entries:
+        if entry.name.startswith("."):
+            continue
+        # A broken link stays in, so that it is reported as unreadable and not as a removed module.
+        if entry.is_file() or (entry.is_symlink() and not os.path.exists(entry.path)):
+            files.append(File(entry.path))
+        elif entry.is_dir():
+            folders.append(Path(entry.path))
+    return files, folders

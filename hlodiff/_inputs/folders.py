@@ -5,23 +5,26 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 from hlodiff._inputs.files import File, files_in, unpack
 
-# Compiler output that is never HLO, and the litter of archivers.
-_NEVER_READ = re.compile(r"\.(?:ll|ptx|o|cubin|dot|html|svg|png|py|pyc|so)$|__MACOSX/|(?:^|/)\.[^/]*$")
-_EMITTED_CODE = re.compile(r"(?:\d{16}\.)?module_\d.*\.(?:ll|ptx|o)")
+_EMITTED_CODE_ENDS = (".ll", ".ptx", ".o")  # read if they belong to a module
+_OF_A_MODULE = re.compile(r"(?:\d{16}\.)?module_\d")
+_NEVER_READ_ENDS = (".cubin", ".dot", ".html", ".svg", ".png", ".py", ".pyc", ".so")
 
 
 def _is_wanted(path: str) -> bool:
-    return bool(_EMITTED_CODE.fullmatch(path.rpartition("/")[2]) or not _NEVER_READ.search(path))
+    """False for compiler output that nothing reads, and for the litter of archivers."""
+    name = path.rpartition("/")[2]
+    if name.endswith(_EMITTED_CODE_ENDS):
+        return _OF_A_MODULE.match(name) is not None
+    return not (name.endswith(_NEVER_READ_ENDS) or name.startswith(".") or "__MACOSX/" in path)
 
 
-@dataclass(frozen=True)
-class Folder:
+class Folder(NamedTuple):
     label: str
     files: list[File]
     folders: dict[str, Callable[[], Folder]]  # opened only when needed

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from hlodiff._errors import HloDiffError
-from hlodiff._inputs.build import Build, Entry, Gap
+from hlodiff._inputs.build import Build, Entry, Gap, share_modules
 from hlodiff._wording import counted, listed
 
 
@@ -20,14 +20,12 @@ def job_of(label: str, processes: Sequence[tuple[str, Build]], gaps: Sequence[Ga
     if not others and not gaps:
         return replace(first, source=label)
     entries = list(first.entries)
-    by_place = {_place(number, entry): entry for number, entry in enumerate(entries)}
+    share_modules(entry for _, build in processes for entry in build.entries)
     usual = graphs_of(first)
     known = set(usual)
     differing: defaultdict[str, list[str]] = defaultdict(list)  # the processes, by the modules that differ
     for name, build in others:
-        for number, entry in enumerate(build.entries):
-            if twin := by_place.get(_place(number, entry)):
-                twin.share_with(entry)
+        for entry in build.entries:
             if (graph := _graph(entry)) not in known:
                 known.add(graph)
                 entries.append(replace(entry, process=name))
@@ -60,7 +58,3 @@ def _graph(entry: Entry) -> tuple[str, str]:
         return entry.name or entry.module.name, entry.module.hash
     except HloDiffError:  # reported when it is compared
         return entry.name, entry.source
-
-
-def _place(number: int, entry: Entry) -> Hashable:
-    return number, entry.name

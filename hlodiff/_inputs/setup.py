@@ -43,6 +43,9 @@ class Setup:
         return nested_fields(read_options(file).get("executable_build_options", "")) if file else {}
 
 
+NO_SETUP = Setup()
+
+
 def read_options(file: File) -> Mapping[str, str]:
     """The top-level fields of a text protobuf. The values of a repeated field are joined."""
     return _fields(file.text())

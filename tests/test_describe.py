@@ -1,5 +1,7 @@
 """What differs in a kernel group, in words."""
 
+import pytest
+
 import hlodiff
 from tests.hlo import module
 
@@ -24,3 +26,12 @@ def test_tuning_keys_fold_into_one_last_item():
         "tuned differently (launch settings, tile sizes)",
     ]
     assert changes(call, '"block_m":16', '"block_m":32') == ["tuned differently: c.block_m 16 -> 32"]
+
+
+def test_results_are_frozen_instances_of_the_public_classes():
+    sine = module("x = f32[4] parameter(0)\ny = f32[4] sine(x)")
+    (result,) = hlodiff.diff(sine, sine).modules
+    assert (type(result), type(result.groups[0])) == (hlodiff.ModuleDiff, hlodiff.Group)
+    for part in (result, result.groups[0], result.after, result.after.totals):
+        with pytest.raises(AttributeError):
+            setattr(part, part.__slots__[0], None)

@@ -8,52 +8,62 @@ from dataclasses import replace
 from hlodiff._align.alignment import Alignment
 from hlodiff._align.model import KernelGroup
 from hlodiff._compare.describe import group_changes
+from hlodiff._compare.frozen import quick_constructor
 from hlodiff._compare.result import Group, Pattern
+from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.sources import op_name, phase
 from hlodiff._ledger.module import Ledger
 from hlodiff._ledger.sums import Part
 from hlodiff._wording import counted, natural_key
 
+_UNCHANGED: tuple[int | None, tuple[str, ...]] = (None, ())  # no pattern, and no changes
+_new_group = quick_constructor(Group)
+
 
 def described_groups(ledger: Ledger, aligner: Callable[[], Alignment]) -> tuple[Group, ...]:
-    alignment = ledger.alignment
-    known: dict[object, tuple[int, tuple[str, ...]]] = {}
+    alignment, module = ledger.alignment, ledger.module_name
+    # By the kernels' digests, the number of a pattern and its changes.
+    described: dict[object, tuple[int | None, tuple[str, ...]]] = {}
     groups = []
     for index, row in enumerate(ledger.time_rows):
         group = row.group
-        side, kernels = (ledger.new, group.after) if group.after else (ledger.old, group.before)
+        olds, news = group.before, group.after
+        side, kernels = (ledger.new, news) if news else (ledger.old, olds)
         metadata = (kernels[0] if len(kernels) == 1 else max(kernels, key=side.ns)).instruction.metadata
-        pattern = None
-        changes: tuple[str, ...] = ()
+        pattern, changes = _UNCHANGED
         if group.status != "same":
-            key = tuple(tuple(sorted(k.digest for k in side)) for side in (group.before, group.after))
-            if key not in known:
-                known[key] = len(known), group_changes(alignment, group)
-            pattern, changes = known[key]
-        groups.append(
-            Group(
-                status=group.status,
-                before=tuple([k.name for k in group.before]),
-                after=tuple([k.name for k in group.after]),
-                module=ledger.module_name,
-                index=index,
-                scope=_scope(alignment, group),
-                changes=changes,
-                pattern=pattern,
-                before_bytes=int(row.before.bytes),
-                after_bytes=int(row.after.bytes),
-                times=row.times,
-                alignment=aligner,
-                before_estimated_ns=row.before.ns,
-                after_estimated_ns=row.after.ns,
-                location=row.location,
-                library_location=side.program.module.sources.library_line(metadata) if metadata else None,
-                phase=phase(metadata),
-            )
+            key = tuple(tuple(sorted(k.digest for k in side)) for side in (olds, news))
+            if key not in described:
+                described[key] = len(described), group_changes(alignment, group)
+            pattern, changes = described[key]
+        names = _names(olds)
+        result = _new_group(
+            group.status,
+            names,
+            names if news is olds else _names(news),
+            module,
+            index,
+            scope=_scope(alignment, group),
+            changes=changes,
+            pattern=pattern,
+            before_bytes=int(row.before.bytes),
+            after_bytes=int(row.after.bytes),
+            times=row.times,
+            alignment=aligner,
+            before_estimated_ns=row.before.ns,
+            after_estimated_ns=row.after.ns,
+            location=row.location,
+            library_location=side.program.module.sources.library_line(metadata) if metadata else None,
+            phase=phase(metadata),
         )
-        if len(group.before) > 1 or len(group.after) > 1:
-            groups[-1] = replace(groups[-1], parts=_parts(groups[-1], group, ledger))
+        if (len(olds) > 1 or len(news) > 1) and (parts := _parts(result, group, ledger)):
+            result = replace(result, parts=parts)
+        groups.append(result)
     return tuple(groups)
+
+
+def _names(kernels: tuple[Kernel, ...]) -> tuple[str, ...]:
+    return (kernels[0].name,) if len(kernels) == 1 else tuple([kernel.name for kernel in kernels])
 
 
 def _parts(described: Group, group: KernelGroup, ledger: Ledger) -> tuple[Part, ...]:
@@ -76,10 +86,13 @@ def _parts(described: Group, group: KernelGroup, ledger: Ledger) -> tuple[Part, 
 
 
 def _scope(alignment: Alignment, group: KernelGroup) -> str:
-    for program, kernels in ((alignment.after, group.after), (alignment.before, group.before)):
-        for kernel in reversed(kernels):
-            if scope := program.scope(kernel):
-                return scope
+    """That of the last kernel that has one, preferably of the build after."""
+    for kernel in group.after[::-1]:
+        if scope := alignment.after.scope(kernel):
+            return scope
+    for kernel in () if group.before is group.after else group.before[::-1]:
+        if scope := alignment.before.scope(kernel):
+            return scope
     return ""
 
 

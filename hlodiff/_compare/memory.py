@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from hlodiff._cost.memory.flow import Kind
@@ -44,8 +43,7 @@ class HeldLine(NamedTuple):
     last_read_at: str | None
 
 
-@dataclass(frozen=True, slots=True)
-class MemoryUse:
+class MemoryUse(NamedTuple):
     basis: Basis
     peak: int
     live_bytes: int
@@ -66,9 +64,9 @@ def memory_use(side: Priced) -> MemoryUse | None:
         memory.basis,
         memory.peak,
         memory.live_bytes,
-        tuple(_live(buffer, program) for buffer in memory.buffers),
+        tuple([_live(buffer, program) for buffer in memory.buffers]),
         memory.host_bytes,
-        tuple(HeldLine(h.bytes, h.purpose, h.location, h.name, h.shapes, h.last_read_at) for h in holdings),
+        tuple([HeldLine(h.bytes, h.purpose, h.location, h.name, h.shapes, h.last_read_at) for h in holdings]),
         memory.curve.live_bytes,
         tuple([instruction.name for instruction in memory.curve.instructions]),
         memory.curve.peak,
@@ -84,7 +82,7 @@ def _live(buffer: Buffer, program: Program) -> LiveBuffer:
 def buffer_rows(ledger: Ledger) -> tuple[BufferRow, ...]:
     rows = []
     for before, after, before_bytes, after_bytes in ledger.memory_rows:
-        maker = next((buffer.maker for buffer in (after, before) if buffer and buffer.maker), None)
+        maker = (after.maker if after else None) or (before.maker if before else None)
         old = _live(before, ledger.old.program) if before else None
         new = old if after is before else _live(after, ledger.new.program) if after else None
         rows.append(BufferRow(old, new, before_bytes, after_bytes, ledger.row_of[maker] if maker else None))

@@ -9,6 +9,7 @@ from typing import Any
 
 from hlodiff._align.alignment import Alignment, align, alone
 from hlodiff._compare.describe import other_changes
+from hlodiff._compare.frozen import quick_constructor
 from hlodiff._compare.groups import described_groups, patterns
 from hlodiff._compare.memory import MemoryUse, buffer_rows, grown_buffers, memory_use
 from hlodiff._compare.origin import origin_of
@@ -31,6 +32,9 @@ from hlodiff._limits import paused_gc
 from hlodiff._wording import counted
 
 _NEGATIVE_ZERO = re.compile(r"(?<![\w.])-0(?![\w.])")
+_new_module_diff = quick_constructor(ModuleDiff)
+_new_side = quick_constructor(Side)
+_new_totals = quick_constructor(Totals)
 
 
 @dataclass(eq=False)
@@ -87,7 +91,7 @@ def compare_modules(
         old_costs = _totals(old), memory_use(old)
         is_twin = new.times is old.times and new.memory is old.memory
         new_costs = old_costs if is_twin else (_totals(new), memory_use(new))
-        result = ModuleDiff(
+        result = _new_module_diff(
             status=_status(before, after),
             before=_side(before, old, *old_costs) if before else None,
             after=_side(after, new, *new_costs) if after else None,
@@ -164,7 +168,7 @@ def _status(before: Entry | None, after: Entry | None) -> ModuleStatus:
 
 def _totals(side: Priced) -> Totals:
     assigned = side.memory if side.memory and not side.memory.estimated else None
-    return Totals(
+    return _new_totals(
         kernels=len(side.program.kernels),
         kernels_by_kind=side.kinds(),
         estimated_bytes=int(side.total.bytes),
@@ -179,7 +183,7 @@ def _totals(side: Priced) -> Totals:
 
 def _side(entry: Entry, side: Priced, totals: Totals, memory: MemoryUse | None) -> Side:
     module, capacity = entry.module, side.device.capacity_gib
-    return Side(
+    return _new_side(
         name=module.name,
         hash=module.hash,
         source=entry.source,

@@ -38,7 +38,7 @@ _SHARDY_ATTRIBUTE = re.compile(r'xla\.sdy\.\w+="(?:[^"\\]|\\.)*",?')
 _EFFECTS = frozenset({"outfeed", "send", "send-done", "infeed", "recv"})
 _CALLEE_SUFFIX = re.compile(r"(?:_\d+)*(?:\.\d+)*$")
 
-NodeTree = Any  # a OpNode, a Constant, or a tuple of values
+NodeTree = Any  # an OpNode, a Constant, or a tuple of values
 
 
 class TooLargeError(Exception):

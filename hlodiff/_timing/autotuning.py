@@ -21,17 +21,20 @@ def without_autotuning(profile: Profile) -> Profile:
     tools = {label for label in labels if is_autotuner_tool(label.kernel)}
     # The modules that the autotuner makes up get no program id.
     programs = {label.origin.module for label in labels if label.origin.program_id}
-    made_up = {label.origin.module for label in labels} - programs - {""}
-    made_up = made_up if programs and profile.backend == "gpu" else {AUTOTUNING.module}
-    sure = tools | {label for label in labels if label.origin.module in made_up}
-    if not sure:
+    trial_modules = {AUTOTUNING.module}
+    if programs and profile.backend == "gpu":
+        trial_modules = {label.origin.module for label in labels} - programs - {""}
+    trial_labels = tools | {label for label in labels if label.origin.module in trial_modules}
+    if not trial_labels:
         return profile
     timeline = {}
     for device, events in profile.timeline.items():
         trials = set(_trials(events, tools))
-        if kept := [event for at, event in enumerate(events) if at not in trials and event[2] not in sure]:
+        if kept := [
+            event for at, event in enumerate(events) if at not in trials and event[2] not in trial_labels
+        ]:
             timeline[device] = kept
-    summary = {label: total for label, total in profile.summary.items() if label not in sure}
+    summary = {label: total for label, total in profile.summary.items() if label not in trial_labels}
     clean = replace(profile, timeline=timeline, summary=summary)
     before, after = Total.of(labels.values()), Total.of(clean.totals.values())
     aside = (
@@ -48,10 +51,10 @@ def without_autotuning(profile: Profile) -> Profile:
 
 
 def _trials(events: Sequence[Event], tools: set[Label]) -> Iterator[int]:
-    """The positions of the candidates that only their neighbours give away."""
-    marks = [at for at, event in enumerate(events) if event[2] in tools]
+    """The positions of trial kernels without a label, known by the autotuner's own kernels around them."""
+    tool_positions = [at for at, event in enumerate(events) if event[2] in tools]
     names: set[str] = set()
-    for start, end in pairwise([-1, *marks, len(events)]):
+    for start, end in pairwise([-1, *tool_positions, len(events)]):
         between = [at for at in range(start + 1, end) if kind_of(events[at][2].kernel) != "other"]
         own = {events[at][2].kernel for at in between}
         is_short = len(between) <= _CANDIDATE_EVENTS and len(own) <= _CANDIDATE_NAMES
@@ -59,18 +62,18 @@ def _trials(events: Sequence[Event], tools: set[Label]) -> Iterator[int]:
             yield from (at for at in between if not events[at][2].origin.module)
             names = own or names
             continue
-        # A candidate may also lie at either edge of a program's stretch: it is timed after a delay, and
-        # checked afterwards.
+        # A program's kernels lie here, but a candidate may too: at the start if the autotuner's delay kernel
+        # came just before, and at the end, since its result is checked next.
         if start >= 0 and "Delay" in events[start][2].kernel:
             yield from _repeats(events, between, names)
         if end < len(events):
             yield from _repeats(events, between[::-1], _next_candidate(events, end, tools))
 
 
-def _next_candidate(events: Sequence[Event], mark: int, tools: set[Label]) -> set[str]:
-    """The kernel names between this mark, with those right after it, and the next mark."""
+def _next_candidate(events: Sequence[Event], tool_position: int, tools: set[Label]) -> set[str]:
+    """The kernel names of the first candidate after this kernel of the autotuner's."""
     names: set[str] = set()
-    for _, _, label, _ in events[mark : mark + 2 * _CANDIDATE_EVENTS]:
+    for _, _, label, _ in events[tool_position : tool_position + 2 * _CANDIDATE_EVENTS]:
         if label not in tools:
             names.add(label.kernel)
         elif names:
@@ -79,7 +82,7 @@ def _next_candidate(events: Sequence[Event], mark: int, tools: set[Label]) -> se
 
 
 def _repeats(events: Sequence[Event], positions: Sequence[int], names: set[str]) -> Iterator[int]:
-    """As many of these positions as hold one more launch of the candidate with these kernel names."""
+    """The leading positions that hold one more launch of the candidate with these kernel names."""
     left = set(names)
     for at in positions:
         label = events[at][2]

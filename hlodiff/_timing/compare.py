@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, NamedTuple
 from hlodiff._ir.kernels import Kernel, Program
 from hlodiff._timing.events import PS_PER_NS, Span
 from hlodiff._timing.joining.join import Joined
-from hlodiff._timing.joining.measure import Measured
-from hlodiff._timing.noise import Judge, Values
+from hlodiff._timing.joining.measure import ProgramTimes
+from hlodiff._timing.noise import Judge, Series
+from hlodiff._timing.overhead import TRACING, inflation_note, may_be_tracing
 from hlodiff._timing.result import ModuleTiming, Times
-from hlodiff._timing.tracing import TRACING, inflation_note, may_be_tracing
 from hlodiff._timing.walls import with_walls
 from hlodiff._wording import duration
 
@@ -21,14 +21,15 @@ if TYPE_CHECKING:
     from hlodiff._align.alignment import Alignment
     from hlodiff._align.model import KernelGroup
 
-_MISSED_SHARE = 0.02  # of the module's time
-_DEAREST_SHOWN = 4
+_MISSED_SHARE = 0.02  # of the module's time; if a trace lacks less, its total still compares
+_SLOWEST_SHOWN = 4  # kernels that one note has room for
+_FEWEST_LIBRARY_CALLS = 2  # one cannot confirm itself
 _UNATTRIBUTED = "some kernels' time is not attributed"
 _ONE_SIDE = "measured on one side only"
-_Sides = tuple[Measured | None, Measured | None]
+_Sides = tuple[ProgramTimes | None, ProgramTimes | None]
 
 
-class _Work(NamedTuple):
+class _ComparedKernels(NamedTuple):
     """The kernels whose times are compared with each other."""
 
     before: tuple[Kernel, ...]
@@ -55,16 +56,16 @@ def compare_times(alignment: Alignment, before: Joined, after: Joined) -> Module
     for word, side, program in zip(("before", "after"), sides, (alignment.before, alignment.after)):
         if side and side.kernels:
             notes.append(
-                f"Only the {word} trace times kernels. The dearest there: {_dearest(side, program)}."
+                f"Only the {word} trace times kernels. The dearest there: {_slowest(side, program)}."
             )
     return replace(timing, notes=tuple(notes))
 
 
-def _dearest(side: Measured, program: Program) -> str:
+def _slowest(side: ProgramTimes, program: Program) -> str:
     times = [(median(runs), program.kernels[index]) for index, runs in side.kernels.items()]
     times.sort(key=lambda item: (-item[0], item[1].index))
     described = []
-    for ns, kernel in times[:_DEAREST_SHOWN]:
+    for ns, kernel in times[:_SLOWEST_SHOWN]:
         line = (program.user_line(kernel) or "").rpartition("/")[2]
         described.append(f"{kernel.name} ({', '.join(filter(None, [duration(ns), line]))})")
     return ", ".join(described)
@@ -76,19 +77,19 @@ def _by_kernel(alignment: Alignment, sides: _Sides, on_cpu: bool) -> ModuleTimin
     work = _work(alignment.groups, folded)
     series = [(_series(old, own.before), _series(new, own.after)) for own in work]
     unchanged = [pair for own, pair in zip(work, series) if own.is_unchanged]
-    judge = Judge((old.totals if old else None, new.totals if new else None), unchanged, on_cpu)
+    noise = Judge((old.totals if old else None, new.totals if new else None), unchanged, on_cpu)
     doubt = _doubt(sides)
-    times = [_group_times(judge, own, pair, sides, doubt) for own, pair in zip(work, series)]
-    _confirm_libraries(judge, work, series, times)
+    times = [_group_times(noise, own, pair, sides, doubt) for own, pair in zip(work, series)]
+    _confirm_libraries(noise, work, series, times)
     if _lacks_kernels(sides, unchanged):
         doubt = doubt or "one trace lacks kernels"
-    total = _total_times(judge, work, times, [side for side in sides if side], doubt)
+    total = _total_times(noise, work, times, [side for side in sides if side], doubt)
     timing = ModuleTiming(
         total=total,
         groups=tuple(times),
         before_runs=old.runs if old else 0,
         after_runs=new.runs if new else 0,
-        drift=judge.drift,
+        drift=noise.drift,
         before_attributed=old.attributed if old else None,
         after_attributed=new.attributed if new else None,
         notes=tuple(filter(None, [inflation_note(sides)])),
@@ -98,7 +99,7 @@ def _by_kernel(alignment: Alignment, sides: _Sides, on_cpu: bool) -> ModuleTimin
     )
     same = all(own.is_unchanged for own in work)
     timing = with_walls(
-        timing, judge, old.wall if old else None, new.wall if new else None, same=same, doubt=doubt
+        timing, noise, old.wall if old else None, new.wall if new else None, same=same, doubt=doubt
     )
     if may_be_tracing(timing.wall, sides):
         return replace(timing, total=_doubted(total, TRACING), wall=_doubted(timing.wall, TRACING))
@@ -118,7 +119,7 @@ def _by_spans(
         for side, own in zip(sides, spans)
     )
     doubt = "" if old and new else _ONE_SIDE
-    if any(2 * sum(span.seen_to_end for span in own) < len(own) for own in spans):
+    if any(map(_mostly_unfinished, spans)):
         doubt = "a trace does not show when its runs ended"
     total = Judge((old, new), (), on_cpu).wall(old, new, same=same, doubt=doubt, inferred=False)
     if may_be_tracing(total, sides):
@@ -131,6 +132,10 @@ def _by_spans(
         before_runs=len(old or ()),
         after_runs=len(new or ()),
     )
+
+
+def _mostly_unfinished(spans: Sequence[Span]) -> bool:
+    return sum(span.seen_to_end for span in spans) < len(spans) / 2
 
 
 def _doubt(sides: _Sides) -> str:
@@ -163,25 +168,25 @@ def _folded(alignment: Alignment, sides: _Sides) -> dict[int, int]:
         whole = (own for own in (group.after, group.before) if own and all(k in call_of for k in own))
         if own := next(whole, None):
             folded[number] = call_of[own[0]]
-    holders = set(folded.values())
-    return {number: call for number, call in folded.items() if number not in holders}
+    calls_with_time = set(folded.values())
+    return {number: call for number, call in folded.items() if number not in calls_with_time}
 
 
-def _work(groups: Sequence[KernelGroup], folded: Mapping[int, int]) -> list[_Work]:
-    work = [_Work(group.before, group.after, group.is_unchanged) for group in groups]
-    inside: dict[int, list[_Work]] = {}
+def _work(groups: Sequence[KernelGroup], folded: Mapping[int, int]) -> list[_ComparedKernels]:
+    work = [_ComparedKernels(group.before, group.after, group.is_unchanged) for group in groups]
+    inside: dict[int, list[_ComparedKernels]] = {}
     for number, call in folded.items():
         inside.setdefault(call, [work[call]]).append(work[number])
-        work[number] = _Work((), (), is_unchanged=True)
+        work[number] = _ComparedKernels((), (), is_unchanged=True)
     for call, parts in inside.items():
         before = tuple(kernel for part in parts for kernel in part.before)
         after = tuple(kernel for part in parts for kernel in part.after)
-        work[call] = _Work(before, after, all(part.is_unchanged for part in parts))
+        work[call] = _ComparedKernels(before, after, all(part.is_unchanged for part in parts))
     return work
 
 
 def _group_times(
-    judge: Judge, work: _Work, series: tuple[Values, Values], sides: _Sides, doubt: str
+    noise: Judge, work: _ComparedKernels, series: tuple[Series, Series], sides: _Sides, doubt: str
 ) -> Times:
     members = [
         (side, kernel.index)
@@ -192,9 +197,9 @@ def _group_times(
     inferred = any(index in side.inferred for side, index in members)
     earlier, later = series
     if work.before and work.after:
-        times = judge.kernels(earlier, later, same=work.is_unchanged, doubt=doubt, inferred=inferred)
+        times = noise.kernels(earlier, later, same=work.is_unchanged, doubt=doubt, inferred=inferred)
     else:
-        times = judge.lone(earlier or later, added=bool(work.after), doubt=doubt, inferred=inferred)
+        times = noise.lone(earlier or later, added=bool(work.after), doubt=doubt, inferred=inferred)
     if any(index in side.unplaced for side, index in members):
         # A part of the group against the whole of it would read as a change.
         return _doubted(replace(times, delta_ns=None), doubt or _UNATTRIBUTED)
@@ -202,27 +207,34 @@ def _group_times(
 
 
 def _confirm_libraries(
-    judge: Judge, work: Sequence[_Work], series: Sequence[tuple[Values, Values]], times: list[Times]
+    noise: Judge,
+    work: Sequence[_ComparedKernels],
+    series: Sequence[tuple[Series, Series]],
+    times: list[Times],
 ) -> None:
-    """Library calls that slow down together, while XLA's own kernels do not, bear each other out."""
+    """Library calls that slow down together, while XLA's own kernels do not, confirm each other."""
     timed = [n for n, own in enumerate(work) if own.is_unchanged and all(series[n]) and not times[n].doubt]
     calls = [n for n in timed if all(kernel.instruction.opcode == "custom-call" for kernel in work[n].after)]
-    if len(calls) < 2:
+    if len(calls) < _FEWEST_LIBRARY_CALLS:
         return
-    before, after = (_together(series[n][side] or () for n in calls) for side in (0, 1))
+    before, after = (_sum_by_run(series[n][side] or () for n in calls) for side in (0, 1))
     others = [series[n] for n in sorted(set(timed) - set(calls))]
-    if change := judge.family(before, after, others):
+    if change := noise.joint_change(before, after, others):
         for n in calls:
             if times[n].unconfirmed and change * (times[n].delta_ns or 0) > 0:
                 times[n] = replace(times[n], real=True, unconfirmed=False)
 
 
 def _total_times(
-    judge: Judge, work: Sequence[_Work], times: Sequence[Times], sides: Sequence[Measured], doubt: str
+    noise: Judge,
+    work: Sequence[_ComparedKernels],
+    times: Sequence[Times],
+    sides: Sequence[ProgramTimes],
+    doubt: str,
 ) -> Times:
     changed = [own for group, own in zip(work, times) if not group.is_unchanged]
-    total = judge.total(same=not changed, doubt=doubt, inferred=any(side.inferred for side in sides))
-    if doubt or not any(side.totals_fall_short for side in sides):
+    total = noise.total(same=not changed, doubt=doubt, inferred=any(side.inferred for side in sides))
+    if doubt or not any(side.totals_incomplete for side in sides):
         return total
     # If both totals leave out the same work, a change in them counts. The lack of one proves nothing.
     if total.real and not any(own.doubt for own in changed):
@@ -234,17 +246,17 @@ def _doubted(times: Times, doubt: str) -> Times:
     return replace(times, real=False, unconfirmed=False, doubt=doubt)
 
 
-def _lacks_kernels(sides: _Sides, unchanged: Sequence[tuple[Values, Values]]) -> bool:
+def _lacks_kernels(sides: _Sides, unchanged: Sequence[tuple[Series, Series]]) -> bool:
     """Where one trace lacks kernels that both builds run, the totals differ for that reason."""
     missed = sum(max(old or new or ()) for old, new in unchanged if (old is None) != (new is None))
     longest_run = max(max(side.totals, default=0) if side else 0 for side in sides)
     return missed > _MISSED_SHARE * longest_run
 
 
-def _series(side: Measured | None, kernels: Sequence[Kernel]) -> Values:
+def _series(side: ProgramTimes | None, kernels: Sequence[Kernel]) -> Series:
     """The time of these kernels together, in each run."""
-    return _together(side.kernels[k.index] for k in kernels if k.index in side.kernels) if side else None
+    return _sum_by_run(side.kernels[k.index] for k in kernels if k.index in side.kernels) if side else None
 
 
-def _together(series: Iterable[Sequence[float]]) -> Values:
+def _sum_by_run(series: Iterable[Sequence[float]]) -> Series:
     return [sum(run) for run in zip(*series)] or None

@@ -1,4 +1,4 @@
-"""What every reader makes of a trace: labelled stretches of device time, none of them counted twice."""
+"""What every reader makes of a trace: labelled intervals of device time, none of them counted twice."""
 
 from __future__ import annotations
 
@@ -36,6 +36,8 @@ class Origin(NamedTuple):
 
 
 class Label(NamedTuple):
+    """All that a trace says about what an event ran."""
+
     origin: Origin
     op: str  # the instruction, or empty
     kernel: str  # the GPU kernel or transfer; empty on CPU and TPU, where one event is one instruction

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from hlodiff._timing.events import NOWHERE, PS_PER_NS, Event, Label, Origin, Profile
 from hlodiff._timing.names import kind_of, plain
 from hlodiff._timing.runs import Sample, likely_runs, split_runs, summed, window
-from hlodiff._timing.split import DeviceRuns, Runs, Timeline, activity_of
+from hlodiff._timing.split import DeviceRuns, DeviceTimeline, WallTimes, activity_of
 
 WHOLE_RUN = "[whole run]"
 _Names = dict[Label, tuple[Origin, str]]
@@ -29,8 +29,8 @@ class Named:
     devices: dict[str, DeviceRuns] = field(default_factory=dict)
 
     @property
-    def wall(self) -> Runs | None:
-        return Runs(self.devices) if self.devices else None
+    def wall(self) -> WallTimes | None:
+        return WallTimes(self.devices) if self.devices else None
 
     def series(self, name: str) -> list[float] | None:
         return [run.get(name, 0.0) for run in self.runs] if name in self.events else None
@@ -53,7 +53,7 @@ def by_name(profile: Profile, *, modules: bool, ops: bool) -> list[Named]:
         found[origin].ps += profile.totals[label].ps
     activities = {label: activity_of(label) for label in profile.totals}
     for device, events in profile.timeline.items():
-        timeline = Timeline(profile, device, activities)
+        timeline = DeviceTimeline(profile, device, activities)
         for origin, windows in _add_runs(found, names, events, marked=modules):
             found[origin].devices[device] = timeline.split(windows)
     if profile.summary:

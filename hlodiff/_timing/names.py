@@ -10,13 +10,13 @@ from hlodiff._ir.opcodes import COLLECTIVES
 from hlodiff._timing.events import Label
 
 # `emitted` kernels are XLA's own, and named after an instruction. `other` is no instruction's work.
-Kind = Literal["emitted", "copy", "library", "other"]
+KernelKind = Literal["emitted", "copy", "library", "other"]
 
 _AUTOTUNER_TOOL = re.compile(r"redzone|xla_\w+_comparison|DelayKernel|RepeatBuffer", re.IGNORECASE)
 _COPY = r"^(\[CUDA )?mem(cpy|ory copy) ?(D2D|DtoD|Device-?to-?Device)|^CopyDeviceToDevice"
 _TRANSFER = re.compile(r"^(\[CUDA )?memcpy ?[A-Z]|^Copy(Host|Device)", re.IGNORECASE)
 # The first that fits decides; any other name is a library's.
-_KINDS: tuple[tuple[Kind, re.Pattern[str]], ...] = (
+_KINDS: tuple[tuple[KernelKind, re.Pattern[str]], ...] = (
     ("copy", re.compile(rf"{_COPY}|^memcpy\d+|rocclr_copyBuffer", re.IGNORECASE)),
     ("library", re.compile(r"^\[CUDA memset")),
     ("other", re.compile(r"^\[|^Memcpy|^Copy(Host|Device)")),  # transfers
@@ -31,7 +31,7 @@ def plain(kernel_name: str) -> str:
 
 
 @lru_cache(maxsize=1 << 16)
-def kind_of(kernel_name: str) -> Kind:
+def kind_of(kernel_name: str) -> KernelKind:
     return next((kind for kind, pattern in _KINDS if pattern.search(plain(kernel_name))), "library")
 
 

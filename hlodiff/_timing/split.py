@@ -23,6 +23,7 @@ Activity = Literal["compute", "communication", "transfer", "idle"]
 PARTS: tuple[Activity, ...] = ("compute", "communication", "transfer", "idle")  # the first that fits counts
 _HOST_TRANSFERS = ("infeed", "outfeed")
 _LEAST_WAIT = 0.05  # of the wall time; devices always differ by a little
+_UPPER_QUARTILE, _LOWER_QUARTILE = 0.75, 0.25
 _ENOUGH_RUNS = 3  # for one late start not to make a straggler
 
 
@@ -45,7 +46,7 @@ def activity_of(label: Label, kernel: Kernel | None = None) -> Activity:
     return "communication" if opcode in (*COLLECTIVES, "send", "recv") else "compute"
 
 
-class Timeline:
+class DeviceTimeline:
     """What one device was busy with at any moment."""
 
     def __init__(self, profile: Profile, device: str, activities: Mapping[Label, Activity]) -> None:
@@ -60,7 +61,9 @@ class Timeline:
         self._handed_off_starts = starts[later]
         self._handed_off_ends = np.concatenate([[-np.inf], np.maximum.accumulate(ends[later])])
         # Computing; computing or communicating; and doing anything at all.
-        self._busy = [_Cover(starts[rank <= most], ends[rank <= most]) for most in range(len(PARTS) - 1)]
+        self._busy = [
+            _IntervalUnion(starts[rank <= most], ends[rank <= most]) for most in range(len(PARTS) - 1)
+        ]
 
     def split(self, windows: Sequence[tuple[int, int]]) -> DeviceRuns:
         """For runs given by their starts and ends."""
@@ -75,15 +78,14 @@ class Timeline:
         return DeviceRuns(np.diff(covered, axis=0).T / PS_PER_NS, between / PS_PER_NS)
 
 
-class _Cover:
+class _IntervalUnion:
     """The union of some intervals."""
 
     def __init__(self, starts: _Floats, ends: _Floats) -> None:
         order = np.argsort(starts, kind="stable")
         ends = np.maximum.accumulate(ends[order])
-        starts = np.maximum(
-            starts[order], np.concatenate([[-np.inf], ends[:-1]])[: len(ends)]
-        )  # now disjoint
+        previous_ends = np.concatenate([[-np.inf], ends])[:-1]
+        starts = np.maximum(starts[order], previous_ends)  # now they are disjoint
         self._starts, self._ends = np.concatenate([[-np.inf], starts]), np.concatenate([[-np.inf], ends])
         self._covered = np.concatenate([[0], np.cumsum(ends - starts)])  # up to each end
 
@@ -104,7 +106,7 @@ class DeviceRuns:
     between: _Floats  # from each run to the next, less what other modules took
 
 
-class Runs:
+class WallTimes:
     """The runs of one module on all its devices."""
 
     def __init__(self, devices: Mapping[str, DeviceRuns]) -> None:
@@ -129,13 +131,13 @@ class Runs:
         """A collective ends on all devices at once, so the device that comes last spends least in it."""
         column = PARTS.index("communication")
         waits = {name: runs.parts[:, column] for name, runs in self._devices.items()}
-        if len(waits) < 2 or min(map(len, waits.values())) < _ENOUGH_RUNS:
+        if len(waits) <= 1 or min(map(len, waits.values())) < _ENOUGH_RUNS:
             return None
         last = min(waits, key=lambda name: float(np.median(waits[name])))
         own = waits.pop(last)
         others = np.concatenate(list(waits.values()))
         wait = float(np.median(others) - np.median(own))
-        in_most_runs = np.quantile(own, 0.75) < np.quantile(others, 0.25)
+        in_most_runs = np.quantile(own, _UPPER_QUARTILE) < np.quantile(others, _LOWER_QUARTILE)
         if own.any() and in_most_runs and wait >= _LEAST_WAIT * np.median(self.walls):
             return Straggler(last, round(wait, 3))
         return None

@@ -13,7 +13,7 @@ from hlodiff._ir.kernels import Program
 from hlodiff._timing.embedded import embedded_build
 from hlodiff._timing.events import GRAPH, PS_PER_NS, Label, Origin, Profile, Total, add_total
 from hlodiff._timing.joining.join import Joined, join
-from hlodiff._timing.joining.measure import Placed
+from hlodiff._timing.joining.measure import AttributedTime
 from hlodiff._timing.joining.plan import traced_name
 from hlodiff._timing.named import by_name
 from hlodiff._timing.names import kind_of, plain
@@ -34,7 +34,7 @@ class Row:
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
+class TypicalRun:
     """A typical run of one module."""
 
     module: str
@@ -52,7 +52,7 @@ class Top:
     unattributed: tuple[tuple[str, Total], ...]  # by name, the slowest first
     in_hlo: float | None  # with --hlo, the share of device time that was found in it
     notes: tuple[str, ...]
-    steps: tuple[Step, ...] = ()  # those with the most time first
+    steps: tuple[TypicalRun, ...] = ()  # those with the most time first
 
     @property
     def unattributed_ps(self) -> int:
@@ -77,8 +77,8 @@ def top(profile: Profile, given: Build | None = None) -> Top:
     programs = [entry.program for entry in entries]
     joined = join(profile, programs, entries) if programs else None
     placed = joined.placed if joined else ()
-    other_rows, unattributed = _not_placed(profile, placed)
-    rows = _ranked([*map(_placed_row, placed), *other_rows])
+    other_rows, unattributed = _not_in_hlo(profile, placed)
+    rows = _ranked([*map(_attributed_row, placed), *other_rows])
     notes += joined.notes if joined else profile.notes
     if given is not None:
         notes += given.notes
@@ -97,10 +97,10 @@ def top(profile: Profile, given: Build | None = None) -> Top:
     )
 
 
-def _steps(profile: Profile, joined: Joined | None, programs: Sequence[Program]) -> Iterator[Step]:
+def _steps(profile: Profile, joined: Joined | None, programs: Sequence[Program]) -> Iterator[TypicalRun]:
     if not profile.totals:
         for name, spans in profile.spans.items():
-            yield Step(name, len(spans), median(span.ps for span in spans) / PS_PER_NS)
+            yield TypicalRun(name, len(spans), median(span.ps for span in spans) / PS_PER_NS)
         return
     if joined:
         walls = {found.wall: p.module.name for p in programs if (found := joined.of(p))}
@@ -110,16 +110,15 @@ def _steps(profile: Profile, joined: Joined | None, programs: Sequence[Program])
     for runs, name in walls.items():
         if runs:
             split = runs.split
-            yield Step(name, len(runs.walls), split.wall_ns, split, runs.straggler)
+            yield TypicalRun(name, len(runs.walls), split.wall_ns, split, runs.straggler)
 
 
-def _placed_row(entry: Placed) -> Row:
+def _attributed_row(entry: AttributedTime) -> Row:
     label = entry.label
+    is_named = label.exact and entry.label_names_kernel
     return Row(
         origin=label.origin if label.origin.module else Origin(entry.program.module.name, ""),
-        instruction=label.op
-        if label.exact and entry.labels_itself
-        else traced_name(entry.kernel, label.kernel),
+        instruction=label.op if is_named else traced_name(entry.kernel, label.kernel),
         count=entry.total.events,
         ps=entry.total.ps,
         inferred=entry.inferred,
@@ -128,7 +127,7 @@ def _placed_row(entry: Placed) -> Row:
     )
 
 
-def _not_placed(profile: Profile, placed: Sequence[Placed]) -> tuple[list[Row], dict[str, Total]]:
+def _not_in_hlo(profile: Profile, placed: Sequence[AttributedTime]) -> tuple[list[Row], dict[str, Total]]:
     """The time that found no kernel in the HLO: rows where the trace has a name for it, and the rest."""
     left = dict(profile.totals)
     for entry in placed:
@@ -142,7 +141,7 @@ def _not_placed(profile: Profile, placed: Sequence[Placed]) -> tuple[list[Row], 
             continue
         if label.exact:
             rows.append(Row(label.origin, label.op, events, ps, inferred=False))
-        elif label.origin not in searched and _stands_for_itself(profile, label):
+        elif label.origin not in searched and _gets_own_row(profile, label):
             rows.append(Row(label.origin, plain(label.kernel), events, ps, inferred=True))
         else:
             add_total(unattributed, label.kernel or label.op or label.origin.module, events, ps)
@@ -162,14 +161,14 @@ def _ranked(rows: Iterable[Row]) -> tuple[Row, ...]:
     return tuple(sorted(merged.values(), key=lambda row: (-row.ps, row.origin, row.instruction)))
 
 
-def _stands_for_itself(profile: Profile, label: Label) -> bool:
+def _gets_own_row(profile: Profile, label: Label) -> bool:
     """Whether a kernel's name is worth a row. A transfer is no instruction."""
     kinds = ("emitted", "library", "copy") if label.op.startswith(GRAPH) else ("emitted", "library")
     named = bool(label.kernel) and not label.kernel.startswith(("[", "Memset"))
     return named and profile.may_be_xla(label) and kind_of(label.kernel) in kinds
 
 
-def _bandwidth(entry: Placed) -> float | None:
+def _bandwidth(entry: AttributedTime) -> float | None:
     # The event of an async start covers the launch, not the transfer.
     if not entry.launch_ns or entry.kernel.instruction.opcode.endswith("-start"):
         return None

@@ -6,18 +6,24 @@ from dataclasses import replace
 
 from hlodiff._timing.noise import Judge
 from hlodiff._timing.result import ModuleTiming
-from hlodiff._timing.split import Runs
+from hlodiff._timing.split import WallTimes
 
 
 def with_walls(
-    timing: ModuleTiming, judge: Judge, old: Runs | None, new: Runs | None, *, same: bool, doubt: str
+    timing: ModuleTiming,
+    noise: Judge,
+    old: WallTimes | None,
+    new: WallTimes | None,
+    *,
+    same: bool,
+    doubt: str,
 ) -> ModuleTiming:
     earlier, later = old.walls if old else None, new.walls if new else None
-    wall = judge.wall(earlier, later, same=same, doubt=doubt, inferred=timing.total.inferred)
+    wall = noise.wall(earlier, later, same=same, doubt=doubt, inferred=timing.total.inferred)
     parts = {}
     if old and new:
         parts = {
-            name: judge.part(old.series[name], new.series[name], wall, doubt=doubt) for name in old.series
+            name: noise.part(old.series[name], new.series[name], wall, doubt=doubt) for name in old.series
         }
     return replace(
         timing,

@@ -14,7 +14,7 @@ from hlodiff._ir.kernels import Kernel, Program, is_fusion
 from hlodiff._timing.embedded import embedded_module
 from hlodiff._timing.events import Label, Origin, Profile
 from hlodiff._timing.joining.outline import Outline, absent, outline_of, reshaped
-from hlodiff._timing.joining.plan import Plan
+from hlodiff._timing.joining.plan import LaunchPlan
 from hlodiff._timing.joining.wrapped import asynchronous, family
 from hlodiff._timing.names import kind_of, plain
 from hlodiff._wording import listed, natural_key
@@ -25,13 +25,13 @@ _FOREIGN_SHARE = 0.5
 
 
 @dataclass(eq=False)
-class Target:
+class TracedProgram:
     """A program, and the part of the trace that is its own."""
 
     program: Program
     entry: Entry | None = None  # for the thunk sequence beside it
     origins: list[Origin] = field(default_factory=list)
-    guessed: bool = False  # told from its namesakes by compile order alone
+    guessed: bool = False  # told from other programs of its name by compile order alone
     doubtful: bool = False  # the trace may be of another build
 
     @cached_property
@@ -41,8 +41,8 @@ class Target:
         return {i.name: k for k in kernels for i in k.members()} | {k.name: k for k in kernels}
 
     @cached_property
-    def plan(self) -> Plan:
-        return Plan(self.program, thunks_of(self.entry) if self.entry else ())
+    def plan(self) -> LaunchPlan:
+        return LaunchPlan(self.program, thunks_of(self.entry) if self.entry else ())
 
     @cached_property
     def asynchronous(self) -> dict[str, list[Kernel]]:
@@ -65,29 +65,29 @@ class Target:
         }
 
 
-def telling(label: Label) -> bool:
+def identifies_program(label: Label) -> bool:
     """Whether the right program must know this label."""
     return label.exact or kind_of(label.kernel) == "emitted"
 
 
-def assign(profile: Profile, targets: Sequence[Target]) -> list[str]:
+def assign(profile: Profile, targets: Sequence[TracedProgram]) -> list[str]:
     """Gives each module of the trace to the target that it is. Returns what the user should know."""
     labels: dict[Origin, list[Label]] = {}
     for label in profile.totals:
         if label.origin.module:
             labels.setdefault(label.origin, []).append(label)
-    namesakes: dict[str, list[Target]] = {}
+    by_name: dict[str, list[TracedProgram]] = {}
     for target in targets:
-        namesakes.setdefault(target.program.module.name, []).append(target)
-    ties: dict[tuple[Target, ...], list[Origin]] = {}
+        by_name.setdefault(target.program.module.name, []).append(target)
+    ties: dict[tuple[TracedProgram, ...], list[Origin]] = {}
     refusals: dict[str, str] = {}
     notes = []
     for origin in sorted(labels, key=lambda origin: natural_key(origin.program_id)):
-        if origin.module not in namesakes:
+        if origin.module not in by_name:
             continue
-        own = [label for label in labels[origin] if telling(label)]
+        own = [label for label in labels[origin] if identifies_program(label)]
         outline = outline_of(profile.protos.get(origin))
-        fits = [_Fit(target, own, outline) for target in namesakes[origin.module]]
+        fits = [_Agreement(target, own, outline) for target in by_name[origin.module]]
         best = max(fits, key=lambda fit: fit.score)
         if best.refused:
             refusals[origin.module] = best.reason
@@ -98,16 +98,16 @@ def assign(profile: Profile, targets: Sequence[Target]) -> list[str]:
             tied[0].doubtful |= best.casts_doubt(profile)
             notes.append(f"{profile.source} may not belong to this dump: in {origin.module}, {best.reason}.")
     for some, origins in ties.items():
-        notes += _share_out(profile, some, origins)
+        notes += _distribute(profile, some, origins)
     for module, reason in refusals.items():
-        # A namesake that the dump lacks is no cause for alarm, if the dump's own modules were found.
-        if not all(target.origins for target in namesakes[module]):
+        # One more module of this name in the trace is harmless, if all of the dump's were found.
+        if not all(target.origins for target in by_name[module]):
             problem = f"{profile.source} does not belong to this dump: in {module}, {reason}."
             notes.append(f"{problem} Its times are not used.")
     return notes
 
 
-def _share_out(profile: Profile, targets: Sequence[Target], origins: list[Origin]) -> list[str]:
+def _distribute(profile: Profile, targets: Sequence[TracedProgram], origins: list[Origin]) -> list[str]:
     """Gives out modules of the trace that fit these targets equally well. Returns a note, if one is due."""
     if len(targets) == 1:
         targets[0].origins += origins
@@ -126,10 +126,10 @@ def _share_out(profile: Profile, targets: Sequence[Target], origins: list[Origin
     return []
 
 
-class _Fit:
+class _Agreement:
     """How well one module of the trace agrees with one program."""
 
-    def __init__(self, target: Target, labels: list[Label], outline: Outline) -> None:
+    def __init__(self, target: TracedProgram, labels: list[Label], outline: Outline) -> None:
         self.target, self._labels = target, labels
         unknown = [label for label in labels if not target.knows(label)]
         wrapped = target.may_wrap(unknown)
@@ -138,8 +138,11 @@ class _Fit:
         self.reshaped = reshaped(target.program, outline) if outline else []
         self.refused = bool(self.reshaped) or len(self.unknown) > _FOREIGN_SHARE * len(labels)
         ran = {gpu_symbol(label.op) if label.exact else plain(label.kernel) for label in labels}
-        idle = sum(gpu_symbol(k.name) not in ran for k in target.program.kernels if is_fusion(k.instruction))
-        self.score = (not self.refused, -len(self.absent), -len(self.unknown), -idle)
+        silent = sum(
+            gpu_symbol(k.name) not in ran for k in target.program.kernels if is_fusion(k.instruction)
+        )
+        # Compared as a tuple, so the first test that differs decides.
+        self.score = (not self.refused, -len(self.absent), -len(self.unknown), -silent)
 
     @property
     def reason(self) -> str:
@@ -156,15 +159,15 @@ class _Fit:
         return unknown_ps > _DOUBTFUL_SHARE * sum(profile.totals[label].ps for label in self._labels)
 
 
-def _tied(profile: Profile, origin: Origin, best: _Fit, fits: list[_Fit]) -> list[Target]:
+def _tied(profile: Profile, origin: Origin, best: _Agreement, fits: list[_Agreement]) -> list[TracedProgram]:
     """The targets that this module of the trace may be."""
     tied = [fit.target for fit in fits if fit.score == best.score]
     if len(tied) > 1 and origin in profile.protos:
-        # Namesakes with equal names and shapes throughout differ only in their whole HLO.
+        # Programs with equal names and shapes throughout differ only in their whole HLO.
         with suppress(HloDiffError):
             wanted = embedded_module(profile, origin).hash
             tied = [target for target in tied if target.program.module.hash == wanted] or tied
-    if not origin.program_id:  # the events of namesakes may be mixed
+    if not origin.program_id:  # the events of programs with one name may be mixed
         others = [fit.target for fit in fits if fit.target not in tied]
         tied += [target for target in others if any(map(target.knows, best.unknown))]
     return tied

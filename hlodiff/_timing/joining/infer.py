@@ -8,15 +8,18 @@ from collections.abc import Iterator, Mapping, Sequence
 from hlodiff._ir.kernels import Kernel, Program
 from hlodiff._ir.model import Computation
 from hlodiff._timing.events import Label
-from hlodiff._timing.joining.plan import Plan, is_skipped
-from hlodiff._timing.names import Kind, kind_of
+from hlodiff._timing.joining.plan import LaunchPlan, is_skipped
+from hlodiff._timing.names import KernelKind, kind_of
 
 
-class Schedule:
-    """`exact` holds the labels that name their instruction; `unnamed` the kernel names of all the others."""
+class ScheduleFollower:
+    """Steps through a program's schedule alongside its events.
+
+    `exact` holds the labels that name their instruction, and `unnamed` the kernel names of all the others.
+    """
 
     def __init__(
-        self, program: Program, plan: Plan, exact: Mapping[Label, Kernel], unnamed: Sequence[str]
+        self, program: Program, plan: LaunchPlan, exact: Mapping[Label, Kernel], unnamed: Sequence[str]
     ) -> None:
         self._kernels, self._plan, self._exact = program.kernels, plan, exact
         self.owners, taken = plan.owners(unnamed, exact)
@@ -24,15 +27,15 @@ class Schedule:
         self._owned = {(name, kernel) for name, own in self.owners.items() for kernel in own}
         taken.update(*self.owners.values())
         # The instructions that may be behind a kernel with an unrelated name, once for each that they launch.
-        self._slots: dict[Kind, list[int]] = {"copy": [], "library": []}
+        self._slots: dict[KernelKind, list[int]] = {"copy": [], "library": []}
         self._last: dict[Kernel, int] = {}  # where each loop ends
-        self._announced: set[Computation] = set()  # cannot run without showing a kernel by name
-        self._passed: dict[tuple[Kind, Kernel | None, Kernel | None], list[int]] = {}
+        self._with_named_kernel: set[Computation] = set()  # so a trace shows whenever one of these runs
+        self._passed: dict[tuple[KernelKind, Kernel | None, Kernel | None], list[int]] = {}
         for kernel in program.kernels:
             if kernel.role == "work" and not is_skipped(kernel):
                 kind = plan.launches_as(kernel)
                 if kernel in taken or kind == "emitted":
-                    self._announced.add(kernel.computation)
+                    self._with_named_kernel.add(kernel.computation)
                 else:
                     self._slots[kind] += [kernel.index] * (plan.copies(kernel) if kind == "copy" else 1)
             self._last.update(dict.fromkeys(_loops(kernel), kernel.index))
@@ -40,17 +43,16 @@ class Schedule:
     def follow(self, labels: Sequence[Label]) -> list[Kernel | None]:
         """The instruction of each event of one device, or None where the schedule leaves a doubt."""
         found: list[Kernel | None] = []
-        rounds: dict[Kernel, int] = {}
+        trips_done: dict[Kernel, int] = {}
         previous, gap = None, 0
         launched: set[str] = set()  # by the previous instruction, this time
         for position, label in enumerate(labels):
             kernel = self._exact.get(label)
             if kernel is None and not label.exact and label.kernel in self._places:
                 # A sort has several stages, and a reduction may have a kernel that sets up its result.
-                goes_on = (
-                    previous and label.kernel not in launched and (label.kernel, previous) in self._owned
-                )
-                kernel = previous if goes_on else self._next(self._places[label.kernel], previous, rounds)
+                is_own = previous is not None and (label.kernel, previous) in self._owned
+                goes_on = is_own and label.kernel not in launched
+                kernel = previous if goes_on else self._next(self._places[label.kernel], previous, trips_done)
             found.append(kernel)
             if kernel is not None:
                 if gap < position:
@@ -62,7 +64,7 @@ class Schedule:
         self._fill(found, labels, range(gap, len(labels)), previous, None)
         return found
 
-    def _next(self, places: list[int], previous: Kernel | None, rounds: dict[Kernel, int]) -> Kernel:
+    def _next(self, places: list[int], previous: Kernel | None, trips_done: dict[Kernel, int]) -> Kernel:
         """Which of these kernels runs next, going round the loops of the previous one while they last."""
         if previous is None:
             return self._kernels[places[0]]
@@ -72,11 +74,11 @@ class Schedule:
             if ahead < len(places) and places[ahead] <= self._last[loop]:
                 break
             again = bisect_left(places, loop.index)
-            rounds[loop] = rounds.get(loop, 0) + 1
-            more = not inside.trips_known or rounds[loop] * loop.trips < inside.trips
+            trips_done[loop] = trips_done.get(loop, 0) + 1
+            more = not inside.trips_known or trips_done[loop] * loop.trips < inside.trips
             if again < ahead and more:
                 return self._kernels[places[again]]
-            rounds[loop], inside = 0, loop
+            trips_done[loop], inside = 0, loop
         return self._kernels[places[ahead % len(places)]]
 
     def _fill(
@@ -108,14 +110,17 @@ class Schedule:
                 for position, slot in zip(own, slots):
                     found[position] = self._kernels[slot]
 
-    def _slots_between(self, kind: Kind, start: Kernel | None, end: Kernel | None) -> list[int]:
+    def _slots_between(self, kind: KernelKind, start: Kernel | None, end: Kernel | None) -> list[int]:
         """Without those in a branch or loop that was passed by, since its other kernels would have shown."""
         if (kind, start, end) not in self._passed:
             entered = {self._kernels[0].computation, *_computations(start), *_computations(end)}
             self._passed[kind, start, end] = [
                 slot
                 for slot in self._between(self._slots[kind], start, end)
-                if all(c in entered or c not in self._announced for c in _computations(self._kernels[slot]))
+                if all(
+                    c in entered or c not in self._with_named_kernel
+                    for c in _computations(self._kernels[slot])
+                )
             ]
         return self._passed[kind, start, end]
 

@@ -10,30 +10,30 @@ from hlodiff._inputs.build import Entry
 from hlodiff._ir.kernels import Program
 from hlodiff._limits import paused_gc
 from hlodiff._timing.events import Event, Label, Profile, Span
-from hlodiff._timing.joining.assign import Target, assign, telling
-from hlodiff._timing.joining.measure import Measured, Part, Placed
-from hlodiff._timing.joining.nameless import Nameless
+from hlodiff._timing.joining.assign import TracedProgram, assign, identifies_program
+from hlodiff._timing.joining.measure import AttributedTime, ProgramEvents, ProgramTimes
 from hlodiff._timing.joining.spans import spans_by_target
+from hlodiff._timing.joining.unlabelled import ProgramFinder
 from hlodiff._timing.names import kind_of
-from hlodiff._timing.split import Runs, Timeline, activity_of
+from hlodiff._timing.split import DeviceTimeline, WallTimes, activity_of
 from hlodiff._wording import counted, listed
 
 _Identity = tuple[str, ...]
 # Shares of the device time.
 _FOREIGN_SHARE = 0.05  # in other programs: worth a note
-_STRAY_SHARE = 0.02  # in no known program: enough to spoil a module's total
+_UNASSIGNED_SHARE = 0.02  # in no known program: enough to spoil a module's total
 
 
 @dataclass(frozen=True)
 class Joined:
     attributed: float | None  # the share of all device time that found a kernel; None without events
     notes: tuple[str, ...]
-    placed: tuple[Placed, ...] = field(default=(), repr=False)
+    placed: tuple[AttributedTime, ...] = field(default=(), repr=False)
     on_cpu: bool = False
-    _measured: Mapping[_Identity, Measured] = field(default_factory=dict, repr=False)
+    _measured: Mapping[_Identity, ProgramTimes] = field(default_factory=dict, repr=False)
     _spans: Mapping[_Identity, Sequence[Span]] = field(default_factory=dict, repr=False)
 
-    def of(self, program: Program) -> Measured | None:
+    def of(self, program: Program) -> ProgramTimes | None:
         """None if the program did not run, or has no per-op events."""
         return self._measured.get(_identity(program))
 
@@ -54,14 +54,14 @@ def join(profile: Profile, programs: Sequence[Program], entries: Sequence[Entry]
     """
     with paused_gc():
         entry_of = {entry.program: entry for entry in entries}
-        targets = {_identity(program): Target(program, entry_of.get(program)) for program in programs}
+        targets = {_identity(program): TracedProgram(program, entry_of.get(program)) for program in programs}
         mismatches = assign(profile, list(targets.values()))
-        parts = _parts(profile, list(targets.values()))
+        parts = _events_by_program(profile, list(targets.values()))
         measured = {part: found for part in parts if (found := part.measure(profile))}
         placed = [entry for part, found in measured.items() for entry in part.placed(found)]
-        strays = _strays(profile, placed)
+        unassigned = _unassigned(profile, placed)
         timelines = _timelines(profile, list(measured))
-        measured = {part: _completed(found, part, strays, timelines) for part, found in measured.items()}
+        measured = {part: _completed(found, part, unassigned, timelines) for part, found in measured.items()}
     spans, ambiguous = spans_by_target(profile, list(targets.values()))
     notes = [*profile.notes, *(mismatches or _foreign_notes(profile, parts, placed)), *ambiguous]
     notes += _quality_notes(profile, measured, placed)
@@ -75,47 +75,50 @@ def join(profile: Profile, programs: Sequence[Program], entries: Sequence[Entry]
     )
 
 
-def _is_loose(profile: Profile, label: Label) -> bool:
+def _lacks_module(profile: Profile, label: Label) -> bool:
     """Whether it names no module, but may belong to one."""
     return not label.origin.module and profile.may_be_xla(label)
 
 
-def _parts(profile: Profile, targets: list[Target]) -> list[Part]:
+def _events_by_program(profile: Profile, targets: list[TracedProgram]) -> list[ProgramEvents]:
     by_origin = {origin: target for target in targets for origin in target.origins}
-    loose = {label: None for label in profile.totals if _is_loose(profile, label)}
-    nameless = Nameless(list(loose), targets)
-    parts = {target: Part(target) for target in targets}
+    unlabelled = {label: None for label in profile.totals if _lacks_module(profile, label)}
+    finder = ProgramFinder(list(unlabelled), targets)
+    parts = {target: ProgramEvents(target) for target in targets}
     for device, events in profile.timeline.items():
-        guesses = iter(nameless.follow([event[2] for event in events if event[2] in loose]) if loose else ())
-        own: dict[Target | None, list[Event]] = {}
+        labels = [event[2] for event in events if event[2] in unlabelled] if unlabelled else []
+        guesses = iter(finder.follow(labels))
+        own: dict[TracedProgram | None, list[Event]] = {}
         for event in events:
-            target = next(guesses) if loose and event[2] in loose else by_origin.get(event[2].origin)
+            target = (
+                next(guesses) if unlabelled and event[2] in unlabelled else by_origin.get(event[2].origin)
+            )
             own.setdefault(target, []).append(event)
         for target, some in own.items():
             if target:
                 parts[target].devices[device] = some
     for label, total in profile.summary.items():
-        if target := nameless.only(label) if label in loose else by_origin.get(label.origin):
+        if target := finder.only(label) if label in unlabelled else by_origin.get(label.origin):
             parts[target].summary[label] = total
     return [part for part in parts.values() if part.devices or part.summary]
 
 
-def _strays(profile: Profile, placed: list[Placed]) -> list[Label]:
+def _unassigned(profile: Profile, placed: list[AttributedTime]) -> list[Label]:
     """The library kernels and copies that found neither a module nor an instruction, unless negligible."""
     left = {
         label: total.ps
         for label, total in profile.totals.items()
-        if _is_loose(profile, label) and not label.exact and kind_of(label.kernel) in ("library", "copy")
+        if _lacks_module(profile, label) and not label.exact and kind_of(label.kernel) in ("library", "copy")
     }
     for entry in placed:
         if entry.label in left:
             left[entry.label] -= entry.total.ps
-    if sum(left.values()) <= _STRAY_SHARE * profile.total_ps:
+    if sum(left.values()) <= _UNASSIGNED_SHARE * profile.total_ps:
         return []
     return [label for label, ps in left.items() if ps > 0]
 
 
-def _timelines(profile: Profile, parts: list[Part]) -> dict[str, Timeline]:
+def _timelines(profile: Profile, parts: list[ProgramEvents]) -> dict[str, DeviceTimeline]:
     activities = {label: activity_of(label) for label in profile.totals}
     for part in parts:
         enclosing = {kernel.parent for kernel in part.ran}
@@ -123,21 +126,26 @@ def _timelines(profile: Profile, parts: list[Part]) -> dict[str, Timeline]:
             if not label.kernel:  # a loop or call has only the gaps between its kernels left
                 activities[label] = "idle" if kernel and kernel in enclosing else activity_of(label, kernel)
     devices = dict.fromkeys(device for part in parts for device in part.windows)
-    return {device: Timeline(profile, device, activities) for device in devices}
+    return {device: DeviceTimeline(profile, device, activities) for device in devices}
 
 
 def _completed(
-    measured: Measured, part: Part, strays: list[Label], timelines: Mapping[str, Timeline]
-) -> Measured:
+    measured: ProgramTimes,
+    part: ProgramEvents,
+    unassigned: list[Label],
+    timelines: Mapping[str, DeviceTimeline],
+) -> ProgramTimes:
     """Adds what depends on the events of other programs."""
-    if unattributed := [*part.unattributed(), *strays]:
-        unplaced, short = part.may_own(unattributed), bool(part.may_own(strays))
-        measured = replace(measured, unplaced=unplaced, totals_fall_short=short)
+    if unattributed := [*part.unattributed(), *unassigned]:
+        unplaced, short = part.may_own(unattributed), bool(part.may_own(unassigned))
+        measured = replace(measured, unplaced=unplaced, totals_incomplete=short)
     runs = {device: timelines[device].split(windows) for device, windows in part.windows.items()}
-    return replace(measured, launches=part.launches(measured.unseen), wall=Runs(runs) if runs else None)
+    return replace(measured, launches=part.launches(measured.unseen), wall=WallTimes(runs) if runs else None)
 
 
-def _foreign_notes(profile: Profile, parts: list[Part], placed: list[Placed]) -> Iterator[str]:
+def _foreign_notes(
+    profile: Profile, parts: list[ProgramEvents], placed: list[AttributedTime]
+) -> Iterator[str]:
     """Says if much of the trace is of other programs."""
     source, whole = profile.source, profile.total_ps
     if whole and not parts:
@@ -151,7 +159,7 @@ def _foreign_notes(profile: Profile, parts: list[Part], placed: list[Placed]) ->
     for label, total in profile.totals.items():
         if label.origin.module and label.origin not in owned:
             foreign[label.origin.module] += total.ps
-        elif _is_loose(profile, label) and label not in found and telling(label):
+        elif _lacks_module(profile, label) and label not in found and identifies_program(label):
             foreign[label.op if label.exact else label.kernel] += total.ps
     if foreign.total() > _FOREIGN_SHARE * whole:
         names = listed(name for name, _ in foreign.most_common())
@@ -159,7 +167,9 @@ def _foreign_notes(profile: Profile, parts: list[Part], placed: list[Placed]) ->
         yield f"{source}: {share:.0%} of the device time is in {names}, not found in this dump."
 
 
-def _quality_notes(profile: Profile, parts: Mapping[Part, Measured], placed: list[Placed]) -> Iterator[str]:
+def _quality_notes(
+    profile: Profile, parts: Mapping[ProgramEvents, ProgramTimes], placed: list[AttributedTime]
+) -> Iterator[str]:
     source = profile.source
     if guessed := {entry.kernel for entry in placed if entry.inferred}:
         count = counted(len(guessed), "kernel")
@@ -171,11 +181,11 @@ def _quality_notes(profile: Profile, parts: Mapping[Part, Measured], placed: lis
         if part.incomplete:
             runs = counted(part.runs + part.incomplete, "run")
             yield f"{source}: medians omit {part.incomplete} of {runs} of {name}, cut off or incomplete."
-        if contradiction := part.other_trips():
+        if contradiction := part.contradicted_trips():
             kernel, launches = contradiction
             yield (
                 f"{source} may be of another build: {kernel.name} of {name} has {launches:,} launches a run "
                 f"there, but {kernel.trips:,.0f} in the dump. Are the traces swapped?"
             )
-        if part.runs and (idle := part.idle(measured.unseen)) and not part.target.doubtful:
-            yield f"{source} may be cut off or of another build: {name} has no events for {listed(idle)}."
+        if part.runs and (missing := part.missing_fusions(measured.unseen)) and not part.target.doubtful:
+            yield f"{source} may be cut off or of another build: {name} has no events for {listed(missing)}."

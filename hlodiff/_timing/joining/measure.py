@@ -10,21 +10,20 @@ from statistics import fmean
 
 from hlodiff._ir.kernels import Kernel, Program, is_fusion
 from hlodiff._timing.events import NOWHERE, PS_PER_NS, WHOLE_GRAPH, Event, Label, Profile, Total, add_total
-from hlodiff._timing.joining.assign import Target
-from hlodiff._timing.joining.infer import Schedule
+from hlodiff._timing.joining.assign import TracedProgram
+from hlodiff._timing.joining.infer import ScheduleFollower
 from hlodiff._timing.joining.trips import is_regular, launches, traced_as_one
 from hlodiff._timing.joining.wrapped import unwrap
 from hlodiff._timing.names import kind_of
-from hlodiff._timing.result import Split, Straggler
 from hlodiff._timing.runs import Sample, likely_runs, split_runs, summed, window
-from hlodiff._timing.split import Runs
+from hlodiff._timing.split import WallTimes
 
 _Key = tuple[Kernel | None, Label]
-_OTHER_TRIPS = 1.4  # times more or fewer launches than a loop has trips
+_TRIPS_TOLERANCE = 1.4  # launches this many times off a loop's trip count mean another build
 
 
 @dataclass(frozen=True, slots=True)
-class Measured:
+class ProgramTimes:
     """One program's times in nanoseconds, with one value for each whole run on each device."""
 
     kernels: Mapping[int, Sequence[float]]  # by `Kernel.index`; only those with events
@@ -36,28 +35,20 @@ class Measured:
     on_cpu: bool = False
     includes_autotuning: bool = False
     unplaced: frozenset[int] = frozenset()  # kernels without events, whose time may be among the unattributed
-    totals_fall_short: bool = False  # because those events do not even name their module
+    totals_incomplete: bool = False  # some of its events may be among those that name no module
     launches: Mapping[int, float] = field(default_factory=dict)  # in one run, where the HLO does not say
     events: Mapping[int, float] = field(default_factory=dict)  # of each kernel in one run
     inside: Mapping[int, int] = field(default_factory=dict)  # kernels that were traced as part of this call
-    wall: Runs | None = None  # None for a summary
+    wall: WallTimes | None = None  # None for a summary
 
     @property
     def unseen(self) -> set[int]:
         """The kernels that may have run although they have no event."""
         return {*self.unplaced, *self.inside}
 
-    @property
-    def split(self) -> Split | None:
-        return self.wall.split if self.wall else None
-
-    @property
-    def straggler(self) -> Straggler | None:
-        return self.wall.straggler if self.wall else None
-
 
 @dataclass(frozen=True, slots=True)
-class Placed:
+class AttributedTime:
     """All the time of one label that went to one kernel."""
 
     label: Label
@@ -66,13 +57,13 @@ class Placed:
     total: Total
     launch_ns: float | None  # the mean time of one launch of the kernel, with all its events
     inferred: bool
-    labels_itself: bool  # else the label names what encloses the kernel, if anything
+    label_names_kernel: bool  # else the label names what encloses the kernel, if anything
 
 
-class Part:
+class ProgramEvents:
     """The events of one program."""
 
-    def __init__(self, target: Target) -> None:
+    def __init__(self, target: TracedProgram) -> None:
         self.target = target
         self.devices: dict[str, list[Event]] = {}
         self.windows: dict[str, list[tuple[int, int]]] = {}  # when each whole run began and ended
@@ -83,15 +74,15 @@ class Part:
         self._exact: dict[Label, Kernel] = {}
         self._unwrapped: dict[Label, Kernel] = {}
         # The labels that name only what encloses the kernel, each with that name left out.
-        self._vague: dict[Label, Label] = {}
-        self._schedule: Schedule | None = None
+        self._enclosing: dict[Label, Label] = {}
+        self._schedule: ScheduleFollower | None = None
 
-    def measure(self, profile: Profile) -> Measured | None:
+    def measure(self, profile: Profile) -> ProgramTimes | None:
         """None if nothing shows that the program ran."""
         labels = dict.fromkeys(
             [*self.summary, *(event[2] for events in self.devices.values() for event in events)]
         )
-        self._sort_labels(labels)
+        self._classify_labels(labels)
         runs: Sequence[Mapping[_Key, float]]
         if self.summary:
             runs = [self._mean_run()]
@@ -102,13 +93,13 @@ class Part:
         found = sum(total.ps for (kernel, _), total in self.totals.items() if kernel)
         whole = sum(total.ps for total in self.totals.values())
         inferred = [kernel.index for kernel, label in self.totals if kernel and self._inferred(label)]
-        return Measured(
+        return ProgramTimes(
             kernels=_by_kernel(runs),
             totals=[sum(run.values()) / PS_PER_NS for run in runs],
             runs=self.runs,
             attributed=found / whole if whole else None,
             inferred=frozenset(inferred),
-            doubtful=self.target.doubtful or self.other_trips() is not None,
+            doubtful=self.target.doubtful or self.contradicted_trips() is not None,
             on_cpu=profile.on_cpu,
             includes_autotuning=profile.includes_autotuning,
             events=self._events_by_kernel(),
@@ -136,24 +127,24 @@ class Part:
                 known[kernel] = min(known.get(kernel, math.inf), count / self.runs)
         return launches(self.target.program, exactly, at_most, unseen) if self.windows else {}
 
-    def _sort_labels(self, labels: Collection[Label]) -> None:
+    def _classify_labels(self, labels: Collection[Label]) -> None:
         unnamed = []
         for label in labels:
             kernel = self.target.kernels.get(label.op)
-            if kernel and _encloses(kernel, label):
-                self._vague[label] = label._replace(op="")
+            if kernel and _names_enclosing_op(kernel, label):
+                self._enclosing[label] = label._replace(op="")
                 unnamed.append(label.kernel)
             elif kernel:
                 self._exact[label] = kernel
             elif not label.exact:
                 unnamed.append(label.kernel)
-        if any(label.exact and label not in self._exact and label not in self._vague for label in labels):
+        if any(label.exact and label not in self._exact and label not in self._enclosing for label in labels):
             launched = [event[2] for event in next(iter(self.devices.values()), ())]
-            known = [label for label in launched if label not in self._vague]
+            known = [label for label in launched if label not in self._enclosing]
             self._unwrapped = unwrap(self.target.asynchronous, known, self._exact)
             self._exact.update(self._unwrapped)
         if unnamed:
-            self._schedule = Schedule(self.target.program, self.target.plan, self._exact, unnamed)
+            self._schedule = ScheduleFollower(self.target.program, self.target.plan, self._exact, unnamed)
 
     def _inferred(self, label: Label) -> bool:
         return self.target.guessed or label not in self._exact or label in self._unwrapped
@@ -188,7 +179,7 @@ class Part:
         labels = [event[2] for event in events]
         kernels: Iterable[Kernel | None] = map(self._exact.get, labels)
         if self._schedule:
-            kernels = self._schedule.follow([self._vague.get(label, label) for label in labels])
+            kernels = self._schedule.follow([self._enclosing.get(label, label) for label in labels])
         numbers: dict[_Key, int] = {}
         seen: dict[_Key, tuple[int, list[int]]] = {}
         samples = []
@@ -227,7 +218,7 @@ class Part:
             counts[_same_work(*key)] += total.events
         return counts
 
-    def placed(self, measured: Measured) -> Iterator[Placed]:
+    def placed(self, measured: ProgramTimes) -> Iterator[AttributedTime]:
         ps: Counter[Kernel | None] = Counter()
         for (kernel, _), total in self.totals.items():
             ps[kernel] += total.ps
@@ -244,12 +235,14 @@ class Part:
             elif kernel.index in measured.kernels and is_regular(kernel):
                 launch_ns = fmean(measured.kernels[kernel.index]) / kernel.trips
             inferred = self._inferred(label)
-            yield Placed(label, self.target.program, kernel, total, launch_ns, inferred, label in self._exact)
+            yield AttributedTime(
+                label, self.target.program, kernel, total, launch_ns, inferred, label in self._exact
+            )
 
     def unattributed(self) -> list[Label]:
         """The labels that name no instruction, and have events for which none could be inferred."""
         labels = (label for kernel, label in self.totals if kernel is None)
-        return [label for label in labels if label in self._vague or not label.exact]
+        return [label for label in labels if label in self._enclosing or not label.exact]
 
     def may_own(self, labels: Sequence[Label]) -> frozenset[int]:
         """The kernels without any event that could have launched some of these."""
@@ -261,7 +254,7 @@ class Part:
             kernel.index for kernel in silent if any_kind or self.target.plan.launches_as(kernel) in kinds
         )
 
-    def other_trips(self) -> tuple[Kernel, int] | None:
+    def contradicted_trips(self) -> tuple[Kernel, int] | None:
         """A kernel and its launches in each run, if the trace contradicts the trip counts of all loops."""
         if self.summary or self.incomplete or not self.runs:
             return None
@@ -274,18 +267,21 @@ class Part:
         ]
         for kernel, count in looped:
             # An uneven count only means that events were lost.
-            if count % self.runs or 1 / _OTHER_TRIPS < count / self.runs / kernel.trips < _OTHER_TRIPS:
+            if (
+                count % self.runs
+                or 1 / _TRIPS_TOLERANCE < count / self.runs / kernel.trips < _TRIPS_TOLERANCE
+            ):
                 return None
         return (looped[0][0], looped[0][1] // self.runs) if looped else None
 
-    def idle(self, unseen: Set[int]) -> list[str]:
+    def missing_fusions(self, unseen: Set[int]) -> list[str]:
         """Fusions that every run must launch, but that have no event."""
         ran = self.ran
         kernels = [k for k in self.target.program.kernels if k not in ran and k.index not in unseen]
         return [k.name for k in kernels if _runs_once(k) and is_fusion(k.instruction)]
 
 
-def _encloses(kernel: Kernel, label: Label) -> bool:
+def _names_enclosing_op(kernel: Kernel, label: Label) -> bool:
     """Older releases run a graph as a `call`, and label all its kernels with that."""
     if kernel.role == "work" or not label.kernel:
         return False
@@ -294,7 +290,7 @@ def _encloses(kernel: Kernel, label: Label) -> bool:
 
 
 def _same_work(kernel: Kernel | None, label: Label) -> _Key:
-    """Leaves out what may change from run to run: the program id, and whether a graph hides the op."""
+    """A key without what may change from run to run: the program id, and whether a graph hides the op."""
     return kernel, Label(NOWHERE, "" if kernel and label.kernel else label.op, label.kernel)
 
 

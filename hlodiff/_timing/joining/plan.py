@@ -11,7 +11,7 @@ from hlodiff._ir.kernels import Kernel, Program, is_fusion
 from hlodiff._ir.loops import trip_count
 from hlodiff._ir.opcodes import COLLECTIVES, FREE, base_opcode
 from hlodiff._timing.events import Label
-from hlodiff._timing.names import Kind, plain
+from hlodiff._timing.names import KernelKind, plain
 
 _ByName = dict[str, list[Kernel]]
 _LIBRARY_OPCODES = COLLECTIVES | {"custom-call", "fft", "cholesky", "triangular-solve", "send", "recv"}
@@ -20,7 +20,7 @@ _ADDRESS_FUSION = re.compile(r"dynamic_slice_fusion|address_computation")
 _COPY_THUNKS = ("kCopy", "kDynamicMemcpy")
 
 
-class Plan:
+class LaunchPlan:
     def __init__(self, program: Program, thunks: Sequence[Thunk] = ()) -> None:
         self._work = [kernel for kernel in program.kernels if kernel.role == "work"]
         self._by_name: _ByName = {}
@@ -47,16 +47,15 @@ class Plan:
         sorts = [k for k in self._by_name.get(stage) or self._by_member.get(stage) or [] if is_sort(k)]
         return self._by_member.get(first) or sorts
 
-    def launches_as(self, kernel: Kernel) -> Kind:
+    def launches_as(self, kernel: Kernel) -> KernelKind:
         """How an instruction shows in a trace if no kernel bears its name."""
         if kernel in self._has_symbol:
             return "emitted"
         if self._copies[kernel] or _may_be_memcpy(kernel):
             return "copy"
         form = kernel.instruction.form
-        custom = form.meaning.get("kind") == "kCustom" and "triton" not in form.meaning.get(
-            "backend_config", ""
-        )
+        is_triton = "triton" in form.meaning.get("backend_config", "")
+        custom = form.meaning.get("kind") == "kCustom" and not is_triton
         return "library" if custom or base_opcode(form) in _LIBRARY_OPCODES else "emitted"
 
     def copies(self, kernel: Kernel) -> int:
@@ -73,38 +72,33 @@ class Plan:
         """The instructions of each kernel name in schedule order, and those that always have a label."""
         named = {name: _running(own) for name in kernel_names if (own := self.named(name))}
         labelled = set(exact.values())
-        twins = self._twins(shown=labelled.union(self._has_symbol, *named.values()))
+        duplicates = self._duplicates(shown=labelled.union(self._has_symbol, *named.values()))
         found = {
-            name: [kernel for kernel in own if kernel not in labelled] + twins.get(own[0].digest, [])
+            name: [kernel for kernel in own if kernel not in labelled] + duplicates.get(own[0].digest, [])
             for name, own in named.items()
         }
         if not all(found.values()):
             # Some instruction ran with its label and without, as when a graph replaces the first launches.
             labelled = set()
-            found = {name: own + twins.get(own[0].digest, []) for name, own in named.items()}
+            found = {name: own + duplicates.get(own[0].digest, []) for name, own in named.items()}
             for label, kernel in exact.items():
                 if label.kernel in found:
                     found[label.kernel].append(kernel)
-        return {
-            name: sorted(set(own), key=lambda kernel: kernel.index) for name, own in found.items()
-        }, labelled
+        in_order = {name: sorted(set(own), key=lambda kernel: kernel.index) for name, own in found.items()}
+        return in_order, labelled
 
-    def _twins(self, shown: set[Kernel]) -> _ByName:
-        """Equal fusions share the code of one. Those that never show, by the digest of what they run."""
-        twins: _ByName = {}
+    def _duplicates(self, shown: set[Kernel]) -> _ByName:
+        """Equal fusions share the code of one. Those that no event names, by the digest of that one."""
+        duplicates: _ByName = {}
         for kernel in self._work:
-            if (
-                kernel in shown
-                or self._copies[kernel]
-                or not is_fusion(kernel.instruction)
-                or is_skipped(kernel)
-            ):
+            launches_code = is_fusion(kernel.instruction) and not (self._copies[kernel] or is_skipped(kernel))
+            if kernel in shown or not launches_code:
                 continue
             declared = re.search(r'deduplicated_name="([^"]*)"', kernel.instruction.metadata)
             originals = self._by_name.get(gpu_symbol(declared[1])) if declared else None
             original = originals[0] if originals and originals[0] in shown else kernel
-            twins.setdefault(original.digest, []).append(kernel)
-        return twins
+            duplicates.setdefault(original.digest, []).append(kernel)
+        return duplicates
 
 
 def traced_name(kernel: Kernel, kernel_name: str) -> str:

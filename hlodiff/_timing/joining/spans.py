@@ -6,23 +6,23 @@ import re
 from collections.abc import Sequence
 
 from hlodiff._timing.events import Profile, Span
-from hlodiff._timing.joining.assign import Target
+from hlodiff._timing.joining.assign import TracedProgram
 
 
 def spans_by_target(
-    profile: Profile, targets: Sequence[Target]
-) -> tuple[dict[Target, Sequence[Span]], list[str]]:
+    profile: Profile, targets: Sequence[TracedProgram]
+) -> tuple[dict[TracedProgram, Sequence[Span]], list[str]]:
     """Also returns what the user should know."""
-    namesakes: dict[str, list[Target]] = {}
+    by_function: dict[str, list[TracedProgram]] = {}
     for target in targets:
-        namesakes.setdefault(function_key(target.program.module.name), []).append(target)
+        by_function.setdefault(function_key(target.program.module.name), []).append(target)
     spans: dict[str, list[Span]] = {}
     for function, runs in profile.spans.items():
         spans.setdefault(function_key(function), []).extend(runs)
-    found: dict[Target, Sequence[Span]] = {}
+    found: dict[TracedProgram, Sequence[Span]] = {}
     notes = []
     for key, runs in spans.items():
-        fitting = namesakes.get(key, [])
+        fitting = by_function.get(key, [])
         if profile.totals:  # the per-op events tell which of them ran
             fitting = [target for target in fitting if target.origins]
         if len(fitting) == 1:

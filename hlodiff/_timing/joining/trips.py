@@ -1,4 +1,4 @@
-"""How often loops went round and branches were taken, by the events of their kernels."""
+"""How often loops ran and branches were taken, by the events of their kernels."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ def launches(
         outer = None if caller is None else caller.trips if is_regular(caller) else found.get(caller.index)
         if counts := [exactly[kernel] for kernel in kernels if kernel in exactly]:
             count = median(counts)
-        elif caller and outer is not None and (outer == 0 or _follows(first, caller)):
+        elif caller and outer is not None and (outer == 0 or _has_known_trips(first, caller)):
             count = outer * first.trips / caller.trips if caller.trips else 0
         elif counts := [at_most[kernel] for kernel in kernels if kernel in at_most]:
             count = min(counts)
@@ -44,7 +44,7 @@ def is_regular(kernel: Kernel) -> bool:
     return kernel.trips > 0 and kernel.trips_known and not kernel.in_branch
 
 
-def _follows(kernel: Kernel, caller: Kernel) -> bool:
+def _has_known_trips(kernel: Kernel, caller: Kernel) -> bool:
     """Whether the HLO says how often it runs for each launch of its caller."""
     return caller.role == "wrapper" or (caller.instruction.opcode == "while" and kernel.trips != caller.trips)
 

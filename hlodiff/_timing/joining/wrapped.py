@@ -56,7 +56,7 @@ def unwrap(
 def _in_run_order(
     launched: Sequence[Label], own: set[Label], free: list[Kernel], exact: Mapping[Label, Kernel]
 ) -> list[str]:
-    """A trace may begin in the middle of a run, so the order is turned until it begins where a run does."""
+    """A trace may begin in the middle of a run, so the order is rotated until it begins where a run does."""
     counts = Counter(label.op for label in launched if label in own)
     order = list(counts)
     known = [(exact[label].index, at) for at, label in enumerate(launched) if label in exact]

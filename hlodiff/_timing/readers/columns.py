@@ -21,7 +21,7 @@ _SEPARATOR = message("Events")(
 ).SerializeToString()
 
 
-class Columns:
+class EventColumns:
     """Each list has one value for each event. Times are in picoseconds."""
 
     def __init__(self, raw: list[bytes], line_start: int) -> None:
@@ -63,7 +63,7 @@ class Columns:
         return column
 
 
-def batches(line: Any) -> Iterator[Columns]:
+def batches(line: Any) -> Iterator[EventColumns]:
     events = line.events
     for first in range(0, len(events), _BATCH):
-        yield Columns(events[first : first + _BATCH], line.timestamp_ns * PS_PER_NS)
+        yield EventColumns(events[first : first + _BATCH], line.timestamp_ns * PS_PER_NS)

@@ -37,7 +37,7 @@ def self_times(line: list[Event]) -> list[Event]:
     return line
 
 
-class Stream:
+class GpuEvents:
     """Collects the events of one GPU."""
 
     def __init__(self) -> None:
@@ -66,7 +66,7 @@ class Stream:
         return [event for _, event in placed]
 
 
-class TpuCore:
+class TpuEvents:
     """Collects the events of one TPU. An op belongs to the module run that contains its start."""
 
     def __init__(self, runs: Iterable[tuple[int, int, str]]) -> None:
@@ -111,7 +111,7 @@ def gpu_name(process: int, number: object, all_gpus: Iterable[tuple[int, object]
     return f"/device:GPU:{number}" if alone else f"/device:GPU:{number} in process {process % _PROCESS_IDS}"
 
 
-class Devices:
+class DeviceEvents:
     """Collects the accelerators of one trace."""
 
     def __init__(self) -> None:
@@ -119,10 +119,10 @@ class Devices:
         self.summary: dict[Label, Total] = {}  # what the profiler added up in place of keeping each event
         self.spans: dict[str, list[Span]] = {}
 
-    def add_gpu(self, name: str, stream: Stream) -> None:
+    def add_gpu(self, name: str, stream: GpuEvents) -> None:
         self._add(name, stream.finished())
 
-    def add_tpu(self, name: str, core: TpuCore) -> None:
+    def add_tpu(self, name: str, core: TpuEvents) -> None:
         self._add(name, core.finished())
         for start, end, origin in core.runs:
             self.spans.setdefault(origin.module, []).append(Span(end - start, "tpu"))

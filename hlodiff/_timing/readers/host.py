@@ -9,10 +9,10 @@ from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from hlodiff._timing.events import Event, Profile, Span
-from hlodiff._timing.readers.devices import Devices, in_order, self_times
+from hlodiff._timing.readers.devices import DeviceEvents, in_order, self_times
 
-Step = Literal["call", "dispatch", "completion", "wait", "op end"]
-_STEPS: tuple[tuple[Step, re.Pattern[str]], ...] = (
+HostPhase = Literal["call", "dispatch", "completion", "wait", "op end"]
+_PHASES: tuple[tuple[HostPhase, re.Pattern[str]], ...] = (
     ("call", re.compile(r"(?:Pjit|JaxCompiled)Function\((.*)\)")),
     ("dispatch", re.compile(r"(?:\w*Cpu\w*|CommonPjRtLoaded)Executable::ExecuteHelper\w*")),
     ("completion", re.compile(r"ThunkExecutor::Execute \(wait for completion\)")),
@@ -20,40 +20,41 @@ _STEPS: tuple[tuple[Step, re.Pattern[str]], ...] = (
     ("op end", re.compile(r"end: (.*)")),
 )
 
-_END_MARK_PS = 2_000_000  # so long after an op's event, the mark of its end may come even if it ran in place
+# An op's `end:` event may come this long after the op's own event even if no other thread took part.
+_END_MARK_PS = 2_000_000
 
 
-class _Moment(NamedTuple):
+class _Interval(NamedTuple):
     start: int
     end: int
     name: str = ""
 
 
 @lru_cache(maxsize=1 << 12)
-def step_of(event_name: str) -> tuple[Step, str] | None:
+def phase_of(event_name: str) -> tuple[HostPhase, str] | None:
     """Which part of a run an event of the host marks, and the function or op that it names."""
-    for step, pattern in _STEPS:
+    for phase, pattern in _PHASES:
         if found := pattern.fullmatch(event_name):
-            return step, "".join(found.groups())
+            return phase, "".join(found.groups())
     return None
 
 
-class Host:
+class HostEvents:
     """Collects the events of the host's threads."""
 
     def __init__(self) -> None:
         self._ops: defaultdict[str, list[Event]] = defaultdict(list)
-        self._moments: defaultdict[Step, list[_Moment]] = defaultdict(list)
+        self._intervals: defaultdict[HostPhase, list[_Interval]] = defaultdict(list)
 
     def add_thread(self, ops: Mapping[str, list[Event]]) -> None:
         """The ops of one thread, by the number of their device."""
         for ordinal, events in ops.items():
             self._ops[f"/device:CPU:{ordinal}"] += self_times(events)
 
-    def add_step(self, step: tuple[Step, str], start: int, ps: int) -> None:
-        self._moments[step[0]].append(_Moment(start, start + ps, step[1]))
+    def add_phase(self, phase: tuple[HostPhase, str], start: int, ps: int) -> None:
+        self._intervals[phase[0]].append(_Interval(start, start + ps, phase[1]))
 
-    def profile(self, source: str, devices: Devices) -> Profile:
+    def profile(self, source: str, devices: DeviceEvents) -> Profile:
         """Of the accelerators and the host together."""
         timeline = {device: in_order(events) for device, events in self._ops.items()}
         return Profile(
@@ -67,8 +68,8 @@ class Host:
     def _handed_off(self, timeline: Mapping[str, list[Event]]) -> dict[str, list[Event]]:
         """The ops that went on in other threads after their own event, each with its whole length."""
         ends: defaultdict[str, deque[int]] = defaultdict(deque)
-        for moment in sorted(self._moments["op end"]):
-            ends[moment.name].append(moment.start)
+        for interval in sorted(self._intervals["op end"]):
+            ends[interval.name].append(interval.start)
         events = [(event, device) for device, own in timeline.items() for event in own] if ends else []
         found: dict[str, list[Event]] = {}
         for (start, ps, label, run), device in sorted(events, key=lambda item: item[0][0]):
@@ -84,11 +85,11 @@ class Host:
 
         Dispatch is often asynchronous, so the call's own length says little.
         """
-        completions = deque(sorted(self._moments["completion"], key=lambda moment: moment.end))
-        waits = deque(sorted(self._moments["wait"]))
+        completions = deque(sorted(self._intervals["completion"], key=lambda interval: interval.end))
+        waits = deque(sorted(self._intervals["wait"]))
         has_completions = bool(completions)
         spans: dict[str, list[Span]] = {}
-        calls, free = self._dispatches(), 0
+        calls, previous_end = self._dispatches(), 0
         for number, dispatches in enumerate(calls):
             start, end = dispatches[0].start, max(dispatch.end for dispatch in dispatches)
             if has_completions:
@@ -102,17 +103,17 @@ class Host:
                 end, seen_to_end = _awaited(start, end, following, waits)
             if function := dispatches[0].name:
                 spans.setdefault(function, []).append(
-                    Span(max(end - max(start, free), 0), "cpu", seen_to_end)
+                    Span(max(end - max(start, previous_end), 0), "cpu", seen_to_end)
                 )
-            free = max(free, end)
+            previous_end = max(previous_end, end)
         return spans
 
-    def _dispatches(self) -> list[list[_Moment]]:
+    def _dispatches(self) -> list[list[_Interval]]:
         """For each call that ran something, one dispatch for each device."""
-        calls = deque(sorted(self._moments["call"]))
-        around: list[_Moment] = []
-        found: dict[_Moment, list[_Moment]] = {}
-        for dispatch in sorted(self._moments["dispatch"]):
+        calls = deque(sorted(self._intervals["call"]))
+        around: list[_Interval] = []
+        found: dict[_Interval, list[_Interval]] = {}
+        for dispatch in sorted(self._intervals["dispatch"]):
             while calls and calls[0].start <= dispatch.start:
                 around.append(calls.popleft())
             while around and around[-1].end < dispatch.start:
@@ -122,7 +123,7 @@ class Host:
         return list(found.values())
 
 
-def _awaited(start: int, end: int, following: int | None, waits: deque[_Moment]) -> tuple[int, bool]:
+def _awaited(start: int, end: int, following: int | None, waits: deque[_Interval]) -> tuple[int, bool]:
     """The end of a run whose completion has no event, and whether the trace shows that it had ended."""
     awaited = False
     while waits and (following is None or waits[0].start < following):

@@ -19,7 +19,7 @@ from hlodiff._timing.events import (
     Total,
     add_total,
 )
-from hlodiff._timing.readers.nsys_tables import REPORTS, Table, tables_in
+from hlodiff._timing.readers.nsys_tables import REPORTS, NsysTable, tables_in
 from hlodiff._timing.readers.nvtx import range_label
 from hlodiff._wording import listed
 
@@ -34,7 +34,7 @@ class _Launch(NamedTuple):
 
 
 def read(*files: File) -> Profile:
-    """Different reports describe the same time, so only the most telling is used, from each host's file."""
+    """Different reports describe the same time, so each host's file gives only its best one."""
     tables = [table for file in files for table in tables_in(file)]
     if not tables:
         advice = "Export one with `nsys stats --report cuda_gpu_trace --format csv`."
@@ -53,12 +53,11 @@ def read(*files: File) -> Profile:
     return replace(profile, notes=(*notes, *profile.notes))
 
 
-def _profile(table: Table) -> Profile:
+def _profile(table: NsysTable) -> Profile:
     if table.report == "cuda_gpu_trace":
         timeline = _timeline(table)
-        return Profile(
-            table.source, timeline, chip=re.sub(r" ?\(\d+\)$|^GPU.*", "", next(iter(timeline), ""))
-        )
+        chip = re.sub(r" ?\(\d+\)$|^GPU.*", "", next(iter(timeline), ""))  # from `NVIDIA H100 (0)`
+        return Profile(table.source, timeline, chip=chip)
     if table.report == "nvtx_kern_sum":
         note = (
             f"{table.source} lists a kernel under every range around it. "
@@ -71,7 +70,7 @@ def _profile(table: Table) -> Profile:
     return Profile(table.source, summary=_kernels(table))
 
 
-def _timeline(table: Table) -> dict[str, list[Event]]:
+def _timeline(table: NsysTable) -> dict[str, list[Event]]:
     devices: dict[str, list[_Launch]] = {}
     labels: dict[str, Label] = {}
     rows = table.read("Start", "Duration", "Name", "Device", "CorrId", "Strm")
@@ -97,14 +96,14 @@ def _in_launch_order(launches: list[_Launch]) -> list[Event]:
     return [launch.event for launch in launches]
 
 
-def _kernels(table: Table) -> dict[Label, Total]:
+def _kernels(table: NsysTable) -> dict[Label, Total]:
     summary: dict[Label, Total] = {}
     for count, ps, (name, operation) in table.read("Instances", "Total Time", "Name", "Operation"):
         add_total(summary, Label(NOWHERE, "", name or operation or UNNAMED), count, ps)
     return summary
 
 
-def _projected_ranges(table: Table) -> dict[Label, Total]:
+def _projected_ranges(table: NsysTable) -> dict[Label, Total]:
     ranges: dict[str, Total] = {}
     for count, ps, (name,) in table.read("Range Instances", "Total Proj Time", "Range"):
         if _program_label(name):
@@ -112,7 +111,7 @@ def _projected_ranges(table: Table) -> dict[Label, Total]:
     return _innermost(ranges, kernel="")
 
 
-def _kernels_in_ranges(table: Table) -> dict[Label, Total]:
+def _kernels_in_ranges(table: NsysTable) -> dict[Label, Total]:
     # A range has one row for each kernel and each thread that opened it.
     kernels: dict[str, dict[str, Total]] = {}
     for count, ps, (kernel, name) in table.read("Kern Inst", "Total Time", "Kernel Name", "NVTX Range"):

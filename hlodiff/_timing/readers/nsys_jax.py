@@ -21,7 +21,7 @@ _LAUNCHER = re.compile(r"XlaLauncher:#global=(\d+)")
 _Thread = tuple[int, int]
 
 
-class _Range(NamedTuple):
+class _ProjectedRange(NamedTuple):
     label: Label | None  # None for a range that is not XLA's
     parent: int | None
     thread: _Thread
@@ -60,7 +60,7 @@ def _profile(trace: File, threads: File | None) -> Profile:
     return Profile(trace.label, {device: in_order(events) for device, events in sorted(devices.items())})
 
 
-def _innermost(ranges: dict[int, _Range]) -> Iterator[tuple[_Thread, Event]]:
+def _innermost(ranges: dict[int, _ProjectedRange]) -> Iterator[tuple[_Thread, Event]]:
     """An event for each of XLA's ranges that holds no other."""
     around: dict[int | None, tuple[Label, object] | None] = {}
     nearest: dict[int | None, int | None] = {}  # the range itself if it is XLA's, or the one that holds it
@@ -79,21 +79,16 @@ def _innermost(ranges: dict[int, _Range]) -> Iterator[tuple[_Thread, Event]]:
             yield own.thread, (own.start, own.ps, label, run)
 
 
-def _ranges(file: File) -> Iterator[tuple[int, _Range]]:
+def _ranges(file: File) -> Iterator[tuple[int, _ProjectedRange]]:
     table = _table(file)
     has_ends = _COLUMNS[-1] not in table.column_names
-    for text, key, parent, process, thread, start, last in _rows(
-        table, _OTHER_COLUMNS if has_ends else _COLUMNS
-    ):
+    rows = _rows(table, _OTHER_COLUMNS if has_ends else _COLUMNS)
+    for text, key, parent, process, thread, start, last in rows:
         if _is_number(key) and _is_number(start):  # a range without work on the GPU has no projection
             ns = max(int(last) - int(start) if has_ends else int(last), 0)
             parent = int(parent) if _is_number(parent) else None
-            yield (
-                int(key),
-                _Range(
-                    range_label(str(text)), parent, (process, thread), int(start) * PS_PER_NS, ns * PS_PER_NS
-                ),
-            )
+            label, start_ps = range_label(str(text)), int(start) * PS_PER_NS
+            yield int(key), _ProjectedRange(label, parent, (process, thread), start_ps, ns * PS_PER_NS)
 
 
 def _launchers(file: File) -> Iterator[tuple[_Thread, int]]:

@@ -19,7 +19,7 @@ from hlodiff._errors import HloDiffError
 from hlodiff._inputs.files import Budget, File
 from hlodiff._timing.events import GRAPH, NOWHERE, PS_PER_NS, UNNAMED, WHOLE_GRAPH, Label, Profile
 from hlodiff._timing.formats import uncompressed_name
-from hlodiff._timing.readers.devices import Stream, gpu_name
+from hlodiff._timing.readers.devices import GpuEvents, gpu_name
 from hlodiff._timing.readers.nvtx import nested, range_label
 
 _ACTIVITY = "CUPTI_ACTIVITY_KIND_"
@@ -37,14 +37,14 @@ _THREAD_BITS = 24  # the rest of a global thread id names the process
 _ACTIVITY_COLUMNS = "start end deviceId globalPid correlationId graphNodeId shortName demangledName copyKind"
 
 
-class _Range(NamedTuple):
+class _NvtxRange(NamedTuple):
     start: int
     end: int
     label: Label
     run: object = None  # the same for all that lies in one range of a module
 
 
-_NO_RANGE = _Range(0, 0, Label(NOWHERE, "", ""))
+_NO_RANGE = _NvtxRange(0, 0, Label(NOWHERE, "", ""))
 
 
 def read(file: File) -> Profile:
@@ -104,7 +104,7 @@ def _read(source: str, export: _Export) -> Profile:
     ranges = _ranges(export)
     launches, nodes = _launches(export, ranges), _graph_nodes(export, ranges)
     of_any_process = {correlation: around for (_, correlation), around in launches.items()}
-    streams: defaultdict[tuple[int, int], Stream] = defaultdict(Stream)
+    streams: defaultdict[tuple[int, int], GpuEvents] = defaultdict(GpuEvents)
     for kind in _ON_DEVICE:
         for row in export.rows(_ACTIVITY + kind, _ACTIVITY_COLUMNS):
             start, end, device, process, launch, node, short_name, full_name, copy = row
@@ -137,21 +137,21 @@ def _process_of(global_id: int | None) -> int:
     return (global_id or 0) >> _THREAD_BITS
 
 
-def _ranges(export: _Export) -> dict[int, list[_Range]]:
+def _ranges(export: _Export) -> dict[int, list[_NvtxRange]]:
     """XLA's ranges, by thread."""
-    ranges: dict[int, list[_Range]] = {}
+    ranges: dict[int, list[_NvtxRange]] = {}
     for start, end, thread, text, key in export.rows("NVTX_EVENTS", "start end globalTid text textId"):
         if end is not None and (label := range_label(str(text or export.string(key)))):
-            ranges.setdefault(thread, []).append(_Range(start, end, label))
+            ranges.setdefault(thread, []).append(_NvtxRange(start, end, label))
     return ranges
 
 
-def _launches(export: _Export, ranges: dict[int, list[_Range]]) -> dict[tuple[int, int], _Range]:
+def _launches(export: _Export, ranges: dict[int, list[_NvtxRange]]) -> dict[tuple[int, int], _NvtxRange]:
     """The innermost range around each launch call, by process and correlation id."""
     return _around(export.rows(_ACTIVITY + "RUNTIME", "start globalTid correlationId"), ranges)
 
 
-def _graph_nodes(export: _Export, ranges: dict[int, list[_Range]]) -> dict[tuple[int, int], str]:
+def _graph_nodes(export: _Export, ranges: dict[int, list[_NvtxRange]]) -> dict[tuple[int, int], str]:
     """The instruction of each node of a CUDA graph, by process and node id.
 
     A node is made inside its instruction's range. What is launched is a clone, perhaps of a clone.
@@ -170,8 +170,8 @@ def _graph_nodes(export: _Export, ranges: dict[int, list[_Range]]) -> dict[tuple
 
 
 def _around(
-    calls: Iterable[tuple[int, int, int]], ranges: dict[int, list[_Range]]
-) -> dict[tuple[int, int], _Range]:
+    calls: Iterable[tuple[int, int, int]], ranges: dict[int, list[_NvtxRange]]
+) -> dict[tuple[int, int], _NvtxRange]:
     """For calls given as start, thread and id: the innermost range around each, by process and id."""
     by_thread: defaultdict[int, list[tuple[int, int]]] = defaultdict(list)
     for start, thread, key in calls:
@@ -185,11 +185,11 @@ def _around(
 
 
 def _enclosed(
-    calls: list[tuple[int, int]], ranges: list[_Range], thread: int
-) -> Iterator[tuple[int, _Range]]:
+    calls: list[tuple[int, int]], ranges: list[_NvtxRange], thread: int
+) -> Iterator[tuple[int, _NvtxRange]]:
     """Walks one thread in time."""
     waiting = deque(sorted(ranges, key=lambda each: (each.start, -each.end)))
-    around: list[_Range] = []
+    around: list[_NvtxRange] = []
     for start, key in sorted(calls, key=itemgetter(0)):
         while waiting and waiting[0].start <= start:
             opened = waiting.popleft()
@@ -197,7 +197,7 @@ def _enclosed(
                 around.pop()
             outer = (around[-1].label, around[-1].run) if around else None
             around.append(
-                _Range(opened.start, opened.end, *nested(opened.label, (thread, opened.start), outer))
+                _NvtxRange(opened.start, opened.end, *nested(opened.label, (thread, opened.start), outer))
             )
         while around and around[-1].end < start:
             around.pop()

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from hlodiff._errors import HloDiffError
 from hlodiff._inputs.files import File
 
-# Each report by the columns that only it has; the most telling first.
+# Each report by the columns that only it has; the most informative first.
 REPORTS = {
     "cuda_gpu_trace": {"Start", "Duration", "Name", "CorrId"},
     "nvtx_kern_sum": {"NVTX Range", "Kern Inst", "Total Time", "Kernel Name"},
@@ -29,12 +29,12 @@ _BETWEEN_REPORTS = ("Generating ", "Processing ", "NOTICE", "SKIPPED", " **", "`
 _THOUSANDS = re.compile(r"[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?")
 _TIME_COLUMN = re.compile(r"\b(Total (Proj )?Time|Duration)\b")
 _LONGEST_HEADER = 2000  # characters; the sniffer is slow on long lines
-_TOO_LARGE = 1e30
+_TOO_LARGE = 1e30  # sums of smaller numbers stay within a float
 _AGAIN = "Export it again with --format csv."
 
 
 @dataclass
-class Table:
+class NsysTable:
     source: str
     report: str
     delimiter: str
@@ -91,9 +91,9 @@ class Table:
         return float(text.replace(",", "."))
 
 
-def tables_in(file: File) -> list[Table]:
+def tables_in(file: File) -> list[NsysTable]:
     """`nsys stats` prints progress lines and may print several reports, one after the other."""
-    tables: list[Table] = []
+    tables: list[NsysTable] = []
     table = None
     for number, line in enumerate(file.text().split("\n"), 1):
         try:
@@ -116,7 +116,7 @@ def _cells(line: str, delimiter: str) -> list[str]:
     return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
 
 
-def _header(source: str, line: str) -> Table | None:
+def _header(source: str, line: str) -> NsysTable | None:
     try:
         delimiter = csv.Sniffer().sniff(line[:_LONGEST_HEADER], delimiters=",;\t").delimiter
     except csv.Error:  # a title, or a sentence
@@ -124,4 +124,4 @@ def _header(source: str, line: str) -> Table | None:
     parts = (re.fullmatch(r"(.*?)(?: ?\((.*)\))?", cell.strip()) for cell in _cells(line, delimiter))
     columns = {part[1]: (number, part[2] or "") for number, part in enumerate(parts) if part}
     report = next((name for name, needed in REPORTS.items() if needed <= columns.keys()), None)
-    return Table(source, report, delimiter, columns) if report else None
+    return NsysTable(source, report, delimiter, columns) if report else None

@@ -13,16 +13,16 @@ from typing import Any
 from hlodiff._errors import HloDiffError
 from hlodiff._inputs.files import File
 from hlodiff._timing.events import UNNAMED, Event, Label, Profile
-from hlodiff._timing.readers.devices import Devices, Stream, TpuCore, gpu_label, tpu_op
-from hlodiff._timing.readers.host import Host, step_of
+from hlodiff._timing.readers.devices import DeviceEvents, GpuEvents, TpuEvents, gpu_label, tpu_op
+from hlodiff._timing.readers.host import HostEvents, phase_of
 
 _CAP_VARIABLE = "TF_PROFILER_TRACE_VIEWER_MAX_EVENTS"
 _PS_PER_US = 1e6
-_CAPS = ("1000000", "5000000")
+_CAPS = ("1000000", "5000000")  # the default limits of the exporter, which differ by release
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class _Kind:
+class _EventType:
     """What many events share."""
 
     name: str
@@ -33,7 +33,7 @@ class _Kind:
 
 # Start, picoseconds, kind; the module run; the launch and node in a CUDA graph; and start and length by a
 # TPU's own clock. A plain tuple, since there are millions.
-_Record = tuple[int, int, _Kind, str | None, tuple[object, int] | None, tuple[int, int] | None]
+_Record = tuple[int, int, _EventType, str | None, tuple[object, int] | None, tuple[int, int] | None]
 _Lines = list[tuple[str, list[_Record]]]
 
 
@@ -42,9 +42,7 @@ def read(file: File) -> Profile:
     try:
         document = json.loads(file.text(), object_hook=collector.take)
         events = document["traceEvents"] if isinstance(document, dict) else document
-        if not isinstance(events, list) or not all(
-            event is None or isinstance(event, dict) for event in events
-        ):
+        if not isinstance(events, list) or not all(e is None or isinstance(e, dict) for e in events):
             raise TypeError
         return _read(file.label, collector)
     except json.JSONDecodeError as error:
@@ -63,7 +61,7 @@ class _Collector:
     def __init__(self) -> None:
         self.names: dict[object, str] = {}
         self.processes: dict[object, dict[object, list[_Record]]] = {}
-        self._kinds: dict[tuple[Any, ...], _Kind] = {}
+        self._kinds: dict[tuple[Any, ...], _EventType] = {}
 
     def take(self, item: dict[str, Any]) -> dict[str, Any] | None:
         """Called with every object of the document, the inner ones first."""
@@ -86,7 +84,7 @@ class _Collector:
         name, ordinal, launch = event.get("name"), get("device_ordinal", 0), get("correlation_id")
         key = (name, ordinal, launch is None, get("hlo_module"), get("program_id"), get("hlo_op"))
         if (kind := self._kinds.get(key)) is None:
-            kind = _Kind(str(name or UNNAMED), Label.of(stats, ""), str(ordinal), launch is not None)
+            kind = _EventType(str(name or UNNAMED), Label.of(stats, ""), str(ordinal), launch is not None)
             self._kinds[key] = kind
         run = graph_node = device_span = None
         if "run_id" in stats:
@@ -99,7 +97,7 @@ class _Collector:
 
 
 def _read(source: str, collector: _Collector) -> Profile:
-    devices, host, count = Devices(), Host(), 0
+    devices, host, count = DeviceEvents(), HostEvents(), 0
     threads: list[list[_Record]] = []
     for process, records in collector.processes.items():
         name = collector.names.get(process, "")
@@ -123,10 +121,10 @@ def _read(source: str, collector: _Collector) -> Profile:
     return replace(host.profile(source, devices), notes=tuple(notes))
 
 
-def _stream(lines: _Lines) -> Stream:
+def _stream(lines: _Lines) -> GpuEvents:
     # XProf adds derived lines, which show the same time again.
-    stream = Stream()
-    labels: dict[_Kind, Label] = {}
+    stream = GpuEvents()
+    labels: dict[_EventType, Label] = {}
     for start, ps, kind, _, graph_node, _ in _on_lines(lines, "Stream #.*"):
         label = labels.get(kind) or labels.setdefault(kind, gpu_label(kind.label, kind.name))
         if graph_node and not label.exact:
@@ -136,8 +134,8 @@ def _stream(lines: _Lines) -> Stream:
     return stream
 
 
-def _core(lines: _Lines) -> TpuCore:
-    core = TpuCore((start, ps, kind.name) for start, ps, kind, *_ in _on_lines(lines, "XLA Modules"))
+def _core(lines: _Lines) -> TpuEvents:
+    core = TpuEvents((start, ps, kind.name) for start, ps, kind, *_ in _on_lines(lines, "XLA Modules"))
     for start, ps, kind, _, _, device_span in _on_lines(lines, "XLA Ops"):
         device_start, device_ps = device_span or (start, ps)
         core.add(start, device_start, max(device_ps, 0), tpu_op(kind.name), kind.label.origin.program_id)
@@ -148,11 +146,11 @@ def _on_lines(lines: _Lines, pattern: str) -> Iterator[_Record]:
     return chain.from_iterable(line for name, line in lines if re.fullmatch(pattern, name, re.DOTALL))
 
 
-def _add_thread(host: Host, records: list[_Record]) -> None:
+def _add_thread(host: HostEvents, records: list[_Record]) -> None:
     ops: dict[str, list[Event]] = {}
     for start, ps, kind, run, _, _ in records:
         if kind.label.op and not kind.is_launch:  # the host's side of a GPU launch carries the same labels
             ops.setdefault(kind.ordinal, []).append((start, ps, kind.label, run))
-        elif step := step_of(kind.name):
-            host.add_step(step, start, ps)
+        elif phase := phase_of(kind.name):
+            host.add_phase(phase, start, ps)
     host.add_thread(ops)

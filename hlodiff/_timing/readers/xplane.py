@@ -15,14 +15,16 @@ from google.protobuf.message import DecodeError
 from hlodiff._errors import HloDiffError
 from hlodiff._inputs.files import File
 from hlodiff._timing.events import LABEL_STATS, Event, Label, Origin, Profile, Total, add_total, program_id
-from hlodiff._timing.readers.columns import Columns, batches
-from hlodiff._timing.readers.devices import Devices, Stream, TpuCore, gpu_label, tpu_op
-from hlodiff._timing.readers.host import Host, step_of
+from hlodiff._timing.readers.columns import EventColumns, batches
+from hlodiff._timing.readers.devices import DeviceEvents, GpuEvents, TpuEvents, gpu_label, tpu_op
+from hlodiff._timing.readers.host import HostEvents, phase_of
 from hlodiff._timing.readers.schema import message, text
 from hlodiff._wording import clipped
 
+# The profiler can repeat a long warning for each device.
 _MOST_REMARKS = 3
-_AMD_CHIPS: dict[object, str] = {(9, 4): "MI300", (9, 5): "MI355"}
+_LONGEST_REMARK = 200  # characters
+_AMD_CHIPS: dict[object, str] = {(9, 4): "MI300", (9, 5): "MI355"}  # by gfx version
 
 
 def read(file: File) -> Profile:
@@ -38,7 +40,7 @@ def _read(file: File) -> Profile:
     planes = [_Plane(raw) for raw in space.planes]
     if not any(plane.name for plane in planes):
         raise DecodeError
-    devices, host = Devices(), Host()
+    devices, host = DeviceEvents(), HostEvents()
     protos: dict[Origin, bytes] = {}
     for plane in planes:
         if plane.name.startswith("/device:GPU:"):
@@ -51,7 +53,9 @@ def _read(file: File) -> Profile:
         for plane in planes:
             if plane.name.startswith("/host:CPU"):
                 _add_threads(host, plane)
-    remarks = dict.fromkeys(clipped(text(remark), 200) for remark in (*space.errors, *space.warnings))
+    remarks = dict.fromkeys(
+        clipped(text(remark), _LONGEST_REMARK) for remark in (*space.errors, *space.warnings)
+    )
     notes = [f"{file.label} may be cut off or incomplete. The profiler says: {remark}" for remark in remarks]
     chip = next(filter(None, (plane.chip for plane in planes if plane.name.startswith("/device:"))), "")
     return replace(
@@ -67,7 +71,7 @@ class _Plane:
         self._stat_names = {entry.key: text(entry.value.name) for entry in self._plane.stat_types}
         self._labels: dict[tuple[int, bytes], Label] = {}
 
-    def lines(self, name: str) -> Iterator[Iterator[Columns]]:
+    def lines(self, name: str) -> Iterator[Iterator[EventColumns]]:
         """The lines whose whole name fits this pattern."""
         for line in map(message("Line").FromString, self._plane.lines):
             if re.fullmatch(name, text(line.name), re.DOTALL):
@@ -97,7 +101,7 @@ class _Plane:
                     values[name] = value
         return values
 
-    def labels(self, columns: Columns, wanted: set[int], on_gpu: bool) -> list[Label]:
+    def labels(self, columns: EventColumns, wanted: set[int], on_gpu: bool) -> list[Label]:
         """Only the first event with each type and label is decoded."""
         keys = list(zip(columns.types, columns.stats(wanted)))
         for key, raw in dict(zip(keys, columns.raw)).items():
@@ -114,10 +118,10 @@ def _number(raw: bytes) -> int:
     return max(int(stat.unsigned or stat.signed or stat.real or stat.text or 0), 0)
 
 
-def _stream(plane: _Plane, summary: dict[Label, Total]) -> Stream:
+def _stream(plane: _Plane, summary: dict[Label, Total]) -> GpuEvents:
     label_ids = plane.ids(*LABEL_STATS)
     node_ids, launch_ids = plane.ids("cuda_graph_node_id"), plane.ids("correlation_id")
-    stream, node_number = Stream(), cache(_number)
+    stream, node_number = GpuEvents(), cache(_number)
     for columns in chain.from_iterable(plane.lines("Stream #.*")):
         labels = plane.labels(columns, label_ids, on_gpu=True)
         if columns.occurrences:
@@ -141,9 +145,9 @@ def _add_up(summary: dict[Label, Total], labels: Iterable[Label], counts: list[i
         add_total(summary, label, events or 1, total)
 
 
-def _core(plane: _Plane, summary: dict[Label, Total]) -> TpuCore:
+def _core(plane: _Plane, summary: dict[Label, Total]) -> TpuEvents:
     names = {key: text(kind.name) for key, kind in plane.types.items()}
-    core = TpuCore(
+    core = TpuEvents(
         (start, ps, names.get(key, ""))
         for columns in chain.from_iterable(plane.lines("XLA Modules"))
         for start, ps, key in zip(columns.starts, columns.durations, columns.types)
@@ -168,16 +172,16 @@ def _core(plane: _Plane, summary: dict[Label, Total]) -> TpuCore:
     return core
 
 
-def _add_threads(host: Host, plane: _Plane) -> None:
-    steps = {key: step for key, kind in plane.types.items() if (step := step_of(text(kind.name)))}
+def _add_threads(host: HostEvents, plane: _Plane) -> None:
+    phases = {key: phase for key, kind in plane.types.items() if (phase := phase_of(text(kind.name)))}
     has_ops = bool(plane.ids("hlo_op"))
     label_ids = plane.ids(*LABEL_STATS)
     other_ids = plane.ids("run_id"), plane.ids("device_ordinal"), plane.ids("correlation_id")
     for line in plane.lines(".*"):
         thread: defaultdict[bytes, list[Event]] = defaultdict(list)
         for columns in line:
-            for at in compress(count(), map(steps.__contains__, columns.types)):
-                host.add_step(steps[columns.types[at]], columns.starts[at], columns.durations[at])
+            for at in compress(count(), map(phases.__contains__, columns.types)):
+                host.add_phase(phases[columns.types[at]], columns.starts[at], columns.durations[at])
             if not has_ops:
                 continue
             labels = plane.labels(columns, label_ids, on_gpu=False)

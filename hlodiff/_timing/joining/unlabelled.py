@@ -7,27 +7,30 @@ from itertools import pairwise
 
 from hlodiff._ir.kernels import is_fusion
 from hlodiff._timing.events import Label
-from hlodiff._timing.joining.assign import Target, telling
+from hlodiff._timing.joining.assign import TracedProgram, identifies_program
+
+# Of the kernel names. A program that knows fewer shares them by chance: many have a `loop_add_fusion`.
+_LEAST_KNOWN = 0.5
 
 
-class Nameless:
+class ProgramFinder:
     """Kernel names repeat across modules, so neighbours decide."""
 
-    def __init__(self, labels: Sequence[Label], targets: Sequence[Target]) -> None:
-        expected = sum(map(telling, labels))
-        self._targets: dict[Label, list[Target]] = {label: [] for label in labels}
+    def __init__(self, labels: Sequence[Label], targets: Sequence[TracedProgram]) -> None:
+        expected = sum(map(identifies_program, labels))
+        self._targets: dict[Label, list[TracedProgram]] = {label: [] for label in labels}
         for target in targets if labels else ():
             known = [label for label in labels if target.knows(label)]
             fusions = sum(is_fusion(kernel.instruction) for kernel in target.program.kernels)
-            if target.origins or 2 * len(known) >= min(expected, fusions):  # else it is chance
+            if target.origins or len(known) >= _LEAST_KNOWN * min(expected, fusions):
                 for label in known:
                     self._targets[label].append(target)
 
-    def only(self, label: Label) -> Target | None:
+    def only(self, label: Label) -> TracedProgram | None:
         targets = self._targets[label]
         return targets[0] if len(targets) == 1 else None
 
-    def follow(self, labels: Sequence[Label]) -> list[Target | None]:
+    def follow(self, labels: Sequence[Label]) -> list[TracedProgram | None]:
         """The program of each event of one device."""
         found = [self.only(label) for label in labels]
         sure = [-1, *(position for position, target in enumerate(found) if target), len(found)]
@@ -35,7 +38,7 @@ class Nameless:
             near = {found[position] for position in (start, end) if 0 <= position < len(found)}
             for position in range(start + 1, end):
                 label, fitting = labels[position], near
-                if telling(label) or self._targets[label]:  # else any program may have launched it
+                if identifies_program(label) or self._targets[label]:  # else any program may have launched it
                     fitting = near.intersection(self._targets[label])
                 found[position] = next(iter(fitting)) if len(fitting) == 1 else None
         return found

@@ -15,12 +15,12 @@ import hlodiff
 from hlodiff._errors import HloDiffError
 from hlodiff._experiments import candidates, flags, targets
 from hlodiff._experiments.bisect import Tried, search
-from hlodiff._experiments.moves import moves, without_large_constants
+from hlodiff._experiments.editable import editable_module
 from hlodiff._experiments.options import Option
 from hlodiff._experiments.recipe import recipes
 from hlodiff._experiments.reduce import shrink
 from hlodiff._experiments.releases import between, is_release, order
-from hlodiff._experiments.sketch import sketch_of
+from hlodiff._experiments.simplifications import simplifications, without_large_constants
 from hlodiff._explain.finding import Finding
 from hlodiff._inputs.dump_names import PassFile
 from tests.paths import EXAMPLE, FIXTURES
@@ -288,7 +288,7 @@ def test_a_gpu_description_is_also_offered_without_newer_fields():
     newer = ours.replace(
         "  core_count", '  name: "H100"\n  matrix_unit {\n    core_count: 4\n  }\n  core_count'
     )
-    spellings = targets.Target("gpu", "", "", newer).job(16)
+    spellings = targets.CompileTarget("gpu", "", "", newer).job(16)
     assert spellings["descriptions"][:2] == [newer, ours]
     assert "runtime_version" not in spellings["descriptions"][2]
     assert [targets.named(n).job(8)["topology"] for n in ("v5e", "v4", "v5e:4x4")] == [
@@ -352,7 +352,7 @@ def test_stripping_leaves_no_name_path_or_data():
         .replace("input_output_alias", mesh)
         .replace('metadata={op_name="secret_u"}', sharding)
     )
-    text = without_large_constants(sketch_of(hlodiff.parse(original))).text()
+    text = without_large_constants(editable_module(hlodiff.parse(original))).text()
     for private in ("secret", "3.14159"):
         assert private in original
         assert private not in text
@@ -360,22 +360,24 @@ def test_stripping_leaves_no_name_path_or_data():
     assert "input_output_alias={ {1}: (0, {}, may-alias) }" in text
 
 
-def test_every_move_leaves_a_module_whose_shapes_agree():
-    sketch = without_large_constants(sketch_of(hlodiff.parse(LOOP.read_text())))
+def test_every_simplification_leaves_a_module_whose_shapes_agree():
+    draft = without_large_constants(editable_module(hlodiff.parse(LOOP.read_text())))
     sizes = set()
-    for move in moves(sketch):
-        module = hlodiff.parse(move.applied(sketch).text())
+    for simplification in simplifications(draft):
+        module = hlodiff.parse(simplification.applied(draft).text())
         sizes.add(module.size)
         for i in (i for body in module.computations.values() for i in body.instructions):
             given = [operand.shape.logical for operand in i.operands]
             taken = [[p.shape.logical for p in callee.parameters] for callee in i.callees]
             if i.opcode == "get-tuple-element":
-                assert i.operands[0].shape.elements[i.form.index].logical == i.shape.logical, move
+                assert i.operands[0].shape.elements[i.form.index].logical == i.shape.logical, simplification
             elif i.opcode in ("while", "call", "conditional"):
                 assert taken == (
                     [[shape] for shape in given[1:]] if i.opcode == "conditional" else [given] * len(taken)
-                ), move
-                assert {c.root.shape.logical for c in i.callees} - {"pred[]"} == {i.shape.logical}, move
+                ), simplification
+                assert {c.root.shape.logical for c in i.callees} - {"pred[]"} == {i.shape.logical}, (
+                    simplification
+                )
     assert len(sizes) > 10
 
 
@@ -383,8 +385,8 @@ def test_shrinking_keeps_what_matters_and_the_loops_end():
     def has_both(smaller, _):
         return " tanh(" in smaller.text() and " while(" in smaller.text()
 
-    sketch = without_large_constants(sketch_of(hlodiff.parse(LOOP.read_text())))
-    small = shrink(sketch, has_both, lambda: False)
+    draft = without_large_constants(editable_module(hlodiff.parse(LOOP.read_text())))
+    small = shrink(draft, has_both, lambda: False)
     assert has_both(small, None)
-    assert small.size < sketch.size / 2
+    assert small.size < draft.size / 2
     assert all(word in small.text() for word in ("constant(50)", "direction=LT", "s32[] add("))

@@ -20,20 +20,19 @@ from hlodiff._experiments.case import (
     open_case,
     recipe_for,
     shown,
-    shown_in_full,
+    shown_at_full_cost,
 )
-from hlodiff._experiments.compiler import CompileError, Lab, chosen
+from hlodiff._experiments.compiler import CompileError, Lab, chosen_jax
 from hlodiff._experiments.recipe import Recipe
+from hlodiff._experiments.recorded_trial import counterpart, recorded
 from hlodiff._experiments.releases import between, is_nightly, is_release, order
-from hlodiff._experiments.unattended import counterpart, recorded
 from hlodiff._experiments.uv import Unavailable
 from hlodiff._explain.finding import Finding
 from hlodiff._inputs.build import Build, Entry
 from hlodiff._wording import duration
 
 Verdict = Literal["good", "bad", "skipped"]
-Cause = Literal["compiler", "front end"]
-_TELLING_SLOWDOWN = 1.3  # the least times of two runs of one program differ by less, even on a busy machine
+Culprit = Literal["compiler", "front end"]
 
 
 @dataclass(frozen=True)
@@ -60,7 +59,7 @@ class Bisection:
     finding: Finding | None  # None where time was measured
     last_good: str | None  # both None if the release cannot be told from these inputs
     first_bad: str | None
-    cause: Cause | None
+    cause: Culprit | None
     undecided: tuple[str, ...]  # skipped releases between the two; any of them may be the first
     tried: tuple[Tried, ...]  # oldest first
     crossed: tuple[Crossing, ...]
@@ -94,26 +93,29 @@ def bisect(lab: Lab, before: str | None, after: str | None, question: Question) 
         return _by_recording(lab, before, after, question)
     case = open_case(before, after, question.choices.module, not question.timed)
     old, new = case.recipes(lab, question.choices)
-    good, bad = chosen(question.good, case.before, "--good"), chosen(question.bad, case.after, "--bad")
+    good, bad = (
+        chosen_jax(question.good, case.before, "--good"),
+        chosen_jax(question.bad, case.after, "--bad"),
+    )
     names = _release_names(lab, good, bad, new.target.backend)
 
     def sample(jax: str, recipe: Recipe) -> _Sample:
         return _recompiled(lab, jax, recipe, question.timed)
 
     ends = [_control(lab, jax, recipe, question.timed) for jax, recipe in ((good, old), (bad, new))]
-    is_bad = _judge(case, ends, names, question.timed, new)
-    cause, crossed = _cross(lab, (good, bad), (old, new), is_bad, question.timed)
+    is_bad = _badness_test(case, ends, names, question.timed, new)
+    cause, crossed = _swap_inputs(lab, (good, bad), (old, new), is_bad, question.timed)
     by_input = {crossing.input: crossing.verdict for crossing in crossed}
     # An input that is good at one end and bad at the other. Older text is read by more releases.
-    telling = old if by_input["good"] == "bad" else new if by_input["bad"] == "good" else None
+    reproducing = old if by_input["good"] == "bad" else new if by_input["bad"] == "good" else None
     releases = _releases(lab, names, question.nightlies, new.target.backend)
     tried = [Tried(names[0], "good", run_ns=ends[0].run_ns), Tried(names[1], "bad", run_ns=ends[1].run_ns)]
-    if telling is None:
+    if reproducing is None:
         result = _result(case, question, releases, tried, cause, crossed)
-        if len(releases) == 2:
+        if releases == list(names):
             return replace(result, inferred=True)
         return replace(result, last_good=None, first_bad=None, undecided=())
-    tried += search(releases, lambda jax: _attempt(lab, jax, lambda: sample(jax, telling), is_bad))
+    tried += search(releases, lambda jax: _attempt(lab, jax, lambda: sample(jax, reproducing), is_bad))
     return _result(case, question, releases, tried, cause, crossed)
 
 
@@ -157,26 +159,27 @@ def _control(lab: Lab, jax: str, recipe: Recipe, timed: bool) -> _Sample:
         raise HloDiffError(f"--time cannot run {recipe.source} with jax {jax}: {error}.") from None
 
 
-def _judge(
+def _badness_test(
     case: Case, ends: list[_Sample], names: tuple[str, str], timed: bool, recipe: Recipe | None
 ) -> _IsBad:
-    """The test for a release, once it is seen to tell the two ends apart."""
+    """Returns the test for a release, after checking that it tells the two ends apart."""
     good, bad = ends
     if timed:
         fast, slow = good.run_ns or 0, bad.run_ns or 0
-        if slow < _TELLING_SLOWDOWN * fast:
+        if slow < running.CLEAR_SLOWDOWN * fast:
             raise HloDiffError(
                 f"the control failed: on generated inputs a call takes {duration(fast)} with jax {names[0]} "
                 f"and {duration(slow)} with jax {names[1]}, which is no clear slowdown to judge by. It may "
                 "depend on the data, or lie outside this module."
             )
-        return lambda sample: (sample.run_ns or 0) > math.sqrt(fast * slow)
+        midpoint = math.sqrt(fast * slow)
+        return lambda sample: (sample.run_ns or 0) > midpoint
     assert case.finding
     # The user's own build comes first: against it, the finding is just what they saw.
     for baseline in (case.baseline, good.build):
         finding = shown(case.finding, compared(baseline, bad.build))
-        if finding and not shown_in_full(finding, compared(baseline, good.build)):
-            return lambda sample: shown_in_full(finding, compared(baseline, sample.build))
+        if finding and not shown_at_full_cost(finding, compared(baseline, good.build)):
+            return lambda sample: shown_at_full_cost(finding, compared(baseline, sample.build))
     if shown(case.finding, compared(case.baseline, good.build)):
         raise HloDiffError(
             f"the control failed: jax {names[0]} shows {case.finding.rule} too. Choose another --good."
@@ -184,9 +187,9 @@ def _judge(
     raise not_reproduced(case.finding, f"jax {names[1]}, against jax {names[0]},", recipe)
 
 
-def _cross(
+def _swap_inputs(
     lab: Lab, pair: tuple[str, str], inputs: tuple[Recipe, Recipe], is_bad: _IsBad, timed: bool
-) -> tuple[Cause | None, tuple[Crossing, Crossing]]:
+) -> tuple[Culprit | None, tuple[Crossing, Crossing]]:
     """Compiles each side's input with the other side's release."""
     (good, bad), (old, new) = pair, inputs
     made: dict[str, _Sample] = {}
@@ -238,10 +241,12 @@ def _releases(lab: Lab, names: tuple[str, str], nightlies: bool, backend: str) -
         kept = (e.release for e in environments.installed() if e.kind == backend)
         inner = [release for release in kept if order(low) < order(release) < order(high)]
         lab.note(f"only installed releases are tried, and others may lie between them: {error}")
-    return [low, *inner, high][:: 1 if low == names[0] else -1]
+    releases = [low, *inner, high]
+    return releases if low == names[0] else releases[::-1]
 
 
 def _bounds(releases: list[str], tried: list[Tried]) -> tuple[int, int]:
+    """The positions of the last good release and the first bad one."""
     places = {
         verdict: [releases.index(t.jax) for t in tried if t.verdict == verdict] for verdict in ("good", "bad")
     }
@@ -253,7 +258,7 @@ def _result(
     question: Question,
     releases: list[str],
     tried: list[Tried],
-    cause: Cause | None,
+    cause: Culprit | None,
     crossed: Sequence[Crossing],
 ) -> Bisection:
     low, high = _bounds(releases, tried)
@@ -274,8 +279,8 @@ def _by_recording(lab: Lab, before: str | None, after: str | None, question: Que
     """Runs the user's program with each release, so that its front end takes part too."""
     choices = question.choices
     case = open_case(before, after, choices.module, not question.timed) if before else None
-    good = chosen(question.good, case.before if case else None, "--good")
-    bad = chosen(question.bad, case.after if case else None, "--bad")
+    good = chosen_jax(question.good, case.before if case else None, "--good")
+    bad = chosen_jax(question.bad, case.after if case else None, "--bad")
     names = _release_names(lab, good, bad, "cpu")
     pythons = dict(zip(names, (good, bad)))
     dumps: dict[str, Path] = {}
@@ -295,7 +300,7 @@ def _by_recording(lab: Lab, before: str | None, after: str | None, question: Que
         return _Sample(Build(name, (entries[name],)))
 
     ends = [sample(name) for name in names]
-    is_bad = _judge(case, ends, names, question.timed, None)
+    is_bad = _badness_test(case, ends, names, question.timed, None)
     releases = _releases(lab, names, question.nightlies, "overlay")
     tried = [Tried(names[0], "good", run_ns=ends[0].run_ns), Tried(names[1], "bad", run_ns=ends[1].run_ns)]
     tried += search(releases, lambda jax: _attempt(lab, jax, lambda: sample(jax), is_bad))
@@ -303,12 +308,12 @@ def _by_recording(lab: Lab, before: str | None, after: str | None, question: Que
     pair = pythons.get(last_good, last_good), pythons.get(first_bad, first_bad)
     try:
         old, new = (recipe_for(lab, entries[name], choices) for name in (last_good, first_bad))
-        if [is_bad(_control(lab, jax, r, question.timed)) for jax, r in zip(pair, (old, new))] != [
-            False,
-            True,
-        ]:
+        old_is_bad, new_is_bad = (
+            is_bad(_control(lab, *side, question.timed)) for side in zip(pair, (old, new))
+        )
+        if old_is_bad or not new_is_bad:
             raise HloDiffError("compiling the recorded inputs again does not show the difference.")
-        cause, crossed = _cross(lab, pair, (old, new), is_bad, question.timed)
+        cause, crossed = _swap_inputs(lab, pair, (old, new), is_bad, question.timed)
     except HloDiffError as error:
         lab.note(f"the cause is unknown: {error}")
         return _result(case, question, releases, tried, None, ())

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import shlex
 
-from hlodiff._experiments.reduce import Reduction, Setting
+from hlodiff._experiments.reduce import Reduction, ReductionSide
 from hlodiff._version import __version__
 from hlodiff._wording import duration, one_line, size
 
@@ -56,12 +56,12 @@ def kept_from_the_user(text: str) -> list[str]:
     return [kind for kind, pattern in kinds.items() if re.search(pattern, text)]
 
 
-def _versions(name: str, side: Setting) -> str:
+def _versions(name: str, side: ReductionSide) -> str:
     flags = " ".join(side.flags) or "no flags"
     return one_line(f"{name + ':':5} jax {side.jax}, jaxlib {side.jaxlib}, {side.target.title}, {flags}")
 
 
-def _compile(name: str, side: Setting) -> str:
+def _compile(name: str, side: ReductionSide) -> str:
     words = [
         "hlodiff",
         "compile",

@@ -15,7 +15,7 @@ from hlodiff._experiments.recipe import Recipe, recipe_of
 from hlodiff._explain.finding import Finding, same_finding
 from hlodiff._inputs.build import Build, Entry, Wanted
 
-# A build with the finding at less than this share of its cost has a lesser fault, which came at another time.
+# At less than this share of its cost, the same finding is taken for a smaller fault with another history.
 _SAME_SIZE = 0.5
 _FIGURES = {
     "ns": "ns",
@@ -53,7 +53,7 @@ class Case:
 
 
 def open_case(before: object, after: object, module: Wanted | None, needs_finding: bool = True) -> Case:
-    """The module with the first new warning. If none is needed, the dearest module serves too."""
+    """The module with the first new warning. If none is needed, the module with the most traffic serves."""
     builds = load_any(before), load_any(after)
     diff = compare_sources(*builds, module=module)
     finding = next((f for f in diff.findings if f.is_new_warning), None)
@@ -86,9 +86,9 @@ def recipe_for(lab: Lab, entry: Entry, choices: Choices, partner: Entry | None =
     """Where a dump does not tell the chip, its `partner` may."""
     recipe = recipe_of(entry, targets.named(choices.device) if choices.device else None)
     if recipe.target.guess and partner:
-        told = recipe_of(partner).target
-        if told.backend == recipe.target.backend and not told.guess:
-            recipe = replace(recipe, target=told)
+        target = recipe_of(partner).target
+        if target.backend == recipe.target.backend and not target.guess:
+            recipe = replace(recipe, target=target)
     if recipe.elided and not choices.allow_elided:
         raise HloDiffError(
             f"{recipe.elided}, and XLA would make up others, which can change what it does. Dump it again "
@@ -122,7 +122,7 @@ def shown(finding: Finding, diff: Diff) -> Finding | None:
     return next((f for f in diff.findings if f.is_new_warning and same_finding(finding, f)), None)
 
 
-def shown_in_full(finding: Finding, diff: Diff) -> bool:
+def shown_at_full_cost(finding: Finding, diff: Diff) -> bool:
     """Whether the diff has the finding at about its cost, even if a gain elsewhere makes it a hint."""
     alike = [f.stake.figures for f in diff.findings if f.state == "new" and same_finding(finding, f)]
     if not (full := costs_of(finding)):

@@ -43,6 +43,7 @@ _ENVIRONMENT = {
     "TPU_LOG_DIR": "disabled",
 }
 _UNKNOWN_FLAGS = re.compile(r"Unknown flags? in XLA_FLAGS: (.*)")
+_NO_HANDLER = re.compile(r"No (?:FFI handler registered for|registered implementation for .*?call to) (\S+)")
 _FATAL = re.compile(r"^(?:F\d{4} .*?\]|.*: F \S+\]|ERROR:|LLVM ERROR:) (.*)", re.M)
 
 
@@ -105,7 +106,7 @@ class Compiler:
         if run:
             job["run"] = run | {"outputs": str(place / "outputs.npz")}
         ours = [*_DUMP_FLAGS, *self._backend_flags(recipe, job), f"--xla_dump_to={place / 'dump'}"]
-        while True:
+        while True:  # XLA names the flags that it does not know, and the next try goes without them
             wanted = self._usable(recipe)
             # libtpu has flags of its own, which it reads from another variable.
             for_libtpu = [f for f in wanted if flags.name_of(f) in self._unknown]
@@ -141,9 +142,8 @@ class Compiler:
         usable = []
         for flag in recipe.all_flags:
             name = flags.name_of(flag)
-            if name not in self._unknown or (
-                on_tpu and (flag in recipe.flags or name.startswith("xla_tpu_"))
-            ):
+            libtpu_may_know = on_tpu and (flag in recipe.flags or name.startswith("xla_tpu_"))
+            if name not in self._unknown or libtpu_may_know:
                 usable.append(flag)
             elif flag in recipe.flags:
                 raise CompileError(f"it has no flag --{name}")
@@ -154,6 +154,7 @@ class Compiler:
         return tuple(usable)
 
     def ask(self, job: dict[str, Any], place: Path | None = None, limit: int | None = None) -> dict[str, Any]:
+        """Has the child run one job in a fork. Its log and answer are files in the folder `place`."""
         place = place or Path(tempfile.mkdtemp(dir=self._scratch))
         seconds = min(limit or self._time_limit, self._time_limit)
         log, written = place / "log", place / "answer"
@@ -211,9 +212,7 @@ class Compiler:
 
 
 def _cause(message: str) -> str:
-    if handler := re.search(
-        r"No (?:FFI handler registered for|registered implementation for .*?call to) (\S+)", message
-    ):
+    if handler := _NO_HANDLER.search(message):
         return f"the program calls {handler[1]}, whose FFI handler only its own process registers"
     if "Flag parsing failed" in message:
         return "it refuses the value of a flag"
@@ -266,7 +265,7 @@ def laboratory(listener: Listener, time_limit: int = TIME_LIMIT) -> Iterator[Lab
             lab.close()
 
 
-def chosen(jax: str | None, made: Entry | Recipe | None, option: str) -> str:
+def chosen_jax(jax: str | None, made: Entry | Recipe | None, option: str) -> str:
     """The release or Python that was asked for, or else the release that made the dump."""
     if jax:
         return environments.checked(jax)

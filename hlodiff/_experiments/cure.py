@@ -9,7 +9,7 @@ from typing import Literal
 from hlodiff._compare.result import Diff
 from hlodiff._errors import HloDiffError
 from hlodiff._experiments import candidates, manifest, running
-from hlodiff._experiments.candidates import Candidate, Kind
+from hlodiff._experiments.candidates import CandidateKind, FlagCandidate
 from hlodiff._experiments.case import (
     Case,
     Choices,
@@ -20,7 +20,7 @@ from hlodiff._experiments.case import (
     open_case,
     shown,
 )
-from hlodiff._experiments.compiler import CompileError, Compiler, Lab, Trial, chosen
+from hlodiff._experiments.compiler import CompileError, Compiler, Lab, Trial, chosen_jax
 from hlodiff._experiments.options import Option, options_of
 from hlodiff._experiments.recipe import Recipe
 from hlodiff._explain.finding import Finding
@@ -32,11 +32,10 @@ from hlodiff._wording import counted, duration, size
 
 Checked = Literal["compiled", "ran"]
 _LEAST_GAIN = 0.5  # of the finding's cost; less has hidden it rather than cured it
-_FULL_GAIN = 0.9
+_FULL_GAIN = 0.9  # from here on, cures rank by how narrow their flags are
 _NO_WORSE = 1.02  # any change of flags moves the estimates a little
-_MEASURED_NO_WORSE = 1.3  # the least times of two runs of one program differ by less
-_PATIENCE = 10  # a trial may take so many times as long as the control
-_LEAST_LIMIT = 60  # seconds
+_TIME_LIMIT_FACTOR = 10  # a trial may take so many times as long as the control
+_LEAST_LIMIT = 60  # seconds; a quick control must not make a busy machine fail trials
 
 
 @dataclass(frozen=True)
@@ -50,7 +49,7 @@ class Cost:
 class Cure:
     flags: tuple[str, ...]
     checked: Checked
-    kind: Kind
+    kind: CandidateKind
     cost: Cost
     gain: float  # the share of the finding's cost that it removes
 
@@ -88,12 +87,12 @@ def cure(
     exhaustive: bool,
 ) -> Cures:
     case = open_case(before, after, choices.module)
-    jax = chosen(jax, case.after, "--jax")
+    jax = chosen_jax(jax, case.after, "--jax")
     old, recipe = case.recipes(lab, choices)
     lab.compiler(jax, recipe.target.backend)  # installing is no part of the budget
-    judge = _Judge(lab, jax, case, recipe)
-    differing, others = _candidates(lab, judge, old, good or manifest.of(case.before).get("jax"))
-    likely, unlikely = candidates.by_likelihood(others, judge.finding)
+    test = _CureTest(lab, jax, case, recipe)
+    differing, others = _candidates(lab, test, old, good or manifest.of(case.before).get("jax"))
+    likely, unlikely = candidates.by_likelihood(others, test.finding)
     queue = [*differing, *likely, *unlikely]
     deadline = time.monotonic() + budget
     cures: list[Cure] = []
@@ -110,7 +109,7 @@ def cure(
         if any(set(found.flags) <= set(candidate.flags) for found in cures):
             continue
         try:
-            outcome = judge(candidate)
+            outcome = test(candidate)
         except CompileError:
             failed += 1
             continue
@@ -121,9 +120,9 @@ def cure(
             rejected.append(outcome)
     return Cures(
         module=recipe.name,
-        finding=judge.finding,
-        jax=judge.compiler.release,
-        cost=judge.cost,
+        finding=test.finding,
+        jax=test.compiler.release,
+        cost=test.cost,
         cures=tuple(sorted(cures, key=_rank)),
         rejected=tuple(rejected),
         tried=tried,
@@ -134,18 +133,20 @@ def cure(
 
 
 def _candidates(
-    lab: Lab, judge: _Judge, old: Recipe, good: str | None
-) -> tuple[list[Candidate], list[Candidate]]:
+    lab: Lab, test: _CureTest, old: Recipe, good: str | None
+) -> tuple[list[FlagCandidate], list[FlagCandidate]]:
     """What differs between the builds; and then passes and other options."""
-    recipe, backend = judge.recipe, judge.recipe.target.backend
+    recipe, backend = test.recipe, test.recipe.target.backend
     lab.progress("reading which passes and options this release has")
-    options = _options(lab, judge.jax, backend)
+    options = _options(lab, test.jax, backend)
     earlier = (
-        _options(lab, chosen(good, None, "--good"), "cpu") if good and good != judge.compiler.release else {}
+        _options(lab, chosen_jax(good, None, "--good"), "cpu")
+        if good and good != test.compiler.release
+        else {}
     )
     differing = candidates.differing(old.all_flags, recipe.all_flags, earlier, options, backend)
     try:
-        traced = judge.compiler.compile(recipe, ["--xla_dump_hlo_pass_re=.*"])
+        traced = test.compiler.compile(recipe, ["--xla_dump_hlo_pass_re=.*"])
         dumped = [
             file for module in compilations(Folder.on_disk(traced.folder).files) for file in module.passes
         ]
@@ -153,7 +154,7 @@ def _candidates(
     except CompileError as error:
         lab.note(f"no passes are tried, because they could not be dumped: {error}.")
         dumped = []
-    if of_libtpu := judge.control.build.entries[0].setup.tpu_options:
+    if of_libtpu := test.control.build.entries[0].setup.tpu_options:
         opposite = {"true": "false", "false": "true"}
         listed = read_options(of_libtpu).items()
         options |= {
@@ -167,15 +168,15 @@ def _candidates(
     return differing, [candidate for candidate in others if candidate.effect not in known]
 
 
-class _Judge:
-    """Holds the control, and tells what a candidate does to it."""
+class _CureTest:
+    """Compiles the regressed module unchanged, as the control, and compares each candidate with that."""
 
     def __init__(self, lab: Lab, jax: str, case: Case, recipe: Recipe) -> None:
         assert case.finding
         self._lab, self._baseline, self.jax, self.recipe = lab, case.baseline, jax, recipe
         began = time.monotonic()
         self.control = control(lab, jax, recipe)
-        self._limit = max(_LEAST_LIMIT, int(_PATIENCE * (time.monotonic() - began)))
+        self._limit = max(_LEAST_LIMIT, int(_TIME_LIMIT_FACTOR * (time.monotonic() - began)))
         diff = compared(self._baseline, self.control.build)
         finding = shown(case.finding, diff)
         if finding is None:
@@ -195,7 +196,7 @@ class _Judge:
         self._lab.progress(f"running {self.recipe.name} on generated inputs")
         try:
             ran = running.run(self.compiler, self.recipe, self._limit)
-            if running.has_telling_outputs(ran):
+            if running.has_comparable_outputs(ran):
                 return ran
             reason = "on generated inputs its outputs are all zero or not finite"
         except CompileError as error:
@@ -203,7 +204,7 @@ class _Judge:
         self._lab.note(f"cures are only compiled, not run: {reason}.")
         return None
 
-    def __call__(self, candidate: Candidate) -> Cure | Rejected | None:
+    def __call__(self, candidate: FlagCandidate) -> Cure | Rejected | None:
         """None if the finding stays."""
         recipe = replace(self.recipe, flags=(*self.recipe.flags, *candidate.flags))
         trial = self.compiler.compile(recipe, limit=self._limit)
@@ -212,25 +213,25 @@ class _Judge:
             if shown(self.finding, diff):
                 return None
             now, run_ns = diff.verdicts[0].after, None
-            objection = self._objection(now, compared(self.control.build, trial.build), diff)
+            reason = self._reason_to_reject(now, compared(self.control.build, trial.build), diff)
         finally:
             trial.discard()
-        if not objection and self._ran:
-            objection, run_ns = self._objection_on_running(recipe, self._ran)
-        if objection:
-            return Rejected(candidate.flags, objection)
+        if not reason and self._ran:
+            reason, run_ns = self._reason_on_running(recipe, self._ran)
+        if reason:
+            return Rejected(candidate.flags, reason)
         checked: Checked = "ran" if self._ran else "compiled"
         return Cure(candidate.flags, checked, candidate.kind, _cost(now, run_ns), self._gain(now))
 
-    def _objection(self, now: Figures, from_control: Diff, from_before: Diff) -> str:
-        ill = self._job.after
-        if now.ns > _NO_WORSE * ill.ns:
-            return f"estimated time rises by {duration(now.ns - ill.ns)}"
-        if now.memory_bytes > _NO_WORSE * ill.memory_bytes:
-            return f"peak memory rises by {size(now.memory_bytes - ill.memory_bytes)}"
+    def _reason_to_reject(self, now: Figures, from_control: Diff, from_before: Diff) -> str:
+        regressed = self._job.after
+        if now.ns > _NO_WORSE * regressed.ns:
+            return f"estimated time rises by {duration(now.ns - regressed.ns)}"
+        if now.memory_bytes > _NO_WORSE * regressed.memory_bytes:
+            return f"peak memory rises by {size(now.memory_bytes - regressed.memory_bytes)}"
         if self._gain(now) < _LEAST_GAIN:
             return "the cost stays"
-        # What the build before had too is part of putting things back.
+        # A warning against the control does not count if the good build had the same.
         brought = (f for f in from_control.findings if f.is_new_warning and shown(f, from_before))
         return next((f"it brings a new warning, {finding.rule}" for finding in brought), "")
 
@@ -238,22 +239,24 @@ class _Judge:
         """The share of the finding's cost that is gone, in the account where that is largest."""
         shares = [0.0]
         for figure, claimed in costs_of(self.finding).items():
-            before, ill, after = (getattr(f, figure) for f in (self._job.before, self._job.after, now))
+            before, regressed, after = (getattr(f, figure) for f in (self._job.before, self._job.after, now))
             # A finding can claim more than the module lost, where something else got better.
-            shares.append((ill - after) / (min(claimed, ill - before) if ill > before else claimed))
+            shares.append(
+                (regressed - after) / (min(claimed, regressed - before) if regressed > before else claimed)
+            )
         return max(shares)
 
-    def _objection_on_running(self, recipe: Recipe, expected: Trial) -> tuple[str, float | None]:
+    def _reason_on_running(self, recipe: Recipe, expected: Trial) -> tuple[str, float | None]:
         try:
             ran = running.run(self.compiler, recipe, self._limit)
             if not running.same_outputs(expected, ran, recipe.module):
                 return "the outputs change", ran.run_ns
-            run_ns, most = ran.run_ns or 0, _MEASURED_NO_WORSE * (expected.run_ns or 0)
+            run_ns, most = ran.run_ns or 0, running.CLEAR_SLOWDOWN * (expected.run_ns or 0)
             if run_ns > most:  # perhaps only the machine is busier now, so both are measured again
                 again = [
                     running.run(self.compiler, r, self._limit).run_ns or 0 for r in (self.recipe, recipe)
                 ]
-                if again[1] > _MEASURED_NO_WORSE * again[0]:
+                if again[1] > running.CLEAR_SLOWDOWN * again[0]:
                     return f"a call takes {duration(again[1])}, not {duration(again[0])}", again[1]
                 run_ns = min(run_ns, again[1])
         except CompileError as error:
@@ -262,7 +265,7 @@ class _Judge:
 
 
 def _rank(found: Cure) -> tuple[bool, int, int, float, float]:
-    """A full cure before a partial one; then an option before the blunter leaving out of a pass."""
+    """A full cure before a partial one; then an option before a disabled pass, which changes more."""
     kind = ("differs", "option", "pass").index(found.kind)
     return found.gain < _FULL_GAIN, kind, len(found.flags), -found.gain, found.cost.estimated_ns
 

@@ -22,6 +22,7 @@ from hlodiff._wording import listed
 _FORMAT = 1
 _MARKER = "hlodiff-environment.json"  # only a folder that has one is ever removed
 _ROUGH_SIZE = {"cpu": "0.6 GB", "gpu": "1.2 GB", "tpu": "1.3 GB"}
+_OLDEST_PYTHON = 9  # 3.9, which `scripts/child.py` needs
 # Releases before this one set no upper bounds, and break with what came after them.
 _FIRST_FOR_NUMPY_2 = "0.4.26"
 _OLD_DEPENDENCIES = ["numpy<2", "scipy<1.12", "ml_dtypes<0.4"]
@@ -139,7 +140,9 @@ def _pythons() -> Iterator[str]:
     for path in sorted(pyenv.glob("versions/3.*/bin/python")):  # uv sees only the one that is selected
         if minor := re.fullmatch(r"3\.(\d+)\.\d+", path.parts[-3]):
             others.setdefault(int(minor[1]), str(path))
-    yield from (others[n] for n in sorted(others, reverse=True) if n != sys.version_info.minor and n >= 9)
+    yield from (
+        others[n] for n in sorted(others, reverse=True) if n != sys.version_info.minor and n >= _OLDEST_PYTHON
+    )
 
 
 def _announce(pins: list[str], where: str, listener: Listener) -> None:

@@ -47,7 +47,7 @@ def extract(program: Program, kernel: Kernel, producers: int = 0, consumers: int
     chosen = {kernel.instruction}
     chosen |= _neighbours(body, kernel.instruction, producers, upstream=True)
     chosen |= _neighbours(body, kernel.instruction, consumers, upstream=False)
-    _add_async_partners(body, chosen)
+    chosen |= _async_partners(body, chosen)
     name = re.sub(r"\W", "_", kernel.name)
     entry = _stand_alone(body, chosen, _unused(f"extracted_{name}", program.module.computations))
     signature = f"({', '.join(p.shape.text for p in entry.parameters)})->{entry.root.shape}"
@@ -86,37 +86,27 @@ def callees_of(module: Module, instructions: tuple[Instruction, ...]) -> list[Co
 
 def _neighbours(body: Computation, start: Instruction, depth: int, upstream: bool) -> set[Instruction]:
     """The kernels within reach, and the free instructions on the way to them."""
-    found: set[Instruction] = set()
-    frontier, came_from = [start], {start: start}
-    for _ in range(min(depth, len(body.instructions))):
-        reached: list[Instruction] = []
-        for instruction in frontier:
-            for near in instruction.operands if upstream else body.users[instruction]:
-                if near not in came_from:
-                    came_from[near] = instruction
-                    if near.opcode in FREE:
-                        frontier.append(near)
-                    else:
-                        reached.append(near)
-        for step in reached:
-            while step not in found:
-                found.add(step)
-                step = came_from[step]
-        frontier = reached
-    return found
+    if not depth:
+        return set()
+    import networkx
+
+    graph: networkx.DiGraph[Instruction] = networkx.DiGraph()
+    graph.add_node(start)
+    for instruction in body.instructions:
+        for near in instruction.operands if upstream else body.users[instruction]:
+            graph.add_edge(instruction, near, weight=int(near.opcode not in FREE))
+    paths = networkx.single_source_dijkstra_path(graph, start, cutoff=depth)
+    return {step for end, path in paths.items() if end.opcode not in FREE for step in path}
 
 
-def _add_async_partners(body: Computation, chosen: set[Instruction]) -> None:
-    """XLA refuses a start without its done."""
-    pending = list(chosen)
-    for instruction in pending:
-        steps = [instruction.operands[0]] if _continues(instruction) and instruction.operands else []
-        if instruction.opcode.endswith(("-start", "-update", "send", "recv")):
-            steps += filter(_continues, body.users[instruction])
-        for step in steps:
-            if step not in chosen:
-                chosen.add(step)
-                pending.append(step)
+def _async_partners(body: Computation, chosen: set[Instruction]) -> set[Instruction]:
+    """The other steps of the asynchronous operations among these. XLA refuses a start without its done."""
+    import networkx
+
+    graph: networkx.Graph[Instruction] = networkx.Graph()
+    for step in filter(_continues, body.instructions):
+        graph.add_edges_from((step, earlier) for earlier in step.operands[:1])
+    return {step for steps in networkx.connected_components(graph) if steps & chosen for step in steps}
 
 
 def _continues(instruction: Instruction) -> bool:

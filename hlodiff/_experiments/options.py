@@ -10,7 +10,8 @@ from typing import Any
 from hlodiff._experiments.compiler import CompileError, Compiler
 
 _DESCRIPTOR_START = b"\n\rxla/xla.proto\x12\x03xla"
-_LONGEST_DESCRIPTOR = 1 << 20
+_LONGEST_DESCRIPTOR = 1 << 20  # bytes; real ones are far shorter
+_VARINT, _LENGTH_DELIMITED = 0, 2  # protobuf's wire types
 _MESSAGE_TYPE = 4  # the field of a file's descriptor
 _DEBUG_OPTIONS = (3, 3)  # the fields that lead to them in CompileOptions
 
@@ -53,9 +54,8 @@ def _descriptor(library: str) -> Any:
         start = content.find(_DESCRIPTOR_START)
         # Nothing marks its end, so it cannot be parsed as a whole.
         fields = _fields(content[start : start + _LONGEST_DESCRIPTOR] if start >= 0 else b"")
-        for message in (
-            DescriptorProto.FromString(text) for number, text in fields if number == _MESSAGE_TYPE
-        ):
+        messages = (DescriptorProto.FromString(text) for number, text in fields if number == _MESSAGE_TYPE)
+        for message in messages:
             if message.name == "DebugOptions":
                 return message
     raise CompileError("its library does not describe its options")
@@ -80,21 +80,22 @@ def _message_class(described: Any) -> Any:
 
 def _fields(message: bytes) -> Iterator[tuple[int, bytes]]:
     """The number and content of each field that has a length, up to the first of a fixed width."""
-    place = 0
-    while place < len(message):
-        tag, place = _varint(message, place)
-        if tag & 7 not in (0, 2):
+    position = 0
+    while position < len(message):
+        tag, position = _varint(message, position)
+        number, wire_type = divmod(tag, 8)
+        if wire_type not in (_VARINT, _LENGTH_DELIMITED):
             return
-        length, place = _varint(message, place)
-        if tag & 7:
-            yield tag >> 3, message[place : place + length]
-            place += length
+        length, position = _varint(message, position)
+        if wire_type == _LENGTH_DELIMITED:
+            yield number, message[position : position + length]
+            position += length
 
 
-def _varint(message: bytes, place: int) -> tuple[int, int]:
+def _varint(message: bytes, position: int) -> tuple[int, int]:
     value = 0
-    for count, byte in enumerate(message[place : place + 10]):
+    for count, byte in enumerate(message[position : position + 10]):
         value |= (byte & 0x7F) << 7 * count
         if byte < 0x80:
-            return value, place + count + 1
+            return value, position + count + 1
     return value, len(message)

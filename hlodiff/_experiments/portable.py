@@ -1,4 +1,4 @@
-"""HLO text that survives old parsers, and the way through StableHLO that every compile takes."""
+"""HLO text that old releases can parse, and that keeps its meaning when converted to StableHLO."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Child processes that never outlive the experiment, and how an experiment speaks while it runs."""
+"""Child processes that never outlive the experiment, and how an experiment reports its progress."""
 
 from __future__ import annotations
 
@@ -45,8 +45,6 @@ def child(command: Sequence[str], **options: Any) -> Iterator[subprocess.Popen[s
 
 def ending(status: int) -> str:
     """`status` is as `subprocess` gives it: negative for a signal."""
-    return (
-        f"was ended by signal {-status} ({signal.strsignal(-status)})"
-        if status < 0
-        else f"exited with {status}"
-    )
+    if status < 0:
+        return f"was ended by signal {-status} ({signal.strsignal(-status)})"
+    return f"exited with {status}"

@@ -11,7 +11,7 @@ from typing import Any
 from hlodiff._errors import HloDiffError
 from hlodiff._experiments import flags, manifest, targets
 from hlodiff._experiments.portable import portable_text
-from hlodiff._experiments.targets import Target
+from hlodiff._experiments.targets import CompileTarget
 from hlodiff._inputs import jaxlib_adapter, stablehlo
 from hlodiff._inputs.build import Entry, Wanted
 from hlodiff._inputs.files import File
@@ -33,7 +33,7 @@ PROPAGATION = ("allow_spmd_sharding_propagation_to_output", "allow_spmd_sharding
 class Recipe:
     source: str  # for messages
     program: Module | bytes  # unoptimized HLO, or StableHLO
-    target: Target
+    target: CompileTarget
     inherited: tuple[str, ...] = ()  # the dump's flags; a release that lacks one goes without it
     flags: tuple[str, ...] = ()  # asked for; a release that lacks one fails
     release: str = ""  # that made the dump, if it says
@@ -70,7 +70,7 @@ class Recipe:
         return f"{self.source} hides the values of {counted(hidden, 'constant')}" if hidden else ""
 
     def job(self) -> dict[str, Any]:
-        """The child's instructions, but for files and flags."""
+        """The job for `scripts/child.py`, except for its files and flags."""
         if isinstance(self.program, bytes):
             found = (
                 re.search(rb"mhlo\.num_%s = (\d{1,6})" % key, self.code)
@@ -107,8 +107,8 @@ def recipes(
         backend = {"cuda": "gpu"}.get(platform, platform)
         return [Recipe("<Lowered>", text.encode(), target or targets.like(backend, "", ""))]
     opened = open_source(source)
-    # As it is, with no need for a jaxlib of our own. Bytecode is left to the reader, which converts it.
-    if isinstance(opened, File) and holds_stablehlo(opened) and opened.head(4) != stablehlo.BYTECODE_MAGIC:
+    # StableHLO text goes to the child as it is, so we need no jaxlib. Bytecode is converted by the reader.
+    if isinstance(opened, File) and holds_stablehlo(opened) and not _is_bytecode(opened):
         text = opened.text()
         if stablehlo.is_stablehlo(text):
             return _stablehlo_recipes(text, opened.label, module, target or targets.CPU)
@@ -120,7 +120,11 @@ def recipes(
     return [recipe_of(entry, target) for entry in build.entries]
 
 
-def _stablehlo_recipes(text: str, label: str, module: Wanted | None, target: Target) -> list[Recipe]:
+def _is_bytecode(file: File) -> bool:
+    return file.head(len(stablehlo.BYTECODE_MAGIC)) == stablehlo.BYTECODE_MAGIC
+
+
+def _stablehlo_recipes(text: str, label: str, module: Wanted | None, target: CompileTarget) -> list[Recipe]:
     pieces = stablehlo.module_texts(text)
     names = [module] if isinstance(module, str) else module or ()
     if missing := [name for name in names if f"module @{name} " not in text]:
@@ -132,7 +136,7 @@ def _stablehlo_recipes(text: str, label: str, module: Wanted | None, target: Tar
     ]
 
 
-def recipe_of(entry: Entry, target: Target | None = None) -> Recipe:
+def recipe_of(entry: Entry, target: CompileTarget | None = None) -> Recipe:
     start = entry.unoptimized or entry
     if start.apparent_stage == "optimized":
         raise HloDiffError(
@@ -163,7 +167,7 @@ def recipe_of(entry: Entry, target: Target | None = None) -> Recipe:
     )
 
 
-def _target_of(entry: Entry, facts: dict[str, Any]) -> Target:
+def _target_of(entry: Entry, facts: dict[str, Any]) -> CompileTarget:
     setup = entry.setup
     backend = entry.backend if entry.backend != "unknown" else facts.get("backend", entry.program.backend)
     if backend == "gpu" and setup.device and not setup.target.startswith("gfx"):
@@ -180,7 +184,7 @@ def _settings(entry: Entry) -> dict[str, Any]:
     return {"use_shardy_partitioner": written.get("use_shardy_partitioner") == "true", **efforts}
 
 
-def _signature(module: Module, target: Target) -> dict[str, list[dict[str, Any]]]:
+def _signature(module: Module, target: CompileTarget) -> dict[str, list[dict[str, Any]]]:
     """Donations, layouts and memory spaces, which the way through StableHLO would silently reset."""
     inputs, _, outputs = module.meaning.get("entry_computation_layout", "").partition("->")
     # A TPU's compiler chooses these layouts itself, and the dump shows its choice.

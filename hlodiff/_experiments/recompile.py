@@ -12,7 +12,7 @@ from pathlib import Path
 
 from hlodiff._errors import HloDiffError
 from hlodiff._experiments import flags, manifest
-from hlodiff._experiments.compiler import CompileError, Lab, Trial, announce, chosen, laboratory
+from hlodiff._experiments.compiler import CompileError, Lab, Trial, announce, chosen_jax, laboratory
 from hlodiff._experiments.processes import Listener
 from hlodiff._experiments.recipe import recipes
 from hlodiff._inputs.build import Build, Wanted
@@ -43,7 +43,7 @@ def recompile(
     """Leaves a dump in `folder`. If no module compiles, that is raised and nothing is left."""
     extra = flags.given(asked)
     found = [replace(recipe, flags=extra) for recipe in recipes(source, module, device, lab.note)]
-    jax = chosen(jax, found[0], "--jax")
+    jax = chosen_jax(jax, found[0], "--jax")
     with manifest.claimed(folder):
         done: list[tuple[str, Trial]] = []
         errors = []

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
@@ -9,36 +10,38 @@ from dataclasses import dataclass, replace
 from hlodiff._errors import HloDiffError
 from hlodiff._experiments import flags
 from hlodiff._experiments.case import Choices, compared, control, not_reproduced, open_case, shown
-from hlodiff._experiments.compiler import CompileError, Lab, chosen
-from hlodiff._experiments.moves import Move, moves, without_large_constants
+from hlodiff._experiments.compiler import CompileError, Lab, chosen_jax
+from hlodiff._experiments.editable import EditableModule, editable_module
 from hlodiff._experiments.recipe import Recipe
-from hlodiff._experiments.sketch import Sketch, sketch_of
-from hlodiff._experiments.targets import Target
+from hlodiff._experiments.simplifications import Simplification, simplifications, without_large_constants
+from hlodiff._experiments.targets import CompileTarget
 from hlodiff._explain.finding import Finding, same_finding
 from hlodiff._inputs.load import parse_text
 
-_PATIENCE = 25  # failures in a row; by then only moves that gain an instruction or two are left
-_BACK_OFF = 0.6  # after a failure, the next move may remove this share of what that one did
-_SIZING_WORK = 200_000  # ops copied in one round to learn what each move gains
-_LEAST_SIZED = 20  # moves
+_PATIENCE = 25  # failures in a row; by then only gains of an instruction or two are left
+_BACK_OFF = 0.6  # after a failure, the next try may remove this share of what that one did
+_GROWTH = 2  # after a success, it may remove this many times as much
+# Learning what a simplification gains takes a copy of the module, so a large module gets only a sample.
+_SIZING_WORK = 200_000  # ops copied in one round
+_LEAST_SIZED = 20  # simplifications in one round
 
 
 @dataclass(frozen=True)
-class Setting:
+class ReductionSide:
     """One side of the difference."""
 
     jax: str
     jaxlib: str
     flags: tuple[str, ...]
-    target: Target
+    target: CompileTarget
 
 
 @dataclass(frozen=True)
 class Reduction:
     text: str
     finding: Finding  # in the reduced module, so it holds none of the user's names
-    good: Setting
-    bad: Setting
+    good: ReductionSide
+    bad: ReductionSide
     instructions_before: int
     instructions_after: int
     trials: int
@@ -60,11 +63,13 @@ def reduce(
         replace(r, flags=r.flags + flags.given(own)) for r, own in zip(case.recipes(lab, choices), own_flags)
     )
     sides = _Sides(
-        lab, (chosen(pair[0], case.before, "--good"), chosen(pair[1], case.after, "--bad")), (old, new)
+        lab,
+        (chosen_jax(pair[0], case.before, "--good"), chosen_jax(pair[1], case.after, "--bad")),
+        (old, new),
     )
-    start = _telling_input(sides, case.finding)
-    sketch = without_large_constants(sketch_of(start.module))
-    stripped = sides.warnings(sketch)
+    start = _reproducing_input(sides, case.finding)
+    draft = without_large_constants(editable_module(start.module))
+    stripped = sides.warnings(draft)
     # Its lines are gone, so from here on the finding is known by what it is in the stripped module.
     finding = next((f for f in stripped if f.rule == case.finding.rule), None)
     if finding is None:
@@ -74,7 +79,7 @@ def reduce(
         )
     deadline, trials = time.monotonic() + budget, 0
 
-    def still_shows(smaller: Sketch, current: Sketch) -> bool:
+    def still_shows(smaller: EditableModule, current: EditableModule) -> bool:
         nonlocal finding, trials
         trials += 1
         lab.progress(
@@ -84,45 +89,50 @@ def reduce(
         finding = kept or finding
         return kept is not None
 
-    sketch = shrink(sketch, still_shows, lambda: time.monotonic() > deadline)
+    draft = shrink(draft, still_shows, lambda: time.monotonic() > deadline)
     good, bad = sides.settings
     return Reduction(
-        sketch.text(), finding, good, bad, start.module.size, sketch.size, trials, time.monotonic() > deadline
+        draft.text(), finding, good, bad, start.module.size, draft.size, trials, time.monotonic() > deadline
     )
 
 
 def shrink(
-    sketch: Sketch, accepts: Callable[[Sketch, Sketch], bool], must_stop: Callable[[], bool]
-) -> Sketch:
-    """Tries the move that removes most, and after a failure a smaller one, much as a bisection does."""
-    failed: set[Move] = set()
-    useless: set[Move] = set()  # they gain nothing now, but may after another move
+    draft: EditableModule,
+    accepts: Callable[[EditableModule, EditableModule], bool],
+    must_stop: Callable[[], bool],
+) -> EditableModule:
+    """Tries the simplification that removes most, and after a failure a smaller one, as in a bisection."""
+    failed: set[Simplification] = set()
+    useless: set[Simplification] = set()  # they gain nothing now, but may after another one
     refused: set[str] = set()
-    ceiling, misses = float(sketch.size), 0
-    gains: dict[Move, int] = {}
+    ceiling, misses = float(draft.size), 0
+    gains: dict[Simplification, int] = {}
     while misses < _PATIENCE and not must_stop():
         if not gains:
-            untried = [move for move in moves(sketch) if move not in failed and move not in useless]
+            untried = [
+                change for change in simplifications(draft) if change not in failed and change not in useless
+            ]
             if not untried:
                 break
-            step = -(-len(untried) // max(_LEAST_SIZED, _SIZING_WORK // sketch.size))
-            gains = {move: sketch.size - move.applied(sketch).size for move in untried[::step]}
-            useless.update(move for move, gain in gains.items() if gain <= 0)
-            gains = {move: gain for move, gain in gains.items() if gain > 0}
+            step = math.ceil(len(untried) / max(_LEAST_SIZED, _SIZING_WORK // draft.size))
+            gains = {change: draft.size - change.applied(draft).size for change in untried[::step]}
+            useless.update(change for change, gain in gains.items() if gain <= 0)
+            gains = {change: gain for change, gain in gains.items() if gain > 0}
             continue
-        move = max([m for m in gains if gains[m] <= ceiling] or gains, key=gains.__getitem__)
-        gain, smaller = gains.pop(move), move.applied(sketch)
+        change = max([m for m in gains if gains[m] <= ceiling] or gains, key=gains.__getitem__)
+        gain, smaller = gains.pop(change), change.applied(draft)
         text = smaller.text()
         if text in refused:
-            failed.add(move)
-        elif accepts(smaller, sketch):
-            sketch, gains, useless, misses, ceiling = smaller, {}, set(), 0, 2 * gain
-            failed = {move for move in failed if move.names_a_value}
+            failed.add(change)
+        elif accepts(smaller, draft):
+            draft, gains, useless = smaller, {}, set()
+            ceiling, misses = _GROWTH * gain, 0
+            failed = {change for change in failed if change.names_a_value}
         else:
-            failed.add(move)
+            failed.add(change)
             refused.add(text)
             ceiling, misses = _BACK_OFF * gain, misses + 1
-    return sketch
+    return draft
 
 
 class _Sides:
@@ -130,9 +140,9 @@ class _Sides:
         self.lab, self.pair, self.recipes = lab, pair, recipes
         self._flags = [recipe.all_flags for recipe in recipes]
 
-    def warnings(self, sketch: Sketch) -> list[Finding]:
+    def warnings(self, draft: EditableModule) -> list[Finding]:
         """From nothing but the module's text and the flags, which is all that the bug report passes on."""
-        module, trials = parse_text(sketch.text()), []
+        module, trials = parse_text(draft.text()), []
         try:
             for jax, recipe in zip(self.pair, self.recipes):
                 compiler = self.lab.compiler(jax, recipe.target.backend)
@@ -146,17 +156,17 @@ class _Sides:
                 trial.discard()
 
     @property
-    def settings(self) -> list[Setting]:
+    def settings(self) -> list[ReductionSide]:
         versions = [
             self.lab.compiler(jax, r.target.backend).versions for jax, r in zip(self.pair, self.recipes)
         ]
         return [
-            Setting(v["jax"], v["jaxlib"], f, r.target)
+            ReductionSide(v["jax"], v["jaxlib"], f, r.target)
             for v, f, r in zip(versions, self._flags, self.recipes)
         ]
 
 
-def _telling_input(sides: _Sides, finding: Finding) -> Recipe:
+def _reproducing_input(sides: _Sides, finding: Finding) -> Recipe:
     """An input that shows the finding when both sides compile it. Older text is read by more releases."""
     lab, (good, bad), (old, new) = sides.lab, sides.pair, sides.recipes
     builds = control(lab, good, old).build, control(lab, bad, new).build
@@ -164,9 +174,8 @@ def _telling_input(sides: _Sides, finding: Finding) -> Recipe:
         raise not_reproduced(finding, "compiling both builds again", new)
     for start, other, jax in ((old, new, bad), (new, old, good)):
         try:
-            crossed = (
-                lab.compiler(jax, other.target.backend).compile(replace(other, program=start.program)).build
-            )
+            compiler = lab.compiler(jax, other.target.backend)
+            crossed = compiler.compile(replace(other, program=start.program)).build
             if shown(finding, compared(builds[0], crossed) if start is old else compared(crossed, builds[1])):
                 return start
         except CompileError as error:

@@ -43,7 +43,7 @@ _GPUS_PER_HOST = 8
 
 
 @dataclass(frozen=True)
-class Target:
+class CompileTarget:
     backend: str  # "cpu", "gpu" or "tpu"
     name: str  # as --device takes it; empty for a description that is not one of ours
     title: str
@@ -54,39 +54,43 @@ class Target:
         if self.backend == "gpu":
             hosts = devices // _GPUS_PER_HOST if devices % _GPUS_PER_HOST == 0 else 1
             topology = f"1x{hosts}x{devices // hosts}"
-            return {"backend": "gpu", "descriptions": _spellings(self.description), "topology": topology}
+            return {
+                "backend": "gpu",
+                "descriptions": _description_variants(self.description),
+                "topology": topology,
+            }
         if self.backend == "tpu":
             return {"backend": "tpu", "topology": _tpu_topology(self.name, devices)}
         return {"backend": "cpu"}
 
 
-CPU = Target("cpu", "cpu", "CPU")
+CPU = CompileTarget("cpu", "cpu", "CPU")
 
 
-def named(name: str) -> Target:
+def named(name: str) -> CompileTarget:
     """For `--device`: a chip, a TPU topology such as `v5e:2x4`, or a file that describes a GPU."""
     key = _USUAL.get(name.lower(), name.lower())
     if key == "cpu":
         return CPU
     if key in _GPUS:
-        return Target("gpu", key, _GPUS[key].title, _description(_GPUS[key]))
+        return CompileTarget("gpu", key, _GPUS[key].title, _description(_GPUS[key]))
     if re.fullmatch(rf"(?:{'|'.join(_TPUS)})(?::\d+x\d+(?:x\d+)?)?", key):
-        return Target("tpu", key, f"TPU {key}")
+        return CompileTarget("tpu", key, f"TPU {key}")
     if os.path.isfile(name):
         return described(File.at(name))
     choices = ", ".join(["cpu", *_GPUS, *_TPUS])
     raise HloDiffError(f"no device is called {name}. Use one of {choices}, or a gpu_target_config.pbtxt.")
 
 
-def described(file: File) -> Target:
+def described(file: File) -> CompileTarget:
     text = file.text()
     if "gpu_device_info" not in text:
         raise HloDiffError(f"{file.label}: does not describe a GPU. Pass a dump's gpu_target_config.pbtxt.")
     title = re.search(r'^device_description_str: "(.+)"', text, re.M)
-    return Target("gpu", "", title[1] if title else "the described GPU", text)
+    return CompileTarget("gpu", "", title[1] if title else "the described GPU", text)
 
 
-def like(backend: str, title: str, architecture: str) -> Target:
+def like(backend: str, title: str, architecture: str) -> CompileTarget:
     """Our nearest description of the chip in a dump. `architecture` is from its file names: `sm_9.0a`."""
     if backend == "gpu":
         if architecture.startswith("gfx"):
@@ -95,18 +99,16 @@ def like(backend: str, title: str, architecture: str) -> Target:
         capability = tuple(map(int, re.findall(r"\d+", architecture)))
         near = [name for name, gpu in _GPUS.items() if gpu.capability == capability]
     elif backend == "tpu":
-        known, near = (
-            [name for name, (words, _) in _TPUS.items() if re.search(rf"\b(?:{words})\b", title)],
-            [],
-        )
+        known = [name for name, (words, _) in _TPUS.items() if re.search(rf"\b(?:{words})\b", title)]
+        near = []
     else:
         return CPU
     target = named([*known, *near, _USUAL[backend]][0])
     if known:
         return target
-    told = title or architecture or f"a {backend.upper()}"
+    stated = title or architecture or f"a {backend.upper()}"
     return replace(
-        target, guess=f"the input is for {told}; assuming {target.title}. --device chooses another."
+        target, guess=f"the input is for {stated}; assuming {target.title}. --device chooses another."
     )
 
 
@@ -144,7 +146,7 @@ def _description(gpu: _Gpu) -> str:
     return "\n".join(lines) + "\n"
 
 
-def _spellings(description: str) -> list[str]:
+def _description_variants(description: str) -> list[str]:
     """The description, and then with ever fewer fields: a release refuses those that it does not know."""
     oldest = _description(_GPUS["h100"])
     fields = set(re.findall(r"\w+(?=:| \{)", oldest))

@@ -21,6 +21,8 @@ from typing import Any
 Job = dict[str, Any]
 
 _HOMES = ("jaxlib._hlo", "jaxlib._jax", "jaxlib.xla_extension")  # newest first
+_FEWEST_CALLS = 3  # one to warm up, and two to take the faster of
+_MOST_CALLS = 100  # the least time hardly falls after that
 _SAMPLE = 1 << 20  # elements of each output that are kept for comparing
 
 
@@ -89,9 +91,8 @@ def _free_shardings(main: Any) -> Job:
         ("res_attrs", signature.results, "output"),
     ):
         written = list(ir.ArrayAttr(main.attributes[key])) if key in main.attributes else [""] * len(types)
-        free[f"allow_spmd_sharding_propagation_to_{side}"] = [".sharding" not in str(a) for a in written] or [
-            False
-        ]
+        is_open = [".sharding" not in str(attributes) for attributes in written]
+        free[f"allow_spmd_sharding_propagation_to_{side}"] = is_open or [False]
     return free
 
 
@@ -215,9 +216,9 @@ def _run(job: Job, executable: Any, devices: list[Any]) -> Job:
         sharded = import_module("jax._src.sharding_impls").GSPMDSharding
         places = [sharded(devices, sharding) for sharding in executable.get_parameter_shardings() or ()]
     times: list[float] = []
-    began = time.perf_counter()
+    deadline = time.perf_counter() + job["run"]["seconds"]
     # The first call warms up and is not counted.
-    while len(times) < 3 or (len(times) < 100 and time.perf_counter() - began < job["run"]["seconds"]):
+    while len(times) < _FEWEST_CALLS or (len(times) < _MOST_CALLS and time.perf_counter() < deadline):
         arguments = [jax.device_put(value, place).copy() for value, place in zip(values, places)]
         jax.block_until_ready(arguments)
         start = time.perf_counter()
@@ -225,6 +226,7 @@ def _run(job: Job, executable: Any, devices: list[Any]) -> Job:
         jax.block_until_ready(outputs)
         times.append(time.perf_counter() - start)
     flat = [numpy.asarray(shard).ravel() for output in outputs for shard in output]
+    # An odd stride does not stay in one column of an array whose rows are a power of two long.
     samples = [values[:: max(1, values.size // _SAMPLE) | 1] for values in flat]
     numpy.savez(
         job["run"]["outputs"], *[s if s.dtype.kind in "biufc" else s.astype("float32") for s in samples]

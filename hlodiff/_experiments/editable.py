@@ -8,6 +8,8 @@ from dataclasses import dataclass, field, replace
 from itertools import count
 from types import MappingProxyType
 
+import networkx
+
 from hlodiff._experiments.recipe import ARRAY, PROPAGATION
 from hlodiff._ir.donations import donations
 from hlodiff._ir.form import Attributes
@@ -37,14 +39,14 @@ class Op:
 
 
 @dataclass
-class Body:
+class EditableBody:
     ops: dict[int, Op]
     parameters: list[int]
     root: int
     name: str = "f"
 
     def live(self) -> list[int]:
-        """The parameters and what the root needs, operands first."""
+        """The parameters and what the root needs, operands first. Too hot to build a `graph` for."""
         order, seen = list(self.parameters), set(self.parameters)
         stack = [(self.root, False)]
         while stack:
@@ -56,9 +58,16 @@ class Body:
                 stack += [(number, True), *((n, False) for n in reversed(self.ops[number].operands))]
         return order
 
+    def graph(self) -> networkx.DiGraph[int]:
+        """With an edge from each op to each of its operands."""
+        graph: networkx.DiGraph[int] = networkx.DiGraph()
+        graph.add_nodes_from(self.ops)
+        graph.add_edges_from((n, operand) for n, op in self.ops.items() for operand in op.operands)
+        return graph
+
 
 @dataclass(frozen=True)
-class Port:
+class HeaderEntry:
     """What the header says of one argument or result."""
 
     layout: str = ""  # the shape as the caller has it
@@ -68,44 +77,44 @@ class Port:
 
 
 @dataclass
-class Sketch:
-    """Ops and bodies are known by numbers that are never used twice, so a move can name them across edits."""
+class EditableModule:
+    """Ops and bodies have numbers that are never reused, so they can be referred to across edits."""
 
-    bodies: dict[int, Body]  # callees first; the entry is last
-    arguments: dict[int, Port]  # by parameter
-    results: list[Port]
+    bodies: dict[int, EditableBody]  # callees first; the entry is last
+    arguments: dict[int, HeaderEntry]  # by parameter
+    results: list[HeaderEntry]
     header: Attributes
     numbers: Iterator[int] = field(default_factory=count)
 
     @property
-    def entry(self) -> Body:
+    def entry(self) -> EditableBody:
         return self.bodies[next(reversed(self.bodies))]
 
     @property
     def size(self) -> int:
         return sum(len(body.ops) for body in self.bodies.values())
 
-    def copy(self) -> Sketch:
+    def copy(self) -> EditableModule:
         bodies = {
             n: replace(b, ops=dict(b.ops), parameters=list(b.parameters)) for n, b in self.bodies.items()
         }
         return replace(self, bodies=bodies, arguments=dict(self.arguments), results=list(self.results))
 
-    def add(self, body: Body, op: Op) -> int:
+    def add(self, body: EditableBody, op: Op) -> int:
         number = next(self.numbers)
         body.ops[number] = op
         return number
 
-    def element(self, body: Body, of: int, index: int) -> int:
+    def element(self, body: EditableBody, of: int, index: int) -> int:
         return self.add(body, Op("get-tuple-element", body.ops[of].shape.elements[index], (of,), index=index))
 
-    def tuple_of(self, body: Body, elements: list[int]) -> int:
+    def tuple_of(self, body: EditableBody, elements: list[int]) -> int:
         return self.add(
             body, Op("tuple", tuple_shape([body.ops[n].shape for n in elements]), tuple(elements))
         )
 
-    def stand_in(self, body: Body, shape: Shape) -> int:
-        """A value of that shape from nowhere: a new argument in the entry, and elsewhere ones."""
+    def stand_in(self, body: EditableBody, shape: Shape) -> int:
+        """A value of that shape that needs no other: a new argument in the entry, and elsewhere all ones."""
         if shape.is_tuple:
             return self.tuple_of(body, [self.stand_in(body, element) for element in shape.elements])
         if shape.element_type == "token":
@@ -115,11 +124,9 @@ class Sketch:
             return body.parameters[-1]
         literal = {"pred": "true", "c64": "(1, 0)", "c128": "(1, 0)"}.get(shape.element_type, "1")
         one = self.add(body, Op("constant", array_shape(shape.element_type, ()), argument=literal))
-        return (
-            self.add(body, Op("broadcast", shape, (one,), (("dimensions", "{}"),)))
-            if shape.dimensions
-            else one
-        )
+        if not shape.dimensions:
+            return one
+        return self.add(body, Op("broadcast", shape, (one,), (("dimensions", "{}"),)))
 
     def tidy(self) -> None:
         """Looks through tuples that are taken apart at once, and removes what nothing needs."""
@@ -174,7 +181,7 @@ class Sketch:
     def _header(self) -> Attributes:
         entry = self.entry
         root = entry.ops[entry.root].shape
-        arguments = [self.arguments.get(n, Port(free=True)) for n in entry.parameters]
+        arguments = [self.arguments.get(n, HeaderEntry(free=True)) for n in entry.parameters]
         inputs = [port.layout or entry.ops[n].shape.text for n, port in zip(entry.parameters, arguments)]
         outputs = [port.layout or shape.text for port, shape in zip(self.results, root.elements or [root])]
         aliases = [
@@ -196,13 +203,13 @@ class Sketch:
         return (*header, *self.header)
 
 
-def sketch_of(module: Module) -> Sketch:
+def editable_module(module: Module) -> EditableModule:
     anonymous = _without_axis_names(module)
-    sketch = Sketch({}, {}, [], tuple(anonymous(a) for a in module.attributes if a[0] in _KEPT_HEADER))
+    draft = EditableModule({}, {}, [], tuple(anonymous(a) for a in module.attributes if a[0] in _KEPT_HEADER))
     known: dict[object, int] = {}
     for computation in sorted(module.computations.values(), key=lambda c: c is module.entry):
         meaningful = _MEANINGFUL_NAME.match(computation.name)
-        body = Body({}, [], 0, meaningful[0] if meaningful else "f")
+        body = EditableBody({}, [], 0, meaningful[0] if meaningful else "f")
         for i in computation.instructions:
             is_element = i.opcode == "get-tuple-element"
             dropped = _NAMING_ATTRIBUTES | {"index"} if is_element else _NAMING_ATTRIBUTES
@@ -215,47 +222,49 @@ def sketch_of(module: Module) -> Sketch:
                 tuple(zip(i.form.callee_keys, (known[callee] for callee in i.callees))),
                 i.form.index if is_element else 0,
             )
-            known[i] = sketch.add(body, op)
+            known[i] = draft.add(body, op)
         body.parameters, body.root = [known[p] for p in computation.parameters], known[computation.root]
-        known[computation] = next(sketch.numbers)
-        sketch.bodies[known[computation]] = body
-    _read_header(sketch, module, known)
-    return sketch
+        known[computation] = next(draft.numbers)
+        draft.bodies[known[computation]] = body
+    _read_header(draft, module, known)
+    return draft
 
 
 def _without_axis_names(module: Module) -> Callable[[tuple[str, str]], tuple[str, str]]:
-    """Gives what renames the mesh axes in one attribute."""
+    """Returns a function that renames the mesh axes in one attribute."""
     attributes = [*module.attributes, *(a for form in module.forms for a in form.attributes)]
     found = (name for _, text in attributes if _MESH.search(text) for name in _AXIS.findall(text))
     names = {name: f"axis{number}" for number, name in enumerate(dict.fromkeys(found))}
 
     def renamed(attribute: tuple[str, str]) -> tuple[str, str]:
         key, text = attribute
-        return key, _QUOTED.sub(lambda name: names.get(name[0], name[0]), text) if _MESH.search(
-            text
-        ) else text
+        if not _MESH.search(text):
+            return attribute
+        return key, _QUOTED.sub(lambda name: names.get(name[0], name[0]), text)
 
     return renamed
 
 
-def _read_header(sketch: Sketch, module: Module, known: dict[object, int]) -> None:
+def _read_header(draft: EditableModule, module: Module, known: dict[object, int]) -> None:
     inputs, _, outputs = module.meaning.get("entry_computation_layout", "").partition("->")
-    root, parameters = module.entry.root.shape, sketch.entry.parameters
+    root, parameters = module.entry.root.shape, draft.entry.parameters
 
-    def ports(number: int, layouts: str, key: str) -> list[Port]:
+    def ports(number: int, layouts: str, key: str) -> list[HeaderEntry]:
         shapes = [found[0] for found in ARRAY.finditer(layouts)]
         free = re.findall(r"\w+", module.meaning.get(key, "false"))
         return [
-            Port(shapes[n] if len(shapes) == number else "", free[n if len(free) == number else 0] == "true")
+            HeaderEntry(
+                shapes[n] if len(shapes) == number else "", free[n if len(free) == number else 0] == "true"
+            )
             for n in range(number)
         ]
 
-    sketch.results = ports(len(root.elements) if root.is_tuple else 1, outputs, PROPAGATION[0])
-    sketch.arguments = dict(zip(parameters, ports(len(parameters), inputs, PROPAGATION[1])))
+    draft.results = ports(len(root.elements) if root.is_tuple else 1, outputs, PROPAGATION[0])
+    draft.arguments = dict(zip(parameters, ports(len(parameters), inputs, PROPAGATION[1])))
     for (parameter, path), output in donations(module).items():
         number = known[parameter]
         if not path and output is None:
-            sketch.arguments[number] = replace(sketch.arguments[number], donated=True)
+            draft.arguments[number] = replace(draft.arguments[number], donated=True)
         elif not path and output is not None and len(output) <= 1:
             place = output[0] if output else 0
-            sketch.results[place] = replace(sketch.results[place], alias=number)
+            draft.results[place] = replace(draft.results[place], alias=number)

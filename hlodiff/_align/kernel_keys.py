@@ -64,7 +64,7 @@ class KernelKeys:
         """Its index in a tuple that holds it, and whether that is the root."""
         body = kernel.computation
         if body not in self._tuple_places:
-            tuples = (i for i in body.instructions if i.form.opcode == "tuple")
+            tuples = (i for i in body.instructions if i.opcode == "tuple")
             self._tuple_places[body] = {
                 o: (n, i is body.root) for i in tuples for n, o in enumerate(i.operands)
             }

@@ -220,7 +220,7 @@ class Values:
             if kind.landmark:
                 self.landmarks.append(value)
         self._computed.append(value)
-        elements = instruction.form.shape.elements
+        elements = instruction.shape.elements
         if not elements or kind.action in ("library", "collective"):
             return value
         others = (self._derived(f"element {n}", (value,), instruction) for n in range(1, len(elements)))

@@ -68,7 +68,7 @@ def kernel_time(kernel: Kernel, program: Program, device: Device) -> KernelTime:
     if not does_work(kernel):
         return KernelTime()
     overheads, instruction = OVERHEADS[device.backend], kernel.instruction
-    members = [i for i in kernel.members() if i.form.opcode not in FREE]
+    members = [i for i in kernel.members() if i.opcode not in FREE]
     moved = accesses(kernel)
     size = sum(count for _, count in moved)
     if _is_view(instruction, program):
@@ -180,7 +180,7 @@ def serial_length(kernel: Kernel) -> int:
     """In a GPU's loop fusion one thread computes each result, and so walks a whole reduction by itself."""
     if kernel.instruction.form.string("kind") != "kLoop":
         return 0
-    reductions = (i for i in kernel.members() if i.form.opcode == "reduce" and i.operands)
+    reductions = (i for i in kernel.members() if i.opcode == "reduce" and i.operands)
     return max((i.operands[0].shape.count // max(i.shape.first.count, 1) for i in reductions), default=0)
 
 

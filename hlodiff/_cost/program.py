@@ -118,9 +118,7 @@ class Costs:
     @cached_property
     def _opcodes(self) -> dict[str, frozenset[str]]:
         distinct = {kernel.digest: kernel for kernel in self.program.kernels}
-        return {
-            d: frozenset([i.form.opcode for i in k.members()]) - {"parameter"} for d, k in distinct.items()
-        }
+        return {d: frozenset([i.opcode for i in k.members()]) - {"parameter"} for d, k in distinct.items()}
 
     @cached_property
     def _holding(self) -> dict[str, list[Kernel]]:
@@ -149,7 +147,7 @@ class Costs:
         return sorted({k for opcode in opcodes for k in self._holding.get(opcode, ())}, key=lambda k: k.index)
 
     def instructions(self, *opcodes: str) -> Iterator[tuple[Kernel, Instruction]]:
-        return ((k, i) for k in self.holding(*opcodes) for i in k.members() if i.form.opcode in opcodes)
+        return ((k, i) for k in self.holding(*opcodes) for i in k.members() if i.opcode in opcodes)
 
     @cached_property
     def collectives(self) -> list[tuple[Kernel, Instruction, int]]:

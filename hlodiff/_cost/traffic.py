@@ -89,7 +89,7 @@ def _fusion_accesses(fusion: Instruction) -> Iterator[Access]:
     body = fusion.callees[0]
     ends = [(output, through_bitcasts(output)) for output in outputs(body)]
     in_place = {end for _, end in ends if updates_in_place(end, body)}
-    partial = bool(in_place) or any(i.form.opcode in SLICING for i in body.instructions)
+    partial = bool(in_place) or any(i.opcode in SLICING for i in body.instructions)
     for parameter in body.parameters:
         whole = padded_bytes(parameter.shape)
         yield parameter.shape, min(whole, _part_read(parameter, body, bool(in_place))) if partial else whole

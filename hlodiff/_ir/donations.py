@@ -10,8 +10,9 @@ _ALIAS = re.compile(r"(?:\{([\d,]{0,60})\}:)?\((\d{1,9}),\{([\d,]{0,60})\}")
 Path = tuple[int, ...]
 
 
-def _path(text: str) -> Path:
-    return tuple(int(n) for n in text.split(",") if n)
+def tuple_index(text: str) -> Path:
+    """From the text between the braces of `{1,0}`."""
+    return tuple(map(int, text.replace(",", " ").split()))
 
 
 def donations(module: Module) -> dict[tuple[Instruction, Path], Path | None]:
@@ -20,7 +21,7 @@ def donations(module: Module) -> dict[tuple[Instruction, Path], Path | None]:
     for key in ("buffer_donor", "input_output_alias"):
         for output, number, index in _ALIAS.findall(module.meaning.get(key, "")):
             if int(number) < len(parameters):
-                found[parameters[int(number)], _path(index)] = (
-                    _path(output) if key != "buffer_donor" else None
+                found[parameters[int(number)], tuple_index(index)] = (
+                    tuple_index(output) if key != "buffer_donor" else None
                 )
     return found

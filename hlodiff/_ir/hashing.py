@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from hlodiff._ir.model import Computation, Instruction, Module
 
 _GTE = "get-tuple-element"
+_DEEPEST_ELEMENT = 8  # of nested tuples; it keeps a long chain of get-tuple-elements linear
 _ALIASING = "output_to_operand_aliasing"
 
 
@@ -49,7 +50,7 @@ def canonical(computation: Computation) -> Canon:
 def ordered_operands(instruction: Instruction) -> Sequence[Instruction]:
     """The operands, for a fusion in the order in which its body first uses them."""
     operands = instruction.operands
-    if instruction.form.opcode == "fusion" and instruction.callees:
+    if instruction.opcode == "fusion" and instruction.callees:
         order = instruction.callees[0].canon.parameter_order
         if len(order) == len(operands) > max(order, default=0):
             return [operands[n] for n in order]
@@ -58,7 +59,7 @@ def ordered_operands(instruction: Instruction) -> Sequence[Instruction]:
 
 def callee_digest(instruction: Instruction) -> str:
     """All that an instruction's callees add to its meaning."""
-    if instruction.form.opcode == "fusion":
+    if instruction.opcode == "fusion":
         canon = instruction.callees[0].canon
         if len(canon.parameter_order) == len(instruction.operands) > max(canon.parameter_order, default=-1):
             return canon.digest + _aliasing(instruction, canon.parameter_order)
@@ -84,15 +85,16 @@ class _Walk:
         self._elements: dict[tuple[object, ...], int] = {}
 
     def visit(self, start: Instruction) -> None:
-        numbers, write, base = self.numbers, self.record.append, len(self.order)
-        numbers[start] = base
-        queue = [start]
+        numbers, write = self.numbers, self.record.append
+        numbers[start] = len(self.order)
+        queue, count = [start], len(self.order) + 1
         for instruction in queue:
-            form, operands = instruction.form, instruction.operands
+            form = instruction.form
+            operands: Sequence[Instruction] = instruction.operands
             write(form.digest)
             if instruction.callees:
                 write(callee_digest(instruction))
-                operands = tuple(ordered_operands(instruction))
+                operands = ordered_operands(instruction)
             elif not operands and form.opcode == "parameter":
                 self.parameters.append(int(form.argument))
             if instruction.control_predecessors:
@@ -100,12 +102,13 @@ class _Walk:
             for operand in operands:
                 number = numbers.get(operand)
                 if number is None:
-                    number = fresh = base + len(queue)
-                    if operand.form.opcode == _GTE:
-                        number = self._elements.setdefault(_element_key(operand), fresh)
+                    number = count
+                    if operand.opcode == _GTE:
+                        number = self._elements.setdefault(_element_key(operand), count)
                     numbers[operand] = number
-                    if number == fresh:
+                    if number == count:
                         queue.append(operand)
+                        count += 1
                 write(number)
         self.order += queue
 
@@ -113,14 +116,14 @@ class _Walk:
 def _element_key(instruction: Instruction) -> tuple[object, ...]:
     """Equal for repeated reads of one tuple element, which the `%t#0` style cannot tell apart."""
     path: list[object] = []
-    while len(path) < 8 and _is_plain_element(instruction):
+    while len(path) < _DEEPEST_ELEMENT and _is_plain_element(instruction):
         path.append(instruction.form.digest)
         instruction = instruction.operands[0]
     return (instruction, *path)
 
 
 def _is_plain_element(instruction: Instruction) -> bool:
-    if instruction.form.opcode != _GTE or len(instruction.operands) != 1:
+    if instruction.opcode != _GTE or len(instruction.operands) != 1:
         return False
     return not instruction.control_predecessors
 
@@ -141,9 +144,9 @@ def _other_sinks(computation: Computation, numbers: dict[Instruction, int]) -> l
         operands = [numbers[o] if o in numbers else keys[o] for o in ordered_operands(i)]
         controls = sorted(str(numbers.get(p, keys.get(p))) for p in i.control_predecessors)
         callees = callee_digest(i) if i.callees else ""
-        sharing = 0 if i.form.opcode == _GTE else uses[i]
+        sharing = 0 if i.opcode == _GTE else uses[i]
         keys[i] = digest(repr((i.form.digest, callees, operands, controls, sharing, i in awaited)))
-        if i.form.opcode == "parameter":
+        if i.opcode == "parameter":
             keys[i] += i.form.argument.zfill(9)
     return sorted((i for i in kept if not uses[i]), key=keys.__getitem__)
 

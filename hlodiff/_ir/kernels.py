@@ -75,11 +75,11 @@ class Kernel:
 
 
 def is_fusion(instruction: Instruction) -> bool:
-    return instruction.form.opcode == "fusion" and bool(instruction.callees)
+    return instruction.opcode == "fusion" and bool(instruction.callees)
 
 
 def role_of(instruction: Instruction) -> Role:
-    opcode = instruction.form.opcode
+    opcode = instruction.opcode
     if instruction.callees and opcode in CONTROL_FLOW:
         return "control"
     if instruction.callees and opcode in ("call", "async-start"):
@@ -98,7 +98,7 @@ def _work_digest(instruction: Instruction) -> str:
         instruction = _unwrapped(instruction)
     digest = instruction.form.digest
     if not is_fusion(instruction):  # a fusion's body holds its operands' shapes
-        digest += "".join([operand.form.shape.text for operand in instruction.operands])
+        digest += "".join([operand.shape.text for operand in instruction.operands])
     return digest + callee_digest(instruction) if instruction.callees else digest
 
 
@@ -260,7 +260,7 @@ class Program:
 
 
 def _forwarded(instruction: Instruction, inputs: tuple[object, ...], arguments: tuple[object, ...]) -> object:
-    opcode = instruction.form.opcode
+    opcode = instruction.opcode
     if opcode == "tuple":
         return inputs
     if opcode == "parameter":

@@ -31,7 +31,7 @@ def trip_count(loop: Instruction) -> int | None:
 
 
 def through_copies(instruction: Instruction) -> Instruction:
-    while instruction.form.opcode in ("copy", "bitcast") and instruction.operands:
+    while instruction.opcode in ("copy", "bitcast") and instruction.operands:
         instruction = instruction.operands[0]
     return instruction
 

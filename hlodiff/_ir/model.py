@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -22,7 +22,7 @@ NO_ENTRY = "it has no ENTRY computation"
 
 
 class _Fields:
-    __slots__ = ("callees", "control_predecessors", "form", "metadata", "name", "operands")
+    __slots__ = ("callees", "control_predecessors", "form", "metadata", "name", "opcode", "operands", "shape")
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,14 +37,13 @@ class Instruction(_Fields):
     callees: tuple[Computation, ...]
     control_predecessors: tuple[Instruction, ...]
     metadata: str  # undecoded: the text between the braces
+    # The form's. They are read far too often to be properties.
+    opcode: str = field(init=False)
+    shape: Shape = field(init=False)
 
-    @property
-    def opcode(self) -> str:
-        return self.form.opcode
-
-    @property
-    def shape(self) -> Shape:
-        return self.form.shape
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "opcode", self.form.opcode)
+        object.__setattr__(self, "shape", self.form.shape)
 
     def __reduce__(self) -> tuple[Any, ...]:
         fields = self.name, self.form, self.operands, self.callees, self.control_predecessors, self.metadata
@@ -64,8 +63,9 @@ def new_instruction(
 ) -> Instruction:
     """For the reader, which makes one for every line: five times as fast as a frozen class's constructor."""
     new: Any = _Fields()
-    new.name, new.form, new.operands = name, form, operands
-    new.callees, new.control_predecessors, new.metadata = callees, control_predecessors, metadata
+    new.name, new.operands, new.metadata = name, operands, metadata
+    new.form, new.opcode, new.shape = form, form.opcode, form.shape
+    new.callees, new.control_predecessors = callees, control_predecessors
     new.__class__ = Instruction  # frozen from here on
     return new  # type: ignore[no-any-return]
 
@@ -81,7 +81,7 @@ class Computation:
 
     @cached_property
     def parameters(self) -> tuple[Instruction, ...]:
-        found = [i for i in self.instructions if i.form.opcode == "parameter"]
+        found = [i for i in self.instructions if i.opcode == "parameter"]
         return tuple(sorted(found, key=lambda i: int(i.form.argument)))
 
     @cached_property

@@ -13,7 +13,7 @@ def destinations(instruction: Instruction) -> tuple[Instruction, ...]:
 
 
 def through_bitcasts(instruction: Instruction) -> Instruction:
-    while instruction.form.opcode == "bitcast" and instruction.operands:
+    while instruction.opcode == "bitcast" and instruction.operands:
         instruction = instruction.operands[0]
     return instruction
 

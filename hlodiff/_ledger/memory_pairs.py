@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict, deque
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Set
 from functools import partial
 
 from hlodiff._align.alignment import Alignment
@@ -14,6 +14,11 @@ from hlodiff._cost.memory.model import Memory
 from hlodiff._cost.memory.origins import written_by
 from hlodiff._ir.kernels import Kernel, Program
 from hlodiff._ir.model import Instruction
+
+
+def _telling_value(storage: Storage) -> Value:
+    """The last writer: one kernel may clear many buffers, but each has its own update."""
+    return storage.values[0 if storage.kind == "argument" else -1]
 
 
 class _Side:
@@ -29,17 +34,12 @@ class _Side:
         self.content = content
         self.at_peak = memory.held
         self._storages = memory.flow.storages if memory.flow else []
-        self.open: dict[Storage, Value] = {}
+        self.open = {s: _telling_value(s) for s in self._storages if s in self.at_peak}  # still unpaired
 
-    def offer(self, at_peak: bool) -> None:
-        """Lets the storages that are held at the peak, or else the others, wait for a partner."""
-        self.open.update(
-            {s: self._telling_value(s) for s in self._storages if (s in self.at_peak) == at_peak}
-        )
-
-    def _telling_value(self, storage: Storage) -> Value:
-        """The last writer: one kernel may clear many buffers, but each has its own update."""
-        return storage.values[0 if storage.kind == "argument" else -1]
+    def offer_others(self, writers: Set[Hashable]) -> None:
+        """Lets the storages that are not held at the peak wait for a partner too, if these wrote them."""
+        others = ((s, _telling_value(s)) for s in self._storages if s not in self.at_peak)
+        self.open.update({storage: value for storage, value in others if self.writer(value) in writers})
 
     def writer(self, value: Value) -> Hashable:
         if value.storage.kind == "argument":
@@ -95,13 +95,11 @@ def paired_storages(before: Memory, after: Memory, alignment: Alignment) -> dict
         partial(content_number, alignment.matching, False),
     )
     # Where several fit, those that are held at the peak go together.
-    old.offer(at_peak=True)
-    new.offer(at_peak=True)
     pairs = _paired_by(_KEYS[0], old, new)
     # Only its writer leads to a storage that the other peak does not hold.
-    if any(side.writer(value) for side in (old, new) for value in side.open.values()):
-        old.offer(at_peak=False)
-        new.offer(at_peak=False)
+    if writers := {side.writer(value) for side in (old, new) for value in side.open.values()} - {None}:
+        old.offer_others(writers)
+        new.offer_others(writers)
     for key in _KEYS:
         pairs.update(_paired_by(key, old, new))
     return pairs

@@ -21,16 +21,16 @@ from hlodiff._syntax.shapes import decode_array
 from hlodiff._syntax.spelling import make_form, meaning
 from hlodiff._syntax.statements import NAME, Body, Preamble, Suffix
 
-_NAME = r"[A-Za-z_][\w.\-]*"
+_NAME = r"[A-Za-z_][A-Za-z0-9_.\-]*"  # ranges match faster than \w
 _REFERENCE = rf"%?{_NAME}(?:#\d{{1,9}})*"
 _INDEX_COMMENT = r"/\*index=\d+\*/"
 # Groups: ROOT, name, shape and opcode, plain operands, any other operands, attributes.
 _INSTRUCTION = re.compile(
-    rf"\s*(ROOT )?%?({_NAME}) = "
+    rf"[ \t]*(ROOT |)%?({_NAME}) = "
     r"((?:[^ (][^ ]*|\((?:[^ ]*, )*[^ ]*) (?:(?:parameter|constant)\([^()]*(?=\))|[\w\-]+\())"
-    rf"(?:({_REFERENCE}(?:, {_REFERENCE})*|)\)|([^)]*(?:\)(?!, [\w\-]+=|$)[^)]*)*)\))"
+    rf"(?:(%?{_NAME}(?:, %?{_NAME})*|)\)|([^)]*(?:\)(?!, [\w\-]+=|$)[^)]*)*)\))"
     r"(.*)",
-    re.ASCII,
+    re.ASCII | re.DOTALL,
 )
 _ARRAY = re.compile(r"([a-z][a-z0-9]*\[[0-9,]*\])(\{[0-9:][^{}/]*\})?")
 _BEFORE_OPCODE = re.compile(r" (?=[\w\-]+\([^()]*$)")
@@ -96,8 +96,8 @@ def _shape(text: str) -> Shape | None:
 
 
 def _operands(text: str) -> list[str] | None:
-    """The names in an operand list that also holds shapes or index comments."""
-    if "/" in text and _REFERENCES.fullmatch(bare := _TUPLE_SEPARATOR.sub(", ", text)):
+    """The names in an operand list that also holds shapes, index comments or `%t#0`."""
+    if _REFERENCES.fullmatch(bare := _TUPLE_SEPARATOR.sub(", ", text)):
         return bare.replace("%", "").split(", ")
     parts = _OPERAND.split(text)
     if parts[-1] or text.endswith(", "):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from hlodiff._ir.donations import Path
+from hlodiff._ir.donations import Path, tuple_index
 from hlodiff._ir.kernels import is_fusion
 from hlodiff._ir.model import Instruction
 from hlodiff._ir.opcodes import ELEMENTWISE
@@ -19,10 +19,6 @@ _MAY_OVERWRITE = frozenset({"fusion", "async-start", "all-reduce-start", "scatte
 _WORK_IN_PLACE = frozenset({"sort", "all-reduce", "triangular-solve", "cholesky"})
 
 
-def _path(text: str) -> Path:
-    return tuple(map(int, text.replace(",", " ").split()))
-
-
 def overwritten_operands(instruction: Instruction) -> list[Alias]:
     """The results that always take an operand's place."""
     # The depth of this recursion is that of nested fusions, which the reader limits.
@@ -30,7 +26,7 @@ def overwritten_operands(instruction: Instruction) -> list[Alias]:
     declared = form.meaning.get("output_to_operand_aliasing", "")
     if not declared and form.opcode not in _MAY_OVERWRITE:
         return []
-    found = [(_path(out), int(n), _path(path)) for out, n, path in _DECLARED.findall(declared)]
+    found = [(tuple_index(out), int(n), tuple_index(path)) for out, n, path in _DECLARED.findall(declared)]
     if form.opcode == "async-start" and instruction.callees:
         return [((1, *out), n, path) for out, n, path in _updated_parameters(instruction)]
     if is_fusion(instruction):
@@ -63,6 +59,6 @@ def reusable_operands(instruction: Instruction) -> list[Instruction]:
     body = instruction.callees[0]
     mixed: set[Instruction] = set()  # read at other places than the one being written
     for member in reversed(body.instructions):
-        if member in mixed or member.form.opcode not in _POINTWISE:
+        if member in mixed or member.opcode not in _POINTWISE:
             mixed.update(member.operands)
     return [o for p, o in zip(body.parameters, instruction.operands, strict=False) if p not in mixed]

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from hlodiff._cost.memory.flow import Kind
 from hlodiff._errors import HloDiffError
 from hlodiff._inputs.files import File
-from hlodiff._ir.donations import Path
+from hlodiff._ir.donations import Path, tuple_index
 
 _ALLOCATION = re.compile(r"allocation \d+: (?:0x\w+, )?size (\d{1,19})(.*):\s*")
 _INDEX = r"([^\s{}]+)(?:\{([\d,]{0,200})\})?"
@@ -51,10 +51,6 @@ def damaged(file: File, problem: str, line: int | None = None) -> HloDiffError:
     return HloDiffError(f"{where}: {problem}. Copy or dump it again, or delete it to get an estimate.")
 
 
-def _path(text: str | None) -> Path:
-    return tuple(int(n) for n in text.split(",") if n) if text else ()
-
-
 def _kind(traits: str) -> Kind:
     if ", parameter" in traits:
         return "argument"
@@ -72,7 +68,9 @@ def read_allocations(file: File, text: str) -> list[Allocation]:
     values: list[Placed] = []
     for number, line in enumerate(text[: end.start() if end else None].split("\n"), 1):
         if value := _VALUE.match(line):
-            values.append(Placed(value[1], _path(value[2]), int(value[3]), int(value[4]), value[5]))
+            values.append(
+                Placed(value[1], tuple_index(value[2] or ""), int(value[3]), int(value[4]), value[5])
+            )
         elif allocation := _ALLOCATION.fullmatch(line):
             traits, values = allocation[2], []
             if "thread-local" not in traits:
@@ -88,7 +86,7 @@ def read_live_ranges(text: str) -> LiveRanges | None:
     if not mark:
         return None
     listed = _RANGE.findall(rest.partition("Live ranges at")[0])
-    ranges = {(name, _path(index)): (int(first), int(last)) for name, index, first, last in listed}
+    ranges = {(name, tuple_index(index)): (int(first), int(last)) for name, index, first, last in listed}
     return LiveRanges(_STEP.findall(steps), ranges)
 
 

@@ -118,14 +118,14 @@ class Flow:
         for storage in self.storages:
             values = storage.values
             if len(values) > 1:
-                values.sort(key=lambda value: (value.instruction.form.opcode != "parameter", value.start))
+                values.sort(key=lambda value: (value.instruction.opcode != "parameter", value.start))
                 readers = [value.readers[-1] for value in values if value.readers]
                 storage.last_reader = max(readers, key=self.position.__getitem__, default=None)
                 storage.end = max([value.end for value in values])
             else:
                 storage.last_reader = values[0].readers[-1] if values[0].readers else None
                 storage.end = values[0].end
-            storage.start, opcode = values[0].start, values[0].instruction.form.opcode
+            storage.start, opcode = values[0].start, values[0].instruction.opcode
             if opcode in ("parameter", "constant"):
                 storage.kind = "argument" if opcode == "parameter" else "constant"
                 storage.start, storage.end = 0, last
@@ -196,14 +196,14 @@ class Flow:
         return result
 
     def _work(self, instruction: Instruction, inputs: tuple[Tree, ...]) -> Tree:
-        opcode = instruction.form.opcode
+        opcode = instruction.opcode
         self._read(instruction, inputs)
         if inputs and opcode == "async-update":
             return inputs[0]
         if inputs and opcode.endswith("-done") and opcode not in ("send-done", "recv-done"):
             start = "async-start" if opcode == "async-done" else instruction.operands[0].opcode
             return _at(inputs[0], _ASYNC_PLACES.get(start, ())[1:])
-        shape = instruction.form.shape
+        shape = instruction.shape
         if opcode in _ASYNC_PLACES and len(shape.elements) > 1:
             held = _ASYNC_PLACES[opcode][0]
             tree: Tree = tuple(
@@ -238,7 +238,7 @@ class Flow:
 
     def _is_read_only(self, value: Value) -> bool:
         """The compiler copies such a value before an update. Text from before that pass does not show it."""
-        given = value.instruction.form.opcode in ("parameter", "constant")
+        given = value.instruction.opcode in ("parameter", "constant")
         return given and (value.instruction, value.index) not in self._donated
 
     def _read(self, reader: Instruction, inputs: tuple[Tree, ...]) -> None:

@@ -47,7 +47,7 @@ class _Join:
         self._positions.reverse()
         self._undelivered: defaultdict[str, list[Value]] = defaultdict(list)
         for instruction in reversed(flow.schedule):
-            if instruction.form.opcode == "async-start" and not live:
+            if instruction.opcode == "async-start" and not live:
                 for value in flow.result_of(instruction):
                     self._undelivered[value.shape.text].append(value)
 

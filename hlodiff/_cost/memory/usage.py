@@ -79,7 +79,7 @@ def _require_whole(file: File, flow: Flow, listed: set[str]) -> None:
     """These files have no end mark, so a cut shows only in what they lack."""
     for value in flow.values:
         instruction = value.instruction
-        if instruction.form.opcode in _ALWAYS_PLACED and value.shape.bytes and instruction.name not in listed:
+        if instruction.opcode in _ALWAYS_PLACED and value.shape.bytes and instruction.name not in listed:
             problem = (
                 f"lacks the buffer of {instruction.name}, so it is cut short or from another compilation"
             )

@@ -92,23 +92,29 @@ def bisect(lab: Lab, before: str | None, after: str | None, question: Question) 
     if question.program:
         return _by_recording(lab, before, after, question)
     case = open_case(before, after, question.choices.module, not question.timed)
-    old, new = case.recipes(lab, question.choices)
+    good_input, bad_input = case.recipes(lab, question.choices)
     good, bad = (
         chosen_jax(question.good, case.before, "--good"),
         chosen_jax(question.bad, case.after, "--bad"),
     )
-    names = _release_names(lab, good, bad, new.target.backend)
+    names = _release_names(lab, good, bad, bad_input.target.backend)
 
     def sample(jax: str, recipe: Recipe) -> _Sample:
         return _recompiled(lab, jax, recipe, question.timed)
 
-    ends = [_control(lab, jax, recipe, question.timed) for jax, recipe in ((good, old), (bad, new))]
-    is_bad = _badness_test(case, ends, names, question.timed, new)
-    cause, crossed = _swap_inputs(lab, (good, bad), (old, new), is_bad, question.timed)
+    ends = [
+        _control(lab, jax, recipe, question.timed) for jax, recipe in ((good, good_input), (bad, bad_input))
+    ]
+    is_bad = _badness_test(case, ends, names, question.timed, bad_input)
+    cause, crossed = _swap_inputs(lab, (good, bad), (good_input, bad_input), is_bad, question.timed)
     by_input = {crossing.input: crossing.verdict for crossing in crossed}
     # An input that is good at one end and bad at the other. Older text is read by more releases.
-    reproducing = old if by_input["good"] == "bad" else new if by_input["bad"] == "good" else None
-    releases = _releases(lab, names, question.nightlies, new.target.backend)
+    reproducing = None
+    if by_input["good"] == "bad":
+        reproducing = good_input
+    elif by_input["bad"] == "good":
+        reproducing = bad_input
+    releases = _releases(lab, names, question.nightlies, bad_input.target.backend)
     tried = [Tried(names[0], "good", run_ns=ends[0].run_ns), Tried(names[1], "bad", run_ns=ends[1].run_ns)]
     if reproducing is None:
         result = _result(case, question, releases, tried, cause, crossed)
@@ -191,35 +197,35 @@ def _swap_inputs(
     lab: Lab, pair: tuple[str, str], inputs: tuple[Recipe, Recipe], is_bad: _IsBad, timed: bool
 ) -> tuple[Culprit | None, tuple[Crossing, Crossing]]:
     """Compiles each side's input with the other side's release."""
-    (good, bad), (old, new) = pair, inputs
+    (good, bad), (good_input, bad_input) = pair, inputs
     made: dict[str, _Sample] = {}
 
     def crossing(side: Literal["good", "bad"], jax: str, recipe: Recipe, otherwise: Verdict) -> Crossing:
         try:
             name = lab.compiler(jax, recipe.target.backend).release
-            if old.code == new.code and old.all_flags == new.all_flags:
+            if good_input.code == bad_input.code and good_input.all_flags == bad_input.all_flags:
                 return Crossing(side, name, otherwise)  # that was the control
             made[side] = _recompiled(lab, jax, recipe, timed)
             return Crossing(side, name, "bad" if is_bad(made[side]) else "good")
         except (CompileError, Unavailable) as error:
             return Crossing(side, jax, "skipped", str(error).rstrip("."))
 
-    crossed = crossing("good", bad, old, "bad"), crossing("bad", good, new, "good")
+    crossed = crossing("good", bad, good_input, "bad"), crossing("bad", good, bad_input, "good")
     lowered = made["good"].build.entries[0].unoptimized if "good" in made else None
     if (crossed[0].verdict, crossed[1].verdict) == ("bad", "skipped") and lowered:
         # A compile lowers its input anew, which is front-end work. So its result stands in for the bad input.
-        crossed = crossed[0], crossing("bad", good, replace(old, program=lowered.module), "good")
-    old_input, new_input = (c.verdict for c in crossed)
-    if new_input == "bad" or (new_input, old_input) == ("skipped", "good"):
-        if old.all_flags != new.all_flags:
-            with_new_flags = replace(old, inherited=new.inherited)
-            if crossing("good", good, with_new_flags, "good").verdict == "bad":
-                changed = " ".join(sorted(set(old.all_flags) ^ set(new.all_flags)))
+        crossed = crossed[0], crossing("bad", good, replace(good_input, program=lowered.module), "good")
+    of_good_input, of_bad_input = (c.verdict for c in crossed)
+    if of_bad_input == "bad" or (of_bad_input, of_good_input) == ("skipped", "good"):
+        if good_input.all_flags != bad_input.all_flags:
+            with_bad_flags = replace(good_input, inherited=bad_input.inherited)
+            if crossing("good", good, with_bad_flags, "good").verdict == "bad":
+                changed = " ".join(sorted(set(good_input.all_flags) ^ set(bad_input.all_flags)))
                 raise HloDiffError(
                     f"no release brought this, but the flags that differ: {changed}. Use `hlodiff cure`."
                 )
         return "front end", crossed
-    return (None if old_input == new_input == "skipped" else "compiler"), crossed
+    return (None if of_good_input == of_bad_input == "skipped" else "compiler"), crossed
 
 
 def _release_names(lab: Lab, good: str, bad: str, backend: str) -> tuple[str, str]:
@@ -307,13 +313,13 @@ def _by_recording(lab: Lab, before: str | None, after: str | None, question: Que
     last_good, first_bad = (releases[n] for n in _bounds(releases, tried))
     pair = pythons.get(last_good, last_good), pythons.get(first_bad, first_bad)
     try:
-        old, new = (recipe_for(lab, entries[name], choices) for name in (last_good, first_bad))
-        old_is_bad, new_is_bad = (
-            is_bad(_control(lab, *side, question.timed)) for side in zip(pair, (old, new))
+        good_input, bad_input = (recipe_for(lab, entries[name], choices) for name in (last_good, first_bad))
+        verdicts = tuple(
+            is_bad(_control(lab, *side, question.timed)) for side in zip(pair, (good_input, bad_input))
         )
-        if old_is_bad or not new_is_bad:
+        if verdicts != (False, True):
             raise HloDiffError("compiling the recorded inputs again does not show the difference.")
-        cause, crossed = _swap_inputs(lab, pair, (old, new), is_bad, question.timed)
+        cause, crossed = _swap_inputs(lab, pair, (good_input, bad_input), is_bad, question.timed)
     except HloDiffError as error:
         lab.note(f"the cause is unknown: {error}")
         return _result(case, question, releases, tried, None, ())

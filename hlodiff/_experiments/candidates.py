@@ -50,13 +50,13 @@ class FlagCandidate:
 def differing(
     before: tuple[str, ...],
     after: tuple[str, ...],
-    old: Mapping[str, Option],
-    new: Mapping[str, Option],
+    before_options: Mapping[str, Option],
+    after_options: Mapping[str, Option],
     backend: str,
 ) -> list[FlagCandidate]:
     """Reverts each flag or default that differs, one at a time and then all at once."""
-    was = {name: f"--{name}={option.default}" for name, option in old.items()}
-    now = {name: f"--{name}={option.default}" for name, option in new.items()}
+    was = {name: f"--{name}={option.default}" for name, option in before_options.items()}
+    now = {name: f"--{name}={option.default}" for name, option in after_options.items()}
     back = [
         was[name]
         for name in was

@@ -17,6 +17,7 @@ from hlodiff._inputs.build import Build, Entry, Wanted
 
 # At less than this share of its cost, the same finding is taken for a smaller fault with another history.
 _SAME_SIZE = 0.5
+# The field of the ledger's `Figures` behind each account in which a finding can be a warning.
 _FIGURES = {
     "ns": "ns",
     "busy_ns": "busy_ns",
@@ -75,11 +76,11 @@ def open_case(before: object, after: object, module: Wanted | None, needs_findin
         )
     else:
         chosen = max(paired, key=lambda m: m.after.totals.estimated_bytes if m.after else 0)
-    old, new = (
+    before_entry, after_entry = (
         next(entry for entry in build.entries if side and entry.source == side.source)
         for build, side in zip(builds, (chosen.before, chosen.after))
     )
-    return Case(finding, old, new)
+    return Case(finding, before_entry, after_entry)
 
 
 def recipe_for(lab: Lab, entry: Entry, choices: Choices, partner: Entry | None = None) -> Recipe:

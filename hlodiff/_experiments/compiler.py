@@ -28,8 +28,8 @@ from hlodiff._inputs.load import load_build
 from hlodiff._wording import clipped
 
 TIME_LIMIT = 600  # seconds for one compile, unless the user says otherwise
-_START_LIMIT = 300  # the first import of jax also compiles its Python files
-_GRACE = 30  # a job ends itself at its limit; after this much more it is ended from here
+_START_LIMIT = 300  # seconds; the first import of jax also compiles its Python files
+_GRACE = 30  # seconds; a job ends itself at its limit; after this much more it is ended from here
 _KEPT_RUNNING = 2  # no experiment goes back and forth between more releases
 _SCRIPT = Path(__file__).parent / "scripts" / "child.py"
 _DUMP_FLAGS = ("--xla_dump_hlo_as_text=true", "--xla_dump_large_constants=true")

@@ -39,7 +39,7 @@ _LEAST_LIMIT = 60  # seconds; a quick control must not make a busy machine fail 
 
 
 @dataclass(frozen=True)
-class Cost:
+class CompiledCost:
     estimated_ns: float
     peak_memory_bytes: int | None
     run_ns: float | None = None  # measured, on generated inputs
@@ -50,7 +50,7 @@ class Cure:
     flags: tuple[str, ...]
     checked: Checked
     kind: CandidateKind
-    cost: Cost
+    cost: CompiledCost
     gain: float  # the share of the finding's cost that it removes
 
 
@@ -67,7 +67,7 @@ class Cures:
     module: str
     finding: Finding
     jax: str
-    cost: Cost  # of the control
+    cost: CompiledCost  # of the control
     cures: tuple[Cure, ...]  # best first
     rejected: tuple[Rejected, ...]
     tried: int
@@ -88,10 +88,10 @@ def cure(
 ) -> Cures:
     case = open_case(before, after, choices.module)
     jax = chosen_jax(jax, case.after, "--jax")
-    old, recipe = case.recipes(lab, choices)
+    good_input, recipe = case.recipes(lab, choices)
     lab.compiler(jax, recipe.target.backend)  # installing is no part of the budget
     test = _CureTest(lab, jax, case, recipe)
-    differing, others = _candidates(lab, test, old, good or manifest.of(case.before).get("jax"))
+    differing, others = _candidates(lab, test, good_input, good or manifest.of(case.before).get("jax"))
     likely, unlikely = candidates.by_likelihood(others, test.finding)
     queue = [*differing, *likely, *unlikely]
     deadline = time.monotonic() + budget
@@ -133,7 +133,7 @@ def cure(
 
 
 def _candidates(
-    lab: Lab, test: _CureTest, old: Recipe, good: str | None
+    lab: Lab, test: _CureTest, good_input: Recipe, good: str | None
 ) -> tuple[list[FlagCandidate], list[FlagCandidate]]:
     """What differs between the builds; and then passes and other options."""
     recipe, backend = test.recipe, test.recipe.target.backend
@@ -144,7 +144,7 @@ def _candidates(
         if good and good != test.compiler.release
         else {}
     )
-    differing = candidates.differing(old.all_flags, recipe.all_flags, earlier, options, backend)
+    differing = candidates.differing(good_input.all_flags, recipe.all_flags, earlier, options, backend)
     try:
         traced = test.compiler.compile(recipe, ["--xla_dump_hlo_pass_re=.*"])
         dumped = [
@@ -278,5 +278,5 @@ def _options(lab: Lab, jax: str, backend: str) -> dict[str, Option]:
         return {}
 
 
-def _cost(figures: Figures, run_ns: float | None) -> Cost:
-    return Cost(figures.ns, round(figures.memory_bytes) or None, run_ns)
+def _cost(figures: Figures, run_ns: float | None) -> CompiledCost:
+    return CompiledCost(figures.ns, round(figures.memory_bytes) or None, run_ns)

@@ -182,14 +182,16 @@ class EditableModule:
         entry = self.entry
         root = entry.ops[entry.root].shape
         arguments = [self.arguments.get(n, HeaderEntry(free=True)) for n in entry.parameters]
-        inputs = [port.layout or entry.ops[n].shape.text for n, port in zip(entry.parameters, arguments)]
-        outputs = [port.layout or shape.text for port, shape in zip(self.results, root.elements or [root])]
-        aliases = [
-            f"{{{place if root.is_tuple else ''}}}: ({entry.parameters.index(port.alias)}, {{}}, may-alias)"
-            for place, port in enumerate(self.results)
-            if port.alias is not None
+        inputs = [stated.layout or entry.ops[n].shape.text for n, stated in zip(entry.parameters, arguments)]
+        outputs = [
+            stated.layout or shape.text for stated, shape in zip(self.results, root.elements or [root])
         ]
-        donors = [f"({place}, {{}})" for place, port in enumerate(arguments) if port.donated]
+        aliases = [
+            f"{{{place if root.is_tuple else ''}}}: ({entry.parameters.index(stated.alias)}, {{}}, may-alias)"
+            for place, stated in enumerate(self.results)
+            if stated.alias is not None
+        ]
+        donors = [f"({place}, {{}})" for place, stated in enumerate(arguments) if stated.donated]
         result = f"({', '.join(outputs)})" if root.is_tuple else outputs[0]
         header = [
             (key, f"{{ {', '.join(items)} }}")
@@ -197,9 +199,9 @@ class EditableModule:
             if items
         ]
         header.append(("entry_computation_layout", f"{{({', '.join(inputs)})->{result}}}"))
-        for key, ports in zip(PROPAGATION, (self.results, arguments)):
-            if any(port.free for port in ports):
-                header.append((key, f"{{{','.join(str(port.free).lower() for port in ports)}}}"))
+        for key, side in zip(PROPAGATION, (self.results, arguments)):
+            if any(stated.free for stated in side):
+                header.append((key, f"{{{','.join(str(stated.free).lower() for stated in side)}}}"))
         return (*header, *self.header)
 
 
@@ -249,7 +251,7 @@ def _read_header(draft: EditableModule, module: Module, known: dict[object, int]
     inputs, _, outputs = module.meaning.get("entry_computation_layout", "").partition("->")
     root, parameters = module.entry.root.shape, draft.entry.parameters
 
-    def ports(number: int, layouts: str, key: str) -> list[HeaderEntry]:
+    def header_entries(number: int, layouts: str, key: str) -> list[HeaderEntry]:
         shapes = [found[0] for found in ARRAY.finditer(layouts)]
         free = re.findall(r"\w+", module.meaning.get(key, "false"))
         return [
@@ -259,8 +261,8 @@ def _read_header(draft: EditableModule, module: Module, known: dict[object, int]
             for n in range(number)
         ]
 
-    draft.results = ports(len(root.elements) if root.is_tuple else 1, outputs, PROPAGATION[0])
-    draft.arguments = dict(zip(parameters, ports(len(parameters), inputs, PROPAGATION[1])))
+    draft.results = header_entries(len(root.elements) if root.is_tuple else 1, outputs, PROPAGATION[0])
+    draft.arguments = dict(zip(parameters, header_entries(len(parameters), inputs, PROPAGATION[1])))
     for (parameter, path), output in donations(module).items():
         number = known[parameter]
         if not path and output is None:

@@ -92,6 +92,6 @@ def _gather(trials: list[Trial], folder: Path) -> None:
     numbers: dict[tuple[Path, str], int] = {}
     for trial in trials:
         for path in sorted(trial.folder.iterdir()):
-            if old := _NUMBERED.match(path.name):
-                number = numbers.setdefault((trial.folder, old[1]), len(numbers))
-                shutil.move(path, folder / f"module_{number:04}{path.name[old.end() :]}")
+            if numbered := _NUMBERED.match(path.name):
+                number = numbers.setdefault((trial.folder, numbered[1]), len(numbers))
+                shutil.move(path, folder / f"module_{number:04}{path.name[numbered.end() :]}")

@@ -59,13 +59,13 @@ def reduce(
 ) -> Reduction:
     case = open_case(before, after, choices.module)
     assert case.finding
-    old, new = (
+    good_input, bad_input = (
         replace(r, flags=r.flags + flags.given(own)) for r, own in zip(case.recipes(lab, choices), own_flags)
     )
     sides = _Sides(
         lab,
         (chosen_jax(pair[0], case.before, "--good"), chosen_jax(pair[1], case.after, "--bad")),
-        (old, new),
+        (good_input, bad_input),
     )
     start = _reproducing_input(sides, case.finding)
     draft = without_large_constants(editable_module(start.module))
@@ -168,15 +168,17 @@ class _Sides:
 
 def _reproducing_input(sides: _Sides, finding: Finding) -> Recipe:
     """An input that shows the finding when both sides compile it. Older text is read by more releases."""
-    lab, (good, bad), (old, new) = sides.lab, sides.pair, sides.recipes
-    builds = control(lab, good, old).build, control(lab, bad, new).build
+    lab, (good, bad), (good_input, bad_input) = sides.lab, sides.pair, sides.recipes
+    builds = control(lab, good, good_input).build, control(lab, bad, bad_input).build
     if not shown(finding, compared(*builds)):
-        raise not_reproduced(finding, "compiling both builds again", new)
-    for start, other, jax in ((old, new, bad), (new, old, good)):
+        raise not_reproduced(finding, "compiling both builds again", bad_input)
+    for start, other, jax in ((good_input, bad_input, bad), (bad_input, good_input, good)):
         try:
             compiler = lab.compiler(jax, other.target.backend)
             crossed = compiler.compile(replace(other, program=start.program)).build
-            if shown(finding, compared(builds[0], crossed) if start is old else compared(crossed, builds[1])):
+            if shown(
+                finding, compared(builds[0], crossed) if start is good_input else compared(crossed, builds[1])
+            ):
                 return start
         except CompileError as error:
             lab.note(f"jax {jax} cannot compile {start.source}: {error}.")

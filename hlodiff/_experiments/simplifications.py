@@ -123,11 +123,13 @@ def _scalars_behind(body: EditableBody, start: int) -> set[int]:
     return {start, *networkx.descendants(graph, start)} if start in graph else set()
 
 
-def _substitute(body: EditableBody, new: dict[int, int]) -> None:
+def _substitute(body: EditableBody, replacements: dict[int, int]) -> None:
     for n, op in body.ops.items():
-        if not new.keys().isdisjoint(op.operands):
-            body.ops[n] = replace(op, operands=tuple(new.get(operand, operand) for operand in op.operands))
-    body.root = new.get(body.root, body.root)
+        if not replacements.keys().isdisjoint(op.operands):
+            body.ops[n] = replace(
+                op, operands=tuple(replacements.get(operand, operand) for operand in op.operands)
+            )
+    body.root = replacements.get(body.root, body.root)
 
 
 def _replace_with_stand_in(draft: EditableModule, body: EditableBody, n: int, _: int) -> None:
@@ -186,9 +188,10 @@ def _narrow_in_place(draft: EditableModule, body: EditableBody, n: int, index: i
 
 
 def _set_operand(body: EditableBody, n: int, place: int, operand: int | None) -> None:
-    old = body.ops[n].operands
+    operands = body.ops[n].operands
     body.ops[n] = replace(
-        body.ops[n], operands=(*old[:place], *(() if operand is None else (operand,)), *old[place + 1 :])
+        body.ops[n],
+        operands=(*operands[:place], *(() if operand is None else (operand,)), *operands[place + 1 :]),
     )
 
 

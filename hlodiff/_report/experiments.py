@@ -11,7 +11,7 @@ from hlodiff._wording import counted, duration, listed, size
 
 if TYPE_CHECKING:
     from hlodiff._experiments.bisect import Bisection
-    from hlodiff._experiments.cure import Cost, Cure, Cures
+    from hlodiff._experiments.cure import CompiledCost, Cure, Cures
     from hlodiff._experiments.reduce import Reduction
     from hlodiff._explain.finding import Finding
 
@@ -134,7 +134,7 @@ def cures_report(result: Cures) -> Document:
     return [*document, Section([Text(account, backticks=True)])]
 
 
-def _effect(before: Cost, after: Cost) -> str:
+def _effect(before: CompiledCost, after: CompiledCost) -> str:
     parts = [f"Estimated time {duration(before.estimated_ns)} -> {duration(after.estimated_ns)}"]
     if before.peak_memory_bytes is not None and after.peak_memory_bytes is not None:
         parts.append(f"peak memory {size(before.peak_memory_bytes)} -> {size(after.peak_memory_bytes)}")

@@ -300,5 +300,5 @@ def test_one_constant_among_the_many_operands_of_a_concatenation():
         operands = ", ".join(f"c{n}" for n in range(40))
         return Program(module(f"{lines}y = f32[40] concatenate({operands}), dimensions={{0}}"))
 
-    swapped = align(joined(17), joined(99)).swapped_leaves()
+    swapped = align(joined(17), joined(99)).swapped_constants()
     assert [(old.name, new.name, kernel.name) for old, new, kernel in swapped] == [("c17", "c17", "y")]

@@ -7,29 +7,29 @@ from dataclasses import replace
 from functools import cached_property, partial
 from operator import attrgetter
 
-from hlodiff._align.crossings import Place, moved_between, moved_within
+from hlodiff._align.crossings import Position, moved_between, moved_within
+from hlodiff._align.grouping import KernelLists
 from hlodiff._align.groups import group_kernels
+from hlodiff._align.instruction_pairs import GroupPairing
 from hlodiff._align.match_values import match_values
 from hlodiff._align.matching import Matching
 from hlodiff._align.model import KernelGroup, Pair, Status
-from hlodiff._align.pairs import GroupPairing
-from hlodiff._align.partition import Members
-from hlodiff._align.twins import twin_kernels
+from hlodiff._align.same_hash import kernels_in_hash_order
 from hlodiff._align.value_pairs import (
     changed_values,
     outputs_now,
     parameter_pairs,
-    swapped_leaves,
+    swapped_constants,
     with_swapped_operands,
 )
 from hlodiff._align.values import Values
-from hlodiff._align.wrappers import Hosts, hosts_in, pair_wrappers
+from hlodiff._align.wrappers import Owners, owners_in, pair_wrappers
 from hlodiff._ir.kernels import Kernel, Program
 from hlodiff._ir.loops import trip_count
 from hlodiff._ir.model import Instruction
 from hlodiff._limits import paused_gc
 
-_MOST_NEIGHBOURS = 16  # in which to look for an instruction that left a kernel; a hub has thousands
+_MOST_NEIGHBOURS = 16  # searched for an instruction that left a kernel, which can have thousands
 _INDEX = attrgetter("index")
 _MIRRORED: dict[Status, Status] = {
     "split": "merged",
@@ -112,7 +112,7 @@ class Alignment:
             )
         return found
 
-    def crossings(self, group: KernelGroup) -> list[tuple[Place, Place]]:
+    def crossings(self, group: KernelGroup) -> list[tuple[Position, Position]]:
         """What left or entered the group, each with where it was and where it is now."""
         if self.matching is None:
             return []
@@ -125,8 +125,8 @@ class Alignment:
             )
             nearby.update((group_of[k], None) for k in around if group_of[k].status != "same")
         pairs = [pair for near in nearby for pair in self.own_pairs(near)]
-        lost: list[Place] = [(p.before, p.before_kernel) for p in pairs if p.before and not p.after]
-        gained: list[Place] = [(p.after, p.after_kernel) for p in pairs if p.after and not p.before]
+        lost: list[Position] = [(p.before, p.before_kernel) for p in pairs if p.before and not p.after]
+        gained: list[Position] = [(p.after, p.after_kernel) for p in pairs if p.after and not p.before]
         lost += _free_bitcasts(group.before)
         gained += _free_bitcasts(group.after)
         moves = moved_between(self.matching, lost, gained)
@@ -138,8 +138,8 @@ class Alignment:
     def parameter_pairs(self) -> dict[Instruction, Instruction]:
         return parameter_pairs(self.matching) if self.matching else {}
 
-    def swapped_leaves(self) -> list[tuple[Instruction, Instruction, Kernel | None]]:
-        return swapped_leaves(self.matching) if self.matching else []
+    def swapped_constants(self) -> list[tuple[Instruction, Instruction, Kernel | None]]:
+        return swapped_constants(self.matching) if self.matching else []
 
     def split_k(self, pair: Pair) -> tuple[bool, bool]:
         """Whether a matmul leaves partial sums to a later reduction, before and after."""
@@ -156,7 +156,7 @@ class Alignment:
         return outputs_now(self.matching) if self.matching else {}
 
 
-def _free_bitcasts(kernels: tuple[Kernel, ...]) -> list[Place]:
+def _free_bitcasts(kernels: tuple[Kernel, ...]) -> list[Position]:
     near: list[Instruction] = []
     for kernel in kernels:
         near += (*kernel.instruction.operands, *kernel.computation.users[kernel.instruction])
@@ -168,77 +168,79 @@ def align(before: Program, after: Program) -> Alignment:
         # Working in the order of the hashes makes swapping the sides mirror the result exactly.
         swap = before.module.hash > after.module.hash
         first, second = (after, before) if swap else (before, after)
-        if before.module.hash == after.module.hash and (twins := _twin_groups(before, after)) is not None:
-            return Alignment(before, after, None, twins)
+        if before.module.hash == after.module.hash and (equal := _groups_by_hash(before, after)) is not None:
+            return Alignment(before, after, None, equal)
         matching = match_values(Values(first), Values(second))
         return Alignment(
             before, after, matching.mirrored() if swap else matching, partial(_groups, matching, swap)
         )
 
 
-def _twin_groups(before: Program, after: Program) -> Callable[[], list[KernelGroup]] | None:
+def _groups_by_hash(before: Program, after: Program) -> Callable[[], list[KernelGroup]] | None:
     """For one hash. None if one side shares a computation between callers and the other has two copies."""
-    hosts = hosts_in(before), hosts_in(after)
-    members: list[Members] = []
+    owners = owners_in(before), owners_in(after)
+    members: list[KernelLists] = []
     if not before.module.partial:
-        members = [([old], [new]) for old, new in twin_kernels(before, after) if old not in hosts[0]]
-    if len(members) == len(before.kernels) - len(hosts[0]) == len(after.kernels) - len(hosts[1]):
-        return partial(_finished, members, hosts)
+        members = [
+            ([old], [new]) for old, new in kernels_in_hash_order(before, after) if old not in owners[0]
+        ]
+    if len(members) == len(before.kernels) - len(owners[0]) == len(after.kernels) - len(owners[1]):
+        return partial(_finished, members, owners)
     return None
 
 
 def _groups(matching: Matching, swap: bool) -> list[KernelGroup]:
     programs = matching.before.program, matching.after.program
-    hosts = hosts_in(programs[0]), hosts_in(programs[1])
+    owners = owners_in(programs[0]), owners_in(programs[1])
     olds, news = (
-        [k for k in p.kernels if k.role != "wrapper" and k not in h] for p, h in zip(programs, hosts)
+        [k for k in p.kernels if k.role != "wrapper" and k not in h] for p, h in zip(programs, owners)
     )
     members = group_kernels(matching, (olds, news))
-    members += pair_wrappers(programs, hosts, members)
+    members += pair_wrappers(programs, owners, members)
     reordered = with_swapped_operands(matching)
     if swap:
-        members, hosts = [(news, olds) for olds, news in members], (hosts[1], hosts[0])
-    return _finished(members, hosts, reordered)
+        members, owners = [(news, olds) for olds, news in members], (owners[1], owners[0])
+    return _finished(members, owners, reordered)
 
 
 def alone(program: Program, status: Status) -> Alignment:
     """For a module that was added or removed. The missing side has no kernels."""
-    hosts = hosts_in(program)
-    members: list[Members] = [([], [kernel]) for kernel in program.kernels if kernel not in hosts]
-    added = Alignment(program.emptied(), program, None, partial(_finished, members, ({}, hosts)))
+    owners = owners_in(program)
+    members: list[KernelLists] = [([], [kernel]) for kernel in program.kernels if kernel not in owners]
+    added = Alignment(program.emptied(), program, None, partial(_finished, members, ({}, owners)))
     return added if status == "added" else added.mirrored()
 
 
 def _finished(
-    members: list[Members], hosts: tuple[Hosts, Hosts], reordered: Set[Kernel | None] = frozenset()
+    members: list[KernelLists], owners: tuple[Owners, Owners], reordered: Set[Kernel | None] = frozenset()
 ) -> list[KernelGroup]:
     """`reordered` are kernels that differ only in the order of their operands."""
-    guests: tuple[dict[Kernel, list[Kernel]], ...] = ({}, {})
+    attached: tuple[dict[Kernel, list[Kernel]], ...] = ({}, {})
     for side in (0, 1):
-        for guest, host in hosts[side].items():
-            while host in hosts[side]:
-                host = hosts[side][host]
-            guests[side].setdefault(host, []).append(guest)
+        for attachment, owner in owners[side].items():
+            while owner in owners[side]:
+                owner = owners[side][owner]
+            attached[side].setdefault(owner, []).append(attachment)
     groups = []
     for olds, news in members:
         status = _status(olds, news)
         if status == "same":
             if olds[0] in reordered or news[0] in reordered:
                 status = "changed"
-            if olds[0] not in guests[0] and news[0] not in guests[1]:
+            if olds[0] not in attached[0] and news[0] not in attached[1]:
                 groups.append(KernelGroup(status, (olds[0],), (news[0],)))
                 continue
-        before, after = _with_guests(olds, guests[0]), _with_guests(news, guests[1])
-        # A plain call changes nothing, but running an operation asynchronously, or otherwise so, does.
+        before, after = _with_attached(olds, attached[0]), _with_attached(news, attached[1])
+        # A plain call around a kernel is no change, but an async wrapper that came, went or differs is.
         if status == "same" and _apart_from_calls(before) != _apart_from_calls(after):
             status = "changed"
         groups.append(KernelGroup(status, before, after))
     return _in_run_order(groups)
 
 
-def _with_guests(kernels: list[Kernel], guests: dict[Kernel, list[Kernel]]) -> tuple[Kernel, ...]:
-    if guests:
-        kernels = [*kernels, *(guest for kernel in kernels for guest in guests.get(kernel, ()))]
+def _with_attached(kernels: list[Kernel], attached: dict[Kernel, list[Kernel]]) -> tuple[Kernel, ...]:
+    if attached:
+        kernels = [*kernels, *(attachment for kernel in kernels for attachment in attached.get(kernel, ()))]
     return tuple(sorted(kernels, key=_INDEX))
 
 
@@ -253,7 +255,7 @@ def _status(olds: list[Kernel], news: list[Kernel]) -> Status:
 
 
 def _is_permuted_loop(old: Kernel, new: Kernel) -> bool:
-    """The order of a loop's state is the compiler's whim, and its body is judged kernel by kernel."""
+    """The order of a loop's state is arbitrary, and its body is judged kernel by kernel."""
     if not old.instruction.opcode == new.instruction.opcode == "while":
         return False
     first, second = old.instruction.shape, new.instruction.shape

@@ -1,4 +1,7 @@
-"""Cheap, certain pairs. They go first: after a small edit they leave next to nothing to search."""
+"""Value numbering across two programs: cheap, certain pairs.
+
+They go first, since after a small edit they leave next to nothing to search.
+"""
 
 from __future__ import annotations
 
@@ -15,14 +18,14 @@ def pair_by_position(matching: Matching) -> bool:
     That is what another size, type, constant or opcode leaves of a traced program.
     """
     before, after = matching.before, matching.after
-    if before.arguments != after.arguments or before.landmarks != after.landmarks:
+    if before.operands != after.operands or before.landmarks != after.landmarks:
         return False
     if (before.parameters, before.outputs) != (after.parameters, after.outputs):
         return False
     if any(matching.forward[end] != end for end in (*before.parameters, *before.outputs)):
         return False
     changed = [v for v, (old, new) in enumerate(zip(before.details, after.details)) if old != new]
-    olds, news = ({(side.details[v], side.arguments[v]) for v in changed} for side in (before, after))
+    olds, news = ({(side.details[v], side.operands[v]) for v in changed} for side in (before, after))
     if not olds.isdisjoint(news):  # two operations have traded places
         return False
     matching.pair_all_in_order("same place")
@@ -39,23 +42,25 @@ def pair_congruent(matching: Matching) -> None:
     olds, news = _unique_operations(before), _unique_operations(after)
     partner, landmarks = forward.__getitem__, before.landmark_set
     # Where a layer came or went, the sum that takes in its result looks just like the next layer's.
-    same_weights = not matching.open_before(before.parameters) and not matching.open_after(after.parameters)
-    for (detail, arguments), a in olds.items():
-        if a == UNMATCHED or forward[a] != UNMATCHED or not arguments:
+    same_weights = not matching.unmatched_before(before.parameters) and not matching.unmatched_after(
+        after.parameters
+    )
+    for (detail, operands), a in olds.items():
+        if a == UNMATCHED or forward[a] != UNMATCHED or not operands:
             continue
-        mapped = tuple(map(partner, arguments))
+        mapped = tuple(map(partner, operands))
         b = news.get((detail, mapped), UNMATCHED)
         if b != UNMATCHED:
             if backward[b] == UNMATCHED and before.labels[a] == after.labels[b]:
                 forward[a], backward[b], evidence[a] = b, a, "same operands"
                 log.append(a)
         elif UNMATCHED in mapped and (same_weights or a in landmarks):
-            _pair_only_reader(matching, a, mapped, any_operand=same_weights)
+            _pair_only_user(matching, a, mapped, any_operand=same_weights)
 
 
 def _unique_operations(values: Values) -> dict[tuple[str, tuple[int, ...]], int]:
-    """In the order of the values. UNMATCHED stands for several that read alike, as in two branches."""
-    keys = list(zip(values.details, values.arguments))
+    """In the order of the values. UNMATCHED where several have one key, as in two branches."""
+    keys = list(zip(values.details, values.operands))
     found = dict(zip(keys, range(len(keys))))
     if len(found) < len(keys):
         for value, key in enumerate(keys):
@@ -64,7 +69,7 @@ def _unique_operations(values: Values) -> dict[tuple[str, tuple[int, ...]], int]
     return found
 
 
-def _pair_only_reader(matching: Matching, a: int, mapped: tuple[int, ...], any_operand: bool) -> None:
+def _pair_only_user(matching: Matching, a: int, mapped: tuple[int, ...], any_operand: bool) -> None:
     """Pairs the one operation of its kind that reads a paired value, if its other operands are still free.
 
     Without `any_operand`, that value has to be a parameter.
@@ -75,20 +80,20 @@ def _pair_only_reader(matching: Matching, a: int, mapped: tuple[int, ...], any_o
             continue
         if not any_operand and after.labels[shared] != "parameter":
             continue
-        olds = _readers(before, before.arguments[a][place], place, before.details[a])
-        news = _readers(after, shared, place, before.details[a])
+        olds = _users_like(before, before.operands[a][place], place, before.details[a])
+        news = _users_like(after, shared, place, before.details[a])
         if len(olds) == len(news) == 1:
             known = tuple(
-                [b if matching.backward[b] != UNMATCHED else UNMATCHED for b in after.arguments[news[0]]]
+                [b if matching.backward[b] != UNMATCHED else UNMATCHED for b in after.operands[news[0]]]
             )
             if known == mapped:
                 matching.pair(a, news[0], "only reader of a pair")
 
 
-def _readers(values: Values, value: int, place: int, detail: str) -> list[int]:
+def _users_like(values: Values, value: int, place: int, detail: str) -> list[int]:
     users = values.users[value]
     if len(users) > _MOST_USERS:
         return []
     return [
-        u for u in users if values.details[u] == detail and values.arguments[u][place : place + 1] == (value,)
+        u for u in users if values.details[u] == detail and values.operands[u][place : place + 1] == (value,)
     ]

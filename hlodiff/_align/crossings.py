@@ -11,8 +11,8 @@ from hlodiff._align.model import Pair
 from hlodiff._ir.kernels import Kernel, is_fusion
 from hlodiff._ir.model import Instruction
 
-_PLUMBING = ("parameter", "constant", "tuple", "get-tuple-element")
-Place = tuple[Instruction, Kernel | None]  # None: between kernels, like a free bitcast
+_NO_WORK = ("parameter", "constant", "tuple", "get-tuple-element")
+Position = tuple[Instruction, Kernel | None]  # None: between kernels, like a free bitcast
 
 
 def moved_within(pairs: Sequence[Pair]) -> set[Pair]:
@@ -20,7 +20,7 @@ def moved_within(pairs: Sequence[Pair]) -> set[Pair]:
     inner = [
         p
         for p in pairs
-        if p.before and p.after and p.before.opcode not in _PLUMBING and not is_fusion(p.before)
+        if p.before and p.after and p.before.opcode not in _NO_WORK and not is_fusion(p.before)
     ]
     routes = Counter((p.before_kernel, p.after_kernel) for p in inner)
     # The last kernel of a group yields its result, so it is the one that "stayed".
@@ -33,19 +33,19 @@ def moved_within(pairs: Sequence[Pair]) -> set[Pair]:
 
 
 def moved_between(
-    matching: Matching, lost: Sequence[Place], gained: Sequence[Place]
-) -> list[tuple[Place, Place]]:
+    matching: Matching, lost: Sequence[Position], gained: Sequence[Position]
+) -> list[tuple[Position, Position]]:
     """Pairs what one kernel lost with what another gained: the same operation on the same value."""
 
-    def key(side: int, strict: bool, place: Place) -> Hashable:
+    def key(side: int, strict: bool, place: Position) -> Hashable:
         instruction = place[0]
         value = (matching.after if side else matching.before).of.get(instruction)
-        if not isinstance(value, int) or instruction.opcode in _PLUMBING or is_fusion(instruction):
+        if not isinstance(value, int) or instruction.opcode in _NO_WORK or is_fusion(instruction):
             return None
         name = matching.backward[value] if side else value
         return name != UNMATCHED and (name, instruction.form.digest if strict else instruction.opcode)
 
-    found: list[tuple[Place, Place]] = []
+    found: list[tuple[Position, Position]] = []
     for strict in (True, False):
         used = {place[0] for pair in found for place in pair}
         olds, news = [p for p in lost if p[0] not in used], [p for p in gained if p[0] not in used]

@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterator
 from functools import lru_cache
 
-from hlodiff._align.model import Difference
+from hlodiff._align.model import FieldChange
 from hlodiff._ir.form import Form
 from hlodiff._ir.kernels import is_fusion, role_of
 from hlodiff._ir.model import Computation, Instruction
@@ -15,13 +15,13 @@ from hlodiff._ir.shape import Shape
 ABSENT = "(none)"
 
 
-def differences(before: Instruction, after: Instruction) -> tuple[Difference, ...]:
+def differences(before: Instruction, after: Instruction) -> tuple[FieldChange, ...]:
     found = () if before.form.digest == after.form.digest else _of_forms(before.form, after.form)
     # The bodies of fusions, loops and calls are paired instruction by instruction; a reducer is not.
     if before.callees and after.callees and not is_fusion(before) and role_of(before) == "work":
         for key, old, new in zip(before.form.callee_keys, before.callees, after.callees):
             if old.canon.full_digest != new.canon.full_digest:
-                found += (Difference(key, _summary(old), _summary(new)),)
+                found += (FieldChange(key, _summary(old), _summary(new)),)
     return found
 
 
@@ -30,34 +30,34 @@ def _summary(computation: Computation) -> str:
 
 
 @lru_cache(maxsize=1 << 12)
-def _of_forms(before: Form, after: Form) -> tuple[Difference, ...]:
-    found = [] if before.opcode == after.opcode else [Difference("opcode", before.opcode, after.opcode)]
+def _of_forms(before: Form, after: Form) -> tuple[FieldChange, ...]:
+    found = [] if before.opcode == after.opcode else [FieldChange("opcode", before.opcode, after.opcode)]
     found += shape_differences(before.shape, after.shape)
     if before.literal != after.literal:
-        found.append(Difference("literal", before.literal or ABSENT, after.literal or ABSENT))
+        found.append(FieldChange("literal", before.literal or ABSENT, after.literal or ABSENT))
     if before.opcode == after.opcode:
         for key in sorted(before.meaning.keys() | after.meaning.keys()):
             old, new = before.meaning.get(key, ABSENT), after.meaning.get(key, ABSENT)
             if old != new:
                 settings = list(_of_configs(before, after)) if key == "backend_config" else []
-                found += settings or [Difference(key, old, new)]
+                found += settings or [FieldChange(key, old, new)]
     return tuple(found)
 
 
-def shape_differences(before: Shape, after: Shape) -> list[Difference]:
+def shape_differences(before: Shape, after: Shape) -> list[FieldChange]:
     if before == after:
         return []
     if before.logical == after.logical:
-        return [Difference("layout", before.text, after.text)]
+        return [FieldChange("layout", before.text, after.text)]
     same_size = not before.is_tuple and before.logical.partition("[")[2] == after.logical.partition("[")[2]
-    return [Difference("type" if same_size else "shape", before.logical, after.logical)]
+    return [FieldChange("type" if same_size else "shape", before.logical, after.logical)]
 
 
-def _of_configs(before: Form, after: Form) -> Iterator[Difference]:
+def _of_configs(before: Form, after: Form) -> Iterator[FieldChange]:
     old, new = before.config(), after.config()
     for key in sorted(old.keys() | new.keys()):
         if old.get(key) != new.get(key):
             values = (
                 json.dumps(side[key], separators=(",", ":")) if key in side else ABSENT for side in (old, new)
             )
-            yield Difference(f"backend_config.{key}", *values)
+            yield FieldChange(f"backend_config.{key}", *values)

@@ -1,11 +1,11 @@
-"""Ways to tell that two kernels, one of each side, belong together. A false key says nothing."""
+"""Ways to tell that two kernels, one of each side, belong together. An empty key pairs nothing."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 
-from hlodiff._align.matching import origin
-from hlodiff._align.partition import Part, Partition
+from hlodiff._align.grouping import DraftGroup, Grouping
+from hlodiff._align.matching import scope_and_direction
 from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.model import Computation, Instruction
 
@@ -14,16 +14,16 @@ _MOST_NEIGHBOURS = 32  # that make up a key; more would make a much-read kernel 
 
 
 class KernelKeys:
-    def __init__(self, partition: Partition) -> None:
-        self._partition = partition
+    def __init__(self, grouping: Grouping) -> None:
+        self._grouping = grouping
         self._tuple_places: dict[Computation, dict[Instruction, tuple[int, bool]]] = {}
         self.by_neighbours: tuple[KernelKey, ...] = (self._both_neighbours, self.consumers, self.producers)
 
     def outputs(self, side: int, kernel: Kernel) -> Hashable:
         """The values that it hands on, and whether it computes them or only moves them."""
-        work = self._partition.values[side].work[kernel]
+        work = self._grouping.values[side].of_kernel[kernel]
         given = work.computed[:1] if kernel.role == "control" else work.outputs
-        paired = frozenset(self._partition.paired(side, given))
+        paired = frozenset(self._grouping.paired(side, given))
         return paired and (paired, kernel.role, not set(given).isdisjoint(work.computed))
 
     def outputs_and_work(self, side: int, kernel: Kernel) -> Hashable:
@@ -41,24 +41,24 @@ class KernelKeys:
         return kernel.root.opcode
 
     def any_computation(self, side: int, kernel: Kernel) -> Hashable:
-        return bool(self._partition.values[side].work[kernel].computed) and kernel.role
+        return bool(self._grouping.values[side].of_kernel[kernel].computed) and kernel.role
 
     def place_in_tuple(self, side: int, kernel: Kernel) -> Hashable:
         """Tells apart equal kernels that only feed the results, or the same loop."""
         place = self._place(kernel)
         return place and (place, self.consumers(side, kernel))
 
-    def origin(self, side: int, kernel: Kernel) -> Hashable:
+    def scope_and_direction(self, side: int, kernel: Kernel) -> Hashable:
         """Tells a kernel of the forward pass from its recomputation in the backward pass."""
-        return origin(kernel.instruction.metadata)
+        return scope_and_direction(kernel.instruction.metadata)
 
     def result_shape(self, side: int, kernel: Kernel) -> Hashable:
         """For a kernel that computes an array of its loop's next state, or of the module's result."""
         outer = kernel.parent if kernel.parent and kernel.parent.role == "wrapper" else kernel
         place, shape = self._place(outer), kernel.instruction.shape
-        if not (place and place[1] and shape.count > 1 and self._partition.computed(side, kernel)):
+        if not (place and place[1] and shape.count > 1 and self._grouping.computed(side, kernel)):
             return None
-        return shape.logical, outer.parent and self._partition.part_of[side].get(outer.parent)
+        return shape.logical, outer.parent and self._grouping.draft_of[side].get(outer.parent)
 
     def _place(self, kernel: Kernel) -> tuple[int, bool] | None:
         """Its index in a tuple that holds it, and whether that is the root."""
@@ -70,18 +70,18 @@ class KernelKeys:
             }
         return self._tuple_places[body].get(kernel.instruction)
 
-    def _groups(self, side: int, kernels: list[Kernel]) -> frozenset[Part]:
-        part_of = self._partition.part_of[side]
-        return frozenset(part_of[k] for k in kernels[:_MOST_NEIGHBOURS] if k in part_of)
+    def _groups(self, side: int, kernels: list[Kernel]) -> frozenset[DraftGroup]:
+        draft_of = self._grouping.draft_of[side]
+        return frozenset(draft_of[k] for k in kernels[:_MOST_NEIGHBOURS] if k in draft_of)
 
-    def consumers(self, side: int, kernel: Kernel) -> frozenset[Part]:
-        readers = []
+    def consumers(self, side: int, kernel: Kernel) -> frozenset[DraftGroup]:
+        users = []
         for consumer in kernel.consumers[:_MOST_NEIGHBOURS]:
             if consumer.role == "continuation":
-                readers += consumer.consumers[:_MOST_NEIGHBOURS]
+                users += consumer.consumers[:_MOST_NEIGHBOURS]
             else:
-                readers.append(consumer)
-        return self._groups(side, readers)
+                users.append(consumer)
+        return self._groups(side, users)
 
     def producers(self, side: int, kernel: Kernel) -> Hashable:
         return self._groups(side, kernel.producers)

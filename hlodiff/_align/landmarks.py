@@ -1,4 +1,4 @@
-"""Pairs heavy operations by the landmarks around them.
+"""Pairs the landmarks: matmuls, convolutions, collectives, library calls, loops and other heavy operations.
 
 Compilers rewrite the light operations between two matmuls freely, but keep which matmul feeds which. So
 each landmark is described only by its nearest landmarks, and certainty spreads from the paired ones.
@@ -11,20 +11,20 @@ from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
 
-from hlodiff._align.matching import UNMATCHED, Matching, by_origin
+from hlodiff._align.matching import UNMATCHED, Matching, by_scope_and_direction
 from hlodiff._align.values import Values
 
 # A residual stream reaches every earlier layer. Keeping only the nearest few keeps this linear.
 _NEAREST = 8
 # A landmark with more neighbours than this, like a step count, says nothing about any one of them.
-_HUB = 48
+_MOST_LINKS = 48
 # Confident pairs go first, since each is evidence for the next: (least score, least lead over a rival).
-_STAGES = ((0.9, 0.1), (0.6, 0.1), (0.4, 0.08), (0.25, 0.05), (0.12, 0.03), (0.05, 0.01))
+_VOTING_STAGES = ((0.9, 0.1), (0.6, 0.1), (0.4, 0.08), (0.25, 0.05), (0.12, 0.03), (0.05, 0.01))
 # Downstream weight beyond this is not counted, so that a much-read value can still be covered by its pairs.
 _MOST_DOWNSTREAM_WEIGHT = 4
 # Another size counts only a little against a pair, since a new batch size changes them all.
-_OTHER_SIZE = 0.9
-_NOTHING: dict[int, int] = {}
+_OTHER_SIZE_FACTOR = 0.9
+_EMPTY: dict[int, int] = {}
 
 
 class LandmarkGraph:
@@ -35,10 +35,10 @@ class LandmarkGraph:
         self.nodes = _nodes(values)
         self.links: dict[int, tuple[dict[int, float], dict[int, float]]] = {v: ({}, {}) for v in self.nodes}
         reach: list[dict[int, int]] = []
-        for value, arguments in enumerate(values.arguments):
-            sources = [reach[argument] for argument in arguments if reach[argument]]
+        for value, operands in enumerate(values.operands):
+            sources = [reach[operand] for operand in operands if reach[operand]]
             # Only a meeting of two streams counts as a step: scalings and casts come and go.
-            nearest = _merged(sources) if len(sources) > 1 else sources[0] if sources else _NOTHING
+            nearest = _merged(sources) if len(sources) > 1 else sources[0] if sources else _EMPTY
             if value in self.links:
                 for landmark, steps in nearest.items():
                     self.links[value][0][landmark] = self.links[landmark][1][value] = 1 / (1 + steps) ** 2
@@ -85,13 +85,13 @@ class LandmarkPairing:
     def _has_candidates(self) -> bool:
         matching = self._matching
         before, after = matching.before, matching.after
-        labels = {before.labels[a] for a in matching.open_before(_nodes(before))}
-        return any(after.labels[b] in labels for b in matching.open_after(_nodes(after)))
+        labels = {before.labels[a] for a in matching.unmatched_before(_nodes(before))}
+        return any(after.labels[b] in labels for b in matching.unmatched_after(_nodes(after)))
 
     def run(self) -> None:
         if not self._has_candidates():
             return
-        for least, lead in _STAGES:
+        for least, lead in _VOTING_STAGES:
             self._count_votes()
             dirty: Iterable[int] = list(self._votes[0])
             while dirty:
@@ -112,19 +112,19 @@ class LandmarkPairing:
             for rival in self._votes[0].pop(a, ()):
                 dirty.update(dict.fromkeys(self._votes[1].get(rival, ())))
             for olds, news in zip(old_graph.links[a], new_graph.links[b]):
-                if max(len(olds), len(news)) <= _HUB:
+                if max(len(olds), len(news)) <= _MOST_LINKS:
                     self._vote(olds, news)
                     dirty.update(dict.fromkeys(olds))
         self._counted = len(matching.log)
-        return matching.open_before(dirty)
+        return matching.unmatched_before(dirty)
 
     def _vote(self, olds: dict[int, float], news: dict[int, float]) -> None:
         matching = self._matching
         old_labels, new_labels = matching.before.labels, matching.after.labels
-        candidates = matching.open_after(news)
+        candidates = matching.unmatched_after(news)
         for b in candidates:
             self._known[1][b] += news[b]
-        for a in matching.open_before(olds):
+        for a in matching.unmatched_before(olds):
             self._known[0][a] += olds[a]
             for b in candidates:
                 if old_labels[a] == new_labels[b]:
@@ -138,11 +138,11 @@ class LandmarkPairing:
         known, weight, size = self._known[side][value], own.weight[value], own.size[value]
         others_known, taken = self._known[1 - side], self._partners[1 - side]
         scores = []
-        for other, shared in self._votes[side].get(value, _NOTHING).items():
+        for other, shared in self._votes[side].get(value, _EMPTY).items():
             if taken[other] == UNMATCHED:
                 agreement = 2 * shared / (known + others_known[other])
                 coverage = math.sqrt(min(2 * shared / (weight + others.weight[other]), 1.0))
-                size_factor = 1.0 if size == others.size[other] else _OTHER_SIZE
+                size_factor = 1.0 if size == others.size[other] else _OTHER_SIZE_FACTOR
                 scores.append((agreement * agreement * coverage * size_factor, other))
         return scores
 
@@ -152,8 +152,12 @@ class LandmarkPairing:
         if best < least:
             return None
         close = [other for score, other in scores if score > best - lead]
-        if len(close) > 1 and (origin := by_origin(self._graphs[side].values, value)):
-            close = [other for other in close if by_origin(self._graphs[1 - side].values, other) == origin]
+        if len(close) > 1 and (origin := by_scope_and_direction(self._graphs[side].values, value)):
+            close = [
+                other
+                for other in close
+                if by_scope_and_direction(self._graphs[1 - side].values, other) == origin
+            ]
         return close[0] if len(close) == 1 else None
 
     def _mutual_choice(self, a: int, least: float, lead: float) -> int | None:

@@ -44,19 +44,19 @@ class Matching:
         """Whether one side has no value left to pair."""
         return len(self.log) == min(len(self.forward), len(self.backward))
 
-    def open_before(self, values: Iterable[int]) -> list[int]:
+    def unmatched_before(self, values: Iterable[int]) -> list[int]:
         forward = self.forward
         return [a for a in values if forward[a] == UNMATCHED]
 
-    def open_after(self, values: Iterable[int]) -> list[int]:
+    def unmatched_after(self, values: Iterable[int]) -> list[int]:
         backward = self.backward
         return [b for b in values if backward[b] == UNMATCHED]
 
     def pair_unique(
         self, olds: list[int], news: list[int], key: Callable[[Values, int], Hashable], evidence: str
     ) -> None:
-        """Pairs the unmatched values that have a key to themselves on each side. A false key is none."""
-        olds, news = self.open_before(olds), self.open_after(news)
+        """Pairs the unmatched values whose key is unique on each side. An empty key pairs nothing."""
+        olds, news = self.unmatched_before(olds), self.unmatched_after(news)
         if not olds or not news:
             return
         for a, b in buckets(olds, news, lambda a: key(self.before, a), lambda b: key(self.after, b)):
@@ -89,12 +89,12 @@ def by_label(values: Values, value: int) -> Hashable:
     return values.labels[value]
 
 
-def by_origin(values: Values, value: int) -> Hashable:
-    found = origin(values.instructions[value].metadata)
+def by_scope_and_direction(values: Values, value: int) -> Hashable:
+    found = scope_and_direction(values.instructions[value].metadata)
     return found and (values.labels[value], found)
 
 
-def origin(metadata: str) -> Hashable:
+def scope_and_direction(metadata: str) -> Hashable:
     """The scope and direction in the metadata, which releases spell alike."""
     where = scope(metadata)
     return where and (where, "transpose(" in op_name(metadata))

@@ -30,7 +30,7 @@ class KernelGroup:
 
 
 @dataclass(frozen=True, slots=True)
-class Difference:
+class FieldChange:
     what: str  # opcode, shape, type, layout, literal, an attribute's name, or backend_config.<key>
     before: str
     after: str
@@ -45,5 +45,5 @@ class Pair:
     before_kernel: Kernel | None  # None also for what lies in no kernel, like an entry parameter
     after_kernel: Kernel | None
     evidence: str  # the rule that paired them; empty without a counterpart
-    differences: tuple[Difference, ...] = ()
+    differences: tuple[FieldChange, ...] = ()
     crossed: bool = False  # whether it now lies on the other side of a fusion boundary

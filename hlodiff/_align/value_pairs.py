@@ -9,8 +9,8 @@ from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.model import Instruction
 from hlodiff._ir.opcodes import COMMUTATIVE, ELEMENTWISE
 
-_LEAVES = ("constant", "parameter")
-_ORDERED = ELEMENTWISE - COMMUTATIVE - {"compare"}
+_INPUT_LABELS = ("constant", "parameter")
+_NONCOMMUTATIVE = ELEMENTWISE - COMMUTATIVE - {"compare"}
 
 
 def changed_values(matching: Matching) -> list[Pair]:
@@ -47,7 +47,7 @@ def parameter_pairs(matching: Matching) -> dict[Instruction, Instruction]:
     }
 
 
-def swapped_leaves(matching: Matching) -> list[tuple[Instruction, Instruction, Kernel | None]]:
+def swapped_constants(matching: Matching) -> list[tuple[Instruction, Instruction, Kernel | None]]:
     """Where an operation takes another constant, or trades one for a parameter; with its kernel.
 
     Clones of a constant are one value, so this looks at each use and not at how the constants are paired.
@@ -55,22 +55,22 @@ def swapped_leaves(matching: Matching) -> list[tuple[Instruction, Instruction, K
     before, after = matching.before, matching.after
     found = {}
     for user in sorted(
-        {u for a, label in enumerate(before.labels) if label in _LEAVES for u in before.users[a]}
+        {u for a, label in enumerate(before.labels) if label in _INPUT_LABELS for u in before.users[a]}
     ):
         partner = matching.forward[user]
-        if partner == UNMATCHED or len(before.arguments[user]) != len(after.arguments[partner]):
+        if partner == UNMATCHED or len(before.operands[user]) != len(after.operands[partner]):
             continue
-        olds, news = before.arguments[user], after.arguments[partner]
+        olds, news = before.operands[user], after.operands[partner]
         present, kept = set(news), {matching.forward[a] for a in olds}
         spare = next((b for b in news if b not in kept), None)  # the operands may also have swapped
         for a, in_place in zip(olds, news):
             own = matching.forward[a]
-            if before.labels[a] not in _LEAVES or (
+            if before.labels[a] not in _INPUT_LABELS or (
                 own in present and before.details[a] == after.details[own]
             ):
                 continue
             b = own if own in present else in_place if in_place not in kept else spare
-            if b is not None and after.labels[b] in _LEAVES:
+            if b is not None and after.labels[b] in _INPUT_LABELS:
                 old, new = before.instructions[a], after.instructions[b]
                 if old.form.literal != new.form.literal:
                     found[old, new] = after.kernels[partner]
@@ -84,7 +84,7 @@ def rewired(matching: Matching) -> list[Instruction]:
         after.instructions[b]
         for a, b in enumerate(matching.forward)
         if b != UNMATCHED
-        and tuple(matching.forward[v] for v in matching.before.arguments[a]) != after.arguments[b]
+        and tuple(matching.forward[v] for v in matching.before.operands[a]) != after.operands[b]
     ]
 
 
@@ -92,10 +92,10 @@ def with_swapped_operands(matching: Matching) -> set[Kernel | None]:
     """The new kernels that take the same values in another order where that matters: `b - a` for `a - b`."""
     before, after, found = matching.before, matching.after, set()
     partner = matching.forward.__getitem__
-    for a in [a for a, label in enumerate(before.labels) if label in _ORDERED]:
-        if (b := partner(a)) != UNMATCHED and after.labels[b] in _ORDERED:
-            mapped = tuple(map(partner, before.arguments[a]))
-            if mapped != after.arguments[b] and sorted(mapped) == sorted(after.arguments[b]):
+    for a in [a for a, label in enumerate(before.labels) if label in _NONCOMMUTATIVE]:
+        if (b := partner(a)) != UNMATCHED and after.labels[b] in _NONCOMMUTATIVE:
+            mapped = tuple(map(partner, before.operands[a]))
+            if mapped != after.operands[b] and sorted(mapped) == sorted(after.operands[b]):
                 found.add(after.kernels[b])
     return found
 

@@ -1,7 +1,7 @@
 """What a program computes, apart from how it is cut into kernels.
 
 Fusions, calls and async wrappers are dissolved, pure data movement is looked through, and clones are
-merged. A value is an index into the lists of `Values`, and its arguments always come before it.
+merged. A value is an index into the lists of `Values`, and its operands always come before it.
 """
 
 from __future__ import annotations
@@ -10,56 +10,56 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from hlodiff._align.kinds import Kind, classify
+from hlodiff._align.actions import FormClass, classify
 from hlodiff._ir.hashing import callee_digest
 from hlodiff._ir.kernels import Kernel, Program
 from hlodiff._ir.loops import through_copies
 from hlodiff._ir.model import Computation, Instruction
 from hlodiff._ir.shape import Shape
 
-# A value, or for a tuple one such result for each element.
-Result = Any
+# A value, or for a tuple one such tree for each element.
+ValueTree = Any
 _DEEPEST_FUSION = 4  # bounds the work when nested fusions share their bodies
 _MOST_LEAVES = 1 << 20  # only matters for tuples that hold each other over and over
 
 
 @dataclass(slots=True)
-class Work:
+class KernelValues:
     """One kernel in terms of values."""
 
     outputs: list[int]
     computed: list[int]  # what it works out itself; its other outputs it only moves
 
 
-class _Works(dict[Kernel, Work]):
-    """In an unoptimized module nearly every kernel is one operation. Few are ever asked about."""
+class _KernelValuesOf(dict[Kernel, KernelValues]):
+    """Fills itself on demand for kernels of one operation: nearly all, in an unoptimized module."""
 
-    def __init__(self, results: dict[Instruction, Result]) -> None:
+    def __init__(self, results: dict[Instruction, ValueTree]) -> None:
         self._results = results
 
-    def __missing__(self, kernel: Kernel) -> Work:
+    def __missing__(self, kernel: Kernel) -> KernelValues:
         outputs = leaves(self._results[kernel.instruction])
         is_plain = classify(kernel.instruction.form).action == "plain"
-        work = self[kernel] = Work(outputs, outputs if is_plain else [])
-        return work
+        found = self[kernel] = KernelValues(outputs, outputs if is_plain else [])
+        return found
 
 
 class Values:
     def __init__(self, program: Program) -> None:
         self.program = program
-        self.labels: list[str] = []
+        self.labels: list[str] = []  # what is computed, in any shape or implementation
         self.details: list[str] = []  # a stricter label, with shapes and attributes
-        self.arguments: list[tuple[int, ...]] = []
+        self.operands: list[tuple[int, ...]] = []
         self.instructions: list[Instruction] = []  # the first that computes each value
         self.kernels: list[Kernel | None] = []  # and the kernel in which that lies
-        self.landmarks: list[int] = []
+        self.landmarks: list[int] = []  # the heavy operations, loops and branches
         self.parameters: list[int] = []
         self.outputs: list[int] = []
-        self.split_k: set[Instruction] = set()
-        self.of: dict[Instruction, Result] = {}
-        self.work = _Works(self.of)
+        self.split_k: set[Instruction] = set()  # matmuls that leave partial sums to a reduction
+        self.of: dict[Instruction, ValueTree] = {}
+        self.of_kernel = _KernelValuesOf(self.of)
         self._known: dict[tuple[object, ...], int] = {}
-        self._kinds: dict[str, Kind] = {}  # by the digest of a form
+        self._classes: dict[str, FormClass] = {}  # by the digest of a form
         self._entered: set[Computation] = set()
         self._region = 0  # the loop body or branch being read; clones merge only within one
         self._regions = 0
@@ -75,11 +75,11 @@ class Values:
     @cached_property
     def users(self) -> list[list[int]]:
         users: list[list[int]] = [[] for _ in self.labels]
-        for value, arguments in enumerate(self.arguments):
-            for argument in arguments:
-                readers = users[argument]
-                if not readers or readers[-1] != value:
-                    readers.append(value)
+        for value, operands in enumerate(self.operands):
+            for operand in operands:
+                known = users[operand]
+                if not known or known[-1] != value:
+                    known.append(value)
         return users
 
     @cached_property
@@ -87,17 +87,17 @@ class Values:
         return frozenset(self.landmarks)
 
     @cached_property
-    def holders(self) -> list[list[Kernel]]:
+    def computed_by(self) -> list[list[Kernel]]:
         """For each value, the kernels that compute it. A cloned producer has several."""
-        holders: list[list[Kernel]] = [[] for _ in self.labels]
+        found: list[list[Kernel]] = [[] for _ in self.labels]
         for kernel in self.program.kernels:
-            action = self._kinds[kernel.instruction.form.digest].action
+            action = self._classes[kernel.instruction.form.digest].action
             if action == "plain":
-                holders[self.of[kernel.instruction]].append(kernel)
+                found[self.of[kernel.instruction]].append(kernel)
             elif action != "move" and kernel.role != "wrapper":
-                for value in dict.fromkeys(self.work[kernel].computed):
-                    holders[value].append(kernel)
-        return holders
+                for value in dict.fromkeys(self.of_kernel[kernel].computed):
+                    found[value].append(kernel)
+        return found
 
     def is_instruction(self, value: int) -> bool:
         """Whether a value is that of an instruction, not a part of one or a marker."""
@@ -105,19 +105,19 @@ class Values:
         return label not in ("output", "carried") and self.details[value] != label
 
     def computes(self, instruction: Instruction) -> bool:
-        kind = self._kinds.get(instruction.form.digest)
-        return kind is not None and kind.action not in ("move", "parameter", "tuple", "element")
+        form_class = self._classes.get(instruction.form.digest)
+        return form_class is not None and form_class.action not in ("move", "parameter", "tuple", "element")
 
-    def _add(self, label: str, detail: str, arguments: tuple[int, ...], origin: Instruction) -> int:
+    def _add(self, label: str, detail: str, operands: tuple[int, ...], origin: Instruction) -> int:
         self.labels.append(label)
         self.details.append(detail)
-        self.arguments.append(arguments)
+        self.operands.append(operands)
         self.instructions.append(origin)
         self.kernels.append(self._kernel)
         return len(self.labels) - 1
 
     def _read_root(self, root: Computation) -> None:
-        def parameter(origin: Instruction, shape: Shape) -> Result:
+        def parameter(origin: Instruction, shape: Shape) -> ValueTree:
             if shape.is_tuple:
                 return tuple(parameter(origin, element) for element in shape.elements)
             self.parameters.append(self._add("parameter", shape.logical, (), origin))
@@ -130,23 +130,23 @@ class Values:
             shape = shapes[number] if number < len(shapes) else ""
             self.outputs.append(self._add("output", shape, (value,), root.root))
 
-    def _enter(self, computation: Computation, arguments: list[Result]) -> Result:
+    def _enter(self, computation: Computation, arguments: list[ValueTree]) -> ValueTree:
         """Reads a computation whose instructions are kernels."""
         self._entered.add(computation)
         return self._read(computation, arguments, 0)
 
-    def _read(self, computation: Computation, arguments: list[Result], depth: int) -> Result:
+    def _read(self, computation: Computation, arguments: list[ValueTree], depth: int) -> ValueTree:
         """`depth` counts the fusions around it. The common cases are inline, for speed."""
-        of, kinds, known, kernel_of = self.of, self._kinds, self._known, self.program.kernel_of
+        of, classes, known, kernel_of = self.of, self._classes, self._known, self.program.kernel_of
         for instruction in computation.instructions:
             form, operands = instruction.form, instruction.operands
-            kind = kinds.get(form.digest) or kinds.setdefault(form.digest, classify(form))
-            action = kind.action
+            form_class = classes.get(form.digest) or classes.setdefault(form.digest, classify(form))
+            action = form_class.action
             if action == "move" and operands:
                 of[instruction] = of[operands[0]]
             elif action == "plain":
                 if len(operands) == 2:
-                    inputs: tuple[Result, ...] = (of[operands[0]], of[operands[1]])
+                    inputs: tuple[ValueTree, ...] = (of[operands[0]], of[operands[1]])
                     nested = type(inputs[0]) is tuple or type(inputs[1]) is tuple
                 elif len(operands) == 1:
                     inputs = (of[operands[0]],)
@@ -156,13 +156,13 @@ class Values:
                     nested = tuple in map(type, inputs)
                 if nested:
                     inputs = tuple(leaves(inputs))
-                key = (kind.identity, inputs, self._region if inputs else 0)
+                key = (form_class.identity, inputs, self._region if inputs else 0)
                 value = known.get(key)
                 if value is None:
                     if not depth:
                         self._kernel = kernel_of.get(instruction)
-                    value = known[key] = self._add(kind.label, form.digest, inputs, instruction)
-                    if kind.landmark:
+                    value = known[key] = self._add(form_class.label, form.digest, inputs, instruction)
+                    if form_class.landmark:
                         self.landmarks.append(value)
                 of[instruction] = value
                 if depth:
@@ -170,19 +170,23 @@ class Values:
             elif action == "parameter" and (number := int(form.argument)) < len(arguments):
                 of[instruction] = arguments[number]
             elif depth:
-                of[instruction] = self._evaluate(instruction, kind, [*map(of.__getitem__, operands)], depth)
+                of[instruction] = self._evaluate(
+                    instruction, form_class, [*map(of.__getitem__, operands)], depth
+                )
             else:
                 kernel = self._kernel = kernel_of.get(instruction)
                 computed = self._computed = []
-                result = self._evaluate(instruction, kind, [*map(of.__getitem__, operands)], 0)
+                result = self._evaluate(instruction, form_class, [*map(of.__getitem__, operands)], 0)
                 of[instruction] = result
                 if kernel is not None:
-                    self.work[kernel] = Work(leaves(result), computed)
+                    self.of_kernel[kernel] = KernelValues(leaves(result), computed)
         return of[computation.root]
 
-    def _evaluate(self, instruction: Instruction, kind: Kind, inputs: list[Result], depth: int) -> Result:
+    def _evaluate(
+        self, instruction: Instruction, form_class: FormClass, inputs: list[ValueTree], depth: int
+    ) -> ValueTree:
         """`inputs` are the results of its operands."""
-        form, action = instruction.form, kind.action
+        form, action = instruction.form, form_class.action
         if action == "tuple":
             return tuple(inputs)
         if action == "element" and inputs:
@@ -194,9 +198,9 @@ class Values:
             self.split_k.add(self.instructions[inputs[0]])
             return inputs[0]
         if action == "collective" and len(inputs) > 1:  # combined collectives are several in one kernel
-            return tuple(self._compute(instruction, kind, [single]) for single in inputs)
+            return tuple(self._compute(instruction, form_class, [single]) for single in inputs)
         if action == "library":
-            return self._library_call(instruction, kind, inputs)
+            return self._library_call(instruction, form_class, inputs)
         runs_kernels = action in ("call", "while", "conditional") and not depth
         if runs_kernels and self._entered.isdisjoint(instruction.callees):
             if action == "call":
@@ -204,43 +208,47 @@ class Values:
             if action == "while" and len(instruction.callees) == 2 and inputs:
                 return self._loop(instruction, inputs[0])
             return self._branches(instruction, inputs)
-        return self._compute(instruction, kind, inputs)
+        return self._compute(instruction, form_class, inputs)
 
-    def _compute(self, instruction: Instruction, kind: Kind, inputs: list[Result]) -> Result:
-        arguments = tuple(inputs)
+    def _compute(self, instruction: Instruction, form_class: FormClass, inputs: list[ValueTree]) -> ValueTree:
+        operands = tuple(inputs)
         if tuple in map(type, inputs):
-            arguments = tuple(leaves(arguments))
-        identity = kind.identity + callee_digest(instruction) if instruction.callees else kind.identity
+            operands = tuple(leaves(operands))
+        identity = (
+            form_class.identity + callee_digest(instruction) if instruction.callees else form_class.identity
+        )
         # Without an identity there is no telling whether two instructions give the same value.
-        key = (identity, arguments, self._region if arguments else 0) if kind.identity else (instruction,)
+        key = (identity, operands, self._region if operands else 0) if form_class.identity else (instruction,)
         value = self._known.get(key)
         if value is None:
-            detail = instruction.form.digest + identity[len(kind.identity) :]
-            value = self._known[key] = self._add(kind.label, detail, arguments, instruction)
-            if kind.landmark:
+            detail = instruction.form.digest + identity[len(form_class.identity) :]
+            value = self._known[key] = self._add(form_class.label, detail, operands, instruction)
+            if form_class.landmark:
                 self.landmarks.append(value)
         self._computed.append(value)
         elements = instruction.shape.elements
-        if not elements or kind.action in ("library", "collective"):
+        if not elements or form_class.action in ("library", "collective"):
             return value
         others = (self._derived(f"element {n}", (value,), instruction) for n in range(1, len(elements)))
         return value, *others
 
-    def _derived(self, label: str, arguments: tuple[int, ...], origin: Instruction) -> int:
-        key = (label, arguments)
+    def _derived(self, label: str, operands: tuple[int, ...], origin: Instruction) -> int:
+        key = (label, operands)
         if key not in self._known:
-            self._known[key] = self._add(label, label, arguments, origin)
+            self._known[key] = self._add(label, label, operands, origin)
         self._computed.append(self._known[key])
         return self._known[key]
 
-    def _library_call(self, instruction: Instruction, kind: Kind, inputs: list[Result]) -> Result:
+    def _library_call(
+        self, instruction: Instruction, form_class: FormClass, inputs: list[ValueTree]
+    ) -> ValueTree:
         """A matmul or convolution, then the bias that was folded into it. The workspace is no value."""
-        value = self._compute(instruction, kind, inputs[:2])
+        value = self._compute(instruction, form_class, inputs[:2])
         for extra in leaves(tuple(inputs[2:4])):
             value = self._derived("add", (value, extra), instruction)
         return value
 
-    def _finishes_split_k(self, reduce: Instruction, inputs: list[Result]) -> bool:
+    def _finishes_split_k(self, reduce: Instruction, inputs: list[ValueTree]) -> bool:
         """Summing over a batch dimension of a matmul is only the rest of its contraction."""
         if len(inputs) != 2 or isinstance(inputs[0], tuple) or self.labels[inputs[0]] != "matmul":
             return False
@@ -253,7 +261,7 @@ class Values:
         is_batch = summed[0] < min(len(sizes), len(shape.dimensions)) and shape.dimensions[summed[0]] in sizes
         return is_batch and reduce.callees[0].root.opcode == "add"
 
-    def _inside(self, computation: Computation, arguments: list[Result]) -> Result:
+    def _inside(self, computation: Computation, arguments: list[ValueTree]) -> ValueTree:
         """Reads a loop body or a branch, as a region of its own."""
         outer = self._region, self._kernel, self._computed
         self._region = self._regions = self._regions + 1
@@ -261,7 +269,7 @@ class Values:
         self._region, self._kernel, self._computed = outer
         return result
 
-    def _loop(self, loop: Instruction, start: Result) -> Result:
+    def _loop(self, loop: Instruction, start: ValueTree) -> ValueTree:
         """Each changing element becomes a value of its own, so its place in the tuple does not matter."""
         condition, body = loop.callees
         starts = start if isinstance(start, tuple) else (start,)
@@ -286,7 +294,7 @@ class Values:
             )
         return tuple(carried) if isinstance(start, tuple) else carried[0]
 
-    def _branches(self, conditional: Instruction, inputs: list[Result]) -> Result:
+    def _branches(self, conditional: Instruction, inputs: list[ValueTree]) -> ValueTree:
         places: dict[Computation, int] = {}
         for place, callee in enumerate(conditional.callees, 1):
             places.setdefault(callee, place)
@@ -301,7 +309,7 @@ class Values:
         )
 
 
-def leaves(result: Result) -> list[int]:
+def leaves(result: ValueTree) -> list[int]:
     if not isinstance(result, tuple):
         return [result]
     found: list[int] = []
@@ -315,7 +323,7 @@ def leaves(result: Result) -> list[int]:
     return found
 
 
-def _mapped(result: Result, change: Any) -> Result:
+def _mapped(result: ValueTree, change: Any) -> ValueTree:
     return tuple(_mapped(item, change) for item in result) if isinstance(result, tuple) else change(result)
 
 

@@ -4,36 +4,36 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 
-from hlodiff._align.partition import Members
+from hlodiff._align.grouping import KernelLists
 from hlodiff._ir.kernels import Kernel, Program
 
-Hosts = dict[Kernel, Kernel]  # for a kernel that does no work, the one whose group it joins
+Owners = dict[Kernel, Kernel]  # for a kernel that does no work, the one whose group it joins
 
 
-def hosts_in(program: Program) -> Hosts:
+def owners_in(program: Program) -> Owners:
     """For each wrapper around one kernel, and each end of an async operation, the kernel it belongs to."""
     inside = defaultdict(list)
     for kernel in program.kernels:
         if kernel.parent and kernel.parent.role == "wrapper":
             inside[kernel.parent].append(kernel)
-    hosts = {wrapper: kernels[0] for wrapper, kernels in inside.items() if len(kernels) == 1}
+    owners = {wrapper: kernels[0] for wrapper, kernels in inside.items() if len(kernels) == 1}
     for kernel in program.kernels:
         if kernel.role == "continuation" and kernel.instruction.operands:
             start = program.kernel_of.get(kernel.instruction.operands[0])
             if start is not None:
-                hosts[kernel] = start
-    return hosts
+                owners[kernel] = start
+    return owners
 
 
 def pair_wrappers(
-    programs: tuple[Program, Program], hosts: tuple[Hosts, Hosts], members: list[Members]
-) -> list[Members]:
+    programs: tuple[Program, Program], owners: tuple[Owners, Owners], members: list[KernelLists]
+) -> list[KernelLists]:
     """Wrappers around several kernels, like command buffers, pair by the kernels that they share.
 
-    Adds to `hosts`.
+    Adds to `owners`.
     """
     olds, news = (
-        {k: None for k in p.kernels if k.role == "wrapper" and k not in r} for p, r in zip(programs, hosts)
+        {k: None for k in p.kernels if k.role == "wrapper" and k not in r} for p, r in zip(programs, owners)
     )
     if not olds and not news:
         return []
@@ -41,7 +41,7 @@ def pair_wrappers(
     for before, after in members if olds and news else ():
         if before and after:
             votes.update(zip(_enclosing(before[0], olds), _enclosing(after[0], news)))
-    found: list[Members] = []
+    found: list[KernelLists] = []
     for (old, new), _ in votes.most_common():
         if old in olds and new in news:
             found.append(([old], [new]))
@@ -57,9 +57,9 @@ def pair_wrappers(
                     break
                 inner = following[0]
             if inner.role != "wrapper":
-                hosts[side][call] = inner
+                owners[side][call] = inner
                 del alone[call]
-    # A computation with several callers lends its kernels to the first, so the others pair in order.
+    # A computation with several callers counts as run by the first, so the other calls pair in order.
     waiting = defaultdict(list)
     for new in reversed(news):
         waiting[new.digest].append(new)

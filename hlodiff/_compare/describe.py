@@ -8,7 +8,7 @@ from collections.abc import Container, Iterable, Iterator, Sequence
 
 from hlodiff._align.alignment import Alignment
 from hlodiff._align.differences import ABSENT, differences, shape_differences
-from hlodiff._align.model import Difference, KernelGroup, Pair
+from hlodiff._align.model import FieldChange, KernelGroup, Pair
 from hlodiff._align.value_pairs import rewired
 from hlodiff._ir.kernels import Kernel, is_fusion
 from hlodiff._ir.model import Instruction
@@ -33,7 +33,7 @@ _UNPLACED = (
 )
 
 
-def _worded(subject: str, difference: Difference) -> str:
+def _worded(subject: str, difference: FieldChange) -> str:
     before, after = difference.before, difference.after
     if max(len(before), len(after)) > 60:  # show the place where they part
         differing = (n for n, (a, b) in enumerate(zip(before, after)) if a != b)
@@ -129,7 +129,7 @@ def _attribute_changes(pairs: Sequence[Pair], old: Kernel) -> Iterator[str]:
                 yield _worded(pair.before.opcode, difference)
 
 
-def _tuning(difference: Difference) -> str:
+def _tuning(difference: FieldChange) -> str:
     """The word for a setting that the autotuner or an emitter chose. Empty for any other."""
     if not difference.what.startswith("backend_config."):
         return ""
@@ -140,30 +140,30 @@ def _tuning_changes(pairs: Sequence[Pair]) -> Iterator[str]:
     tuned = [d for pair in reversed(pairs) for d in pair.differences if _tuning(d)]
     if len(tuned) == 1:
         name = tuned[0].what.removeprefix("backend_config.").split(".")[-2:]
-        yield _worded("tuned differently:", Difference(".".join(name), tuned[0].before, tuned[0].after))
+        yield _worded("tuned differently:", FieldChange(".".join(name), tuned[0].before, tuned[0].after))
     elif tuned:
         yield f"tuned differently ({', '.join(sorted(set(map(_tuning, tuned))))})"
 
 
-def _in_element(pair: Pair, difference: Difference) -> Difference:
+def _in_element(pair: Pair, difference: FieldChange) -> FieldChange:
     """Of two tuples, the largest element that differs."""
     assert pair.before and pair.after
     olds, news = pair.before.shape.elements, pair.after.shape.elements
     if len(olds) != len(news):
         shapes = pair.before.shape, pair.after.shape
         words = (counted(len(s.elements), "output") if len(s.elements) > 2 else s.logical for s in shapes)
-        return Difference(difference.what, *words)
+        return FieldChange(difference.what, *words)
     differing = [n for n, (old, new) in enumerate(zip(olds, news)) if old != new]
     if not differing:
         return difference
     number = max(differing, key=lambda n: max(olds[n].bytes, news[n].bytes))
     (inner,) = shape_differences(olds[number], news[number])
-    return Difference(f"{inner.what} of element {number}", inner.before, inner.after)
+    return FieldChange(f"{inner.what} of element {number}", inner.before, inner.after)
 
 
 def _shape_changes(pairs: Sequence[Pair]) -> Iterator[str]:
     """One of each kind, since a new shape runs through a whole fusion."""
-    by_kind: dict[str, list[Difference]] = {}
+    by_kind: dict[str, list[FieldChange]] = {}
     for pair in reversed(pairs):
         for difference in pair.differences:
             if difference.what in _OF_SHAPES:
@@ -190,7 +190,7 @@ def _outside(alignment: Alignment) -> Iterator[str]:
     for key in sorted(before.meaning.keys() | after.meaning.keys()):
         old, new = before.meaning.get(key, ABSENT), after.meaning.get(key, ABSENT)
         if old != new:
-            yield _worded("header", Difference(key, old, new))
+            yield _worded("header", FieldChange(key, old, new))
     counts = len(before.entry.parameters), len(after.entry.parameters)
     if counts[0] != counts[1]:
         yield f"parameters {counts[0]} -> {counts[1]}"
@@ -199,16 +199,16 @@ def _outside(alignment: Alignment) -> Iterator[str]:
         for difference in differences(old_parameter, new_parameter):
             words = [str(sharding_of(parameter.form)) for parameter in (old_parameter, new_parameter)]
             if difference.what == "sharding" and words[0] != words[1]:
-                difference = Difference("sharding", *words)
+                difference = FieldChange("sharding", *words)
             by_kind.setdefault(difference.what, []).append(
                 _worded(f"parameter {new_parameter.form.argument}", difference)
             )
     for first, *others in by_kind.values():
         yield first + (f", and {counted(len(others), 'more parameter')}" if others else "")
     if before.entry.root.shape != after.entry.root.shape:
-        yield _worded("", Difference("result", before.entry.root.shape.text, after.entry.root.shape.text))
+        yield _worded("", FieldChange("result", before.entry.root.shape.text, after.entry.root.shape.text))
     if all(group.status == "same" for group in alignment.groups):
-        for old_leaf, new_leaf, _ in alignment.swapped_leaves():
+        for old_leaf, new_leaf, _ in alignment.swapped_constants():
             yield from (_worded(old_leaf.opcode, d) for d in differences(old_leaf, new_leaf))
         for reader in rewired(alignment.matching)[: 2 * _MOST_CHANGES] if alignment.matching else ():
             line = after.sources.user_line(reader.metadata)

@@ -20,7 +20,7 @@ def _grown(ledger: Ledger) -> Iterator[Explanation]:
     if matching is None or len(matching.after) < len(matching.before) + _LEAST_ADDED:
         return
     # Values and not instructions, so that more cloning into fusions does not pass for growth.
-    olds, news = ([n for n, a in zip(v.labels, v.arguments) if a] for v in (matching.before, matching.after))
+    olds, news = ([n for n, a in zip(v.labels, v.operands) if a] for v in (matching.before, matching.after))
     if len(news) < max(_LEAST_GROWTH * len(olds), len(olds) + _LEAST_ADDED):
         return
     known = set(matching.before.labels)

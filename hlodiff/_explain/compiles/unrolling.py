@@ -63,8 +63,8 @@ def _lost_loops(ledger: Ledger) -> dict[Kernel, tuple[Kernel, ...]]:
 
 def _operations(values: Values, kernels: Iterable[Kernel]) -> Counter[str]:
     """By kind. Values and not instructions, so that cloning into fusions does not count."""
-    computed = {value for k in kernels if k.role == "work" for value in values.work[k].computed}
-    arrays = (v for v in computed if values.arguments[v] and values.instructions[v].shape.first.count > 1)
+    computed = {value for k in kernels if k.role == "work" for value in values.of_kernel[k].computed}
+    arrays = (v for v in computed if values.operands[v] and values.instructions[v].shape.first.count > 1)
     return Counter(label for v in arrays if (label := values.labels[v]) not in _BOOKKEEPING)
 
 

@@ -59,14 +59,16 @@ def _duplicated_producers(ledger: Ledger) -> Iterator[Explanation]:
     olds = _evaluations(matching.before, _worth_counting(ledger.old, (g.before for g in ledger.differing)))
     for value, count in news.items():
         old = matching.backward[value]
-        producer, holders = matching.after.instructions[value], matching.after.holders[value]
+        producer, holders = matching.after.instructions[value], matching.after.computed_by[value]
         if old == UNMATCHED or matching.before.instructions[old].shape.count != producer.shape.count:
             continue
         times = [ledger.new.times[kernel.index] for kernel in holders]
-        shows = len(holders) > len(matching.before.holders[old]) and any(t.compute > t.memory for t in times)
+        shows = len(holders) > len(matching.before.computed_by[old]) and any(
+            t.compute > t.memory for t in times
+        )
         if producer.opcode not in _COSTLY and not shows:
             continue
-        once = olds[old] or producer.shape.count * sum(int(k.trips) for k in matching.before.holders[old])
+        once = olds[old] or producer.shape.count * sum(int(k.trips) for k in matching.before.computed_by[old])
         if once and count >= 2 * once:
             where = listed(k.name for k in holders) + (", below a broadcast" if len(holders) == 1 else "")
             yield Explanation(

@@ -65,11 +65,11 @@ def _spilled(ledger: Ledger) -> dict[Kernel, list[KernelGroup]]:
         return {}
     found = {}
     for kernel in (k for group in ledger.differing for k in group.after if k.role == "work"):
-        work = matching.after.work[kernel]
+        work = matching.after.of_kernel[kernel]
         olds = (matching.backward[value] for value in work.outputs if value in work.computed)
         for old in (value for value in olds if value != UNMATCHED):
-            holders = matching.before.holders[old]
-            if holders and not any(old in matching.before.work[k].outputs for k in holders):
+            holders = matching.before.computed_by[old]
+            if holders and not any(old in matching.before.of_kernel[k].outputs for k in holders):
                 readers = (alignment.group_of_after[k] for k in kernel.consumers if k.role == "work")
                 found[kernel] = [group for group in readers if group.status != "same"]
     return found

@@ -26,7 +26,7 @@ def _other_literals(ledger: Ledger) -> Iterator[Explanation]:
         or all(i.opcode in leaf for i in (p.before, p.after) if i)
         for p in pairs
     )
-    for old, new, kernel in ledger.alignment.swapped_leaves():
+    for old, new, kernel in ledger.alignment.swapped_constants():
         if new.opcode != "constant" or new.shape.count > _SMALL_LITERAL:
             continue
         value = clipped(new.form.argument, 40)

@@ -113,7 +113,7 @@ def _promotion(ledger: Ledger, wide: str, kernels: set[Kernel]) -> tuple[Kernel,
         was_wide = old != UNMATCHED and matching.before.instructions[old].shape.first.element_type == wide
         shape = instruction.shape.first
         if shape.element_type == wide and shape.count > 1 and values.kernels[value] and not was_wide:
-            wide_arguments = [a for a in values.arguments[value] if a in start_of]
+            wide_arguments = [a for a in values.operands[value] if a in start_of]
             largest = max(wide_arguments, key=lambda a: values.instructions[a].shape.count, default=None)
             start_of[value] = value if largest is None else start_of[largest]
     following: defaultdict[str | None, set[Kernel]] = defaultdict(set)
@@ -121,7 +121,7 @@ def _promotion(ledger: Ledger, wide: str, kernels: set[Kernel]) -> tuple[Kernel,
     for value, start in start_of.items():
         line = sources.user_line(values.instructions[start].metadata)
         starts.setdefault(line, start)
-        following[line].update(kernels.intersection(values.holders[value]))
+        following[line].update(kernels.intersection(values.computed_by[value]))
     if not starts:
         return None
     start = starts[max(following, key=lambda line: ledger.new.of(following[line]).ns)]

@@ -26,8 +26,8 @@ def _under_checkpoint(kernel: Kernel) -> bool:
 
 def _original(values: Values, kernel: Kernel) -> Kernel | None:
     """An equal kernel that computes the same value."""
-    for value in values.work[kernel].outputs[:1]:
-        for holder in values.holders[value][:_MOST_HOLDERS]:
+    for value in values.of_kernel[kernel].outputs[:1]:
+        for holder in values.computed_by[value][:_MOST_HOLDERS]:
             if holder is not kernel and holder.digest == kernel.digest:
                 return holder
     return None

@@ -10,12 +10,12 @@ from hlodiff._ir.kernels import Kernel
 
 # Counting both sides. Only a pure split or merge without a matmul may be larger.
 _LARGEST_GROUP = 8
-Members = tuple[list[Kernel], list[Kernel]]
+KernelLists = tuple[list[Kernel], list[Kernel]]
 
 
 @dataclass(slots=True, eq=False)
-class Part:
-    members: Members
+class DraftGroup:
+    members: KernelLists
     closed: bool = False  # its kernel is unchanged, so nothing may join it
 
     @property
@@ -23,24 +23,24 @@ class Part:
         return len(self.members[0]) + len(self.members[1])
 
 
-class Partition:
-    def __init__(self, matching: Matching, kernels: Members) -> None:
+class Grouping:
+    def __init__(self, matching: Matching, kernels: KernelLists) -> None:
         self.matching, self.kernels = matching, kernels
         self.values = matching.before, matching.after
-        self.part_of: tuple[dict[Kernel, Part], dict[Kernel, Part]] = ({}, {})
-        self._loose = kernels
+        self.draft_of: tuple[dict[Kernel, DraftGroup], dict[Kernel, DraftGroup]] = ({}, {})
+        self._ungrouped = kernels
         self._heavy: dict[tuple[int, Kernel], bool] = {}  # asked once for each kernel split off a fusion
 
     @property
-    def placed(self) -> int:
-        return len(self.part_of[0])
+    def grouped_count(self) -> int:
+        return len(self.draft_of[0])
 
-    def loose(self, among: Members | None = None) -> Members:
+    def ungrouped(self, among: KernelLists | None = None) -> KernelLists:
         """The kernels that are in no group yet."""
-        (olds, news), (old_parts, new_parts) = among or self._loose, self.part_of
-        found = [k for k in olds if k not in old_parts], [k for k in news if k not in new_parts]
+        (olds, news), (old_drafts, new_drafts) = among or self._ungrouped, self.draft_of
+        found = [k for k in olds if k not in old_drafts], [k for k in news if k not in new_drafts]
         if among is None:
-            self._loose = found
+            self._ungrouped = found
         return found
 
     def paired(self, side: int, values: Iterable[int]) -> list[int]:
@@ -52,15 +52,15 @@ class Partition:
     def computed(self, side: int, kernel: Kernel) -> list[int]:
         """What a kernel works out, apart from constants and iotas."""
         values = self.values[side]
-        return [v for v in values.work[kernel].computed if values.arguments[v]]
+        return [v for v in values.of_kernel[kernel].computed if values.operands[v]]
 
     def pair(self, old: Kernel, new: Kernel) -> None:
-        self.part_of[0][old] = self.part_of[1][new] = Part(([old], [new]), old.digest == new.digest)
+        self.draft_of[0][old] = self.draft_of[1][new] = DraftGroup(([old], [new]), old.digest == new.digest)
 
     def join(self, old: Kernel, new: Kernel) -> bool:
         """Merges the groups of two kernels, unless one is closed or the result is too large to read."""
-        first = self.part_of[0].get(old) or Part(([old], []))
-        second = self.part_of[1].get(new) or Part(([], [new]))
+        first = self.draft_of[0].get(old) or DraftGroup(([old], []))
+        second = self.draft_of[1].get(new) or DraftGroup(([], [new]))
         if first is second or first.closed or second.closed:
             return first is second
         sizes = [len(first.members[side]) + len(second.members[side]) for side in (0, 1)]
@@ -68,11 +68,11 @@ class Partition:
             is_split_or_merge = min(sizes) == 1
             if not is_split_or_merge or self._is_heavy(0, old) or self._is_heavy(1, new):
                 return False
-        small, large = sorted((first, second), key=lambda part: part.size)
+        small, large = sorted((first, second), key=lambda draft: draft.size)
         for side in (0, 1):
             large.members[side].extend(small.members[side])
-            self.part_of[side].update(dict.fromkeys(small.members[side], large))
-        self.part_of[0][old] = self.part_of[1][new] = large
+            self.draft_of[side].update(dict.fromkeys(small.members[side], large))
+        self.draft_of[0][old] = self.draft_of[1][new] = large
         return True
 
     def _is_heavy(self, side: int, kernel: Kernel) -> bool:
@@ -81,8 +81,8 @@ class Partition:
             self._heavy[side, kernel] = not {"matmul", "convolution"}.isdisjoint(labels)
         return self._heavy[side, kernel]
 
-    def finished(self) -> list[Members]:
-        """All groups, with one of its own for each kernel that is still loose."""
-        olds, news = self.loose()
-        groups = [part.members for part in dict.fromkeys(self.part_of[0].values())]
+    def finished(self) -> list[KernelLists]:
+        """All groups, with one of its own for each kernel that is still ungrouped."""
+        olds, news = self.ungrouped()
+        groups = [draft.members for draft in dict.fromkeys(self.draft_of[0].values())]
         return [*groups, *(([old], []) for old in olds), *(([], [new]) for new in news)]

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
+from hlodiff._align.grouping import Grouping, KernelLists
 from hlodiff._align.matching import UNMATCHED, Matching
-from hlodiff._align.partition import Members, Partition
 from hlodiff._align.values import leaves
 from hlodiff._ir.kernels import Kernel
 
 
-def in_step(matching: Matching, kernels: Members) -> bool:
+def are_parallel(matching: Matching, kernels: KernelLists) -> bool:
     """Whether the two lists give the same values in the same order, as after an edit that adds nothing."""
     if len(kernels[0]) != len(kernels[1]):
         return False
@@ -31,41 +31,41 @@ def in_step(matching: Matching, kernels: Members) -> bool:
 def _changed_in_place(matching: Matching, old: Kernel, new: Kernel) -> bool:
     """False where work crossed its boundary, so that it may belong in a larger group."""
     before, after, partner = matching.before, matching.after, matching.forward.__getitem__
-    was, now = before.work[old], after.work[new]
+    was, now = before.of_kernel[old], after.of_kernel[new]
     if old.role != new.role or len(was.computed) != len(now.computed):
         return False
     if len(was.computed) == 1 and was.computed == was.outputs and now.computed == now.outputs:
         (a,), (b,) = was.computed, now.computed
         if UNMATCHED in (partner(a), matching.backward[b]):
-            return tuple(map(partner, before.arguments[a])) == after.arguments[b] != ()
+            return tuple(map(partner, before.operands[a])) == after.operands[b] != ()
     return [*map(partner, was.outputs)] == now.outputs and {*map(partner, was.computed)} == {*now.computed}
 
 
-def pair_unchanged(partition: Partition) -> None:
-    olds, news = partition.loose()
-    old_keys, new_keys = _keys(partition, 0, olds), _keys(partition, 1, news)
+def pair_unchanged(grouping: Grouping) -> None:
+    olds, news = grouping.ungrouped()
+    old_keys, new_keys = _keys(grouping, 0, olds), _keys(grouping, 1, news)
     old_owners, new_owners = _only_owners(old_keys), _only_owners(new_keys)
     partner = {old: new for key, old in old_owners.items() if old and (new := new_owners.get(key))}
-    # The same broadcast stands before each of its readers, so a reader tells which is which.
+    # The same broadcast stands before each of its users, so a user tells which is which.
     if len(partner) < min(len(old_keys), len(new_keys)):
         taken = set(partner.values())
-        for reader in reversed(olds):
-            for old, new in zip(reader.producers, partner[reader].producers) if reader in partner else ():
+        for user in reversed(olds):
+            for old, new in zip(user.producers, partner[user].producers) if user in partner else ():
                 if old in partner or new in taken or old not in old_keys:
                     continue
                 if old_keys[old] == new_keys.get(new) and len(old.consumers) == len(new.consumers):
                     partner[old] = new
                     taken.add(new)
     for old, new in partner.items():
-        partition.pair(old, new)
+        grouping.pair(old, new)
 
 
-def _keys(partition: Partition, side: int, kernels: list[Kernel]) -> dict[Kernel, Hashable]:
+def _keys(grouping: Grouping, side: int, kernels: list[Kernel]) -> dict[Kernel, Hashable]:
     """For those that give one paired value: their work, and that value's number in `before`."""
     results, forward, backward = (
-        partition.values[side].of,
-        partition.matching.forward,
-        partition.matching.backward,
+        grouping.values[side].of,
+        grouping.matching.forward,
+        grouping.matching.backward,
     )
     partner = backward if side else forward
     return {

@@ -12,23 +12,23 @@ from hlodiff._align.values import leaves
 from hlodiff._ir.kernels import Kernel, is_fusion
 from hlodiff._ir.model import Instruction
 
-Held = dict[Instruction, Kernel]
+KernelOf = dict[Instruction, Kernel]
 
 
-def held_by(kernels: tuple[Kernel, ...]) -> Held:
+def instructions_in(kernels: tuple[Kernel, ...]) -> KernelOf:
     return {i: kernel for kernel in kernels for i in (*kernel.members(), kernel.instruction)}
 
 
 class GroupPairing:
     def __init__(self, group: KernelGroup, matching: Matching | None) -> None:
         self._group, self._matching = group, matching
-        self._held = held_by(group.before), held_by(group.after)
+        self._kernel_of = instructions_in(group.before), instructions_in(group.after)
         self._partner: dict[Instruction, tuple[Instruction, str]] = {}
         self._taken: set[Instruction] = set()
 
     def run(self) -> list[Pair]:
         self._pair_equal_bodies()
-        if self._matching is not None and len(self._partner) < min(map(len, self._held)):
+        if self._matching is not None and len(self._partner) < min(map(len, self._kernel_of)):
             for strict in (True, False):
                 self._pair_by(partial(self._by_value, strict=strict), "")
             self._pair_by(self._by_computed_value, "")
@@ -82,8 +82,8 @@ class GroupPairing:
     def _pair_by(self, key: Callable[[int, Instruction], Hashable], evidence: str) -> None:
         """Without `evidence`, the key is a value, and the evidence is what paired that."""
         # Last first: of several clones, that in the kernel which gives the result is the one that stayed.
-        olds = [i for i in reversed(self._held[0]) if i not in self._partner]
-        news = [i for i in reversed(self._held[1]) if i not in self._taken]
+        olds = [i for i in reversed(self._kernel_of[0]) if i not in self._partner]
+        news = [i for i in reversed(self._kernel_of[1]) if i not in self._taken]
         for alike, others in buckets(olds, news, lambda i: key(0, i), lambda i: key(1, i)):
             # Without a value to go by, only a lone candidate is safe.
             if not evidence or len(alike) == len(others) == 1 or is_fusion(alike[0]):
@@ -95,15 +95,19 @@ class GroupPairing:
         return self._matching.evidence[self._value(0, old)]
 
     def _pair_operands(self) -> None:
-        for old in reversed(self._held[0]):
+        for old in reversed(self._kernel_of[0]):
             if old in self._partner:
                 for first, second in zip(old.operands, self._partner[old][0].operands):
-                    if first.opcode == second.opcode and first in self._held[0] and second in self._held[1]:
+                    if (
+                        first.opcode == second.opcode
+                        and first in self._kernel_of[0]
+                        and second in self._kernel_of[1]
+                    ):
                         self._add(first, second, "operand of a pair")
 
     def _listed(self) -> list[Pair]:
         """In the order of `before`, with each new instruction ahead of the next paired one."""
-        olds, news = self._held
+        olds, news = self._kernel_of
         ahead: dict[Instruction, list[Pair]] = {}
         waiting: list[Pair] = []
         for new, kernel in news.items():

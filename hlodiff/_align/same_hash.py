@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from hlodiff._ir.kernels import Kernel, Program, is_fusion
 
 
-def twin_kernels(before: Program, after: Program) -> Iterator[tuple[Kernel, Kernel]]:
+def kernels_in_hash_order(before: Program, after: Program) -> Iterator[tuple[Kernel, Kernel]]:
     bodies = [(before.module.entry, after.module.entry)]
     seen_before, seen_after = {bodies[0][0]}, {bodies[0][1]}
     for old_body, new_body in bodies:

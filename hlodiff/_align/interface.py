@@ -10,18 +10,18 @@ from __future__ import annotations
 import re
 from collections.abc import Hashable, Iterable
 
-from hlodiff._align.matching import Matching, buckets, by_detail, by_origin
+from hlodiff._align.matching import Matching, buckets, by_detail, by_scope_and_direction
 from hlodiff._align.values import Values
 from hlodiff._ir.sources import op_name, scope
 
 _NUMBER = re.compile(r"\d{1,9}")
 # Lists of one length hold the same things if nearly all ranks agree. An edit may reshape a few.
 _LEAST_SHARE_OF_EQUAL_RANKS = 0.9
-# The first reader of a weight is its layer, unless the compiler put a few unnamed operations ahead.
-_MOST_READERS = 8
+# The first user of a weight is its layer, unless the compiler put a few unnamed operations ahead.
+_MOST_USERS = 8
 
 
-def pair_ends(matching: Matching) -> None:
+def pair_interface(matching: Matching) -> None:
     before, after = matching.before, matching.after
     by_number = _pair_by_place(matching, before.parameters, after.parameters, "parameter")
     _pair_by_place(matching, before.outputs, after.outputs, "output")
@@ -70,17 +70,17 @@ def _pair_by_names(matching: Matching) -> None:
     def by_lasting_name(values: Values, parameter: int) -> Hashable:
         return _pattern(names[values][parameter]) in unshifted and by_name(values, parameter)
 
-    def by_reader(values: Values, parameter: int) -> Hashable:
-        readers = values.users[parameter][:_MOST_READERS]
-        first = next(filter(None, (scope(values.instructions[reader].metadata) for reader in readers)), "")
+    def by_user_scope(values: Values, parameter: int) -> Hashable:
+        users = values.users[parameter][:_MOST_USERS]
+        first = next(filter(None, (scope(values.instructions[user].metadata) for user in users)), "")
         return first and (first, _pattern(names[values][parameter]), values.details[parameter])
 
     matching.pair_unique(before.parameters, after.parameters, by_lasting_name, "argument name")
-    olds, news = matching.open_before(before.parameters), matching.open_after(after.parameters)
+    olds, news = matching.unmatched_before(before.parameters), matching.unmatched_after(after.parameters)
     in_scope = [
         pair
         for alike, others in buckets(
-            olds, news, lambda a: by_reader(before, a), lambda b: by_reader(after, b)
+            olds, news, lambda a: by_user_scope(before, a), lambda b: by_user_scope(after, b)
         )
         if len(alike) == len(others)
         for pair in zip(alike, others)
@@ -115,7 +115,7 @@ def _pair_around_missing_scopes(matching: Matching) -> None:
     with_gap = {_pattern(name) for name in olds ^ news} & _unshifted(olds, news)
 
     def by_scope(values: Values, landmark: int) -> Hashable:
-        origin = _pattern(scopes[values][landmark]) in with_gap and by_origin(values, landmark)
+        origin = _pattern(scopes[values][landmark]) in with_gap and by_scope_and_direction(values, landmark)
         return origin and (origin, values.details[landmark])
 
     if with_gap:

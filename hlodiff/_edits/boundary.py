@@ -31,21 +31,23 @@ def _devices(pairing: NodePairing) -> Iterator[EditCandidate]:
     if several and all(meshes) and meshes[0] != meshes[1]:
         yield EditCandidate("devices", f"mesh ({meshes[0]}) -> ({meshes[1]})", pairing.after.parameters)
         return
-    for (old, new), noun in zip(counts, ("devices", "replicas")):
-        if old != new:
-            yield EditCandidate("devices", f"{old} -> {new} {noun}", pairing.after.parameters)
+    for (before, after), noun in zip(counts, ("devices", "replicas")):
+        if before != after:
+            yield EditCandidate("devices", f"{before} -> {after} {noun}", pairing.after.parameters)
 
 
-def resharded(old: Sharding | None, new: Sharding | None) -> str:
+def resharded(before: Sharding | None, after: Sharding | None) -> str:
     """`a -> b`, or nothing if the two are one sharding or only the mesh beneath them differs."""
-    if old is None or new is None:
+    if before is None or after is None:
         return ""
-    if old.axes is not None and new.axes is not None:
-        return "" if old.axes == new.axes or str(old) == str(new) else f"{old} -> {new}"
-    if old.text == new.text or not (old.ways or new.ways):  # releases differ in writing `replicated`
+    if before.axes is not None and after.axes is not None:
+        return "" if before.axes == after.axes or str(before) == str(after) else f"{before} -> {after}"
+    if before.text == after.text or not (
+        before.ways or after.ways
+    ):  # releases differ in writing `replicated`
         return ""
-    old, new = Sharding(old.text), Sharding(new.text)  # both without axis names
-    return f"{old} -> {new}" if str(old) != str(new) else f"{old}, now over other devices"
+    before, after = Sharding(before.text), Sharding(after.text)  # both without axis names
+    return f"{before} -> {after}" if str(before) != str(after) else f"{before}, now over other devices"
 
 
 def _name(node: OpNode) -> str:
@@ -65,22 +67,24 @@ def _folded(kind: EditKind, changes: list[tuple[OpNode, str]]) -> Iterator[EditC
 
 def _arguments(pairing: NodePairing) -> Iterator[EditCandidate]:
     changes: defaultdict[tuple[EditKind, str], list[tuple[OpNode, str]]] = defaultdict(list)
-    for old in pairing.before.parameters:
-        if old not in pairing.partner:
-            changes["signature", "removed"].append((old, f"{old.shape} removed"))
-    for new in pairing.after.parameters:
-        if new not in pairing.partner:
-            changes["signature", "added"].append((new, f"{new.shape} added"))
+    for before in pairing.before.parameters:
+        if before not in pairing.partner:
+            changes["signature", "removed"].append((before, f"{before.shape} removed"))
+    for after in pairing.after.parameters:
+        if after not in pairing.partner:
+            changes["signature", "added"].append((after, f"{after.shape} added"))
             continue
-        old = pairing.partner[new]
-        if old.dimensions != new.dimensions:
-            changes["shape", ""].append((new, f"{old.shape} -> {new.shape}"))
-        elif old.shape != new.shape:
-            changes["dtype", new.element_type].append((new, f"{old.shape} -> {new.shape}"))
-        elif old.instruction.shape.physical_order != new.instruction.shape.physical_order:
-            changes["layout", ""].append((new, f"layout {old.instruction.shape} -> {new.instruction.shape}"))
-        if change := resharded(old.sharding, new.sharding):
-            changes["sharding", ""].append((new, f"sharding {change}"))
+        before = pairing.partner[after]
+        if before.dimensions != after.dimensions:
+            changes["shape", ""].append((after, f"{before.shape} -> {after.shape}"))
+        elif before.shape != after.shape:
+            changes["dtype", after.element_type].append((after, f"{before.shape} -> {after.shape}"))
+        elif before.instruction.shape.physical_order != after.instruction.shape.physical_order:
+            changes["layout", ""].append(
+                (after, f"layout {before.instruction.shape} -> {after.instruction.shape}")
+            )
+        if change := resharded(before.sharding, after.sharding):
+            changes["sharding", ""].append((after, f"sharding {change}"))
     for (kind, _), alike in changes.items():
         yield from _folded(kind, alike)
 
@@ -105,20 +109,24 @@ def _has_sharding(output: OpNode) -> bool:
 
 
 def _results(pairing: NodePairing) -> Iterator[EditCandidate]:
-    olds, news = pairing.before.outputs, pairing.after.outputs
-    if len(olds) == len(news):
+    before_outputs, after_outputs = pairing.before.outputs, pairing.after.outputs
+    if len(before_outputs) == len(after_outputs):
         has_sharded_argument = any(p.sharding and p.sharding.ways for p in pairing.after.parameters)
         changes = []
-        for old, new in zip(olds, news):
-            change = resharded(old.sharding, new.sharding)
+        for before, after in zip(before_outputs, after_outputs):
+            change = resharded(before.sharding, after.sharding)
             # Asking for a replicated result is an edit, although an argument is replicated without asking.
-            if not change and has_sharded_argument and _has_sharding(old) != _has_sharding(new):
-                change = f"{old.sharding} -> {new.sharding}"
+            if not change and has_sharded_argument and _has_sharding(before) != _has_sharding(after):
+                change = f"{before.sharding} -> {after.sharding}"
             if change:
-                changes.append((new, f"sharding {change}"))
+                changes.append((after, f"sharding {change}"))
         yield from _folded("sharding", changes)
         return
-    longer, verb = (news, "added") if len(news) > len(olds) else (olds, "removed")
+    longer, verb = (
+        (after_outputs, "added") if len(after_outputs) > len(before_outputs) else (before_outputs, "removed")
+    )
     # Their number is certain, but not which they are, so the last unpaired ones are named.
-    extra = [node for node in longer if node not in pairing.partner][-abs(len(news) - len(olds)) :]
+    extra = [node for node in longer if node not in pairing.partner][
+        -abs(len(after_outputs) - len(before_outputs)) :
+    ]
     yield from _folded("signature", [(node, f"{node.shape} {verb}") for node in extra])

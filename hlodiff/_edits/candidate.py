@@ -26,7 +26,7 @@ class Unexplained:
 
     def __init__(self, pairing: NodePairing) -> None:
         self.pairing = pairing
-        self.old = set(pairing.before.nodes)
+        self.in_before = set(pairing.before.nodes)
         every = (*pairing.after.nodes, *pairing.before.nodes)
         self.nodes = [n for n in every if n not in pairing.partner and n.label not in ("parameter", "output")]
         self.pairs = [
@@ -43,7 +43,7 @@ class Unexplained:
         return taken
 
     def verb(self, node: OpNode) -> str:
-        return "removed" if node in self.old else "added"
+        return "removed" if node in self.in_before else "added"
 
     def by_line(self, nodes: Iterable[OpNode]) -> dict[FileLine | None, list[OpNode]]:
         lines: defaultdict[FileLine | None, list[OpNode]] = defaultdict(list)

@@ -12,16 +12,18 @@ from hlodiff._limits import paused_gc
 
 def edits_between(before: Entry, after: Entry) -> Edits:
     """How the programs that the compiler was given differ. Never raises: a failure becomes a note."""
-    old, new = (entry if entry.stage == "unoptimized" else entry.unoptimized for entry in (before, after))
-    if old is None or new is None:
+    before_input, after_input = (
+        entry if entry.stage == "unoptimized" else entry.unoptimized for entry in (before, after)
+    )
+    if before_input is None or after_input is None:
         return Edits()
     try:
-        if old.same_bytes(new):
+        if before_input.same_bytes(after_input):
             return Edits(known=True)
-        if old.module.partial or new.module.partial:
+        if before_input.module.partial or after_input.module.partial:
             return Edits()
         with paused_gc():
-            return edits_of_modules(old.module, new.module)
+            return edits_of_modules(before_input.module, after_input.module)
     except HloDiffError as error:
         return Edits(notes=(f"the origin of the change is unknown: {error}",))
 

@@ -60,21 +60,26 @@ class DriftClassifier:
             return False
         explicit = kind in _EXPLICIT or "precision" in candidate.message
         if kind == "dtype" and nodes[0].operands and nodes[0].size > 1:
-            floats = all("f" in n.element_type for n in (nodes[0], nodes[0].operands[0]))
-            line = self.pairing.line(nodes[0])
-            is_new = not all((line, "convert") in side for side in self._contents)
-            explicit = floats and (is_new or nodes[0] in self.pairing.partner)
+            explicit = self._is_explicit_cast(nodes[0])
         if explicit and not candidate.weak:
             return all(n.site.function or not n.site.stack or self._from_library(n) for n in nodes)
         return True
+
+    def _is_explicit_cast(self, node: OpNode) -> bool:
+        """Whether one float type becomes another, by a changed operation or on a line that had no cast."""
+        if not all("f" in n.element_type for n in (node, node.operands[0])):
+            return False
+        line = self.pairing.line(node)
+        casts_on_both_sides = all((line, "convert") in side for side in self._contents)
+        return node in self.pairing.partner or not casts_on_both_sides
 
     def _is_sharded(self, node: OpNode) -> bool:
         both = (node, self.pairing.partner.get(node, node))
         return any(n.sharding and n.sharding.ways for n in both)
 
     def _count_differs(self, node: OpNode) -> bool:
-        old, new = self._counts
-        return old[node.label] != new[node.label]
+        before, after = self._counts
+        return before[node.label] != after[node.label]
 
     @cached_property
     def _counts(self) -> list[Counter[str]]:
@@ -83,12 +88,12 @@ class DriftClassifier:
     def _same_text(self, node: OpNode) -> bool | None:
         """Whether the expressions on a node's line end where they did. None if the dumps do not tell."""
         line = self.pairing.line(node)
-        old, new = self._columns
-        if line is None or not old or not new:
+        before, after = self._columns
+        if line is None or not before or not after:
             return None
-        if line not in old or line not in new:
+        if line not in before or line not in after:
             return None if node.site.phase != "forward" else False
-        return old[line] <= new[line] or new[line] <= old[line]
+        return before[line] <= after[line] or after[line] <= before[line]
 
     def _is_new_work(self, node: OpNode) -> bool:
         """A costly operation of a kind that its line has on one side only, which jax would not bring."""
@@ -103,14 +108,14 @@ class DriftClassifier:
 
     def _from_library(self, node: OpNode) -> bool:
         """Libraries are upgraded along with jax."""
-        graph = self.pairing.after if node in self._new else self.pairing.before
+        graph = self.pairing.after if node in self._in_after else self.pairing.before
         return graph.module.sources.library_line(node.instruction.metadata) is not None
 
     def _in_same_function(self, node: OpNode) -> bool:
         return bool(node.site.function) and all(node.site.function in side for side in self._contents)
 
     @cached_property
-    def _new(self) -> set[OpNode]:
+    def _in_after(self) -> set[OpNode]:
         return set(self.pairing.after.nodes)
 
     @cached_property

@@ -98,8 +98,8 @@ class _EditLocator:
 
     def __init__(self, pairing: NodePairing, candidates: Sequence[EditCandidate]) -> None:
         self.pairing = pairing
-        self.old = set(pairing.before.nodes)
-        self.new_lines = {line for path in {pairing.path[n] for n in pairing.after.nodes} for line in path}
+        self.in_before = set(pairing.before.nodes)
+        self.after_lines = {line for path in {pairing.path[n] for n in pairing.after.nodes} for line in path}
         touched = {pairing.path[n] for c in candidates for n in c.nodes}
         touched |= {pairing.path[n] for n in pairing.path if n not in pairing.partner}
         untouched = {(node.label, path) for node, path in pairing.path.items() if path not in touched}
@@ -115,7 +115,7 @@ class _EditLocator:
 
     def _at(self, node: OpNode, depth: int) -> _Location:
         path = self.pairing.path[node]
-        if path[depth] in self.new_lines:
+        if path[depth] in self.after_lines:
             return "after", "{}:{}".format(*path[depth])
         return "before", node.site.stack[depth].location
 
@@ -140,7 +140,8 @@ class _EditLocator:
 
     def _with_change(self, edit: Edit, nodes: list[OpNode]) -> Edit:
         changes: set[Change] = {
-            "changed" if n in self.pairing.partner else "removed" if n in self.old else "added" for n in nodes
+            "changed" if n in self.pairing.partner else "removed" if n in self.in_before else "added"
+            for n in nodes
         }
         return replace(edit, change=changes.pop() if len(changes) == 1 else "changed")
 

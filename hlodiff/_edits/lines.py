@@ -18,28 +18,38 @@ _PATH_TAILS = (0, 3, 2, 1)  # how many last parts of two paths must be equal, in
 
 
 def paired_lines(before: InlinedGraph, after: InlinedGraph) -> dict[FileLine, FileLine]:
-    old, new = _traits(before), _traits(after)
+    before_traits, after_traits = _traits(before), _traits(after)
     paired: dict[FileLine, FileLine] = {}
-    for olds, news in _files(sorted(old), sorted(new)):
-        if unmoved := _unmoved(olds, news, old, new):
+    for before_lines, after_lines in _files(sorted(before_traits), sorted(after_traits)):
+        if unmoved := _unmoved(before_lines, after_lines, before_traits, after_traits):
             paired.update(unmoved)
             continue
-        gaps = [(olds, news)]
+        gaps = [(before_lines, after_lines)]
         for key in (frozenset, _labels):
-            gaps = [gap for pair in gaps for gap in _pair_runs(*pair, old, new, key, paired)]
+            gaps = [
+                gap for pair in gaps for gap in _pair_runs(*pair, before_traits, after_traits, key, paired)
+            ]
         for left, right in gaps:
-            paired.update(zip(left, right) if len(left) == len(right) else _most_alike(left, right, old, new))
+            paired.update(
+                zip(left, right)
+                if len(left) == len(right)
+                else _most_alike(left, right, before_traits, after_traits)
+            )
     return paired
 
 
 def _unmoved(
-    olds: list[FileLine], news: list[FileLine], old: _Traits, new: _Traits
+    before_lines: list[FileLine], after_lines: list[FileLine], before_traits: _Traits, after_traits: _Traits
 ) -> list[tuple[FileLine, FileLine]]:
     """Pairs lines by number, if all pairs look alike. One release may record more lines than another."""
-    by_number = {line[1]: line for line in news}
-    pairs = [(line, by_number[line[1]]) for line in olds if line[1] in by_number]
-    whole = len(pairs) == min(len(olds), len(news))
-    return pairs if whole and all(_overlap(_labels(old[a]), _labels(new[b])) for a, b in pairs) else []
+    by_number = {line[1]: line for line in after_lines}
+    pairs = [(line, by_number[line[1]]) for line in before_lines if line[1] in by_number]
+    whole = len(pairs) == min(len(before_lines), len(after_lines))
+    return (
+        pairs
+        if whole and all(_overlap(_labels(before_traits[a]), _labels(after_traits[b])) for a, b in pairs)
+        else []
+    )
 
 
 def _overlap(first: frozenset[str], second: frozenset[str]) -> bool:
@@ -47,21 +57,21 @@ def _overlap(first: frozenset[str], second: frozenset[str]) -> bool:
 
 
 def _most_alike(
-    olds: list[FileLine], news: list[FileLine], old: _Traits, new: _Traits
+    before_lines: list[FileLine], after_lines: list[FileLine], before_traits: _Traits, after_traits: _Traits
 ) -> Iterator[tuple[FileLine, FileLine]]:
     """Lines that were edited while others came or went beside them."""
     scored = []
-    for a, first in enumerate(olds):
-        for second in news[max(0, a - _NEARBY) : a + _NEARBY]:
-            mine, theirs = _labels(old[first]), _labels(new[second])
+    for a, first in enumerate(before_lines):
+        for second in after_lines[max(0, a - _NEARBY) : a + _NEARBY]:
+            mine, theirs = _labels(before_traits[first]), _labels(after_traits[second])
             likeness = len(mine & theirs) / len(mine | theirs)
             if likeness >= _ALIKE or first[1] == second[1]:
                 scored.append((-likeness, abs(first[1] - second[1]), first, second))
-    taken_old, taken_new = set(), set()
+    taken_before, taken_after = set(), set()
     for _, _, first, second in sorted(scored):
-        if first not in taken_old and second not in taken_new:
-            taken_old.add(first)
-            taken_new.add(second)
+        if first not in taken_before and second not in taken_after:
+            taken_before.add(first)
+            taken_after.add(second)
             yield first, second
 
 
@@ -85,11 +95,11 @@ def _labels(traits: set[_Trait]) -> frozenset[str]:
 
 
 def _files(
-    olds: Sequence[FileLine], news: Sequence[FileLine]
+    before_lines: Sequence[FileLine], after_lines: Sequence[FileLine]
 ) -> Iterator[tuple[list[FileLine], list[FileLine]]]:
     """The lines of each file on both sides. Two checkouts differ in their paths' first parts."""
     sides: list[dict[str, list[FileLine]]] = [defaultdict(list), defaultdict(list)]
-    for files, lines in zip(sides, (olds, news)):
+    for files, lines in zip(sides, (before_lines, after_lines)):
         for line in lines:
             files[line[0]].append(line)
     for parts in _PATH_TAILS:
@@ -102,17 +112,21 @@ def _files(
 
 
 def _pair_runs(
-    olds: list[FileLine],
-    news: list[FileLine],
-    old: _Traits,
-    new: _Traits,
+    before_lines: list[FileLine],
+    after_lines: list[FileLine],
+    before_traits: _Traits,
+    after_traits: _Traits,
     key: Callable[[set[_Trait]], Hashable],
     paired: dict[FileLine, FileLine],
 ) -> Iterator[tuple[list[FileLine], list[FileLine]]]:
     """Pairs the runs of lines that are alike, and yields the gaps between them."""
-    matcher = SequenceMatcher(None, [key(old[line]) for line in olds], [key(new[line]) for line in news])
+    matcher = SequenceMatcher(
+        None,
+        [key(before_traits[line]) for line in before_lines],
+        [key(after_traits[line]) for line in after_lines],
+    )
     for tag, a, a_end, b, b_end in matcher.get_opcodes():
         if tag == "equal":
-            paired.update(zip(olds[a:a_end], news[b:b_end]))
+            paired.update(zip(before_lines[a:a_end], after_lines[b:b_end]))
         elif tag == "replace":
-            yield olds[a:a_end], news[b:b_end]
+            yield before_lines[a:a_end], after_lines[b:b_end]

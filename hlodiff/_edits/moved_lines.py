@@ -1,4 +1,4 @@
-"""Where a line of the older source lies in the newer one, judged by the kernels that both builds have."""
+"""Where a source line of `before` lies in `after`, judged by the kernels that both builds have."""
 
 from __future__ import annotations
 
@@ -21,11 +21,13 @@ class MovedLines:
         votes: defaultdict[str, Counter[str]] = defaultdict(Counter)
         for group in alignment.groups:
             if group.status == "same":
-                old = before.user_line(group.before[-1].instruction.metadata)
-                new = after.user_line(group.after[-1].instruction.metadata)
-                if old and new:
-                    votes[old][new] += 1
-        self._known = {_split(old): _split(news.most_common(1)[0][0]) for old, news in votes.items()}
+                before_line = before.user_line(group.before[-1].instruction.metadata)
+                after_line = after.user_line(group.after[-1].instruction.metadata)
+                if before_line and after_line:
+                    votes[before_line][after_line] += 1
+        self._known = {
+            _split(before_line): _split(counts.most_common(1)[0][0]) for before_line, counts in votes.items()
+        }
         self._order = sorted(self._known)
 
     def now_at(self, location: str) -> str | None:

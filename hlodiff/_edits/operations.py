@@ -41,11 +41,11 @@ def operation_edits(rest: Unexplained) -> Iterator[EditCandidate]:
     rewritten = {rest.pairing.line(node) for node in rest.nodes if node.label not in MINOR_LABELS}
     yield from _added_and_removed(rest)
     reshaped = _downstream_of_new_shapes(rest.pairing)
-    for old, new in rest.pairs:
-        if rest.pairing.value[old] != rest.pairing.value[new] and new.label != "while":
+    for before, after in rest.pairs:
+        if rest.pairing.value[before] != rest.pairing.value[after] and after.label != "while":
             # On a line that computes something else, two operations of one kind are a pair only by chance.
-            by_chance = rest.pairing.line(new) in rewritten
-            for candidate in _changed(old, new, rest.pairing, reshaped):
+            by_chance = rest.pairing.line(after) in rewritten
+            for candidate in _changed(before, after, rest.pairing, reshaped):
                 yield replace(candidate, weak=True) if by_chance else candidate
 
 
@@ -68,11 +68,16 @@ def _types(rest: Unexplained) -> Iterator[EditCandidate]:
         types = cast.operands[0].element_type, cast.element_type
         if types[0] != types[1]:
             events[frozenset(types)].append((cast, f"cast from {types[0]} to {types[1]} {rest.verb(cast)}"))
-    for old, new in rest.pairs:
-        was_cast = any(o not in pairing.partner for o in (*old.operands, *new.operands))
-        if retyped(new) and not was_cast and not new.site.function and not any(map(retyped, new.operands)):
-            message = f"{_typed_subject(new)} {old.element_type} -> {new.element_type}"
-            events[frozenset((old.element_type, new.element_type))].append((new, message))
+    for before, after in rest.pairs:
+        was_cast = any(o not in pairing.partner for o in (*before.operands, *after.operands))
+        if (
+            retyped(after)
+            and not was_cast
+            and not after.site.function
+            and not any(map(retyped, after.operands))
+        ):
+            message = f"{_typed_subject(after)} {before.element_type} -> {after.element_type}"
+            events[frozenset((before.element_type, after.element_type))].append((after, message))
     for parameter in filter(retyped, pairing.after.parameters):
         change = frozenset((parameter.element_type, pairing.partner[parameter].element_type))
         if own := [event for event in events.pop(change, ()) if not follows(event[0]) and event[0].operands]:
@@ -106,8 +111,8 @@ def _added_and_removed(rest: Unexplained) -> Iterator[EditCandidate]:
         known = [n for n in nodes if n.site.function and all((line, n.site.function) in f for f in functions)]
         inside = len(known) == len(nodes)
         sides = (
-            ("removed", [n for n in nodes if n in rest.old]),
-            ("added", [n for n in nodes if n not in rest.old]),
+            ("removed", [n for n in nodes if n in rest.in_before]),
+            ("added", [n for n in nodes if n not in rest.in_before]),
         )
         message = "; ".join(f"{tally(side, not inside)} {verb}" for verb, side in sides if side)
         if inside:
@@ -127,34 +132,40 @@ def _downstream_of_new_shapes(pairing: NodePairing) -> set[OpNode]:
 
 
 def _changed(
-    old: OpNode, new: OpNode, pairing: NodePairing, reshaped: set[OpNode]
+    before: OpNode, after: OpNode, pairing: NodePairing, reshaped: set[OpNode]
 ) -> Iterator[EditCandidate]:
-    derived = new.site.phase != "forward"
-    same_operands = [o.dimensions for o in old.operands] == [o.dimensions for o in new.operands]
-    same_shapes = same_operands and old.dimensions == new.dimensions
-    before, after = dict(old.settings), dict(new.settings)
-    keys = [key for key in sorted(before.keys() | after.keys()) if before.get(key) != after.get(key)]
-    if not same_shapes or old.shape != new.shape:
+    derived = after.site.phase != "forward"
+    same_operands = [o.dimensions for o in before.operands] == [o.dimensions for o in after.operands]
+    same_shapes = same_operands and before.dimensions == after.dimensions
+    was, now = dict(before.settings), dict(after.settings)
+    keys = [key for key in sorted(was.keys() | now.keys()) if was.get(key) != now.get(key)]
+    if not same_shapes or before.shape != after.shape:
         keys = [key for key in keys if key not in _SHAPE_SETTINGS]
     for key in keys[:1]:
-        values = " -> ".join(clipped(side.get(key, "default"), _LONGEST_TEXT) for side in (before, after))
+        values = " -> ".join(clipped(side.get(key, "default"), _LONGEST_TEXT) for side in (was, now))
         change = "combines in another way" if key == "body" else f"{key} {values}"
-        yield EditCandidate("operation", f"{word(new)} {change}", [new], derived or new.label in MINOR_LABELS)
-    if same_operands and not same_shapes and reshaped.isdisjoint(new.operands):
-        weak = derived or new.label == "broadcast" or any(p in reshaped for p in pairing.after.parameters[:1])
-        yield EditCandidate("shape", f"{word(new)} gives {old.shape} -> {new.shape}", [new], weak)
-    for first, second in zip(old.constants, new.constants) if old.constants != new.constants else ():
+        yield EditCandidate(
+            "operation", f"{word(after)} {change}", [after], derived or after.label in MINOR_LABELS
+        )
+    if same_operands and not same_shapes and reshaped.isdisjoint(after.operands):
+        weak = (
+            derived or after.label == "broadcast" or any(p in reshaped for p in pairing.after.parameters[:1])
+        )
+        yield EditCandidate("shape", f"{word(after)} gives {before.shape} -> {after.shape}", [after], weak)
+    for first, second in (
+        zip(before.constants, after.constants) if before.constants != after.constants else ()
+    ):
         if first and second and first.element_type == second.element_type and first != second:
             change = f"{_literal(first)} -> {_literal(second)}"
-            yield EditCandidate("constant", f"constant {change}", [new], derived or new in reshaped)
+            yield EditCandidate("constant", f"constant {change}", [after], derived or after in reshaped)
             break
-    if not same_operands and is_heavy(new):
-        operands = (" and ".join(operand.shape for operand in node.operands[:2]) for node in (new, old))
+    if not same_operands and is_heavy(after):
+        operands = (" and ".join(operand.shape for operand in node.operands[:2]) for node in (after, before))
         yield EditCandidate(
-            "operation", f"{word(new)} takes {' in place of '.join(operands)}", [new], weak=True
+            "operation", f"{word(after)} takes {' in place of '.join(operands)}", [after], weak=True
         )
-    elif not keys and old.constants == new.constants and new.label not in MINOR_LABELS:
-        yield from _rewired(old, new, pairing)
+    elif not keys and before.constants == after.constants and after.label not in MINOR_LABELS:
+        yield from _rewired(before, after, pairing)
 
 
 def _literal(constant: Constant) -> str:
@@ -162,7 +173,7 @@ def _literal(constant: Constant) -> str:
     return clipped(constant.literal.strip("{}") if is_one_element else constant.literal, _LONGEST_LITERAL)
 
 
-def _rewired(old: OpNode, new: OpNode, pairing: NodePairing) -> Iterator[EditCandidate]:
+def _rewired(before: OpNode, after: OpNode, pairing: NodePairing) -> Iterator[EditCandidate]:
     """An operation that reads other values than it did, all of which both programs have."""
     value, partner = pairing.value, pairing.partner
 
@@ -171,20 +182,23 @@ def _rewired(old: OpNode, new: OpNode, pairing: NodePairing) -> Iterator[EditCan
             node = node.operands[0]
         return node
 
-    olds, news = ([source(operand) for operand in node.operands] for node in (old, new))
-    shared = all(o in partner and value[o] == value[partner[o]] for o in (*olds, *news))
-    if not shared or [value[o] for o in olds] == [value[o] for o in news]:
+    before_sources, after_sources = (
+        [source(operand) for operand in node.operands] for node in (before, after)
+    )
+    shared = all(o in partner and value[o] == value[partner[o]] for o in (*before_sources, *after_sources))
+    if not shared or [value[o] for o in before_sources] == [value[o] for o in after_sources]:
         return
     gained, lost = (
-        [_value(o) for o in own if partner[o] not in other] for own, other in ((news, olds), (olds, news))
+        [_value(o) for o in own if partner[o] not in other]
+        for own, other in ((after_sources, before_sources), (before_sources, after_sources))
     )
     what = (
         f"reads {gained[0]} in place of {lost[0]}"
         if gained and lost
         else "reads its operands in another order"
     )
-    weak = new.site.phase != "forward" or not pairing.arguments_certain
-    yield EditCandidate("wiring", f"{word(new)} {what}", [new], weak)
+    weak = after.site.phase != "forward" or not pairing.arguments_certain
+    yield EditCandidate("wiring", f"{word(after)} {what}", [after], weak)
 
 
 def _value(node: OpNode) -> str:

@@ -49,17 +49,17 @@ class NodePairing:
     @cached_property
     def mixed_partitioners(self) -> bool:
         """Whether one program is written for Shardy and the other for GSPMD."""
-        old, new = (
+        before, after = (
             "xla.sdy" in g.module.meaning.get("frontend_attributes", "") for g in (self.before, self.after)
         )
-        return old != new
+        return before != after
 
     def computes_the_same(self) -> bool:
         """Whether the two programs are one and the same graph."""
-        old, new = ([self.value[n] for n in graph.outputs] for graph in (self.before, self.after))
+        before, after = ([self.value[n] for n in graph.outputs] for graph in (self.before, self.after))
         values = [{self.value[n] for n in graph.nodes} for graph in (self.before, self.after)]
         numbers = all(p in self.partner and self.partner[p].number == p.number for p in self.after.parameters)
-        return numbers and old == new and values[0] == values[1]
+        return numbers and before == after and values[0] == values[1]
 
     def _paths(self, graph: InlinedGraph, line: Callable[[Frame], FileLine]) -> None:
         known: dict[int, tuple[FileLine, ...]] = {}
@@ -69,30 +69,33 @@ class NodePairing:
                 known[id(stack)] = tuple(map(line, stack))
             self.path[node] = known[id(stack)]
 
-    def _pair(self, olds: list[OpNode], news: list[OpNode], *keys: Callable[[OpNode], Hashable]) -> None:
+    def _pair(
+        self, in_before: list[OpNode], in_after: list[OpNode], *keys: Callable[[OpNode], Hashable]
+    ) -> None:
         """With each key in turn, pairs in program order the nodes that share it, unless it is falsy."""
         partner = self.partner
         for key in keys:
-            olds, news = [n for n in olds if n not in partner], [n for n in news if n not in partner]
+            in_before = [n for n in in_before if n not in partner]
+            in_after = [n for n in in_after if n not in partner]
             waiting: defaultdict[Hashable, list[OpNode]] = defaultdict(list)  # each list last first
-            for old in reversed(olds) if news else ():
-                if found := key(old):
-                    waiting[found].append(old)
-            for new in news if waiting else ():
-                if alike := waiting.get(key(new)):
-                    partner[new] = alike.pop()
-                    partner[partner[new]] = new
+            for before in reversed(in_before) if in_after else ():
+                if found := key(before):
+                    waiting[found].append(before)
+            for after in in_after if waiting else ():
+                if alike := waiting.get(key(after)):
+                    partner[after] = alike.pop()
+                    partner[partner[after]] = after
 
     def _pair_parameters(self) -> None:
-        olds, news = self.before.parameters, self.after.parameters
+        in_before, in_after = self.before.parameters, self.after.parameters
         self._pair(
-            olds,
-            news,
+            in_before,
+            in_after,
             lambda p: argument_name(p) and (argument_name(p), p.shape),
             argument_name,
-            lambda p: len(olds) == len(news) and (p.number, p.shape),
+            lambda p: len(in_before) == len(in_after) and (p.number, p.shape),
             lambda p: (p.shape, p.sharding and p.sharding.text),
-            lambda p: len(olds) == len(news) and (p.number,),
+            lambda p: len(in_before) == len(in_after) and (p.number,),
             lambda p: p.shape,
         )
 
@@ -110,7 +113,9 @@ class NodePairing:
                 value[node] = known.setdefault(key, len(known))
 
     def _pair_operations(self) -> None:
-        olds, news = ([n for n in g.nodes if n.label != "parameter"] for g in (self.before, self.after))
+        in_before, in_after = (
+            [n for n in g.nodes if n.label != "parameter"] for g in (self.before, self.after)
+        )
         path, line, value = self.path, self.line, self.value
 
         def reads(node: OpNode) -> Hashable:
@@ -118,8 +123,8 @@ class NodePairing:
 
         # From the strictest key to the loosest, so that an edited operation gets what the others leave.
         self._pair(
-            olds,
-            news,
+            in_before,
+            in_after,
             lambda n: (value[n], path[n], n.site.phase),
             lambda n: (path[n], n.site[1:], _detail(n), reads(n)),
             lambda n: (value[n], n.site.phase),
@@ -138,8 +143,8 @@ class NodePairing:
             lambda n: n.label == "while" and line(n),
         )
         # Where the compiler merged two operations they lost their line, and not on both sides alike.
-        self._pair([n for n in olds if not path[n] and n.label not in _ANNOTATIONS], news, _outline)
-        self._pair(olds, [n for n in news if not path[n] and n.label not in _ANNOTATIONS], _outline)
+        self._pair([n for n in in_before if not path[n] and n.label not in _ANNOTATIONS], in_after, _outline)
+        self._pair(in_before, [n for n in in_after if not path[n] and n.label not in _ANNOTATIONS], _outline)
 
 
 def _outline(node: OpNode) -> Hashable:

@@ -21,7 +21,9 @@ def _marks(module: Module) -> dict[str, bool]:
         marks["columns"] = "source_end_column=" in metadata or "stack_frame_id=" in metadata
     if 'op_name="jit(' in metadata:
         marks["jit(main)"] = "/jit(main)/" in metadata
-        marks["old names"] = any(re.fullmatch(r"Arg_\d+\.\d+", p.name) for p in module.entry.parameters)
+        marks["numbered arguments"] = any(
+            re.fullmatch(r"Arg_\d+\.\d+", p.name) for p in module.entry.parameters
+        )
     shardings = " ".join(f"{i.form.attributes}" for i in module.entry.parameters)
     if "sdy.sharding" in shardings or "{mesh[" in shardings:
         marks["named shardings"] = "{mesh[" in shardings
@@ -31,5 +33,5 @@ def _marks(module: Module) -> dict[str, bool]:
 
 
 def from_other_releases(before: Module, after: Module) -> bool:
-    old, new = _marks(before), _marks(after)
-    return any(old[mark] != new[mark] for mark in old.keys() & new.keys())
+    before_marks, after_marks = _marks(before), _marks(after)
+    return any(before_marks[mark] != after_marks[mark] for mark in before_marks.keys() & after_marks.keys())

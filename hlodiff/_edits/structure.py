@@ -50,10 +50,10 @@ def _loops(rest: Unexplained) -> Iterator[EditCandidate]:
         trips = dict(loop.settings).get("trips")
         what = f"loop of {trips} trips" if trips else "while loop"
         yield EditCandidate("loop", f"{what} {rest.verb(loop)}", [loop], weak=loop.site.phase != "forward")
-    for old, new in rest.pairs:
-        if new.label == "while" and old.settings != new.settings:
-            counts = [dict(loop.settings).get("trips", "an unknown number of") for loop in (old, new)]
-            yield EditCandidate("loop", f"loop runs {counts[0]} -> {counts[1]} trips", [new])
+    for before, after in rest.pairs:
+        if after.label == "while" and before.settings != after.settings:
+            counts = [dict(loop.settings).get("trips", "an unknown number of") for loop in (before, after)]
+            yield EditCandidate("loop", f"loop runs {counts[0]} -> {counts[1]} trips", [after])
     loops = (n for graph in (pairing.before, pairing.after) for n in graph.nodes if n.label == "while")
     places = {
         (pairing.line(n), n.site.stack[0].column) for n in loops if n.site.stack and not n.site.function
@@ -68,10 +68,12 @@ def _loops(rest: Unexplained) -> Iterator[EditCandidate]:
         )
 
     rest.pairs = [
-        (old, new) for old, new in rest.pairs if not is_bookkeeping(new) or new.label in MINOR_LABELS
+        (before, after)
+        for before, after in rest.pairs
+        if not is_bookkeeping(after) or after.label in MINOR_LABELS
     ]
     for nodes in rest.by_line(rest.take(is_bookkeeping)).values():
-        more = sum(-1 if n in rest.old else 1 for n in nodes if n.label == "carried")
+        more = sum(-1 if n in rest.in_before else 1 for n in nodes if n.label == "carried")
         what = counted(abs(more), "more array" if more > 0 else "fewer array")
         change = f"carries {what}" if more else "indexes its arrays in another way"
         yield EditCandidate("loop", f"the loop {change}", nodes, weak=True, generated=not more)
@@ -87,7 +89,7 @@ def _repeats(rest: Unexplained) -> Iterator[EditCandidate]:
         lines = {
             line: nodes
             for line, nodes in rest.by_line(work).items()
-            if all((n in rest.old) == removed and kept[line, n.label] for n in nodes)
+            if all((n in rest.in_before) == removed and kept[line, n.label] for n in nodes)
         }
         if len(lines) < _FEWEST_REPEATED_LINES:
             continue
@@ -126,7 +128,7 @@ def _differentiation(rest: Unexplained) -> Iterator[EditCandidate]:
     # A change of policy can move light operations alone, but so can any edit nearby.
     sure = recomputes[0] != recomputes[1] or bool(saved) or any(map(is_heavy, again))
     if again:
-        now, no_longer = ([n for n in again if (n in rest.old) == old] for old in (False, True))
+        now, no_longer = ([n for n in again if (n in rest.in_before) == removed] for removed in (False, True))
         parts = [
             f"{when} recomputes {tally(ns)}" for when, ns in (("now", now), ("no longer", no_longer)) if ns
         ]
@@ -140,8 +142,8 @@ def _differentiation(rest: Unexplained) -> Iterator[EditCandidate]:
     if backward := [n for n in derived if n.site.phase == "backward"]:
         parts = [
             f"{verb} {tally(nodes)}"
-            for verb, old in (("gains", False), ("loses", True))
-            if (nodes := [n for n in backward if (n in rest.old) == old])
+            for verb, removed in (("gains", False), ("loses", True))
+            if (nodes := [n for n in backward if (n in rest.in_before) == removed])
         ]
         weak = not any(map(is_heavy, backward)) or bool(again and sure)
         yield EditCandidate("operation", f"the backward pass {' and '.join(parts)}", backward, weak)
@@ -190,17 +192,21 @@ def _annotations(rest: Unexplained) -> Iterator[EditCandidate]:
         yield EditCandidate(
             _ANNOTATION_KINDS[node.label], f"{_annotation_text(node)} {rest.verb(node)}{inside}", [node]
         )
-    for old, new in rest.pairs:
-        if new.label == "constraint" and (change := resharded(old.sharding, new.sharding)):
-            yield EditCandidate("sharding", f"sharding constraint {change}", [new])
-        elif new.label == "shard_map" and old.settings != new.settings:
+    for before, after in rest.pairs:
+        if after.label == "constraint" and (change := resharded(before.sharding, after.sharding)):
+            yield EditCandidate("sharding", f"sharding constraint {change}", [after])
+        elif after.label == "shard_map" and before.settings != after.settings:
             yield EditCandidate(
-                "sharding", "shard_map has other specs", [new], weak=rest.pairing.mixed_partitioners
+                "sharding", "shard_map has other specs", [after], weak=rest.pairing.mixed_partitioners
             )
-        elif new.label == "placement" and _annotation_text(old) != _annotation_text(new):
-            yield EditCandidate("placement", f"{_annotation_text(old)} -> {_annotation_text(new)}", [new])
+        elif after.label == "placement" and _annotation_text(before) != _annotation_text(after):
+            yield EditCandidate(
+                "placement", f"{_annotation_text(before)} -> {_annotation_text(after)}", [after]
+            )
     rest.pairs = [
-        (old, new) for old, new in rest.pairs if new.label not in (*_ANNOTATION_KINDS, "shard_map end")
+        (before, after)
+        for before, after in rest.pairs
+        if after.label not in (*_ANNOTATION_KINDS, "shard_map end")
     ]
 
 

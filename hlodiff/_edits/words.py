@@ -12,6 +12,7 @@ from hlodiff._wording import clipped, counted, listed
 
 # These come and go with whatever else changes, and cost next to nothing.
 MINOR_LABELS = frozenset({"reshape", "broadcast", "element", "carried", "result", "test", "copy", "tuple"})
+_NEVER_HEAVY = MINOR_LABELS | {"constraint", "placement", "shard_map", "shard_map end"}
 _WORDS = {"dot": "matmul", "exponential": "exp", "conditional": "cond", "while": "loop", "convert": "cast"}
 # So that an edit fits on one line of the report:
 _MOST_NAMED = 3  # kinds of operation
@@ -20,13 +21,7 @@ _LONGEST_SCOPE = 50
 
 
 def is_heavy(node: OpNode) -> bool:
-    marker = node.label in MINOR_LABELS or node.label in (
-        "constraint",
-        "placement",
-        "shard_map",
-        "shard_map end",
-    )
-    return not marker and heavy_work(node.instruction.form) is not None
+    return node.label not in _NEVER_HEAVY and heavy_work(node.instruction.form) is not None
 
 
 def word(node: OpNode) -> str:

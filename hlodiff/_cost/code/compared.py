@@ -147,8 +147,8 @@ def compared_code(
     alignment: Alignment,
     before: Entry | None,
     after: Entry | None,
-    old_device: Device,
-    new_device: Device,
+    before_device: Device,
+    after_device: Device,
     alone: bool,
 ) -> tuple[CodeCosts, CodeCosts]:
     """`alone` says whether the code of a module without a partner counts.
@@ -156,17 +156,17 @@ def compared_code(
     Code only ever adds to an estimate, so a kernel that is counted on one side only would look like a
     change. Each group is therefore priced from its code on both sides or on neither.
     """
-    old, new = CodeCosts(before, old_device), CodeCosts(after, new_device)
-    present = [(side, side.emitted) for side in (old, new) if side.emitted]
-    old.alone = new.alone = len(present) < 2
-    if old.alone and not alone:
-        return old, new
+    before_costs, after_costs = CodeCosts(before, before_device), CodeCosts(after, after_device)
+    present = [(side, side.emitted) for side in (before_costs, after_costs) if side.emitted]
+    before_costs.alone = after_costs.alone = len(present) < 2
+    if before_costs.alone and not alone:
+        return before_costs, after_costs
     if all(emitted.runtime != "unknown" for _, emitted in present):
         for side, emitted in present:
             side.runtime = emitted.runtime
     with_ir, with_thunks = all(side.has_ir for side, _ in present), all(e.thunks for _, e in present)
     for group in alignment.groups if with_ir or with_thunks else ():
-        sides = (old, group.before), (new, group.after)
+        sides = (before_costs, group.before), (after_costs, group.after)
         if with_thunks and not any(side.lacks_thunks_for(k) for side, kernels in sides for k in kernels):
             for side, kernels in sides:
                 side.admit_launches(kernels)
@@ -177,7 +177,7 @@ def compared_code(
                     side.admit(kernels)
                 else:
                     side.left_out += sum(map(is_emitted, kernels))
-    return old, new
+    return before_costs, after_costs
 
 
 def _is_comparable(sides: Iterable[tuple[CodeCosts, tuple[Kernel, ...]]]) -> bool:

@@ -18,24 +18,24 @@ class Depth(NamedTuple):
     words: str
 
 
-def how_far(old: CodeCosts, new: CodeCosts) -> Depth:
-    complete, words = _code(old, new)
-    if old.runtime != new.runtime:
-        words += f" The runtime went from {_RUNTIMES[old.runtime]} to {_RUNTIMES[new.runtime]}."
+def how_far(before: CodeCosts, after: CodeCosts) -> Depth:
+    complete, words = _code(before, after)
+    if before.runtime != after.runtime:
+        words += f" The runtime went from {_RUNTIMES[before.runtime]} to {_RUNTIMES[after.runtime]}."
     return Depth(complete, words)
 
 
-def _code(old: CodeCosts, new: CodeCosts) -> tuple[bool, str]:
-    if "tpu" in (old.device.backend, new.device.backend):
+def _code(before: CodeCosts, after: CodeCosts) -> tuple[bool, str]:
+    if "tpu" in (before.device.backend, after.device.backend):
         return False, "Emitted code was not compared: a TPU's dump holds none."
-    if not (old.has_ir and new.has_ir):
-        lacking = (
-            "after has none" if old.has_ir else "before has none" if new.has_ir else "neither side has any"
-        )
+    if not (before.has_ir and after.has_ir):
+        lacking = "neither side has any"
+        if before.has_ir or after.has_ir:
+            lacking = "after has none" if before.has_ir else "before has none"
         return False, f"Emitted code was not compared: {lacking}. {_HOW_TO_DUMP}"
-    if not new.left_out:
+    if not after.left_out:
         return True, "The cost of the emitted code was compared too."
-    left_out = f"{counted(new.left_out, 'kernel')} whose code is missing or could not be counted"
-    if new.admitted:
+    left_out = f"{counted(after.left_out, 'kernel')} whose code is missing or could not be counted"
+    if after.admitted:
         return False, f"The cost of the emitted code was compared too, except for {left_out}."
     return False, f"Emitted code was not compared for {left_out}."

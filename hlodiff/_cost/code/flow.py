@@ -58,9 +58,8 @@ class ExecutionCounts:
     """For one call of the function."""
 
     of_block: defaultdict[BasicBlock, float] = field(default_factory=lambda: defaultdict(float))
-    of_loop: defaultdict[NaturalLoop, float] = field(
-        default_factory=lambda: defaultdict(float)
-    )  # times entered
+    # How often each is entered.
+    of_loop: defaultdict[NaturalLoop, float] = field(default_factory=lambda: defaultdict(float))
     uncounted: set[NaturalLoop] = field(default_factory=set)  # their bounds are data; each counts as one trip
 
 

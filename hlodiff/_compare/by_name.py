@@ -13,8 +13,8 @@ from hlodiff._align.modules import Outline, pair_modules
 from hlodiff._compare.result import Diff, Group, ModuleDiff, Pattern, Side, Totals
 from hlodiff._errors import HloDiffError
 from hlodiff._timing.events import Label, Profile
-from hlodiff._timing.named import Named, by_name, by_span
-from hlodiff._timing.noise import Judge
+from hlodiff._timing.named import TimesByName, by_name, by_span
+from hlodiff._timing.noise import NoiseTest
 from hlodiff._timing.result import ModuleTiming, Times
 from hlodiff._timing.walls import with_walls
 from hlodiff._wording import clipped, duration, listed, natural_key
@@ -69,26 +69,28 @@ def _lacks_op(profile: Profile, label: Label) -> bool:
     return bool(label.kernel) and not label.exact and profile.may_be_xla(label)
 
 
-def _share(profile: Profile, modules: list[Named]) -> float | None:
+def _share(profile: Profile, modules: list[TimesByName]) -> float | None:
     return sum(named.ps for named in modules) / profile.total_ps if profile.total_ps else None
 
 
-def _paired(old: list[Named], new: list[Named]) -> Iterator[tuple[Named | None, Named | None]]:
+def _paired(
+    old: list[TimesByName], new: list[TimesByName]
+) -> Iterator[tuple[TimesByName | None, TimesByName | None]]:
     """Program ids vary between processes, so they only give the compile order."""
     old, new = (sorted(some, key=lambda named: natural_key(named.origin.program_id)) for some in (old, new))
     for a, b in pair_modules([*map(_outline, old)], [*map(_outline, new)], namesakes_only=True):
         yield None if a is None else old[a], None if b is None else new[b]
 
 
-def _outline(named: Named) -> Outline:
+def _outline(named: TimesByName) -> Outline:
     """The names of its kernels stand in for its operations."""
     return Outline(named.origin.module, operations=tuple((kernel, 1) for kernel in sorted(named.events)))
 
 
-def _module(before: Profile, after: Profile, old: Named | None, new: Named | None) -> ModuleDiff:
+def _module(before: Profile, after: Profile, old: TimesByName | None, new: TimesByName | None) -> ModuleDiff:
     name = next(side.origin.module for side in (old, new) if side) or "all kernels"
     totals = (old.totals if old else None, new.totals if new else None)
-    judge = Judge(totals, unchanged=(), on_cpu=before.on_cpu or after.on_cpu)
+    judge = NoiseTest(totals, unchanged=(), on_cpu=before.on_cpu or after.on_cpu)
     doubt, notes = "", []
     if old and new and not _runs_agree(old, new):
         doubt = "the number of runs is in doubt"
@@ -133,7 +135,9 @@ def _status(before: bool, after: bool) -> Literal["changed", "added", "removed"]
     return "added" if after else "removed"
 
 
-def _timed(judge: Judge, old: Named | None, new: Named | None, doubt: str) -> Iterator[_Timed]:
+def _timed(
+    judge: NoiseTest, old: TimesByName | None, new: TimesByName | None, doubt: str
+) -> Iterator[_Timed]:
     for kernel in dict.fromkeys(kernel for side in (old, new) if side for kernel in side.events):
         earlier, later = (side.series(kernel) if side else None for side in (old, new))
         if earlier and later:
@@ -143,7 +147,7 @@ def _timed(judge: Judge, old: Named | None, new: Named | None, doubt: str) -> It
         yield _Timed(kernel, _status(bool(earlier), bool(later)), times)
 
 
-def _family_changes(old: Named, new: Named) -> Sequence[str]:
+def _family_changes(old: TimesByName, new: TimesByName) -> Sequence[str]:
     """Renumbering spoils the pairs of single names, but not the sum over `fusion.1`, `fusion.2` and so on."""
     if old.events.keys() == new.events.keys():
         return []
@@ -159,7 +163,7 @@ def _family_changes(old: Named, new: Named) -> Sequence[str]:
     return [f"Summed over names that differ only in their numbers: {listed(changes, _FAMILIES_SHOWN)}."]
 
 
-def _family_times(named: Named) -> dict[str, float]:
+def _family_times(named: TimesByName) -> dict[str, float]:
     families = {name: re.sub(r"([._]\d+|\.clone)+$", "", name) for name in named.events}
     sums: defaultdict[str, list[float]] = defaultdict(lambda: [0.0] * len(named.runs))
     for number, run in enumerate(named.runs):
@@ -192,7 +196,7 @@ def _change(times: Times) -> str:
     return f"{before or after} a run; this name is only in the {'before' if before else 'after'} trace"
 
 
-def _runs_agree(old: Named, new: Named) -> bool:
+def _runs_agree(old: TimesByName, new: TimesByName) -> bool:
     """Inferred run counts are believed if the typical kernel occurs equally often in a run on both sides."""
     if old.counted and new.counted:
         return True
@@ -208,7 +212,7 @@ def _weight(times: Times) -> float:
     return abs(times.delta_ns if times.delta_ns is not None else times.after_ns or times.before_ns or 0)
 
 
-def _side(name: str, profile: Profile, named: Named | None) -> Side | None:
+def _side(name: str, profile: Profile, named: TimesByName | None) -> Side | None:
     if named is None:
         return None
     totals = Totals(

@@ -9,8 +9,7 @@ from typing import Any
 from hlodiff._report.document import Column, Document, Row, Section, Text, numbers
 from hlodiff._timing.events import PS_PER_NS
 from hlodiff._timing.result import Split
-from hlodiff._timing.top import Row as TopRow
-from hlodiff._timing.top import Top
+from hlodiff._timing.top import Top, TopRow
 from hlodiff._wording import clipped, counted, duration, listed
 
 _ROWS = 30

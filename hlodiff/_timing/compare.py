@@ -11,7 +11,7 @@ from hlodiff._ir.kernels import Kernel, Program
 from hlodiff._timing.events import PS_PER_NS, Span
 from hlodiff._timing.joining.join import Joined
 from hlodiff._timing.joining.measure import ProgramTimes
-from hlodiff._timing.noise import Judge, Series
+from hlodiff._timing.noise import NoiseTest, Series
 from hlodiff._timing.overhead import TRACING, inflation_note, may_be_tracing
 from hlodiff._timing.result import ModuleTiming, Times
 from hlodiff._timing.walls import with_walls
@@ -72,12 +72,12 @@ def _slowest(side: ProgramTimes, program: Program) -> str:
 
 
 def _by_kernel(alignment: Alignment, sides: _Sides, on_cpu: bool) -> ModuleTiming:
-    old, new = sides
+    before, after = sides
     folded = _folded(alignment, sides)
-    work = _work(alignment.groups, folded)
-    series = [(_series(old, own.before), _series(new, own.after)) for own in work]
+    work = _compared_kernels(alignment.groups, folded)
+    series = [(_series(before, own.before), _series(after, own.after)) for own in work]
     unchanged = [pair for own, pair in zip(work, series) if own.is_unchanged]
-    noise = Judge((old.totals if old else None, new.totals if new else None), unchanged, on_cpu)
+    noise = NoiseTest((before.totals if before else None, after.totals if after else None), unchanged, on_cpu)
     doubt = _doubt(sides)
     times = [_group_times(noise, own, pair, sides, doubt) for own, pair in zip(work, series)]
     _confirm_libraries(noise, work, series, times)
@@ -87,19 +87,19 @@ def _by_kernel(alignment: Alignment, sides: _Sides, on_cpu: bool) -> ModuleTimin
     timing = ModuleTiming(
         total=total,
         groups=tuple(times),
-        before_runs=old.runs if old else 0,
-        after_runs=new.runs if new else 0,
+        before_runs=before.runs if before else 0,
+        after_runs=after.runs if after else 0,
         drift=noise.drift,
-        before_attributed=old.attributed if old else None,
-        after_attributed=new.attributed if new else None,
+        before_attributed=before.attributed if before else None,
+        after_attributed=after.attributed if after else None,
         notes=tuple(filter(None, [inflation_note(sides)])),
-        before_launches=old.launches if old else {},
-        after_launches=new.launches if new else {},
+        before_launches=before.launches if before else {},
+        after_launches=after.launches if after else {},
         folded=folded,
     )
     same = all(own.is_unchanged for own in work)
     timing = with_walls(
-        timing, noise, old.wall if old else None, new.wall if new else None, same=same, doubt=doubt
+        timing, noise, before.wall if before else None, after.wall if after else None, same=same, doubt=doubt
     )
     if may_be_tracing(timing.wall, sides):
         return replace(timing, total=_doubted(total, TRACING), wall=_doubted(timing.wall, TRACING))
@@ -114,14 +114,14 @@ def _by_spans(
     same: bool,
 ) -> ModuleTiming:
     """Whole runs against whole runs: a sum of per-op events is another quantity."""
-    old, new = (
+    before, after = (
         [span.ps / PS_PER_NS for span in own] or (side.wall.walls if side and side.wall else None)
         for side, own in zip(sides, spans)
     )
-    doubt = "" if old and new else _ONE_SIDE
+    doubt = "" if before and after else _ONE_SIDE
     if any(map(_mostly_unfinished, spans)):
         doubt = "a trace does not show when its runs ended"
-    total = Judge((old, new), (), on_cpu).wall(old, new, same=same, doubt=doubt, inferred=False)
+    total = NoiseTest((before, after), (), on_cpu).wall(before, after, same=same, doubt=doubt, inferred=False)
     if may_be_tracing(total, sides):
         total = _doubted(total, TRACING)
     return replace(
@@ -129,8 +129,8 @@ def _by_spans(
         total=total,
         wall=total,
         from_spans=True,
-        before_runs=len(old or ()),
-        after_runs=len(new or ()),
+        before_runs=len(before or ()),
+        after_runs=len(after or ()),
     )
 
 
@@ -172,7 +172,7 @@ def _folded(alignment: Alignment, sides: _Sides) -> dict[int, int]:
     return {number: call for number, call in folded.items() if number not in calls_with_time}
 
 
-def _work(groups: Sequence[KernelGroup], folded: Mapping[int, int]) -> list[_ComparedKernels]:
+def _compared_kernels(groups: Sequence[KernelGroup], folded: Mapping[int, int]) -> list[_ComparedKernels]:
     work = [_ComparedKernels(group.before, group.after, group.is_unchanged) for group in groups]
     inside: dict[int, list[_ComparedKernels]] = {}
     for number, call in folded.items():
@@ -186,7 +186,7 @@ def _work(groups: Sequence[KernelGroup], folded: Mapping[int, int]) -> list[_Com
 
 
 def _group_times(
-    noise: Judge, work: _ComparedKernels, series: tuple[Series, Series], sides: _Sides, doubt: str
+    noise: NoiseTest, work: _ComparedKernels, series: tuple[Series, Series], sides: _Sides, doubt: str
 ) -> Times:
     members = [
         (side, kernel.index)
@@ -207,7 +207,7 @@ def _group_times(
 
 
 def _confirm_libraries(
-    noise: Judge,
+    noise: NoiseTest,
     work: Sequence[_ComparedKernels],
     series: Sequence[tuple[Series, Series]],
     times: list[Times],
@@ -226,7 +226,7 @@ def _confirm_libraries(
 
 
 def _total_times(
-    noise: Judge,
+    noise: NoiseTest,
     work: Sequence[_ComparedKernels],
     times: Sequence[Times],
     sides: Sequence[ProgramTimes],
@@ -248,7 +248,9 @@ def _doubted(times: Times, doubt: str) -> Times:
 
 def _lacks_kernels(sides: _Sides, unchanged: Sequence[tuple[Series, Series]]) -> bool:
     """Where one trace lacks kernels that both builds run, the totals differ for that reason."""
-    missed = sum(max(old or new or ()) for old, new in unchanged if (old is None) != (new is None))
+    missed = sum(
+        max(before or after or ()) for before, after in unchanged if (before is None) != (after is None)
+    )
     longest_run = max(max(side.totals, default=0) if side else 0 for side in sides)
     return missed > _MISSED_SHARE * longest_run
 

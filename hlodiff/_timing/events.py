@@ -166,5 +166,5 @@ def program_id(value: object) -> str:
 
 
 def add_total(totals: dict[_Key, Total], key: _Key, events: int, ps: int) -> None:
-    old = totals.get(key, Total(0, 0))
-    totals[key] = Total(old.events + events, old.ps + ps)
+    so_far = totals.get(key, Total(0, 0))
+    totals[key] = Total(so_far.events + events, so_far.ps + ps)

@@ -17,7 +17,7 @@ _Names = dict[Label, tuple[Origin, str]]
 
 
 @dataclass
-class Named:
+class TimesByName:
     """One module: the nanoseconds of each instruction or kernel name, in each run on each device."""
 
     origin: Origin
@@ -40,14 +40,14 @@ class Named:
         return [sum(run.values()) for run in self.runs]
 
 
-def by_name(profile: Profile, *, modules: bool, ops: bool) -> list[Named]:
+def by_name(profile: Profile, *, modules: bool, ops: bool) -> list[TimesByName]:
     """Two traces must be named alike, so modules and instructions are used only if the caller says so."""
     names: _Names = {}
     for label in profile.totals:
         if profile.may_be_xla(label) and (label.exact or kind_of(label.kernel) != "other"):
             name = label.op if label.exact and (ops or not label.kernel) else plain(label.kernel)
             names[label] = (label.origin if modules else NOWHERE, name)
-    found = {origin: Named(origin) for origin, _ in names.values()}
+    found = {origin: TimesByName(origin) for origin, _ in names.values()}
     for label, (origin, name) in names.items():
         found[origin].events[name] += profile.totals[label].events
         found[origin].ps += profile.totals[label].ps
@@ -61,19 +61,21 @@ def by_name(profile: Profile, *, modules: bool, ops: bool) -> list[Named]:
     return list(found.values())
 
 
-def by_span(profile: Profile) -> list[Named]:
+def by_span(profile: Profile) -> list[TimesByName]:
     """Each function as one kernel that takes the whole run."""
     found = []
     for function, spans in profile.spans.items():
         runs = [{WHOLE_RUN: span.ps / PS_PER_NS} for span in spans]
         name = re.sub(r"^(?:jit\()+(.*?)\)+$", r"\1", function)  # some releases wrap it
         ps = sum(span.ps for span in spans)
-        found.append(Named(Origin(name, ""), runs, len(runs), events=Counter({WHOLE_RUN: len(runs)}), ps=ps))
+        found.append(
+            TimesByName(Origin(name, ""), runs, len(runs), events=Counter({WHOLE_RUN: len(runs)}), ps=ps)
+        )
     return found
 
 
 def _add_runs(
-    found: dict[Origin, Named], names: _Names, events: Sequence[Event], marked: bool
+    found: dict[Origin, TimesByName], names: _Names, events: Sequence[Event], marked: bool
 ) -> Iterator[tuple[Origin, list[tuple[int, int]]]]:
     """Yields when each module's runs began and ended."""
     samples: dict[Origin, list[Sample[Label]]] = {}
@@ -88,7 +90,7 @@ def _add_runs(
         yield origin, list(map(window, runs))
 
 
-def _add_means(found: dict[Origin, Named], names: _Names, profile: Profile) -> None:
+def _add_means(found: dict[Origin, TimesByName], names: _Names, profile: Profile) -> None:
     for origin, named in found.items():
         own = {label: profile.summary[label] for label in names if names[label][0] == origin}
         named.count = likely_runs(total.events for total in own.values())

@@ -94,7 +94,7 @@ class _Spread:
         return _ERROR_PER_QUARTILE_RANGE * (self.high - self.low) / self.typical / math.sqrt(self.runs)
 
 
-class Judge:
+class NoiseTest:
     """Tells real changes in one module's times from noise.
 
     It is given the module's total and its unchanged kernels, each as a series before and a series after.
@@ -141,7 +141,7 @@ class Judge:
     def joint_change(self, before: Series, after: Series, others: Sequence[tuple[Series, Series]]) -> float:
         """The change in some unchanged kernels together, if it is real beside the others; else zero."""
         floors = self._floors
-        drift = Judge(self._total, others, floors is CPU).drift or 1
+        drift = NoiseTest(self._total, others, floors is CPU).drift or 1
         threshold = _Threshold(
             floors.same_module_ratio, max(floors.ns, floors.same_share * self._module_ns), drift
         )
@@ -178,10 +178,10 @@ class Judge:
         """Among few unchanged kernels, one must not excuse its own change as drift."""
         if len(self._log_ratios) >= _ENOUGH_UNCHANGED or not before or not after:
             return self.drift or 1
-        old, new = median(before), median(after)
-        if not old or not new:
+        before_ns, after_ns = median(before), median(after)
+        if not before_ns or not after_ns:
             return self.drift or 1
-        others, own = list(self._log_ratios), math.log(new / old)
+        others, own = list(self._log_ratios), math.log(after_ns / before_ns)
         if own in others:
             others.remove(own)
         return math.exp(others[0]) if others else 1
@@ -189,30 +189,36 @@ class Judge:
     def _times(
         self, before: Series, after: Series, threshold: _Threshold, doubt: str, inferred: bool
     ) -> Times:
-        old = _Spread.of(before) if before else None
-        new = _Spread.of(after) if after else None
-        real = bool(not doubt and old and new and self._stands_out(old, new, threshold))
+        before_runs = _Spread.of(before) if before else None
+        after_runs = _Spread.of(after) if after else None
+        delta_ns, real, unconfirmed = None, False, False
+        if before_runs and after_runs:
+            delta_ns = round(after_runs.typical - before_runs.typical, 3)
+            if not doubt:
+                real = self._stands_out(before_runs, after_runs, threshold)
+                unconfirmed = not real and self._is_large(before_runs, after_runs, threshold)
         return Times(
-            before_ns=round(old.typical, 3) if old else None,
-            after_ns=round(new.typical, 3) if new else None,
-            before_spread_ns=old.width if old else None,
-            after_spread_ns=new.width if new else None,
-            delta_ns=round(new.typical - old.typical, 3) if old and new else None,
+            before_ns=round(before_runs.typical, 3) if before_runs else None,
+            after_ns=round(after_runs.typical, 3) if after_runs else None,
+            before_spread_ns=before_runs.width if before_runs else None,
+            after_spread_ns=after_runs.width if after_runs else None,
+            delta_ns=delta_ns,
             real=real,
-            unconfirmed=bool(not doubt and not real and old and new and self._is_large(old, new, threshold)),
+            unconfirmed=unconfirmed,
             inferred=inferred,
             doubt=doubt,
         )
 
-    def _is_large(self, old: _Spread, new: _Spread, threshold: _Threshold) -> bool:
-        fast, slow = sorted((old.typical, new.typical))
+    def _is_large(self, before: _Spread, after: _Spread, threshold: _Threshold) -> bool:
+        fast, slow = sorted((before.typical, after.typical))
         least = max(threshold.ns, _NOTABLE_SHARE * self._module_ns)
         return slow - fast >= least and slow >= fast * self._floors.unconfirmed_ratio
 
-    def _stands_out(self, old: _Spread, new: _Spread, threshold: _Threshold) -> bool:
-        slow, fast, drift = (
-            (new, old, threshold.drift) if new.typical > old.typical else (old, new, 1 / threshold.drift)
-        )
+    def _stands_out(self, before: _Spread, after: _Spread, threshold: _Threshold) -> bool:
+        if after.typical > before.typical:
+            slow, fast, drift = after, before, threshold.drift
+        else:
+            slow, fast, drift = before, after, 1 / threshold.drift
         drift = max(drift, 1)  # drift may excuse a change, never make one
         if slow.typical - fast.typical < threshold.ns or slow.low <= fast.high * drift:
             return False
@@ -221,7 +227,7 @@ class Judge:
         # A busy machine only ever adds time to a run, so on a CPU the fastest runs must differ too.
         if self._floors is CPU and slow.fastest < fast.fastest * drift * threshold.ratio:
             return False
-        if min(old.runs, new.runs) < _ENOUGH_RUNS:
+        if min(before.runs, after.runs) < _ENOUGH_RUNS:
             return slow.low >= fast.high * drift * max(threshold.ratio, self._floors.few_runs_ratio)
-        chance = _STANDARD_ERRORS * math.hypot(old.error, new.error)
+        chance = _STANDARD_ERRORS * math.hypot(before.error, after.error)
         return math.log(slow.typical / fast.typical / drift) >= max(math.log(threshold.ratio), chance)

@@ -19,9 +19,11 @@ from hlodiff._timing.named import by_name
 from hlodiff._timing.names import kind_of, plain
 from hlodiff._timing.result import Split, Straggler
 
+_NS_PER_SECOND = 1e9
+
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class TopRow:
     """One instruction over all devices and runs; or one kernel name, where the instruction is not known."""
 
     origin: Origin
@@ -48,7 +50,7 @@ class TypicalRun:
 class Top:
     source: str
     devices: int
-    rows: tuple[Row, ...]  # the slowest first
+    rows: tuple[TopRow, ...]  # the slowest first
     unattributed: tuple[tuple[str, Total], ...]  # by name, the slowest first
     in_hlo: float | None  # with --hlo, the share of device time that was found in it
     notes: tuple[str, ...]
@@ -113,10 +115,10 @@ def _steps(profile: Profile, joined: Joined | None, programs: Sequence[Program])
             yield TypicalRun(name, len(runs.walls), split.wall_ns, split, runs.straggler)
 
 
-def _attributed_row(entry: AttributedTime) -> Row:
+def _attributed_row(entry: AttributedTime) -> TopRow:
     label = entry.label
     is_named = label.exact and entry.label_names_kernel
-    return Row(
+    return TopRow(
         origin=label.origin if label.origin.module else Origin(entry.program.module.name, ""),
         instruction=label.op if is_named else traced_name(entry.kernel, label.kernel),
         count=entry.total.events,
@@ -127,7 +129,7 @@ def _attributed_row(entry: AttributedTime) -> Row:
     )
 
 
-def _not_in_hlo(profile: Profile, placed: Sequence[AttributedTime]) -> tuple[list[Row], dict[str, Total]]:
+def _not_in_hlo(profile: Profile, placed: Sequence[AttributedTime]) -> tuple[list[TopRow], dict[str, Total]]:
     """The time that found no kernel in the HLO: rows where the trace has a name for it, and the rest."""
     left = dict(profile.totals)
     for entry in placed:
@@ -140,22 +142,24 @@ def _not_in_hlo(profile: Profile, placed: Sequence[AttributedTime]) -> tuple[lis
         if events <= 0 or only_rounding:
             continue
         if label.exact:
-            rows.append(Row(label.origin, label.op, events, ps, inferred=False))
+            rows.append(TopRow(label.origin, label.op, events, ps, inferred=False))
         elif label.origin not in searched and _gets_own_row(profile, label):
-            rows.append(Row(label.origin, plain(label.kernel), events, ps, inferred=True))
+            rows.append(TopRow(label.origin, plain(label.kernel), events, ps, inferred=True))
         else:
             add_total(unattributed, label.kernel or label.op or label.origin.module, events, ps)
     return rows, unattributed
 
 
-def _ranked(rows: Iterable[Row]) -> tuple[Row, ...]:
+def _ranked(rows: Iterable[TopRow]) -> tuple[TopRow, ...]:
     """One row for each instruction, however many kernels it launches."""
-    merged: dict[tuple[Origin, str], Row] = {}
+    merged: dict[tuple[Origin, str], TopRow] = {}
     for row in rows:
         key = row.origin, row.instruction
-        if old := merged.get(key):
-            inferred = old.inferred or row.inferred
-            merged[key] = replace(old, count=old.count + row.count, ps=old.ps + row.ps, inferred=inferred)
+        if earlier := merged.get(key):
+            inferred = earlier.inferred or row.inferred
+            merged[key] = replace(
+                earlier, count=earlier.count + row.count, ps=earlier.ps + row.ps, inferred=inferred
+            )
         else:
             merged[key] = row
     return tuple(sorted(merged.values(), key=lambda row: (-row.ps, row.origin, row.instruction)))
@@ -172,4 +176,4 @@ def _bandwidth(entry: AttributedTime) -> float | None:
     # The event of an async start covers the launch, not the transfer.
     if not entry.launch_ns or entry.kernel.instruction.opcode.endswith("-start"):
         return None
-    return traffic(entry.kernel) / entry.launch_ns * 1e9 or None
+    return traffic(entry.kernel) / entry.launch_ns * _NS_PER_SECOND or None

@@ -4,33 +4,34 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from hlodiff._timing.noise import Judge
+from hlodiff._timing.noise import NoiseTest
 from hlodiff._timing.result import ModuleTiming
 from hlodiff._timing.split import WallTimes
 
 
 def with_walls(
     timing: ModuleTiming,
-    noise: Judge,
-    old: WallTimes | None,
-    new: WallTimes | None,
+    noise: NoiseTest,
+    before: WallTimes | None,
+    after: WallTimes | None,
     *,
     same: bool,
     doubt: str,
 ) -> ModuleTiming:
-    earlier, later = old.walls if old else None, new.walls if new else None
+    earlier, later = before.walls if before else None, after.walls if after else None
     wall = noise.wall(earlier, later, same=same, doubt=doubt, inferred=timing.total.inferred)
     parts = {}
-    if old and new:
+    if before and after:
         parts = {
-            name: noise.part(old.series[name], new.series[name], wall, doubt=doubt) for name in old.series
+            name: noise.part(before.series[name], after.series[name], wall, doubt=doubt)
+            for name in before.series
         }
     return replace(
         timing,
         wall=wall,
         parts=parts,
-        before_split=old.split if old else None,
-        after_split=new.split if new else None,
-        before_straggler=old.straggler if old else None,
-        after_straggler=new.straggler if new else None,
+        before_split=before.split if before else None,
+        after_split=after.split if after else None,
+        before_straggler=before.straggler if before else None,
+        after_straggler=after.straggler if after else None,
     )

@@ -70,15 +70,15 @@ def identifies_program(label: Label) -> bool:
     return label.exact or kind_of(label.kernel) == "emitted"
 
 
-def assign(profile: Profile, targets: Sequence[TracedProgram]) -> list[str]:
-    """Gives each module of the trace to the target that it is. Returns what the user should know."""
+def assign(profile: Profile, candidates: Sequence[TracedProgram]) -> list[str]:
+    """Gives each module of the trace to the program that it is. Returns what the user should know."""
     labels: dict[Origin, list[Label]] = {}
     for label in profile.totals:
         if label.origin.module:
             labels.setdefault(label.origin, []).append(label)
     by_name: dict[str, list[TracedProgram]] = {}
-    for target in targets:
-        by_name.setdefault(target.program.module.name, []).append(target)
+    for traced in candidates:
+        by_name.setdefault(traced.program.module.name, []).append(traced)
     ties: dict[tuple[TracedProgram, ...], list[Origin]] = {}
     refusals: dict[str, str] = {}
     notes = []
@@ -87,7 +87,7 @@ def assign(profile: Profile, targets: Sequence[TracedProgram]) -> list[str]:
             continue
         own = [label for label in labels[origin] if identifies_program(label)]
         outline = outline_of(profile.protos.get(origin))
-        fits = [_Agreement(target, own, outline) for target in by_name[origin.module]]
+        fits = [_Agreement(traced, own, outline) for traced in by_name[origin.module]]
         best = max(fits, key=lambda fit: fit.score)
         if best.refused:
             refusals[origin.module] = best.reason
@@ -101,26 +101,26 @@ def assign(profile: Profile, targets: Sequence[TracedProgram]) -> list[str]:
         notes += _distribute(profile, some, origins)
     for module, reason in refusals.items():
         # One more module of this name in the trace is harmless, if all of the dump's were found.
-        if not all(target.origins for target in by_name[module]):
+        if not all(traced.origins for traced in by_name[module]):
             problem = f"{profile.source} does not belong to this dump: in {module}, {reason}."
             notes.append(f"{problem} Its times are not used.")
     return notes
 
 
-def _distribute(profile: Profile, targets: Sequence[TracedProgram], origins: list[Origin]) -> list[str]:
-    """Gives out modules of the trace that fit these targets equally well. Returns a note, if one is due."""
-    if len(targets) == 1:
-        targets[0].origins += origins
+def _distribute(profile: Profile, candidates: Sequence[TracedProgram], origins: list[Origin]) -> list[str]:
+    """Gives out modules of the trace that fit these programs equally well. Returns a note, if one is due."""
+    if len(candidates) == 1:
+        candidates[0].origins += origins
         if origins[1:] and not all(origin in profile.protos for origin in origins):
             names = listed(map(str, origins))
             return [f"{profile.source}: {names} fit the same module of the dump, and count as its runs."]
-    elif len(targets) == len(origins):
-        for target, origin in zip(targets, origins):
-            target.origins.append(origin)
-            target.guessed = True
+    elif len(candidates) == len(origins):
+        for traced, origin in zip(candidates, origins):
+            traced.origins.append(origin)
+            traced.guessed = True
     else:
         return [
-            f"{profile.source} does not tell which of {len(targets)} modules called {origins[0].module} "
+            f"{profile.source} does not tell which of {len(candidates)} modules called {origins[0].module} "
             "ran, so they are not measured. A .xplane.pb does."
         ]
     return []
@@ -129,17 +129,17 @@ def _distribute(profile: Profile, targets: Sequence[TracedProgram], origins: lis
 class _Agreement:
     """How well one module of the trace agrees with one program."""
 
-    def __init__(self, target: TracedProgram, labels: list[Label], outline: Outline) -> None:
-        self.target, self._labels = target, labels
-        unknown = [label for label in labels if not target.knows(label)]
-        wrapped = target.may_wrap(unknown)
+    def __init__(self, traced: TracedProgram, labels: list[Label], outline: Outline) -> None:
+        self.traced, self._labels = traced, labels
+        unknown = [label for label in labels if not traced.knows(label)]
+        wrapped = traced.may_wrap(unknown)
         self.unknown = [label for label in unknown if label not in wrapped]
-        self.absent = absent(target.program, outline) if outline else []
-        self.reshaped = reshaped(target.program, outline) if outline else []
+        self.absent = absent(traced.program, outline) if outline else []
+        self.reshaped = reshaped(traced.program, outline) if outline else []
         self.refused = bool(self.reshaped) or len(self.unknown) > _FOREIGN_SHARE * len(labels)
         ran = {gpu_symbol(label.op) if label.exact else plain(label.kernel) for label in labels}
         silent = sum(
-            gpu_symbol(k.name) not in ran for k in target.program.kernels if is_fusion(k.instruction)
+            gpu_symbol(k.name) not in ran for k in traced.program.kernels if is_fusion(k.instruction)
         )
         # Compared as a tuple, so the first test that differs decides.
         self.score = (not self.refused, -len(self.absent), -len(self.unknown), -silent)
@@ -160,14 +160,14 @@ class _Agreement:
 
 
 def _tied(profile: Profile, origin: Origin, best: _Agreement, fits: list[_Agreement]) -> list[TracedProgram]:
-    """The targets that this module of the trace may be."""
-    tied = [fit.target for fit in fits if fit.score == best.score]
+    """The programs that this module of the trace may be."""
+    tied = [fit.traced for fit in fits if fit.score == best.score]
     if len(tied) > 1 and origin in profile.protos:
         # Programs with equal names and shapes throughout differ only in their whole HLO.
         with suppress(HloDiffError):
             wanted = embedded_module(profile, origin).hash
-            tied = [target for target in tied if target.program.module.hash == wanted] or tied
+            tied = [traced for traced in tied if traced.program.module.hash == wanted] or tied
     if not origin.program_id:  # the events of programs with one name may be mixed
-        others = [fit.target for fit in fits if fit.target not in tied]
-        tied += [target for target in others if any(map(target.knows, best.unknown))]
+        others = [fit.traced for fit in fits if fit.traced not in tied]
+        tied += [traced for traced in others if any(map(traced.knows, best.unknown))]
     return tied

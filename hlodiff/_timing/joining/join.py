@@ -12,7 +12,7 @@ from hlodiff._limits import paused_gc
 from hlodiff._timing.events import Event, Label, Profile, Span
 from hlodiff._timing.joining.assign import TracedProgram, assign, identifies_program
 from hlodiff._timing.joining.measure import AttributedTime, ProgramEvents, ProgramTimes
-from hlodiff._timing.joining.spans import spans_by_target
+from hlodiff._timing.joining.spans import spans_by_program
 from hlodiff._timing.joining.unlabelled import ProgramFinder
 from hlodiff._timing.names import kind_of
 from hlodiff._timing.split import DeviceTimeline, WallTimes, activity_of
@@ -54,24 +54,28 @@ def join(profile: Profile, programs: Sequence[Program], entries: Sequence[Entry]
     """
     with paused_gc():
         entry_of = {entry.program: entry for entry in entries}
-        targets = {_identity(program): TracedProgram(program, entry_of.get(program)) for program in programs}
-        mismatches = assign(profile, list(targets.values()))
-        parts = _events_by_program(profile, list(targets.values()))
-        measured = {part: found for part in parts if (found := part.measure(profile))}
-        placed = [entry for part, found in measured.items() for entry in part.placed(found)]
+        candidates = {
+            _identity(program): TracedProgram(program, entry_of.get(program)) for program in programs
+        }
+        mismatches = assign(profile, list(candidates.values()))
+        by_program = _events_by_program(profile, list(candidates.values()))
+        measured = {events: found for events in by_program if (found := events.measure(profile))}
+        placed = [entry for events, found in measured.items() for entry in events.placed(found)]
         unassigned = _unassigned(profile, placed)
         timelines = _timelines(profile, list(measured))
-        measured = {part: _completed(found, part, unassigned, timelines) for part, found in measured.items()}
-    spans, ambiguous = spans_by_target(profile, list(targets.values()))
-    notes = [*profile.notes, *(mismatches or _foreign_notes(profile, parts, placed)), *ambiguous]
+        measured = {
+            events: _completed(found, events, unassigned, timelines) for events, found in measured.items()
+        }
+    spans, ambiguous = spans_by_program(profile, list(candidates.values()))
+    notes = [*profile.notes, *(mismatches or _foreign_notes(profile, by_program, placed)), *ambiguous]
     notes += _quality_notes(profile, measured, placed)
     return Joined(
         attributed=sum(entry.total.ps for entry in placed) / profile.total_ps if profile.total_ps else None,
         notes=tuple(dict.fromkeys(notes)),
         placed=tuple(placed),
         on_cpu=profile.on_cpu,
-        _measured={_identity(part.target.program): found for part, found in measured.items()},
-        _spans={_identity(target.program): own for target, own in spans.items()},
+        _measured={_identity(events.traced.program): found for events, found in measured.items()},
+        _spans={_identity(traced.program): own for traced, own in spans.items()},
     )
 
 
@@ -80,27 +84,27 @@ def _lacks_module(profile: Profile, label: Label) -> bool:
     return not label.origin.module and profile.may_be_xla(label)
 
 
-def _events_by_program(profile: Profile, targets: list[TracedProgram]) -> list[ProgramEvents]:
-    by_origin = {origin: target for target in targets for origin in target.origins}
+def _events_by_program(profile: Profile, candidates: list[TracedProgram]) -> list[ProgramEvents]:
+    by_origin = {origin: traced for traced in candidates for origin in traced.origins}
     unlabelled = {label: None for label in profile.totals if _lacks_module(profile, label)}
-    finder = ProgramFinder(list(unlabelled), targets)
-    parts = {target: ProgramEvents(target) for target in targets}
+    finder = ProgramFinder(list(unlabelled), candidates)
+    by_program = {traced: ProgramEvents(traced) for traced in candidates}
     for device, events in profile.timeline.items():
         labels = [event[2] for event in events if event[2] in unlabelled] if unlabelled else []
         guesses = iter(finder.follow(labels))
         own: dict[TracedProgram | None, list[Event]] = {}
         for event in events:
-            target = (
+            traced = (
                 next(guesses) if unlabelled and event[2] in unlabelled else by_origin.get(event[2].origin)
             )
-            own.setdefault(target, []).append(event)
-        for target, some in own.items():
-            if target:
-                parts[target].devices[device] = some
+            own.setdefault(traced, []).append(event)
+        for traced, some in own.items():
+            if traced:
+                by_program[traced].devices[device] = some
     for label, total in profile.summary.items():
-        if target := finder.only(label) if label in unlabelled else by_origin.get(label.origin):
-            parts[target].summary[label] = total
-    return [part for part in parts.values() if part.devices or part.summary]
+        if traced := finder.only(label) if label in unlabelled else by_origin.get(label.origin):
+            by_program[traced].summary[label] = total
+    return [collected for collected in by_program.values() if collected.devices or collected.summary]
 
 
 def _unassigned(profile: Profile, placed: list[AttributedTime]) -> list[Label]:
@@ -118,42 +122,44 @@ def _unassigned(profile: Profile, placed: list[AttributedTime]) -> list[Label]:
     return [label for label, ps in left.items() if ps > 0]
 
 
-def _timelines(profile: Profile, parts: list[ProgramEvents]) -> dict[str, DeviceTimeline]:
+def _timelines(profile: Profile, by_program: list[ProgramEvents]) -> dict[str, DeviceTimeline]:
     activities = {label: activity_of(label) for label in profile.totals}
-    for part in parts:
-        enclosing = {kernel.parent for kernel in part.ran}
-        for kernel, label in part.totals:
+    for events in by_program:
+        enclosing = {kernel.parent for kernel in events.ran}
+        for kernel, label in events.totals:
             if not label.kernel:  # a loop or call has only the gaps between its kernels left
                 activities[label] = "idle" if kernel and kernel in enclosing else activity_of(label, kernel)
-    devices = dict.fromkeys(device for part in parts for device in part.windows)
+    devices = dict.fromkeys(device for events in by_program for device in events.windows)
     return {device: DeviceTimeline(profile, device, activities) for device in devices}
 
 
 def _completed(
     measured: ProgramTimes,
-    part: ProgramEvents,
+    events: ProgramEvents,
     unassigned: list[Label],
     timelines: Mapping[str, DeviceTimeline],
 ) -> ProgramTimes:
     """Adds what depends on the events of other programs."""
-    if unattributed := [*part.unattributed(), *unassigned]:
-        unplaced, short = part.may_own(unattributed), bool(part.may_own(unassigned))
+    if unattributed := [*events.unattributed(), *unassigned]:
+        unplaced, short = events.may_own(unattributed), bool(events.may_own(unassigned))
         measured = replace(measured, unplaced=unplaced, totals_incomplete=short)
-    runs = {device: timelines[device].split(windows) for device, windows in part.windows.items()}
-    return replace(measured, launches=part.launches(measured.unseen), wall=WallTimes(runs) if runs else None)
+    runs = {device: timelines[device].split(windows) for device, windows in events.windows.items()}
+    return replace(
+        measured, launches=events.launches(measured.unseen), wall=WallTimes(runs) if runs else None
+    )
 
 
 def _foreign_notes(
-    profile: Profile, parts: list[ProgramEvents], placed: list[AttributedTime]
+    profile: Profile, by_program: list[ProgramEvents], placed: list[AttributedTime]
 ) -> Iterator[str]:
     """Says if much of the trace is of other programs."""
     source, whole = profile.source, profile.total_ps
-    if whole and not parts:
+    if whole and not by_program:
         labels = filter(profile.may_be_xla, profile.totals)
         names = listed(label.origin.module or label.op or label.kernel for label in labels)
         yield f"{source} does not belong to this dump: nothing in it ({names}) is found there."
         return
-    owned = {origin for part in parts for origin in part.target.origins}
+    owned = {origin for events in by_program for origin in events.traced.origins}
     found = {entry.label for entry in placed}
     foreign: Counter[str] = Counter()
     for label, total in profile.totals.items():
@@ -168,7 +174,7 @@ def _foreign_notes(
 
 
 def _quality_notes(
-    profile: Profile, parts: Mapping[ProgramEvents, ProgramTimes], placed: list[AttributedTime]
+    profile: Profile, by_program: Mapping[ProgramEvents, ProgramTimes], placed: list[AttributedTime]
 ) -> Iterator[str]:
     source = profile.source
     if guessed := {entry.kernel for entry in placed if entry.inferred}:
@@ -176,16 +182,17 @@ def _quality_notes(
         yield f"{source}: for {count}, the time is inferred from kernel names and schedule order."
     if profile.summary and placed:
         yield f"{source} is a summary: times are means, and the number of runs is inferred."
-    for part, measured in parts.items():
-        name = part.target.program.module.name
-        if part.incomplete:
-            runs = counted(part.runs + part.incomplete, "run")
-            yield f"{source}: medians omit {part.incomplete} of {runs} of {name}, cut off or incomplete."
-        if contradiction := part.contradicted_trips():
+    for events, measured in by_program.items():
+        name = events.traced.program.module.name
+        if events.incomplete:
+            runs = counted(events.runs + events.incomplete, "run")
+            yield f"{source}: medians omit {events.incomplete} of {runs} of {name}, cut off or incomplete."
+        if contradiction := events.contradicted_trips():
             kernel, launches = contradiction
             yield (
                 f"{source} may be of another build: {kernel.name} of {name} has {launches:,} launches a run "
                 f"there, but {kernel.trips:,.0f} in the dump. Are the traces swapped?"
             )
-        if part.runs and (missing := part.missing_fusions(measured.unseen)) and not part.target.doubtful:
+        is_trusted = events.runs and not events.traced.doubtful
+        if is_trusted and (missing := events.missing_fusions(measured.unseen)):
             yield f"{source} may be cut off or of another build: {name} has no events for {listed(missing)}."

@@ -63,8 +63,8 @@ class AttributedTime:
 class ProgramEvents:
     """The events of one program."""
 
-    def __init__(self, target: TracedProgram) -> None:
-        self.target = target
+    def __init__(self, traced: TracedProgram) -> None:
+        self.traced = traced
         self.devices: dict[str, list[Event]] = {}
         self.windows: dict[str, list[tuple[int, int]]] = {}  # when each whole run began and ended
         self.summary: dict[Label, Total] = {}
@@ -99,11 +99,11 @@ class ProgramEvents:
             runs=self.runs,
             attributed=found / whole if whole else None,
             inferred=frozenset(inferred),
-            doubtful=self.target.doubtful or self.contradicted_trips() is not None,
+            doubtful=self.traced.doubtful or self.contradicted_trips() is not None,
             on_cpu=profile.on_cpu,
             includes_autotuning=profile.includes_autotuning,
             events=self._events_by_kernel(),
-            inside=traced_as_one(self.target.program, self.ran),
+            inside=traced_as_one(self.traced.program, self.ran),
         )
 
     @property
@@ -125,12 +125,12 @@ class ProgramEvents:
             if kernel:
                 known = exactly if _one_event(kernel, label) else at_most
                 known[kernel] = min(known.get(kernel, math.inf), count / self.runs)
-        return launches(self.target.program, exactly, at_most, unseen) if self.windows else {}
+        return launches(self.traced.program, exactly, at_most, unseen) if self.windows else {}
 
     def _classify_labels(self, labels: Collection[Label]) -> None:
         unnamed = []
         for label in labels:
-            kernel = self.target.kernels.get(label.op)
+            kernel = self.traced.kernels.get(label.op)
             if kernel and _names_enclosing_op(kernel, label):
                 self._enclosing[label] = label._replace(op="")
                 unnamed.append(label.kernel)
@@ -141,13 +141,13 @@ class ProgramEvents:
         if any(label.exact and label not in self._exact and label not in self._enclosing for label in labels):
             launched = [event[2] for event in next(iter(self.devices.values()), ())]
             known = [label for label in launched if label not in self._enclosing]
-            self._unwrapped = unwrap(self.target.asynchronous, known, self._exact)
+            self._unwrapped = unwrap(self.traced.asynchronous, known, self._exact)
             self._exact.update(self._unwrapped)
         if unnamed:
-            self._schedule = ScheduleFollower(self.target.program, self.target.plan, self._exact, unnamed)
+            self._schedule = ScheduleFollower(self.traced.program, self.traced.plan, self._exact, unnamed)
 
     def _inferred(self, label: Label) -> bool:
-        return self.target.guessed or label not in self._exact or label in self._unwrapped
+        return self.traced.guessed or label not in self._exact or label in self._unwrapped
 
     def _timed_runs(self, device: str) -> list[dict[_Key, int]]:
         """The whole runs on one device."""
@@ -236,7 +236,7 @@ class ProgramEvents:
                 launch_ns = fmean(measured.kernels[kernel.index]) / kernel.trips
             inferred = self._inferred(label)
             yield AttributedTime(
-                label, self.target.program, kernel, total, launch_ns, inferred, label in self._exact
+                label, self.traced.program, kernel, total, launch_ns, inferred, label in self._exact
             )
 
     def unattributed(self) -> list[Label]:
@@ -249,9 +249,9 @@ class ProgramEvents:
         kinds = {kind_of(label.kernel) for label in labels}
         any_kind = any(label.kernel == WHOLE_GRAPH for label in labels)
         ran = self.ran
-        silent = [k for k in self.target.program.kernels if k.role == "work" and k not in ran]
+        silent = [k for k in self.traced.program.kernels if k.role == "work" and k not in ran]
         return frozenset(
-            kernel.index for kernel in silent if any_kind or self.target.plan.launches_as(kernel) in kinds
+            kernel.index for kernel in silent if any_kind or self.traced.plan.launches_as(kernel) in kinds
         )
 
     def contradicted_trips(self) -> tuple[Kernel, int] | None:
@@ -267,17 +267,14 @@ class ProgramEvents:
         ]
         for kernel, count in looped:
             # An uneven count only means that events were lost.
-            if (
-                count % self.runs
-                or 1 / _TRIPS_TOLERANCE < count / self.runs / kernel.trips < _TRIPS_TOLERANCE
-            ):
+            if count % self.runs or _about_equal(count / self.runs, kernel.trips):
                 return None
         return (looped[0][0], looped[0][1] // self.runs) if looped else None
 
     def missing_fusions(self, unseen: Set[int]) -> list[str]:
         """Fusions that every run must launch, but that have no event."""
         ran = self.ran
-        kernels = [k for k in self.target.program.kernels if k not in ran and k.index not in unseen]
+        kernels = [k for k in self.traced.program.kernels if k not in ran and k.index not in unseen]
         return [k.name for k in kernels if _runs_once(k) and is_fusion(k.instruction)]
 
 
@@ -303,6 +300,10 @@ def _by_kernel(runs: Sequence[Mapping[_Key, float]]) -> dict[int, list[float]]:
                     kernels[kernel.index] = [0.0] * len(runs)
                 kernels[kernel.index][number] += ps / PS_PER_NS
     return kernels
+
+
+def _about_equal(launches: float, trips: float) -> bool:
+    return 1 / _TRIPS_TOLERANCE < launches / trips < _TRIPS_TOLERANCE
 
 
 def _runs_once(kernel: Kernel) -> bool:

@@ -9,13 +9,13 @@ from hlodiff._timing.events import Profile, Span
 from hlodiff._timing.joining.assign import TracedProgram
 
 
-def spans_by_target(
-    profile: Profile, targets: Sequence[TracedProgram]
+def spans_by_program(
+    profile: Profile, candidates: Sequence[TracedProgram]
 ) -> tuple[dict[TracedProgram, Sequence[Span]], list[str]]:
     """Also returns what the user should know."""
     by_function: dict[str, list[TracedProgram]] = {}
-    for target in targets:
-        by_function.setdefault(function_key(target.program.module.name), []).append(target)
+    for traced in candidates:
+        by_function.setdefault(function_key(traced.program.module.name), []).append(traced)
     spans: dict[str, list[Span]] = {}
     for function, runs in profile.spans.items():
         spans.setdefault(function_key(function), []).extend(runs)
@@ -24,7 +24,7 @@ def spans_by_target(
     for key, runs in spans.items():
         fitting = by_function.get(key, [])
         if profile.totals:  # the per-op events tell which of them ran
-            fitting = [target for target in fitting if target.origins]
+            fitting = [traced for traced in fitting if traced.origins]
         if len(fitting) == 1:
             found[fitting[0]] = runs
         elif fitting and not profile.totals:

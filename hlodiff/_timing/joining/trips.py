@@ -24,7 +24,9 @@ def launches(
     found: dict[int, float] = {}
     for kernels in inside.values():
         first, caller = kernels[0], kernels[0].parent
-        outer = None if caller is None else caller.trips if is_regular(caller) else found.get(caller.index)
+        outer = None
+        if caller:
+            outer = caller.trips if is_regular(caller) else found.get(caller.index)
         if counts := [exactly[kernel] for kernel in kernels if kernel in exactly]:
             count = median(counts)
         elif caller and outer is not None and (outer == 0 or _has_known_trips(first, caller)):

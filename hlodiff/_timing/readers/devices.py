@@ -119,12 +119,12 @@ class DeviceEvents:
         self.summary: dict[Label, Total] = {}  # what the profiler added up in place of keeping each event
         self.spans: dict[str, list[Span]] = {}
 
-    def add_gpu(self, name: str, stream: GpuEvents) -> None:
-        self._add(name, stream.finished())
+    def add_gpu(self, name: str, gpu: GpuEvents) -> None:
+        self._add(name, gpu.finished())
 
-    def add_tpu(self, name: str, core: TpuEvents) -> None:
-        self._add(name, core.finished())
-        for start, end, origin in core.runs:
+    def add_tpu(self, name: str, tpu: TpuEvents) -> None:
+        self._add(name, tpu.finished())
+        for start, end, origin in tpu.runs:
             self.spans.setdefault(origin.module, []).append(Span(end - start, "tpu"))
 
     def _add(self, name: str, events: list[Event]) -> None:

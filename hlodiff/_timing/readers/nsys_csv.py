@@ -136,12 +136,14 @@ def _innermost(ranges: dict[str, Total], kernel: str) -> dict[Label, Total]:
     labelled = [(label, total) for name, total in ranges.items() if (label := _program_label(name))]
     modules = [(label, total) for label, total in labelled if not label.op]
     graphs = [(label, total) for label, total in labelled if label.op.startswith(GRAPH)]
-    leaves = [(label, total) for label, total in labelled if label.exact and not _ENCLOSING.match(label.op)]
+    instructions = [
+        (label, total) for label, total in labelled if label.exact and not _ENCLOSING.match(label.op)
+    ]
     origins = {label.origin for label, _ in modules}
     origin = origins.pop() if len(origins) == 1 else NOWHERE
     found: dict[Label, Total] = {}
     # While a graph is being recorded, the ranges of its instructions lie inside its own.
-    for label, total in leaves or graphs or modules:
+    for label, total in instructions or graphs or modules:
         add_total(found, Label(label.origin if label.origin.module else origin, label.op, kernel), *total)
     counted = Total.of(found.values())
     if labelled:

@@ -31,7 +31,7 @@ class _EventType:
     is_launch: bool  # of a GPU kernel, on the host's side or the device's
 
 
-# Start, picoseconds, kind; the module run; the launch and node in a CUDA graph; and start and length by a
+# Start, picoseconds, type; the module run; the launch and node in a CUDA graph; and start and length by a
 # TPU's own clock. A plain tuple, since there are millions.
 _Record = tuple[int, int, _EventType, str | None, tuple[object, int] | None, tuple[int, int] | None]
 _Lines = list[tuple[str, list[_Record]]]
@@ -104,9 +104,9 @@ def _read(source: str, collector: _Collector) -> Profile:
         lines = [(collector.names.get((process, thread), ""), line) for thread, line in records.items()]
         count += sum(map(len, records.values()))
         if "/device:GPU:" in name:
-            devices.add_gpu(name, _stream(lines))
+            devices.add_gpu(name, _gpu_events(lines))
         elif "/device:TPU:" in name:
-            devices.add_tpu(name, _core(lines))
+            devices.add_tpu(name, _tpu_events(lines))
         elif "/device:" not in name:
             threads += records.values()
     if not devices.ran_a_module:
@@ -121,25 +121,25 @@ def _read(source: str, collector: _Collector) -> Profile:
     return replace(host.profile(source, devices), notes=tuple(notes))
 
 
-def _stream(lines: _Lines) -> GpuEvents:
+def _gpu_events(lines: _Lines) -> GpuEvents:
     # XProf adds derived lines, which show the same time again.
-    stream = GpuEvents()
+    gpu = GpuEvents()
     labels: dict[_EventType, Label] = {}
     for start, ps, kind, _, graph_node, _ in _on_lines(lines, "Stream #.*"):
         label = labels.get(kind) or labels.setdefault(kind, gpu_label(kind.label, kind.name))
         if graph_node and not label.exact:
-            stream.add_node((start, ps, label, None), *graph_node)
+            gpu.add_node((start, ps, label, None), *graph_node)
         else:
-            stream.events.append((start, ps, label, None))
-    return stream
+            gpu.events.append((start, ps, label, None))
+    return gpu
 
 
-def _core(lines: _Lines) -> TpuEvents:
-    core = TpuEvents((start, ps, kind.name) for start, ps, kind, *_ in _on_lines(lines, "XLA Modules"))
+def _tpu_events(lines: _Lines) -> TpuEvents:
+    tpu = TpuEvents((start, ps, kind.name) for start, ps, kind, *_ in _on_lines(lines, "XLA Modules"))
     for start, ps, kind, _, _, device_span in _on_lines(lines, "XLA Ops"):
         device_start, device_ps = device_span or (start, ps)
-        core.add(start, device_start, max(device_ps, 0), tpu_op(kind.name), kind.label.origin.program_id)
-    return core
+        tpu.add(start, device_start, max(device_ps, 0), tpu_op(kind.name), kind.label.origin.program_id)
+    return tpu
 
 
 def _on_lines(lines: _Lines, pattern: str) -> Iterator[_Record]:

@@ -44,9 +44,9 @@ def _read(file: File) -> Profile:
     protos: dict[Origin, bytes] = {}
     for plane in planes:
         if plane.name.startswith("/device:GPU:"):
-            devices.add_gpu(plane.name, _stream(plane, devices.summary))
+            devices.add_gpu(plane.name, _gpu_events(plane, devices.summary))
         elif plane.name.startswith("/device:TPU:"):
-            devices.add_tpu(plane.name, _core(plane, devices.summary))
+            devices.add_tpu(plane.name, _tpu_events(plane, devices.summary))
         elif plane.name == "/host:metadata":
             protos.update(_protos(plane))
     if not devices.ran_a_module:
@@ -118,10 +118,10 @@ def _number(raw: bytes) -> int:
     return max(int(stat.unsigned or stat.signed or stat.real or stat.text or 0), 0)
 
 
-def _stream(plane: _Plane, summary: dict[Label, Total]) -> GpuEvents:
+def _gpu_events(plane: _Plane, summary: dict[Label, Total]) -> GpuEvents:
     label_ids = plane.ids(*LABEL_STATS)
     node_ids, launch_ids = plane.ids("cuda_graph_node_id"), plane.ids("correlation_id")
-    stream, node_number = GpuEvents(), cache(_number)
+    gpu, node_number = GpuEvents(), cache(_number)
     for columns in chain.from_iterable(plane.lines("Stream #.*")):
         labels = plane.labels(columns, label_ids, on_gpu=True)
         if columns.occurrences:
@@ -130,14 +130,14 @@ def _stream(plane: _Plane, summary: dict[Label, Total]) -> GpuEvents:
         events = zip(columns.starts, columns.durations, labels, repeat(None))
         nodes = columns.stats(node_ids)
         if not any(nodes):
-            stream.events += events
+            gpu.events += events
             continue
         for event, node, launch in zip(events, map(node_number, nodes), columns.stats(launch_ids)):
             if node and not event[2].exact:
-                stream.add_node(event, launch, node)
+                gpu.add_node(event, launch, node)
             else:
-                stream.events.append(event)
-    return stream
+                gpu.events.append(event)
+    return gpu
 
 
 def _add_up(summary: dict[Label, Total], labels: Iterable[Label], counts: list[int], ps: list[int]) -> None:
@@ -145,9 +145,9 @@ def _add_up(summary: dict[Label, Total], labels: Iterable[Label], counts: list[i
         add_total(summary, label, events or 1, total)
 
 
-def _core(plane: _Plane, summary: dict[Label, Total]) -> TpuEvents:
+def _tpu_events(plane: _Plane, summary: dict[Label, Total]) -> TpuEvents:
     names = {key: text(kind.name) for key, kind in plane.types.items()}
-    core = TpuEvents(
+    tpu = TpuEvents(
         (start, ps, names.get(key, ""))
         for columns in chain.from_iterable(plane.lines("XLA Modules"))
         for start, ps, key in zip(columns.starts, columns.durations, columns.types)
@@ -160,7 +160,7 @@ def _core(plane: _Plane, summary: dict[Label, Total]) -> TpuEvents:
     offset_ids, duration_ids = plane.ids("device_offset_ps"), plane.ids("device_duration_ps")
     for columns in chain.from_iterable(plane.lines("XLA Ops")):
         if columns.occurrences:
-            labels = (core.label(*ops.get(key, ("", ""))) for key in columns.types)
+            labels = (tpu.label(*ops.get(key, ("", ""))) for key in columns.types)
             _add_up(summary, labels, columns.occurrences, columns.durations)
             continue
         offsets, durations = columns.stats(offset_ids), columns.stats(duration_ids)
@@ -168,8 +168,8 @@ def _core(plane: _Plane, summary: dict[Label, Total]) -> TpuEvents:
         for key, start, ps, offset, duration in events:
             device_start = _number(offset) if offset else start
             device_ps = _number(duration) if duration else ps
-            core.add(start, device_start, device_ps, *ops.get(key, ("", "")))
-    return core
+            tpu.add(start, device_start, device_ps, *ops.get(key, ("", "")))
+    return tpu
 
 
 def _add_threads(host: HostEvents, plane: _Plane) -> None:

@@ -12,7 +12,7 @@ from hlodiff._ledger.figures import Accounts, Figures
 from hlodiff._ledger.job import Contribution, job_of
 from hlodiff._ledger.memory import comparable_memories
 from hlodiff._ledger.module import Rows
-from hlodiff._ledger.pricing import code_doubt
+from hlodiff._ledger.pricing import code_error
 from hlodiff._timing.result import ModuleTiming, Times
 from tests.costing import HBM, LOOP, arguments, loop
 from tests.hlo import fused
@@ -142,7 +142,7 @@ def side(ns, busy_ns, added_ns=0, runtime="thunks"):
     ids=["a small rise", "at most a quarter", "a gain", "a little dispatch", "much dispatch"],
 )
 def test_a_rise_that_shows_only_in_emitted_code_is_in_doubt(old, new, doubt):
-    assert code_doubt(old, new) == approx(doubt)
+    assert code_error(old, new) == approx(doubt)
 
 
 def memory(ledger):

@@ -85,8 +85,8 @@ def hostile():
     return replace(diff, before=HOSTILE, notes=many, errors=many)
 
 
-def terminal(diff, show_all=False, width=110, colour=False):
-    return terminal_text(diff_report(diff), show_all, width, colour)
+def terminal(diff, show_all=False, width=110, color=False):
+    return terminal_text(diff_report(diff), show_all, width, color)
 
 
 def diff_markdown(diff, show_all):
@@ -165,7 +165,7 @@ def test_what_does_not_fit_is_counted():
 
 def test_colour_only_when_asked():
     assert "\x1b" not in terminal(founding())
-    assert "\x1b[1;31m1. warning" in terminal(founding(), colour=True)
+    assert "\x1b[1;31m1. warning" in terminal(founding(), color=True)
 
 
 def test_findings_of_one_build_are_not_called_existing():

@@ -13,7 +13,7 @@ from hlodiff._errors import HloDiffError
 from hlodiff._inputs.build import Entry
 from hlodiff._inputs.setup import read_device
 
-# The best first.
+# How a chip is known, the most reliable first.
 Evidence = Literal["dump", "trace", "option", "architecture", "default"]
 _EVIDENCE = get_args(Evidence)
 
@@ -32,6 +32,7 @@ def chips_of(entries: Sequence[Entry], traced: Sequence[str], asked: Device | No
 
 
 def _may_be(known: Chip, guess: Chip, entry: Entry) -> bool:
+    """Whether a side whose chip was only guessed can have run on the known one."""
     if guess.evidence == "architecture":
         return guess.device.architecture == known.device.architecture
     return guess.evidence == "default" and entry.program.backend in ("unknown", known.device.backend)
@@ -41,9 +42,9 @@ def _chip(entry: Entry, traced: str, asked: Device | None) -> Chip:
     backend = entry.program.backend
     if backend == "cpu":
         return Chip(USUAL["cpu"], "dump")
-    if described := _described(entry):
+    if described := _described_in_dump(entry):
         return Chip(described, "dump")
-    if named := _called(traced):
+    if named := _matching(traced):
         return Chip(named, "trace")
     if asked and backend in ("unknown", asked.backend):
         return Chip(asked, "option")
@@ -51,10 +52,10 @@ def _chip(entry: Entry, traced: str, asked: Device | None) -> Chip:
     return Chip(typical, "architecture") if typical else Chip(USUAL[backend], "default")
 
 
-def _described(entry: Entry) -> Device | None:
+def _described_in_dump(entry: Entry) -> Device | None:
     file = entry.setup.device
     with suppress(HloDiffError):  # reported where the settings are compared
-        device = file and _called(read_device(file))
+        device = file and _matching(read_device(file))
         if file and device:
             # One name covers boards with different memories, so the dump's own figures go first.
             text = file.text()
@@ -72,8 +73,10 @@ def _number(field: str, text: str) -> int:
     return int(found[1]) if found else 0
 
 
-def _called(name: str) -> Device | None:
-    return next((d for d in DEVICES.values() if re.search(d.called, name, re.I)), None) if name else None
+def _matching(name: str) -> Device | None:
+    return (
+        next((d for d in DEVICES.values() if re.search(d.name_pattern, name, re.I)), None) if name else None
+    )
 
 
 def _of_architecture(target: str) -> Device | None:

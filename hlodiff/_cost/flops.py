@@ -15,6 +15,8 @@ _FACTORIZATIONS = (
     (re.compile("geqrf|orgqr|ungqr"), 4 / 3),
     (re.compile("syev|heev|gesdd|gesvd|geev"), 10),
 )
+_FFT_FLOPS = 5  # times n log2(n): the usual count for a radix-2 transform
+_ATTENTION_MATMULS, _ATTENTION_BACKWARD_MATMULS = 2, 5  # each of the queries against every key
 
 
 def flops(instruction: Instruction) -> int:
@@ -34,9 +36,11 @@ def flops(instruction: Instruction) -> int:
         return 0
     if work == "fft":
         length = math.prod(form.integers("fft_length"))
-        return int(5 * max(form.shape.first.count, operands[0].shape.count) * math.log2(max(length, 1)))
-    count = _OF_TWO_OPERANDS.get(work) if len(operands) > 1 else None
-    return count(instruction) if count else _factorization_flops(instruction)
+        return int(
+            _FFT_FLOPS * max(form.shape.first.count, operands[0].shape.count) * math.log2(max(length, 1))
+        )
+    formula = _OF_TWO_OPERANDS.get(work) if len(operands) > 1 else None
+    return formula(instruction) if formula else _factorization_flops(instruction)
 
 
 def contracting_dimensions(matmul: Instruction) -> list[int]:
@@ -109,13 +113,12 @@ def _convolution_flops(convolution: Instruction) -> int:
 
 
 def _attention_flops(attention: Instruction) -> int:
-    """Two matmuls forward and five backward, each of the queries against every key."""
     queries, keys = (operand.shape for operand in attention.operands[:2])
     if len(keys.dimensions) != 4:
         return 0
     length = max(keys.dimensions[1:3])  # the other is the number of heads
     backward = re.search("backward|bwd", attention.form.string("custom_call_target"), re.I)
-    return (10 if backward else 4) * queries.count * length
+    return 2 * (_ATTENTION_BACKWARD_MATMULS if backward else _ATTENTION_MATMULS) * queries.count * length
 
 
 def _solve_flops(solve: Instruction) -> int:

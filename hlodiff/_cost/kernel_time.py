@@ -25,13 +25,15 @@ _CPU_CACHE_BYTES = 64 << 10  # an array this small is still in cache when the ne
 # Flops that an operation is worth, where that is not one.
 _WEIGHTS = {**dict.fromkeys(TRANSCENDENTAL, 12), "divide": 4, "remainder": 4}
 _SERIAL_STEP_NS = 20  # one GPU thread reads one more element
-_STEPS_IN_A_LAUNCH = 32  # so many are part of the time of any small kernel
+_STEPS_IN_A_LAUNCH = 32  # serial steps that the launch time of any small kernel already covers
 _CPU_COMPARISON_NS = 8  # XLA:CPU calls a sort's comparator through a pointer
 _CPU_SCALAR_NS = 0.5  # for each element of a loop that is not vectorised
 _CPU_SCALAR_LOOPS = ("scatter", "gather", "reduce-window", "select-and-scatter", "custom-call")
 _SORT_TILE = 2048  # elements that a GPU or TPU sorts on chip, in one pass over memory
 _EXCHANGE_FLOPS = 16  # to fetch an element of a sort, compare it and put it back
-_RADIX_PASSES = 4
+_RADIX_PASSES = 4  # of a library's sort: 32-bit keys, 8 bits at a time
+_TOPK_COMPARISONS = 0.25  # for each element on a CPU: most are turned down without a comparator call
+_FLOPS_A_NS = 1000  # at 1 TFLOP/s
 _CACHED_BYTES = 1 << 20  # an array this small stays in cache, in whatever order it is read
 _VIEWS = ("broadcast", "reshape", "transpose", "iota")  # free until layouts are assigned
 
@@ -75,23 +77,23 @@ def kernel_time(kernel: Kernel, program: Program, device: Device) -> KernelTime:
         return KernelTime(size)
     host_calls = int(is_host_call(instruction))
     on_host = size if host_calls else sum(n for shape, n in moved if memory_space(shape) == HOST_MEMORY)
-    in_memory = sum(count * _memory_weight(shape, device) for shape, count in moved)
-    launches = _passes(kernel, members, device)
-    in_memory = in_memory * (launches if any(map(_is_sort, members)) else 1) + _wasted(members, device)
+    launches = _launches(kernel, members, device)
+    passes = launches if any(map(_is_sort, members)) else 1
+    in_memory = passes * sum(count * _memory_weight(shape, device) for shape, count in moved)
+    in_memory += _wasted_bytes(members, device)
     collectives = [i for i in members if is_collective(i)]
+    if collectives and len(members) == 1:  # its time on the wire covers its reads and writes
+        in_memory = 0
+    on_wire = sum(wire_bytes(i, program.module) for i in collectives)
     return KernelTime(
         bytes=size,
         flops=sum(map(flops, members)),
         launches=launches,
         host_calls=host_calls,
         launch=overheads.collective_ns if collectives else launches * overheads.launch_ns,
-        memory=0
-        if collectives and len(members) == 1
-        else in_memory / device.memory_bandwidth / overheads.efficiency,
+        memory=in_memory / device.memory_bandwidth / overheads.efficiency,
         compute=_compute_ns(kernel, members, device, program.optimized) / overheads.efficiency,
-        wire=sum(wire_bytes(i, program.module) for i in collectives)
-        / device.link_bandwidth
-        / overheads.efficiency,
+        wire=on_wire / device.link_bandwidth / overheads.efficiency,
         host=on_host / device.host_bandwidth / overheads.efficiency + host_calls * _CALLBACK_NS,
     )
 
@@ -106,10 +108,9 @@ def _memory_weight(shape: Shape, device: Device) -> float:
     space = memory_space(shape)
     if space == HOST_MEMORY:
         return 0
-    on_chip = (
-        shape.bytes <= _CPU_CACHE_BYTES if device.backend == "cpu" else space and device.backend == "tpu"
-    )
-    return 1 / _ON_CHIP_SPEEDUP if on_chip else 1
+    in_cpu_cache = device.backend == "cpu" and shape.bytes <= _CPU_CACHE_BYTES
+    in_tpu_vmem = device.backend == "tpu" and space != 0
+    return 1 / _ON_CHIP_SPEEDUP if in_cpu_cache or in_tpu_vmem else 1
 
 
 def _is_sort(instruction: Instruction) -> bool:
@@ -122,8 +123,7 @@ def sorted_length(sort: Instruction) -> int:
     return max(dimensions[axis], 1) if 0 <= axis < len(dimensions) else 1
 
 
-def _passes(kernel: Kernel, members: list[Instruction], device: Device) -> int:
-    """How many launches the kernel is."""
+def _launches(kernel: Kernel, members: list[Instruction], device: Device) -> int:
     if device.backend == "cpu":
         return 1
     if sort := next(filter(_is_sort, members), None):
@@ -134,7 +134,7 @@ def _passes(kernel: Kernel, members: list[Instruction], device: Device) -> int:
     return 2 if fills_first and not updates_in_place(kernel.root, kernel.instruction.callees[0]) else 1
 
 
-def _wasted(members: list[Instruction], device: Device) -> float:
+def _wasted_bytes(members: list[Instruction], device: Device) -> float:
     """Bytes that move only because memory is read a whole line at a time."""
     line, wasted = OVERHEADS[device.backend].line_bytes, 0.0
     for member in members:
@@ -152,23 +152,22 @@ def _compute_ns(kernel: Kernel, members: list[Instruction], device: Device, opti
     for member in members:
         work = heavy_work(member.form) if member.operands else None
         if work in ON_MATRIX_UNITS and len(member.operands) > 1:
-            total += flops(member) / matmul_tflops(member, kernel, device, optimized) / 1000
+            total += flops(member) / matmul_tflops(member, kernel, device, optimized) / _FLOPS_A_NS
         elif device.backend == "cpu" and work in ("sort", "topk"):
-            depth = math.log2(sorted_length(member)) if work == "sort" else 0.25
+            depth = math.log2(sorted_length(member)) if work == "sort" else _TOPK_COMPARISONS
             total += member.operands[0].shape.count * depth * _CPU_COMPARISON_NS
         elif member.opcode == "sort" and member.operands:
             depth = math.ceil(math.log2(sorted_length(member)))
             exchanges = member.shape.count * depth * (depth + 1) / 2  # in a bitonic network
-            total += exchanges * _EXCHANGE_FLOPS / device.vector_tflops / 1000
+            total += exchanges * _EXCHANGE_FLOPS / device.vector_tflops / _FLOPS_A_NS
         elif device.backend == "cpu" and member.opcode in _CPU_SCALAR_LOOPS and not library_of(kernel):
             total += max(flops(member), member.shape.count * (member.opcode == "gather")) * _CPU_SCALAR_NS
         else:
             count = evaluations.get(member) or flops(member)
-            total += count * _WEIGHTS.get(member.opcode, 1) / _vector_tflops(member, device) / 1000
-    return max(
-        total,
-        (serial_length(kernel) - _STEPS_IN_A_LAUNCH) * _SERIAL_STEP_NS if device.backend == "gpu" else 0,
-    )
+            total += count * _WEIGHTS.get(member.opcode, 1) / _vector_tflops(member, device) / _FLOPS_A_NS
+    if device.backend != "gpu":
+        return total
+    return max(total, (serial_length(kernel) - _STEPS_IN_A_LAUNCH) * _SERIAL_STEP_NS)
 
 
 def _vector_tflops(operation: Instruction, device: Device) -> float:

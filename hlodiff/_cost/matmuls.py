@@ -12,11 +12,12 @@ from hlodiff._ir.opcodes import heavy_work
 from hlodiff._ir.shape import element_bits
 
 ON_MATRIX_UNITS = ("matmul", "convolution", "attention")
-TENSOR_CORE_ALIGNMENT = 8
+TENSOR_CORE_ALIGNMENT = 8  # 16-bit elements, which make one 16-byte load
 _IMAGE_CHANNELS = 4  # first layers with this few are normal, and have kernels of their own
-_UNALIGNED_RATE = 0.5
+_UNALIGNED_RATE = 0.5  # of the peak: the library pads the operands, or uses narrower loads
 _TRITON_RATE = 0.8  # of a vendor library's. An assumption: tuned, it can be as fast, and untuned far slower.
 _NAIVE_TFLOPS = 0.001  # a CPU's scalar loop, with one addition waiting for the last
+_COMPLEX_PRODUCTS = 4  # real ones in a complex product
 _TPU_PASSES = {"high": 3, "highest": 6}  # of bf16, for f32 operands
 _LIBRARIES = {"triton": "Triton", "cudnn": "cuDNN", "ynn": "YNNPACK", "xnn": "XNNPACK"}
 
@@ -69,7 +70,7 @@ def matmul_tflops(operation: Instruction, kernel: Kernel, device: Device, optimi
     types = [operand.shape.element_type for operand in operation.operands[:2]]
     is_complex = any(name.startswith("c") for name in types)
     bits = max(map(element_bits, types)) // (2 if is_complex else 1)
-    peak = device.matmul[sum(bits > width for width in (8, 16, 32))] / (4 if is_complex else 1)
+    peak = device.matmul.for_bits(bits) / (_COMPLEX_PRODUCTS if is_complex else 1)
     precision = precision_of(operation) if bits == 32 else "default"
     if device.backend == "tpu":
         return peak / _TPU_PASSES.get(precision, 1)

@@ -8,7 +8,7 @@ from hlodiff._cost.kernel_time import KernelTime
 from hlodiff._ir.kernels import Kernel, Program
 from hlodiff._ir.model import Computation
 
-_CONTENTION = 0.2  # of its own time: what a hidden transfer still takes from the kernels beside it
+_CONTENTION = 0.2  # the share of a hidden transfer's time that it still takes from the kernels beside it
 
 
 def starter(kernel: Kernel) -> Kernel:
@@ -27,7 +27,7 @@ def exposed_shares(
 ) -> dict[Kernel, float]:
     """For each asynchronous kernel, the share of its time for which the device waits.
 
-    It plays the schedule through with one queue for the links between devices, and one for copies.
+    It simulates the schedule, with one queue for the links between devices, and one for copies.
     """
     if not program.module.scheduled or not any(k.role == "continuation" for k in program.kernels):
         return {}
@@ -37,16 +37,16 @@ def exposed_shares(
     shares: dict[Kernel, float] = {}
     lengths: dict[Computation, float] = {}  # of one run
     for computation in program.module.computations.values():  # callees first
-        now, free = 0.0, {False: 0.0, True: 0.0}
-        pending: dict[Kernel, tuple[list[Kernel], float, float]] = {}
+        now, free_at = 0.0, {"links": 0.0, "copies": 0.0}
+        pending: dict[Kernel, tuple[list[Kernel], float, float]] = {}  # its kernels, length and end
         for kernel in bodies.get(computation, ()):
             inner = [bodies[c] for c in kernel.instruction.callees if kernel.role != "work" and c in bodies]
             working = [kernel, *(k for body in inner for k in body)]
             if kernel.instruction.opcode.endswith("-start") and all(map(is_async, working)):
                 length = sum(times[k.index].busy for k in working)
-                on_links = any(times[k.index].wire for k in working)
-                free[on_links] = max(now, free[on_links]) + length
-                pending[kernel] = working, length, free[on_links]
+                queue = "links" if any(times[k.index].wire for k in working) else "copies"
+                free_at[queue] = max(now, free_at[queue]) + length
+                pending[kernel] = working, length, free_at[queue]
             elif kernel.role == "continuation":
                 for start in (k for k in kernel.producers if k in pending):
                     if kernel.instruction.opcode == "async-update":

@@ -44,7 +44,7 @@ def added(costs: Iterable[Cost]) -> Cost:
 
 
 class Costs:
-    """Equal kernels are looked at once."""
+    """Kernels with one digest are estimated once."""
 
     def __init__(
         self,
@@ -70,7 +70,7 @@ class Costs:
             if inlined and kernel.parent in inlined:
                 inlined.add(kernel)
                 time = time._replace(launches=0, launch=0)
-            elif kernel.role == "wrapper" and _is_one_function(kernel):
+            elif kernel.role == "wrapper" and _is_small_cpu_call(kernel):
                 inlined.add(kernel)
                 time = KernelTime(launches=1, launch=OVERHEADS["cpu"].launch_ns)
             elif kernel.role == "control":
@@ -91,10 +91,11 @@ class Costs:
         known: dict[tuple[int, float, float, float], Cost] = {}
         costs, exposed = [], self.exposed
         for kernel, time, runs in zip(self.program.kernels, self.times, self.runs):
-            key = id(time), runs, kernel.trips, exposed.get(kernel, 1)  # equal kernels share their `time`
+            share = exposed.get(kernel, 1)
+            key = id(time), runs, kernel.trips, share  # equal kernels share their `time`
             cost = known.get(key)
             if cost is None:
-                busy = time.busy * key[3] * runs
+                busy = time.busy * share * runs
                 # Bytes and flops hold no guess: an unknown loop counts as one trip, and each branch as taken.
                 counts = time.bytes * kernel.trips, time.flops * kernel.trips
                 cost = Cost(
@@ -121,12 +122,12 @@ class Costs:
         return {d: frozenset([i.opcode for i in k.members()]) - {"parameter"} for d, k in distinct.items()}
 
     @cached_property
-    def _holding(self) -> dict[str, list[Kernel]]:
-        holding = defaultdict(list)
+    def _by_opcode(self) -> dict[str, list[Kernel]]:
+        found = defaultdict(list)
         for kernel in self.program.kernels:
             for opcode in self._opcodes[kernel.digest]:
-                holding[opcode].append(kernel)
-        return holding
+                found[opcode].append(kernel)
+        return found
 
     def opcodes(self, kernel: Kernel) -> frozenset[str]:
         return self._opcodes[kernel.digest]
@@ -144,7 +145,9 @@ class Costs:
 
     def holding(self, *opcodes: str) -> list[Kernel]:
         """The kernels with one of these operations, in run order."""
-        return sorted({k for opcode in opcodes for k in self._holding.get(opcode, ())}, key=lambda k: k.index)
+        return sorted(
+            {k for opcode in opcodes for k in self._by_opcode.get(opcode, ())}, key=lambda k: k.index
+        )
 
     def instructions(self, *opcodes: str) -> Iterator[tuple[Kernel, Instruction]]:
         return ((k, i) for k in self.holding(*opcodes) for i in k.members() if i.opcode in opcodes)
@@ -152,7 +155,7 @@ class Costs:
     @cached_property
     def collectives(self) -> list[tuple[Kernel, Instruction, int]]:
         """Each with its bytes in one run of the module."""
-        opcodes = [opcode for opcode in self._holding if opcode.removesuffix("-start") in COLLECTIVES]
+        opcodes = [opcode for opcode in self._by_opcode if opcode.removesuffix("-start") in COLLECTIVES]
         sized = ((k, i, collective_bytes(i)) for k, i in self.instructions(*opcodes))
         return [(k, i, int(size * k.trips)) for k, i, size in sized if size]
 
@@ -165,6 +168,6 @@ class Costs:
         return dict(sorted(kinds.items()))
 
 
-def _is_one_function(call: Kernel) -> bool:
+def _is_small_cpu_call(call: Kernel) -> bool:
     """XLA:CPU compiles a small loop, with all its kernels, into a single function."""
     return any("xla_cpu_small_call" in value for _, value in call.instruction.form.attributes)

@@ -52,11 +52,14 @@ def results(instruction: Instruction) -> list[Shape]:
         parts = parts[:1]
     elif opcode in ("all-gather-start", "collective-permute-start", "async-start"):
         parts = parts[1:2] or parts
-    elif (
-        opcode == "custom-call" and parts[-1].element_type in ("s8", "u8") and len(parts[-1].dimensions) == 1
-    ):
+    elif opcode == "custom-call" and is_byte_array(parts[-1]) and len(parts[-1].dimensions) == 1:
         parts = parts[:-1] or parts
     return [leaf for part in parts for _, leaf in part.leaves()]
+
+
+def is_byte_array(shape: Shape) -> bool:
+    """That is how a library call declares its workspace."""
+    return shape.element_type in ("s8", "u8")
 
 
 def result_bytes(instruction: Instruction) -> int:

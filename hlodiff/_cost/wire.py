@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from hlodiff._cost.traffic import result_bytes
+from hlodiff._ir.form import small_number
 from hlodiff._ir.model import Instruction, Module
 from hlodiff._ir.opcodes import COLLECTIVES, base_opcode
 from hlodiff._ir.shape import padded_bytes
 
-_USUAL_DEVICES = 8  # where the text does not say
+_DEFAULT_DEVICE_COUNT = 8  # one host, where the text does not say
 
 
 def is_collective(instruction: Instruction) -> bool:
@@ -22,9 +23,8 @@ def collective_bytes(instruction: Instruction) -> int:
 
 
 def device_count(module: Module) -> int:
-    counts = [module.meaning.get(key, "1") for key in ("num_partitions", "replica_count")]
-    partitions, replicas = (int(n) if n.isdecimal() and len(n) < 10 else 1 for n in counts)
-    return partitions * replicas
+    header = module.meaning
+    return small_number(header.get("num_partitions"), 1) * small_number(header.get("replica_count"), 1)
 
 
 def group_size(collective: Instruction, module: Module) -> int:
@@ -32,7 +32,7 @@ def group_size(collective: Instruction, module: Module) -> int:
     first = collective.form.meaning.get("replica_groups", "").strip("{").partition("}")[0]
     if first.replace(",", "").isdecimal():
         return first.count(",") + 1
-    return device_count(module) if device_count(module) > 1 else _USUAL_DEVICES
+    return device_count(module) if device_count(module) > 1 else _DEFAULT_DEVICE_COUNT
 
 
 def wire_bytes(collective: Instruction, module: Module) -> float:

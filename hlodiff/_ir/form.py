@@ -12,12 +12,18 @@ from typing import Any
 from hlodiff._ir.shape import Shape
 
 ELIDED = "{...}"
+_MOST_DIGITS = 9
 _INTEGER = re.compile(r"\d{1,18}")
 Attributes = tuple[tuple[str, str], ...]
 
 
 def digest(text: str) -> str:
     return blake2b(text.encode("utf-8", "surrogatepass"), digest_size=16).hexdigest()
+
+
+def small_number(text: str | None, default: int = 0) -> int:
+    """An index, a count or a line number. Anything else, also of absurd length, gives the default."""
+    return int(text) if text and text.isdecimal() and len(text) <= _MOST_DIGITS else default
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -49,8 +55,7 @@ class Form:
     @property
     def index(self) -> int:
         """Of a get-tuple-element."""
-        text = self.meaning.get("index", "")
-        return int(text) if text.isdecimal() and len(text) < 10 else 0
+        return small_number(self.meaning.get("index"))
 
     def integers(self, key: str) -> list[int]:
         text = self.meaning.get(key)

@@ -92,7 +92,7 @@ def padded_bytes(shape: Shape) -> int:
 
 
 def memory_space(shape: Shape) -> int:
-    """0 is the device's main memory, and `HOST_MEMORY` the host's. Others depends on the back end."""
+    """0 is the device's main memory, and `HOST_MEMORY` the host's. The others depend on the back end."""
     space = _SPACE.search(shape.layout_details) if shape.layout_details else None
     return int(space[1]) if space else 0
 

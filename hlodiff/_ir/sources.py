@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Literal, NamedTuple
 
+from hlodiff._ir.form import small_number
+
 Phase = Literal["forward", "backward", "recomputation"]
 
 _STRING = r'"[^"\\]*(?:\\.[^"\\]*)*"'
@@ -20,7 +22,9 @@ _LIBRARY = re.compile(
     r"(?:^|[/\\])(?:(?:site|dist)-packages|lib[/\\]python[\d.]*|jax[/\\]_src|torch_xla|torch[/\\](?:nn|optim|autograd|utils|_\w+))[/\\]|^<frozen"
 )
 # jax and Python's own library, which say nothing about what an operation is for.
-_MACHINERY = re.compile(r"(?:^|[/\\])(?:jax|jaxlib)[/\\]|^<frozen|lib[/\\]python[\d.]*[/\\](?!\w+-packages)")
+_JAX_OR_STDLIB = re.compile(
+    r"(?:^|[/\\])(?:jax|jaxlib)[/\\]|^<frozen|lib[/\\]python[\d.]*[/\\](?!\w+-packages)"
+)
 _INSTALL_FOLDER = re.compile(r"^.*(?:site|dist)-packages[/\\]")
 # jax_hlo_source_file_canonicalization_regex can strip every folder. Then a file of flax or optax is known
 # by its name together with that of a function in it.
@@ -46,7 +50,7 @@ _BARE_LIBRARY_FILES = {
 }
 _DEEPEST_STACK = 1000  # Python's own limit
 _TRANSFORM = re.compile(r"\b(?:transpose|jvp|vmap|checkpoint|remat)\(")
-_PLUMBING = re.compile(
+_GENERATED_SCOPE = re.compile(
     r"p?jit\(.*|while|body|cond|branch_\d+_fun|closed_call|checkpoint|rematted_computation|"
 )
 
@@ -107,7 +111,7 @@ def _scope(path: str) -> str:
 
 def _scopes(path: str) -> list[str]:
     parts = (part if "(" in part else part.rstrip(")") for part in _TRANSFORM.sub("", path).split("/"))
-    return [part for part in parts if not _PLUMBING.fullmatch(part) and "->" not in part]
+    return [part for part in parts if not _GENERATED_SCOPE.fullmatch(part) and "->" not in part]
 
 
 def phase(metadata: str) -> Phase:
@@ -138,10 +142,6 @@ class Frame(NamedTuple):
         return f"{self.file}:{self.line}"
 
 
-def _number(text: str | None) -> int:
-    return int(text) if text and text.isascii() and text.isdecimal() and len(text) < 10 else 0
-
-
 @dataclass(frozen=True, eq=False)
 class Sources:
     """A module's stack-frame tables, kept as text until a line is asked for."""
@@ -155,7 +155,7 @@ class Sources:
 
     def user_frames(self, metadata: str) -> tuple[Frame, ...]:
         """The frames that are not inside a library, innermost first."""
-        place = _place(metadata)
+        place = _without_op_name(metadata)
         if place not in self._user_frames:
             own = (frame for frame in self._stack(place) if not self._is_library(frame.file))
             self._user_frames[place] = tuple(own)
@@ -166,13 +166,13 @@ class Sources:
         for frame in self.frames(metadata):
             if not self._is_library(frame.file):
                 return None
-            if not _MACHINERY.search(frame.file):
+            if not _JAX_OR_STDLIB.search(frame.file):
                 return _INSTALL_FOLDER.sub("", frame.location)
         return None
 
     def frames(self, metadata: str) -> Iterator[Frame]:
         """The Python stack, innermost frame first. Many releases record only that one."""
-        return self._stack(_place(metadata))
+        return self._stack(_without_op_name(metadata))
 
     @cached_property
     def _rows(self) -> Mapping[str, dict[str, str]]:
@@ -199,7 +199,7 @@ class Sources:
         found = fields(place)
         if file := found.get("source_file"):
             keys = ("source_line", "source_end_line", "source_column", "source_end_column")
-            line, end_line, column, end_column = (_number(found.get(key)) for key in keys)
+            line, end_line, column, end_column = (small_number(found.get(key)) for key in keys)
             yield Frame(file, line, end_line, column, end_column)
         number = found.get("stack_frame_id", "")
         seen: set[str] = set()
@@ -222,17 +222,17 @@ class Sources:
         link = fields(row("StackFrames", number).strip("{}"))
         place = fields(row("FileLocations", link.get("file_location_id")).strip("{}"))
         line, end_line, column, end_column = (
-            _number(place.get(key)) for key in ("line", "end_line", "column", "end_column")
+            small_number(place.get(key)) for key in ("line", "end_line", "column", "end_column")
         )
         file = unquote(row("FileNames", place.get("file_name_id")))
         function = unquote(row("FunctionNames", place.get("function_name_id")))
         # XLA prints the parent's id plus one.
-        caller = str(_number(link.get("parent_frame_id")) - 1)
+        caller = str(small_number(link.get("parent_frame_id")) - 1)
         return Frame(file, line, end_line, column, end_column, function), caller
 
 
-def _place(metadata: str) -> str:
-    """The metadata without its op_name, which is the part that differs between operations of one line."""
+def _without_op_name(metadata: str) -> str:
+    """What is left is the same for all operations of one line."""
     if metadata.startswith("op_name=") and (name := _OP_NAME.match(metadata)):
         return metadata[name.end() :]
     return metadata

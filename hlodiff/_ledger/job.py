@@ -24,7 +24,7 @@ class Contribution(NamedTuple):
 
 
 class Measured(NamedTuple):
-    """For one run of the dearest module, with what the others add in that time."""
+    """For one run of the costliest module, with what the others add in that time."""
 
     before_ns: float
     after_ns: float
@@ -49,45 +49,50 @@ class Job(NamedTuple):
         return self._replace(accounts=accounts, measured=measured)
 
 
-def job_of(parts: Sequence[Contribution], compared: bool = True) -> Job:
+def job_of(modules: Sequence[Contribution], compared: bool = True) -> Job:
     # A variant runs in place of its function's first compile: it takes no further time, but has to fit.
     peaks = (
-        Accounts(*(Figures(memory_bytes=figures.memory_bytes) for figures in part.accounts))
-        for part in parts
-        if part.role == "variant"
+        Accounts(*(Figures(memory_bytes=figures.memory_bytes) for figures in module.accounts))
+        for module in modules
+        if module.role == "variant"
     )
-    main = _summed([*(part.accounts for part in parts if part.role == "main"), *peaks])
-    one_off = _summed(part.accounts for part in parts if part.role in ("eager", "init"))
-    return Job(main, one_off, _measured(parts), compared)
+    main = _summed([*(module.accounts for module in modules if module.role == "main"), *peaks])
+    one_off = _summed(module.accounts for module in modules if module.role in ("eager", "init"))
+    return Job(main, one_off, _measured(modules), compared)
 
 
 def _summed(modules: Iterable[Accounts]) -> Accounts:
     total = Accounts()
     for module in modules:
-        total = Accounts(*map(_together, total, module))
+        total = Accounts(*map(_in_sequence, total, module))
     return total
 
 
-def _together(first: Figures, second: Figures) -> Figures:
+def _in_sequence(first: Figures, second: Figures) -> Figures:
     """Modules run one after another, so the job's peak is that of the largest."""
     return first.plus(second)._replace(memory_bytes=max(first.memory_bytes, second.memory_bytes))
 
 
-def _measured(parts: Sequence[Contribution]) -> Measured | None:
-    """None unless the traces cover every main module that they hold on both of its sides."""
-    timed = [(part, part.times) for part in parts if part.times]
-    if not any(part.role == "main" for part, _ in timed) or any(
-        p.role == "main" and any(p.runs) and not p.times for p in parts
-    ):
+def _measured(modules: Sequence[Contribution]) -> Measured | None:
+    """None if no main module was timed, or if one ran in a trace and could not be timed."""
+    timed = [(module, module.times) for module in modules if module.times]
+    main = [module for module in modules if module.role == "main"]
+    if not any(m.times for m in main) or any(any(m.runs) and not m.times for m in main):
         return None
     before, after = (
-        _step_ns([(part.runs[side], (times.before_ns, times.after_ns)[side] or 0) for part, times in timed])
+        _step_ns(
+            [(module.runs[side], (times.before_ns, times.after_ns)[side] or 0) for module, times in timed]
+        )
         for side in (0, 1)
     )
-    sure = any((t.real or t.unconfirmed) and (t.delta_ns or 0) * (after - before) > 0 for _, t in timed)
-    regrouped = not all(part.paired for part, _ in timed) and abs(after - before) > _UNPAIRED_CHANGE * before
-    one_build = not any(part.accounts.before.ns for part in parts)
-    return Measured(before, after, sure or regrouped) if after and (before or one_build) else None
+    beyond_noise = any(
+        (t.real or t.unconfirmed) and (t.delta_ns or 0) * (after - before) > 0 for _, t in timed
+    )
+    regrouped = (
+        not all(module.paired for module, _ in timed) and abs(after - before) > _UNPAIRED_CHANGE * before
+    )
+    one_build = not any(module.accounts.before.ns for module in modules)
+    return Measured(before, after, beyond_noise or regrouped) if after and (before or one_build) else None
 
 
 def _step_ns(modules: list[tuple[int, float]]) -> float:

@@ -16,12 +16,12 @@ from hlodiff._ir.kernels import Kernel, Program
 from hlodiff._ir.model import Instruction
 
 
-def _telling_value(storage: Storage) -> Value:
+def _identifying_value(storage: Storage) -> Value:
     """The last writer: one kernel may clear many buffers, but each has its own update."""
     return storage.values[0 if storage.kind == "argument" else -1]
 
 
-class _Side:
+class _PairingSide:
     def __init__(
         self,
         memory: Memory,
@@ -34,12 +34,12 @@ class _Side:
         self.content = content
         self.at_peak = memory.held
         self._storages = memory.flow.storages if memory.flow else []
-        self.open = {s: _telling_value(s) for s in self._storages if s in self.at_peak}  # still unpaired
+        self.unpaired = {s: _identifying_value(s) for s in self._storages if s in self.at_peak}
 
-    def offer_others(self, writers: Set[Hashable]) -> None:
-        """Lets the storages that are not held at the peak wait for a partner too, if these wrote them."""
-        others = ((s, _telling_value(s)) for s in self._storages if s not in self.at_peak)
-        self.open.update({storage: value for storage, value in others if self.writer(value) in writers})
+    def add_off_peak(self, writers: Set[Hashable]) -> None:
+        """Adds as candidates the storages that these writers made and that are not live at the peak."""
+        others = ((s, _identifying_value(s)) for s in self._storages if s not in self.at_peak)
+        self.unpaired.update({storage: value for storage, value in others if self.writer(value) in writers})
 
     def writer(self, value: Value) -> Hashable:
         if value.storage.kind == "argument":
@@ -53,8 +53,8 @@ class _Side:
         return buffer and (value.storage.kind, buffer.location(self.program))
 
 
-_Key = Callable[[_Side, Value], tuple[Hashable, ...]]
-# From the surest evidence to the weakest. A key that starts with nothing pairs nothing.
+_Key = Callable[[_PairingSide, Value], tuple[Hashable, ...]]
+# From the surest evidence to the weakest. A key whose first item is empty pairs nothing.
 _KEYS: tuple[_Key, ...] = (
     lambda side, v: (side.writer(v), v.shape.logical, side.content(v)),
     lambda side, v: (side.writer(v), v.shape.logical),
@@ -80,14 +80,14 @@ def paired_storages(before: Memory, after: Memory, alignment: Alignment) -> dict
     """From storages of `after` to their counterparts. Pairs that neither peak holds may be left out."""
     olds, news = (p.module.entry.parameters for p in (alignment.before, alignment.after))
     parameters = alignment.parameter_pairs() if alignment.matching else dict(zip(olds, news, strict=False))
-    old = _Side(
+    old = _PairingSide(
         before,
         alignment.before,
         alignment.group_of_before,
         parameters,
         partial(content_number, alignment.matching, True),
     )
-    new = _Side(
+    new = _PairingSide(
         after,
         alignment.after,
         alignment.group_of_after,
@@ -97,22 +97,22 @@ def paired_storages(before: Memory, after: Memory, alignment: Alignment) -> dict
     # Where several fit, those that are held at the peak go together.
     pairs = _paired_by(_KEYS[0], old, new)
     # Only its writer leads to a storage that the other peak does not hold.
-    if writers := {side.writer(value) for side in (old, new) for value in side.open.values()} - {None}:
-        old.offer_others(writers)
-        new.offer_others(writers)
+    if writers := {side.writer(value) for side in (old, new) for value in side.unpaired.values()} - {None}:
+        old.add_off_peak(writers)
+        new.add_off_peak(writers)
     for key in _KEYS:
         pairs.update(_paired_by(key, old, new))
     return pairs
 
 
-def _paired_by(key: _Key, old: _Side, new: _Side) -> dict[Storage, Storage]:
+def _paired_by(key: _Key, old: _PairingSide, new: _PairingSide) -> dict[Storage, Storage]:
     pairs = {}
     waiting: defaultdict[Hashable, deque[Storage]] = defaultdict(deque)
-    for storage, value in old.open.items():
+    for storage, value in old.unpaired.items():
         if (found := key(old, value))[0]:
             waiting[found].append(storage)
-    for storage, value in list(new.open.items()) if waiting else ():
+    for storage, value in list(new.unpaired.items()) if waiting else ():
         if candidates := waiting.get(key(new, value)):
             pairs[storage] = candidates.popleft()
-            del new.open[storage], old.open[pairs[storage]]
+            del new.unpaired[storage], old.unpaired[pairs[storage]]
     return pairs

@@ -22,7 +22,7 @@ from hlodiff._ledger.pricing import Priced
 from hlodiff._timing.result import ModuleTiming, Times
 
 _NOT_MEASURED = Times()
-_SAME_ARITHMETIC = 1.1  # times the flops; fusions repeat a little of it
+_SAME_ARITHMETIC = 1.1  # times the flops still count as the same, since fusions repeat a little work
 
 
 class TimeRow(NamedTuple):
@@ -32,7 +32,7 @@ class TimeRow(NamedTuple):
     before: Cost
     after: Cost
     times: Times
-    location: str | None  # of its dearest kernel
+    location: str | None  # of its costliest kernel
 
     @property
     def measured_ns(self) -> float | None:
@@ -57,7 +57,10 @@ class LoopPair(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Ledger:
-    """From an old program to a new one. To find what was resolved, explainers also read it backwards."""
+    """Each cost of a module as rows with a before and an after.
+
+    To find what was resolved, explainers also read it backwards.
+    """
 
     alignment: Alignment
     old: Priced
@@ -88,7 +91,7 @@ class Ledger:
                 TimeRow(group, row.after, row.before, _NOT_MEASURED, row.location) for group, row in mirrored
             ]
         times = self.timing.groups if self.timing else [_NOT_MEASURED] * len(groups)
-        if self.timing and not self.alignment.two_sided:  # no doubt lies in the lack of another side
+        if self.timing and not self.alignment.two_sided:  # a missing side is no reason for doubt here
             times = [replace(t, doubt="", delta_ns=_lone_change(t)) for t in times]
         old, new = self.old.of, self.new.of
         has_lines = self.old.program.has_lines or self.new.program.has_lines
@@ -130,7 +133,7 @@ class Ledger:
 
     @cached_property
     def rose(self) -> bool:
-        """Whether any row got dearer, or a trace may show that one did."""
+        """Whether any row got costlier, or a trace may show that one did."""
         if self.timing or self.new.compile_size > self.old.compile_size:
             return True
         if any(row.after_bytes > row.before_bytes for row in self.memory_rows):
@@ -145,8 +148,8 @@ class Ledger:
         """
         entries = (side.program.module.entry for side in (self.old, self.new))
         old, new = ([i.shape.logical for i in (*entry.parameters, entry.root)] for entry in entries)
-        level = self.new.total.flops <= _SAME_ARITHMETIC * self.old.total.flops
-        return self.alignment.two_sided and old == new and level
+        same_flops = self.new.total.flops <= _SAME_ARITHMETIC * self.old.total.flops
+        return self.alignment.two_sided and old == new and same_flops
 
     @cached_property
     def is_level(self) -> bool:
@@ -181,7 +184,7 @@ class Ledger:
 
     @property
     def measured_total(self) -> Times | None:
-        """The kernels' time; or the wall time, where waiting has surely added more than they have."""
+        """The kernels' time; or the wall time, if that rose beyond noise and by more."""
         if self.timing is None:
             return None
         total, wall = self.timing.total, self.timing.wall

@@ -19,9 +19,9 @@ from hlodiff._ir.loops import trip_count
 from hlodiff._timing.result import ModuleTiming
 
 _CONSTANT_BYTES_AN_INSTRUCTION = 1024  # compiling a large constant is like compiling this much more code
-# Of a module's time. Its other kernels and libraries shift by this much between releases, unseen.
-_CODE_RESOLUTION = 0.25
-_DISPATCH_ERROR = 0.6  # one dispatch takes from 20 to 100 ns, by release
+# The share of a module's time by which its other kernels and libraries can shift between releases.
+_UNSEEN_CODE_SHIFT = 0.25
+_DISPATCH_ERROR = 0.6  # relative: one dispatch takes from 20 to 100 ns, by release
 
 
 class Input(NamedTuple):
@@ -42,12 +42,12 @@ class Priced(Costs):
         self.compile_size = sum(map(_compile_size, given.compiles))  # in instructions
         self.memory: Memory | None = None
 
-    def twin(self, given: Input, chip: Chip, code: CodeCosts) -> Priced:
+    def same_for(self, given: Input, chip: Chip, code: CodeCosts) -> Priced:
         """The other side, where it is the same program at the same prices."""
-        twin = copy.copy(self)
-        twin.code, twin.entry, twin.compiles, twin.chip = code, given.entry, given.compiles, chip
-        twin.compile_size = sum(map(_compile_size, given.compiles))
-        return twin
+        other = copy.copy(self)
+        other.code, other.entry, other.compiles, other.chip = code, given.entry, given.compiles, chip
+        other.compile_size = sum(map(_compile_size, given.compiles))
+        return other
 
 
 def _compile_size(entry: Entry) -> int:
@@ -66,7 +66,7 @@ def priced(
     """`lone_code` says whether the emitted code of a module without a partner counts."""
     present = [(side.entry, side.traced_chip) for side in (before, after) if side.entry]
     chips = chips_of([entry for entry, _ in present], [name for _, name in present], device)
-    trips = {} if alignment.before is alignment.after else _borrowed_trips(alignment)
+    trips = {} if alignment.before is alignment.after else _shared_trip_counts(alignment)
     launches = (timing.before_launches, timing.after_launches) if timing else ({}, {})
     if alignment.two_sided and not all(launches):  # a count against a guess would pass for a change
         launches = {}, {}
@@ -74,7 +74,7 @@ def priced(
     old = Priced(alignment.before, before, chips[0], Known(trips, launches[0]), code[0])
     alike = alignment.before is alignment.after and chips[0].device == chips[-1].device
     if alike and launches[0] == launches[1] and not any(map(_may_correct, code)):
-        return old, old.twin(after, chips[-1], code[1])
+        return old, old.same_for(after, chips[-1], code[1])
     return old, Priced(alignment.after, after, chips[-1], Known(trips, launches[1]), code[1])
 
 
@@ -82,14 +82,14 @@ def _may_correct(code: CodeCosts) -> bool:
     return bool(code.admitted or code.runtime == "native" or (code.emitted and code.emitted.thunks))
 
 
-def code_doubt(old: Priced, new: Priced) -> tuple[float, float]:
+def code_error(old: Priced, new: Priced) -> tuple[float, float]:
     """How much of a rise that shows only below HLO may not be there: with launches, and without."""
     busy = max(_added_by_code(new) - _added_by_code(old), 0)
     dispatch = new.total.ns - new.total.busy_ns if old.code.runtime == "native" else 0
     sure = busy + (1 - _DISPATCH_ERROR) * dispatch
     return (
-        _DISPATCH_ERROR * dispatch + min(sure, _CODE_RESOLUTION * old.total.ns),
-        min(busy, _CODE_RESOLUTION * old.total.busy_ns),
+        _DISPATCH_ERROR * dispatch + min(sure, _UNSEEN_CODE_SHIFT * old.total.ns),
+        min(busy, _UNSEEN_CODE_SHIFT * old.total.busy_ns),
     )
 
 
@@ -97,7 +97,7 @@ def _added_by_code(side: Priced) -> float:
     return sum(side.code.added_ns(kernel) * side.runs[kernel.index] for kernel in side.code.admitted)
 
 
-def _borrowed_trips(alignment: Alignment) -> dict[Kernel, float]:
+def _shared_trip_counts(alignment: Alignment) -> dict[Kernel, float]:
     """A loop whose length only one build shows is taken to be as long in the other."""
     trips: dict[Kernel, float] = {}
     for group in alignment.groups:

@@ -70,23 +70,21 @@ def by_scope(rows: Iterable[Placed]) -> tuple[Subtotal, ...]:
 
 
 def _subtotals(rows: Iterable[Placed], label: Callable[[Placed], str | None]) -> tuple[Subtotal, ...]:
-    """The greatest change first, and among equal changes the dearest."""
+    """The greatest change first, and among equal changes the costliest."""
     subtotals = []
-    for name, own in _sorted_into(rows, label).items():
-        whole, passes = _amount(own), _sorted_into(own, lambda row: row.phase).values()
+    for name, own in _grouped(rows, label).items():
+        whole, passes = _amount(own), _grouped(own, lambda row: row.phase).values()
         phases = {some[0].phase: _amount(some) if len(passes) > 1 else whole for some in passes}
-        called = _sorted_into(own, lambda row: row.library_location)
+        called = _grouped(own, lambda row: row.library_location)
         libraries = sorted(
             ((line, _amount(some)) for line, some in called.items() if line),
-            key=lambda item: _weight(item[1]),
+            key=lambda item: _rank(item[1]),
         )
         subtotals.append(Subtotal(name, whole, phases, dict(libraries)))
-    return tuple(sorted(subtotals, key=lambda subtotal: _weight(subtotal.amount)))
+    return tuple(sorted(subtotals, key=lambda subtotal: _rank(subtotal.amount)))
 
 
-def _sorted_into(
-    rows: Iterable[Placed], key: Callable[[Placed], str | None]
-) -> dict[str | None, list[Placed]]:
+def _grouped(rows: Iterable[Placed], key: Callable[[Placed], str | None]) -> dict[str | None, list[Placed]]:
     found: dict[str | None, list[Placed]] = {}
     for row in rows:
         found.setdefault(key(row), []).append(row)
@@ -105,7 +103,7 @@ def _amount(rows: Sequence[Placed]) -> Amount:
     )
 
 
-def _weight(amount: Amount) -> tuple[float, ...]:
+def _rank(amount: Amount) -> tuple[float, ...]:
     measured = amount.after_ns - amount.before_ns if amount.after_ns and amount.before_ns else None
     change = amount.after_estimated_ns - amount.before_estimated_ns if measured is None else measured
     return -round(abs(change)), -(amount.after_ns or amount.after_estimated_ns)

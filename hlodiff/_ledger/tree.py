@@ -18,7 +18,7 @@ class Node:
     name: str  # empty for the rows without a line
     before_ns: float = 0
     after_ns: float = 0
-    # Each row at its dearer side, so that what was removed still has a size.
+    # Each row at its costlier side, so that what was removed still has a size.
     size_ns: float = 0
     # Gains and losses without their signs. A net of zero can hide a trade.
     moved_ns: float = 0

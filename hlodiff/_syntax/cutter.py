@@ -2,7 +2,8 @@
 
 A line from XLA's printer is cut into name, operands, callees, metadata and the pieces that remain. Dumps
 repeat those pieces endlessly, so the grammar sees each distinct one once. A cut in the wrong place leaves
-a piece that the grammar refuses, and whatever is not recognised goes to the grammar uncut.
+a piece that the grammar refuses, and whatever is not recognised goes to the grammar uncut. Array shapes and
+numeric attributes vary too much for a cache; each is a single token, so they are decoded without a parse.
 """
 
 from __future__ import annotations

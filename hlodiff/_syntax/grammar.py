@@ -44,6 +44,7 @@ _STARTS = [
 ]
 _OPENERS = frozenset({"_LBRACE", "_LPAR", "OPCODE", "_CONSTANT", "_PARAMETER", "_BUFFER"})
 _SHALLOW = 2  # most pieces nest no deeper, and are spared a look at the environment
+_QUOTED = 40  # characters of a bad line that its error shows
 # Callees are kept in this order, whatever the order of their attributes.
 _LAST_CALLEE_KEYS = ("body", "false_computation", "scatter")
 _EXPECTED = {
@@ -93,7 +94,7 @@ def _explain(error: lark.UnexpectedInput, text: str, first_line: int) -> Grammar
         end = text.count("\n") + first_line
         return GrammarError(f"expected {expected}, but the text ends. Dump or copy the module again.", end)
     position = error.pos_in_stream or 0
-    found = clipped(text[position : position + 80].partition("\n")[0], 40)
+    found = clipped(text[position : position + 2 * _QUOTED].partition("\n")[0], _QUOTED)
     problem = f"expected {expected}, found {found!r}. Check this line against the original dump."
     return GrammarError(problem, error.line + first_line - 1, error.column)
 

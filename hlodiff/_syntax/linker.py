@@ -18,6 +18,7 @@ from hlodiff._wording import listed
 
 MISSING = make_form("missing", UNKNOWN_SHAPE, "", ())
 _SHORTEST_ADDRESS = 6  # digits; a smaller number may well be a constant of the program too
+_CYCLE_SHOWN = 6  # names of a cycle that its error lists
 _T = TypeVar("_T")
 
 
@@ -274,7 +275,8 @@ def _dependency_order(
                 done[path.popitem()[0]] = None
             elif needed in path:
                 cycle = list(path)[list(path).index(needed) :]
-                problem = f"{what} form a cycle: {listed(cycle, 6)}. HLO has none, so check for an edit."
+                names = listed(cycle, _CYCLE_SHOWN)
+                problem = f"{what} form a cycle: {names}. HLO has none, so check for an edit."
                 raise TextError(problem, line(items[needed]))
             else:
                 path[needed] = iter(needs(items[needed]))

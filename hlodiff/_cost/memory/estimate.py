@@ -14,11 +14,16 @@ from hlodiff._ir.donations import donations
 from hlodiff._ir.kernels import Program
 from hlodiff._ir.shape import memory_space, padded_bytes
 
-_MOST_LENDERS = 32  # each is tried with every temporary; the largest hold nearly all that is to be saved
+# Donated arguments in which temporaries are placed. Each is tried with every temporary, and the largest
+# give nearly all of the saving.
+_MOST_LENDERS = 32
 
 
 def summed(spans: Iterable[tuple[int, int, int]], length: int) -> list[int]:
-    """The total at each position of (first position, last position, bytes)."""
+    """The total at each position of (first position, last position, bytes).
+
+    Without numpy: every diff comes here, and importing it takes longer than most diffs.
+    """
     steps = [0] * (length + 1)
     for start, end, size in spans:
         steps[start] += size
@@ -31,7 +36,7 @@ def largest_first(buffers: Iterable[Buffer]) -> tuple[Buffer, ...]:
 
 
 def estimate(program: Program) -> Memory:
-    """What is live at the worst moment of the schedule. It knows nothing of packing."""
+    """What is live at the peak of the schedule, without gaps between buffers."""
     flow = Flow(program.module)
     homes, sizes, on_host = {}, {}, []
     places: dict[str, tuple[Home, int]] = {}  # there are few shapes
@@ -47,38 +52,37 @@ def estimate(program: Program) -> Memory:
             on_host.append((storage.start, storage.end, size))
     if not program.module.scheduled:
         buffers = largest_first(
-            Buffer.of(s.values[-1], sizes[s], program, flow) for s in _certain(program, flow, sizes)
+            Buffer.of(s.values[-1], sizes[s], program, flow)
+            for s in _signature_storages(program, flow, sizes)
         )
         return Memory("signature", sum(b.bytes for b in buffers), buffers=buffers, flow=flow, homes=homes)
-    handed_over = _handed_over(flow, sizes)
-    spans = {s: (s.start, s.end - (s in handed_over), size) for s, size in sizes.items()}
+    overwritten = _overwritten_by_last_user(flow, sizes)
+    spans = {s: (s.start, s.end - (s in overwritten), size) for s, size in sizes.items()}
     for borrower, lender in _borrowers(flow, spans).items():
         homes[borrower] = Home("device", lender)
         del spans[borrower]
     live = summed(spans.values(), len(flow.schedule))
     at = live.index(max(live))
     held = {s: size for s, (start, end, size) in spans.items() if start <= at <= end}
-    unwritten = _unwritten(
+    reserved = _reserved_for_outputs(
         {s: size for s, size in sizes.items() if s.kind == "output" and s.start > at}, held
     )
-    held.update(unwritten)
-    total, waiting = (
-        sum(held.values()),
-        summed(((0, s.start - 1, n) for s, n in unwritten.items()), len(live)),
-    )
+    held.update(reserved)
+    total = sum(held.values())
+    waiting = summed(((0, s.start - 1, n) for s, n in reserved.items()), len(live))
     curve = tuple([min(now + later, total) for now, later in zip(live, waiting, strict=True)])
     return Memory(
         "schedule",
         total,
         host_bytes=max(summed(on_host, len(live))),
-        buffers=largest_first(Buffer.of(_held_at(s, at), size, program, flow) for s, size in held.items()),
+        buffers=largest_first(Buffer.of(_value_at(s, at), size, program, flow) for s, size in held.items()),
         curve=Curve(tuple(flow.schedule), curve, at),
         flow=flow,
         homes=homes,
     )
 
 
-def _unwritten(outputs: dict[Storage, int], held: dict[Storage, int]) -> dict[Storage, int]:
+def _reserved_for_outputs(outputs: dict[Storage, int], held: dict[Storage, int]) -> dict[Storage, int]:
     """Outputs are allocated from the start. Until it is written, each can hold one temporary at a time."""
     waiting = sorted((s for s in held if s.kind == "temporary"), key=lambda s: -s.end)
     done_by_then: list[int] = []
@@ -91,11 +95,11 @@ def _unwritten(outputs: dict[Storage, int], held: dict[Storage, int]) -> dict[St
     return room
 
 
-def _held_at(storage: Storage, position: int) -> Value:
+def _value_at(storage: Storage, position: int) -> Value:
     return next((v for v in reversed(storage.values) if v.start <= position), storage.values[0])
 
 
-def _handed_over(flow: Flow, sizes: dict[Storage, int]) -> set[Storage]:
+def _overwritten_by_last_user(flow: Flow, sizes: dict[Storage, int]) -> set[Storage]:
     """Temporaries whose last reader writes a result of their shape over them."""
     dying = {s.end for s in sizes if s.kind == "temporary"}
     found: set[Storage] = set()
@@ -134,7 +138,7 @@ def _borrowers(flow: Flow, spans: dict[Storage, tuple[int, int, int]]) -> dict[S
     return found
 
 
-def _certain(program: Program, flow: Flow, sizes: dict[Storage, int]) -> list[Storage]:
+def _signature_storages(program: Program, flow: Flow, sizes: dict[Storage, int]) -> list[Storage]:
     """Arguments, constants and results. A donation that has no output yet will serve one of its size."""
     donors = (flow.value(*buffer) for buffer, output in donations(program.module).items() if output is None)
     spare = Counter(sizes.get(value.storage) for value in donors if value and not value.storage.is_result)

@@ -14,7 +14,7 @@ from hlodiff._ir.donations import Path, tuple_index
 _ALLOCATION = re.compile(r"allocation \d+: (?:0x\w+, )?size (\d{1,19})(.*):\s*")
 _INDEX = r"([^\s{}]+)(?:\{([\d,]{0,200})\})?"
 _VALUE = re.compile(rf"\s*value: <\d+ {_INDEX}[^>]*> \(size=(\d{{1,19}}),offset=(\d{{1,19}})\): ?(.*)")
-_COLOUR = re.compile(r", color (\d{1,9})")
+_COLOR = re.compile(r", color (\d{1,9})")
 _STEP = re.compile(r"^ +\d+:(\S+) *$", re.M)
 _RANGE = re.compile(rf"^ +{_INDEX}:(\d{{1,9}})-(\d{{1,9}}) *$", re.M)
 _SPACE_TOTAL = re.compile(
@@ -23,7 +23,7 @@ _SPACE_TOTAL = re.compile(
 _END_OF_ALLOCATIONS = re.compile(r"^(?:Total bytes used:|Used values:|HloLiveRange)", re.M)
 
 
-class Placed(NamedTuple):
+class AssignedValue(NamedTuple):
     """A value's place in its allocation."""
 
     name: str
@@ -36,9 +36,9 @@ class Placed(NamedTuple):
 @dataclass(slots=True, eq=False)
 class Allocation:
     size: int
-    colour: int
+    color: int
     kind: Kind
-    values: list[Placed] = field(default_factory=list)
+    values: list[AssignedValue] = field(default_factory=list)
 
 
 class LiveRanges(NamedTuple):
@@ -51,10 +51,10 @@ def damaged(file: File, problem: str, line: int | None = None) -> HloDiffError:
     return HloDiffError(f"{where}: {problem}. Copy or dump it again, or delete it to get an estimate.")
 
 
-def _kind(traits: str) -> Kind:
-    if ", parameter" in traits:
+def _kind(flags: str) -> Kind:
+    if ", parameter" in flags:
         return "argument"
-    return "constant" if ", constant" in traits else "output" if "maybe-live-out" in traits else "temporary"
+    return "constant" if ", constant" in flags else "output" if "maybe-live-out" in flags else "temporary"
 
 
 def is_assignment(text: str) -> bool:
@@ -65,17 +65,17 @@ def read_allocations(file: File, text: str) -> list[Allocation]:
     """Without the thread-local ones, which are registers or stack."""
     end = _END_OF_ALLOCATIONS.search(text)
     allocations: list[Allocation] = []
-    values: list[Placed] = []
+    values: list[AssignedValue] = []
     for number, line in enumerate(text[: end.start() if end else None].split("\n"), 1):
         if value := _VALUE.match(line):
             values.append(
-                Placed(value[1], tuple_index(value[2] or ""), int(value[3]), int(value[4]), value[5])
+                AssignedValue(value[1], tuple_index(value[2] or ""), int(value[3]), int(value[4]), value[5])
             )
         elif allocation := _ALLOCATION.fullmatch(line):
-            traits, values = allocation[2], []
-            if "thread-local" not in traits:
-                colour = int(found[1]) if (found := _COLOUR.search(traits)) else 0
-                allocations.append(Allocation(int(allocation[1]), colour, _kind(traits), values))
+            flags, values = allocation[2], []
+            if "thread-local" not in flags:
+                color = int(found[1]) if (found := _COLOR.search(flags)) else 0
+                allocations.append(Allocation(int(allocation[1]), color, _kind(flags), values))
         elif line.lstrip().startswith(("allocation", "value:")):
             raise damaged(file, "this line of the buffer assignment is cut short", number)
     return allocations
@@ -91,8 +91,8 @@ def read_live_ranges(text: str) -> LiveRanges | None:
 
 
 def read_totals(file: File, text: str) -> dict[int, int]:
-    """The bytes of each colour in a memory usage report."""
-    totals = {int(colour or 0): int(total) for colour, total in _SPACE_TOTAL.findall(text)}
+    """The bytes of each color in a memory usage report."""
+    totals = {int(color or 0): int(total) for color, total in _SPACE_TOTAL.findall(text)}
     if not totals:
         raise damaged(file, "holds no buffer sizes" if text.strip() else "is empty")
     return totals

@@ -1,4 +1,4 @@
-"""Which values share storage, and from when to when each storage is needed, from a module's text."""
+"""Alias and liveness analysis of a module's text: which values share storage, and when each is live."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _ALIASING = "output_to_operand_aliasing"
 _FRESH_RESULT = (ELEMENTWISE | MOVEMENT | SLICING | {"constant", "dot", "reduce"}) - {"bitcast", "copy-start"}
 _VIEWS = frozenset({"bitcast", "opt-barrier", "add-dependency", "domain"})
 # Where the tuple of an asynchronous start holds its operands, and where its result.
-_ASYNC_PLACES = {
+_ASYNC_INDICES = {
     "async-start": (0, 1),
     "all-gather-start": (0, 1),
     "collective-permute-start": (0, 1),
@@ -32,7 +32,7 @@ _ASYNC_PLACES = {
 
 @dataclass(slots=True, eq=False)
 class Storage:
-    """Values that must lie at one address: an array, its updates in place, and its trips round a loop."""
+    """Values that must lie at one address, like XLA's HloBuffer: an array and its updates in place."""
 
     values: list[Value]
     kind: Kind = "temporary"  # a donated argument is an argument
@@ -44,7 +44,7 @@ class Storage:
 
 @dataclass(slots=True, eq=False)
 class Value:
-    """One array that an instruction writes."""
+    """One array that an instruction writes, like XLA's HloValue."""
 
     instruction: Instruction
     index: Path
@@ -89,9 +89,9 @@ class Flow:
         self.result = self._run(module.entry, None)
         for (parameter, path), output in self._donated.items():
             if output is not None:
-                self._join(_at(self._trees[parameter], path), _at(self.result, output))
+                self._alias(_at(self._trees[parameter], path), _at(self.result, output))
         self.storages = list(dict.fromkeys([value.storage for value in self.values]))
-        self._settle()
+        self._set_live_ranges()
 
     @cached_property
     def position(self) -> dict[Instruction, int]:
@@ -108,10 +108,10 @@ class Flow:
 
     def result_of(self, start: Instruction) -> Iterator[Value]:
         """What an asynchronous start will deliver."""
-        place = _ASYNC_PLACES.get(start.opcode, ())[1:]
+        place = _ASYNC_INDICES.get(start.opcode, ())[1:]
         return leaves(_at(self._trees.get(start, ()), place))
 
-    def _settle(self) -> None:
+    def _set_live_ranges(self) -> None:
         last = len(self.schedule) - 1
         for value in leaves(self.result):
             value.storage.is_result = True
@@ -165,7 +165,7 @@ class Flow:
             elif opcode in ("while", "call", "conditional") and self._can_enter(instruction):
                 tree = self._control(instruction, inputs)
             else:
-                tree = self._work(instruction, inputs)
+                tree = self._launched(instruction, inputs)
             trees[instruction] = tree
             schedule.append(instruction)
         return trees[computation.root]
@@ -182,30 +182,30 @@ class Flow:
             self._read(instruction, inputs[:1])
             results = [self._run(branch, inputs[n + 1 : n + 2]) for n, branch in enumerate(callees)]
             for result in results[1:]:
-                self._join(results[0], result)
+                self._alias(results[0], result)
             return results[-1]
-        self._hold(self._run(callees[0], inputs), len(self.schedule))
+        self._keep_live(self._run(callees[0], inputs), len(self.schedule))
         result = self._run(callees[-1], inputs)
         for first, later in zip(leaves(inputs), leaves(result), strict=False):
             if first is not later:
                 first.replaced_by = later
-        self._join(inputs, result)
-        self._hold(result, len(self.schedule))
+        self._alias(inputs, result)
+        self._keep_live(result, len(self.schedule))
         for callee in callees:  # on every trip but the first, the state is what the body wrote
             self._trees.update(dict.fromkeys(callee.parameters, result))
         return result
 
-    def _work(self, instruction: Instruction, inputs: tuple[Tree, ...]) -> Tree:
+    def _launched(self, instruction: Instruction, inputs: tuple[Tree, ...]) -> Tree:
         opcode = instruction.opcode
         self._read(instruction, inputs)
         if inputs and opcode == "async-update":
             return inputs[0]
         if inputs and opcode.endswith("-done") and opcode not in ("send-done", "recv-done"):
             start = "async-start" if opcode == "async-done" else instruction.operands[0].opcode
-            return _at(inputs[0], _ASYNC_PLACES.get(start, ())[1:])
+            return _at(inputs[0], _ASYNC_INDICES.get(start, ())[1:])
         shape = instruction.shape
-        if opcode in _ASYNC_PLACES and len(shape.elements) > 1:
-            held = _ASYNC_PLACES[opcode][0]
+        if opcode in _ASYNC_INDICES and len(shape.elements) > 1:
+            held = _ASYNC_INDICES[opcode][0]
             tree: Tree = tuple(
                 inputs if n == held else self._new(instruction, (n,), element)
                 for n, element in enumerate(shape.elements)
@@ -213,7 +213,7 @@ class Flow:
         else:
             tree = self._new(instruction, (), shape)
         for output, operand, path in overwritten_operands(instruction):
-            self._join(_at(inputs, (operand, *path)), _at(tree, output))
+            self._alias(_at(inputs, (operand, *path)), _at(tree, output))
         return tree
 
     def _new(self, instruction: Instruction, index: Path, shape: Shape) -> Tree:
@@ -226,7 +226,7 @@ class Flow:
         self.values.append(value)
         return value
 
-    def _join(self, one: Tree, other: Tree) -> None:
+    def _alias(self, one: Tree, other: Tree) -> None:
         for a, b in zip(leaves(one), leaves(other), strict=False):
             small, large = a.storage, b.storage
             if len(small.values) > len(large.values):
@@ -249,6 +249,6 @@ class Flow:
                 value.readers.append(reader)
 
     @staticmethod
-    def _hold(tree: Tree, until: int) -> None:
+    def _keep_live(tree: Tree, until: int) -> None:
         for value in leaves(tree):
             value.end = until

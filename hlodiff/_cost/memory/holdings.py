@@ -18,8 +18,8 @@ Purpose = Literal["argument", "constant", "output", "saved for backward", "works
 
 # `state.params['w']` and `state.opt_state[0].mu['w']` fold into `state.params` and `state.opt_state`.
 _ARGUMENT_FAMILY = re.compile(r"\w+(?:\.\w+|\[[^\]]{1,40}\])?")
-_NOTABLE_PADDING = 0.25  # of a holding's bytes
-_LONGEST_SHAPE = 48
+_NOTABLE_PADDING = 0.25  # of a group's bytes; less would be noise in a table
+_LONGEST_SHAPE = 48  # characters, to fit a table's column
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,9 +56,8 @@ class Holding:
 def purpose_of(buffer: Buffer, program: Program) -> Purpose:
     if buffer.kind != "temporary":
         return buffer.kind
-    call = buffer.instruction
     unread = buffer.value is not None and not buffer.value.readers
-    if call.opcode == "custom-call" and buffer.index and unread and buffer.shape.element_type in ("s8", "u8"):
+    if buffer.is_library_scratch and unread:
         return "workspace"
     return "saved for backward" if is_residual(buffer, program) else "temporary"
 

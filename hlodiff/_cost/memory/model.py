@@ -9,6 +9,7 @@ from typing import Literal
 
 from hlodiff._cost.memory.flow import Flow, Kind, Storage, Value
 from hlodiff._cost.memory.origins import history, written_by
+from hlodiff._cost.traffic import is_byte_array
 from hlodiff._ir.donations import Path
 from hlodiff._ir.kernels import Backend, Kernel, Program
 from hlodiff._ir.model import Instruction
@@ -19,16 +20,16 @@ Space = Literal["device", "host", "chip"]  # `chip` is a TPU's vmem, smem and th
 Basis = Literal["assignment", "report", "schedule", "signature"]
 
 
-def space_of(colour: int, backend: Backend) -> Space:
-    """On a GPU, colours only keep collective buffers and temporaries apart within the device's memory."""
-    if colour == HOST_MEMORY:
+def space_of(color: int, backend: Backend) -> Space:
+    """On a GPU, colors only keep collective buffers and temporaries apart within the device's memory."""
+    if color == HOST_MEMORY:
         return "host"
-    return "chip" if colour and backend == "tpu" else "device"
+    return "chip" if color and backend == "tpu" else "device"
 
 
 @dataclass(eq=False)
 class Buffer:
-    """A stretch of memory, and the value in it. A loop's state goes by the instruction that writes it."""
+    """A range of memory, and the value in it. A loop's state is named for the instruction that writes it."""
 
     instruction: Instruction
     index: Path
@@ -66,6 +67,11 @@ class Buffer:
             i for i in reversed(history(self.value, self.flow)) if i.metadata and i.opcode != "parameter"
         )
         return next(named, self.instruction if self.instruction.metadata else written_by(self.value))
+
+    @property
+    def is_library_scratch(self) -> bool:
+        """Whether it has the place and type of a library call's workspace."""
+        return self.instruction.opcode == "custom-call" and bool(self.index) and is_byte_array(self.shape)
 
     @property
     def padding(self) -> int:
@@ -115,7 +121,7 @@ class Memory:
 
     @property
     def estimated(self) -> bool:
-        """Whether the totals are ours. The buffers are also ours if the basis is a report."""
+        """Whether the totals are estimates. With a usage report they are not, but the buffers still are."""
         return self.basis in ("schedule", "signature")
 
     @cached_property

@@ -8,7 +8,7 @@ from hlodiff._ir.model import Instruction
 from hlodiff._ir.updates import outputs
 
 # The operand that holds the data, for operations that only move it.
-_CARRIED = {
+_DATA_OPERAND = {
     **dict.fromkeys(
         ("bitcast", "copy", "copy-start", "reshape", "transpose", "convert", "reduce-precision"), 0
     ),
@@ -28,18 +28,18 @@ def written_by(value: Value) -> Instruction:
     return results[index[0] if index and index[0] < len(results) else 0] if results else instruction
 
 
+def _only_adds_unit_dimensions(instruction: Instruction) -> bool:
+    if instruction.opcode != "broadcast" or not instruction.operands:
+        return False
+    return instruction.operands[0].shape.count == instruction.shape.count
+
+
 def history(value: Value, flow: Flow) -> list[Instruction]:
     """From the operation that writes a value back to the one that computed it, through those that move it."""
     found, current = [], written_by(value)
     for _ in range(_MOST_STEPS):
         found.append(current)
-        number = _CARRIED.get(current.opcode)
-        if (
-            current.opcode == "broadcast"
-            and current.operands
-            and current.operands[0].shape.count == current.shape.count
-        ):
-            number = 0
+        number = 0 if _only_adds_unit_dimensions(current) else _DATA_OPERAND.get(current.opcode)
         if number is None or number >= len(current.operands):
             break
         source = current.operands[number]

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from hlodiff._cost.memory.estimate import largest_first, summed
-from hlodiff._cost.memory.files import Allocation, LiveRanges, Placed
+from hlodiff._cost.memory.files import Allocation, AssignedValue, LiveRanges
 from hlodiff._cost.memory.flow import Flow, Storage, Value
 from hlodiff._cost.memory.model import Buffer, Curve, Home, Memory, space_of
 from hlodiff._ir.kernels import Program
@@ -20,10 +20,10 @@ from hlodiff._ir.model import Instruction
 
 
 @dataclass(slots=True, eq=False)
-class _Tenant:
+class _Slice:
     """A value at its address, for a span of the schedule."""
 
-    placed: Placed
+    listed: AssignedValue
     instruction: Instruction
     value: Value | None
     start: int
@@ -31,8 +31,8 @@ class _Tenant:
     size: int
 
 
-class _Join:
-    """Finds the compiler's values in the text, and their lives in our schedule."""
+class _SliceFinder:
+    """Finds the compiler's values in the text, and their live ranges in our schedule."""
 
     def __init__(self, flow: Flow, live: LiveRanges | None) -> None:
         self._flow, self._live = flow, live
@@ -45,105 +45,103 @@ class _Join:
                 position = flow.position[instruction]
             self._positions.append(position)
         self._positions.reverse()
-        self._undelivered: defaultdict[str, list[Value]] = defaultdict(list)
+        self._async_results: defaultdict[str, list[Value]] = defaultdict(list)
         for instruction in reversed(flow.schedule):
             if instruction.opcode == "async-start" and not live:
                 for value in flow.result_of(instruction):
-                    self._undelivered[value.shape.text].append(value)
+                    self._async_results[value.shape.text].append(value)
 
-    def tenant(self, placed: Placed) -> _Tenant | None:
-        flow, instruction = self._flow, self._named.get(placed.name)
-        value = flow.value(instruction, placed.path) if instruction else None
+    def slice_of(self, listed: AssignedValue) -> _Slice | None:
+        flow, instruction = self._flow, self._named.get(listed.name)
+        value = flow.value(instruction, listed.path) if instruction else None
         if self._live is None:
-            if instruction is None and self._undelivered[placed.shape]:
-                value = self._undelivered[placed.shape].pop()
+            if instruction is None and self._async_results[listed.shape]:
+                value = self._async_results[listed.shape].pop()
             if value is None:
                 return None
-            return _Tenant(
-                placed, value.instruction, value, value.storage.start, value.storage.end, placed.size
+            return _Slice(
+                listed, value.instruction, value, value.storage.start, value.storage.end, listed.size
             )
-        span = self._live.ranges.get((placed.name, placed.path))
+        span = self._live.ranges.get((listed.name, listed.path))
         if span is None:
             return None
         start, end = sorted(self._positions[min(n, len(self._positions) - 1)] for n in span)
         if instruction is None:
             instruction = flow.schedule[start]
-            results = [v for v in flow.result_of(instruction) if v.shape.text == placed.shape]
-            value = next((v for v in results if v.index[1:] == placed.path), next(iter(results), None))
-        return _Tenant(placed, instruction, value, start, end, placed.size)
+            results = [v for v in flow.result_of(instruction) if v.shape.text == listed.shape]
+            value = next((v for v in results if v.index[1:] == listed.path), next(iter(results), None))
+        return _Slice(listed, instruction, value, start, end, listed.size)
 
 
-def _taking_turns(tenants: list[_Tenant]) -> Iterator[_Tenant]:
+def _without_overlap(pieces: list[_Slice]) -> Iterator[_Slice]:
     """Values at one address overlap in time where one replaces another. This leaves one at each moment."""
     at_offset = defaultdict(list)
-    for tenant in sorted(tenants, key=lambda tenant: tenant.start):
-        at_offset[tenant.placed.offset].append(tenant)
+    for piece in sorted(pieces, key=lambda piece: piece.start):
+        at_offset[piece.listed.offset].append(piece)
     for current, *later in at_offset.values():
-        for tenant in later:
-            if tenant.start <= current.end and tenant.size < current.size:
-                tenant.start = current.end + 1
-                if tenant.start > tenant.end:
+        for piece in later:
+            if piece.start <= current.end and piece.size < current.size:
+                piece.start = current.end + 1
+                if piece.start > piece.end:
                     continue
-            elif tenant.start <= current.end:
-                tenant.start, tenant.end = max(tenant.start, current.start), max(tenant.end, current.end)
-                current.end = tenant.start - 1
+            elif piece.start <= current.end:
+                piece.start, piece.end = max(piece.start, current.start), max(piece.end, current.end)
+                current.end = piece.start - 1
             if current.start <= current.end:
                 yield current
-            current = tenant
+            current = piece
         yield current
 
 
-def _owner(allocation: Allocation, tenants: list[_Tenant]) -> _Tenant | None:
+def _owner(allocation: Allocation, pieces: list[_Slice]) -> _Slice | None:
     """The argument, constant or output that an allocation is for. Temporaries may borrow it meanwhile."""
-    if allocation.kind == "temporary" or not tenants:
+    if allocation.kind == "temporary" or not pieces:
         return None
-    fitting = [t for t in tenants if t.value and t.value.storage.kind == allocation.kind]
-    return max(fitting or tenants, key=lambda tenant: (tenant.size, tenant.end))
+    fitting = [t for t in pieces if t.value and t.value.storage.kind == allocation.kind]
+    return max(fitting or pieces, key=lambda piece: (piece.size, piece.end))
 
 
-def _buffer(tenant: _Tenant, size: int, allocation: Allocation, program: Program, flow: Flow) -> Buffer:
-    if tenant.value:
-        return Buffer.of(tenant.value, size, program, flow)
-    instruction = tenant.instruction
+def _buffer(piece: _Slice, size: int, allocation: Allocation, program: Program, flow: Flow) -> Buffer:
+    if piece.value:
+        return Buffer.of(piece.value, size, program, flow)
+    instruction = piece.instruction
     maker = program.kernel_of.get(instruction)
-    return Buffer(
-        instruction, tenant.placed.path, instruction.shape, size, allocation.kind, maker, None, None
-    )
+    return Buffer(instruction, piece.listed.path, instruction.shape, size, allocation.kind, maker, None, None)
 
 
 def assigned(program: Program, flow: Flow, allocations: list[Allocation], live: LiveRanges | None) -> Memory:
-    """Without the compiler's live ranges, ours serve."""
-    join, last = _Join(flow, live), len(flow.schedule) - 1
+    """Without the compiler's live ranges, those of `flow` are used."""
+    finder, last = _SliceFinder(flow, live), len(flow.schedule) - 1
     homes: dict[Storage, Home] = {}
-    device: list[tuple[Allocation, _Tenant | None, list[_Tenant]]] = []
+    device: list[tuple[Allocation, _Slice | None, list[_Slice]]] = []
     host_bytes = 0
     for allocation in allocations:
-        space = space_of(allocation.colour, program.backend)
-        tenants = [tenant for placed in allocation.values if (tenant := join.tenant(placed))]
-        owner = _owner(allocation, tenants)
+        space = space_of(allocation.color, program.backend)
+        pieces = [piece for listed in allocation.values if (piece := finder.slice_of(listed))]
+        owner = _owner(allocation, pieces)
         lender = owner.value.storage if owner and owner.value else None
-        for value in filter(None, (tenant.value for tenant in tenants)):
+        for value in filter(None, (piece.value for piece in pieces)):
             homes.setdefault(value.storage, Home(space, None if value.storage is lender else lender))
         if space == "host":
             host_bytes += allocation.size
         elif space == "device":
             if owner and allocation.kind in ("argument", "constant"):
                 owner.start, owner.end, owner.size = 0, last, allocation.size
-                tenants = [owner]
-            device.append((allocation, owner, list(_taking_turns(tenants))))
+                pieces = [owner]
+            device.append((allocation, owner, list(_without_overlap(pieces))))
 
-    spans = [(t.start, t.end, t.size) for _, owner, tenants in device if not owner for t in tenants]
+    spans = [(t.start, t.end, t.size) for _, owner, pieces in device if not owner for t in pieces]
     curve = summed(
         [*spans, *((0, last, allocation.size) for allocation, owner, _ in device if owner)], last + 1
     )
     at = curve.index(max(curve))
     buffers = []
-    for allocation, owner, tenants in device:
+    for allocation, owner, pieces in device:
         covered = used = 0
-        for tenant in sorted((t for t in tenants if t.start <= at <= t.end), key=lambda t: t.placed.offset):
-            top = min(tenant.placed.offset + tenant.size, allocation.size)
-            if (size := top - max(tenant.placed.offset, covered)) > 0:
-                buffers.append(_buffer(tenant, size, allocation, program, flow))
+        for piece in sorted((t for t in pieces if t.start <= at <= t.end), key=lambda t: t.listed.offset):
+            top = min(piece.listed.offset + piece.size, allocation.size)
+            if (size := top - max(piece.listed.offset, covered)) > 0:
+                buffers.append(_buffer(piece, size, allocation, program, flow))
                 covered, used = top, used + size
         if owner:  # an output that is yet to be written, less what a temporary borrows of it
             buffers.append(_buffer(owner, allocation.size - used, allocation, program, flow))

@@ -9,15 +9,18 @@ from hlodiff._ir.model import Instruction
 from hlodiff._ir.sources import Phase, phase
 from hlodiff._ir.updates import destinations
 
-_MOST_READERS = 8  # of one value, from each end of its life
+_MOST_READERS = 8  # of one value, from each end of its live range
+# How far to look for an `op_name`, where a kernel has none:
+_NEARBY_CONSUMERS = 2
+_NEARBY_MEMBERS = 3  # of a fusion, from its root backwards
 
 
 def phase_of(kernel: Kernel) -> Phase | None:
     """A kernel that the compiler made up, such as a copy, belongs with what it feeds. None without names."""
-    for near in (kernel, *kernel.consumers[:2], *filter(None, [kernel.parent])):
+    for near in (kernel, *kernel.consumers[:_NEARBY_CONSUMERS], *filter(None, [kernel.parent])):
         if _is_named(near.instruction):
             return phase(near.instruction.metadata)
-        if member := next(filter(_is_named, near.members()[:-4:-1]), None):
+        if member := next(filter(_is_named, near.last_members(_NEARBY_MEMBERS)), None):
             return phase(member.metadata)
     return None
 

@@ -16,7 +16,7 @@ from hlodiff._ir.kernels import Program
 __all__ = ["Buffer", "Curve", "Memory", "estimated_memory", "has_same_memory", "memory_of"]
 
 # These always get a buffer of their own name, on every back end.
-_ALWAYS_PLACED = frozenset({"parameter", "fusion", "dot", "convolution", "copy", "custom-call"})
+_ALWAYS_ASSIGNED = frozenset({"parameter", "fusion", "dot", "convolution", "copy", "custom-call"})
 
 
 def memory_of(entry: Entry) -> Memory | None:
@@ -34,9 +34,9 @@ def memory_of(entry: Entry) -> Memory | None:
     if program.module.partial:
         totals: dict[int, int] = {}
         for allocation in allocations:
-            totals[allocation.colour] = totals.get(allocation.colour, 0) + allocation.size
+            totals[allocation.color] = totals.get(allocation.color, 0) + allocation.size
         return _totals_only(totals, program)
-    _require_whole(file, flow, {placed.name for allocation in allocations for placed in allocation.values})
+    _require_whole(file, flow, {value.name for allocation in allocations for value in allocation.values})
     if live or ranges_file:
         _require_whole(ranges_file or file, flow, {name for name, _ in live.ranges} if live else set())
     return assigned(program, flow, allocations, live)
@@ -58,11 +58,11 @@ def estimated_memory(entry: Entry) -> Memory | None:
     return None if entry.module.partial else estimate(entry.program)
 
 
-def _totals_only(colours: dict[int, int], program: Program) -> Memory:
+def _totals_only(colors: dict[int, int], program: Program) -> Memory:
     """What fills these totals is estimated."""
 
     def total(space: str) -> int:
-        return sum(size for colour, size in colours.items() if space_of(colour, program.backend) == space)
+        return sum(size for color, size in colors.items() if space_of(color, program.backend) == space)
 
     known = (
         estimate(program) if program.module.scheduled and not program.module.partial else Memory("report", 0)
@@ -79,7 +79,7 @@ def _require_whole(file: File, flow: Flow, listed: set[str]) -> None:
     """These files have no end mark, so a cut shows only in what they lack."""
     for value in flow.values:
         instruction = value.instruction
-        if instruction.opcode in _ALWAYS_PLACED and value.shape.bytes and instruction.name not in listed:
+        if instruction.opcode in _ALWAYS_ASSIGNED and value.shape.bytes and instruction.name not in listed:
             problem = (
                 f"lacks the buffer of {instruction.name}, so it is cut short or from another compilation"
             )

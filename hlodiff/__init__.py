@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from hlodiff._api import assert_no_new_warnings, diff, load, parse, recompile
     from hlodiff._compare.result import Diff, Group, ModuleDiff
     from hlodiff._explain.finding import Finding
-    from hlodiff._explain.own import RuleContext
+    from hlodiff._explain.user_rules import RuleContext
     from hlodiff._inputs.build import Build
     from hlodiff._ir.model import Computation, Instruction, Module
     from hlodiff._ir.shape import Shape
@@ -43,7 +43,7 @@ _HOMES = {
     **dict.fromkeys(("Computation", "Instruction", "Module"), "_ir.model"),
     "Build": "_inputs.build",
     "Finding": "_explain.finding",
-    "RuleContext": "_explain.own",
+    "RuleContext": "_explain.user_rules",
     "Shape": "_ir.shape",
 }
 

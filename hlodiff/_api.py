@@ -14,7 +14,7 @@ from hlodiff._compare.sources import compare_sources, load_any
 from hlodiff._cost.devices import device_named
 from hlodiff._errors import HloDiffError
 from hlodiff._explain.catalogue import choose
-from hlodiff._explain.own import RuleFunction
+from hlodiff._explain.user_rules import RuleFunction
 from hlodiff._inputs.baseline import write_baseline
 from hlodiff._inputs.build import Build, Wanted
 from hlodiff._inputs.load import parse_text

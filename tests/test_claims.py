@@ -5,7 +5,7 @@ import pytest
 from hlodiff._explain.catalogue import NAMES, catalogue
 from hlodiff._explain.claims import Claims
 from hlodiff._explain.code import CODE_RULES
-from hlodiff._explain.explainer import Defect, Difference, Explanation, Regression, Symptom
+from hlodiff._explain.explainer import Defect, Explanation, NeutralChange, Regression, Symptom
 from hlodiff._explain.features import Features
 from hlodiff._ledger.module import Rows
 from hlodiff._timing.result import ModuleTiming, Times
@@ -19,7 +19,7 @@ def nothing(*_):
 
 
 FIRST, SECOND = (Regression(rule, "", nothing) for rule in ("first", "second"))
-DEFECT, DIFFERENCE, SYMPTOM = (kind(kind.__name__, "", nothing) for kind in (Defect, Difference, Symptom))
+DEFECT, NEUTRAL, SYMPTOM = (kind(kind.__name__, "", nothing) for kind in (Defect, NeutralChange, Symptom))
 
 
 @pytest.fixture
@@ -92,7 +92,7 @@ def test_a_repeat_in_rows_that_it_owns_counts_but_one_in_rows_that_fell_does_not
         (FIRST, False, "dropped"),
         (DEFECT, True, "dropped"),
         (DEFECT, False, "told"),
-        (DIFFERENCE, False, "owns"),
+        (NEUTRAL, False, "owns"),
     ],
 )
 def test_rows_that_got_no_dearer(claims, name, explainer, common, outcome):
@@ -205,9 +205,9 @@ def test_a_remark_owns_nothing_and_does_not_repeat_its_own_rule(claims):
             about(claims, "ceil", kind="k"),
         ]
 
-    claims.run(Difference("same", "", lambda _: [about(claims, "abs")]))
+    claims.run(NeutralChange("same", "", lambda _: [about(claims, "abs")]))
     offer(claims, FIRST, "negate")
-    claims.remark(Difference("same", "", find))
+    claims.remark(NeutralChange("same", "", find))
     assert owned(claims) == [
         ("same", 1, {"abs"}),
         ("first", 1, {"negate"}),

@@ -64,7 +64,7 @@ def test_a_python_loop_in_place_of_a_scan_is_one_warning_that_owns_the_memory():
 
 def test_a_scan_that_is_unrolled_further_owns_its_memory_too():
     (warning,) = new_warnings(hlodiff.diff(run("base"), run("unroll")))
-    assert (warning.rule, warning.weight.account) == ("graph-growth", "memory")
+    assert (warning.rule, warning.significance.account) == ("graph-growth", "memory")
     assert warning.effects[0].endswith("makes 2 trips in place of 6.")
 
 

@@ -9,7 +9,7 @@ import pytest
 from pytest import approx
 
 import hlodiff
-from hlodiff._explain.finding import Finding, Stake, Weight, same_finding
+from hlodiff._explain.finding import Finding, Impact, Significance, same_finding
 from hlodiff._explain.policy import judged, ranked, rises
 from hlodiff._ledger.figures import Accounts, Figures
 from hlodiff._ledger.job import Job, Measured
@@ -21,9 +21,9 @@ MIB = 1 << 20
 BASE = Figures(ns=1000, busy_ns=500, memory_bytes=100 * MIB, compile_size=1000)
 
 
-def finding(state="new", **stake):
-    more = {name: stake.pop(name) for name in Stake._fields if name in stake}
-    return Finding("rule", "hint", state, "m", (), (), (), "", "", stake=Stake(Figures(**stake), **more))
+def finding(state="new", **impact):
+    more = {name: impact.pop(name) for name in Impact._fields if name in impact}
+    return Finding("rule", "hint", state, "m", (), (), (), "", "", impact=Impact(Figures(**impact), **more))
 
 
 def a_job(error=None, measured=None, base=BASE, compared=True, one_off_ns=0, **rise):
@@ -36,39 +36,39 @@ def severities(job, *findings, main=True):
 
 
 @pytest.mark.parametrize(
-    ("lens", "bar"),
+    ("metric", "bar"),
     [("ns", 20), ("busy_ns", 10), ("memory_bytes", 3 * MIB), ("compile_size", 250), ("host_calls", 1)],
 )
-def test_each_account_has_its_bar(lens, bar):
-    assert severities(a_job(**{lens: bar}), finding(**{lens: bar})) == "w"
-    assert severities(a_job(**{lens: bar - 1}), finding(**{lens: bar - 1})) == "h"
-    assert severities(a_job(**{lens: bar - 1}), finding(**{lens: 5 * bar})) == "h", "a trade"
-    assert severities(a_job(**{lens: 5 * bar}), finding()) == "h", "a bystander"
-    assert severities(a_job(**{lens: -bar}), finding("resolved", **{lens: bar})) == "w"
-    assert severities(a_job(**{lens: bar}), finding("resolved", **{lens: bar})) == "h"
-    assert len(rises(a_job(**{lens: bar}))) == 1
-    assert rises(a_job(**{lens: bar - 1})) == set()
+def test_each_account_has_its_bar(metric, bar):
+    assert severities(a_job(**{metric: bar}), finding(**{metric: bar})) == "w"
+    assert severities(a_job(**{metric: bar - 1}), finding(**{metric: bar - 1})) == "h"
+    assert severities(a_job(**{metric: bar - 1}), finding(**{metric: 5 * bar})) == "h", "a trade"
+    assert severities(a_job(**{metric: 5 * bar}), finding()) == "h", "a bystander"
+    assert severities(a_job(**{metric: -bar}), finding("resolved", **{metric: bar})) == "w"
+    assert severities(a_job(**{metric: bar}), finding("resolved", **{metric: bar})) == "h"
+    assert len(rises(a_job(**{metric: bar}))) == 1
+    assert rises(a_job(**{metric: bar - 1})) == set()
 
 
-@pytest.mark.parametrize(("lens", "floor"), [("memory_bytes", MIB), ("compile_size", 20)])
-def test_a_tiny_program_has_floors(lens, floor):
+@pytest.mark.parametrize(("metric", "floor"), [("memory_bytes", MIB), ("compile_size", 20)])
+def test_a_tiny_program_has_floors(metric, floor):
     for amount, severity in ((floor, "w"), (floor - 1, "h")):
         assert (
-            severities(a_job(base=Figures(**{lens: 10}), **{lens: amount}), finding(**{lens: amount}))
+            severities(a_job(base=Figures(**{metric: 10}), **{metric: amount}), finding(**{metric: amount}))
             == severity
         )
-        alone = a_job(base=Figures(), compared=False, **{lens: amount})
-        assert severities(alone, finding(**{lens: amount})) == severity
+        alone = a_job(base=Figures(), compared=False, **{metric: amount})
+        assert severities(alone, finding(**{metric: amount})) == severity
 
 
 @pytest.mark.parametrize(
-    ("stake", "bar"),
+    ("impact", "bar"),
     [({}, 120), ({"error": Figures(ns=100)}, 70), ({"error": Figures(ns=100), "explained": False}, 220)],
     ids=["others' error", "its own error", "no cause"],
 )
-def test_the_models_error_raises_the_bar(stake, bar):
+def test_the_models_error_raises_the_bar(impact, bar):
     for rise, severity in ((bar, "w"), (bar - 1, "h")):
-        assert severities(a_job({"ns": 100}, ns=rise), finding(ns=rise, **stake)) == severity
+        assert severities(a_job({"ns": 100}, ns=rise), finding(ns=rise, **impact)) == severity
         shift = {"memory_bytes": 4 * MIB}
         assert (
             severities(a_job(shift, memory_bytes=7 * MIB - bar + rise), finding(memory_bytes=9 * MIB))
@@ -77,10 +77,10 @@ def test_the_models_error_raises_the_bar(stake, bar):
 
 
 def test_a_cause_need_only_clear_its_own_error():
-    stakes = (finding(ns=ns, error=Figures(ns=60)) for ns in (120, 50, 49))
-    assert severities(a_job({"ns": 100}, ns=150), *stakes) == "wwh"
-    stakes = (finding(ns=ns, error=Figures(ns=40), explained=False) for ns in (300, 100, 99))
-    assert severities(a_job({"ns": 100}, ns=300), *stakes) == "wwh"
+    impacts = (finding(ns=ns, error=Figures(ns=60)) for ns in (120, 50, 49))
+    assert severities(a_job({"ns": 100}, ns=150), *impacts) == "wwh"
+    impacts = (finding(ns=ns, error=Figures(ns=40), explained=False) for ns in (300, 100, 99))
+    assert severities(a_job({"ns": 100}, ns=300), *impacts) == "wwh"
 
 
 def test_a_rise_in_many_small_places_is_told_by_the_largest():
@@ -96,18 +96,18 @@ def test_beside_a_large_finding_a_second_must_matter_too():
 
 
 def test_a_module_that_runs_once_must_outweigh_the_job():
-    for stake, severity in (
+    for impact, severity in (
         ({"ns": 1300}, "w"),
         ({"ns": 1299}, "h"),
         ({"memory_bytes": 100 * MIB}, "w"),
         ({"memory_bytes": 99 * MIB}, "h"),
     ):
-        assert severities(a_job(one_off_ns=300), finding(**stake), main=False) == severity
+        assert severities(a_job(one_off_ns=300), finding(**impact), main=False) == severity
     assert severities(a_job(ns=100), finding(ns=50), main=False) == "h"
 
 
 @pytest.mark.parametrize(
-    ("measured", "stake", "severity"),
+    ("measured", "impact", "severity"),
     [
         ((1000, 1050, True), {"measured_ns": 50, "beyond_noise": True}, "w"),
         ((1000, 1049, True), {"measured_ns": 49, "beyond_noise": True}, "h"),
@@ -122,8 +122,8 @@ def test_a_module_that_runs_once_must_outweigh_the_job():
         ((1000, 900, True), {"measured_ns": -100, "memory_bytes": 50 * MIB}, "w"),
     ],
 )
-def test_a_measurement_replaces_the_estimate(measured, stake, severity):
-    assert severities(a_job(measured=measured, ns=300, memory_bytes=50 * MIB), finding(**stake)) == severity
+def test_a_measurement_replaces_the_estimate(measured, impact, severity):
+    assert severities(a_job(measured=measured, ns=300, memory_bytes=50 * MIB), finding(**impact)) == severity
 
 
 def test_a_measured_gain_resolves_a_warning():
@@ -136,13 +136,13 @@ def test_a_measured_gain_resolves_a_warning():
 
 
 @pytest.mark.parametrize(
-    ("lens", "bar"), [("ns", 50), ("busy_ns", 25), ("memory_bytes", 5 * MIB), ("compile_size", 250)]
+    ("metric", "bar"), [("ns", 50), ("busy_ns", 25), ("memory_bytes", 5 * MIB), ("compile_size", 250)]
 )
-def test_waste_in_one_build_is_judged_by_its_share(lens, bar):
+def test_waste_in_one_build_is_judged_by_its_share(metric, bar):
     alone = a_job(base=Figures(), compared=False, **BASE._asdict())
     for job_, state in ((alone, "new"), (a_job(), "existing")):
-        assert severities(job_, finding(state, **{lens: bar}), finding(state, **{lens: bar - 1})) == "wh"
-    assert severities(alone, finding(**{lens: bar - 1})) == "h"
+        assert severities(job_, finding(state, **{metric: bar}), finding(state, **{metric: bar - 1})) == "wh"
+    assert severities(alone, finding(**{metric: bar - 1})) == "h"
     assert severities(alone, finding(ns=1, host_calls=1)) == "w"
     timed = a_job(base=Figures(), compared=False, measured=(0, 2000, False), **BASE._asdict())
     assert (
@@ -152,22 +152,22 @@ def test_waste_in_one_build_is_judged_by_its_share(lens, bar):
 
 def test_a_finding_is_weighed_in_the_account_where_it_matters_most():
     job_ = a_job(ns=400, busy_ns=400, memory_bytes=10 * MIB)
-    stakes = (
+    impacts = (
         finding(ns=100, busy_ns=200, memory_bytes=10 * MIB),
         finding(ns=1, memory_bytes=MIB),
         finding(),
         finding(stated="warning"),
     )
-    weights = [f.weight for f in judged([(f, True) for f in stakes], job_)]
+    weights = [f.significance for f in judged([(f, True) for f in impacts], job_)]
     assert weights == [
-        Weight("time", 0.4, 0.25, ("ns", "busy_ns", "memory")),
-        Weight("memory", 0.01, 0.1),
-        Weight(),
-        Weight(),
+        Significance("time", 0.4, 0.25, ("ns", "busy_ns", "memory")),
+        Significance("memory", 0.01, 0.1),
+        Significance(),
+        Significance(),
     ]
-    assert severities(job_, stakes[3], finding(ns=400, stated="hint")) == "wh"
-    assert judged([(finding(ns=5), True)], a_job())[0].weight == Weight("time", 0.005, None)
-    assert judged([(finding(ns=5), True)], a_job(base=Figures(), ns=5))[0].weight.share == 1
+    assert severities(job_, impacts[3], finding(ns=400, stated="hint")) == "wh"
+    assert judged([(finding(ns=5), True)], a_job())[0].significance == Significance("time", 0.005, None)
+    assert judged([(finding(ns=5), True)], a_job(base=Figures(), ns=5))[0].significance.share == 1
 
 
 def test_the_order_of_findings():
@@ -182,8 +182,8 @@ def test_the_order_of_findings():
             (),
             "",
             "",
-            stake=Stake(explained=explained),
-            weight=Weight("time", share),
+            impact=Impact(explained=explained),
+            significance=Significance("time", share),
             **more,
         )
 

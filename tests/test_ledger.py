@@ -70,7 +70,7 @@ def test_flops_count_although_traffic_hardly_moves():
 
 def test_a_lost_donation_is_set_against_memory_and_not_against_traffic():
     (lost,) = new_warnings(compared("donation"))
-    assert (lost.rule, lost.memory_bytes, lost.weight.account) == ("alias-lost", 200 << 20, "memory")
+    assert (lost.rule, lost.memory_bytes, lost.significance.account) == ("alias-lost", 200 << 20, "memory")
 
 
 def chain(name, *opcodes, size=1 << 22, scope="", first_line=1):

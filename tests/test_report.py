@@ -9,7 +9,7 @@ import pytest
 
 import hlodiff
 from hlodiff._compare.verdict import verdicts
-from hlodiff._explain.finding import Weight
+from hlodiff._explain.finding import Significance
 from hlodiff._report.check import check_report
 from hlodiff._report.diff import diff_report
 from hlodiff._report.writers.markdown import markdown_text
@@ -49,7 +49,9 @@ def with_module(diff, **changes):
 def timed(diff):
     """The dearest group of the first finding takes 3 ms more; every other wobbles by 10 us."""
     module = diff.modules[0]
-    finding = replace(module.findings[0], measured_ns=3e6, real=True, weight=Weight("time", 0.75, 3 / 3.5))
+    finding = replace(
+        module.findings[0], measured_ns=3e6, real=True, significance=Significance("time", 0.75, 3 / 3.5)
+    )
     slow, quiet = Times(1e6, 4e6, 2e4, 3e4, 3e6, True), Times(1e5, 1.1e5, 2e4, 2e4, 1e4)
     times = tuple(slow if finding.after[0] in group.after else quiet for group in module.groups)
     splits = {"before_split": Split(4e6, 2e5, 0, 1e5), "after_split": Split(7.5e6, 2e6, 0, 1e5)}

@@ -1,4 +1,4 @@
-"""What the policy says of waste in one build: the account, the share, and the lenses that failed."""
+"""What the policy says of waste in one build: the account, the share, and the metrics that failed."""
 
 import pytest
 from pytest import approx
@@ -13,7 +13,7 @@ BUILD = Accounts(after=Figures(ns=1000, busy_ns=500, memory_bytes=100 * MIB, com
 
 
 @pytest.mark.parametrize(
-    ("stake", "account", "share", "failed"),
+    ("impact", "account", "share", "failed"),
     [
         ({"ns": 100}, "time", 0.1, ("ns",)),
         ({"ns": 100, "busy_ns": 100}, "time", 0.2, ("ns", "busy_ns")),
@@ -24,8 +24,8 @@ BUILD = Accounts(after=Figures(ns=1000, busy_ns=500, memory_bytes=100 * MIB, com
         ({"compile_size": 500}, "compiles", 0.5, ("compiles",)),
     ],
 )
-def test_waste_is_a_share_of_its_own_build(stake, account, share, failed):
+def test_waste_is_a_share_of_its_own_build(impact, account, share, failed):
     job = Job(BUILD, Accounts(), Measured(0, 2000, False), compared=False)
-    (waste,) = judged([(finding(**stake), True)], job)
-    assert waste.weight == (account, approx(share), None, failed)
+    (waste,) = judged([(finding(**impact), True)], job)
+    assert waste.significance == (account, approx(share), None, failed)
     assert waste.severity == ("warning" if failed else "hint")

@@ -23,7 +23,7 @@ from hlodiff._wording import counted, duration, quantity, size
 VERSION = 2  # 1 is the same without sizes
 MARGIN = 0.25  # by which an accepted finding may grow
 _REMEDY = "Correct it, or delete it and write it again with --accept."
-# For each of the policy's lenses: its field in the file, and how it reads.
+# For each of the policy's metrics: its field in the file, and how it reads.
 _SIZES: dict[str, tuple[str, Callable[[float], str]]] = {
     "ns": ("estimated_ns", duration),
     "busy_ns": ("estimated_ns_without_launches", duration),
@@ -83,15 +83,17 @@ def _warnings(diff: Diff) -> dict[str, list[Finding]]:
 
 
 def _size(findings: Sequence[Finding]) -> Counter[str]:
-    """By lens. A user's own rule has no cost but the traffic of its kernels."""
+    """By metric. A user's own rule has no cost but the traffic of its kernels."""
     total: Counter[str] = Counter()
     for finding in findings:
-        stake, figures = finding.stake, finding.stake.figures
+        impact, figures = finding.impact, finding.impact.figures
         amounts = {"ns": figures.ns, "busy_ns": figures.busy_ns, "host": figures.host_calls}
         amounts |= {"memory": figures.memory_bytes, "compiles": figures.compile_size}
-        amounts |= {} if stake.measured_ns is None else {"measured": stake.measured_ns}
-        for lens, amount in ({"stated": finding.estimated_bytes or 0} if stake.stated else amounts).items():
-            total[lens] += max(math.ceil(amount), 0)
+        amounts |= {} if impact.measured_ns is None else {"measured": impact.measured_ns}
+        for metric, amount in (
+            {"stated": finding.estimated_bytes or 0} if impact.stated else amounts
+        ).items():
+            total[metric] += max(math.ceil(amount), 0)
     return total
 
 
@@ -101,15 +103,15 @@ def _objections(entry: Entry, findings: Sequence[Finding]) -> Iterator[str]:
     if count > allowed:
         yield f"is accepted {counted(allowed, 'time')}, but now occurs {counted(count, 'time')}."
     sizes = _size(findings)
-    for lens in dict.fromkeys(
-        lens for f in findings for lens in (("stated",) if f.stake.stated else f.weight.failed)
+    for metric in dict.fromkeys(
+        metric for f in findings for metric in (("stated",) if f.impact.stated else f.significance.failed)
     ):
-        name, show = _SIZES[lens]
+        name, show = _SIZES[metric]
         accepted = entry.get("accepted_size", {}).get(name)
-        if accepted is not None and sizes[lens] > (1 + MARGIN) * accepted:
+        if accepted is not None and sizes[metric] > (1 + MARGIN) * accepted:
             yield (
                 f"is accepted up to {show(accepted)} and {MARGIN:.0%} more ({name}), but is now "
-                f"{show(sizes[lens])}."
+                f"{show(sizes[metric])}."
             )
 
 
@@ -180,7 +182,7 @@ def _extended(content: Mapping[str, Any], diff: Diff) -> dict[str, Any]:
         entry = by_key[key]
         entry["count"] = max(entry.get("count", 1), sum(finding.count for finding in findings))
         sizes = dict(entry["accepted_size"]) if _is_size(entry.get("accepted_size")) else {}
-        for lens, amount in _size(findings).items():
-            sizes[_SIZES[lens][0]] = max(sizes.get(_SIZES[lens][0], 0), amount)
+        for metric, amount in _size(findings).items():
+            sizes[_SIZES[metric][0]] = max(sizes.get(_SIZES[metric][0], 0), amount)
         entry["accepted_size"] = sizes
     return {**content, "version": VERSION, "accepted": entries}

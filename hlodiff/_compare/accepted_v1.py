@@ -21,7 +21,7 @@ def accepted_before(entry: Mapping[str, Any], finding: Finding, module: ModuleDi
     rule, totals = entry["key"].partition(":")[0], module.after.totals
     shapes = {k.name: k.instruction.shape.first.logical for k in module.after.entry.program.kernels}
     # The keys of these two rules held the shape of whichever kernel the finding began with.
-    if rule == "peak-memory-grew" and finding.weight.failed == ("memory",):
+    if rule == "peak-memory-grew" and finding.significance.failed == ("memory",):
         sizes = filter(None, (totals.peak_memory_bytes, totals.temp_memory_bytes))
         return any(entry["key"] in _keys(rule, f"below 2^{n.bit_length()}", shapes.values()) for n in sizes)
     if rule == "graph-growth" == finding.rule:

@@ -67,7 +67,7 @@ def busy_ns(finding: Finding) -> float | None:
     """Its `estimated_ns` without launches."""
     if finding.estimated_ns is None:
         return None
-    return finding.stake.figures.busy_ns * (-1 if finding.state == "resolved" else 1)
+    return finding.impact.figures.busy_ns * (-1 if finding.state == "resolved" else 1)
 
 
 def memory_balance(diff: Diff, module: ModuleDiff) -> Balance:

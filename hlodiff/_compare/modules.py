@@ -21,7 +21,7 @@ from hlodiff._cost.devices import Device
 from hlodiff._edits.compare import edits_between
 from hlodiff._edits.model import Edits
 from hlodiff._explain.catalogue import RuleSet
-from hlodiff._explain.findings import explain
+from hlodiff._explain.explain import explain
 from hlodiff._inputs.build import Entry
 from hlodiff._ir.model import Module
 from hlodiff._ledger.memory import comparable_memories

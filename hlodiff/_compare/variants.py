@@ -10,7 +10,7 @@ from operator import attrgetter
 from hlodiff._align.modules import plain_name
 from hlodiff._compare.result import ModuleDiff
 from hlodiff._compare.roster import Roster
-from hlodiff._explain.compiles.recompile import MANY_COMPILES, places_of
+from hlodiff._explain.compiles.recompile import MANY_COMPILES, source_lines_of
 from hlodiff._explain.finding import Finding
 from hlodiff._inputs.build import Entry
 from hlodiff._ledger.figures import Accounts
@@ -30,10 +30,10 @@ def compiles_by_pair(roster: Roster) -> list[Compiles]:
                 continue
             name, home = _name(entry), own
             if all(pair) and (side, name) in lone:
-                for place in (None, *places_of(entry)):
+                for place in (None, *source_lines_of(entry)):
                     first.setdefault((side, name, place), own)
             elif not all(pair) and (side, name, None) in first:
-                places: list[str | None] = [*sorted(places_of(entry))]
+                places: list[str | None] = [*sorted(source_lines_of(entry))]
                 keys = ((side, name, place) for place in places or [None])
                 home = next((first[key] for key in keys if key in first), own)
             home[side].extend([entry] * roster.compiles[entry])
@@ -51,7 +51,7 @@ def _fold_endless_variants(roster: Roster, found: list[Compiles]) -> None:
     for of_one_name in (lists for lists in lone.values() if len(lists) >= MANY_COMPILES):
         by_place: dict[frozenset[str], list[list[Entry]]] = {}
         for own in of_one_name:
-            by_place.setdefault(places_of(own[0]), []).append(own)
+            by_place.setdefault(source_lines_of(own[0]), []).append(own)
         for places, (*earlier, last) in by_place.items():
             for own in earlier if places and len(earlier) + 1 >= MANY_COMPILES else ():
                 last += own
@@ -71,13 +71,13 @@ def with_variant_peaks(modules: Sequence[ModuleDiff]) -> list[ModuleDiff]:
             peaks[name] = Accounts(*(max(pair, key=_PEAK) for pair in zip(peaks[name], module.accounts)))
 
     def answering(finding: Finding, module: ModuleDiff) -> Finding:
-        figures, variants = finding.stake.figures, peaks[plain_name(module.name)]
+        figures, variants = finding.impact.figures, peaks[plain_name(module.name)]
         grown = variants.after.memory_bytes - max(map(_PEAK, (variants.before, *module.accounts[:2])))
         if finding.state != "new" or figures.compile_size <= 0 or grown <= 0:
             return finding
         figures = figures._replace(memory_bytes=figures.memory_bytes + grown)
         return replace(
-            finding, stake=finding.stake._replace(figures=figures), memory_bytes=round(figures.memory_bytes)
+            finding, impact=finding.impact._replace(figures=figures), memory_bytes=round(figures.memory_bytes)
         )
 
     return [

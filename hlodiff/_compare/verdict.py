@@ -95,21 +95,21 @@ def _verdict(model: str, modules: list[ModuleDiff], compared: bool) -> Verdict:
     # A cause makes a change surer than the totals alone do.
     risen, fallen = (
         rises(view).union(
-            *(f.weight.failed for m in main for f in m.findings if f.state == state and compared)
+            *(f.significance.failed for m in main for f in m.findings if f.state == state and compared)
         )
         for view, state in ((job, "new"), (job.mirrored(), "resolved"))
     )
 
-    def direction(lens: str) -> Direction:
+    def direction(metric: str) -> Direction:
         # A module may have got slower in a job that did not.
-        if lens in ("ns", "busy_ns"):
-            was, now = getattr(before, lens), getattr(after, lens)
-            if lens in risen and now > _NOTABLE_CHANGE * was:
+        if metric in ("ns", "busy_ns"):
+            was, now = getattr(before, metric), getattr(after, metric)
+            if metric in risen and now > _NOTABLE_CHANGE * was:
                 return "up"
-            return "down" if lens in fallen and was > _NOTABLE_CHANGE * now else "level"
-        return "up" if lens in risen else "down" if lens in fallen else "level"
+            return "down" if metric in fallen and was > _NOTABLE_CHANGE * now else "level"
+        return "up" if metric in risen else "down" if metric in fallen else "level"
 
-    findings = [f for m in main for f in m.findings if f.state != "existing" and f.stake.explained]
+    findings = [f for m in main for f in m.findings if f.state != "existing" and f.impact.explained]
     explained = sum((f.measured_ns if job.measured else f.estimated_ns) or 0 for f in findings)
     change = job.measured.after_ns - job.measured.before_ns if job.measured else after.ns - before.ns
     sides = [side for m in sorted(main, key=_cost, reverse=True) for side in (m.before, m.after) if side]

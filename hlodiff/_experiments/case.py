@@ -125,7 +125,7 @@ def shown(finding: Finding, diff: Diff) -> Finding | None:
 
 def shown_at_full_cost(finding: Finding, diff: Diff) -> bool:
     """Whether the diff has the finding at about its cost, even if a gain elsewhere makes it a hint."""
-    alike = [f.stake.figures for f in diff.findings if f.state == "new" and same_finding(finding, f)]
+    alike = [f.impact.figures for f in diff.findings if f.state == "new" and same_finding(finding, f)]
     if not (full := costs_of(finding)):
         return shown(finding, diff) is not None
     return any(sum(getattr(f, figure) for f in alike) >= _SAME_SIZE * cost for figure, cost in full.items())
@@ -133,8 +133,8 @@ def shown_at_full_cost(finding: Finding, diff: Diff) -> bool:
 
 def costs_of(finding: Finding) -> dict[str, float]:
     """What makes it a warning, by the names of the ledger's figures."""
-    figures = [_FIGURES[lens] for lens in finding.weight.failed if lens in _FIGURES]
-    return {figure: cost for figure in figures if (cost := getattr(finding.stake.figures, figure)) > 0}
+    figures = [_FIGURES[metric] for metric in finding.significance.failed if metric in _FIGURES]
+    return {figure: cost for figure in figures if (cost := getattr(finding.impact.figures, figure)) > 0}
 
 
 def not_reproduced(finding: Finding, how: str, recipe: Recipe | None) -> HloDiffError:

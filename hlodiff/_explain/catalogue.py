@@ -33,7 +33,7 @@ from hlodiff._explain.lowering import (
     strided,
 )
 from hlodiff._explain.memory import capacity, checkpoint, donation
-from hlodiff._explain.own import RuleFunction, name_of
+from hlodiff._explain.user_rules import RuleFunction, name_of
 
 
 class Catalogue(NamedTuple):
@@ -130,13 +130,13 @@ def _single_operations(has: Features) -> Iterator[Explainer]:
     yield extra_work.EXTRA_OPERATION
     yield scope.SCOPE_ADDED
     if has.emitted_code:
-        from hlodiff._explain.code import dearer_code, launches, local_memory, scalar_loops
+        from hlodiff._explain.code import launches, local_memory, scalar_loops, slower_code
 
         # Slower code may follow from any of the HLO changes above, which is then the better explanation.
         yield scalar_loops.VECTORS_LOST
         yield scalar_loops.SCALAR_LOOP
         yield local_memory.LOCAL_MEMORY
-        yield dearer_code.DEARER_CODE
+        yield slower_code.SLOWER_CODE
         yield launches.MORE_LAUNCHES
 
 
@@ -241,18 +241,18 @@ class RuleSet(NamedTuple):
     """The rules to report. The built-in ones go by name, so that a worker process can be told."""
 
     names: Collection[str] = NAMES
-    own: tuple[RuleFunction, ...] = ()
+    user_rules: tuple[RuleFunction, ...] = ()
 
     def has(self, rule: str) -> bool:
         return rule in self.names
 
 
 def choose(
-    select: Collection[str] = (), ignore: Collection[str] = (), own: Iterable[RuleFunction] = ()
+    select: Collection[str] = (), ignore: Collection[str] = (), user_rules: Iterable[RuleFunction] = ()
 ) -> RuleSet:
     """No selection means all rules."""
     functions: dict[str, RuleFunction] = {}
-    for function in [own] if callable(own) else own:
+    for function in [user_rules] if callable(user_rules) else user_rules:
         name = name_of(function)
         if name in NAMES or functions.setdefault(name, function) is not function:
             raise HloDiffError(f"there is already a rule called {name}. Give the function another name.")
@@ -261,9 +261,9 @@ def choose(
     for name in (*select, *ignore):
         if name not in known:
             raise HloDiffError(f"there is no rule called {name}. The rules are: {', '.join(known)}.")
-    chosen = _with_offspring(select or known) - _with_offspring(ignore)
+    chosen = _with_split_rules(select or known) - _with_split_rules(ignore)
     return RuleSet(chosen, tuple(function for name, function in functions.items() if name in chosen))
 
 
-def _with_offspring(names: Collection[str]) -> frozenset[str]:
+def _with_split_rules(names: Collection[str]) -> frozenset[str]:
     return frozenset([*names, *(rule for rule, parent in SPLIT_FROM.items() if parent in names)])

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable
 from functools import cached_property
 
 from hlodiff._align.model import KernelGroup
-from hlodiff._explain.explainer import Defect, Difference, Explainer, Explanation, Symptom
+from hlodiff._explain.explainer import Defect, Explainer, Explanation, NeutralChange, Symptom
 from hlodiff._explain.finding import State
 from hlodiff._explain.occurrences import occurrences
 from hlodiff._ir.kernels import Kernel
@@ -42,7 +42,7 @@ class Claim:
         """Whether it is worth a hint however little it costs."""
         if isinstance(self.explainer, Defect):
             return not all(explanation.common for explanation in self.explanations)
-        return isinstance(self.explainer, Difference)
+        return isinstance(self.explainer, NeutralChange)
 
 
 def _rows(keys: Collection[_RowKey]) -> Rows:
@@ -211,4 +211,4 @@ def _fits(explanation: Explanation, rows: Rows, claim: Claim) -> bool:
     dearer = max(
         net.ns, net.busy_ns, net.host_calls, net.memory_bytes, net.compile_size, ledger.measured(rows) or 0
     )
-    return dearer > 0 or isinstance(claim.explainer, Difference)
+    return dearer > 0 or isinstance(claim.explainer, NeutralChange)

@@ -52,7 +52,7 @@ class Regression(NamedTuple):
     find: Callable[[Ledger], Iterable[Explanation]]
 
 
-class Difference(NamedTuple):
+class NeutralChange(NamedTuple):
     """Has no better and no worse side, and is reported whichever way its rows went."""
 
     rule: str
@@ -60,7 +60,7 @@ class Difference(NamedTuple):
     find: Callable[[Ledger], Iterable[Explanation]]
 
 
-Explainer = Defect | Regression | Difference
+Explainer = Defect | Regression | NeutralChange
 
 
 class Symptom(NamedTuple):

@@ -17,7 +17,7 @@ State = Literal["new", "existing", "resolved"]
 Account = Literal["time", "memory", "compiles"]
 
 
-class Stake(NamedTuple):
+class Impact(NamedTuple):
     """What the policy judges: how much worse the side that a finding describes is."""
 
     figures: Figures = Figures()
@@ -29,13 +29,13 @@ class Stake(NamedTuple):
     module_rise: Figures | None = None  # of its module, where no other module can have made up for that
 
 
-class Weight(NamedTuple):
+class Significance(NamedTuple):
     """What the policy found, in the account where a finding matters most."""
 
     account: Account | None = None
     share: float = 0  # of that account, on the better side
     share_of_rise: float | None = None  # None unless the account rose
-    failed: tuple[str, ...] = ()  # the lenses through which it is a warning
+    failed: tuple[str, ...] = ()  # the metrics through which it is a warning
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -65,8 +65,8 @@ class Finding(ShowsItself):
     key: str = ""  # names the finding without any instruction's name or number
     accepted: bool = False
     # The rest is not public, and not in the JSON.
-    stake: Stake = field(default=Stake(), metadata={"private": True})
-    weight: Weight = field(default=Weight(), metadata={"private": True})
+    impact: Impact = field(default=Impact(), metadata={"private": True})
+    significance: Significance = field(default=Significance(), metadata={"private": True})
     edit: Edit | None = field(default=None, metadata={"private": True})  # that it lies at or downstream of
     buffers: tuple[int, ...] = field(default=(), metadata={"private": True})  # the memory rows that it owns
     # Of its side effects, which an accepted-findings file may hold as findings of their own.
@@ -79,7 +79,7 @@ class Finding(ShowsItself):
     @property
     def has_cost(self) -> bool:
         """False for one that only describes a change."""
-        return self.severity == "warning" or self.weight.account is not None
+        return self.severity == "warning" or self.significance.account is not None
 
     def to_dict(self) -> dict[str, Any]:
         values = (

@@ -9,11 +9,11 @@ from hlodiff._ir.opcodes import FREE, MOVEMENT
 from hlodiff._ledger.pricing import Priced
 
 
-def present(*kernels: Kernel | None) -> tuple[Kernel, ...]:
+def without_none(*kernels: Kernel | None) -> tuple[Kernel, ...]:
     return tuple(kernel for kernel in kernels if kernel is not None)
 
 
-def inside(side: Priced, loop: Kernel) -> tuple[Kernel, ...]:
+def with_body(side: Priced, loop: Kernel) -> tuple[Kernel, ...]:
     """A loop or call, and all that it runs."""
     found, kernels = {loop: None}, side.program.kernels
     for index in range(loop.index + 1, len(kernels)):

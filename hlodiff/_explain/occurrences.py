@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from hlodiff._align.matching import buckets
 from hlodiff._explain.cache import cached_weakly
-from hlodiff._explain.explainer import Defect, Difference, Explainer, Explanation, Regression
+from hlodiff._explain.explainer import Defect, Explainer, Explanation, NeutralChange, Regression
 from hlodiff._explain.finding import State
 from hlodiff._ledger.module import Ledger
 from hlodiff._ledger.pricing import Priced
@@ -29,7 +29,7 @@ def occurrences(explainer: Explainer, ledger: Ledger) -> Iterator[Occurrence]:
             if not (two_sided and unsure[state]):
                 yield state, explanation
     elif two_sided and not (old_partial or new_partial):
-        if isinstance(explainer, Difference) or ledger.rose:
+        if isinstance(explainer, NeutralChange) or ledger.rose:
             yield from (("new", explanation) for explanation in explainer.find(ledger))
         if isinstance(explainer, Regression) and ledger.backwards.rose:
             yield from (("resolved", explanation) for explanation in explainer.find(ledger.backwards))

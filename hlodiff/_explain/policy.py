@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from hlodiff._explain.finding import Account, Finding, Stake, Weight
+from hlodiff._explain.finding import Account, Finding, Impact, Significance
 from hlodiff._ledger.job import Job
 
 # An account is worse once it has risen by this share of what it was.
@@ -32,8 +32,8 @@ class _Test(NamedTuple):
     """A finding against one account of the job."""
 
     account: Account
-    lens: str
-    stake: float
+    metric: str
+    impact: float
     base: float  # the account on the better side
     rise: float | None  # None where there is nothing to compare with, or the module is no part of the account
     bar: float  # for the stake
@@ -42,8 +42,8 @@ class _Test(NamedTuple):
 
     def fails(self, is_largest: bool) -> bool:
         if self.rise is None:
-            return self.stake >= self.bar
-        is_large = self.stake >= max(
+            return self.impact >= self.bar
+        is_large = self.impact >= max(
             self.bar, min(_OF_THE_RISE * self.rise, _OF_THE_ACCOUNT * (self.base + self.rise))
         )
         if is_large:
@@ -52,7 +52,7 @@ class _Test(NamedTuple):
 
     @property
     def share(self) -> float:
-        return self.stake / self.base if self.base else 1
+        return self.impact / self.base if self.base else 1
 
 
 def judged(findings: Sequence[tuple[Finding, bool]], job: Job) -> list[Finding]:
@@ -65,7 +65,7 @@ def judged(findings: Sequence[tuple[Finding, bool]], job: Job) -> list[Finding]:
     largest: dict[str, float] = {}
     for (finding, main), own in zip(findings, tests):
         for test in own if main and finding.state == "new" else ():
-            largest[test.lens] = max(largest.get(test.lens, 0), test.stake)
+            largest[test.metric] = max(largest.get(test.metric, 0), test.impact)
     return [_judged(finding, own, largest) for (finding, _), own in zip(findings, tests)]
 
 
@@ -74,73 +74,77 @@ def judged_beside(
 ) -> list[Finding]:
     """The hints against the job as it would be without the accepted findings, which must not dwarf them."""
     for finding in accepted:
-        job = job.without(finding.stake.figures, finding.stake.measured_ns or 0)
+        job = job.without(finding.impact.figures, finding.impact.measured_ns or 0)
 
     def tests(hint: Finding, main: bool) -> list[_Test]:
-        rise = hint.stake.module_rise
+        rise = hint.impact.module_rise
         for finding in accepted:
-            rise = rise.minus(finding.stake.figures) if rise and finding.module == hint.module else rise
-        return list(_tests(replace(hint, stake=hint.stake._replace(module_rise=rise)), job, main))
+            rise = rise.minus(finding.impact.figures) if rise and finding.module == hint.module else rise
+        return list(_tests(replace(hint, impact=hint.impact._replace(module_rise=rise)), job, main))
 
     return [_judged(hint, tests(hint, main), {}) for hint, main in hints]
 
 
 def _judged(finding: Finding, tests: list[_Test], largest: dict[str, float]) -> Finding:
     failed = [
-        t for t in tests if t.fails(is_largest=finding.state == "new" and t.stake == largest.get(t.lens))
+        t for t in tests if t.fails(is_largest=finding.state == "new" and t.impact == largest.get(t.metric))
     ]
-    severity = finding.stake.stated or ("warning" if failed else "hint")
+    severity = finding.impact.stated or ("warning" if failed else "hint")
     worst = max(failed or tests, key=lambda test: test.share, default=None)
     if worst is None:
-        return replace(finding, severity=severity, weight=Weight())
+        return replace(finding, severity=severity, significance=Significance())
     told = next(test for test in tests if test.account == worst.account)  # the account's plain figure
-    of_the_rise = told.stake / told.rise if told.rise and told.rise > 0 else None
-    weight = Weight(worst.account, worst.share, of_the_rise, tuple(test.lens for test in failed))
-    return replace(finding, severity=severity, weight=weight)
+    of_the_rise = told.impact / told.rise if told.rise and told.rise > 0 else None
+    significance = Significance(
+        worst.account, worst.share, of_the_rise, tuple(test.metric for test in failed)
+    )
+    return replace(finding, severity=severity, significance=significance)
 
 
 def rises(job: Job) -> set[str]:
-    """The lenses through which the job got worse."""
-    stake = Stake(
+    """The metrics through which the job got worse."""
+    impact = Impact(
         job.accounts.after.minus(job.accounts.before), 0 if job.measured else None, beyond_noise=True
     )
-    tests = (*_against_the_change(stake, job), *_against_the_change(stake, job._replace(measured=None)))
-    return {test.lens for test in tests if test.rise and test.rise >= max(test.bar, test.rise_bar)}
+    tests = (*_against_the_change(impact, job), *_against_the_change(impact, job._replace(measured=None)))
+    return {test.metric for test in tests if test.rise and test.rise >= max(test.bar, test.rise_bar)}
 
 
 def _tests(finding: Finding, job: Job, main: bool) -> Iterator[_Test]:
     """Only where the finding has made something worse."""
     job = job.mirrored() if finding.state == "resolved" else job
     alone = finding.state == "existing" or not job.compared
-    for test in _against_one_build(finding.stake, job) if alone else _against_the_change(finding.stake, job):
+    for test in (
+        _against_one_build(finding.impact, job) if alone else _against_the_change(finding.impact, job)
+    ):
         if not main:
             whole = test.base + (job.one_off.before.ns if test.account == "time" else 0)
             test = test._replace(rise=None, bar=max(test.bar, _ONE_OFF * whole))
-        if test.stake > 0:
+        if test.impact > 0:
             yield test
 
 
-def _against_the_change(stake: Stake, job: Job) -> Iterator[_Test]:
+def _against_the_change(impact: Impact, job: Job) -> Iterator[_Test]:
     before, after, error = job.accounts
-    net, rise = stake.figures, after.minus(before)
+    net, rise = impact.figures, after.minus(before)
     refuted = False
-    if job.measured and stake.measured_ns is not None:
+    if job.measured and impact.measured_ns is not None:
         was, now, beyond_noise = job.measured
-        if beyond_noise and stake.beyond_noise:
-            yield _Test("time", "measured", stake.measured_ns, was, now - was, _MEASURED_TIME * was)
-        refuted = min(stake.measured_ns, now - was) < _ESTIMATED_TIME * was
+        if beyond_noise and impact.beyond_noise:
+            yield _Test("time", "measured", impact.measured_ns, was, now - was, _MEASURED_TIME * was)
+        refuted = min(impact.measured_ns, now - was) < _ESTIMATED_TIME * was
     elif job.measured:
         refuted = job.measured.beyond_noise and job.measured.after_ns < job.measured.before_ns
     # People reproduce with small shapes, where launches dwarf all else. So time is judged without them too.
-    for lens in () if refuted else ("ns", "busy_ns"):
-        was, whole, own = (getattr(figures, lens) for figures in (before, error, stake.error))
+    for metric in () if refuted else ("ns", "busy_ns"):
+        was, whole, own = (getattr(figures, metric) for figures in (before, error, impact.error))
         margins = [_UNEXPLAINED_ERROR * own, _UNEXPLAINED_ERROR * whole, _UNEXPLAINED_ERROR * whole]
-        if stake.explained:
+        if impact.explained:
             margins[:2] = _OWN_ERROR * own, whole - (1 - _OWN_ERROR) * own
         # Doubt about the cause excuses no more than a doubling.
         bars = [_ESTIMATED_TIME * was + min(margin, max(was, whole)) for margin in margins]
-        risen = max(getattr(figures, lens) for figures in (rise, stake.module_rise or rise))
-        yield _Test("time", lens, getattr(net, lens), was, risen, *bars)
+        risen = max(getattr(figures, metric) for figures in (rise, impact.module_rise or rise))
+        yield _Test("time", metric, getattr(net, metric), was, risen, *bars)
     if net.host_calls > 0:  # no dump tells how long the Python takes, so no bar can clear it
         yield _Test("time", "host", max(net.ns, 1), before.ns, 1 if rise.host_calls > 0 else 0, 1)
     bar = max(_MEMORY * before.memory_bytes + error.memory_bytes, _LEAST_MEMORY)
@@ -149,16 +153,16 @@ def _against_the_change(stake: Stake, job: Job) -> Iterator[_Test]:
     yield _Test("compiles", "compiles", net.compile_size, before.compile_size, rise.compile_size, bar)
 
 
-def _against_one_build(stake: Stake, job: Job) -> Iterator[_Test]:
-    total, own = job.accounts.after, stake.figures
-    if job.measured and stake.measured_ns is not None:
+def _against_one_build(impact: Impact, job: Job) -> Iterator[_Test]:
+    total, own = job.accounts.after, impact.figures
+    if job.measured and impact.measured_ns is not None:
         whole = job.measured.after_ns
-        yield _Test("time", "measured", stake.measured_ns, whole, None, _WASTE * whole)
+        yield _Test("time", "measured", impact.measured_ns, whole, None, _WASTE * whole)
     else:
-        for lens in ("ns", "busy_ns"):
-            whole = getattr(total, lens)
+        for metric in ("ns", "busy_ns"):
+            whole = getattr(total, metric)
             yield _Test(
-                "time", lens, getattr(own, lens), whole, None, 0 if own.host_calls else _WASTE * whole
+                "time", metric, getattr(own, metric), whole, None, 0 if own.host_calls else _WASTE * whole
             )
     bar = max(_WASTE * total.memory_bytes, _LEAST_MEMORY)
     yield _Test("memory", "memory", own.memory_bytes, total.memory_bytes, None, bar)
@@ -174,7 +178,7 @@ def ranked(findings: Iterable[Finding]) -> list[Finding]:
 def importance(finding: Finding) -> tuple[object, ...]:
     kind = finding.state, finding.severity
     tier = _TIERS.index(kind) if kind in _TIERS else len(_TIERS)
-    share = finding.weight.share * (1 if finding.stake.explained else _UNEXPLAINED_RANK)
+    share = finding.significance.share * (1 if finding.impact.explained else _UNEXPLAINED_RANK)
     return (
         finding.accepted,
         tier,

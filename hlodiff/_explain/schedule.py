@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from hlodiff._explain.explainer import Difference, Explanation
+from hlodiff._explain.explainer import Explanation, NeutralChange
 from hlodiff._ir.model import Computation
 from hlodiff._ledger.module import Ledger
 from hlodiff._wording import counted
@@ -34,7 +34,7 @@ def _other_order(ledger: Ledger) -> Iterator[Explanation]:
         yield Explanation(message, tuple(moved[:_MOVED_SHOWN]))
 
 
-SCHEDULE_CHANGED = Difference(
+SCHEDULE_CHANGED = NeutralChange(
     "schedule-changed",
     "Order affects memory use and overlap, not the work done. A profile tells (--profile).",
     _other_order,

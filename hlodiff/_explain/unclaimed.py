@@ -17,11 +17,11 @@ _MOST_KERNELS = 8
 _NOTABLE = 1.2  # times as much, for a count to be named
 
 
-def _dearer_lines(ledger: Ledger, left: Rows) -> Iterator[Explanation]:
+def _dearer_lines(ledger: Ledger, unclaimed: Rows) -> Iterator[Explanation]:
     if not ledger.compared:
         return
     by_line: defaultdict[str | None, set[int]] = defaultdict(set)
-    for number in sorted(left.time):
+    for number in sorted(unclaimed.time):
         row = ledger.time_rows[number]
         if row.before != row.after:
             by_line[row.location].add(number)

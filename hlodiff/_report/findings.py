@@ -48,7 +48,7 @@ def _costs(finding: Finding, is_change: bool, job: Verdict | None) -> list[str]:
     """First that in the account where it matters most, with its share."""
     times = list(_times(finding, is_change, job))
     memory = [f"{size(finding.memory_bytes, is_change)} at the peak"] if finding.memory_bytes else []
-    costs = [*memory, *times] if finding.weight.account == "memory" else [*times, *memory]
+    costs = [*memory, *times] if finding.significance.account == "memory" else [*times, *memory]
     if costs and (share := _share(finding, is_change, job)):
         costs[0] += f" ({share})"
     if finding.estimated_bytes and (is_change or not costs):
@@ -58,7 +58,7 @@ def _costs(finding: Finding, is_change: bool, job: Verdict | None) -> list[str]:
 
 def _share(finding: Finding, is_change: bool, job: Verdict | None) -> str:
     """A share of a rise that is none would only mislead."""
-    account, share = finding.weight.account, finding.weight.share_of_rise
+    account, share = finding.significance.account, finding.significance.share_of_rise
     if not share or job is None or account not in ("time", "memory") or finding.state == "resolved":
         return ""
     if not is_change:
@@ -71,7 +71,7 @@ def _share(finding: Finding, is_change: bool, job: Verdict | None) -> str:
 
 
 def _times(finding: Finding, is_change: bool, job: Verdict | None) -> Iterator[str]:
-    estimated = finding.stake.figures.ns if finding.state == "existing" else finding.estimated_ns or 0
+    estimated = finding.impact.figures.ns if finding.state == "existing" else finding.estimated_ns or 0
     busy = busy_ns(finding) or 0
     launches_hide_it = estimated <= 0 < busy or (job and only_without_launches(job) and busy > estimated)
     if finding.measured_ns is not None and finding.state != "existing":

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from hlodiff._recompiles.metrics.reports import MetricRow, ReportDiff
-from hlodiff._recompiles.metrics.tables import Column as Measure
-from hlodiff._recompiles.metrics.tables import ModelRow, TableDiff
+from hlodiff._recompiles.metrics.tables import ColumnSummary, ModelRow, TableDiff
 from hlodiff._report.document import Column, Document, Row, Section, Text, numbers
 from hlodiff._wording import counted, duration, listed, size
 
@@ -73,19 +72,19 @@ def _metric_cells(row: MetricRow) -> tuple[str, ...]:
     return row.name, _value(row.before, row.unit), _value(row.after, row.unit), change, ratio
 
 
-def _model_cells(row: ModelRow, column: Measure) -> tuple[str, ...]:
+def _model_cells(row: ModelRow, column: ColumnSummary) -> tuple[str, ...]:
     before, after = _value(row.before, row.unit), _value(row.after, row.unit)
     return row.name, before, after, _ratio(row.ratio), _judged(row, column)
 
 
-def _summary(column: Measure, rows: list[ModelRow]) -> tuple[str, ...]:
+def _summary(column: ColumnSummary, rows: list[ModelRow]) -> tuple[str, ...]:
     worst = ""
     if rows and rows[0].worsening > 0:
         worst = f"{rows[0].name} {_ratio(rows[0].ratio) or _judged(rows[0], column)}"
     return column.name, column.better or "unknown", _ratio(column.geometric_mean), str(column.models), worst
 
 
-def _judged(row: ModelRow, column: Measure) -> str:
+def _judged(row: ModelRow, column: ColumnSummary) -> str:
     if row.ratio is None and row.worsening and row.unit != "count":
         return f"no result {'after' if row.before else 'before'}"
     if column.better is None or abs(row.worsening) < _STEADY:

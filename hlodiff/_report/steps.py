@@ -7,7 +7,7 @@ from collections import Counter
 from itertools import groupby
 from typing import NamedTuple
 
-from hlodiff._recompiles.steps.findings import DiagnosedRecord, Recompiles
+from hlodiff._recompiles.steps.findings import DiagnosedRecord, RecompileFinding
 from hlodiff._recompiles.steps.timeline import Steps
 from hlodiff._report.document import Card, Column, Document, Row, Section, Text
 from hlodiff._wording import counted, duration, listed
@@ -156,7 +156,7 @@ def _spans(numbers: list[int]) -> list[str]:
     return [f"{span[0]}-{span[-1]}" if len(span) > 1 else str(span[0]) for span in spans]
 
 
-def _extent(steps: Steps, finding: Recompiles) -> str:
+def _extent(steps: Steps, finding: RecompileFinding) -> str:
     when = _step_list(steps, [row.step for row in finding.rows if row.step is not None])
     if not finding.instructions:
         return when
@@ -164,7 +164,7 @@ def _extent(steps: Steps, finding: Recompiles) -> str:
     return f"{size}: {when}" if when else size
 
 
-def _card(steps: Steps, number: int, recompiles: Recompiles) -> Card:
+def _card(steps: Steps, number: int, recompiles: RecompileFinding) -> Card:
     finding = recompiles.finding
     body = [
         Text(_extent(steps, recompiles), "quiet"),

@@ -105,7 +105,7 @@ class _Step:
             m.before and m.after for m in modules
         ):
             return True
-        account = each.finding.weight.account
+        account = each.finding.significance.account
         changes = [module.accounts.after.minus(module.accounts.before) for module in modules]
         if account == "memory":
             return any(change.memory_bytes < 0 for change in changes)

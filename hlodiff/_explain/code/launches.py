@@ -13,13 +13,23 @@ from hlodiff._ledger.module import Ledger
 def _find(ledger: Ledger) -> Iterator[Explanation]:
     old, new = ledger.old.code, ledger.new.code
     for group in ledger.alignment.groups:
-        olds, news = [k for k in group.before if old.launches(k)], [k for k in group.after if new.launches(k)]
+        kernels_before, kernels_after = (
+            [k for k in group.before if old.launches(k)],
+            [k for k in group.after if new.launches(k)],
+        )
         # More kernels show in the HLO, and other rules tell why.
-        if len(olds) == len(news) == 1 and olds[0].root.shape.logical == news[0].root.shape.logical:
-            was, now = old.launches(olds[0]) or 0, new.launches(news[0]) or 0
+        if (
+            len(kernels_before) == len(kernels_after) == 1
+            and kernels_before[0].root.shape.logical == kernels_after[0].root.shape.logical
+        ):
+            was, now = old.launches(kernels_before[0]) or 0, new.launches(kernels_after[0]) or 0
             if now > was:
-                message = f"{news[0].name} takes {now} launches in place of {was}."
-                yield Explanation(message, (news[0],), serving=serving(ledger.new, news, MOVEMENT | {"iota"}))
+                message = f"{kernels_after[0].name} takes {now} launches in place of {was}."
+                yield Explanation(
+                    message,
+                    (kernels_after[0],),
+                    serving=serving(ledger.new, kernels_after, MOVEMENT | {"iota"}),
+                )
 
 
 MORE_LAUNCHES = Regression(

@@ -5,26 +5,26 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from hlodiff._cost.code.compared import MATH_TABLE_BYTES
-from hlodiff._explain.code.rises import Rise, rises
+from hlodiff._explain.code.slowdowns import CodeSlowdown, code_slowdowns
 from hlodiff._explain.explainer import Explanation, Regression
 from hlodiff._ledger.module import Ledger
 from hlodiff._wording import size
 
 
-def spilled(rise: Rise) -> bool:
-    was, now = rise.old_code.local_bytes, rise.new_code.local_bytes
+def spilled(slowdown: CodeSlowdown) -> bool:
+    was, now = slowdown.code_before.local_bytes, slowdown.code_after.local_bytes
     return was is not None and now is not None and now > max(2 * was, MATH_TABLE_BYTES)
 
 
 def _find(ledger: Ledger) -> Iterator[Explanation]:
-    for rise in rises(ledger):
-        if spilled(rise):
-            was, now = rise.old_code.local_bytes or 0, rise.new_code.local_bytes or 0
+    for slowdown in code_slowdowns(ledger):
+        if spilled(slowdown):
+            was, now = slowdown.code_before.local_bytes or 0, slowdown.code_after.local_bytes or 0
             message = (
-                f"Each thread of {rise.news[0].name} keeps {size(now)} in local memory, in place of "
-                f"{size(was)}. That is far slower than registers."
+                f"Each thread of {slowdown.kernels_after[0].name} keeps {size(now)} in local memory, in "
+                f"place of {size(was)}. That is far slower than registers."
             )
-            yield Explanation(message, rise.news)
+            yield Explanation(message, slowdown.kernels_after)
 
 
 LOCAL_MEMORY = Regression(

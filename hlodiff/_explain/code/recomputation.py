@@ -5,7 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from hlodiff._cost.code.emitted import KernelCode
-from hlodiff._explain.code.rises import about, largest_array, set_by_code, with_old_code
+from hlodiff._explain.code.slowdowns import (
+    kernels_slowed_by_code,
+    largest_array,
+    rounded_count,
+    with_code_before,
+)
 from hlodiff._explain.explainer import Defect, Explanation
 from hlodiff._ir.kernels import Kernel
 from hlodiff._ledger.pricing import Priced
@@ -24,12 +29,12 @@ def recomputes(kernel: Kernel, code: KernelCode) -> bool:
 
 
 def _find(side: Priced) -> Iterator[Explanation]:
-    for kernel, code in set_by_code(side):
+    for kernel, code in kernels_slowed_by_code(side):
         if code.count and recomputes(kernel, code):
             message = (
                 f"The emitted code of {kernel.name} computes the same values over and over: its "
-                f"{code.functions} functions call each other about {about(code.count.calls)} times, for a "
-                f"result of {counted(kernel.instruction.shape.count, 'element')}."
+                f"{code.functions} functions call each other about {rounded_count(code.count.calls)} times, "
+                f"for a result of {counted(kernel.instruction.shape.count, 'element')}."
             )
             yield Explanation(message, (kernel,))
 
@@ -39,5 +44,5 @@ CODE_RECOMPUTES = Defect(
     "--xla_cpu_use_fusion_emitters=false, on CPU in releases that have it. Or shorten the fusion: write "
     "a repeated step as jax.lax.scan, not as a Python loop.",
     _find,
-    with_old_code,
+    with_code_before,
 )

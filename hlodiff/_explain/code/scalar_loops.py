@@ -5,7 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from hlodiff._cost.code.emitted import KernelCode
-from hlodiff._explain.code.rises import Rise, about, change_of_emitter, largest_array, rises, set_by_code
+from hlodiff._explain.code.slowdowns import (
+    CodeSlowdown,
+    change_of_emitter,
+    code_slowdowns,
+    kernels_slowed_by_code,
+    largest_array,
+    rounded_count,
+)
 from hlodiff._explain.explainer import Defect, Explanation, Regression
 from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.opcodes import ELEMENTWISE
@@ -27,8 +34,11 @@ def _is_scalar(kernel: Kernel, code: KernelCode) -> bool:
     return count is not None and count.lanes < _VECTOR_LANES and count.instructions >= elements >= _LONG_LOOP
 
 
-def lost_vectors(rise: Rise) -> bool:
-    return _is_scalar(rise.news[0], rise.new_code) and rise.before.lanes >= _VECTOR_LANES > rise.after.lanes
+def lost_vectors(slowdown: CodeSlowdown) -> bool:
+    return (
+        _is_scalar(slowdown.kernels_after[0], slowdown.code_after)
+        and slowdown.before.lanes >= _VECTOR_LANES > slowdown.after.lanes
+    )
 
 
 def _obstacle(side: Priced, kernel: Kernel) -> str | None:
@@ -40,8 +50,8 @@ def _explanation(side: Priced, kernels: tuple[Kernel, ...], effects: tuple[str, 
     each = code.count.instructions / elements if code and code.count else 0
     obstacle = _obstacle(side, kernels[0])
     message = (
-        f"The emitted loop of {kernels[0].name} is not vectorized: it executes about {about(each)} scalar "
-        f"instructions for each of {elements:,} elements."
+        f"The emitted loop of {kernels[0].name} is not vectorized: it executes about {rounded_count(each)} "
+        f"scalar instructions for each of {elements:,} elements."
     )
     advice = ""
     if obstacle:
@@ -51,15 +61,21 @@ def _explanation(side: Priced, kernels: tuple[Kernel, ...], effects: tuple[str, 
 
 
 def _lost(ledger: Ledger) -> Iterator[Explanation]:
-    for rise in rises(ledger) if ledger.new.device.backend == "cpu" else ():
-        if lost_vectors(rise):
-            was = f"The code that it replaces handles {rise.before.lanes:.0f} elements at a time."
-            yield _explanation(ledger.new, rise.news, (was, *change_of_emitter(rise.old_code, rise.new_code)))
+    for slowdown in code_slowdowns(ledger) if ledger.new.device.backend == "cpu" else ():
+        if lost_vectors(slowdown):
+            was = f"The code that it replaces handles {slowdown.before.lanes:.0f} elements at a time."
+            yield _explanation(
+                ledger.new,
+                slowdown.kernels_after,
+                (was, *change_of_emitter(slowdown.code_before, slowdown.code_after)),
+            )
 
 
 def _without_partner(side: Priced) -> Iterator[Explanation]:
     """With nothing to compare, only arithmetic that would be vectorized in a kernel of its own."""
-    for kernel, code in set_by_code(side) if side.code.alone and side.device.backend == "cpu" else ():
+    for kernel, code in (
+        kernels_slowed_by_code(side) if side.code.alone and side.device.backend == "cpu" else ()
+    ):
         arithmetic = sum(
             member.opcode in ELEMENTWISE and member.shape.element_type.startswith(("f", "bf"))
             for member in kernel.members()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from hlodiff._cost.code.emitted import KernelCode
-from hlodiff._explain.code.rises import set_by_code, with_old_code
+from hlodiff._explain.code.slowdowns import kernels_slowed_by_code, with_code_before
 from hlodiff._explain.explainer import Defect, Explanation
 from hlodiff._explain.phrases import repeats
 from hlodiff._ir.kernels import Kernel
@@ -25,7 +25,7 @@ def rewrites_buffer(kernel: Kernel, code: KernelCode) -> bool:
 
 
 def _find(side: Priced) -> Iterator[Explanation]:
-    for kernel, code in set_by_code(side):
+    for kernel, code in kernels_slowed_by_code(side):
         if rewrites_buffer(kernel, code):
             update = through_bitcasts(kernel.root)
             message = (
@@ -39,5 +39,5 @@ UPDATE_REWRITES_BUFFER = Defect(
     "update-rewrites-buffer",
     "--xla_cpu_use_fusion_emitters=false, on CPU in releases that have it. Or another release.",
     _find,
-    with_old_code,
+    with_code_before,
 )

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from hlodiff._explain.explainer import Defect, Explanation
-from hlodiff._explain.neighbours import present
+from hlodiff._explain.neighbours import without_none
 from hlodiff._ledger.module import Ledger, Rows
 from hlodiff._ledger.pricing import Priced
 from hlodiff._wording import size
@@ -28,7 +28,7 @@ def _large_constants(side: Priced) -> Iterator[Explanation]:
             yield Explanation(
                 f"{constant.name}, {constant.shape.logical}, puts {size(constant.shape.bytes)} "
                 "into the executable and slows compiling.",
-                present(fused.get(constant)) or tuple(readers),
+                without_none(fused.get(constant)) or tuple(readers),
                 rows=Rows(compiles=True),
                 focus=constant,
                 kind=constant.shape.logical,

@@ -16,7 +16,7 @@ from hlodiff._wording import counted
 MANY_COMPILES = 8
 
 
-def places_of(entry: Entry) -> frozenset[str]:
+def source_lines_of(entry: Entry) -> frozenset[str]:
     """Modules of one name are one function if these overlap: all lambdas share a name. Empty if unknown."""
     if entry.frame:  # PyTorch/XLA's graphs go by the line that ran them
         return frozenset([entry.frame])

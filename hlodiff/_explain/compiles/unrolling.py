@@ -6,9 +6,9 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 
 from hlodiff._align.values import Values
-from hlodiff._explain.explainer import Difference, Explanation, Regression
+from hlodiff._explain.explainer import Explanation, NeutralChange, Regression
 from hlodiff._explain.groups import added_kernels
-from hlodiff._explain.neighbours import inside, loops_around
+from hlodiff._explain.neighbours import loops_around, with_body
 from hlodiff._ir.kernels import Kernel, Program
 from hlodiff._ir.loops import trip_count
 from hlodiff._ir.opcodes import heavy_work
@@ -54,9 +54,9 @@ def _lost_loops(ledger: Ledger) -> dict[Kernel, tuple[Kernel, ...]]:
     lost: dict[Kernel, tuple[Kernel, ...]] = {}
     for loop in ledger.old.holding("while"):
         if lost.keys().isdisjoint(loops_around(loop)):
-            body = inside(ledger.old, loop)
+            body = with_body(ledger.old, loop)
             partners = (k for k in ledger.alignment.group_of_before[loop].after if k.role == "control")
-            if all(len(inside(ledger.new, partner)) < _SAME_LOOP * len(body) for partner in partners):
+            if all(len(with_body(ledger.new, partner)) < _SAME_LOOP * len(body) for partner in partners):
                 lost[loop] = body
     return dict(sorted(lost.items(), key=lambda item: -len(item[1])))
 
@@ -121,8 +121,8 @@ def unrolled_further(ledger: Ledger) -> list[LoopPair]:
     matching, found = ledger.alignment.matching, []
     for pair in ledger.loop_pairs():
         if matching and pair.new_trips < pair.old_trips:
-            old = _operations(matching.before, inside(ledger.old, pair.old)).total()
-            new = _operations(matching.after, inside(ledger.new, pair.new)).total()
+            old = _operations(matching.before, with_body(ledger.old, pair.old)).total()
+            new = _operations(matching.after, with_body(ledger.new, pair.new)).total()
             before, after = old * pair.old_trips, new * pair.new_trips
             if new >= _SAME_WORK * old and before < _SAME_WORK * after and after < _SAME_WORK * before:
                 found.append(pair)
@@ -139,8 +139,8 @@ def _larger_bodies(ledger: Ledger) -> Iterator[Explanation]:
             f"{ledger.old.program.module.size:,}.{_higher_peak(ledger)}",
             (loop,),
             effects=(f"{loop.name} is unrolled: it makes {counted(after, 'trip')} in place of {before:,}.",),
-            serving=tuple(k for pair in loops for k in inside(ledger.new, pair.new)),
-            replaced=tuple(k for pair in loops for k in inside(ledger.old, pair.old)),
+            serving=tuple(k for pair in loops for k in with_body(ledger.new, pair.new)),
+            replaced=tuple(k for pair in loops for k in with_body(ledger.old, pair.old)),
             rows=Rows(memory=frozenset(range(len(ledger.memory_rows)))),
         )
 
@@ -155,7 +155,7 @@ def _higher_peak(ledger: Ledger) -> str:
     )
 
 
-UNROLLED_FURTHER = Difference(
+UNROLLED_FURTHER = NeutralChange(
     "graph-growth",
     "Unrolling can run faster. If it takes too much memory or compiles too long, unroll less.",
     _larger_bodies,

@@ -73,8 +73,7 @@ def _selects_of_loop_state(side: Priced) -> Iterator[Explanation]:
             "place.",
             (kernel,),
             "Under jax.vmap, a while_loop or cond whose predicate is batched does this. Make the predicate "
-            "the "
-            "same for the batch (a fixed number of trips, or jnp.any), and mask the update itself.",
+            "the same for the batch (a fixed number of trips, or jnp.any), and mask the update itself.",
             kind=f"replaced {select.shape.logical}",
             focus=select,
             serving=(*kernel.producers, *(k for k in copies if k.instruction.opcode == "copy")),

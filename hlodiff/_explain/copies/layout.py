@@ -8,7 +8,7 @@ from dataclasses import replace
 from hlodiff._cost.strides import MOVES
 from hlodiff._cost.traffic import result_bytes
 from hlodiff._explain.copies.moves import moves_of
-from hlodiff._explain.explainer import Defect, Difference, Explanation
+from hlodiff._explain.explainer import Defect, Explanation, NeutralChange
 from hlodiff._explain.groups import changed_groups
 from hlodiff._explain.phrases import repeats
 from hlodiff._ledger.module import Ledger
@@ -58,4 +58,4 @@ def _reordered_results(ledger: Ledger) -> Iterator[Explanation]:
 LAYOUT_CHANGED = Defect(
     "layout-changed", _ADVICE, _transposes, _was_a_bitcast, opcodes=MOVES, describe=_described
 )
-RESULT_ORDER_CHANGED = Difference("layout-changed", _ADVICE, _reordered_results)
+RESULT_ORDER_CHANGED = NeutralChange("layout-changed", _ADVICE, _reordered_results)

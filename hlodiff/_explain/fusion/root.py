@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from hlodiff._align.model import KernelGroup
-from hlodiff._explain.explainer import Difference, Explanation
+from hlodiff._explain.explainer import Explanation, NeutralChange
 from hlodiff._explain.groups import changed_groups
 from hlodiff._explain.phrases import root_name
 from hlodiff._ir.kernels import Kernel, is_fusion
@@ -46,7 +46,7 @@ def _fate(ledger: Ledger, group: KernelGroup, old: Kernel, new: Kernel) -> str:
     return "is gone"
 
 
-FUSION_ROOT_CHANGED = Difference(
+FUSION_ROOT_CHANGED = NeutralChange(
     "fusion-root-changed",
     "A new root or kind can select another emitter, and is usually harmless. A profile tells (--profile).",
     _changed_roots,

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from hlodiff._explain.explainer import Difference, Explanation
+from hlodiff._explain.explainer import Explanation, NeutralChange
 from hlodiff._ledger.module import Ledger, Rows
 
 _SLACK = 1.25  # times the flops
@@ -26,7 +26,7 @@ def _other_device(ledger: Ledger) -> Iterator[Explanation]:
         )
 
 
-DEVICE_CHANGED = Difference(
+DEVICE_CHANGED = NeutralChange(
     "device-changed",
     "To compare the programs alone, compile both for one chip: `hlodiff compile --device`.",
     _other_device,

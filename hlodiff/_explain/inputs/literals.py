@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from hlodiff._explain.explainer import Difference, Explanation
+from hlodiff._explain.explainer import Explanation, NeutralChange
 from hlodiff._explain.inputs.parameters import changed_parameters
-from hlodiff._explain.neighbours import present
+from hlodiff._explain.neighbours import without_none
 from hlodiff._ledger.module import Ledger
 from hlodiff._wording import clipped
 
@@ -40,11 +40,11 @@ def _other_literals(ledger: Ledger) -> Iterator[Explanation]:
         else:
             continue
         yield Explanation(
-            message, present(kernel), focus=new, kind=f"{old.form.literal} -> {new.form.literal}"
+            message, without_none(kernel), focus=new, kind=f"{old.form.literal} -> {new.form.literal}"
         )
 
 
-CONSTANT_BAKED_IN = Difference(
+CONSTANT_BAKED_IN = NeutralChange(
     "constant-baked-in",
     "Each new value compiles anew. "
     "Pass it as an array argument, not as a static or closed-over Python value.",

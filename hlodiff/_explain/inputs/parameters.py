@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 
 from hlodiff._cost.traffic import accesses
-from hlodiff._explain.explainer import Difference, Explanation
+from hlodiff._explain.explainer import Explanation, NeutralChange
 from hlodiff._explain.sharding.parameters import resharded_arguments
 from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.model import Instruction
@@ -152,12 +152,12 @@ def _other_types(ledger: Ledger) -> Iterator[Explanation]:
         yield _explained(ledger, pairs, "type", _in_proportion(ledger, reached, pairs, power=1))
 
 
-SHAPE_CHANGED = Difference(
+SHAPE_CHANGED = NeutralChange(
     "shape-changed",
     "Each new shape compiles anew, and timings no longer compare. If it is not intended, pad to fixed sizes.",
     _other_shapes,
 )
-DTYPE_CHANGED = Difference(
+DTYPE_CHANGED = NeutralChange(
     "dtype-changed",
     "Each new type compiles anew. If it is not intended, cast the argument, and check jax_enable_x64.",
     _other_types,

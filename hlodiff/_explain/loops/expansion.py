@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from hlodiff._explain.explainer import Defect, Difference, Explanation, Regression
-from hlodiff._explain.neighbours import inside, serving
+from hlodiff._explain.explainer import Defect, Explanation, NeutralChange, Regression
+from hlodiff._explain.neighbours import serving, with_body
 from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.loops import trip_count
 from hlodiff._ir.model import Instruction
@@ -31,7 +31,7 @@ def _new_loops(ledger: Ledger) -> Iterator[Explanation]:
     for loop in ledger.new.holding("while"):
         if any(k.instruction.opcode == "while" for k in ledger.counterparts([loop])):
             continue
-        body = inside(ledger.new, loop)
+        body = with_body(ledger.new, loop)
         # A loop that still holds such operations is the program's own, and the other side has unrolled it.
         gone = fewer.difference(*map(ledger.new.opcodes, body))
         olds = [k for k in ledger.counterparts(body) if k.role == "work"]
@@ -44,7 +44,7 @@ def _marked_loops(side: Priced) -> Iterator[Explanation]:
     """Such a loop keeps the metadata of the operation. Only a GPU has a better way in every release."""
     for loop in side.holding("while") if side.device.backend == "gpu" else ():
         if found := _EXPANDED.search(op_name(loop.instruction.metadata)):
-            yield _expansion(side, inside(side, loop), found[1], "")
+            yield _expansion(side, with_body(side, loop), found[1], "")
 
 
 def _expansion(side: Priced, body: tuple[Kernel, ...], opcode: str, original: str) -> Explanation:
@@ -81,7 +81,7 @@ def _rolled_up(ledger: Ledger) -> Iterator[Explanation]:
     if len(ledger.new.holding("while")) <= len(ledger.old.holding("while")):
         return
     for loop in ledger.new.holding("while"):
-        body = inside(ledger.new, loop)
+        body = with_body(ledger.new, loop)
         olds = ledger.counterparts(body)
         if olds and all(k.role != "control" for k in olds):
             trips = trip_count(loop.instruction)
@@ -98,6 +98,6 @@ def _rolled_up(ledger: Ledger) -> Iterator[Explanation]:
 _ADVICE = "A release that has a kernel for the operation avoids the loop: `hlodiff bisect` finds one."
 OP_EXPANDED = Regression("op-expanded-to-loop", _ADVICE, _new_loops)
 EXPANDED_LOOP = Defect("op-expanded-to-loop", _ADVICE, _marked_loops, opcodes=("while",))
-ROLLED_UP = Difference(
+ROLLED_UP = NeutralChange(
     "op-expanded-to-loop", "If the loop is slower, unroll it: jax.lax.scan(..., unroll=True).", _rolled_up
 )

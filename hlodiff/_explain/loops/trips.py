@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from hlodiff._explain.explainer import Explanation, Regression
-from hlodiff._explain.neighbours import inside
+from hlodiff._explain.neighbours import with_body
 from hlodiff._ledger.module import Ledger
 from hlodiff._wording import counted
 
@@ -16,7 +16,7 @@ def _more_trips(ledger: Ledger) -> Iterator[Explanation]:
     for old, loop, before, after in ledger.loop_pairs():
         if after <= before:
             continue
-        was, body = inside(ledger.old, old), inside(ledger.new, loop)
+        was, body = with_body(ledger.old, old), with_body(ledger.new, loop)
         if ledger.new.of(body).bytes > _UNROLLED * ledger.old.of(was).bytes:
             message = f"{loop.name} makes {counted(after, 'trip')} in place of {before:,}."
             yield Explanation(message, (loop,), kind=f"{before} -> {after}", serving=body, replaced=was)

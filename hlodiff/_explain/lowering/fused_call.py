@@ -38,8 +38,7 @@ def _lost_fp8_calls(ledger: Ledger) -> Iterator[Explanation]:
             in_triton = library_of(kernel) == "Triton"
             yield Explanation(
                 f"The fused FP8 library call {old.form.string('custom_call_target')} is gone: {kernel.name} "
-                "multiplies "
-                f"in {new.operands[0].shape.element_type}"
+                f"multiplies in {new.operands[0].shape.element_type}"
                 + (
                     f", and {counted(len(around), 'kernel')} scale and convert its data in memory."
                     if around

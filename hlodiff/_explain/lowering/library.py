@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterator
 
 from hlodiff._cost.matmuls import ON_MATRIX_UNITS, library_of
-from hlodiff._explain.explainer import Difference, Explanation
+from hlodiff._explain.explainer import Explanation, NeutralChange
 from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.model import Instruction
 from hlodiff._ir.opcodes import COLLECTIVES, heavy_work
@@ -75,6 +75,6 @@ def _changed_libraries(ledger: Ledger) -> Iterator[Explanation]:
         )
 
 
-LIBRARY_CALL_CHANGED = Difference(
+LIBRARY_CALL_CHANGED = NeutralChange(
     "library-call-changed", "Profile both builds (--profile).", _changed_libraries
 )

@@ -11,7 +11,7 @@ from hlodiff._cost.matmuls import ON_MATRIX_UNITS, precision_of
 from hlodiff._cost.traffic import accesses, results
 from hlodiff._explain.explainer import Explanation, Regression
 from hlodiff._explain.groups import changed_groups
-from hlodiff._explain.neighbours import present
+from hlodiff._explain.neighbours import without_none
 from hlodiff._explain.phrases import repeats
 from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.model import Instruction
@@ -21,7 +21,7 @@ from hlodiff._ledger.module import Ledger
 from hlodiff._wording import counted, size
 
 
-class _Sighting(NamedTuple):
+class _WiderArray(NamedTuple):
     kernel: Kernel
     subject: str  # what it does to the wider array
     old: Shape
@@ -38,7 +38,7 @@ def _wider(old: Shape, new: Shape) -> bool:
     return _is_float(old) and _is_float(new) and more_bits and old.count == new.count
 
 
-def _sightings(ledger: Ledger) -> Iterator[_Sighting]:
+def _wider_arrays(ledger: Ledger) -> Iterator[_WiderArray]:
     seen = set()
     for pair in ledger.changed_values:
         kernel = pair.after_kernel
@@ -54,7 +54,7 @@ def _sightings(ledger: Ledger) -> Iterator[_Sighting]:
         )
         if _wider(old, new) and kernel not in seen:
             seen.add(kernel)
-            yield _Sighting(kernel, f"The {work} in {kernel.name} works on", old, new, pair.after)
+            yield _WiderArray(kernel, f"The {work} in {kernel.name} works on", old, new, pair.after)
     narrow_enough: set[tuple[tuple[str, ...], ...]] = set()  # groups by their digests; layers repeat
     for group in changed_groups(ledger):
         digests = tuple(k.digest for k in group.before), tuple(k.digest for k in group.after)
@@ -72,20 +72,20 @@ def _sightings(ledger: Ledger) -> Iterator[_Sighting]:
             for new, verb in sorted(arrays, key=lambda array: -array[0].bytes)[:2]:
                 if (new.count, new.element_type) not in had and _wider(olds.get(new.count, new), new):
                     narrow_enough.discard(digests)
-                    yield _Sighting(kernel, f"{kernel.name} {verb}", olds[new.count], new, None)
+                    yield _WiderArray(kernel, f"{kernel.name} {verb}", olds[new.count], new, None)
                     break
 
 
 def _widened(ledger: Ledger) -> Iterator[Explanation]:
     """One for each pair of types, at the place where the wide one starts."""
     by_types = defaultdict(list)
-    for sighting in _sightings(ledger):
-        by_types[sighting.old.element_type, sighting.new.element_type].append(sighting)
-    for (narrow, wide), sightings in by_types.items():
-        sightings.sort(key=lambda sighting: -ledger.new.ns(sighting.kernel))
-        source, operation = _promotion(ledger, wide, {s.kernel for s in sightings}) or (None, None)
-        first = next((s for s in sightings if s.kernel is source), sightings[0])
-        kernels = tuple(dict.fromkeys([first.kernel, *(s.kernel for s in sightings)]))
+    for array in _wider_arrays(ledger):
+        by_types[array.old.element_type, array.new.element_type].append(array)
+    for (narrow, wide), arrays in by_types.items():
+        arrays.sort(key=lambda array: -ledger.new.ns(array.kernel))
+        source, operation = _promotion(ledger, wide, {s.kernel for s in arrays}) or (None, None)
+        first = next((s for s in arrays if s.kernel is source), arrays[0])
+        kernels = tuple(dict.fromkeys([first.kernel, *(s.kernel for s in arrays)]))
         near = (k for kernel in kernels for k in (*kernel.producers, *kernel.consumers))
         yield Explanation(
             f"{first.subject} {first.new.logical} in place of {narrow}: "
@@ -146,12 +146,11 @@ def _raised_precision(ledger: Ledger) -> Iterator[Explanation]:
                 )
                 yield Explanation(
                     f"The {heavy_work(pair.after.form)} in {pair.after_kernel.name} has precision {new} in "
-                    "place of "
-                    f"{old}, which takes {how}.",
+                    f"place of {old}, which takes {how}.",
                     (pair.after_kernel,),
                     kind=f"{old} -> {new}",
                     focus=pair.after,
-                    replaced=present(pair.before_kernel),
+                    replaced=without_none(pair.before_kernel),
                 )
 
 

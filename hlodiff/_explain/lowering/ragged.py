@@ -32,9 +32,8 @@ def _dense_ragged_dots(side: Priced) -> Iterator[Explanation]:
         mask = max(masks, key=lambda i: i.shape.count).shape
         yield Explanation(
             f"The ragged dot in {kernel.name} runs as a dense matmul: its rows are masked and repeated for "
-            "each "
-            f"group, as {mask.logical} ({size(mask.bytes)}), so it does as many times the flops as there "
-            "are groups.",
+            f"each group, as {mask.logical} ({size(mask.bytes)}), so it does as many times the flops as "
+            "there are groups.",
             (kernel,),
             kind="ragged",
             focus=dot,

@@ -29,10 +29,8 @@ def _strided_windows(side: Priced) -> Iterator[Explanation]:
             continue
         yield Explanation(
             f"The {operation.opcode} in {kernel.name} is strided: the {window.elements:,} elements of its "
-            "window "
-            f"lie {window.stride:,} apart in {window.array}, so each "
-            f"{'write' if operation.opcode == 'scatter' else 'read'} "
-            "moves a whole line of memory.",
+            f"window lie {window.stride:,} apart in {window.array}, so each "
+            f"{'write' if operation.opcode == 'scatter' else 'read'} moves a whole line of memory.",
             (kernel,),
             kind=operation.opcode,
             focus=operation,

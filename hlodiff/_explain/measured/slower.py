@@ -18,21 +18,21 @@ _DEAREST_SHOWN = 3
 _BELOW = "The cause is below HLO, or in the machine."
 
 
-def _slower_though_same(ledger: Ledger, left: Rows) -> Iterator[Explanation]:
+def _slower_though_same(ledger: Ledger, unclaimed: Rows) -> Iterator[Explanation]:
     timing = ledger.timing
     if timing is None or not ledger.alignment.two_sided:
         return
     if not ledger.differing and (
-        whole := _whole_runs(ledger, timing, left, f"with the same kernels. {_BELOW}")
+        whole := _whole_runs(ledger, timing, unclaimed, f"with the same kernels. {_BELOW}")
     ):
         yield whole
     rows = ledger.time_rows
     inside = _inside_calls(timing)
     same = [
         n
-        for n in slowest_first(ledger, left.time)
+        for n in slowest_first(ledger, unclaimed.time)
         if rows[n].measured_ns
-        and all(m in left.time and rows[m].group.is_unchanged for m in (n, *inside.get(n, ())))
+        and all(m in unclaimed.time and rows[m].group.is_unchanged for m in (n, *inside.get(n, ())))
     ]
     slower = [n for n in same if rows[n].times.real and (rows[n].measured_ns or 0) > 0]
     calls = [n for n in slower if rows[n].group.after[-1].instruction.opcode == "custom-call"]
@@ -82,22 +82,22 @@ def _library_calls(ledger: Ledger, timing: ModuleTiming, numbers: list[int]) -> 
     )
 
 
-def _slower_and_changed(ledger: Ledger, left: Rows) -> Iterator[Explanation]:
+def _slower_and_changed(ledger: Ledger, unclaimed: Rows) -> Iterator[Explanation]:
     timing = ledger.timing
     if timing is None or not ledger.compared:
         return
     changed = f"and {counted(len(ledger.differing), 'kernel group')} changed."
-    if ledger.differing and (whole := _whole_runs(ledger, timing, left, changed)):
+    if ledger.differing and (whole := _whole_runs(ledger, timing, unclaimed, changed)):
         yield whole
     inside = _inside_calls(timing)
-    for number in slowest_first(ledger, left.time):
+    for number in slowest_first(ledger, unclaimed.time):
         row = ledger.time_rows[number]
         own = frozenset((number, *inside.get(number, ())))
         is_changed = not all(ledger.time_rows[n].group.is_unchanged for n in own)
         if (
             row.group.after
             and is_changed
-            and own <= left.time
+            and own <= unclaimed.time
             and row.times.real
             and (row.measured_ns or 0) > 0
         ):
@@ -107,12 +107,12 @@ def _slower_and_changed(ledger: Ledger, left: Rows) -> Iterator[Explanation]:
             yield Explanation(message, row.group.after, rows=Rows(own))
 
 
-def _whole_runs(ledger: Ledger, timing: ModuleTiming, left: Rows, ending: str) -> Explanation | None:
+def _whole_runs(ledger: Ledger, timing: ModuleTiming, unclaimed: Rows, ending: str) -> Explanation | None:
     """For runs that are slower without any kernel's events showing it, and without a cause that was found."""
     whole, outside = ledger.measured_total, Rows(outside_kernels=True)
-    if whole is None or not whole.real or (whole.delta_ns or 0) <= 0 or not left.outside_kernels:
+    if whole is None or not whole.real or (whole.delta_ns or 0) <= 0 or not unclaimed.outside_kernels:
         return None
-    claimed = Rows(frozenset(range(len(ledger.time_rows))) - left.time)
+    claimed = Rows(frozenset(range(len(ledger.time_rows))) - unclaimed.time)
     if ledger.net(claimed).ns >= _EXPLAINED_RISE * ledger.accounts.before.ns > 0:
         return None
     if (ledger.measured(outside) or 0) < _MOST * (whole.delta_ns or 0):
@@ -124,7 +124,7 @@ def _whole_runs(ledger: Ledger, timing: ModuleTiming, left: Rows, ending: str) -
     timed.sort(key=lambda n: -(ledger.time_rows[n].times.after_ns or 0))
     return Explanation(
         f"A whole run takes {took(whole)}, {ending} {where}",
-        kernels_of(ledger, (n for n in timed[:_DEAREST_SHOWN] if n in left.time)),
+        kernels_of(ledger, (n for n in timed[:_DEAREST_SHOWN] if n in unclaimed.time)),
         kind="all",
         rows=outside,
     )

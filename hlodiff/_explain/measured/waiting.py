@@ -15,7 +15,7 @@ from hlodiff._wording import duration
 _MOST = 0.5  # of a rise, for one thing to be called its cause
 
 
-def _waiting(ledger: Ledger, left: Rows) -> Iterator[Explanation]:
+def _waiting(ledger: Ledger, unclaimed: Rows) -> Iterator[Explanation]:
     timing = ledger.timing
     if timing is None or not timing.wall.real or (timing.wall.delta_ns or 0) <= 0 or not timing.parts:
         return
@@ -26,7 +26,7 @@ def _waiting(ledger: Ledger, left: Rows) -> Iterator[Explanation]:
     run = f"A run takes {took(timing.wall)}"
     outside = Rows(outside_kernels=True)
     if name == "communication":
-        yield from _for_collectives(ledger, timing, left, run)
+        yield from _for_collectives(ledger, timing, unclaimed, run)
     elif name == "transfer":
         yield Explanation(
             f"{run}: transfers to and from the host, with nothing computing, take {took(part)}.",
@@ -46,11 +46,13 @@ def _waiting(ledger: Ledger, left: Rows) -> Iterator[Explanation]:
         )
 
 
-def _for_collectives(ledger: Ledger, timing: ModuleTiming, left: Rows, run: str) -> Iterator[Explanation]:
+def _for_collectives(
+    ledger: Ledger, timing: ModuleTiming, unclaimed: Rows, run: str
+) -> Iterator[Explanation]:
     exposed = timing.parts["communication"]
     every = [n for n, row in enumerate(ledger.time_rows) if any(map(_is_collective, row.group.after))]
     free = slowest_first(
-        ledger, (n for n in every if n in left.time and ledger.time_rows[n].group.is_unchanged)
+        ledger, (n for n in every if n in unclaimed.time and ledger.time_rows[n].group.is_unchanged)
     )
     kernels = tuple(kernel for kernel in kernels_of(ledger, free) if _is_collective(kernel))
     was, now = timing.before_straggler, timing.after_straggler

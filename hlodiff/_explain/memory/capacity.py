@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from hlodiff._cost.memory.holdings import holdings_at_peak
 from hlodiff._explain.explainer import Explanation, Symptom
-from hlodiff._explain.memory.rise import described
+from hlodiff._explain.memory.rise import holding_phrase
 from hlodiff._ledger.module import Ledger, Rows
 from hlodiff._wording import size
 
@@ -19,7 +19,7 @@ _CURES = {
 _USUAL_CURE = "Compute it in slices (jax.lax.map or scan), shard it, or use a smaller batch."
 
 
-def _does_not_fit(ledger: Ledger, left: Rows) -> Iterator[Explanation]:
+def _does_not_fit(ledger: Ledger, unclaimed: Rows) -> Iterator[Explanation]:
     """For one build alone. Between two, the cause of the rise is the finding."""
     side, memory = ledger.new, ledger.new.memory
     capacity = (side.chip.device.capacity_gib or 0) * 2**30
@@ -33,11 +33,11 @@ def _does_not_fit(ledger: Ledger, left: Rows) -> Iterator[Explanation]:
         yield Explanation(
             f"The peak of {'an estimated ' * memory.estimated}{size(memory.peak)} does not fit into the "
             f"{size(capacity)} of the {side.chip.device.name}. Its largest part is {size(largest.bytes)} "
-            f"({largest.purpose}): {described(largest)}.",
+            f"({largest.purpose}): {holding_phrase(largest)}.",
             (),
             _CURES.get(largest.purpose, _USUAL_CURE),
             location=largest.location,
-            rows=Rows(memory=left.memory),
+            rows=Rows(memory=unclaimed.memory),
         )
 
 

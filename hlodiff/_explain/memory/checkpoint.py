@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from hlodiff._explain.cache import cached_weakly
 from hlodiff._explain.explainer import Explanation, Regression
 from hlodiff._explain.memory.residuals import newly_saved, scan_of
-from hlodiff._explain.memory.rise import Cause, Rise, Risen, early, total
+from hlodiff._explain.memory.rise import GrownRow, MemoryCause, PeakRise, added_bytes, memory_regression
 from hlodiff._ir.kernels import Kernel, Program
 from hlodiff._ir.model import Instruction, Module
 from hlodiff._ir.opcodes import FREE, MOVEMENT, heavy_work
@@ -80,16 +80,16 @@ def _asked_for(module: Module) -> int:
     return sum(i.shape.first.count for i in named)
 
 
-def _traded(rise: Rise) -> list[Risen]:
+def _traded(rise: PeakRise) -> list[GrownRow]:
     """New residuals, if most of them are what the old build computed again, and the new one less so."""
-    if not _maybe_recomputing(rise.old_program) or not (rows := newly_saved(rise)):
+    if not _maybe_recomputing(rise.program_before) or not (rows := newly_saved(rise)):
         return []
-    before, after = _recomputed(rise.old_program), _recomputed(rise.program)
+    before, after = _recomputed(rise.program_before), _recomputed(rise.program_after)
     operations = {row: _operation(row.after.origin) for row in rows}
     matched = [row for row in rows if before[operations[row]]]
     fell = sum(key[1] * (before[key] - after[key]) for key in {operations[row] for row in matched}) > 0
     # Without any checkpoint, differentiation keeps other intermediates than those that it would recompute.
-    return rows if (fell and 2 * total(matched) >= total(rows)) or (before and not after) else []
+    return rows if (fell and 2 * added_bytes(matched) >= added_bytes(rows)) or (before and not after) else []
 
 
 def _for_recomputation(program: Program) -> list[Kernel]:
@@ -103,12 +103,14 @@ def _for_recomputation(program: Program) -> list[Kernel]:
     return [kernel for kernel in program.kernels if kernel.digest in digests]
 
 
-def _trade_rows(rise: Rise, residuals: list[Risen]) -> Rows:
+def _trade_rows(rise: PeakRise, residuals: list[GrownRow]) -> Rows:
     """What recomputes on either side, and what clears, writes and reads the residuals. With their buffers."""
     ledger = rise.ledger
     values = [value for row in residuals if row.after.storage for value in row.after.storage.values]
-    kernels = {rise.program.kernel_of.get(i) for value in values for i in (value.instruction, *value.readers)}
-    kernels.update(_for_recomputation(rise.old_program), _for_recomputation(rise.program))
+    kernels = {
+        rise.program_after.kernel_of.get(i) for value in values for i in (value.instruction, *value.readers)
+    }
+    kernels.update(_for_recomputation(rise.program_before), _for_recomputation(rise.program_after))
     numbers = {ledger.row_of[kernel] for kernel in kernels if kernel}
     time = frozenset(n for n in numbers if not ledger.time_rows[n].group.is_unchanged)
     made = (
@@ -120,9 +122,9 @@ def _trade_rows(rise: Rise, residuals: list[Risen]) -> Rows:
     return Rows(time, frozenset(n for n, maker in made if maker and ledger.row_of[maker] in time))
 
 
-def _why_saved(rise: Rise, rows: list[Risen]) -> tuple[str, str]:
+def _why_saved(rise: PeakRise, rows: list[GrownRow]) -> tuple[str, str]:
     """The start of a sentence that names what is saved, and the cure."""
-    old, new = rise.old_program, rise.program
+    old, new = rise.program_before, rise.program_after
     if (share := _covered_share(new)) < _covered_share(old) - _UNCOVERED:
         where = "Less of the model is" if share else "The model is not"
         return (
@@ -158,7 +160,7 @@ def _why_saved(rise: Rise, rows: list[Risen]) -> tuple[str, str]:
     )
 
 
-def _saved_instead(rise: Rise) -> Cause | None:
+def _saved_instead(rise: PeakRise) -> MemoryCause | None:
     if not (rows := _traded(rise)):
         return None
     loop, trade = scan_of(rise, rows), _trade_rows(rise, rows)
@@ -166,9 +168,9 @@ def _saved_instead(rise: Rise) -> Cause | None:
     if rise.ledger.mirror_of and gain > 0:  # the saving costs time, which `_recomputed_instead` tells
         return None
     reason, advice = _why_saved(rise, rows)
-    return Cause(
-        f"{reason} {size(total(rows))} of residuals in place of recomputing them"
-        f"{', stacked for every trip of the scan' * bool(loop)}{rise.chiefly(rows)}.",
+    return MemoryCause(
+        f"{reason} {size(added_bytes(rows))} of residuals in place of recomputing them"
+        f"{', stacked for every trip of the scan' * bool(loop)}{rise.largest_part(rows)}.",
         rows,
         advice,
         (f"It is a trade: that saves an estimated {duration(gain)} a run.",) if gain > 0 else (),
@@ -207,10 +209,10 @@ def _recomputed_instead(ledger: Ledger) -> Iterator[Explanation]:
     if not kernels:
         return
     rows, effects = Rows(), tuple[str, ...]()
-    if (fall := Rise.of(ledger.backwards)) and (freed := _traded(fall)):
+    if (fall := PeakRise.of(ledger.backwards)) and (freed := _traded(fall)):
         trade = _trade_rows(fall, freed)
-        rows = trade._replace(memory=fall.owned(Cause("", freed, "", further=trade)))
-        effects = (f"It is a trade: {size(total(freed))} less is saved for the backward pass.",)
+        rows = trade._replace(memory=fall.rows_owned_by(MemoryCause("", freed, "", further_rows=trade)))
+        effects = (f"It is a trade: {size(added_bytes(freed))} less is saved for the backward pass.",)
     others = f", and so do {counted(len(kernels) - 1, 'more kernel')}" if len(kernels) > 2 else ""
     yield Explanation(
         f"{kernels[0].name} recomputes what the forward pass already did, under jax.checkpoint{others}.",
@@ -222,7 +224,7 @@ def _recomputed_instead(ledger: Ledger) -> Iterator[Explanation]:
     )
 
 
-SAVED_INSTEAD = early(_saved_instead)
+SAVED_INSTEAD = memory_regression(_saved_instead)
 RECOMPUTED_INSTEAD = Regression(
     "rematerialization",
     "This trades time for memory. A checkpoint policy can save the costly values.",

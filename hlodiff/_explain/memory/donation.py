@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from hlodiff._cost.memory.flow import Storage, Value
 from hlodiff._explain.explainer import Explanation, Regression
-from hlodiff._explain.memory.rise import Cause, Rise
-from hlodiff._explain.neighbours import present
+from hlodiff._explain.memory.rise import MemoryCause, PeakRise
+from hlodiff._explain.neighbours import without_none
 from hlodiff._ir.donations import Path, donations
 from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.loops import through_copies
@@ -26,7 +26,7 @@ _DROPPED_ADVICE = (
 _MISFIT_ADVICE = "Give the output the argument's shape, type and sharding again."
 
 
-class _Loss(NamedTuple):
+class _LostDonation(NamedTuple):
     old: Instruction
     new: Instruction
     path: Path
@@ -47,7 +47,7 @@ def _used_donations(module: Module) -> dict[tuple[Instruction, Path], Path | Non
     }
 
 
-def _losses(ledger: Ledger) -> Iterator[_Loss]:
+def _losses(ledger: Ledger) -> Iterator[_LostDonation]:
     olds, news = _used_donations(ledger.old.program.module), _used_donations(ledger.new.program.module)
     # Buffers of one size may swap their outputs, so only a fall in their number is a loss.
     lost = Counter(_leaf(parameter.shape, path).logical for parameter, path in olds)
@@ -57,7 +57,7 @@ def _losses(ledger: Ledger) -> Iterator[_Loss]:
         new, shape = partners.get(old), _leaf(old.shape, path).logical
         if new is not None and (new, path) not in news and lost[shape] > 0:
             lost[shape] -= 1
-            yield _Loss(
+            yield _LostDonation(
                 old, new, path, output, None if output is None else ledger.alignment.output_now(output)
             )
 
@@ -110,7 +110,11 @@ def _retyped_outputs(ledger: Ledger) -> dict[tuple[int, ...], Value]:
 
 
 def _told(
-    ledger: Ledger, loss: _Loss, copies: list[Kernel], asked: bool, retyped: dict[tuple[int, ...], Value]
+    ledger: Ledger,
+    loss: _LostDonation,
+    copies: list[Kernel],
+    asked: bool,
+    retyped: dict[tuple[int, ...], Value],
 ) -> Explanation:
     shape, result = _leaf(loss.new.shape, loss.path), loss.result
     parameter = f"Parameter {loss.new.form.argument} ({loss.new.name}, {shape.logical})"
@@ -131,7 +135,7 @@ def _told(
     filled = f", and {listed(k.name for k in copies)} fills it from the argument first" if copies else ""
     return Explanation(
         f"{parameter} {reason}. {which}{written} needs {size(needed.bytes)} of its own{filled}.",
-        (*present(writer), *copies),
+        (*without_none(writer), *copies),
         advice,
     )
 
@@ -144,7 +148,7 @@ def _writer(ledger: Ledger, result: Instruction | None) -> Kernel | None:
     return program.kernel_of.get(result) if result else None
 
 
-def _memory_rows(ledger: Ledger, losses: list[_Loss], retyped: Iterable[Value]) -> Rows:
+def _memory_rows(ledger: Ledger, losses: list[_LostDonation], retyped: Iterable[Value]) -> Rows:
     """The outputs that need room of their own, and the temporaries that borrow those or the arguments."""
     old, new = ledger.old.memory, ledger.new.memory
     if not (old and new and old.flow and new.flow):
@@ -163,9 +167,9 @@ def _memory_rows(ledger: Ledger, losses: list[_Loss], retyped: Iterable[Value]) 
         ):
             numbers.add(number)
     # Temporaries borrow the new outputs, so the rise can show in any row. It is theirs if they can hold it.
-    rise, room = Rise.of(ledger), sum(padded_bytes(_leaf(loss.new.shape, loss.path)) for loss in losses)
+    rise, room = PeakRise.of(ledger), sum(padded_bytes(_leaf(loss.new.shape, loss.path)) for loss in losses)
     rows = Rows(memory=frozenset(numbers))
-    return Rows(memory=rise.owned(Cause("", (), "", further=rows), room)) if rise else rows
+    return Rows(memory=rise.rows_owned_by(MemoryCause("", (), "", further_rows=rows), room)) if rise else rows
 
 
 ALIAS_LOST = Regression(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from hlodiff._explain.memory.rise import RULE, Rise, described
+from hlodiff._explain.memory.rise import RULE, PeakRise, holding_phrase
 from hlodiff._ledger.module import Ledger, Rows
 from hlodiff._wording import size
 
@@ -12,11 +12,12 @@ _TELL_IT_THEMSELVES = (RULE, "alias-lost")
 
 def memory_effect(rule: str, ledger: Ledger, rows: Rows) -> tuple[str, ...]:
     """A sentence on what a finding's rows add to the peak, if that is much."""
-    rise = Rise.of(ledger, rows.memory) if rows.memory and rule not in _TELL_IT_THEMSELVES else None
-    if rise is None or not rise.rows or rise.net(rows.memory) < _LEAST_SHARE * rise.old.peak:
+    rise = PeakRise.of(ledger, rows.memory) if rows.memory and rule not in _TELL_IT_THEMSELVES else None
+    if rise is None or not rise.rows or rise.net(rows.memory) < _LEAST_SHARE * rise.before.peak:
         return ()
     largest = rise.largest(rise.rows)
     purpose = "" if largest.purpose in ("temporary", "argument") else f" ({largest.purpose})"
     return (
-        f"{size(rise.net(rows.memory))} more is live at the peak, above all {described(largest)}{purpose}.",
+        f"{size(rise.net(rows.memory))} more is live at the peak, above all "
+        f"{holding_phrase(largest)}{purpose}.",
     )

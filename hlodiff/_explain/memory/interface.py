@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from hlodiff._cost.memory.flow import Kind
-from hlodiff._explain.memory.rise import Cause, Rise, Risen, late, total
+from hlodiff._explain.memory.rise import GrownRow, MemoryCause, PeakRise, added_bytes, memory_symptom
 from hlodiff._ir.kernels import Program
 from hlodiff._ir.shape import padded_bytes
 from hlodiff._wording import size
@@ -17,36 +17,36 @@ def _returned(program: Program) -> int:
     return padded_bytes(program.module.entry.root.shape)
 
 
-def _new(rise: Rise, kind: Kind) -> list[Risen]:
+def _new(rise: PeakRise, kind: Kind) -> list[GrownRow]:
     rows = (row for row in rise.rows if row.after.kind == kind)
     return [row for row in rows if row.before is None or row.before.kind != kind or row.growth > 1]
 
 
-def _more_outputs(rise: Rise) -> Cause | None:
-    rows, more = _new(rise, "output"), _returned(rise.program) - _returned(rise.old_program)
-    if not rows or not rise.accounts_for(total(rows), more):
+def _more_outputs(rise: PeakRise) -> MemoryCause | None:
+    rows, more = _new(rise, "output"), _returned(rise.program_after) - _returned(rise.program_before)
+    if not rows or not rise.accounts_for(added_bytes(rows), more):
         return None
-    return Cause(
+    return MemoryCause(
         f"The function returns {size(more)} more, and an output holds its memory for the whole run"
-        f"{rise.chiefly(rows)}.",
+        f"{rise.largest_part(rows)}.",
         rows,
         "Reduce it inside the function if only a summary is needed, or donate an argument of its shape.",
     )
 
 
-def _more_arguments(rise: Rise) -> Cause | None:
-    rows, more = _new(rise, "argument"), _taken(rise.program) - _taken(rise.old_program)
-    if not rows or not rise.accounts_for(total(rows), more):
+def _more_arguments(rise: PeakRise) -> MemoryCause | None:
+    rows, more = _new(rise, "argument"), _taken(rise.program_after) - _taken(rise.program_before)
+    if not rows or not rise.accounts_for(added_bytes(rows), more):
         return None
     readers = [row.after.last_reader for row in rows if row.after.last_reader]
-    return Cause(
+    return MemoryCause(
         f"The function takes {size(more)} more in arguments, which are live for the whole run"
-        f"{rise.chiefly(rows)}.",
+        f"{rise.largest_part(rows)}.",
         rows,
         "If this state is intended, shard it, keep it in a narrower type, or offload it to the host.",
         kernels=tuple(readers[:1]),
     )
 
 
-MORE_OUTPUTS = late(_more_outputs)
-MORE_ARGUMENTS = late(_more_arguments)
+MORE_OUTPUTS = memory_symptom(_more_outputs)
+MORE_ARGUMENTS = memory_symptom(_more_arguments)

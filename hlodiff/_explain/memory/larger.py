@@ -6,7 +6,7 @@ from collections import Counter
 
 from hlodiff._cost.memory.holdings import operation_name, purpose_of
 from hlodiff._cost.memory.model import Buffer
-from hlodiff._explain.memory.rise import Cause, Rise, at, late, total
+from hlodiff._explain.memory.rise import MemoryCause, PeakRise, added_bytes, at_line, memory_symptom
 from hlodiff._wording import counted, size
 
 _ADVICE = {
@@ -16,34 +16,36 @@ _ADVICE = {
 }
 
 
-def _how(before: Buffer, after: Buffer, rise: Rise) -> str:
-    if purpose_of(after, rise.program) == "workspace":
+def _how(before: Buffer, after: Buffer, rise: PeakRise) -> str:
+    if purpose_of(after, rise.program_after) == "workspace":
         return "workspace"
     return "type" if before.shape.count == after.shape.count else "shape"
 
 
-def _larger(rise: Rise) -> Cause | None:
+def _larger(rise: PeakRise) -> MemoryCause | None:
     grown = {row: row.before for row in rise.rows if row.before and row.growth > 1}
     ways: Counter[str] = Counter()
     for row, before in grown.items():
         ways[_how(before, row.after, rise)] += row.after.shape.bytes - before.shape.bytes
-    if not ways or not rise.accounts_for(ways.total(), total(grown)):
+    if not ways or not rise.accounts_for(ways.total(), added_bytes(grown)):
         return None
     how = ways.most_common(1)[0][0]
     first = next(row for row, before in grown.items() if _how(before, row.after, rise) == how)
     old, new = grown[first], first.after
-    subject = f"{operation_name(new)}{at(new.location(rise.program))}"
+    subject = f"{operation_name(new)}{at_line(new.location(rise.program_after))}"
     if how == "workspace":
         sizes = f"{size(new.shape.bytes)} in place of {size(old.shape.bytes)}"
         message = f"The library's workspace for {subject} is {sizes}"
     else:
-        saved = ", saved for the backward pass," * (purpose_of(new, rise.program) == "saved for backward")
+        saved = ", saved for the backward pass," * (
+            purpose_of(new, rise.program_after) == "saved for backward"
+        )
         message = (
             f"The result of {subject}{saved} {'has a wider type' if how == 'type' else 'is larger'}: "
             f"{new.shape.logical} in place of {old.shape.logical}"
         )
     others = f" In all, {counted(len(grown), 'buffer')} at the peak grew." if len(grown) > 1 else ""
-    return Cause(f"{message}.{others}", list(grown), _ADVICE[how])
+    return MemoryCause(f"{message}.{others}", list(grown), _ADVICE[how])
 
 
-LARGER_BUFFERS = late(_larger)
+LARGER_BUFFERS = memory_symptom(_larger)

@@ -8,7 +8,15 @@ from collections.abc import Iterator
 from hlodiff._cost.memory.holdings import operation_name
 from hlodiff._cost.memory.model import Memory
 from hlodiff._cost.memory.residuals import is_residual, loop_around, stacking_loop
-from hlodiff._explain.memory.rise import Cause, Rise, Risen, at, early, late, total
+from hlodiff._explain.memory.rise import (
+    GrownRow,
+    MemoryCause,
+    PeakRise,
+    added_bytes,
+    at_line,
+    memory_regression,
+    memory_symptom,
+)
 from hlodiff._ir.kernels import Kernel, Program
 from hlodiff._ir.loops import trip_count
 from hlodiff._ir.sources import op_name, phase
@@ -24,15 +32,15 @@ def _depth(kernel: Kernel | None) -> int:
     return sum(1 for _ in _loops_around(kernel))
 
 
-def _old_makers(rise: Rise) -> dict[tuple[str | None, str], Kernel]:
+def _old_makers(rise: PeakRise) -> dict[tuple[str | None, str], Kernel]:
     """By line and operation, since a loop body pairs with only one of its unrolled copies."""
-    program = rise.old_program
-    made = ((buffer.maker, buffer) for buffer in rise.old.all_buffers(program) if buffer.maker)
+    program = rise.program_before
+    made = ((buffer.maker, buffer) for buffer in rise.before.all_buffers(program) if buffer.maker)
     by_trips = sorted((item for item in made if item[1].shape.count > 1), key=lambda item: item[0].trips)
     return {(buffer.location(program), operation_name(buffer)): maker for maker, buffer in by_trips}
 
 
-def _shortened_loops(rise: Rise) -> dict[Kernel, int]:
+def _shortened_loops(rise: PeakRise) -> dict[Kernel, int]:
     """The old loops that make fewer trips, with how many. One that is gone makes none."""
     shortened = {
         pair.old: pair.new_trips for pair in rise.ledger.loop_pairs() if pair.new_trips < pair.old_trips
@@ -46,7 +54,7 @@ def _shortened_loops(rise: Rise) -> dict[Kernel, int]:
     return shortened
 
 
-def _fewer_trips(rise: Rise) -> Cause | None:
+def _fewer_trips(rise: PeakRise) -> MemoryCause | None:
     if not (shortened := _shortened_loops(rise)):
         return None
     makers, rows, loops = _old_makers(rise), [], Counter[Kernel]()
@@ -55,55 +63,62 @@ def _fewer_trips(rise: Rise) -> Cause | None:
         if new.kind != "temporary" or new.maker is None:
             continue
         old = (
-            row.before.maker if row.before else makers.get((new.location(rise.program), operation_name(new)))
+            row.before.maker
+            if row.before
+            else makers.get((new.location(rise.program_after), operation_name(new)))
         )
         loop = next((loop for loop in _loops_around(old) if loop in shortened), None)
         if old and loop and old.trips > new.maker.trips:
             rows.append(row)
             loops[loop] += row.change
-    if not rows or not rise.accounts_for(total(rows)):
+    if not rows or not rise.accounts_for(added_bytes(rows)):
         return None
     loop = loops.most_common(1)[0][0]
-    trips, line = trip_count(loop.instruction), rise.old_program.user_line(loop)
-    which = f"The loop{f' of {trips:,} trips' if trips else ''} that was{at(line) or ' there'}"
+    trips, line = trip_count(loop.instruction), rise.program_before.user_line(loop)
+    which = f"The loop{f' of {trips:,} trips' if trips else ''} that was{at_line(line) or ' there'}"
     fewer = f"makes {counted(shortened[loop], 'trip')}" if shortened[loop] else ""
     effects = []
-    if 2 * total(row for row in rows if row.before and row.growth > 1) >= total(rows):
+    if 2 * added_bytes(row for row in rows if row.before and row.growth > 1) >= added_bytes(rows):
         message = f"{which} {fewer or 'is gone'}, so more of what it made a slice at a time is live at once"
         advice = "Work in smaller slices again (jax.lax.map or scan), or with a smaller batch."
     else:
         unrolled = f"is unrolled and {fewer}" if fewer else "is unrolled"
         message = f"{which} {unrolled}, so buffers that its trips shared are live together"
         advice = "Use jax.lax.scan without unrolling: the compiler cannot interleave its trips."
-        again = total(row for row in rows if phase(row.after.origin.metadata) == "recomputation")
+        again = added_bytes(row for row in rows if phase(row.after.origin.metadata) == "recomputation")
         if rise.accounts_for(again):
             effects.append(f"{size(again)} of it is recomputation, which saves nothing if it runs early.")
-    return Cause(
-        f"{message}: {size(total(rows))}{rise.chiefly(rows)}.", rows, advice, tuple(effects), line=line
+    return MemoryCause(
+        f"{message}: {size(added_bytes(rows))}{rise.largest_part(rows)}.",
+        rows,
+        advice,
+        tuple(effects),
+        line=line,
     )
 
 
-def _read_in_loop(row: Risen, program: Program) -> Kernel | None:
+def _read_in_loop(row: GrownRow, program: Program) -> Kernel | None:
     """The loop in which it is read, if it is made outside that."""
     readers = (program.kernel_of.get(reader) for reader in row.after.value.readers) if row.after.value else ()
     inner = next((reader for reader in readers if _depth(reader) > _depth(row.after.maker)), None)
     return loop_around(inner) if inner else None
 
 
-def _hoisted(rise: Rise) -> Cause | None:
+def _hoisted(rise: PeakRise) -> MemoryCause | None:
     found = {
         row: loop
         for row in rise.rows
-        if row.before and row.after.maker and not stacking_loop(row.before, rise.old_program)
-        if _depth(row.before.maker) > _depth(row.after.maker) and (loop := _read_in_loop(row, rise.program))
+        if row.before and row.after.maker and not stacking_loop(row.before, rise.program_before)
+        if _depth(row.before.maker) > _depth(row.after.maker)
+        and (loop := _read_in_loop(row, rise.program_after))
     }
     rows = list(found)
-    if not rows or not rise.accounts_for(total(rows)):
+    if not rows or not rise.accounts_for(added_bytes(rows)):
         return None
     whole = " for all trips at once" if rows[0].growth > 1 else ""
-    return Cause(
-        f"{size(total(rows))} is computed before the loop {found[rows[0]].name}{whole} in place of "
-        f"inside it, and stays live throughout{rise.chiefly(rows)}.",
+    return MemoryCause(
+        f"{size(added_bytes(rows))} is computed before the loop {found[rows[0]].name}{whole} in place of "
+        f"inside it, and stays live throughout{rise.largest_part(rows)}.",
         rows,
         "Compute it in the loop's body, behind jax.lax.optimization_barrier if the compiler hoists it.",
         kernels=(found[rows[0]],),
@@ -115,26 +130,28 @@ def _is_scan(loop: Kernel) -> bool:
     return op_name(loop.instruction.metadata).partition("[")[0].endswith(("while", "scan"))
 
 
-def _stacked(rise: Rise) -> Cause | None:
-    def is_new(row: Risen) -> bool:
+def _stacked(rise: PeakRise) -> MemoryCause | None:
+    def is_new(row: GrownRow) -> bool:
         more_dimensions = row.before and len(row.after.shape.dimensions) > len(row.before.shape.dimensions)
         return row.growth > 1 and (row.before is None or bool(more_dimensions))
 
     new = (row for row in rise.rows if row.after.kind == "temporary" and is_new(row))
-    stacks = {row: loop for row in new if (loop := stacking_loop(row.after, rise.program))}
+    stacks = {row: loop for row in new if (loop := stacking_loop(row.after, rise.program_after))}
     rows = [
-        row for row, loop in stacks.items() if _is_scan(loop) and not is_residual(row.after, rise.program)
+        row
+        for row, loop in stacks.items()
+        if _is_scan(loop) and not is_residual(row.after, rise.program_after)
     ]
-    if not rows or not rise.accounts_for(total(rows)):
+    if not rows or not rise.accounts_for(added_bytes(rows)):
         return None
     if not rise.accounts_for(
-        _stacked_bytes(rise.new, rise.program) - _stacked_bytes(rise.old, rise.old_program)
+        _stacked_bytes(rise.after, rise.program_after) - _stacked_bytes(rise.before, rise.program_before)
     ):
         return None
     loop = stacks[rows[0]]
-    return Cause(
-        f"The loop{at(rise.program.user_line(loop)) or ' ' + loop.name} stacks the results of all its trips, "
-        f"which takes {size(total(rows))} more{rise.chiefly(rows)}.",
+    return MemoryCause(
+        f"The loop{at_line(rise.program_after.user_line(loop)) or ' ' + loop.name} stacks the results of "
+        f"all its trips, which takes {size(added_bytes(rows))} more{rise.largest_part(rows)}.",
         rows,
         "If only their sum or mean is needed, accumulate it in the carry of a scan.",
         kernels=(loop,),
@@ -145,6 +162,6 @@ def _stacked_bytes(memory: Memory, program: Program) -> int:
     return sum(buffer.bytes for buffer in memory.all_buffers(program) if stacking_loop(buffer, program))
 
 
-STACKED = late(_stacked)
-FEWER_TRIPS = early(_fewer_trips)
-HOISTED = late(_hoisted)
+STACKED = memory_symptom(_stacked)
+FEWER_TRIPS = memory_regression(_fewer_trips)
+HOISTED = memory_symptom(_hoisted)

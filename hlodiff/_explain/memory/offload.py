@@ -7,7 +7,14 @@ from collections import Counter
 from hlodiff._cost.memory.model import Memory
 from hlodiff._cost.memory.residuals import is_residual
 from hlodiff._explain.memory.residuals import scan_of
-from hlodiff._explain.memory.rise import Cause, Rise, Risen, described, early, total
+from hlodiff._explain.memory.rise import (
+    GrownRow,
+    MemoryCause,
+    PeakRise,
+    added_bytes,
+    holding_phrase,
+    memory_regression,
+)
 from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.shape import HOST_MEMORY, memory_space
 from hlodiff._ledger.module import Rows
@@ -25,8 +32,8 @@ def _on_host(memory: Memory) -> Counter[int]:
     return Counter(s.values[-1].shape.bytes for s, home in memory.homes.items() if home.space == "host")
 
 
-def _was_on_host(rise: Rise, row: Risen) -> bool:
-    home = rise.old.home(row.before)
+def _was_on_host(rise: PeakRise, row: GrownRow) -> bool:
+    home = rise.before.home(row.before)
     return home is not None and home.space == "host"
 
 
@@ -36,27 +43,27 @@ def _touches_host(kernel: Kernel) -> bool:
     return kernel.role != "control" and any(memory_space(shape) == HOST_MEMORY for shape in shapes)
 
 
-def _back_on_device(rise: Rise) -> Cause | None:
-    if not rise.accounts_for(rise.old.host_bytes - rise.new.host_bytes):
+def _back_on_device(rise: PeakRise) -> MemoryCause | None:
+    if not rise.accounts_for(rise.before.host_bytes - rise.after.host_bytes):
         return None
-    gone, rows = _on_host(rise.old) - _on_host(rise.new), []
+    gone, rows = _on_host(rise.before) - _on_host(rise.after), []
     for row in sorted(rise.rows, key=lambda row: not _was_on_host(rise, row)):
         if gone[row.after.shape.bytes] > 0:
             gone[row.after.shape.bytes] -= 1
             rows.append(row)
-    if not rows or not rise.accounts_for(total(rows)):
+    if not rows or not rise.accounts_for(added_bytes(rows)):
         return None
     ledger, largest = rise.ledger, rise.largest(rows)
-    transfers = filter(_touches_host, rise.old_program.kernels)
-    return Cause(
-        f"{size(total(rows))} is in device memory in place of host memory, so it is not offloaded: "
-        f"{described(largest)}.",
+    transfers = filter(_touches_host, rise.program_before.kernels)
+    return MemoryCause(
+        f"{size(added_bytes(rows))} is in device memory in place of host memory, so it is not offloaded: "
+        f"{holding_phrase(largest)}.",
         rows,
-        _RESIDUAL_ADVICE if is_residual(largest.buffers[0], rise.program) else _ADVICE,
-        (f"Host memory goes from {size(rise.old.host_bytes)} to {size(rise.new.host_bytes)}.",),
+        _RESIDUAL_ADVICE if is_residual(largest.buffers[0], rise.program_after) else _ADVICE,
+        (f"Host memory goes from {size(rise.before.host_bytes)} to {size(rise.after.host_bytes)}.",),
         kernels=scan_of(rise, rows),
-        further=Rows(frozenset(ledger.row_of[kernel] for kernel in transfers)),
+        further_rows=Rows(frozenset(ledger.row_of[kernel] for kernel in transfers)),
     )
 
 
-OFFLOAD_LOST = early(_back_on_device)
+OFFLOAD_LOST = memory_regression(_back_on_device)

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from hlodiff._cost.memory.estimate import summed
 from hlodiff._cost.memory.model import Buffer
 from hlodiff._cost.memory.residuals import phase_of
-from hlodiff._explain.memory.rise import Cause, Rise, Risen, at, late, total
+from hlodiff._explain.memory.rise import GrownRow, MemoryCause, PeakRise, added_bytes, at_line, memory_symptom
 from hlodiff._ir.kernels import Kernel, is_fusion
 from hlodiff._ir.opcodes import COLLECTIVES, FREE, MOVEMENT, base_opcode
 from hlodiff._ledger.module import Rows
@@ -25,8 +25,8 @@ _MOST_COMPARED = 64  # buffers, the largest, with which each other one is compar
 _Reason = Literal["order", "fused", "fused reader", "reader", "waiting", "output"]
 
 
-class _Held(NamedTuple):
-    row: Risen  # with all of its bytes, even if it was live at the old peak too
+class _FormerTemporary(NamedTuple):
+    row: GrownRow  # with all of its bytes, even if it was live at the old peak too
     old: Buffer
     start: int  # of its life in the old schedule
     end: int
@@ -36,10 +36,10 @@ def _outputs(kernel: Kernel | None) -> int:
     return len(kernel.instruction.shape.elements) if kernel and is_fusion(kernel.instruction) else 0
 
 
-def _held_now(rise: Rise) -> list[_Held]:
+def _held_now(rise: PeakRise) -> list[_FormerTemporary]:
     """The buffers at the new peak that were temporaries of the same size before, the largest first."""
     held = [
-        _Held(Risen(number, old, new, row.after_bytes), old, old.storage.start, old.storage.end)
+        _FormerTemporary(GrownRow(number, old, new, row.after_bytes), old, old.storage.start, old.storage.end)
         for number, row in enumerate(rise.ledger.memory_rows)
         if (old := row.before) and (new := row.after) and row.after_bytes and old.storage
         if old.kind == "temporary" and new.shape.bytes <= old.shape.bytes
@@ -47,11 +47,11 @@ def _held_now(rise: Rise) -> list[_Held]:
     return sorted(held, key=lambda each: -each.row.change)
 
 
-def _why_earlier(held: _Held) -> _Reason:
+def _why_earlier(held: _FormerTemporary) -> _Reason:
     return "fused" if _outputs(held.row.after.maker) > max(_outputs(held.old.maker), 1) else "order"
 
 
-def _awaited(rise: Rise, reader: Kernel) -> Kernel | None:
+def _awaited(rise: PeakRise, reader: Kernel) -> Kernel | None:
     """The new computation that a kernel waits for last, such as a norm that scales every gradient."""
     group_of = rise.ledger.alignment.group_of_after
     last = max(reader.producers, key=lambda kernel: kernel.index, default=None)
@@ -61,13 +61,13 @@ def _awaited(rise: Rise, reader: Kernel) -> Kernel | None:
     return last if is_new else None
 
 
-def _why_later(rise: Rise, held: _Held) -> _Reason:
+def _why_later(rise: PeakRise, held: _FormerTemporary) -> _Reason:
     old, new = held.old, held.row.after
     if new.kind == "output":
         return "output"
     if not (new.last_reader and old.last_reader and old.value):
         return "order"
-    readers = {rise.old_program.kernel_of.get(reader) for reader in old.value.readers} | {old.last_reader}
+    readers = {rise.program_before.kernel_of.get(reader) for reader in old.value.readers} | {old.last_reader}
     if readers.isdisjoint(rise.ledger.alignment.group_of_after[new.last_reader].before):
         return "reader"
     if _awaited(rise, new.last_reader):
@@ -75,7 +75,9 @@ def _why_later(rise: Rise, held: _Held) -> _Reason:
     return "fused reader" if _outputs(new.last_reader) > max(_outputs(old.last_reader), 1) else "order"
 
 
-def _blamed(rise: Rise, held: _Held, others: list[_Held]) -> tuple[_Reason, _Held]:
+def _blamed(
+    rise: PeakRise, held: _FormerTemporary, others: list[_FormerTemporary]
+) -> tuple[_Reason, _FormerTemporary]:
     """It meets another buffer because one of the two is made earlier, or the other is read later."""
     other = next((o for o in others if o.end < held.start or held.end < o.start), None)
     if other is None:
@@ -86,18 +88,18 @@ def _blamed(rise: Rise, held: _Held, others: list[_Held]) -> tuple[_Reason, _Hel
     return ("fused", second) if _why_earlier(second) == "fused" else ("order", held)
 
 
-def _lives_overlap(rise: Rise) -> Cause | None:
+def _lives_overlap(rise: PeakRise) -> MemoryCause | None:
     held = _held_now(rise)
-    if not held or not rise.old.curve.instructions:
+    if not held or not rise.before.curve.instructions:
         return None
     # The moment at which the old build held most of these, and what it lacked then.
-    together = summed(((h.start, h.end, h.row.change) for h in held), len(rise.old.curve.instructions))
-    moment, left = together.index(max(together)), set(rise.left)
+    together = summed(((h.start, h.end, h.row.change) for h in held), len(rise.before.curve.instructions))
+    moment, unclaimed = together.index(max(together)), set(rise.unclaimed)
     present = [h for h in held if h.start <= moment <= h.end][:_MOST_COMPARED]
     amounts = Counter[_Reason]()
-    blamed = defaultdict[_Reason, dict[Risen, None]](dict)
+    blamed = defaultdict[_Reason, dict[GrownRow, None]](dict)
     for each in held:
-        if each.row.number in left and not each.start <= moment <= each.end:
+        if each.row.number in unclaimed and not each.start <= moment <= each.end:
             reason, culprit = _blamed(rise, each, present)
             amounts[reason] += each.row.change
             blamed[reason][culprit.row] = None
@@ -108,30 +110,30 @@ def _lives_overlap(rise: Rise) -> Cause | None:
     rows = list(blamed[reason])
     cause = _reordered(rise, rows) if reason == "order" else _kept(rise, rows, reason)
     moved = (row.number for row in rise.rows if row.growth <= 1 and row.after.kind == "temporary")
-    return cause._replace(further=Rows(memory=frozenset(moved)))
+    return cause._replace(further_rows=Rows(memory=frozenset(moved)))
 
 
-def _kept(rise: Rise, rows: list[Risen], reason: _Reason) -> Cause:
-    first, amount, what = rows[0].after, size(total(rows)), rise.chiefly(rows)
+def _kept(rise: PeakRise, rows: list[GrownRow], reason: _Reason) -> MemoryCause:
+    first, amount, what = rows[0].after, size(added_bytes(rows)), rise.largest_part(rows)
     kernel = first.maker if reason == "fused" else first.last_reader
     if reason == "output" or kernel is None:
         message = f"{amount} that was a temporary is returned, so it stays live to the end{what}."
-        return Cause(message, rows, "Reduce it inside the function if only a summary is needed.")
+        return MemoryCause(message, rows, "Reduce it inside the function if only a summary is needed.")
     if reason == "waiting" and (awaited := _awaited(rise, kernel)):
-        where = at(rise.program.user_line(awaited))
+        where = at_line(rise.program_after.user_line(awaited))
         why = f"since {kernel.name} must wait for the new {awaited.name}{where}"
         message = f"{amount} stays live longer, {why}{what}."
         advice = (
             "If that result depends on all of them, as a global norm does, use a local or an earlier one."
         )
-        return Cause(message, rows, advice, kernels=(awaited, kernel))
+        return MemoryCause(message, rows, advice, kernels=(awaited, kernel))
     if reason == "reader":
-        where = at(rise.program.user_line(kernel))
+        where = at_line(rise.program_after.user_line(kernel))
         message = f"{amount} stays live longer, for a new last reader, {kernel.name}{where}{what}."
         advice = "Make that use earlier, or compute what it needs from the value right away."
-        return Cause(message, rows, advice, kernels=(kernel,))
+        return MemoryCause(message, rows, advice, kernels=(kernel,))
     effect = "makes its results at once" if reason == "fused" else "needs all of its inputs at once"
-    return Cause(
+    return MemoryCause(
         f"{kernel.name}, a fusion with {counted(_outputs(kernel), 'output')}, {effect}, "
         f"so {amount} more is live together{what}.",
         rows,
@@ -140,27 +142,30 @@ def _kept(rise: Rise, rows: list[Risen], reason: _Reason) -> Cause:
     )
 
 
-def _reordered(rise: Rise, rows: list[Risen]) -> Cause:
+def _reordered(rise: PeakRise, rows: list[GrownRow]) -> MemoryCause:
     makers = [row.after.maker for row in rows if row.after.maker]
     effects = []
-    fetched = total(row for row in rows if base_opcode(row.after.origin.form) in COLLECTIVES)
+    fetched = added_bytes(row for row in rows if base_opcode(row.after.origin.form) in COLLECTIVES)
     if rise.accounts_for(fetched):
         effects.append(
             f"{size(fetched)} of it comes from collectives, which start early so as to overlap other work."
         )
-    again = total(row for row in rows if row.after.maker and phase_of(row.after.maker) == "recomputation")
+    again = added_bytes(
+        row for row in rows if row.after.maker and phase_of(row.after.maker) == "recomputation"
+    )
     if rise.accounts_for(again):
         effects.append(f"{size(again)} of it is recomputation, which saves nothing if it runs early.")
     # A call around one kernel is what a profile shows.
     calls = tuple(k.parent for k in makers if k.parent and k.parent.role == "wrapper")
-    return Cause(
-        f"The schedule runs {listed(k.name for k in makers) or 'the kernels'} in another order, "
-        f"so {size(total(rows))} is live together with buffers that it took turns with{rise.chiefly(rows)}.",
+    return MemoryCause(
+        f"The schedule runs {listed(k.name for k in makers) or 'the kernels'} in another order, so "
+        f"{size(added_bytes(rows))} is live together with buffers that it took turns "
+        f"with{rise.largest_part(rows)}.",
         rows,
-        f"{_SCHEDULER_FLAGS.get(rise.program.backend, '')} {_BARRIER}".strip(),
+        f"{_SCHEDULER_FLAGS.get(rise.program_after.backend, '')} {_BARRIER}".strip(),
         tuple(effects),
         calls[:3],
     )
 
 
-LIVES_OVERLAP = late(_lives_overlap)
+LIVES_OVERLAP = memory_symptom(_lives_overlap)

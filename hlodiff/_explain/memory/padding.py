@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from hlodiff._cost.memory.model import Buffer, Memory
-from hlodiff._explain.memory.rise import Cause, Rise, early, total
+from hlodiff._explain.memory.rise import MemoryCause, PeakRise, added_bytes, memory_regression
 from hlodiff._ir.shape import padded_bytes
 from hlodiff._ledger.module import Rows
 from hlodiff._wording import size
@@ -26,11 +26,11 @@ def _was_as_padded(before: Buffer | None, after: Buffer) -> bool:
     return before is not None and _WASTEFUL * factor(before) > factor(after)
 
 
-def _more_padding(rise: Rise) -> Cause | None:
-    if rise.program.backend != "tpu":
+def _more_padding(rise: PeakRise) -> MemoryCause | None:
+    if rise.program_after.backend != "tpu":
         return None
     rows = [row for row in rise.rows if _is_padded(row.after) and not _was_as_padded(row.before, row.after)]
-    if not rows or not rise.accounts_for(total(rows), _padding(rise.new) - _padding(rise.old)):
+    if not rows or not rise.accounts_for(added_bytes(rows), _padding(rise.after) - _padding(rise.before)):
         return None
     worst, shape = rows[0].after, rows[0].after.shape
     minor = " x ".join(
@@ -38,15 +38,17 @@ def _more_padding(rise: Rise) -> Cause | None:
     )
     tile = shape.layout_details.partition("T(")[2].partition(")")[0].replace(",", " x ")
     before, ledger_rows = rows[0].before, rise.ledger.memory_rows
-    gains = frozenset(n for n in rise.left if ledger_rows[n].change < 0 and _is_padded(ledger_rows[n].before))
-    return Cause(
+    gains = frozenset(
+        n for n in rise.unclaimed if ledger_rows[n].change < 0 and _is_padded(ledger_rows[n].before)
+    )
+    return MemoryCause(
         f"Tile padding makes {worst.instruction.name}, {shape.logical}, take {size(padded_bytes(shape))} for "
         f"{size(shape.bytes)} of data: its minor dimensions, {minor}, are rounded up to tiles of {tile}.",
         rows,
         "Keep a long dimension last: move short ones to the front, or split the array along them.",
         (f"It was {before.shape}, in {size(padded_bytes(before.shape))}.",) if before else (),
-        further=Rows(memory=gains),
+        further_rows=Rows(memory=gains),
     )
 
 
-TILE_PADDING = early(_more_padding)
+TILE_PADDING = memory_regression(_more_padding)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from hlodiff._cost.memory.model import Memory
 from hlodiff._cost.memory.residuals import phase_of
-from hlodiff._explain.memory.rise import Cause, Rise, at, described, late
+from hlodiff._explain.memory.rise import MemoryCause, PeakRise, at_line, holding_phrase, memory_symptom
 from hlodiff._ir.kernels import Program
 from hlodiff._ledger.module import Rows
 from hlodiff._wording import size
@@ -23,39 +23,39 @@ _PASSES = {
 def _moment(memory: Memory, program: Program) -> str:
     curve = memory.curve
     kernel = next(filter(None, map(program.kernel_of.get, curve.instructions[curve.peak :])), None)
-    return f"{kernel.name}{at(program.user_line(kernel))}{_PASSES[phase_of(kernel)]}" if kernel else ""
+    return f"{kernel.name}{at_line(program.user_line(kernel))}{_PASSES[phase_of(kernel)]}" if kernel else ""
 
 
-def _circumstances(rise: Rise) -> Iterator[str]:
-    was, now = _moment(rise.old, rise.old_program), _moment(rise.new, rise.program)
+def _circumstances(rise: PeakRise) -> Iterator[str]:
+    was, now = _moment(rise.before, rise.program_before), _moment(rise.after, rise.program_after)
     if was and now:
         yield f"The peak comes during {now}; before, during {was}."
-    if rise.old.basis == rise.new.basis == "assignment":
-        live = rise.new.live_bytes - rise.old.live_bytes
+    if rise.before.basis == rise.after.basis == "assignment":
+        live = rise.after.live_bytes - rise.before.live_bytes
         yield f"Live bytes change by {size(live, True)}, and slack by {size(rise.bytes - live, True)}."
 
 
-def _higher_peak(rise: Rise) -> Cause:
+def _higher_peak(rise: PeakRise) -> MemoryCause:
     by_line: Counter[str | None] = Counter()
-    for row in map(rise.ledger.memory_rows.__getitem__, rise.left):
+    for row in map(rise.ledger.memory_rows.__getitem__, rise.unclaimed):
         if row.after:
-            by_line[row.after.location(rise.program)] += row.change
+            by_line[row.after.location(rise.program_after)] += row.change
         elif row.before:
-            by_line[row.before.location(rise.old_program)] += row.change
-    rows = [row for row in rise.rows if by_line[row.after.location(rise.program)] > 0]
+            by_line[row.before.location(rise.program_before)] += row.change
+    rows = [row for row in rise.rows if by_line[row.after.location(rise.program_after)] > 0]
     new = [row for row in rows if row.before is None]
-    message = f"Peak memory is {size(rise.new.peak)} in place of {size(rise.old.peak)}"
+    message = f"Peak memory is {size(rise.after.peak)} in place of {size(rise.before.peak)}"
     if new and rise.accounts_for(sum(row.change for row in new) / 2):
-        message, rows = f"{message}, with new buffers{rise.chiefly(new)}", new
+        message, rows = f"{message}, with new buffers{rise.largest_part(new)}", new
     elif rows:
-        message += f", for no known cause. It holds more of {described(rise.largest(rows))}"
-    return Cause(
+        message += f", for no known cause. It holds more of {holding_phrase(rise.largest(rows))}"
+    return MemoryCause(
         f"{message}.",
         rows,
         "`hlodiff check` lists what fills each build's peak.",
         tuple(_circumstances(rise)),
-        further=Rows(memory=frozenset(rise.left)),
+        further_rows=Rows(memory=frozenset(rise.unclaimed)),
     )
 
 
-PEAK_MEMORY_GREW = late(_higher_peak, names_a_cause=False)
+PEAK_MEMORY_GREW = memory_symptom(_higher_peak, names_a_cause=False)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from hlodiff._cost.memory.model import Memory
 from hlodiff._cost.memory.residuals import is_residual, stacking_loop
 from hlodiff._explain.cache import cached_weakly
-from hlodiff._explain.memory.rise import Cause, Rise, Risen, late, total
+from hlodiff._explain.memory.rise import GrownRow, MemoryCause, PeakRise, added_bytes, memory_symptom
 from hlodiff._ir.kernels import Kernel, Program
 from hlodiff._ledger.module import Ledger
 from hlodiff._wording import size
@@ -26,35 +26,35 @@ def _more_saved(ledger: Ledger) -> int:
     return _saved_bytes(new, ledger.new.program, least) - _saved_bytes(old, ledger.old.program, least)
 
 
-def newly_saved(rise: Rise) -> list[Risen]:
+def newly_saved(rise: PeakRise) -> list[GrownRow]:
     """The residuals at the peak that were none, or were smaller. Nothing if the sum of all has not risen."""
 
-    def was_saved(row: Risen) -> bool:
-        return row.before is not None and row.growth <= 1 and is_residual(row.before, rise.old_program)
+    def was_saved(row: GrownRow) -> bool:
+        return row.before is not None and row.growth <= 1 and is_residual(row.before, rise.program_before)
 
-    rows = [row for row in rise.rows if is_residual(row.after, rise.program) and not was_saved(row)]
-    if not rise.accounts_for(total(rows)):
+    rows = [row for row in rise.rows if is_residual(row.after, rise.program_after) and not was_saved(row)]
+    if not rise.accounts_for(added_bytes(rows)):
         return []
     return rows if rise.accounts_for(_more_saved(rise.ledger)) else []
 
 
-def scan_of(rise: Rise, rows: list[Risen]) -> tuple[Kernel, ...]:
+def scan_of(rise: PeakRise, rows: list[GrownRow]) -> tuple[Kernel, ...]:
     """The loop that stacks the largest of them, if one does."""
-    loop = stacking_loop(rows[0].after, rise.program)
+    loop = stacking_loop(rows[0].after, rise.program_after)
     return (loop,) if loop else ()
 
 
-def _more_residuals(rise: Rise) -> Cause | None:
+def _more_residuals(rise: PeakRise) -> MemoryCause | None:
     if not (rows := newly_saved(rise)):
         return None
     loop = scan_of(rise, rows)
-    return Cause(
-        f"The forward pass saves {size(total(rows))} more for the backward pass"
-        f"{', stacked for every trip of a scan' * bool(loop)}{rise.chiefly(rows)}.",
+    return MemoryCause(
+        f"The forward pass saves {size(added_bytes(rows))} more for the backward pass"
+        f"{', stacked for every trip of a scan' * bool(loop)}{rise.largest_part(rows)}.",
         rows,
         "To recompute it instead, bring this line under jax.checkpoint, with a policy that leaves it out.",
         kernels=loop,
     )
 
 
-MORE_RESIDUALS = late(_more_residuals)
+MORE_RESIDUALS = memory_symptom(_more_residuals)

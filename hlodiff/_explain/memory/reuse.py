@@ -3,30 +3,30 @@
 from __future__ import annotations
 
 from hlodiff._cost.memory.flow import Storage
-from hlodiff._explain.memory.rise import Cause, Rise, Risen, at, late, total
-from hlodiff._explain.neighbours import present
+from hlodiff._explain.memory.rise import GrownRow, MemoryCause, PeakRise, added_bytes, at_line, memory_symptom
+from hlodiff._explain.neighbours import without_none
 from hlodiff._ir.donations import donations
 from hlodiff._ledger.memory_pairs import content_number
 from hlodiff._wording import counted, size
 
 
-def _lender(rise: Rise, row: Risen) -> Storage | None:
-    home = rise.old.home(row.before)
+def _lender(rise: PeakRise, row: GrownRow) -> Storage | None:
+    home = rise.before.home(row.before)
     return home.lender if home and home.lender and home.lender.kind == "argument" else None
 
 
-def _not_reused(rise: Rise) -> Cause | None:
-    if len(donations(rise.program.module)) < len(donations(rise.old_program.module)):
+def _not_reused(rise: PeakRise) -> MemoryCause | None:
+    if len(donations(rise.program_after.module)) < len(donations(rise.program_before.module)):
         return None
     lenders = {row: lender for row in rise.rows if row.growth <= 1 and (lender := _lender(rise, row))}
     rows = list(lenders)
-    if not rows or not rise.accounts_for(total(rows)):
+    if not rows or not rise.accounts_for(added_bytes(rows)):
         return None
     buffer, parameter = rows[0].after, lenders[rows[0]].values[0].instruction
     others = (
         f", and so do {counted(len(rows) - 1, 'more temporary', 'more temporaries')}" if len(rows) > 2 else ""
     )
-    return Cause(
+    return MemoryCause(
         f"{buffer.instruction.name}, {buffer.shape.logical}, does not reuse the donated buffer of parameter "
         f"{parameter.form.argument} any more. It takes {size(buffer.bytes)} of its own{others}.",
         rows,
@@ -35,9 +35,9 @@ def _not_reused(rise: Rise) -> Cause | None:
     )
 
 
-def _not_overwritten(rise: Rise) -> Cause | None:
+def _not_overwritten(rise: PeakRise) -> MemoryCause | None:
     """The new state went straight over the old one, which is now still needed."""
-    matching, old, new = rise.ledger.alignment.matching, rise.old.flow, rise.new.flow
+    matching, old, new = rise.ledger.alignment.matching, rise.before.flow, rise.after.flow
     if not (matching and old and new):
         return None
     donated = (s.values for s in old.storages if s.kind == "argument" and len(s.values) > 1)
@@ -51,21 +51,21 @@ def _not_overwritten(rise: Rise) -> Cause | None:
             new.value(partners[was.instruction], was.index) if was and was.instruction in partners else None
         )
         if value and argument and argument.readers and argument.end > value.start:
-            readers[row] = argument.instruction, rise.program.kernel_of.get(argument.readers[-1])
+            readers[row] = argument.instruction, rise.program_after.kernel_of.get(argument.readers[-1])
     rows = list(readers)
-    if not rows or not rise.accounts_for(total(rows)):
+    if not rows or not rise.accounts_for(added_bytes(rows)):
         return None
     parameter, reader = readers[rows[0]]
-    later = f"{reader.name}{at(rise.program.user_line(reader))}" if reader else "a later kernel"
-    return Cause(
+    later = f"{reader.name}{at_line(rise.program_after.user_line(reader))}" if reader else "a later kernel"
+    return MemoryCause(
         f"New values cannot reuse their donated buffers, since {later} still reads the old parameter "
         f"{parameter.form.argument}. Old and new are live together, "
-        f"{size(total(rows))} more{rise.chiefly(rows)}.",
+        f"{size(added_bytes(rows))} more{rise.largest_part(rows)}.",
         rows,
         "Finish every use of the old value before the new one is computed, or do both in one expression.",
-        kernels=present(reader),
+        kernels=without_none(reader),
     )
 
 
-ARGUMENT_STILL_READ = late(_not_overwritten)
-ARGUMENT_NOT_REUSED = late(_not_reused)
+ARGUMENT_STILL_READ = memory_symptom(_not_overwritten)
+ARGUMENT_NOT_REUSED = memory_symptom(_not_reused)

@@ -23,7 +23,7 @@ _MOST_LISTED = 3
 _MOST_KERNELS = 8
 
 
-class Risen(NamedTuple):
+class GrownRow(NamedTuple):
     """A row that holds more at the new peak than at the old one."""
 
     number: int
@@ -41,28 +41,28 @@ class Risen(NamedTuple):
         )
 
 
-class Cause(NamedTuple):
+class MemoryCause(NamedTuple):
     message: str
-    rows: Sequence[Risen]  # at fault
+    rows: Sequence[GrownRow]  # at fault
     advice: str
     effects: tuple[str, ...] = ()
     kernels: tuple[Kernel, ...] = ()  # to name before those that make the buffers
-    further: Rows = Rows()  # its gains, and the time that it costs or saves
+    further_rows: Rows = Rows()  # its gains, and the time that it costs or saves
     line: str | None = None  # of the cause itself, where that is not the first kernel's
 
 
-def total(rows: Iterable[Risen]) -> int:
+def added_bytes(rows: Iterable[GrownRow]) -> int:
     return sum(row.change for row in rows)
 
 
-def at(line: str | None) -> str:
+def at_line(line: str | None) -> str:
     return f" at {line}" if line else ""
 
 
-def described(holding: Holding) -> str:
+def holding_phrase(holding: Holding) -> str:
     if holding.purpose == "argument":
         return f"{holding.shapes} in {holding.name or holding.buffers[0].instruction.name}"
-    return f"{holding.shapes} from {holding.name}{at(holding.location)}"
+    return f"{holding.shapes} from {holding.name}{at_line(holding.location)}"
 
 
 def peak_rose(old: Memory | None, new: Memory | None) -> bool:
@@ -75,35 +75,37 @@ def _changes(ledger: Ledger) -> list[int]:
 
 
 @cached_weakly
-def _grown_rows(ledger: Ledger) -> list[Risen]:
+def _grown_rows(ledger: Ledger) -> list[GrownRow]:
     """The largest change first."""
     rows = enumerate(zip(ledger.memory_rows, _changes(ledger)))
-    grown = [Risen(n, row.before, row.after, change) for n, (row, change) in rows if change > 0 and row.after]
+    grown = [
+        GrownRow(n, row.before, row.after, change) for n, (row, change) in rows if change > 0 and row.after
+    ]
     return sorted(grown, key=lambda row: -row.change)
 
 
-class Rise:
+class PeakRise:
     """When the peak moves to another moment, nearly every row changes although no buffer has.
 
     So a cause is only named if it also holds for the two programs as a whole; see `accounts_for`.
     """
 
-    def __init__(self, ledger: Ledger, old: Memory, new: Memory, left: Set[int] | None = None) -> None:
-        self.ledger, self.old, self.new = ledger, old, new
+    def __init__(self, ledger: Ledger, old: Memory, new: Memory, unclaimed: Set[int] | None = None) -> None:
+        self.ledger, self.before, self.after = ledger, old, new
         self.bytes = new.peak - old.peak
-        self.old_program: Program = ledger.old.program
-        self.program: Program = ledger.new.program
+        self.program_before: Program = ledger.old.program
+        self.program_after: Program = ledger.new.program
         self._changes = _changes(ledger)
-        self.left = list(range(len(self._changes))) if left is None else sorted(left)
-        self.rows = [row for row in _grown_rows(ledger) if left is None or row.number in left]
+        self.unclaimed = list(range(len(self._changes))) if unclaimed is None else sorted(unclaimed)
+        self.rows = [row for row in _grown_rows(ledger) if unclaimed is None or row.number in unclaimed]
 
     @classmethod
-    def of(cls, ledger: Ledger, left: Set[int] | None = None) -> Rise | None:
+    def of(cls, ledger: Ledger, unclaimed: Set[int] | None = None) -> PeakRise | None:
         old, new = ledger.old.memory, ledger.new.memory
         if old is None or new is None or not peak_rose(old, new):
             return None
-        rise = cls(ledger, old, new, left)
-        return rise if rise.net(rise.left) > _LEAST_RISE * old.peak else None
+        rise = cls(ledger, old, new, unclaimed)
+        return rise if rise.net(rise.unclaimed) > _LEAST_RISE * old.peak else None
 
     def net(self, numbers: Iterable[int]) -> int:
         return sum(map(self._changes.__getitem__, numbers))
@@ -112,54 +114,58 @@ class Rise:
         """Whether each of these measures of a cause is a fair part of the rise."""
         return min(amounts) >= _LEAST_SHARE * self.bytes
 
-    def largest(self, rows: Iterable[Risen]) -> Holding:
-        return folded((row.after for row in rows), self.program)[0]
+    def largest(self, rows: Iterable[GrownRow]) -> Holding:
+        return folded((row.after for row in rows), self.program_after)[0]
 
-    def chiefly(self, rows: Iterable[Risen]) -> str:
+    def largest_part(self, rows: Iterable[GrownRow]) -> str:
         """The line that holds most of these rows, as the end of a sentence."""
-        first, *others = folded((row.after for row in rows), self.program)
-        return f"{', above all' if others else ':'} {described(first)}"
+        first, *others = folded((row.after for row in rows), self.program_after)
+        return f"{', above all' if others else ':'} {holding_phrase(first)}"
 
-    def owned(self, cause: Cause, at_least: int = 0) -> frozenset[int]:
+    def rows_owned_by(self, cause: MemoryCause, at_least: int = 0) -> frozenset[int]:
         """The main cause has also moved the peak, so it owns the buffers that came or went with that."""
-        numbers = {*(row.number for row in cause.rows), *cause.further.memory}
-        if max(self.net(numbers), at_least) < _MAIN_SHARE * self.net(self.left):
+        numbers = {*(row.number for row in cause.rows), *cause.further_rows.memory}
+        if max(self.net(numbers), at_least) < _MAIN_SHARE * self.net(self.unclaimed):
             return frozenset(numbers)
-        rest = [n for n in self.left if n not in numbers]
+        rest = [n for n in self.unclaimed if n not in numbers]
         arguments = {n for n in rest if _is_argument(self.ledger.memory_rows[n])}
-        if abs(self.net(arguments)) > _LEAST_RISE * self.old.peak:  # they are live wherever the peak lies
+        if abs(self.net(arguments)) > _LEAST_RISE * self.before.peak:  # they are live wherever the peak lies
             rest = [n for n in rest if n not in arguments]
         larger = [row for row in self.rows if row.before and row.growth > 1 and row.number not in numbers]
-        apart = {row.number for row in larger} if self.accounts_for(total(larger), self.net(rest)) else set()
+        apart = (
+            {row.number for row in larger}
+            if self.accounts_for(added_bytes(larger), self.net(rest))
+            else set()
+        )
         return frozenset(numbers.union(rest) - apart)
 
-    def told(self, cause: Cause) -> Explanation:
-        holdings = folded((row.after for row in cause.rows), self.program)
+    def explanation(self, cause: MemoryCause) -> Explanation:
+        holdings = folded((row.after for row in cause.rows), self.program_after)
         whole = sum(holding.bytes for holding in holdings)
         listed = [h for h in holdings[:_MOST_LISTED] if h.bytes >= _LEAST_LISTED * whole]
         makers = (buffer.maker for h in listed for buffer in h.buffers if buffer.maker)
         kernels = tuple(dict.fromkeys((*cause.kernels, *makers)))[:_MOST_KERNELS]
         lines = [h.location for h in listed]
-        lines[1:1] = [cause.line] if cause.line else map(self.program.user_line, cause.kernels[:1])
+        lines[1:1] = [cause.line] if cause.line else map(self.program_after.user_line, cause.kernels[:1])
         return Explanation(
             cause.message,
             kernels,
             cause.advice,
-            kind=f"below 2^{self.new.peak.bit_length()}",  # so that accepting one rise does not accept any
+            kind=f"below 2^{self.after.peak.bit_length()}",  # so that accepting one rise does not accept any
             location=next(filter(None, lines), None),
             further_lines=tuple(filter(None, lines)),
             effects=(*cause.effects, *_listing(listed, holdings), *self._caveat()),
             serving=self._writers(row for row in cause.rows if row.growth > 1),
-            rows=cause.further._replace(memory=self.owned(cause)),
+            rows=cause.further_rows._replace(memory=self.rows_owned_by(cause)),
         )
 
-    def _writers(self, rows: Iterable[Risen]) -> tuple[Kernel, ...]:
+    def _writers(self, rows: Iterable[GrownRow]) -> tuple[Kernel, ...]:
         """Clearing and filling a new or larger buffer takes time, which has the same cause."""
         values = (value for row in rows if row.after.storage for value in row.after.storage.values)
-        return tuple(filter(None, (self.program.kernel_of.get(value.instruction) for value in values)))
+        return tuple(filter(None, (self.program_after.kernel_of.get(value.instruction) for value in values)))
 
     def _caveat(self) -> Iterator[str]:
-        if self.new.basis in ("schedule", "report"):
+        if self.after.basis in ("schedule", "report"):
             yield "What is live at the peak is estimated from the schedule."
 
 
@@ -173,25 +179,28 @@ def _listing(listed: list[Holding], holdings: list[Holding]) -> Iterator[str]:
         for holding in listed:
             kept = holding.last_read_at not in (None, holding.location)
             until = f", last read at {holding.last_read_at}" if kept else ""
-            yield f"{size(holding.bytes)}: {described(holding)}{until}."
+            yield f"{size(holding.bytes)}: {holding_phrase(holding)}{until}."
         if rest := holdings[len(listed) :]:
             yield f"{size(sum(h.bytes for h in rest))}: {counted(len(rest), 'other line')}."
 
 
-Finder = Callable[[Rise], Cause | None]
+Finder = Callable[[PeakRise], MemoryCause | None]
 
 
-def _explanations(find: Finder, rise: Rise | None) -> list[Explanation]:
-    return [rise.told(cause)] if rise and (cause := find(rise)) else []
+def _explanations(find: Finder, rise: PeakRise | None) -> list[Explanation]:
+    return [rise.explanation(cause)] if rise and (cause := find(rise)) else []
 
 
-def early(find: Finder) -> Regression:
+def memory_regression(find: Finder) -> Regression:
     """An explainer that sees all rows, before the causes of time take theirs."""
-    return Regression(RULE, "", lambda ledger: _explanations(find, Rise.of(ledger)))
+    return Regression(RULE, "", lambda ledger: _explanations(find, PeakRise.of(ledger)))
 
 
-def late(find: Finder, names_a_cause: bool = True) -> Symptom:
+def memory_symptom(find: Finder, names_a_cause: bool = True) -> Symptom:
     """An explainer that sees only the rows that are left."""
     return Symptom(
-        RULE, "", lambda ledger, left: _explanations(find, Rise.of(ledger, left.memory)), names_a_cause
+        RULE,
+        "",
+        lambda ledger, unclaimed: _explanations(find, PeakRise.of(ledger, unclaimed.memory)),
+        names_a_cause,
     )

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from hlodiff._explain.explainer import Difference, Explanation
+from hlodiff._explain.explainer import Explanation, NeutralChange
 from hlodiff._explain.sharding.collectives import input_of
-from hlodiff._explain.sharding.edited import everything, only_resharded
+from hlodiff._explain.sharding.edited import all_changed_rows, only_resharded
 from hlodiff._explain.sharding.parameters import argument_name, resharded_arguments
 from hlodiff._ir.model import Instruction
 from hlodiff._ir.shardings import Sharding, sharding_of
@@ -41,11 +41,11 @@ def _resharded(ledger: Ledger) -> Iterator[Explanation]:
     yield Explanation(
         f"The sharding of argument {argument_name(new)} changed{others}: {change}.{held}",
         tuple(readers[:1]),
-        rows=everything(ledger) if only_resharded(ledger) else Rows(memory=frozenset(own)),
+        rows=all_changed_rows(ledger) if only_resharded(ledger) else Rows(memory=frozenset(own)),
     )
 
 
-SHARDING_CHANGED = Difference(
+SHARDING_CHANGED = NeutralChange(
     "sharding-changed",
     "If it is not intended, check how the argument is placed, and in_shardings.",
     _resharded,

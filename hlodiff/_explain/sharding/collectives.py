@@ -11,7 +11,7 @@ from hlodiff._cost.overlap import starter
 from hlodiff._cost.wire import group_size, is_collective
 from hlodiff._errors import HloDiffError
 from hlodiff._explain.neighbours import serving
-from hlodiff._explain.sharding.flow import flow_of
+from hlodiff._explain.sharding.dataflow import dataflow_of
 from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.model import Instruction, Module
 from hlodiff._ir.opcodes import MOVEMENT, base_opcode, heavy_work
@@ -38,7 +38,7 @@ def input_of(side: Priced) -> Module | None:
     return None
 
 
-def over(side: Priced, collective: Instruction) -> str:
+def devices_phrase(side: Priced, collective: Instruction) -> str:
     """`over "data"`, or without the mesh's names `over 4 devices`."""
     module = side.program.module
     mesh = mesh_of(module) or mesh_of(input_of(side) or module)
@@ -66,14 +66,14 @@ def primitive(instruction: Instruction) -> str:
     return running[1] if running else clipped(name.rpartition("/")[2].rstrip(")"), 40)
 
 
-def started(kernels: Iterable[Kernel]) -> tuple[Kernel, ...]:
+def with_starts(kernels: Iterable[Kernel]) -> tuple[Kernel, ...]:
     """Each kernel, after the `async-start` by whose name a profile knows it."""
     return tuple(dict.fromkeys(k for kernel in kernels for k in (starter(kernel), kernel)))
 
 
-def attendants(side: Priced, kernels: Iterable[Kernel]) -> tuple[Kernel, ...]:
+def serving_collectives(side: Priced, kernels: Iterable[Kernel]) -> tuple[Kernel, ...]:
     """The ends of these collectives, and the transposes, slices and copies that only serve them."""
-    whole = list(started(kernels))
+    whole = list(with_starts(kernels))
     given = len(whole)
     for kernel in whole:
         whole += [k for k in kernel.consumers if k.role == "continuation"]
@@ -82,16 +82,18 @@ def attendants(side: Priced, kernels: Iterable[Kernel]) -> tuple[Kernel, ...]:
 
 def feeding(side: Priced, kernel: Kernel, collective: Instruction) -> list[Kernel]:
     """The kernels that work on the very array that a collective then sends, and for nothing else."""
-    flow, count = flow_of(side), payload(collective).count
+    dataflow, count = dataflow_of(side), payload(collective).count
 
     def alike(instruction: Instruction) -> bool:
         return instruction.shape.first.count == count and not is_collective(instruction)
 
-    makers = [i for operand in collective.operands[:1] for i in flow.back(operand, alike) if alike(i)]
-    return flow.only_for({kernel}, makers)
+    producers = [
+        i for operand in collective.operands[:1] for i in dataflow.upstream(operand, alike) if alike(i)
+    ]
+    return dataflow.only_for({kernel}, producers)
 
 
-def work_word(instruction: Instruction) -> str:
+def operation_word(instruction: Instruction) -> str:
     """The user's word for a costly operation. A TPU runs a matmul as a convolution."""
     kind = heavy_work(instruction.form) or instruction.opcode
     if kind == "custom-call":

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from hlodiff._edits.model import Edit, SideName
 from hlodiff._explain.explainer import Explanation
-from hlodiff._explain.sharding.collectives import attendants, started
+from hlodiff._explain.sharding.collectives import serving_collectives, with_starts
 from hlodiff._explain.sharding.parameters import argument_name, resharded_arguments
 from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.shardings import sharding_of
@@ -37,7 +37,7 @@ def sharding_edit(ledger: Ledger, location: str | None = None) -> Edit | None:
     return next(_sharding_edits(ledger, location), None)
 
 
-def because_of(ledger: Ledger, edit: Edit | None) -> str:
+def edit_sentence(ledger: Ledger, edit: Edit | None) -> str:
     """The sentence that names an edit. An edit reads from before to after, so not for what was resolved."""
     if edit is None or ledger.mirror_of:
         return ""
@@ -50,7 +50,7 @@ def lines_of(edit: Edit | None) -> tuple[str, ...]:
     return (edit.location,) if edit and edit.location and edit.side == "after" else ()
 
 
-def undoing(edit: Edit) -> str:
+def advice_to_undo(edit: Edit) -> str:
     if edit.change == "removed":
         return "Put back what the edit removed: without it the compiler chooses other shardings."
     if edit.change == "added":
@@ -68,7 +68,7 @@ def only_resharded(ledger: Ledger) -> bool:
     )
 
 
-def everything(ledger: Ledger) -> Rows:
+def all_changed_rows(ledger: Ledger) -> Rows:
     changed = (n for n, row in enumerate(ledger.time_rows) if row.before != row.after)
     return Rows(frozenset(changed), frozenset(range(len(ledger.memory_rows))))
 
@@ -80,7 +80,7 @@ def is_most_of_the_rise(ledger: Ledger, cost_ns: float) -> bool:
 def with_consequences(ledger: Ledger, explanation: Explanation) -> Explanation:
     """Claims all else that an edit of shardings changed, or else a peak that is largely its own."""
     if only_resharded(ledger) and ledger.new.total.ns > ledger.old.total.ns:
-        return replace(explanation, rows=everything(ledger))
+        return replace(explanation, rows=all_changed_rows(ledger))
     own, rows = {*explanation.kernels, *explanation.serving}, ledger.memory_rows
     made = sum(row.after_bytes - row.before_bytes for row in rows if row.after and row.after.maker in own)
     if made >= _MUCH * sum(row.after_bytes - row.before_bytes for row in rows) > 0:
@@ -104,11 +104,11 @@ def with_history(ledger: Ledger, explanation: Explanation) -> Explanation:
     lines = {new.program.user_line(k) for k in explanation.kernels} - {None}
     gone, come = _unmatched(ledger, old, lines), _unmatched(ledger, new, lines)
     before = explanation.replaced or ledger.counterparts(explanation.kernels)
-    told = replace(
+    reported = replace(
         explanation,
-        message=f"{explanation.message} {because_of(ledger, edit)}".strip(),
+        message=f"{explanation.message} {edit_sentence(ledger, edit)}".strip(),
         further_lines=(*lines_of(edit), *explanation.further_lines),
-        serving=(*explanation.serving, *started(come), *attendants(new, come)),
-        replaced=(*before, *started(gone), *attendants(old, gone)),
+        serving=(*explanation.serving, *with_starts(come), *serving_collectives(new, come)),
+        replaced=(*before, *with_starts(gone), *serving_collectives(old, gone)),
     )
-    return with_consequences(ledger, told)
+    return with_consequences(ledger, reported)

@@ -8,7 +8,13 @@ from collections.abc import Iterator
 from hlodiff._cost.wire import collective_bytes
 from hlodiff._explain.explainer import Explanation, Regression
 from hlodiff._explain.neighbours import loops_around
-from hlodiff._explain.sharding.collectives import attendants, feeding, over, payload, started
+from hlodiff._explain.sharding.collectives import (
+    devices_phrase,
+    feeding,
+    payload,
+    serving_collectives,
+    with_starts,
+)
 from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.model import Instruction
 from hlodiff._ir.opcodes import base_opcode
@@ -60,14 +66,14 @@ def _moved_in(ledger: Ledger) -> Iterator[Explanation]:
         prepared = [k for c in moved for k in feeding(new, c[0], c[1]) if _differs(ledger, k)]
         yield Explanation(
             f"The {kind} of {payload(collective).logical} ({size(collective_bytes(collective))}) "
-            f"{over(new, collective)} moved into a loop: it runs on every trip, {often} a run, "
+            f"{devices_phrase(new, collective)} moved into a loop: it runs on every trip, {often} a run, "
             "where the other build runs it outside the loop.",
-            started(kernels),
+            with_starts(kernels),
             advice=_SUM_ADVICE if "reduce" in kind else "",
             kind=kind,
             focus=collective,
-            serving=(*attendants(new, [*kernels, *left]), *started(left), *prepared),
-            replaced=(*started(changed), *attendants(old, changed)),
+            serving=(*serving_collectives(new, [*kernels, *left]), *with_starts(left), *prepared),
+            replaced=(*with_starts(changed), *serving_collectives(old, changed)),
         )
 
 

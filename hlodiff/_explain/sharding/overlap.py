@@ -10,7 +10,7 @@ from hlodiff._cost.overlap import is_async, starter
 from hlodiff._cost.wire import collective_bytes
 from hlodiff._errors import HloDiffError
 from hlodiff._explain.explainer import Explanation, Regression
-from hlodiff._explain.sharding.collectives import started
+from hlodiff._explain.sharding.collectives import with_starts
 from hlodiff._inputs.setup import read_options
 from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.model import Instruction
@@ -23,7 +23,7 @@ _SCHEDULER = "xla_gpu_enable_latency_hiding_scheduler"
 _MOST_SEARCHED = 1000  # kernels between a start and its end
 
 
-class _Kept(NamedTuple):
+class _SharedCollective(NamedTuple):
     """A collective that both builds have."""
 
     kernel: Kernel
@@ -43,7 +43,7 @@ def _beside(side: Priced, kernel: Kernel) -> int:
     return sum(k.role == "work" and k is not kernel for k in between)
 
 
-def _kept(ledger: Ledger) -> Iterator[_Kept]:
+def _kept(ledger: Ledger) -> Iterator[_SharedCollective]:
     old, new = ledger.old, ledger.new
     olds = {kernel: base_opcode(collective.form) for kernel, collective, _ in old.collectives}
     for kernel, collective, _ in new.collectives:
@@ -52,7 +52,7 @@ def _kept(ledger: Ledger) -> Iterator[_Kept]:
             partner = min(partners, key=lambda k: _beside(old, k))
             more = new.exposed.get(kernel, 1) - old.exposed.get(partner, 1)
             wait = more * new.times[kernel.index].busy * new.runs[kernel.index]
-            yield _Kept(kernel, collective, _beside(old, partner), _beside(new, kernel), wait)
+            yield _SharedCollective(kernel, collective, _beside(old, partner), _beside(new, kernel), wait)
 
 
 def _less_overlap(ledger: Ledger) -> Iterator[Explanation]:
@@ -77,7 +77,7 @@ def _less_overlap(ledger: Ledger) -> Iterator[Explanation]:
         advice=_advice(ledger),
         kind=kind,
         focus=first.collective,
-        serving=started(k.kernel for k in kept if k.wait_ns),
+        serving=with_starts(k.kernel for k in kept if k.wait_ns),
     )
 
 

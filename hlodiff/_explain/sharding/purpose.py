@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from hlodiff._cost.wire import is_collective
-from hlodiff._explain.sharding.collectives import payload, primitive, work_word
-from hlodiff._explain.sharding.flow import flow_of
+from hlodiff._explain.sharding.collectives import operation_word, payload, primitive
+from hlodiff._explain.sharding.dataflow import dataflow_of
 from hlodiff._explain.sharding.parameters import argument_name
 from hlodiff._explain.sharding.random_bits import RANDOM_ADVICE, is_random
 from hlodiff._ir.kernels import Kernel
@@ -78,19 +78,21 @@ def purpose(
         )
     if kind == "all-gather" and is_result and readers == [None]:
         return f"{shape.logical} is gathered for a result that is replicated.", _RESULT_ADVICE
-    argument = flow_of(side).argument(collective.operands[0]) if collective.operands else None
+    argument = dataflow_of(side).argument(collective.operands[0]) if collective.operands else None
     members = (i for k in readers if k for i in k.members() if not is_collective(i))
     heavy = next((i for i in members if heavy_work(i.form)), None)
     if kind == "all-gather" and (argument or heavy):
         what = f"argument {argument_name(argument)}" if argument else shape.logical
         return f"It gathers {what}" + (
-            f", which a {work_word(heavy)} needs in one piece." if heavy else "."
+            f", which a {operation_word(heavy)} needs in one piece." if heavy else "."
         ), ""
     if kind == "reduce-scatter":
         return "", ""
-    makers = (i for operand in collective.operands[:1] for i in flow_of(side).back(operand, _only_moves))
-    made = next((i for i in makers if heavy_work(i.form) and not is_collective(i)), None)
-    what = f"the result of a {work_word(made)}" if made else shape.logical
+    producers = (
+        i for operand in collective.operands[:1] for i in dataflow_of(side).upstream(operand, _only_moves)
+    )
+    made = next((i for i in producers if heavy_work(i.form) and not is_collective(i)), None)
+    what = f"the result of a {operation_word(made)}" if made else shape.logical
     if asked in _REGROUPING:
         return f"A {asked} cuts across a sharded dimension, so {what} is resharded.", _REGROUPING_ADVICE
     return f"It reshards {what}.", ""
@@ -108,10 +110,10 @@ def _word(name: str) -> str:
 
 def _readers(side: Priced, kernel: Kernel) -> list[Kernel | None]:
     """Those that use a result, behind copies and transposes. None stands for the program's own result."""
-    flow, found = flow_of(side), list[Kernel | None]()
+    dataflow, found = dataflow_of(side), list[Kernel | None]()
     queue = [kernel]
     for at in queue:
-        for reader in flow.readers(at):
+        for reader in dataflow.readers(at):
             if reader and side.only_moves(reader) and len(queue) < _MOST_KERNELS:
                 queue.append(reader)
             elif reader not in found:

@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 from hlodiff._explain.explainer import Defect, Explanation
 from hlodiff._explain.phrases import repeats
-from hlodiff._explain.sharding.collectives import attendants, input_of, over, started
+from hlodiff._explain.sharding.collectives import devices_phrase, input_of, serving_collectives, with_starts
+from hlodiff._explain.sharding.dataflow import dataflow_of
 from hlodiff._explain.sharding.edited import with_history
-from hlodiff._explain.sharding.flow import flow_of
 from hlodiff._explain.sharding.random_bits import RANDOM_ADVICE, is_random
 from hlodiff._ir.model import Instruction, Module
 from hlodiff._ir.shape import Shape
@@ -43,36 +43,42 @@ def _why(gather: Instruction, sources: list[Instruction], targets: list[Instruct
 def _gathered_and_sliced(side: Priced) -> Iterator[Explanation]:
     if not side.collectives:
         return
-    flow, told = flow_of(side), set[Instruction]()
-    for cut in flow.cuts:
-        if not cut.by_device or cut.heavy or not told.isdisjoint(cut.gathers):
+    dataflow, reported = dataflow_of(side), set[Instruction]()
+    for small_slice in dataflow.small_slices:
+        if not small_slice.by_device or small_slice.heavy or not reported.isdisjoint(small_slice.gathers):
             continue
         gathers = [
-            (k, gather) for gather in cut.gathers if (k := flow.kernel_of(gather)) and k in flow.only_cut
+            (k, gather)
+            for gather in small_slice.gathers
+            if (k := dataflow.kernel_of(gather)) and k in dataflow.only_sliced
         ]
         if not gathers or not gathers[-1][1].operands:
             continue
-        told.update(cut.gathers)
+        reported.update(small_slice.gathers)
         kernels, (kernel, last) = [k for k, _ in gathers], gathers[0]
         whole, start, end = (
-            cut.instruction.operands[0].shape,
+            small_slice.instruction.operands[0].shape,
             gathers[-1][1].operands[0].shape,
-            cut.instruction.shape,
+            small_slice.instruction.shape,
         )
         program = input_of(side)
         sources, targets = (_asking_for(program, whole, part) for part in (start, end))
         lines = {program.sources.user_line(i.metadata) for i in targets if program} - {None}
-        axes = " and ".join(dict.fromkeys(over(side, gather)[len("over ") :] for _, gather in gathers[::-1]))
+        axes = " and ".join(
+            dict.fromkeys(devices_phrase(side, gather)[len("over ") :] for _, gather in gathers[::-1])
+        )
         yield Explanation(
             f"{whole.logical} ({size(whole.bytes)}) is gathered whole over {axes} and sliced again"
             f"{repeats(kernel)}: {_why(last, sources, targets)}.",
-            started(kernels),
+            with_starts(kernels),
             advice=RANDOM_ADVICE if is_random(last) else "",
             kind="all-gather",
             focus=last,
             location=lines.pop() if len(lines) == 1 else None,
-            further_lines=tuple(filter(None, (side.program.user_line(k) for k in (kernel, cut.kernel)))),
-            serving=(*attendants(side, kernels), *flow.serving(cut)),
+            further_lines=tuple(
+                filter(None, (side.program.user_line(k) for k in (kernel, small_slice.kernel)))
+            ),
+            serving=(*serving_collectives(side, kernels), *dataflow.serving(small_slice)),
             common=True,
         )
 

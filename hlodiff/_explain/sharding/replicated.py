@@ -7,8 +7,14 @@ from collections.abc import Iterator
 from hlodiff._cost.flops import flops
 from hlodiff._cost.wire import device_count
 from hlodiff._explain.explainer import Explanation, Regression
-from hlodiff._explain.sharding.collectives import work_word
-from hlodiff._explain.sharding.edited import because_of, lines_of, sharding_edit, undoing, with_consequences
+from hlodiff._explain.sharding.collectives import operation_word
+from hlodiff._explain.sharding.edited import (
+    advice_to_undo,
+    edit_sentence,
+    lines_of,
+    sharding_edit,
+    with_consequences,
+)
 from hlodiff._explain.sharding.parameters import whole_count
 from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.model import Instruction
@@ -71,10 +77,11 @@ def _replicated(ledger: Ledger) -> Iterator[Explanation]:
     others = f" So it is with {counted(len(rows) - 1, 'more operation')}." if len(rows) > 1 else ""
     edit = sharding_edit(ledger, first.location)
     explanation = Explanation(
-        f"A {work_word(work)} is replicated where it was sharded: each device does {factor} times as much "
-        f"of it, and takes {' in place of '.join(operands)}.{others} {because_of(ledger, edit)}".strip(),
+        f"A {operation_word(work)} is replicated where it was sharded: each device does {factor} "
+        f"times as much of it, and takes {' in place of '.join(operands)}.{others} "
+        f"{edit_sentence(ledger, edit)}".strip(),
         tuple(k for row in rows for k, _ in _heavy(new, row.group.after)),
-        advice=undoing(edit) if edit else "",
+        advice=advice_to_undo(edit) if edit else "",
         kind="replicated",
         focus=work,
         further_lines=lines_of(edit),

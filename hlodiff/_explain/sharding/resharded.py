@@ -7,13 +7,13 @@ from dataclasses import replace
 
 from hlodiff._explain.explainer import Explanation, Regression
 from hlodiff._explain.sharding.edited import (
-    because_of,
-    everything,
+    advice_to_undo,
+    all_changed_rows,
+    edit_sentence,
     is_most_of_the_rise,
     lines_of,
     only_resharded,
     sharding_edit,
-    undoing,
 )
 from hlodiff._explain.sharding.in_loop import COLLECTIVE_IN_LOOP
 from hlodiff._explain.sharding.regathered import GATHERED_AND_SLICED
@@ -34,8 +34,8 @@ def _resharding(ledger: Ledger) -> Iterator[Explanation]:
         assert edit is not None
         yield replace(
             explanation,
-            message=f"{explanation.message} {because_of(ledger, edit)}".strip(),
-            advice=undoing(edit),
+            message=f"{explanation.message} {edit_sentence(ledger, edit)}".strip(),
+            advice=advice_to_undo(edit),
             location=next(iter(lines_of(edit)), None) if not ledger.mirror_of else None,
             further_lines=(*filter(None, [line]), *explanation.further_lines),
         )
@@ -45,7 +45,7 @@ def _ns(side: Priced, explanations: Iterable[Explanation]) -> float:
     return side.of({k for e in explanations for k in (*e.kernels, *e.serving)}).ns
 
 
-def _all_of_it(ledger: Ledger) -> Iterator[Explanation]:
+def _one_finding_for_the_edit(ledger: Ledger) -> Iterator[Explanation]:
     """One edit is one finding. Unless one mechanism is most of its cost, all are its side effects."""
     old, new = ledger.old, ledger.new
     if not only_resharded(ledger) or new.total.ns <= old.total.ns:
@@ -55,8 +55,10 @@ def _all_of_it(ledger: Ledger) -> Iterator[Explanation]:
         found = list(regression.find(ledger))
         costs.append(_ns(new, found) - old.of(ledger.counterparts(k for e in found for k in e.kernels)).ns)
     if not is_most_of_the_rise(ledger, max(costs)):
-        yield from (replace(explanation, rows=everything(ledger)) for explanation in _resharding(ledger))
+        yield from (
+            replace(explanation, rows=all_changed_rows(ledger)) for explanation in _resharding(ledger)
+        )
 
 
-ONLY_RESHARDED = Regression("collective-added", "", _all_of_it)
+ONLY_RESHARDED = Regression("collective-added", "", _one_finding_for_the_edit)
 RESHARDING_ADDED = Regression("collective-added", "", _resharding)

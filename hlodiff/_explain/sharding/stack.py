@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from hlodiff._explain.explainer import Defect, Explanation
 from hlodiff._explain.neighbours import loops_around
 from hlodiff._explain.phrases import repeats
-from hlodiff._explain.sharding.collectives import attendants, over, payload, started
+from hlodiff._explain.sharding.collectives import devices_phrase, payload, serving_collectives, with_starts
+from hlodiff._explain.sharding.dataflow import dataflow_of
 from hlodiff._explain.sharding.edited import with_history
-from hlodiff._explain.sharding.flow import flow_of
 from hlodiff._explain.sharding.parameters import argument_name
 from hlodiff._ledger.pricing import Priced
 
@@ -17,30 +17,36 @@ from hlodiff._ledger.pricing import Priced
 def _gathered_each_trip(side: Priced) -> Iterator[Explanation]:
     if not side.collectives:
         return
-    flow, told = flow_of(side), set()
-    for cut in flow.cuts:
-        if cut.by_device or not loops_around(cut.kernel):
+    dataflow, reported = dataflow_of(side), set()
+    for small_slice in dataflow.small_slices:
+        if small_slice.by_device or not loops_around(small_slice.kernel):
             continue
-        for gather in cut.gathers[:1]:
-            kernel = flow.kernel_of(gather)
-            if kernel is None or kernel in told or loops_around(kernel) != loops_around(cut.kernel):
+        for gather in small_slice.gathers[:1]:
+            kernel = dataflow.kernel_of(gather)
+            if (
+                kernel is None
+                or kernel in reported
+                or loops_around(kernel) != loops_around(small_slice.kernel)
+            ):
                 continue
             # The slice undoes the gather, and nothing else reads the rest.
-            if kernel not in flow.only_for({c.kernel for c in flow.cuts_of(gather)}, list(cut.sources)):
+            if kernel not in dataflow.only_for(
+                {c.kernel for c in dataflow.small_slices_of(gather)}, list(small_slice.sources)
+            ):
                 continue
-            told.add(kernel)
-            whole, kept = cut.instruction.operands[0].shape, cut.instruction.shape
+            reported.add(kernel)
+            whole, kept = small_slice.instruction.operands[0].shape, small_slice.instruction.shape
             axis = next((n for n, (a, b) in enumerate(zip(whole.dimensions, kept.dimensions)) if a != b), 0)
-            argument = flow.argument(gather.operands[0]) if gather.operands else None
+            argument = dataflow.argument(gather.operands[0]) if gather.operands else None
             name = f"Argument {argument_name(argument)}" if argument else "An array"
             yield Explanation(
-                f"{name} is sharded along dimension {axis}, which the loop "
-                f"slices. So every trip gathers all of {payload(gather).logical} {over(side, gather)}, "
-                f"to use 1/{cut.parts} of it{repeats(kernel)}.",
-                started([kernel]),
+                f"{name} is sharded along dimension {axis}, which the loop slices. So every trip gathers "
+                f"all of {payload(gather).logical} {devices_phrase(side, gather)}, to use "
+                f"1/{small_slice.parts} of it{repeats(kernel)}.",
+                with_starts([kernel]),
                 kind="all-gather",
                 focus=gather,
-                serving=(*attendants(side, [kernel]), cut.kernel),
+                serving=(*serving_collectives(side, [kernel]), small_slice.kernel),
             )
 
 

@@ -9,11 +9,17 @@ from hlodiff._cost.overlap import starter
 from hlodiff._cost.wire import wire_bytes
 from hlodiff._explain.explainer import Explanation, Regression
 from hlodiff._explain.phrases import repeats
-from hlodiff._explain.sharding.collectives import attendants, feeding, over, primitive, started
+from hlodiff._explain.sharding.collectives import (
+    devices_phrase,
+    feeding,
+    primitive,
+    serving_collectives,
+    with_starts,
+)
+from hlodiff._explain.sharding.dataflow import dataflow_of
 from hlodiff._explain.sharding.edited import (
     sharding_edit,
 )
-from hlodiff._explain.sharding.flow import flow_of
 from hlodiff._explain.sharding.purpose import purpose
 from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.model import Instruction
@@ -96,7 +102,7 @@ def more_traffic(ledger: Ledger) -> Iterator[Explanation]:
             if regrouped
             else "nothing"
         )
-        devices = f" {over(new, collective)}" if channel[1] else ""
+        devices = f" {devices_phrase(new, collective)}" if channel[1] else ""
         sentences.append(
             f"{channel[0]}{devices} moves {size(news[channel])} a run in place of {was}; "
             f"the largest is {starter(kernel).name} with {size(count)}{repeats(kernel)}."
@@ -110,7 +116,7 @@ def more_traffic(ledger: Ledger) -> Iterator[Explanation]:
     summed = base_opcode(collective.form) == "all-reduce"
     made = [k for k in feeding(new, kernel, collective) if summed and _grew(ledger, k)]
     # Cut into shards, a running sum is no longer recognised as one, and adds up each window by itself.
-    readers = (reader for k in kernels for reader in flow_of(new).readers(k) if reader)
+    readers = (reader for k in kernels for reader in dataflow_of(new).readers(k) if reader)
     made += (
         k
         for k in readers
@@ -118,14 +124,14 @@ def more_traffic(ledger: Ledger) -> Iterator[Explanation]:
     )
     yield Explanation(
         f"{reason} The {sentences[0]}" if advice else f"{sentences[0]} {reason}".strip(),
-        started([kernel, *kernels]),
+        with_starts([kernel, *kernels]),
         advice=advice,
         focus=collective,
         kind=" ".join(sorted({kind for kind, _ in rises})),
         further_lines=tuple(filter(None, map(new.program.user_line, kernels[:_MOST_LINES]))),
         effects=tuple(sentences[1:4]),
-        serving=(*attendants(new, kernels), *started(k for k, _, _ in fresh), *made),
-        replaced=(*started(replaced), *attendants(old, replaced)),
+        serving=(*serving_collectives(new, kernels), *with_starts(k for k, _, _ in fresh), *made),
+        replaced=(*with_starts(replaced), *serving_collectives(old, replaced)),
     )
 
 

@@ -8,9 +8,14 @@ from functools import partial
 from hlodiff._cost.wire import is_collective
 from hlodiff._explain.explainer import Defect, Explanation
 from hlodiff._explain.phrases import repeats
-from hlodiff._explain.sharding.collectives import attendants, over, started, work_word
+from hlodiff._explain.sharding.collectives import (
+    devices_phrase,
+    operation_word,
+    serving_collectives,
+    with_starts,
+)
+from hlodiff._explain.sharding.dataflow import dataflow_of
 from hlodiff._explain.sharding.edited import with_history
-from hlodiff._explain.sharding.flow import flow_of
 from hlodiff._explain.sharding.random_bits import RANDOM_ADVICE, is_random
 from hlodiff._ir.model import Instruction
 from hlodiff._ledger.pricing import Priced
@@ -27,36 +32,38 @@ def _subject(work: Instruction) -> str:
         target = work.form.string("custom_call_target")
         return f"The random bits{f' ({clipped(target, 40)})' if target else ''} are"
     grouped = "feature_group_count" in work.form.meaning or "batch_group_count" in work.form.meaning
-    return f"The {'grouped ' if grouped else ''}{work_word(work)} is"
+    return f"The {'grouped ' if grouped else ''}{operation_word(work)} is"
 
 
 def _run_whole(side: Priced, gathered: bool) -> Iterator[Explanation]:
-    flow, told = flow_of(side), set()
-    for cut in flow.cuts:
-        sent = any(map(is_collective, cut.sources))
-        random = [] if sent else list(filter(is_random, cut.sources))
-        works = cut.heavy or random if cut.by_device else []
-        found = [(k, work) for work in works if (k := flow.kernel_of(work)) and k in flow.only_cut]
+    dataflow, reported = dataflow_of(side), set()
+    for small_slice in dataflow.small_slices:
+        sent = any(map(is_collective, small_slice.sources))
+        random = [] if sent else list(filter(is_random, small_slice.sources))
+        works = small_slice.heavy or random if small_slice.by_device else []
+        found = [(k, work) for work in works if (k := dataflow.kernel_of(work)) and k in dataflow.only_sliced]
         if not found:
             continue
         kernel, work = max(found, key=lambda pair: side.ns(pair[0]))
         gathers = [
-            (k, gather) for gather in cut.gathers if (k := flow.kernel_of(gather)) and k in flow.only_cut
+            (k, gather)
+            for gather in small_slice.gathers
+            if (k := dataflow.kernel_of(gather)) and k in dataflow.only_sliced
         ]
-        if kernel in told or bool(gathers) != gathered:
+        if kernel in reported or bool(gathers) != gathered:
             continue
-        told.add(kernel)
-        fed = f" Its operand is gathered {over(side, gathers[0][1])} for that." if gathers else ""
+        reported.add(kernel)
+        fed = f" Its operand is gathered {devices_phrase(side, gathers[0][1])} for that." if gathers else ""
         yield Explanation(
             f"{_subject(work)} not partitioned: every device computes all of "
-            f"{cut.instruction.operands[0].shape.logical} "
-            f"and keeps 1/{cut.parts} of it{repeats(kernel)}.{fed}",
-            (kernel, *started(k for k, _ in gathers)),
+            f"{small_slice.instruction.operands[0].shape.logical} "
+            f"and keeps 1/{small_slice.parts} of it{repeats(kernel)}.{fed}",
+            (kernel, *with_starts(k for k, _ in gathers)),
             advice=RANDOM_ADVICE if is_random(work) else "",
             kind="all-gather" if gathers else "random" if is_random(work) else "",
             focus=gathers[0][1] if gathers else work,
             location=side.program.user_line(kernel, work) if gathers else None,
-            serving=(*flow.serving(cut), *attendants(side, [k for k, _ in gathers])),
+            serving=(*dataflow.serving(small_slice), *serving_collectives(side, [k for k, _ in gathers])),
             common=True,
         )
 

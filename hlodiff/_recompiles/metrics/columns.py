@@ -9,7 +9,7 @@ Better = Literal["higher", "lower"] | None
 
 # These say how a model was run, and measure nothing.
 SETTINGS = ("dev", "device", "accelerator", "test", "mode", "backend", "xla", "dynamo", "dtype", "batch_size")
-LEADING = ("abs_latency", "speedup")  # the first that both tables have ranks the models
+RANKING_COLUMNS = ("abs_latency", "speedup")  # the first that both tables have ranks the models
 
 _HIGHER = re.compile(r"speedup|compression|throughput|(?:per_|/)s(?:ec|\b)|flops|accuracy|calls_captured")
 _LOWER = re.compile(r"latency|time(?!stamp)|mem|graph_breaks|unique_graphs|skips|autograd_c|(?:^|_)m?s$")
@@ -17,7 +17,7 @@ _RATIO = re.compile(r"speedup|ratio(?!n)")
 _COUNT = re.compile(r"graph|calls|skips|autograd_c")
 
 
-class Unit(NamedTuple):
+class ColumnUnit(NamedTuple):
     name: str
     scale: float = 1  # turns the runners' numbers into seconds or bytes
 
@@ -28,13 +28,13 @@ def better_when(column: str) -> Better:
     return "lower" if _LOWER.search(column) else None
 
 
-def unit_of(column: str) -> Unit:
+def unit_of(column: str) -> ColumnUnit:
     if column == "abs_latency":
-        return Unit("s", 1e-3)
+        return ColumnUnit("s", 1e-3)
     if column == "compilation_latency":
-        return Unit("s")
+        return ColumnUnit("s")
     if column.endswith("peak_mem"):
-        return Unit("bytes", 1e9)
+        return ColumnUnit("bytes", 1e9)
     if _RATIO.search(column):
-        return Unit("ratio")
-    return Unit("count" if _COUNT.search(column) else "unknown")
+        return ColumnUnit("ratio")
+    return ColumnUnit("count" if _COUNT.search(column) else "unknown")

@@ -11,7 +11,7 @@ from typing import Any
 
 from hlodiff._errors import HloDiffError
 from hlodiff._inputs.torch_tables import Line, Table
-from hlodiff._recompiles.metrics.columns import LEADING, SETTINGS, Better, better_when, unit_of
+from hlodiff._recompiles.metrics.columns import RANKING_COLUMNS, SETTINGS, Better, better_when, unit_of
 from hlodiff._wording import listed
 
 _Pairs = dict[str, tuple[Line, Line]]  # each model's line before and after
@@ -19,7 +19,7 @@ _SMALLEST = 1e-100  # keeps every ratio finite
 
 
 @dataclass(frozen=True, slots=True)
-class Column:
+class ColumnSummary:
     name: str
     better: Better
     geometric_mean: float | None  # of after / before
@@ -62,7 +62,7 @@ class ModelRow:
 
 @dataclass(frozen=True, slots=True)
 class TableDiff:
-    columns: tuple[Column, ...]  # the first ranks the models
+    columns: tuple[ColumnSummary, ...]  # the first ranks the models
     rows: tuple[ModelRow, ...]  # column by column, the worst first
     only_before: tuple[str, ...]
     only_after: tuple[str, ...]
@@ -85,7 +85,9 @@ def compare_tables(before: Table, after: Table) -> TableDiff:
     old, new = _by_model(before, settings, notes), _by_model(after, settings, notes)
     both = {name: (old[name], new[name]) for name in old if name in new}
     old_columns, new_columns = _measured(before), _measured(after)
-    shared = [c for c in dict.fromkeys((*LEADING, *old_columns)) if c in old_columns and c in new_columns]
+    shared = [
+        c for c in dict.fromkeys((*RANKING_COLUMNS, *old_columns)) if c in old_columns and c in new_columns
+    ]
     shared.sort(key=lambda column: better_when(column) is None)
     if lone := sorted(set(old_columns) ^ set(new_columns)):
         notes.append(f"Only one table has numbers for {listed(lone, 8)}.")
@@ -129,10 +131,10 @@ def _rows(column: str, both: _Pairs) -> list[ModelRow]:
     return sorted(rows, key=lambda row: (-row.worsening, row.name))
 
 
-def _column(name: str, rows: list[ModelRow]) -> Column:
+def _column(name: str, rows: list[ModelRow]) -> ColumnSummary:
     ratios = [row.ratio for row in rows if row.ratio is not None]
     mean = geometric_mean(ratios) if ratios else None
-    return Column(name=name, better=better_when(name), geometric_mean=mean, models=len(ratios))
+    return ColumnSummary(name=name, better=better_when(name), geometric_mean=mean, models=len(ratios))
 
 
 def _tells_apart(setting: str, table: Table) -> bool:

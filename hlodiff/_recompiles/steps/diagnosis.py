@@ -7,17 +7,16 @@ from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from hlodiff._errors import HloDiffError
-from hlodiff._explain.compiles.retraces import causes as kinds
-from hlodiff._explain.compiles.retraces.causes import Cause, lines
-from hlodiff._explain.compiles.retraces.change import Change
-from hlodiff._explain.compiles.retraces.flow import Flow
-from hlodiff._explain.compiles.retraces.reasons import more_copies
+from hlodiff._explain.compiles.retraces import kinds
+from hlodiff._explain.compiles.retraces.causes import RecompileCause, distinct_lines, more_copies
+from hlodiff._explain.compiles.retraces.change import GraphChange
+from hlodiff._explain.compiles.retraces.graph import TracedGraph
 from hlodiff._inputs.torch_record import Record
 from hlodiff._limits import paused_gc
 from hlodiff._recompiles.steps.growth import GrowthFinder
-from hlodiff._recompiles.steps.layout import Site, site
-from hlodiff._recompiles.steps.run import Run
-from hlodiff._recompiles.steps.same_text import unseen_cause
+from hlodiff._recompiles.steps.numbering import CallSite, call_site
+from hlodiff._recompiles.steps.run import TrainingRun
+from hlodiff._recompiles.steps.same_text import cause_with_same_text
 
 Role = Literal["cached", "warm-up", "first run", "recompile"]
 
@@ -33,27 +32,27 @@ _TRUTH_VALUES = ("pred[]", "pred[1]", "i1[]")
 
 class Diagnosis(NamedTuple):
     role: Role
-    causes: Sequence[Cause] = ()
+    causes: Sequence[RecompileCause] = ()
     nearest: Record | None = None
     copies: int | None = None  # of the loop body
 
 
 class Diagnoser:
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: TrainingRun) -> None:
         self._run = run
         self._growth_finder = GrowthFinder(run)
-        self._seen: defaultdict[Site, list[Record]] = defaultdict(list)  # distinct graphs so far
+        self._seen: defaultdict[CallSite, list[Record]] = defaultdict(list)  # distinct graphs so far
         self.errors: list[str] = []
 
     def diagnose(self, record: Record) -> Diagnosis:
         """To be called once for each record, in order."""
-        earlier = self._seen[site(record)]
+        earlier = self._seen[call_site(record)]
         try:
             with paused_gc():
                 diagnosis = self._diagnosis(record, earlier) if record.new else Diagnosis("cached")
         except HloDiffError as error:
             self.errors.append(str(error))
-            diagnosis = Diagnosis("recompile", [Cause(kinds.UNEXPLAINED)])
+            diagnosis = Diagnosis("recompile", [RecompileCause(kinds.UNEXPLAINED)])
         if (record.new or not earlier) and not record.is_cut:
             earlier.append(self._run.compile_of(record))
         return diagnosis
@@ -62,7 +61,7 @@ class Diagnoser:
         run = self._run
         if record.is_cut:
             return self._growth(record, None) or Diagnosis("first run")
-        if run.step(record) <= run.layout.first_loop_step and not record.is_jax:
+        if run.step(record) <= run.numbering.first_loop_step and not record.is_jax:
             return self._early_growth(record, earlier) or Diagnosis("warm-up")
         nearest = self._nearest(record, earlier)
         if grown := self._growth(record, nearest):
@@ -75,7 +74,7 @@ class Diagnoser:
         """A loop that nothing interrupts lies wholly in the first step."""
         if earlier and record.instructions > earlier[-1].instructions:
             return self._growth(record, self._nearest(record, earlier))
-        if self._run.layout.basis != "stacks" and len(self._run.same_site(record)) == 1:
+        if self._run.numbering.basis != "stacks" and len(self._run.same_site(record)) == 1:
             return self._growth(record, None)
         return None
 
@@ -84,33 +83,35 @@ class Diagnoser:
         if carry is None:
             return None
         traced_afresh = record.is_jax or self._run.ends_each_step(record)
-        cause = Cause(kinds.UNROLLING if traced_afresh else kinds.GROWTH, "", lines([carry.line]))
+        cause = RecompileCause(
+            kinds.UNROLLING if traced_afresh else kinds.GROWTH, "", distinct_lines([carry.line])
+        )
         return Diagnosis("recompile", [cause], nearest, carry.copies or None)
 
     def _nearest(self, record: Record, earlier: list[Record]) -> Record | None:
         candidates = self._candidates(record, earlier)
         if len(candidates) < 2:
             return candidates[0] if candidates else None
-        flow = self._run.flow(record)
-        return min(reversed(candidates), key=lambda other: _distance(flow, self._run.flow(other)))
+        graph = self._run.graph(record)
+        return min(reversed(candidates), key=lambda other: _distance(graph, self._run.graph(other)))
 
     def _candidates(self, record: Record, earlier: list[Record]) -> list[Record]:
-        flow = self._run.flow
+        graph = self._run.graph
         recent = earlier[-_LOOK_BACK:]
         if record.is_jax and record.name.startswith("jit__lambda"):  # all lambdas have this name
-            recent = [r for r in recent if _may_be_one_function(flow(r), flow(record))]
+            recent = [r for r in recent if _may_be_one_function(graph(r), graph(record))]
         if recent or record.is_jax:
             alike = [r for r in recent if r.last_operation == record.last_operation]
             return (alike or recent)[-_CANDIDATES:]
         # Other code may have traced the same work.
         sized = [r for r in self._run.compiles if r.index < record.index and _about_as_large(r, record)]
-        return [r for r in sized[-_CANDIDATES:] if flow(r).work == flow(record).work]
+        return [r for r in sized[-_CANDIDATES:] if graph(r).work == graph(record).work]
 
     def _compared(self, nearest: Record, record: Record) -> Diagnosis:
         run = self._run
-        change = Change(run.flow(nearest), run.flow(record))
-        causes = change.causes() or [unseen_cause(run, nearest, record)]
-        other_code = site(nearest) != site(record) and run.layout.basis != "none"
+        change = GraphChange(run.graph(nearest), run.graph(record))
+        causes = change.causes() or [cause_with_same_text(run, nearest, record)]
+        other_code = call_site(nearest) != call_site(record) and run.numbering.basis != "none"
         if other_code and causes[0].kind.rule != "below-hlo":
             return self._new_site(record)
         if causes[0].kind is kinds.BRANCH:
@@ -125,21 +126,21 @@ class Diagnoser:
     def _reads_several_values(self, record: Record) -> bool:
         """Whether its line first ran in this same step, as `[v.item() for v in values]` does."""
         run = self._run
-        if not record.is_read or run.layout.basis == "none":
+        if not record.is_read or run.numbering.basis == "none":
             return False
         return all(run.step(r) >= run.step(record) for r in run.same_site(record))
 
     def _new_site(self, record: Record) -> Diagnosis:
         run = self._run
-        layout, step = run.layout, run.step(record)
-        after_loop = step == layout.after_loop or self._precedes_rerun(record)
-        if not record.is_read or layout.basis == "none" or after_loop:
+        numbering, step = run.numbering, run.step(record)
+        after_loop = step == numbering.after_loop or self._precedes_rerun(record)
+        if not record.is_read or numbering.basis == "none" or after_loop:
             return Diagnosis("first run")
         steps = {run.step(r) for r in run.same_site(record)}
         # A read that follows the barrier is first seen in the second step.
-        if step == layout.first_loop_step + 1 and len(steps) >= _NEARLY_ALL * (layout.steps[-1] - step):
+        if step == numbering.first_loop_step + 1 and len(steps) >= _NEARLY_ALL * (numbering.steps[-1] - step):
             return Diagnosis("warm-up")
-        return Diagnosis("recompile", [Cause(kinds.READ, "", lines([record.frame]))])
+        return Diagnosis("recompile", [RecompileCause(kinds.READ, "", distinct_lines([record.frame]))])
 
     def _precedes_rerun(self, record: Record) -> bool:
         """Whether the dump starts over after it, with a graph that has otherwise run only once."""
@@ -150,35 +151,35 @@ class Diagnoser:
             return False
         return all(r.key != start[0].key for r in records[1 : record.index])
 
-    def _branch(self, cause: Cause, nearest: Record, record: Record) -> Cause:
+    def _branch(self, cause: RecompileCause, nearest: Record, record: Record) -> RecompileCause:
         """Blames the read that chose the path or split the step, or a loop that ran more often."""
         if tests := self._tests_before(record):
             detail = f"{cause.detail} The step tests a device value at {tests[-1]}, which probably chose it."
-            return Cause(kinds.BRANCH, detail, lines((tests[-1], *cause.locations)))
+            return RecompileCause(kinds.BRANCH, detail, distinct_lines((tests[-1], *cause.locations)))
         if reads := self._splitting_reads(record, nearest) or self._splitting_reads(nearest, record):
-            return Cause(kinds.READ, "The graph of the rest of the step changes with it.", reads)
-        return more_copies(self._run.flow(nearest), self._run.flow(record), record.is_jax) or cause
+            return RecompileCause(kinds.READ, "The graph of the rest of the step changes with it.", reads)
+        return more_copies(self._run.graph(nearest), self._run.graph(record), record.is_jax) or cause
 
     def _splitting_reads(self, split: Record, whole: Record) -> tuple[str, ...]:
         """The reads that only the step of `split` has, if they ran the work that its graph lacks."""
         run = self._run
-        if not split.is_barrier or run.flow(split).work - run.flow(whole).work:
+        if not split.is_barrier or run.graph(split).work - run.graph(whole).work:
             return ()
-        usual = {site(r) for r in run.reads_before(whole)}
-        reads = [r for r in run.reads_before(split) if site(r) not in usual]
-        missing = run.flow(whole).work - run.flow(split).work
+        usual = {call_site(r) for r in run.reads_before(whole)}
+        reads = [r for r in run.reads_before(split) if call_site(r) not in usual]
+        missing = run.graph(whole).work - run.graph(split).work
         for read in reads:
-            missing -= run.flow(run.compile_of(read)).work
-        return () if missing else lines(read.frame for read in reads)
+            missing -= run.graph(run.compile_of(read)).work
+        return () if missing else distinct_lines(read.frame for read in reads)
 
     def _tests_before(self, record: Record) -> tuple[str, ...]:
-        return lines(r.frame for r in self._run.reads_before(record) if self._is_test(r))
+        return distinct_lines(r.frame for r in self._run.reads_before(record) if self._is_test(r))
 
     def _is_test(self, read: Record) -> bool:
-        outputs = self._run.flow(self._run.compile_of(read)).outputs
+        outputs = self._run.graph(self._run.compile_of(read)).outputs
         return len(outputs) == 1 and outputs[0].label.shape in _TRUTH_VALUES
 
-    def _is_settling(self, record: Record, change: Change, causes: Sequence[Cause]) -> bool:
+    def _is_settling(self, record: Record, change: GraphChange, causes: Sequence[RecompileCause]) -> bool:
         """Whether one of a line's first graphs gives way to this one for good."""
         runs = self._run.same_site(record)
         if record.is_jax or record not in runs[1:_SETTLING_RUNS]:
@@ -193,12 +194,12 @@ class Diagnoser:
         return at == 1 and not next_is_new and all(cause.kind in _ONE_OFF for cause in causes)
 
 
-def _distance(a: Flow, b: Flow) -> tuple[int, int]:
+def _distance(a: TracedGraph, b: TracedGraph) -> tuple[int, int]:
     work = (a.work - b.work) + (b.work - a.work)
     return work.total(), len(a.labels.keys() ^ b.labels.keys())
 
 
-def _may_be_one_function(a: Flow, b: Flow) -> bool:
+def _may_be_one_function(a: TracedGraph, b: TracedGraph) -> bool:
     return not a.user_lines or not b.user_lines or not a.user_lines.isdisjoint(b.user_lines)
 
 

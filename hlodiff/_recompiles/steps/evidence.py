@@ -15,7 +15,7 @@ from hlodiff._inputs.files import File, files_in
 from hlodiff._inputs.torch_log import Log
 from hlodiff._inputs.torch_metrics import Measure, Report, read_reports
 from hlodiff._inputs.torch_record import Record
-from hlodiff._recompiles.steps.layout import Layout
+from hlodiff._recompiles.steps.numbering import StepNumbering
 from hlodiff._wording import counted, duration, listed, natural_key
 
 _Counts = tuple[float | None, float | None]  # of new and of cached graphs
@@ -52,7 +52,7 @@ def log_remarks(log: Log, records: Sequence[Record]) -> Iterator[str]:
         yield f"The log ends before {last[:8]} ran: it was probably still compiling."
 
 
-class _Reading(NamedTuple):
+class _CompileCounts(NamedTuple):
     """What one report says about compiles."""
 
     name: str  # of its file
@@ -61,7 +61,7 @@ class _Reading(NamedTuple):
     seconds: float = 0
     trims: float = 0
 
-    def since(self, earlier: _Reading) -> _Reading:
+    def since(self, earlier: _CompileCounts) -> _CompileCounts:
         return self._replace(
             compiles=self.compiles - earlier.compiles,
             seconds=self.seconds - earlier.seconds,
@@ -69,14 +69,14 @@ class _Reading(NamedTuple):
         )
 
 
-def compile_times(path: str, records: Sequence[Record], layout: Layout) -> CompileTimes:
+def compile_times(path: str, records: Sequence[Record], numbering: StepNumbering) -> CompileTimes:
     """Reports either add up or are cleared after each step. The dump's count of compiles tells which."""
-    compiles = Counter(layout.steps[r.index] for r in records if r.new)
-    so_far = list(accumulate(compiles[step] for step in range(layout.steps[-1] + 1)))
-    readings = _readings(path, records, layout)
+    compiles = Counter(numbering.steps[r.index] for r in records if r.new)
+    so_far = list(accumulate(compiles[step] for step in range(numbering.steps[-1] + 1)))
+    readings = _readings(path, records, numbering)
     readings.sort(key=lambda reading: (reading.step is None, reading.step or 0))
     times, unplaced = CompileTimes(), []
-    earlier = _Reading("", None)  # the last report that added up
+    earlier = _CompileCounts("", None)  # the last report that added up
     for reading in readings:
         step, own = reading.step, reading
         if step is not None and reading.compiles == so_far[min(step, len(so_far) - 1)]:
@@ -94,7 +94,7 @@ def compile_times(path: str, records: Sequence[Record], layout: Layout) -> Compi
     return times
 
 
-def _unplaced_remark(readings: list[_Reading]) -> str:
+def _unplaced_remark(readings: list[_CompileCounts]) -> str:
     last = readings[-1]
     content = "no compile time"
     if last.compiles:
@@ -105,9 +105,9 @@ def _unplaced_remark(readings: list[_Reading]) -> str:
     return remark
 
 
-def _readings(path: str, records: Sequence[Record], layout: Layout) -> list[_Reading]:
+def _readings(path: str, records: Sequence[Record], numbering: StepNumbering) -> list[_CompileCounts]:
     files = files_in(path)[0] if os.path.isdir(path) else [File.at(path)]
-    steps_by_counts = _steps_by_counts(records, layout)
+    steps_by_counts = _steps_by_counts(records, numbering)
     readings = []
     for file in sorted(files, key=lambda f: natural_key(f.name)):
         reports = read_reports(file.text(), file.label)
@@ -119,7 +119,7 @@ def _readings(path: str, records: Sequence[Record], layout: Layout) -> list[_Rea
             elif len(reports) > 1:
                 step = position
             else:
-                step = _step_in_name(file.name, layout)
+                step = _step_in_name(file.name, numbering)
             readings.append(_reading(file.name, step, report))
     if not readings:
         advice = "Save met.metrics_report(), or set XLA_METRICS_FILE."
@@ -127,7 +127,7 @@ def _readings(path: str, records: Sequence[Record], layout: Layout) -> list[_Rea
     return readings
 
 
-def _steps_by_counts(records: Sequence[Record], layout: Layout) -> dict[_Counts, int]:
+def _steps_by_counts(records: Sequence[Record], numbering: StepNumbering) -> dict[_Counts, int]:
     """The step of each barrier, by the number of new and of cached graphs up to it."""
     steps: dict[_Counts, int] = {}
     seen: Counter[bool] = Counter()
@@ -135,15 +135,17 @@ def _steps_by_counts(records: Sequence[Record], layout: Layout) -> dict[_Counts,
         if record.kind != "dynamo":  # these calls go past the counters
             seen[record.new] += 1
         if record.is_barrier:
-            steps[seen[True], seen[False]] = layout.steps[record.index]
+            steps[seen[True], seen[False]] = numbering.steps[record.index]
     return steps
 
 
-def _step_in_name(name: str, layout: Layout) -> int | None:
+def _step_in_name(name: str, numbering: StepNumbering) -> int | None:
     numbers = _STEP_IN_NAME.findall(name) or re.findall(r"\d{1,9}", name)
-    return int(numbers[-1]) if numbers else layout.after_loop
+    return int(numbers[-1]) if numbers else numbering.after_loop
 
 
-def _reading(name: str, step: int | None, report: Report) -> _Reading:
+def _reading(name: str, step: int | None, report: Report) -> _CompileCounts:
     measure = report.measures.get("CompileTime", Measure(""))
-    return _Reading(name, step, measure.samples or 0, measure.total or 0, report.total("TrimIrGraph") or 0)
+    return _CompileCounts(
+        name, step, measure.samples or 0, measure.total or 0, report.total("TrimIrGraph") or 0
+    )

@@ -7,9 +7,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from hlodiff._explain.compiles.retraces import causes as kinds
-from hlodiff._explain.compiles.retraces.causes import Cause, Kind, lines
-from hlodiff._explain.finding import Finding, Stake, same_finding
+from hlodiff._explain.compiles.retraces import kinds
+from hlodiff._explain.compiles.retraces.causes import RecompileCause, distinct_lines
+from hlodiff._explain.compiles.retraces.kinds import CauseKind
+from hlodiff._explain.finding import Finding, Impact, same_finding
 from hlodiff._inputs.torch_record import JAX_OPERATION, Record
 from hlodiff._ir.form import digest
 from hlodiff._ledger.figures import Figures
@@ -34,7 +35,7 @@ class DiagnosedRecord:
     log_cause: str | None = None
 
 
-class Recompiles(NamedTuple):
+class RecompileFinding(NamedTuple):
     """A finding, and the records that it is about."""
 
     finding: Finding
@@ -43,7 +44,7 @@ class Recompiles(NamedTuple):
     @property
     def instructions(self) -> int:
         """In all the graphs that recompiled."""
-        return int(self.finding.stake.figures.compile_size)
+        return int(self.finding.impact.figures.compile_size)
 
     def to_dict(self) -> dict[str, Any]:
         records = [row.record.index for row in self.rows]
@@ -51,20 +52,22 @@ class Recompiles(NamedTuple):
 
 
 @dataclass
-class _Fold:
-    kind: Kind
+class _DraftFinding:
+    kind: CauseKind
     finding: Finding  # with the locations so far, and as yet only its headline
     rows: list[DiagnosedRecord] = field(default_factory=list)
     details: dict[str, None] = field(default_factory=dict)
 
-    def add(self, row: DiagnosedRecord, cause: Cause) -> None:
+    def add(self, row: DiagnosedRecord, cause: RecompileCause) -> None:
         self.rows.append(row)
-        self.finding = replace(self.finding, locations=lines((*self.finding.locations, *cause.locations)))
+        self.finding = replace(
+            self.finding, locations=distinct_lines((*self.finding.locations, *cause.locations))
+        )
         if cause.detail:
             self.details[cause.detail] = None
 
 
-def _bare_finding(cause: Cause, record: Record) -> Finding:
+def _bare_finding(cause: RecompileCause, record: Record) -> Finding:
     kind = cause.kind
     # These two are about a whole graph, whichever lines it holds.
     place = () if kind in (kinds.SAME_TEXT, kinds.GROWTH) else cause.locations[:1]
@@ -82,75 +85,77 @@ def _bare_finding(cause: Cause, record: Record) -> Finding:
     )
 
 
-def findings(rows: Sequence[DiagnosedRecord], times: CompileTimes, has_barriers: bool) -> list[Recompiles]:
+def findings(
+    rows: Sequence[DiagnosedRecord], times: CompileTimes, has_barriers: bool
+) -> list[RecompileFinding]:
     """Warnings first, and the largest first."""
     compiled: Counter[int | None] = Counter()
     for row in rows:
         if row.record.new:
             compiled[row.step] += row.record.instructions
-    found = [_finding(fold, times, compiled) for fold in _folds(rows)]
+    found = [_finding(draft, times, compiled) for draft in _drafts(rows)]
     if has_barriers:
         found += _steady_reads(rows, {row.record.frame for each in found for row in each.rows})
     return sorted(found, key=lambda each: (each.finding.severity != "warning", -each.instructions))
 
 
-def _folds(rows: Sequence[DiagnosedRecord]) -> list[_Fold]:
-    folds: defaultdict[tuple[Kind, str], list[_Fold]] = defaultdict(list)
+def _drafts(rows: Sequence[DiagnosedRecord]) -> list[_DraftFinding]:
+    drafts: defaultdict[tuple[CauseKind, str], list[_DraftFinding]] = defaultdict(list)
     for row in rows:
         for cause in row.diagnosis.causes:
             finding = _bare_finding(cause, row.record)
-            alike = folds[cause.kind, finding.module]
-            fold = next((fold for fold in alike if same_finding(finding, fold.finding)), None)
-            if fold is None:
-                fold = _Fold(cause.kind, finding)
-                alike.append(fold)
-            fold.add(row, cause)
-    return [fold for alike in folds.values() for fold in alike]
+            alike = drafts[cause.kind, finding.module]
+            draft = next((draft for draft in alike if same_finding(finding, draft.finding)), None)
+            if draft is None:
+                draft = _DraftFinding(cause.kind, finding)
+                alike.append(draft)
+            draft.add(row, cause)
+    return [draft for alike in drafts.values() for draft in alike]
 
 
-def _finding(fold: _Fold, times: CompileTimes, compiled: Counter[int | None]) -> Recompiles:
-    kind, first = fold.kind, fold.rows[0].record
+def _finding(draft: _DraftFinding, times: CompileTimes, compiled: Counter[int | None]) -> RecompileFinding:
+    kind, first = draft.kind, draft.rows[0].record
     sentences = [f"{first.name}: {kind.headline_for(is_jax=True)}" if first.is_jax else kind.headline]
-    sentences += list(fold.details)[:_DETAILS_TOLD]
-    if len(fold.details) > _DETAILS_TOLD:
-        sentences.append(f"({counted(len(fold.details) - _DETAILS_TOLD, 'more change')} of this kind.)")
+    sentences += list(draft.details)[:_DETAILS_TOLD]
+    if len(draft.details) > _DETAILS_TOLD:
+        sentences.append(f"({counted(len(draft.details) - _DETAILS_TOLD, 'more change')} of this kind.)")
     if kind.rule == "graph-growth":
-        sentences += _growth_story(fold, times)
-    triggers = lines(row.record.frame for row in fold.rows)
-    if triggers and not fold.finding.locations:
+        sentences += _growth_sentences(draft, times)
+    triggers = distinct_lines(row.record.frame for row in draft.rows)
+    if triggers and not draft.finding.locations:
         sentences.append(_NO_LINE)
-    sentences += _measured(fold.rows, times, compiled)
-    once = all(row.diagnosis.role == "warm-up" for row in fold.rows)
+    sentences += _measured(draft.rows, times, compiled)
+    once = all(row.diagnosis.role == "warm-up" for row in draft.rows)
     minor = once or kind is kinds.UNEXPLAINED or first.kind == JAX_OPERATION
     finding = replace(
-        fold.finding,
+        draft.finding,
         severity="hint" if minor else "warning",
-        locations=fold.finding.locations or triggers,
+        locations=draft.finding.locations or triggers,
         message=" ".join(sentences),
-        count=len(fold.rows),
-        stake=Stake(Figures(compile_size=sum(row.record.instructions for row in fold.rows))),
+        count=len(draft.rows),
+        impact=Impact(Figures(compile_size=sum(row.record.instructions for row in draft.rows))),
     )
-    return Recompiles(finding, tuple(fold.rows))
+    return RecompileFinding(finding, tuple(draft.rows))
 
 
-def _growth_story(fold: _Fold, times: CompileTimes) -> Iterator[str]:
-    rows, joint = fold.rows, ", "
+def _growth_sentences(draft: _DraftFinding, times: CompileTimes) -> Iterator[str]:
+    rows, joint = draft.rows, ", "
     if len(rows) > _SIZES_TOLD:
         rows, joint = [rows[0], rows[-1]], " to "
     sizes = joint.join(f"{row.record.instructions:,}" for row in rows)
-    line = next(iter(fold.finding.locations), None)
+    line = next(iter(draft.finding.locations), None)
     copies = [str(row.diagnosis.copies) for row in rows if row.diagnosis.copies]
     if line and len(copies) == len(rows):
         counts = f"{joint.join(copies)} copies of it in {sizes} instructions"
         yield f"The state is carried by {line}, with {counts}."
     else:
         yield f"It has {sizes} instructions."
-    bystanders = lines(row.record.frame for row in fold.rows if row.record.is_read)
+    bystanders = distinct_lines(row.record.frame for row in draft.rows if row.record.is_read)
     if bystanders and line:
-        blamed = any("access tensor value" in (row.log_cause or "") for row in fold.rows)
+        blamed = any("access tensor value" in (row.log_cause or "") for row in draft.rows)
         blame = ", though the log blames a value access there" if blamed else ""
         yield f"{listed(bystanders)} only forced it to run{blame}."
-    if trimmed := [str(row.step) for row in fold.rows if row.step in times.trimmed]:
+    if trimmed := [str(row.step) for row in draft.rows if row.step in times.trimmed]:
         when = f"{'steps' if len(trimmed) > 1 else 'step'} {listed(trimmed)}"
         yield f"TrimIrGraph fired in {when}: the graph had passed PyTorch/XLA's size limit."
 
@@ -170,13 +175,13 @@ def _measured(
     yield f"Measured compile time in {scope}: {duration(1e9 * seconds)}."
 
 
-def _steady_reads(rows: Sequence[DiagnosedRecord], reported: set[str | None]) -> Iterator[Recompiles]:
+def _steady_reads(rows: Sequence[DiagnosedRecord], reported: set[str | None]) -> Iterator[RecompileFinding]:
     reads = defaultdict(list)
     for row in rows:
         if row.record.is_read and not row.diagnosis.causes:
             reads[row.record.frame].append(row)
     for line, group in reads.items():
         if line and line not in reported and len(group) >= _STEADY_READS:
-            finding = _bare_finding(Cause(kinds.READ, locations=(line,)), group[0].record)
+            finding = _bare_finding(RecompileCause(kinds.READ, locations=(line,)), group[0].record)
             message = f"{finding.message} It ran {len(group):,} times without a recompile."
-            yield Recompiles(replace(finding, message=message, count=len(group)), tuple(group))
+            yield RecompileFinding(replace(finding, message=message, count=len(group)), tuple(group))

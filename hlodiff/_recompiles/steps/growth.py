@@ -4,21 +4,21 @@ from __future__ import annotations
 
 from itertools import pairwise
 
-from hlodiff._explain.compiles.retraces.flow import Flow
-from hlodiff._explain.compiles.retraces.loops import MERE_REPEAT, Carry, carries, reuse
+from hlodiff._explain.compiles.retraces.graph import TracedGraph
+from hlodiff._explain.compiles.retraces.loops import COPIES_WITHOUT_A_LOOP, LoopCarry, carries, reuse
 from hlodiff._inputs.torch_record import Record
-from hlodiff._recompiles.steps.run import Run
+from hlodiff._recompiles.steps.run import TrainingRun
 
 _SERIES = 3  # ever larger graphs in a row that show growth
 _UNROLLED = 8  # copies that show a loop even when no step count confirms it
 
 
 class GrowthFinder:
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: TrainingRun) -> None:
         self._run = run
         self._last_grown: Record | None = None
 
-    def carry(self, record: Record, nearest: Record | None) -> Carry | None:
+    def carry(self, record: Record, nearest: Record | None) -> LoopCarry | None:
         """What carries the loop's state, or None if the graph has not grown. To be called in dump order."""
         run = self._run
         if nearest and not self._is_larger(record, nearest):
@@ -26,11 +26,11 @@ class GrowthFinder:
         in_series = nearest is not None and self._in_growing_series(record)
         if not in_series and (record.is_dynamo or record.is_jax or run.ends_each_step(record)):
             return None
-        flow = run.flow(record)
-        found = carries(flow)
-        carry = self._whole_loop(record, found, flow)
+        graph = run.graph(record)
+        found = carries(graph)
+        carry = self._whole_loop(record, found, graph)
         if carry is None and in_series:
-            carry = found[0] if found else Carry(None, 0)
+            carry = found[0] if found else LoopCarry(None, 0)
         if carry is not None:
             self._last_grown = record
         return carry
@@ -38,7 +38,7 @@ class GrowthFinder:
     def _is_larger(self, record: Record, nearest: Record) -> bool:
         if record.instructions <= nearest.instructions:
             return False
-        return bool(self._run.flow(record).work - self._run.flow(nearest).work)
+        return bool(self._run.graph(record).work - self._run.graph(nearest).work)
 
     def _in_growing_series(self, record: Record) -> bool:
         """Whether it is one of several graphs in a row from its line, each larger than the last."""
@@ -56,22 +56,22 @@ class GrowthFinder:
                     return True
         return False
 
-    def _whole_loop(self, record: Record, found: list[Carry], flow: Flow) -> Carry | None:
+    def _whole_loop(self, record: Record, found: list[LoopCarry], graph: TracedGraph) -> LoopCarry | None:
         """The loop in a graph that holds one copy for each step that has passed without a barrier."""
         run = self._run
-        by_weights = Carry(None, reuse(flow))
+        by_weights = LoopCarry(None, reuse(graph))
         most_copies = max(carry.copies for carry in (*found, by_weights))
         # A stack of layers repeats a line too, but with other weights each time.
-        layers = len(flow.tensor_inputs) if 2 * by_weights.copies < most_copies else 0
-        loops = [carry for carry in (*found, by_weights) if carry.copies > max(MERE_REPEAT, layers)]
-        if run.layout.basis == "stacks":
+        layers = len(graph.tensor_inputs) if 2 * by_weights.copies < most_copies else 0
+        loops = [carry for carry in (*found, by_weights) if carry.copies > max(COPIES_WITHOUT_A_LOOP, layers)]
+        if run.numbering.basis == "stacks":
             spans = self._steps_pending(record)
             for carry in loops:
                 if any(abs(carry.copies - span) <= 1 for span in spans):
                     return carry
         if len(run.same_site(record)) > 1 or any(map(run.ends_each_step, run.barriers)):
             return None
-        if any(node.place for node in flow.nodes):
+        if any(node.place for node in graph.nodes):
             loops = [carry for carry in loops if carry is not by_weights]
         return next((carry for carry in loops if carry.copies >= _UNROLLED), None)
 

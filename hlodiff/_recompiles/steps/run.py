@@ -6,18 +6,20 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 
-from hlodiff._explain.compiles.retraces.flow import Flow
+from hlodiff._explain.compiles.retraces.graph import TracedGraph
 from hlodiff._inputs.torch_record import Record
-from hlodiff._recompiles.steps.layout import Layout, executions_by_site, site
+from hlodiff._recompiles.steps.numbering import StepNumbering, call_site, executions_by_site
 
-_FLOWS_KEPT = 16  # enough for two rounds of the search for a nearest graph
+_GRAPHS_KEPT = 16  # enough for two rounds of the search for a nearest graph
 
 
-class Run:
-    def __init__(self, records: Sequence[Record], layout: Layout, read: Callable[[Record], Flow]) -> None:
+class TrainingRun:
+    def __init__(
+        self, records: Sequence[Record], numbering: StepNumbering, read: Callable[[Record], TracedGraph]
+    ) -> None:
         self.records = records
-        self.layout = layout
-        self.flow = lru_cache(_FLOWS_KEPT)(read)
+        self.numbering = numbering
+        self.graph = lru_cache(_GRAPHS_KEPT)(read)
         self.compiles = [r for r in records if r.new]
         self.barriers = [r for r in records if r.is_barrier]
         self._first = {r.key: r for r in self.compiles}
@@ -28,7 +30,7 @@ class Run:
                 self._reads[self.step(record)].append(record)
 
     def step(self, record: Record) -> int:
-        return self.layout.steps[record.index]
+        return self.numbering.steps[record.index]
 
     def compile_of(self, record: Record) -> Record:
         """The first record that holds its graph."""
@@ -36,7 +38,7 @@ class Run:
 
     def same_site(self, record: Record) -> list[Record]:
         """Every execution that its line caused, in order."""
-        return self._executions.get(site(record), [])
+        return self._executions.get(call_site(record), [])
 
     def ends_each_step(self, record: Record) -> bool:
         return record.is_barrier and len(self.same_site(record)) > 1

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from hlodiff._errors import HloDiffError
 from hlodiff._explain.compiles.retraces.eager import is_operation
-from hlodiff._explain.compiles.retraces.flow import Flow, flow_of_module
+from hlodiff._explain.compiles.retraces.graph import TracedGraph, graph_of_module
 from hlodiff._inputs.build import Build
 from hlodiff._inputs.files import File
 from hlodiff._inputs.folders import Folder
@@ -17,25 +17,25 @@ from hlodiff._inputs.torch_dump import index_dump, is_torch_dump
 from hlodiff._inputs.torch_log import is_log
 from hlodiff._inputs.torch_record import JAX_FUNCTION, JAX_OPERATION, Dump, Record
 from hlodiff._ir.model import Module
-from hlodiff._recompiles.steps.formats import flow_of_record
+from hlodiff._recompiles.steps.formats import graph_of_record
 from hlodiff._wording import listed
 
 
-class Source(NamedTuple):
+class OpenedDump(NamedTuple):
     dump: Dump
-    read: Callable[[Record], Flow]
+    read: Callable[[Record], TracedGraph]
 
     @property
     def is_jax(self) -> bool:
         return self.dump.records[0].is_jax
 
 
-def open_dump(path: str) -> Source:
+def open_dump(path: str) -> OpenedDump:
     if not os.path.exists(path) and os.path.exists(f"{path}.0"):
         raise HloDiffError(f"{path}: no such file. PyTorch/XLA adds the device's number: try {path}.0.")
     opened = open_source(path)
     if file := _torch_file(opened):
-        return Source(index_dump(file), flow_of_record)
+        return OpenedDump(index_dump(file), graph_of_record)
     if isinstance(opened, File) and is_log(opened):
         raise HloDiffError(
             f"{opened.label}: this is the PT_XLA_DEBUG log, which holds no graph. "
@@ -62,7 +62,7 @@ def _torch_file(opened: object) -> File | None:
     return dumps[0] if dumps else None
 
 
-def _jax_source(build: Build) -> Source:
+def _jax_source(build: Build) -> OpenedDump:
     """Every module in a dump folder is one compile. Modules of one name are compiles of one function."""
     modules: list[Module] = []
     records: list[Record] = []
@@ -91,4 +91,4 @@ def _jax_source(build: Build) -> Source:
     if len({record.name for record in records}) == len(records):
         notes.append(f"{build.source} is no PyTorch/XLA dump, and no two of its modules have one name.")
     dump = Dump(build.source, tuple(records), tuple(notes))
-    return Source(dump, lambda record: flow_of_module(modules[record.index]))
+    return OpenedDump(dump, lambda record: graph_of_module(modules[record.index]))

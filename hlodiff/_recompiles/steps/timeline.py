@@ -13,9 +13,9 @@ from hlodiff._inputs.files import File
 from hlodiff._inputs.torch_log import read_log
 from hlodiff._recompiles.steps.diagnosis import Diagnoser
 from hlodiff._recompiles.steps.evidence import CompileTimes, compile_times, log_remarks
-from hlodiff._recompiles.steps.findings import DiagnosedRecord, Recompiles, findings
-from hlodiff._recompiles.steps.layout import Basis, Layout, lay_out
-from hlodiff._recompiles.steps.run import Run
+from hlodiff._recompiles.steps.findings import DiagnosedRecord, RecompileFinding, findings
+from hlodiff._recompiles.steps.numbering import Basis, StepNumbering, number_steps
+from hlodiff._recompiles.steps.run import TrainingRun
 from hlodiff._recompiles.steps.source import open_dump
 
 
@@ -24,7 +24,7 @@ class Steps:
     source: str
     basis: Basis
     rows: tuple[DiagnosedRecord, ...]
-    findings: tuple[Recompiles, ...]
+    findings: tuple[RecompileFinding, ...]
     after_loop: int | None  # the step number given to what follows the loop
     compile_seconds: Mapping[int, float]  # by step
     remarks: tuple[str, ...]  # what the log and the metrics say
@@ -82,14 +82,14 @@ def explain_steps(path: str, log: str | None = None, metrics: str | None = None)
         problem = "--log and --metrics go with a PyTorch/XLA dump, and this is none. Leave them out."
         raise HloDiffError(f"{path}: {problem}")
     records = source.dump.records
-    layout = Layout("none", list(range(len(records)))) if source.is_jax else lay_out(records)
+    numbering = StepNumbering("none", list(range(len(records)))) if source.is_jax else number_steps(records)
     logged = read_log(File.at(log)) if log else None
-    times = compile_times(metrics, records, layout) if metrics else CompileTimes()
-    diagnoser = Diagnoser(Run(records, layout, source.read))
+    times = compile_times(metrics, records, numbering) if metrics else CompileTimes()
+    diagnoser = Diagnoser(TrainingRun(records, numbering, source.read))
     rows = [
         DiagnosedRecord(
             record=record,
-            step=None if source.is_jax else layout.steps[record.index],
+            step=None if source.is_jax else numbering.steps[record.index],
             diagnosis=diagnoser.diagnose(record),
             log_cause=logged.causes.get(record.key) if logged else None,
         )
@@ -98,10 +98,10 @@ def explain_steps(path: str, log: str | None = None, metrics: str | None = None)
     remarks = list(log_remarks(logged, records)) if logged else []
     return Steps(
         source=source.dump.source,
-        basis=layout.basis,
+        basis=numbering.basis,
         rows=tuple(rows),
-        findings=tuple(findings(rows, times, has_barriers=layout.basis == "barriers")),
-        after_loop=layout.after_loop,
+        findings=tuple(findings(rows, times, has_barriers=numbering.basis == "barriers")),
+        after_loop=numbering.after_loop,
         compile_seconds=times.seconds,
         remarks=(*remarks, *times.remarks),
         notes=tuple(dict.fromkeys((*source.dump.notes, *diagnoser.errors))),

@@ -1,115 +1,49 @@
-"""The causes of a recompile, and what to do about each."""
+"""The reasons for a recompile that two graphs show by themselves, without a record of what ran them."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 from typing import NamedTuple
 
-
-class Kind(NamedTuple):
-    rule: str
-    headline: str
-    advice: str
-    jax_advice: str = ""
-
-    def headline_for(self, is_jax: bool) -> str:
-        if not is_jax or self.rule != "constant-baked-in":
-            return self.headline
-        headline = self.headline if self is SLICE else CONSTANT.headline  # the others are PyTorch/XLA's ways
-        return f"{headline} In JAX that is usually a static argument."
-
-    def advice_for(self, is_jax: bool) -> str:
-        return self.jax_advice if is_jax and self.jax_advice else self.advice
+from hlodiff._explain.compiles.retraces import kinds
+from hlodiff._explain.compiles.retraces.graph import TracedGraph
+from hlodiff._explain.compiles.retraces.kinds import CauseKind
+from hlodiff._explain.compiles.retraces.loops import longer_loop
+from hlodiff._ir.form import ELIDED
 
 
-class Cause(NamedTuple):
-    kind: Kind
+class RecompileCause(NamedTuple):
+    kind: CauseKind
     detail: str = ""
     locations: tuple[str, ...] = ()
 
 
-def lines(found: Iterable[str | None]) -> tuple[str, ...]:
+def distinct_lines(found: Iterable[str | None]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(line for line in found if line))
 
 
-_STATIC = "Pass the value as an ordinary argument, not a static one or one that the function closes over."
-JITTED_ANEW = "Probably the same program is jitted anew, or an unused static argument or a weak type changes."
+def other_header(before: TracedGraph, after: TracedGraph) -> RecompileCause | None:
+    keys = sorted({key for key, _ in before.header.items() ^ after.header.items()})
+    return (
+        RecompileCause(kinds.SAME_TEXT, f"Only the module's header differs, in {', '.join(keys)}.")
+        if keys
+        else None
+    )
 
-GROWTH = Kind(
-    "graph-growth",
-    "The graph keeps growing: it holds the work of earlier iterations too.",
-    "End each iteration with torch_xla.sync() (xm.mark_step() in older releases).",
-)
-UNROLLING = Kind(
-    "graph-growth",
-    "The graph keeps growing: each trace holds more work than the one before.",
-    "Look for a list or an inner loop that gets longer with each step, and give it a fixed size.",
-    "Write the loop with jax.lax.scan or fori_loop, or jit only its body.",
-)
-SHAPE = Kind(
-    "shape-changed",
-    "A shape changed.",
-    "Pad to one size or to a few buckets. For a short last batch, pass drop_last=True to the DataLoader.",
-    "Pad to one size or to a few buckets.",
-)
-DTYPE = Kind(
-    "dtype-changed",
-    "A type changed.",
-    "Cast to one type, and keep mixed precision the same in every step.",
-)
-SHARDING = Kind("sharding-changed", "The sharding changed.", "Shard each input the same way in every step.")
-SLICE = Kind(
-    "constant-baked-in",
-    "A slice index is baked into the graph, so each new index compiles again.",
-    "Index on the host and move the result, or index with a device tensor (torch.index_select).",
-    "Use jax.lax.dynamic_slice with the index as an ordinary argument.",
-)
-SPECIAL_SCALAR = Kind(
-    "constant-baked-in",
-    "A Python scalar is baked into the graph when it is 0 or 1; any other value is an input.",
-    "This costs one compile for each of the two values. To avoid it, keep the value in a device tensor "
-    "made from a list: torch.tensor([value]).to(device).",
-    _STATIC,
-)
-MERGED_SCALARS = Kind(
-    "constant-baked-in",
-    "Equal scalars are merged into one input, so the graph changes when two of them happen to be equal.",
-    "Keep the value that varies in a device tensor made from a list: torch.tensor([value]).to(device).",
-)
-CONSTANT = Kind(
-    "constant-baked-in",
-    "A value is baked into the graph, so each new value compiles again.",
-    "Compute it on the host and move it to the device as a tensor.",
-    _STATIC,
-)
-BRANCH = Kind(
-    "branch-changed",
-    "The code took another path.",
-    "Each path compiles once. If there are many, compute both sides and choose with torch.where.",
-    "Each path compiles once. If there are many, use jax.lax.cond or jnp.where.",
-)
-READ = Kind(
-    "value-read",
-    "A value is read in the middle of a step, which runs the pending work as a graph of its own.",
-    "Read it after the step's barrier, or in xm.add_step_closure. Reads include .item(), .cpu(), print, "
-    "`if tensor` and operations that fall back to the CPU.",
-)
-HIDDEN_CONSTANT = Kind(
-    "below-hlo",
-    "The HLO text is the same, but it prints large constants as {...}, and one of them probably changed.",
-    "Build the values on the host and move them to the device as a tensor.",
-    _STATIC,
-)
-SAME_TEXT = Kind(
-    "below-hlo",
-    "The HLO is the same, so the cause is nothing that HLO shows.",
-    "Run the graph the same way each time: always at a barrier, and with the same tensors updated in place.",
-    "Call jax.jit once, outside the loop, and do not mix Python scalars and arrays in one argument. "
-    "JAX_EXPLAIN_CACHE_MISSES=1 prints what differed.",
-)
-UNEXPLAINED = Kind(
-    "unexplained",
-    "The dump does not hold enough to say why this compiled.",
-    "Dump a whole run with XLA_SAVE_TENSORS_FMT=hlo XLA_IR_DEBUG=1 XLA_HLO_DEBUG=1.",
-    "Dump the run again.",
-)
+
+def hidden_constant(graph: TracedGraph) -> RecompileCause | None:
+    hidden = [node for node in graph.nodes if node.label.detail == ELIDED]
+    return (
+        RecompileCause(kinds.HIDDEN_CONSTANT, "", distinct_lines(map(graph.line_near, hidden)))
+        if hidden
+        else None
+    )
+
+
+def more_copies(before: TracedGraph, after: TracedGraph, is_jax: bool) -> RecompileCause | None:
+    """For two graphs that take other paths, if a Python loop ran more often."""
+    loop = longer_loop(before, after)
+    if loop is None:
+        return None
+    detail = f"A loop over {loop.line} is traced into the graph, now with {loop.copies} copies."
+    return RecompileCause(kinds.UNROLLING if is_jax else kinds.BRANCH, detail, distinct_lines([loop.line]))

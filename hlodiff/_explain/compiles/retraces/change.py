@@ -11,38 +11,39 @@ from collections.abc import Callable, Iterator
 from difflib import SequenceMatcher
 from operator import attrgetter
 
-from hlodiff._explain.compiles.retraces import causes as kinds
-from hlodiff._explain.compiles.retraces.causes import Cause, Kind, lines
-from hlodiff._explain.compiles.retraces.flow import Flow, Label, Node
+from hlodiff._explain.compiles.retraces import kinds
+from hlodiff._explain.compiles.retraces.causes import RecompileCause, distinct_lines
+from hlodiff._explain.compiles.retraces.graph import OpLabel, TracedGraph, TracedOp
+from hlodiff._explain.compiles.retraces.kinds import CauseKind
 from hlodiff._ir.form import ELIDED
 from hlodiff._wording import clipped, counted, listed
 
-Pairs = list[tuple[Node, Node]]
-Part = Callable[[Label], str]
+_Pairs = list[tuple[TracedOp, TracedOp]]
+LabelField = Callable[[OpLabel], str]
 
-_dimensions: Part = attrgetter("dimensions")
-_type: Part = attrgetter("type")
-_shape: Part = attrgetter("shape")
-_sharding: Part = attrgetter("sharding")
-_detail: Part = attrgetter("detail")
+_dimensions: LabelField = attrgetter("dimensions")
+_type: LabelField = attrgetter("type")
+_shape: LabelField = attrgetter("shape")
+_sharding: LabelField = attrgetter("sharding")
+_detail: LabelField = attrgetter("detail")
 
 _MOST_OUTPUTS = 2000  # difflib is quadratic
 _PAIRS_PER_NODE = 4  # keeps the walk linear when the graphs have drifted apart
 
 
-class Change:
-    def __init__(self, before: Flow, after: Flow) -> None:
+class GraphChange:
+    def __init__(self, before: TracedGraph, after: TracedGraph) -> None:
         self.before, self.after = before, after
-        self._alike: Pairs = []  # one opcode on both sides
-        self._baked: Pairs = []  # a scalar input on one side and a constant on the other
-        self._forks: Pairs = []  # where the two graphs part
+        self._alike: _Pairs = []  # one opcode on both sides
+        self._baked: _Pairs = []  # a scalar input on one side and a constant on the other
+        self._forks: _Pairs = []  # where the two graphs part
         self._walk()
 
     @property
     def is_structural(self) -> bool:
         return bool(self._forks) or len(self.before.outputs) != len(self.after.outputs)
 
-    def causes(self) -> list[Cause]:
+    def causes(self) -> list[RecompileCause]:
         """Empty if the two graphs read the same. A change that only follows from another is left out."""
         inputs = list(self._input_causes())
         if self._forks:
@@ -77,25 +78,27 @@ class Change:
         for pairs in (self._alike, self._baked, self._forks):
             pairs.sort(key=lambda pair: position[pair[1]])
 
-    def _output_pairs(self) -> Pairs:
+    def _output_pairs(self) -> _Pairs:
         before, after = self.before.outputs, self.after.outputs
         if len(before) == len(after) or max(len(before), len(after)) > _MOST_OUTPUTS:
             return list(zip(before, after))
         blocks = SequenceMatcher(None, _output_keys(before), _output_keys(after)).get_matching_blocks()
         return [(before[i + n], after[j + n]) for i, j, size in blocks for n in range(size)]
 
-    def _differing(self, part: Part, opcode: str = "") -> Pairs:
+    def _differing(self, part: LabelField, opcode: str = "") -> _Pairs:
         pairs = (pair for pair in self._alike if opcode in ("", pair[1].label.opcode))
         return [(a, b) for a, b in pairs if part(a.label) != part(b.label)]
 
-    def _cause(self, kind: Kind, pairs: Pairs, part: Part) -> Cause:
+    def _cause(self, kind: CauseKind, pairs: _Pairs, part: LabelField) -> RecompileCause:
         a, b = pairs[0][0].label, pairs[0][1].label
         subject = "Input" if b.opcode == "parameter" else f"The {b.opcode}"
         detail = f"{subject} {clipped(part(a), 80) or 'without one'} became {clipped(part(b), 80) or 'none'}."
-        own = lines(new.line or old.line for old, new in pairs)
-        return Cause(kind, detail, own or lines(self.after.line_near(new) for _, new in pairs))
+        own = distinct_lines(new.line or old.line for old, new in pairs)
+        return RecompileCause(
+            kind, detail, own or distinct_lines(self.after.line_near(new) for _, new in pairs)
+        )
 
-    def _input_causes(self) -> Iterator[Cause]:
+    def _input_causes(self) -> Iterator[RecompileCause]:
         before = Counter(node.label.shape for node in self.before.tensor_inputs)
         after = Counter(node.label.shape for node in self.after.tensor_inputs)
         gone, come = before - after, after - before
@@ -108,7 +111,7 @@ class Change:
         if pairs := self._differing(_sharding, "parameter"):
             yield self._cause(kinds.SHARDING, pairs, _sharded_shape)
 
-    def _special_scalars(self) -> Iterator[Cause]:
+    def _special_scalars(self) -> Iterator[RecompileCause]:
         if not self._baked:
             return
         a, b = next((pair for pair in self._baked if pair[0].line or pair[1].line), self._baked[0])
@@ -116,16 +119,18 @@ class Change:
         value = (b if now else a).label.detail
         value = "a constant" if value == ELIDED else f"the constant {clipped(value, 40)}"
         detail = f"An input became {value}." if now else f"What was {value} became an input."
-        yield Cause(kinds.SPECIAL_SCALAR, detail, lines(new.line or old.line for old, new in self._baked))
+        yield RecompileCause(
+            kinds.SPECIAL_SCALAR, detail, distinct_lines(new.line or old.line for old, new in self._baked)
+        )
 
-    def _merged_inputs(self) -> Iterator[Cause]:
+    def _merged_inputs(self) -> Iterator[RecompileCause]:
         inputs = [pair for pair in self._alike if pair[0].label.opcode == "parameter"]
         if cause := _merging(self.before, inputs, "now"):
             yield cause
         if cause := _merging(self.after, [(new, old) for old, new in inputs], "no longer"):
             yield cause
 
-    def _inner_cause(self) -> Cause | None:
+    def _inner_cause(self) -> RecompileCause | None:
         """The first change inside the graph, when the inputs have the same shapes."""
         slices = self._differing(_detail, "slice")
         resized = self._differing(_dimensions)[:1]
@@ -143,7 +148,7 @@ class Change:
             return self._cause(self._kind_of_value(*values[0]), values, _detail)
         return None
 
-    def _kind_of_value(self, old: Node, new: Node) -> Kind:
+    def _kind_of_value(self, old: TracedOp, new: TracedOp) -> CauseKind:
         if new.label.opcode in ("compare", "custom-call"):
             return kinds.BRANCH
         # Assigning to a slice is traced as one of these.
@@ -153,7 +158,7 @@ class Change:
         special = {old.label.detail, new.label.detail} == {"0", "1"} and "f" in new.label.type
         return kinds.SPECIAL_SCALAR if special else kinds.CONSTANT
 
-    def _moved_data(self) -> list[Cause]:
+    def _moved_data(self) -> list[RecompileCause]:
         """The walk looks through data movement. Sets, since a shared node may be printed twice."""
         gone = [n for n in self.before.nodes if n.label not in self.after.labels]
         come = [n for n in self.after.nodes if n.label not in self.before.labels]
@@ -162,24 +167,26 @@ class Change:
         opcodes = {node.label.opcode for node in (*gone, *come)}
         if gone and come and gone[0].label.opcode == come[0].label.opcode and "convert" not in opcodes:
             old, new = gone[0].label, come[0].label
-            kind = kinds.CONSTANT if (old.shape, old.layout) == (new.shape, new.layout) else kinds.SHAPE
+            kind = kinds.CONSTANT if (old.shape, old.numbering) == (new.shape, new.numbering) else kinds.SHAPE
             return [self._cause(kind, [(gone[0], come[0])], _in_full)]
         kind = kinds.DTYPE if "convert" in opcodes else kinds.BRANCH
         detail = f"The graphs differ in: {listed(sorted(opcodes))}."
-        return [Cause(kind, detail, lines(node.line for node in (*come, *gone)))]
+        return [RecompileCause(kind, detail, distinct_lines(node.line for node in (*come, *gone)))]
 
-    def _branch(self) -> Cause:
+    def _branch(self) -> RecompileCause:
         added, removed = self.after.work - self.before.work, self.before.work - self.after.work
         parts = [f"{verb} {listed(ops)}" for verb, ops in (("adds", added), ("drops", removed)) if ops]
         if len(self.before.outputs) != len(self.after.outputs):
             parts.append(f"has {counted(len(self.after.outputs), 'output')}, not {len(self.before.outputs)}")
         detail = f"The new graph {'; '.join(parts) or 'joins the same operations in another way'}."
         before, after = _work_by_line(self.before), _work_by_line(self.after)
-        changed = lines(line for line, _ in (after - before) + (before - after))
-        return Cause(kinds.BRANCH, detail, changed or lines(b.line or a.line for a, b in self._forks))
+        changed = distinct_lines(line for line, _ in (after - before) + (before - after))
+        return RecompileCause(
+            kinds.BRANCH, detail, changed or distinct_lines(b.line or a.line for a, b in self._forks)
+        )
 
 
-def _merging(flow: Flow, pairs: Pairs, verb: str) -> Cause | None:
+def _merging(graph: TracedGraph, pairs: _Pairs, verb: str) -> RecompileCause | None:
     """The first inputs of `flow` that are paired with one and the same input of the other graph."""
     sharers = defaultdict(list)
     for separate, merged in pairs:
@@ -188,31 +195,31 @@ def _merging(flow: Flow, pairs: Pairs, verb: str) -> Cause | None:
     if group is None:
         return None
     members = set(group)
-    latest_first = lines(node.line for node in reversed(flow.nodes) if node in members)
+    latest_first = distinct_lines(node.line for node in reversed(graph.nodes) if node in members)
     if group[0].label.dimensions:
-        return Cause(kinds.BRANCH, f"{len(group)} tensors {verb} share one input.", latest_first)
-    return Cause(kinds.MERGED_SCALARS, f"{len(group)} scalars {verb} share one input.", latest_first)
+        return RecompileCause(kinds.BRANCH, f"{len(group)} tensors {verb} share one input.", latest_first)
+    return RecompileCause(kinds.MERGED_SCALARS, f"{len(group)} scalars {verb} share one input.", latest_first)
 
 
-def _output_keys(outputs: tuple[Node, ...]) -> list[tuple[str, str]]:
+def _output_keys(outputs: tuple[TracedOp, ...]) -> list[tuple[str, str]]:
     return [(node.origin.label.opcode, node.label.dimensions) for node in outputs]
 
 
-def _work_by_line(flow: Flow) -> Counter[tuple[str | None, str]]:
-    return Counter((node.line, node.label.opcode) for node in flow.nodes if node.is_work)
+def _work_by_line(graph: TracedGraph) -> Counter[tuple[str | None, str]]:
+    return Counter((node.line, node.label.opcode) for node in graph.nodes if node.is_work)
 
 
-def _is_scalar_input(a: Node, b: Node) -> bool:
+def _is_scalar_input(a: TracedOp, b: TracedOp) -> bool:
     return not (a if a.label.opcode == "parameter" else b).label.dimensions
 
 
-def _bounds(label: Label) -> str:
+def _bounds(label: OpLabel) -> str:
     return label.detail.removeprefix("slice=").strip("{}")
 
 
-def _sharded_shape(label: Label) -> str:
+def _sharded_shape(label: OpLabel) -> str:
     return f"{label.shape} {label.sharding}".strip()
 
 
-def _in_full(label: Label) -> str:
-    return f"{label.shape}{label.layout} {label.detail}".strip()
+def _in_full(label: OpLabel) -> str:
+    return f"{label.shape}{label.numbering} {label.detail}".strip()

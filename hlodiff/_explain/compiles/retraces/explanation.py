@@ -8,11 +8,16 @@ from itertools import pairwise
 
 from hlodiff._align.modules import plain_name
 from hlodiff._errors import HloDiffError
-from hlodiff._explain.compiles.retraces import causes as kinds
-from hlodiff._explain.compiles.retraces.causes import Cause, lines
-from hlodiff._explain.compiles.retraces.change import Change
-from hlodiff._explain.compiles.retraces.flow import flow_of_module
-from hlodiff._explain.compiles.retraces.reasons import hidden_constant, more_copies, other_header
+from hlodiff._explain.compiles.retraces import kinds
+from hlodiff._explain.compiles.retraces.causes import (
+    RecompileCause,
+    distinct_lines,
+    hidden_constant,
+    more_copies,
+    other_header,
+)
+from hlodiff._explain.compiles.retraces.change import GraphChange
+from hlodiff._explain.compiles.retraces.graph import graph_of_module
 from hlodiff._explain.explainer import Explanation
 from hlodiff._inputs.build import Entry
 from hlodiff._ir.model import Module
@@ -39,26 +44,26 @@ def explain_compiles(side: Priced, how_often: str) -> Explanation:
     )
 
 
-def _told(cause: Cause, is_jax: bool) -> str:
+def _told(cause: RecompileCause, is_jax: bool) -> str:
     return f"{cause.kind.headline_for(is_jax)} {cause.detail}".strip()
 
 
-def _causes(compiles: Sequence[Entry], is_jax: bool) -> list[Cause]:
+def _causes(compiles: Sequence[Entry], is_jax: bool) -> list[RecompileCause]:
     """One of each kind, the latest first: a function's first compiles may only be its warm-up."""
-    found: dict[kinds.Kind, Cause] = {}
+    found: dict[kinds.CauseKind, RecompileCause] = {}
     for earlier, later in reversed(list(pairwise(compiles[-_COMPILES_COMPARED:]))):
         for cause in _between(earlier, later, is_jax):
             found.setdefault(cause.kind, cause)
     return list(found.values())
 
 
-def _between(earlier: Entry, later: Entry, is_jax: bool) -> list[Cause]:
+def _between(earlier: Entry, later: Entry, is_jax: bool) -> list[RecompileCause]:
     if earlier is later:  # several compiles gave this one module
-        return [Cause(kinds.SAME_TEXT, kinds.JITTED_ANEW if is_jax else "")]
-    before, after = map(flow_of_module, _as_traced(earlier, later))
-    causes = Change(before, after).causes()
+        return [RecompileCause(kinds.SAME_TEXT, kinds.JITTED_ANEW if is_jax else "")]
+    before, after = map(graph_of_module, _as_traced(earlier, later))
+    causes = GraphChange(before, after).causes()
     if not causes:
-        return [other_header(before, after) or hidden_constant(after) or Cause(kinds.SAME_TEXT)]
+        return [other_header(before, after) or hidden_constant(after) or RecompileCause(kinds.SAME_TEXT)]
     if causes[0].kind is kinds.BRANCH:
         return [more_copies(before, after, is_jax) or causes[0]]
     return causes
@@ -78,5 +83,5 @@ def _function_lines(module: Module) -> tuple[str, ...]:
         if frames := module.sources.user_frames(instruction.metadata):
             names = [frame.function.rpartition(".")[2].strip("<>_") for frame in frames]
             callers = [frame for name, frame in zip(names, frames[1:]) if name == function]
-            return lines(frame.location for frame in (*callers[-1:], frames[0]))
+            return distinct_lines(frame.location for frame in (*callers[-1:], frames[0]))
     return ()

@@ -18,7 +18,7 @@ _DEVICE_NUMBERS = ("partition-id", "replica-id")
 _LIGHT = ELEMENTWISE | MOVEMENT | {"bitcast-convert", "slice", "concatenate", "pad"}
 
 
-class Cut(NamedTuple):
+class SmallSlice(NamedTuple):
     """A dynamic-slice that keeps a small part of a value."""
 
     kernel: Kernel
@@ -42,31 +42,31 @@ def _is_work(instruction: Instruction) -> bool:
 
 
 @cached_weakly
-def flow_of(side: Priced) -> Flow:
-    return Flow(side.program, list(side.instructions("dynamic-slice")))
+def dataflow_of(side: Priced) -> Dataflow:
+    return Dataflow(side.program, list(side.instructions("dynamic-slice")))
 
 
-class Flow:
+class Dataflow:
     def __init__(self, program: Program, slices: list[tuple[Kernel, Instruction]]) -> None:
         self.program, self._slices = program, slices
 
     @cached_property
-    def _homes(self) -> dict[Instruction, Computation]:
+    def _computation_of(self) -> dict[Instruction, Computation]:
         return {i: c for c in self.program.module.computations.values() for i in c.instructions}
 
     @cached_property
     def _callers(self) -> dict[Computation, Instruction]:
-        return {callee: i for i in self._homes for callee in i.callees}
+        return {callee: i for i in self._computation_of for callee in i.callees}
 
     def kernel_of(self, instruction: Instruction) -> Kernel | None:
         at: Instruction | None = instruction
         while at is not None and at not in self.program.kernel_of:
-            at = self._callers.get(self._homes[at])
+            at = self._callers.get(self._computation_of[at])
             if at is not None and not is_fusion(at):
                 return None
         return self.program.kernel_of[at] if at else None
 
-    def maker(self, instruction: Instruction) -> Instruction:
+    def producer(self, instruction: Instruction) -> Instruction:
         """The operation that computes a value. A loop's state leads back only where it never changes."""
         path: list[int] = []
         for _ in range(_MOST_STEPS):
@@ -89,7 +89,7 @@ class Flow:
         return instruction
 
     def _argument(self, parameter: Instruction, path: list[int]) -> Instruction | None:
-        caller = self._callers.get(self._homes[parameter])
+        caller = self._callers.get(self._computation_of[parameter])
         number = int(parameter.form.argument)
         if caller is None or number >= len(caller.operands) or caller.opcode == "conditional":
             return None
@@ -106,81 +106,94 @@ class Flow:
                 return None
         return caller.operands[number]
 
-    def back(self, start: Instruction, through: Callable[[Instruction], bool]) -> Iterator[Instruction]:
+    def upstream(self, start: Instruction, through: Callable[[Instruction], bool]) -> Iterator[Instruction]:
         """The makers of a value, nearest first, and behind those that `through` accepts their makers too."""
-        queue = [self.maker(start)]
+        queue = [self.producer(start)]
         seen = set(queue)
         for instruction in queue:
             yield instruction
             if len(queue) < _MOST_STEPS and through(instruction):
-                fresh = [m for m in dict.fromkeys(map(self.maker, instruction.operands)) if m not in seen]
+                fresh = [m for m in dict.fromkeys(map(self.producer, instruction.operands)) if m not in seen]
                 seen.update(fresh)
                 queue += fresh
 
     def argument(self, value: Instruction) -> Instruction | None:
         """The program's argument of which a value is a copy, a cast or a slice."""
         moves = MOVEMENT | {"slice", "dynamic-slice"}
-        at = self.maker(value)
+        at = self.producer(value)
         for _ in range(_MOST_STEPS):
             if at.opcode not in moves or not at.operands:
                 break
-            at = self.maker(at.operands[0])
-        return at if at.opcode == "parameter" and self._homes[at] is self.program.module.entry else None
+            at = self.producer(at.operands[0])
+        return (
+            at if at.opcode == "parameter" and self._computation_of[at] is self.program.module.entry else None
+        )
 
     @cached_property
-    def cuts(self) -> list[Cut]:
+    def small_slices(self) -> list[SmallSlice]:
         if device_count(self.program.module) < 2:
             return []
-        return [cut for kernel, instruction in self._slices if (cut := self._cut(kernel, instruction))]
+        return [
+            small_slice
+            for kernel, instruction in self._slices
+            if (small_slice := self._small_slice(kernel, instruction))
+        ]
 
-    def cuts_of(self, source: Instruction) -> list[Cut]:
-        return self._cuts_by_source[source]
+    def small_slices_of(self, source: Instruction) -> list[SmallSlice]:
+        return self._small_slices_by_source[source]
 
     @cached_property
-    def _cuts_by_source(self) -> dict[Instruction, list[Cut]]:
-        found: dict[Instruction, list[Cut]] = {}
-        for cut in self.cuts:
-            for source in cut.sources:
-                found.setdefault(source, []).append(cut)
+    def _small_slices_by_source(self) -> dict[Instruction, list[SmallSlice]]:
+        found: dict[Instruction, list[SmallSlice]] = {}
+        for small_slice in self.small_slices:
+            for source in small_slice.sources:
+                found.setdefault(source, []).append(small_slice)
         return found
 
-    def _cut(self, kernel: Kernel, instruction: Instruction) -> Cut | None:
+    def _small_slice(self, kernel: Kernel, instruction: Instruction) -> SmallSlice | None:
         if not instruction.operands or instruction.shape.count < 2:
             return None
         whole = instruction.operands[0]
         parts = whole.shape.count // instruction.shape.count
         if parts < 2:
             return None
-        offsets = (i for index in instruction.operands[1:] for i in self.back(index, _is_small))
+        offsets = (i for index in instruction.operands[1:] for i in self.upstream(index, _is_small))
         by_device = any(i.opcode in _DEVICE_NUMBERS for i in offsets)
 
-        def is_whole(maker: Instruction) -> bool:
-            return sum(leaf.count for _, leaf in maker.shape.leaves()) > instruction.shape.count
+        def is_whole(producer: Instruction) -> bool:
+            return sum(leaf.count for _, leaf in producer.shape.leaves()) > instruction.shape.count
 
-        def through(maker: Instruction) -> bool:
-            light = maker.opcode in _LIGHT or base_opcode(maker.form) == "all-gather"
-            return is_whole(maker) and (light or (by_device and _is_work(maker)))
+        def through(producer: Instruction) -> bool:
+            light = producer.opcode in _LIGHT or base_opcode(producer.form) == "all-gather"
+            return is_whole(producer) and (light or (by_device and _is_work(producer)))
 
-        return Cut(kernel, instruction, parts, by_device, tuple(filter(is_whole, self.back(whole, through))))
+        return SmallSlice(
+            kernel, instruction, parts, by_device, tuple(filter(is_whole, self.upstream(whole, through)))
+        )
 
     @cached_property
-    def only_cut(self) -> set[Kernel]:
+    def only_sliced(self) -> set[Kernel]:
         """The kernels of whose results each device keeps only its own part."""
-        cuts = [cut for cut in self.cuts if cut.by_device]
-        return set(self.only_for({cut.kernel for cut in cuts}, [i for cut in cuts for i in cut.sources]))
+        small_slices = [small_slice for small_slice in self.small_slices if small_slice.by_device]
+        return set(
+            self.only_for(
+                {small_slice.kernel for small_slice in small_slices},
+                [i for small_slice in small_slices for i in small_slice.sources],
+            )
+        )
 
-    def serving(self, cut: Cut) -> list[Kernel]:
+    def serving(self, small_slice: SmallSlice) -> list[Kernel]:
         """All that runs for one cut."""
-        numbers = (k for k in cut.kernel.producers if k.instruction.opcode in _DEVICE_NUMBERS)
+        numbers = (k for k in small_slice.kernel.producers if k.instruction.opcode in _DEVICE_NUMBERS)
         return [
-            *(k for i in cut.sources if (k := self.kernel_of(i)) and k in self.only_cut),
-            cut.kernel,
+            *(k for i in small_slice.sources if (k := self.kernel_of(i)) and k in self.only_sliced),
+            small_slice.kernel,
             *numbers,
         ]
 
-    def only_for(self, readers: set[Kernel], makers: list[Instruction]) -> list[Kernel]:
+    def only_for(self, readers: set[Kernel], producers: list[Instruction]) -> list[Kernel]:
         """The kernels of these operations whose results go to nothing but these readers and each other."""
-        kernels = {k for maker in makers if (k := self.kernel_of(maker))} - readers
+        kernels = {k for producer in producers if (k := self.kernel_of(producer))} - readers
         kept = set(readers)
         for kernel in sorted(kernels, key=lambda k: -k.index):
             if all(reader in kept for reader in self.readers(kernel)):

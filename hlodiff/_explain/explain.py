@@ -8,10 +8,10 @@ from hlodiff._explain.catalogue import RuleSet, catalogue
 from hlodiff._explain.claims import Claim, Claims
 from hlodiff._explain.explainer import Explanation
 from hlodiff._explain.features import features_of
-from hlodiff._explain.finding import Finding, Stake, key_of
+from hlodiff._explain.finding import Finding, Impact, key_of
 from hlodiff._explain.memory.effect import memory_effect
 from hlodiff._explain.occurrences import existing_defects
-from hlodiff._explain.own import own_claims
+from hlodiff._explain.user_rules import user_rule_claims
 from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.model import NO_ENTRY
 from hlodiff._ledger.error import error_of_rows
@@ -48,8 +48,8 @@ def explain(ledger: Ledger, rules: RuleSet) -> list[Finding]:
     chosen = [claim for claim in claims.settled() if rules.has(claim.explainer.rule)]
     dearest = _dearest_of_a_rise(chosen, ledger)
     findings = [_finding(c, ledger, rules) for c in chosen if c is dearest or _worth_a_word(c)]
-    for claim, severity in own_claims(rules.own, ledger):
-        findings.append(_finding(claim, ledger, rules, Stake(stated=severity)))
+    for claim, severity in user_rule_claims(rules.user_rules, ledger):
+        findings.append(_finding(claim, ledger, rules, Impact(stated=severity)))
     return findings
 
 
@@ -72,7 +72,7 @@ def _worth_a_word(claim: Claim) -> bool:
     return sizeable or (ledger.measured(rows) or 0) > 0
 
 
-def _finding(claim: Claim, ledger: Ledger, rules: RuleSet, stake: Stake | None = None) -> Finding:
+def _finding(claim: Claim, ledger: Ledger, rules: RuleSet, impact: Impact | None = None) -> Finding:
     view, rows, resolved = claim.ledger, claim.rows, claim.state == "resolved"
     first, *_ = explanations = _dearest_first(claim)
     worse = dict.fromkeys(k for e in explanations for k in e.kernels)
@@ -82,11 +82,11 @@ def _finding(claim: Claim, ledger: Ledger, rules: RuleSet, stake: Stake | None =
     times = [ledger.time_rows[n].times for n in rows.time]
     times += [ledger.measured_total] if rows.outside_kernels and ledger.measured_total else []
     at_fault = view.new.of(worse)
-    if stake is None and claim.state == "existing":
-        stake = Stake(Figures(at_fault.ns, at_fault.busy_ns, at_fault.bytes, at_fault.host_calls))
-    elif stake is None:
+    if impact is None and claim.state == "existing":
+        impact = Impact(Figures(at_fault.ns, at_fault.busy_ns, at_fault.bytes, at_fault.host_calls))
+    elif impact is None:
         beyond_noise = any(t.real or t.unconfirmed for t in times)
-        stake = Stake(
+        impact = Impact(
             view.net(rows),
             view.measured(rows),
             beyond_noise,
@@ -97,7 +97,7 @@ def _finding(claim: Claim, ledger: Ledger, rules: RuleSet, stake: Stake | None =
             else None,
         )
     traffic = net.bytes if rows.time else None
-    if claim.state == "existing" or stake.stated:
+    if claim.state == "existing" or impact.stated:
         traffic = (-at_fault.bytes if resolved else at_fault.bytes) or None
     locations = _locations(view, explanations)
     edits = ledger.edits.upstream_of(locations[0], "before" if resolved else "after") if locations else ()
@@ -123,7 +123,7 @@ def _finding(claim: Claim, ledger: Ledger, rules: RuleSet, stake: Stake | None =
         measured_ns=measured,
         real=None if measured is None else any(t.real for t in times),
         key=_key(claim),
-        stake=stake,
+        impact=impact,
         edit=edits[0] if edits and claim.state != "existing" else None,
         buffers=tuple(sorted(rows.memory)),
         former_keys=tuple(map(_key, claim.side_effects)),

@@ -16,29 +16,40 @@ from hlodiff._ledger.pricing import Priced
 MOST = 0.5  # of a rise: what a cause must account for
 
 
-class Rise(NamedTuple):
+class CodeSlowdown(NamedTuple):
     """One row. The counts are for one run of the module."""
 
-    olds: tuple[Kernel, ...]  # those whose code was read, the dearest first
-    news: tuple[Kernel, ...]
+    kernels_before: tuple[Kernel, ...]  # those whose code was read, the dearest first
+    kernels_after: tuple[Kernel, ...]
     before: Count
     after: Count
-    old_code: KernelCode  # of the dearest
-    new_code: KernelCode
+    code_before: KernelCode  # of the dearest
+    code_after: KernelCode
 
 
-def rises(ledger: Ledger) -> Iterator[Rise]:
+def code_slowdowns(ledger: Ledger) -> Iterator[CodeSlowdown]:
     """Where the code, more than the HLO, has made a row dearer."""
     old, new = ledger.old, ledger.new
     for row in ledger.time_rows if new.code.admitted else ():
-        rise = row.after.busy_ns - row.before.busy_ns
-        if rise <= 0 or _added(new, row.group.after) - _added(old, row.group.before) < MOST * rise:
+        slowdown = row.after.busy_ns - row.before.busy_ns
+        if slowdown <= 0 or _added(new, row.group.after) - _added(old, row.group.before) < MOST * slowdown:
             continue
-        olds = old.dearest_first(filter(old.code.of, row.group.before))
-        news = new.dearest_first(filter(new.code.of, row.group.after))
-        was, now = (old.code.of(olds[0]), new.code.of(news[0])) if olds and news else (None, None)
+        kernels_before = old.dearest_first(filter(old.code.of, row.group.before))
+        kernels_after = new.dearest_first(filter(new.code.of, row.group.after))
+        was, now = (
+            (old.code.of(kernels_before[0]), new.code.of(kernels_after[0]))
+            if kernels_before and kernels_after
+            else (None, None)
+        )
         if was and now and was != now:  # more trips of the same code are the HLO's doing
-            yield Rise(olds, news, executed(old, olds), executed(new, news), was, now)
+            yield CodeSlowdown(
+                kernels_before,
+                kernels_after,
+                executed(old, kernels_before),
+                executed(new, kernels_after),
+                was,
+                now,
+            )
 
 
 def _added(side: Priced, kernels: Iterable[Kernel]) -> float:
@@ -50,7 +61,7 @@ def executed(side: Priced, kernels: Iterable[Kernel]) -> Count:
     return total(code.count.times(runs) for code, runs in codes if code and code.count)
 
 
-def set_by_code(side: Priced) -> Iterator[tuple[Kernel, KernelCode]]:
+def kernels_slowed_by_code(side: Priced) -> Iterator[tuple[Kernel, KernelCode]]:
     """The kernels most of whose time shows only in their code."""
     for kernel in side.code.admitted:
         code = side.code.of(kernel)
@@ -67,7 +78,7 @@ def largest_array(kernel: Kernel) -> int:
     )
 
 
-def about(count: float) -> str:
+def rounded_count(count: float) -> str:
     """Two digits, since the counts are estimates."""
     rounded = float(f"{count:.2g}")
     for size, word in ((1e12, "trillion"), (1e9, "billion"), (1e6, "million")):
@@ -84,12 +95,17 @@ def change_of_emitter(old: KernelCode, new: KernelCode) -> tuple[str, ...]:
     )
 
 
-def with_old_code(ledger: Ledger, explanation: Explanation) -> Explanation:
+def with_code_before(ledger: Ledger, explanation: Explanation) -> Explanation:
     """Adds what the kernel's counterpart executed."""
-    olds = ledger.old.dearest_first(filter(ledger.old.code.of, ledger.counterparts(explanation.kernels[:1])))
-    old, new = ledger.old.code.of(olds[0]) if olds else None, ledger.new.code.of(explanation.kernels[0])
+    kernels_before = ledger.old.dearest_first(
+        filter(ledger.old.code.of, ledger.counterparts(explanation.kernels[:1]))
+    )
+    old, new = (
+        ledger.old.code.of(kernels_before[0]) if kernels_before else None,
+        ledger.new.code.of(explanation.kernels[0]),
+    )
     if not (old and old.count and new and new.count):
         return explanation
-    was, now = about(old.count.instructions), about(new.count.instructions)
+    was, now = rounded_count(old.count.instructions), rounded_count(new.count.instructions)
     counts = f"One run of it executes about {now} instructions in place of {was}."
     return replace(explanation, effects=(*explanation.effects, counts, *change_of_emitter(old, new)))

@@ -99,7 +99,7 @@ def name_of(function: RuleFunction) -> str:
     return name.replace("_", "-").strip("-") or name
 
 
-def own_claims(functions: Iterable[RuleFunction], ledger: Ledger) -> Iterator[tuple[Claim, Severity]]:
+def user_rule_claims(functions: Iterable[RuleFunction], ledger: Ledger) -> Iterator[tuple[Claim, Severity]]:
     """They own no rows, and state their own severity. What both sides report in one group is existing."""
     for function in functions:
         rule = Defect(name_of(function), "", lambda _: ())

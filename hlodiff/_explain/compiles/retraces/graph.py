@@ -17,13 +17,13 @@ _PLACE = re.compile(r"(?:source_file|stack_frame_id)=.*")
 _LEAVES = ("parameter", "argument", "constant")
 
 
-class Label(NamedTuple):
+class OpLabel(NamedTuple):
     opcode: str  # `parameter` only for the graph's own inputs; those of a callee are `argument`
     type: str
     dimensions: str
     detail: str = ""  # a constant's literal, or the attributes
     sharding: str = ""
-    layout: str = ""
+    numbering: str = ""
 
     @property
     def shape(self) -> str:
@@ -31,13 +31,13 @@ class Label(NamedTuple):
 
 
 @dataclass(slots=True, eq=False)
-class Node:
-    label: Label
-    operands: tuple[Node, ...] = ()  # and then the roots of its callees
+class TracedOp:
+    label: OpLabel
+    operands: tuple[TracedOp, ...] = ()  # and then the roots of its callees
     place: str = ""  # where it was traced, even if inside a library
     line: str | None = None  # the user's line
     # The value that it only moves, converts or broadcasts; or else itself.
-    origin: Node = field(init=False, repr=False)
+    origin: TracedOp = field(init=False, repr=False)
 
     def __post_init__(self) -> None:
         self.origin = self.operands[0].origin if self.operands and self.label.opcode in MOVEMENT else self
@@ -52,14 +52,14 @@ class Node:
 
 
 @dataclass(frozen=True, eq=False)
-class Flow:
-    nodes: list[Node]  # operands first
-    outputs: tuple[Node, ...]
+class TracedGraph:
+    nodes: list[TracedOp]  # operands first
+    outputs: tuple[TracedOp, ...]
     header: Mapping[str, str] = field(default_factory=dict)
     is_hlo: bool = False
 
     @cached_property
-    def labels(self) -> Counter[Label]:
+    def labels(self) -> Counter[OpLabel]:
         return Counter([node.label for node in self.nodes])
 
     @cached_property
@@ -68,7 +68,7 @@ class Flow:
         return Counter([node.label.opcode for node in self.nodes if node.is_work])
 
     @cached_property
-    def tensor_inputs(self) -> list[Node]:
+    def tensor_inputs(self) -> list[TracedOp]:
         return [n for n in self.nodes if n.label.opcode == "parameter" and n.label.dimensions]
 
     @cached_property
@@ -76,23 +76,23 @@ class Flow:
         return {node.line for node in self.nodes if node.line}
 
     @cached_property
-    def _nearby_lines(self) -> dict[Node, str]:
-        lines: dict[Node, str] = {}
+    def _nearby_lines(self) -> dict[TracedOp, str]:
+        lines: dict[TracedOp, str] = {}
         for node in reversed(self.nodes):
             if line := node.line or lines.get(node):
                 lines.update(dict.fromkeys(node.operands, line))
         return lines
 
-    def line_near(self, node: Node) -> str | None:
+    def line_near(self, node: TracedOp) -> str | None:
         """Its own user's line, or else that of the first code to use it."""
         return node.line or self._nearby_lines.get(node)
 
 
-def flow_of_module(module: Module) -> Flow:
-    nodes: dict[Instruction, Node] = {}
+def graph_of_module(module: Module) -> TracedGraph:
+    nodes: dict[Instruction, TracedOp] = {}
     # The values hold the key again, so that all the nodes of one place share its string.
     places: dict[str, tuple[str, str | None]] = {"": ("", None)}
-    callee_labels: dict[Form, Label] = {}
+    callee_labels: dict[Form, OpLabel] = {}
     for computation in module.computations.values():
         is_entry = computation is module.entry
         labels = {} if is_entry else callee_labels
@@ -102,14 +102,14 @@ def flow_of_module(module: Module) -> Flow:
             if place not in places:
                 places[place] = place, module.sources.user_line(i.metadata)
             used = (*i.operands, *[callee.root for callee in i.callees]) if i.callees else i.operands
-            nodes[i] = Node(label, tuple([nodes[o] for o in used if o in nodes]), *places[place])
+            nodes[i] = TracedOp(label, tuple([nodes[o] for o in used if o in nodes]), *places[place])
     root = nodes[module.entry.root]
     outputs = root.operands if root.label.opcode == "tuple" else (root,)
     kept = [node for node in nodes.values() if node is not root or node in outputs]
-    return Flow(kept, outputs, module.meaning, is_hlo=True)
+    return TracedGraph(kept, outputs, module.meaning, is_hlo=True)
 
 
-def _label(form: Form, in_entry: bool) -> Label:
+def _label(form: Form, in_entry: bool) -> OpLabel:
     shape = form.shape.first
     attributes = {key: value for key, value in form.meaning.items() if key not in form.callee_keys}
     sharding = attributes.pop("sharding", "")
@@ -118,5 +118,5 @@ def _label(form: Form, in_entry: bool) -> Label:
     if opcode != "constant":
         detail = ", ".join(f"{key}={value}" for key, value in sorted(attributes.items()))
     dimensions = shape.logical.partition("[")[2].rstrip("]")
-    layout = shape.text[len(shape.logical) :]
-    return Label(opcode, shape.element_type, dimensions, detail, sharding, layout)
+    numbering = shape.text[len(shape.logical) :]
+    return OpLabel(opcode, shape.element_type, dimensions, detail, sharding, numbering)

@@ -9,32 +9,32 @@ from typing import Literal, NamedTuple
 from hlodiff._inputs.torch_record import Frame, Record
 
 Basis = Literal["barriers", "stacks", "none"]
-Site = tuple[str, bool, bool, tuple[Frame, ...]]
+CallSite = tuple[str, bool, bool, tuple[Frame, ...]]
 _MOST_PER_LINE = 16  # executions that one line may cause in one iteration
 _PERIODS_CHECKED = 3
 
 
-class Layout(NamedTuple):
+class StepNumbering(NamedTuple):
     basis: Basis
     steps: list[int]  # for each record
     first_loop_step: int = 0  # what comes before it sets the run up
     after_loop: int | None = None  # the number given to what follows the loop
 
 
-def site(record: Record) -> Site:
+def call_site(record: Record) -> CallSite:
     """Equal for records that the same code ran in the same way."""
     return record.name, record.is_barrier, record.is_dynamo, record.user_stack
 
 
-def executions_by_site(records: Sequence[Record]) -> dict[Site, list[Record]]:
-    executions: defaultdict[Site, list[Record]] = defaultdict(list)
+def executions_by_site(records: Sequence[Record]) -> dict[CallSite, list[Record]]:
+    executions: defaultdict[CallSite, list[Record]] = defaultdict(list)
     for record in records:
         if record.is_execution:
-            executions[site(record)].append(record)
+            executions[call_site(record)].append(record)
     return dict(executions)
 
 
-def lay_out(records: Sequence[Record]) -> Layout:
+def number_steps(records: Sequence[Record]) -> StepNumbering:
     repeating = [group for group in executions_by_site(records).values() if len(group) > 1 and group[0].stack]
     barriers = [r for r in records if r.is_barrier]
     looping = [group[0] for group in repeating if group[0].is_barrier]
@@ -42,13 +42,15 @@ def lay_out(records: Sequence[Record]) -> Layout:
         steps = _numbered(records, {r.index + 1 for r in barriers})
         ends_in_loop = records[-1].is_barrier or _in_loop(records[-1], repeating)
         first_loop_step = steps[looping[0].index] if looping else 0
-        return Layout("barriers", steps, first_loop_step, after_loop=None if ends_in_loop else steps[-1])
+        return StepNumbering(
+            "barriers", steps, first_loop_step, after_loop=None if ends_in_loop else steps[-1]
+        )
     if not repeating:
-        return Layout("none", _numbered(records, {r.index + 1 for r in records if r.is_execution}))
+        return StepNumbering("none", _numbered(records, {r.index + 1 for r in records if r.is_execution}))
     return _inferred(records, repeating)
 
 
-def _inferred(records: Sequence[Record], repeating: list[list[Record]]) -> Layout:
+def _inferred(records: Sequence[Record], repeating: list[list[Record]]) -> StepNumbering:
     candidates = [_iteration_starts(group) for group in repeating]
     most = max(map(len, candidates))
     anchors = next(starts for starts in candidates if 2 * len(starts) > most)
@@ -61,9 +63,9 @@ def _inferred(records: Sequence[Record], repeating: list[list[Record]]) -> Layou
     last = max(group[-1].index for group in repeating)
     outside = next((r for r in records[last + 1 :] if not _shares_call(r, anchors[0])), None)
     if outside is None:
-        return Layout("stacks", _numbered(records, starts))
+        return StepNumbering("stacks", _numbered(records, starts))
     steps = _numbered(records, starts | {outside.index})
-    return Layout("stacks", steps, after_loop=steps[-1])
+    return StepNumbering("stacks", steps, after_loop=steps[-1])
 
 
 def _iteration_starts(group: list[Record]) -> list[Record]:
@@ -85,7 +87,7 @@ def _period(ends: list[str]) -> int:
 
 
 def _in_loop(record: Record, repeating: list[list[Record]]) -> bool:
-    return any(site(record) == site(group[0]) for group in repeating)
+    return any(call_site(record) == call_site(group[0]) for group in repeating)
 
 
 def _shares_call(record: Record, anchor: Record) -> bool:

@@ -8,9 +8,9 @@ from functools import partial
 from hlodiff._align.differences import differences
 from hlodiff._align.matching import UNMATCHED, Matching, buckets
 from hlodiff._align.model import KernelGroup, Pair
-from hlodiff._align.values import leaves
 from hlodiff._ir.kernels import Kernel, is_fusion
 from hlodiff._ir.model import Instruction
+from hlodiff._ir.tuples import leaves
 
 KernelOf = dict[Instruction, Kernel]
 
@@ -60,7 +60,7 @@ class GroupPairing:
         """The instruction's value, by its number in `before`; UNMATCHED if it has no partner."""
         assert self._matching is not None
         values = self._matching.after if side else self._matching.before
-        found = leaves(values.of.get(instruction, ()))
+        found: list[int] = leaves(values.of.get(instruction, ()))
         if not found:
             return UNMATCHED
         if side:

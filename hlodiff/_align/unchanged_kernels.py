@@ -6,8 +6,8 @@ from collections.abc import Hashable
 
 from hlodiff._align.grouping import Grouping, KernelLists
 from hlodiff._align.matching import UNMATCHED, Matching
-from hlodiff._align.values import leaves
 from hlodiff._ir.kernels import Kernel
+from hlodiff._ir.tuples import leaves
 
 
 def are_parallel(matching: Matching, kernels: KernelLists) -> bool:

@@ -16,11 +16,11 @@ from hlodiff._ir.kernels import Kernel, Program
 from hlodiff._ir.loops import through_copies
 from hlodiff._ir.model import Computation, Instruction
 from hlodiff._ir.shape import Shape
+from hlodiff._ir.tuples import leaves
 
 # A value, or for a tuple one such tree for each element.
 ValueTree = Any
 _DEEPEST_FUSION = 4  # bounds the work when nested fusions share their bodies
-_MOST_LEAVES = 1 << 20  # only matters for tuples that hold each other over and over
 
 
 @dataclass(slots=True)
@@ -307,20 +307,6 @@ class Values:
             results[0],
             lambda v: self._derived("branch result", (*next(alternatives, (v,)), whole), conditional),
         )
-
-
-def leaves(result: ValueTree) -> list[int]:
-    if not isinstance(result, tuple):
-        return [result]
-    found: list[int] = []
-    stack = [result]
-    while stack and len(found) < _MOST_LEAVES:
-        item = stack.pop()
-        if isinstance(item, tuple):
-            stack += reversed(item)
-        else:
-            found.append(item)
-    return found
 
 
 def _mapped(result: ValueTree, change: Any) -> ValueTree:

@@ -18,6 +18,7 @@ from hlodiff._ir.loops import trip_count
 from hlodiff._ir.model import Computation, Instruction, Module
 from hlodiff._ir.shardings import Sharding, element_shardings, sharding_of
 from hlodiff._ir.sources import Frame, Phase, op_name, phase, scope
+from hlodiff._ir.tuples import leaves
 
 # Inlining can grow a program exponentially. Past this size it is not compared.
 MOST_NODES = 1_000_000
@@ -137,7 +138,7 @@ class InlinedGraph:
         shardings = element_shardings(root.form)
         shapes = [shape.logical for _, shape in root.shape.leaves()]
         marks = root.operands if root.opcode == "tuple" else ()
-        for number, value in enumerate(_leaves(result)):
+        for number, value in enumerate(_flat(result)):
             node = self._add(
                 "output", (), "".join(shapes[number : number + 1]), (value,), root, TraceSite(), None
             )
@@ -157,7 +158,7 @@ class InlinedGraph:
         site: TraceSite,
         loop: OpNode | None,
     ) -> OpNode:
-        flat = _leaves(inputs) if tuple in map(type, inputs) else inputs
+        flat = _flat(inputs) if tuple in map(type, inputs) else inputs
         operands = [value for value in flat if isinstance(value, OpNode)]
         constants = tuple([None if isinstance(value, OpNode) else value for value in flat])
         self.nodes.append(OpNode(label, settings, shape, operands, constants, instruction, site, loop))
@@ -322,15 +323,8 @@ def _passes_through(body: Computation, index: int) -> bool:
     return is_element and any(operand.opcode == "parameter" for operand in end.operands)
 
 
-def _leaves(value: NodeTree) -> list[OpNode | Constant]:
-    found: list[OpNode | Constant] = []
-    stack = [value]
-    for _ in range(MOST_NODES):  # nested tuples that share elements can grow exponentially
-        if not stack:
-            return found
-        item = stack.pop()
-        if isinstance(item, tuple):
-            stack += reversed(item)
-        else:
-            found.append(item)
-    raise TooLargeError
+def _flat(value: NodeTree) -> list[OpNode | Constant]:
+    found = leaves(value)
+    if len(found) >= MOST_NODES:
+        raise TooLargeError
+    return found

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import count
@@ -13,6 +13,7 @@ from hlodiff._ir.donations import Path, donations
 from hlodiff._ir.model import Computation, Instruction, Module
 from hlodiff._ir.opcodes import ELEMENTWISE, MOVEMENT, SLICING
 from hlodiff._ir.shape import Shape
+from hlodiff._ir.tuples import leaves
 
 Kind = Literal["argument", "constant", "output", "temporary"]
 Tree: TypeAlias = "Value | tuple[Tree, ...]"  # shaped like an instruction's result
@@ -56,16 +57,6 @@ class Value:
     replaced_by: Value | None = None  # if a loop starts from it: what the loop's body writes in its place
 
 
-def leaves(tree: Tree) -> Iterator[Value]:
-    stack = [tree]
-    while stack:
-        top = stack.pop()
-        if isinstance(top, Value):
-            yield top
-        else:
-            stack += reversed(top)
-
-
 def _at(tree: Tree, path: Path) -> Tree:
     """An index that the shape lacks, as in hand-written text, gives nothing."""
     for step in path:
@@ -103,10 +94,10 @@ class Flow:
         found = _at(self._trees.get(instruction, ()), index)
         return found if isinstance(found, Value) else None
 
-    def arrays(self, instruction: Instruction) -> Iterator[Value]:
+    def arrays(self, instruction: Instruction) -> list[Value]:
         return leaves(self._trees.get(instruction, ()))
 
-    def result_of(self, start: Instruction) -> Iterator[Value]:
+    def result_of(self, start: Instruction) -> list[Value]:
         """What an asynchronous start will deliver."""
         place = _ASYNC_INDICES.get(start.opcode, ())[1:]
         return leaves(_at(self._trees.get(start, ()), place))

@@ -407,3 +407,46 @@ def test_an_accepted_rise_in_memory_does_not_accept_a_far_larger_one(tmp_path, c
     gate = "--fail-on", "warning", "--accepted", tmp_path / "accepted.json"
     assert cli(tmp_path / "base", tmp_path / "more", *gate, "--accept").status == 0
     assert cli(tmp_path / "base", tmp_path / "huge", *gate).status == 1
+
+
+def warnings_through(cli, tmp_path, *builds):
+    """(module, appeared, resolved) for builds that are each a list of HLO texts."""
+    folders = [tmp_path / str(number) for number in range(len(builds))]
+    for folder, modules in zip(folders, builds):
+        folder.mkdir()
+        for number, module in enumerate(modules):
+            (folder / f"{number}.hlo").write_text(module)
+    findings = cli("history", *folders, "--json").json["findings"]
+    return [(f["module"], f["appeared"], f["resolved"]) for f in findings if f["severity"] == "warning"]
+
+
+def test_history_follows_a_finding_when_its_module_is_renamed(tmp_path, cli):
+    good, bad = GOOD.read_text(), BAD.read_text()
+    renamed = [[module.replace("jit_step", "jit_train")] for module in (bad, bad, good)]
+    assert warnings_through(cli, tmp_path, [good], [bad], *renamed) == [("jit_step", 1, 4)]
+
+
+def test_history_keeps_modules_of_one_name_apart(tmp_path, cli):
+    def build(first, second):
+        other = second.read_text().replace("f32[", "s32[")
+        return [first.read_text(), other]
+
+    builds = build(GOOD, GOOD), build(BAD, GOOD), build(BAD, BAD), build(GOOD, BAD)
+    assert warnings_through(cli, tmp_path, *builds) == [("jit_step", 1, 3), ("jit_step", 2, None)]
+
+
+def test_history_sees_a_cure_that_came_while_the_module_was_absent(tmp_path, cli):
+    helper = text("x = f32[4] parameter(0)\ny = f32[4] sine(x)")
+    good, bad = [helper, GOOD.read_text()], [helper, BAD.read_text()]
+    assert warnings_through(cli, tmp_path, good, bad, [helper], [helper], good)[0] == ("jit_step", 1, 4)
+
+
+def test_passes_pairs_a_renamed_module_as_a_diff_does(tmp_path, cli):
+    helper = text("x = f32[4] parameter(0)\ny = f32[4] negate(x)")
+    for side, file, name in (("a", GOOD, "jit_step"), ("b", BAD, "jit_train")):
+        module = file.read_text().replace("jit_step", name)
+        pipeline(tmp_path / side, ("cse", helper), module="0000.m", start=helper, final=helper)
+        pipeline(tmp_path / side, ("cse", module), module=f"0001.{name}", start=module, final=module)
+    sides = tmp_path / "a", tmp_path / "b"
+    assert [m.status for m in hlodiff.diff(*sides).modules] == ["changed", "same"]
+    assert [m["name"] for m in cli("passes", *sides, "--json").json["modules"]] == ["jit_train", "m"]

@@ -3,20 +3,22 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from hlodiff._align.modules import plain_name
 from hlodiff._compare.builds import Settings, compare_builds
 from hlodiff._compare.check import check_build
-from hlodiff._compare.result import Diff, Group, ModuleDiff
+from hlodiff._compare.result import Diff, Group, ModuleDiff, Side
 from hlodiff._errors import HloDiffError
 from hlodiff._explain.finding import Finding, same_finding
 from hlodiff._inputs.build import Build
 from hlodiff._wording import listed
 
 # They say how a kernel or the order changed, which nearly every new compiler does somewhere.
-_REMARKS = ("fusion-root-changed", "schedule-changed")
+_ROUTINE_RULES = ("fusion-root-changed", "schedule-changed")
+
+_DiffSince = Callable[[Build | None], Diff]  # from an earlier build, or from none, to the one being added
 
 
 @dataclass(frozen=True)
@@ -61,65 +63,85 @@ def trace_history(sources: Sequence[str], load: Callable[[str], Build], settings
     return tracker.history()
 
 
+_ModuleId = tuple[str, str]  # where a module was read, and its name. It holds within one build.
+
+
+def _module_id(side: Side | None) -> _ModuleId | None:
+    return (side.source, side.name) if side else None
+
+
 @dataclass(eq=False)
-class _Open:
+class _OpenFinding:
     """A finding that has appeared and not yet gone."""
 
-    finding: Finding
+    finding: Finding  # as it appeared
     appeared: int
     baseline: Build | None  # the last whole build without it
-    kernels: set[str]  # its kernels' names in the latest build
+    last_seen: Build  # the latest build that has its module
+    module: _ModuleId | None  # in that build; None for a finding about a module that was removed
+    module_name: str  # in that build
+    kernels: set[str]  # their names in that build
+
+    def follow(self, build: Build, module: ModuleDiff, kernels: Iterable[str]) -> None:
+        self.last_seen, self.module, self.module_name = build, _module_id(module.after), module.name
+        self.kernels = set(kernels)
 
     @property
-    def module(self) -> str:
-        return plain_name(self.finding.module)
+    def renamed(self) -> Finding:
+        """The finding under its module's latest name."""
+        return replace(self.finding, module=self.module_name)
 
-    def grew_into(self, new: Finding) -> bool:
-        """One line can hold several findings, so the kernels count. A hint that became a warning is news."""
-        if self.finding.severity != new.severity == "warning" or not same_finding(new, self.finding):
+    def grew_into(self, new: Finding, module: ModuleDiff) -> bool:
+        """Whether a step reports this finding again, only larger. A hint that became a warning is news."""
+        is_promoted = self.finding.severity == "hint" and new.severity == "warning"
+        if is_promoted or self.module != _module_id(module.after) or not same_finding(new, self.renamed):
             return False
+        # One source line can hold several findings, so the kernels must overlap too.
         return not (self.kernels and new.after and self.kernels.isdisjoint(new.after))
 
 
-class _Step:
-    """What one build changed in the one before, as far as that can end a finding."""
+class _BuildStep:
+    """The diff from one build to a later one. Its pairs say what became of each module and kernel."""
 
     def __init__(self, diff: Diff) -> None:
-        self._resolved = {(plain_name(f.module), f.rule) for f in diff.findings if f.state == "resolved"}
-        self._modules: dict[str, list[ModuleDiff]] = {}
-        self._groups: dict[tuple[str, str], list[Group]] = {}
-        for module in diff.modules:
-            name = plain_name(module.before.name if module.before else module.name)
-            self._modules.setdefault(name, []).append(module)
-            for group in module.groups:
-                for kernel in group.before:
-                    self._groups.setdefault((name, kernel), []).append(group)
+        self.adds_modules = any(module.before is None for module in diff.modules)
+        self._modules = {_module_id(module.before): module for module in diff.modules if module.before}
+        self._groups = {
+            (key, kernel): group
+            for key, module in self._modules.items()
+            for group in module.groups
+            for kernel in group.before
+        }
 
-    def groups(self, each: _Open) -> list[Group]:
-        return [group for kernel in each.kernels for group in self._groups.get((each.module, kernel), ())]
+    def module_of(self, followed: _OpenFinding) -> ModuleDiff | None:
+        """None unless its module has a partner in the later build."""
+        module = self._modules.get(followed.module)
+        return module if module and module.after else None
 
-    def may_end(self, each: _Open) -> bool:
-        """Only if something of it got better. Asking the baseline every time would be quadratic."""
-        modules = self._modules.get(each.module, ())
-        if (each.module, each.finding.rule) in self._resolved or not all(
-            m.before and m.after for m in modules
-        ):
-            return True
-        account = each.finding.significance.account
-        changes = [module.accounts.after.minus(module.accounts.before) for module in modules]
-        if account == "memory":
-            return any(change.memory_bytes < 0 for change in changes)
-        if account == "compiles":
-            return any(change.compile_size < 0 for change in changes)
-        if account is None:  # it costs nothing, so any change may undo it
-            return any(module.status != "same" for module in modules)
-        if groups := self.groups(each):
-            return any(g.after_estimated_ns < g.before_estimated_ns or _is_swap(g) for g in groups)
-        return any(change.ns < 0 for change in changes)
+    def groups_of(self, followed: _OpenFinding) -> list[Group]:
+        groups = (self._groups.get((followed.module, kernel)) for kernel in followed.kernels)
+        return [group for group in groups if group]
 
 
-def _is_swap(group: Group) -> bool:
-    return group.status != "same" and group.after_estimated_ns == group.before_estimated_ns
+def _may_have_ended(finding: Finding, module: ModuleDiff, groups: Sequence[Group]) -> bool:
+    """Only if something of it got better. Comparing every build with every baseline would be quadratic."""
+    if any(other.state == "resolved" and other.rule == finding.rule for other in module.findings):
+        return True
+    account, change = finding.significance.account, module.accounts.after.minus(module.accounts.before)
+    if account == "memory":
+        return change.memory_bytes < 0
+    if account == "compiles":
+        return change.compile_size < 0
+    if account is None:  # it costs nothing, so any change may undo it
+        return module.status != "same"
+    return any(map(_got_no_worse, groups)) if groups else change.ns < 0
+
+
+def _got_no_worse(group: Group) -> bool:
+    """Whether it got faster, or changed at no cost."""
+    if group.after_estimated_ns == group.before_estimated_ns:
+        return group.status != "same"
+    return group.after_estimated_ns < group.before_estimated_ns
 
 
 class _Tracker:
@@ -132,7 +154,7 @@ class _Tracker:
         self._previous: Build | None = None  # and the last
         self._first_with_hashes: dict[frozenset[str], int] = {}
         self._names: set[str] = set()  # of all modules so far
-        self._open: list[_Open] = []
+        self._open: list[_OpenFinding] = []
         self._ended: list[Episode] = []
 
     def add(self, build: Build) -> None:
@@ -153,7 +175,7 @@ class _Tracker:
         self.snapshots.append(self._snapshot(build.source, step, partial))
 
     def history(self) -> History:
-        lasting = [Episode(each.finding, each.appeared, None) for each in self._open]
+        lasting = [Episode(followed.finding, followed.appeared, None) for followed in self._open]
         episodes = sorted([*lasting, *self._ended], key=self._importance)
         notes, errors = tuple(dict.fromkeys(self._notes)), tuple(dict.fromkeys(self.errors))
         return History(tuple(self.snapshots), tuple(episodes), notes, errors)
@@ -172,49 +194,64 @@ class _Tracker:
         return compare_builds(old, new, settings=self._settings)
 
     def _follow(self, build: Build, diff: Diff) -> None:
-        number = len(self.snapshots)
-        self._ended += [Episode(finding, self._start, number) for finding in self._gone_unseen(build, diff)]
-        self._end_what_is_gone(build, _Step(diff), number)
-        arrivals = [f for f in _new_findings(diff) if not any(each.grew_into(f) for each in self._open)]
-        self._open += [_Open(finding, number, self._previous, set(finding.after)) for finding in arrivals]
+        number, followed = len(self.snapshots), self._open
+        # Findings that share an earlier build share the comparison with it.
+        diffs = {id(self._previous): diff}
 
-    def _absent_modules(self, build: Build) -> set[str]:
-        """Those with findings that this build lacks, as after a cache hit, unless they may be renamed."""
-        names = {plain_name(module.name) for module in build.values()}
-        followed = {each.module for each in self._open}
-        absent = followed - names if names <= self._names else set()
-        self._names |= names
-        if absent:
-            self._notes.append(f"{build.source}: lacks {listed(sorted(absent))}, whose findings are kept.")
-        return absent
+        def since(earlier: Build | None) -> Diff:
+            if id(earlier) not in diffs:
+                diffs[id(earlier)] = self._compare(earlier, build)
+            return diffs[id(earlier)]
 
-    def _gone_unseen(self, build: Build, step: Diff) -> list[Finding]:
-        """Warnings that were there from the start, and show only now that a build is without them."""
-        running = [each.finding for each in self._open]
-        gone = [f for f in _resolved_warnings(step) if not _among(f, running)]
-        if not gone or self._earliest is self._previous:
-            return [*map(_as_present, gone)]
-        at_start = _resolved_warnings(self._compare(self._earliest, build))
-        return [_as_present(finding) for finding in gone if _among(finding, at_start)]
+        self._open = self._still_open(build, since)
+        self._ended += [Episode(f, self._start, number) for f in self._gone_unseen(followed, since)]
+        self._ended += [Episode(e.finding, e.appeared, number) for e in followed if e not in self._open]
+        self._open += [
+            _OpenFinding(f, number, self._previous, build, _module_id(m.after), m.name, set(f.after))
+            for f, m in _new_findings(diff)
+            if not any(earlier.grew_into(f, m) for earlier in self._open)
+        ]
+        self._names |= _module_names(build)
 
-    def _end_what_is_gone(self, build: Build, step: _Step, number: int) -> None:
+    def _still_open(self, build: Build, since: _DiffSince) -> list[_OpenFinding]:
         """A regression lasts while a build still shows it against the last good one."""
-        absent = self._absent_modules(build)
-        shown: dict[int, list[Finding]] = {}  # by the build in which they appeared
-        lasting = []
-        for each in self._open:
-            if each.module not in absent and step.may_end(each):
-                if each.appeared not in shown:
-                    shown[each.appeared] = _new_findings(self._compare(each.baseline, build))
-                still = [finding for finding in shown[each.appeared] if same_finding(each.finding, finding)]
-                if not still:
-                    self._ended.append(Episode(each.finding, each.appeared, number))
+        steps = {id(self._previous): _BuildStep(since(self._previous))}
+        names = _module_names(build)
+        lasting, lacking = [], set()
+        for followed in self._open:
+            # A module that the previous build lacked can only come back as an added one.
+            if id(followed.last_seen) not in steps and steps[id(self._previous)].adds_modules:
+                steps[id(followed.last_seen)] = _BuildStep(since(followed.last_seen))
+            step = steps.get(id(followed.last_seen))
+            if step and (module := step.module_of(followed)):
+                groups = step.groups_of(followed)
+                followed.follow(build, module, (kernel for group in groups for kernel in group.after))
+                if not _may_have_ended(followed.finding, module, groups):
+                    lasting.append(followed)
                     continue
-                each.kernels = {kernel for finding in still for kernel in finding.after}
+            elif self._looks_like_a_cache_hit(followed, names):
+                lacking.add(plain_name(followed.module_name))
+                lasting.append(followed)
+                continue
             else:
-                each.kernels = {kernel for group in step.groups(each) for kernel in group.after}
-            lasting.append(each)
-        self._open = lasting
+                followed.module = None
+            if shown := _occurrences(followed, since(followed.baseline)):
+                followed.follow(build, shown[0][1], (kernel for f, _ in shown for kernel in f.after))
+                lasting.append(followed)
+        if lacking:
+            self._notes.append(f"{build.source}: lacks {listed(sorted(lacking))}, whose findings are kept.")
+        return lasting
+
+    def _looks_like_a_cache_hit(self, followed: _OpenFinding, names: set[str]) -> bool:
+        """For a module without a partner: its function is missing, and no new one has taken its place."""
+        return plain_name(followed.module_name) not in names and names <= self._names
+
+    def _gone_unseen(self, followed: Sequence[_OpenFinding], since: _DiffSince) -> list[Finding]:
+        """Warnings that were there from the start, and show only now that a build is without them."""
+        known = [each.renamed for each in followed]
+        gone = [f for f in _resolved_warnings(since(self._previous)) if not _among(f, known)]
+        at_start = _resolved_warnings(since(self._earliest)) if gone else []
+        return [_as_present(finding) for finding in gone if _among(finding, at_start)]
 
     def _snapshot(self, source: str, step: Diff, partial: bool) -> Snapshot:
         # A graph that was compiled several times counts once, as it does in a comparison.
@@ -245,8 +282,25 @@ def _share_equal_files(old: Build, new: Build) -> None:
         earlier.share_with(later)
 
 
-def _new_findings(diff: Diff) -> list[Finding]:
-    return [f for f in diff.findings if f.state == "new" and (f.has_cost or f.rule not in _REMARKS)]
+def _module_names(build: Build) -> set[str]:
+    return {plain_name(module.name) for module in build.values()}
+
+
+def _new_findings(diff: Diff) -> list[tuple[Finding, ModuleDiff]]:
+    """Each with its module, the most important first."""
+    module_of = {id(finding): module for module in diff.modules for finding in module.findings}
+    return [
+        (finding, module_of[id(finding)])
+        for finding in diff.findings
+        if finding.state == "new" and (finding.has_cost or finding.rule not in _ROUTINE_RULES)
+    ]
+
+
+def _occurrences(followed: _OpenFinding, diff: Diff) -> list[tuple[Finding, ModuleDiff]]:
+    """Where a diff shows the finding as new: in its own module, or in any if it has lost that."""
+    found = [(f, module) for f, module in _new_findings(diff) if same_finding(followed.renamed, f)]
+    has_module = followed.module and any(_module_id(m.after) == followed.module for m in diff.modules)
+    return [(f, m) for f, m in found if _module_id(m.after) == followed.module] if has_module else found
 
 
 def _resolved_warnings(diff: Diff) -> list[Finding]:

@@ -7,7 +7,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 
-from hlodiff._align.matching import buckets
 from hlodiff._align.modules import Outline, pair_modules, plain_name
 from hlodiff._compare.builds import Settings, compare_builds
 from hlodiff._compare.result import Diff
@@ -108,24 +107,9 @@ def _pass_filter(files: ModuleFiles) -> str:
 
 
 def _paired(olds: list[ModuleFiles], news: list[ModuleFiles]) -> list[_Pair]:
-    """A name that each build uses once settles it. Other modules pair by their programs, as in a diff."""
-    if len(olds) == len(news) == 1:
-        return [(olds[0], news[0])]
-    pairs = [(a[0], b[0]) for a, b in buckets(olds, news, _name, _name) if len(a) == len(b) == 1]
-    olds, news = _unpaired(olds, pairs), _unpaired(news, pairs)
-    if not olds or not news:
-        return pairs
-    # Left by themselves, one module on each side would pair whatever they are.
-    if len(olds) == len(news) == 1:
-        return [*pairs, (olds[0], news[0])] if _outline(olds[0]).hash == _outline(news[0]).hash else pairs
-    for a, b in pair_modules([*map(_outline, olds)], [*map(_outline, news)]):
-        if a is not None and b is not None:
-            pairs.append((olds[a], news[b]))
-    return pairs
-
-
-def _name(files: ModuleFiles) -> tuple[str]:
-    return (plain_name(files.name),)
+    """As a diff pairs them, but by their input programs: a crashed compile has no final module."""
+    pairs = pair_modules([_outline(files) for files in olds], [_outline(files) for files in news])
+    return [(olds[a], news[b]) for a, b in pairs if a is not None and b is not None]
 
 
 def _unpaired(modules: list[ModuleFiles], pairs: list[_Pair]) -> list[ModuleFiles]:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import shutil
 from dataclasses import replace
 
@@ -119,6 +120,7 @@ GOLDEN = {
 def test_report_reads_as_expected(name):
     """After a deliberate change, run with UPDATE_EXPECTED=1 and review the files."""
     path, text = ROOT / "tests" / "expected" / name, GOLDEN[name]() + "\n"
+    text = text.replace(f"{ROOT}{os.sep}", "")  # a suggested command holds the inputs' paths
     if os.environ.get("UPDATE_EXPECTED"):
         path.write_text(text, encoding="utf-8")
     assert text == path.read_text(encoding="utf-8")
@@ -146,7 +148,35 @@ def test_unread_and_partial_modules_never_read_as_same():
 def test_one_screen_in_any_window(width):
     for diff in (crowded(), timed(founding()), hostile()):
         assert len(terminal(diff, width=width).splitlines()) <= 50
-    assert max(map(len, terminal(crowded(), width=width).splitlines())) <= width
+    wrapped = [line for line in terminal(crowded(), width=width).splitlines() if "hlodiff cure" not in line]
+    assert max(map(len, wrapped)) <= width
+
+
+@pytest.mark.parametrize("name", ["it's $new `b`", "-b", "long" * 40, "b@jit_lbm_step"])
+def test_the_suggested_command_can_be_pasted_into_a_shell(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(EXAMPLE / "before", "a")
+    shutil.copytree(EXAMPLE / "after", name.partition("@")[0])
+    diff = hlodiff.diff("a", name)
+    for report in (terminal(diff, width=60), diff_markdown(diff, False)):
+        (line,) = (line for line in report.splitlines() if "hlodiff cure" in line)
+        path = f"./{name}" if name.startswith("-") else name
+        assert shlex.split(line) == ["hlodiff", "cure", "a", path, "--jax", "RELEASE"]
+
+
+def test_the_suggested_command_has_a_placeholder_for_an_input_that_cannot_be_read_again():
+    assert "hlodiff cure BEFORE AFTER" in terminal(replace(founding(), before="<stdin>", after=os.devnull))
+
+
+def test_the_verdict_says_which_side_has_which_chip(tmp_path):
+    for target in ("sm_8.0", "sm_9.0a"):
+        (tmp_path / target).mkdir()
+        file = tmp_path / target / f"module_0000.jit_f.{target}_gpu_after_optimizations.txt"
+        file.write_text(FUSION.replace("OPCODE", "tanh"))
+    a100, h100 = tmp_path / "sm_8.0", tmp_path / "sm_9.0a"
+    assert "on an assumed A100 before and an assumed H100 after" in flowing(hlodiff.diff(a100, h100))
+    assert "on an assumed H100 before and an assumed A100 after" in flowing(hlodiff.diff(h100, a100))
+    assert "on an assumed H100." in flowing(hlodiff.diff(h100, h100))
 
 
 def test_traces_without_hlo_get_no_estimates_or_drawings():

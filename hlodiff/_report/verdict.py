@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from hlodiff._compare.balance import main_modules
-from hlodiff._compare.result import Diff, Direction, Verdict
+from hlodiff._compare.result import Diff, Direction, Side, Verdict
 from hlodiff._report.document import Tone, joined
 from hlodiff._report.summary import arrow, has_hlo, kind, percent, sides, title
 from hlodiff._wording import counted, duration, listed, size
@@ -150,14 +150,26 @@ def _time(diff: Diff, verdict: Verdict, compared: bool) -> Figure:
         explained = "all" if round(share, 2) == 1 else percent(share) if share else "none"
         remarks.append(f"known causes explain {explained} of the {'rise' if after > before else 'fall'}")
     direction = verdict.time if compared else "level"
-    basis = "" if verdict.measured else f"on {chips(verdict)}"
+    basis = "" if verdict.measured else f"on {_chips_of_both(diff)}"
     return Figure("Time", values, _change(before, after, compared), direction, remarks, basis)
 
 
-def chips(verdict: Verdict) -> str:
-    names = joined(["a generic CPU" if name == "cpu" else name.upper() for name in verdict.devices])
-    assumed = verdict.device_evidence in ("architecture", "default") and verdict.devices != ("cpu",)
-    return f"an assumed {names}" if assumed else names
+def _chips_of_both(diff: Diff) -> str:
+    """`H100`, or `A100 before and H100 after`."""
+    modules = main_modules(diff)
+    olds, news = [m.before for m in modules if m.before], [m.after for m in modules if m.after]
+    if olds and news and {side.device for side in olds} != {side.device for side in news}:
+        return f"{_chips(olds)} before and {_chips(news)} after"
+    return _chips(sides(modules))
+
+
+def _chips(some: Sequence[Side]) -> str:
+    """What the estimates of these modules assume. The costliest module says how well that is known."""
+    by_cost = sorted(some, key=lambda side: -side.totals.estimated_ns)
+    devices = list(dict.fromkeys(side.device for side in by_cost))
+    names = joined(["a generic CPU" if name == "cpu" else name.upper() for name in devices])
+    is_guess = not by_cost or by_cost[0].device_evidence in ("architecture", "default")
+    return f"an assumed {names}" if is_guess and devices != ["cpu"] else names
 
 
 def _memory(diff: Diff, verdict: Verdict, compared: bool) -> Iterator[Figure]:
@@ -168,9 +180,9 @@ def _memory(diff: Diff, verdict: Verdict, compared: bool) -> Iterator[Figure]:
     afters = [module.after for module in main_modules(diff) if module.after and module.after.memory]
     largest = max(afters, key=lambda side: side.memory.peak if side.memory else 0, default=None)
     capacity = largest and largest.capacity_bytes
-    if capacity and after > (_NOTABLY_FULL if compared else _NOTABLE_SHARE) * capacity:
+    if largest and capacity and after > (_NOTABLY_FULL if compared else _NOTABLE_SHARE) * capacity:
         share = "more than" if after > capacity else f"{percent(after / capacity)} of"
-        remarks.append(f"{share} the {size(capacity)} of {chips(verdict)}")
+        remarks.append(f"{share} the {size(capacity)} of {_chips([largest])}")
     if largest and largest.memory and largest.memory.host_bytes:
         remarks.append(f"{size(largest.memory.host_bytes)} more in host memory")
     values, change = _values(before, after, compared, size), _change(before, after, compared)

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 # Control characters, and the marks that reorder or break text on screen.
-_UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_UNPRINTABLE = "[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
+_LARGEST_NUMBER = 1e30  # a damaged dump can claim any size, and its digits must not fill a screen
+_LEAST_WHOLE_PERCENT = 0.0095  # a smaller share would not round to 1%
 
 
 def printable(text: str) -> str:
     """Text from a dump, with whatever could steer a terminal written as an escape."""
-    return _UNPRINTABLE.sub(lambda m: m[0].encode("unicode_escape").decode(), text)
+    if text.isprintable():  # nearly always, which spares compiling the pattern
+        return text
+    return re.sub(_UNPRINTABLE, lambda m: m[0].encode("unicode_escape").decode(), text)
 
 
 def one_line(text: str) -> str:
@@ -35,12 +39,19 @@ def quantity(count: float) -> str:
 
 
 def _scaled(value: float, step: int, units: tuple[str, ...], signed: bool) -> str:
+    """With three significant digits, in the largest of the units that leaves a whole part."""
     sign = "-" if value < 0 else "+" if signed else ""
-    value, index = min(abs(value), 1e30), 0
+    value, index = min(abs(value), _LARGEST_NUMBER), 0
     while value >= step and index < len(units) - 1:
         value, index = value / step, index + 1
     digits = 0 if index == 0 or value >= 100 else 1 if value >= 10 else 2
     return f"{sign}{value:.{digits}f} {units[index]}"
+
+
+def percent(share: float, signed: bool = False) -> str:
+    """With a decimal only where it would round to nothing."""
+    decimals = 0 if abs(share) >= _LEAST_WHOLE_PERCENT else 1
+    return f"{share:{'+' if signed else ''},.{decimals}%}"
 
 
 def counted(count: int, noun: str, plural: str = "") -> str:
@@ -53,6 +64,11 @@ def listed(items: Iterable[str], most: int = 3) -> str:
     if len(distinct) > most:
         return f"{', '.join(distinct[:most])} and {len(distinct) - most} more"
     return ", ".join(distinct)
+
+
+def joined(parts: Sequence[str]) -> str:
+    """`a, b and c`."""
+    return f"{', '.join(parts[:-1])} and {parts[-1]}" if len(parts) > 1 else "".join(parts)
 
 
 def natural_key(text: str) -> list[tuple[int, str]]:

@@ -6,7 +6,7 @@ import pytest
 
 import hlodiff
 from hlodiff._compare.verdict import verdicts
-from hlodiff._report.page import groups
+from hlodiff._report import limits
 from tests.browser import PHONE, ROWS, column, expect, off_screen, opened
 from tests.browser import browser as browser
 from tests.browser import saved as saved
@@ -41,7 +41,7 @@ def deep(saved):
     """Only the first few groups have a drawing of their own."""
     diff = hlodiff.diff(hlodiff.parse(layers("jit_old", "tanh")), hlodiff.parse(layers("jit_new", "negate")))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(groups, "_MOST_DRAWINGS", 3)
+        patch.setattr(limits, "DRAWINGS", 3)
         return saved(diff.to_html())
 
 

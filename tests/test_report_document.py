@@ -6,6 +6,8 @@ from itertools import pairwise
 
 import pytest
 
+from hlodiff._cli import experiment
+from hlodiff._report.budget import Budget
 from hlodiff._report.document import Card, Code, Column, Row, Section, Source, Text, numbers
 from hlodiff._report.writers.html import cell_html
 from hlodiff._report.writers.markdown import markdown_text
@@ -88,3 +90,20 @@ def test_markup_stays_text_in_every_block():
         parser.render(markdown_text(document, True)).count(MARKUP.replace("<", "&lt;").replace(">", "&gt;"))
         == 18
     )
+
+
+def test_a_budget_keeps_the_best_in_their_own_order_and_counts_the_others():
+    budget = Budget("--json")
+    assert budget.take([3, 8, 1], 3, "row") == [3, 8, 1] and not budget.sentence
+    assert budget.take([3, 8, 1, 6, 2], 2, lambda n: "odd row" if n % 2 else "row", lambda n: -n) == [8, 6]
+    assert budget.sentence == "2 odd rows and 1 row not shown (--json)"
+
+
+def test_a_condensed_section_stands_in_unless_all_is_shown():
+    document = [Section([Text("one"), Text("two")], condensed=Section([Text("both")]))]
+    assert (terminal_text(document), terminal_text(document, True)) == ("both", "one\ntwo")
+
+
+def test_the_rest_of_an_experiment_is_in_its_json_since_it_has_no_option_to_show_all(capsys):
+    experiment.show({}, [table(5, most=2)], None, as_json=False)
+    assert capsys.readouterr().out.endswith("3 rows not shown (--json)\n")

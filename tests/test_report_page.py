@@ -3,7 +3,7 @@
 import re
 
 import hlodiff
-from hlodiff._report.page import groups as page
+from hlodiff._report import limits
 from tests.paths import EXAMPLE
 from tests.test_report import FUSION, founding, timed
 
@@ -29,11 +29,11 @@ def test_estimates_and_measurements_are_told_apart():
 def test_omissions_are_counted(monkeypatch):
     diff = founding()
     groups = diff.modules[0].groups
-    monkeypatch.setattr(page, "MOST_ROWS", len(groups) - 1)
-    monkeypatch.setattr(page, "DETAIL_CHARACTERS", 0)
+    monkeypatch.setattr(limits, "GROUP_ROWS", len(groups) - 1)
+    monkeypatch.setattr(limits, "DETAIL_CHARACTERS", 0)
     html = diff.to_html()
-    assert "1 row of the table, 1 of them unchanged: see <code>--json" in html
-    assert f"The drawing and HLO of {sum(g.status != 'same' for g in groups)} differing groups" in html
+    assert "1 unchanged group not shown (see <code>--json" in html
+    assert f"{sum(g.status != 'same' for g in groups)} side-by-side views not shown" in html
 
 
 def test_the_big_gpu_page_is_small(shared):

@@ -88,7 +88,7 @@ def show(data: dict[str, Any], document: Document, lab: Lab, as_json: bool) -> N
     if as_json:
         output.show_json({**data, "notes": lab.notes})
     else:
-        output.show_report(document, False)
+        output.show_report(document, rest="--json")  # these commands have no --all that shows more
 
 
 def listener() -> Listener:

@@ -39,5 +39,5 @@ def command(sources: tuple[str, ...], html: str | None, select: Any, ignore: Any
     if options["as_json"]:
         output.show_json(history_dict(history))
     else:
-        output.show_report(history_report(history, options["show_all"]), options["show_all"])
+        output.show_report(history_report(history), options["show_all"])
     return output.finish(history.errors)

@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 SAME, DIFFERENT, ERROR = 0, 1, 2
 _PAGE_SUFFIXES = (".html", ".htm")
+_NARROWEST, _WIDEST = 20, 140  # columns: less holds no table, and longer lines are hard to read
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object and nothing else.")
 all_option = click.option(
@@ -73,13 +74,14 @@ def with_optional_files(arguments: list[str]) -> list[str]:
     return bound + arguments[end:]
 
 
-def show_report(document: Document, show_all: bool = False) -> None:
+def show_report(document: Document, show_all: bool = False, rest: str = "--all") -> None:
+    """`rest` is the option that shows what a first screen leaves out."""
     from hlodiff._report.writers.terminal import PIPED_WIDTH, terminal_text
 
     terminal = sys.stdout.isatty()
     colour = terminal and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
     columns = shutil.get_terminal_size().columns if terminal or "COLUMNS" in os.environ else PIPED_WIDTH
-    show(terminal_text(document, show_all, min(max(columns, 20), 140), colour))
+    show(terminal_text(document, show_all, min(max(columns, _NARROWEST), _WIDEST), colour, rest))
 
 
 def show(text: object) -> None:

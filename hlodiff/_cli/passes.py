@@ -23,5 +23,5 @@ def command(before: str, after: str, module: str | None, show_all: bool, as_json
     if as_json:
         output.show_json(passes_dict(passes))
     else:
-        output.show_report(passes_report(passes, show_all), show_all)
+        output.show_report(passes_report(passes), show_all)
     return output.finish(passes.errors)

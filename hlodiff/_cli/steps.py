@@ -34,5 +34,5 @@ def command(
     if as_json:
         output.show_json(steps.to_dict())
     elif html != "-":
-        output.show_report(steps_report(steps, show_all), show_all)
+        output.show_report(steps_report(steps), show_all)
     return output.SAME

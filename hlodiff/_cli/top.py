@@ -28,5 +28,5 @@ def command(trace: str, hlo: str | None, show_all: bool, as_json: bool) -> int:
     if as_json:
         output.show_json(top_dict(result))
     else:
-        output.show_report(top_report(result, show_all), show_all)
+        output.show_report(top_report(result), show_all)
     return output.SAME

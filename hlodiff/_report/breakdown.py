@@ -11,8 +11,7 @@ from hlodiff._ir.sources import Phase
 from hlodiff._ledger.sums import Amount, Subtotal
 from hlodiff._report.document import Column, Row, Section, numbers
 from hlodiff._report.quotes import Quotes
-from hlodiff._report.summary import percent
-from hlodiff._wording import duration
+from hlodiff._wording import duration, percent
 
 _CROWDED = 8  # groups on one line, from which the library's lines tell them apart
 _LIBRARY_LINES = 3

@@ -171,7 +171,7 @@ def _changes(diff: Diff, warned: bool) -> Iterator[Section]:
         Column("where", optional=2),
     ]
     rows = [
-        Row([move.amount, move.group.status, _named(move, diff), move.where], move.what, count=move.count)
+        Row([move.amount, move.group.status, _named(move, diff), move.where], move.what, count=move.repeats)
         for move in moves
     ]
     title = "Kernel changes, by estimated time"

@@ -1,6 +1,8 @@
 """What a report says, apart from how it is written out. A document is a list of sections of blocks.
 
 Every string here is plain text, and each writer keeps it so, whatever a dump holds.
+Blocks compare by identity and are never changed. They are not frozen only because every report imports
+this file, and frozen dataclasses take several times as long to define.
 """
 
 from __future__ import annotations
@@ -9,14 +11,14 @@ import re
 import sys
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 Tone = Literal["plain", "strong", "quiet", "warning", "hint", "good", "advice"]
 ALL = sys.maxsize
-_IN_BACKTICKS = re.compile(r"`([^`\n]+)`")
+_IN_BACKTICKS = r"`([^`\n]+)`"
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Block:
     """The keywords matter only where a first screen has no room for all the blocks of a section."""
 
@@ -24,9 +26,10 @@ class Block:
     rank: int = 0  # lower ranks are kept first; the order on the screen stays that of the section
     noun: str = ""  # what it counts as when left out, if not its section's noun
     count: int = 1  # how many of those it stands for
+    ns: float = 0  # the time that it stands for, if the count of what is left out should add that up
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Text(Block):
     """A paragraph."""
 
@@ -37,14 +40,14 @@ class Text(Block):
     backticks: bool = False  # what stands between backticks is code; for our own words, not a dump's
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Code(Block):
     """Lines that are never wrapped or shortened, such as a command to copy."""
 
     text: str
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Source(Block):
     """A place in the user's code, with its text if that is known."""
 
@@ -53,7 +56,7 @@ class Source(Block):
     note: str = ""
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Row(Block):
     """A row of the table that its section's columns head."""
 
@@ -62,7 +65,7 @@ class Row(Block):
     tone: Tone = "plain"
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Card(Block):
     """A finding: one line that can stand alone, and the details under it."""
 
@@ -74,14 +77,13 @@ class Card(Block):
     body: Sequence[Text | Code | Source] = ()
 
 
-@dataclass(frozen=True, slots=True)
-class Column:
+class Column(NamedTuple):
     title: str
     kind: Literal["text", "name", "place", "number"] = "text"  # a place is `file:line`
     optional: int = 0  # in a narrow window the column with the highest number goes first; 0 never does
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(eq=False, repr=False)
 class Section:
     blocks: Sequence[Block]
     title: str = ""
@@ -91,6 +93,7 @@ class Section:
     most: int = ALL  # and it shows no more than these
     attached: bool = False  # follows the section before it without a gap
     folded: bool = False  # a detail: closed at first, where the medium can fold
+    condensed: Section | None = None  # takes its place unless everything is shown, as with like rows merged
 
     @property
     def rows(self) -> list[Row]:
@@ -111,8 +114,4 @@ def numbers(*titles: str) -> list[Column]:
 
 def code_spans(text: str) -> list[tuple[str, bool]]:
     """The pieces of a text, and whether each stood between backticks."""
-    return [(piece, bool(n % 2)) for n, piece in enumerate(_IN_BACKTICKS.split(text)) if piece]
-
-
-def joined(parts: Sequence[str]) -> str:
-    return f"{', '.join(parts[:-1])} and {parts[-1]}" if len(parts) > 1 else "".join(parts)
+    return [(piece, bool(n % 2)) for n, piece in enumerate(re.split(_IN_BACKTICKS, text)) if piece]

@@ -6,7 +6,7 @@ import shlex
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
-from hlodiff._report.document import Code, Column, Document, Row, Section, Text, numbers
+from hlodiff._report.document import ALL, Code, Column, Document, Row, Section, Text, numbers
 from hlodiff._wording import counted, duration, listed, size
 
 if TYPE_CHECKING:
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from hlodiff._experiments.reduce import Reduction
     from hlodiff._explain.finding import Finding
 
-_MOST_CURES = 5
+_MOST_CURES = 5  # the best come first, and five fit a screen beside the rejected flags
 
 
 def _subject(finding: Finding | None, module: str) -> str:
@@ -36,30 +36,29 @@ def bisection_dict(result: Bisection) -> dict[str, Any]:
     }
 
 
-def bisection_report(result: Bisection) -> Document:
+def _release_found(result: Bisection) -> tuple[str, str]:
+    """The answer, and the sentence after it."""
     subject = _subject(result.finding, result.module)
-    if result.first_bad is None:
-        answer = f"The input brought {subject}, so compiling it again cannot tell the release."
-        if result.cause is None:
-            answer = (
-                f"Neither release compiles the other's input, so the one that brought {subject} is unknown."
-            )
-        rest = "Add -- COMMAND to record your program with each release."
-    elif result.reverse:
-        answer, rest = f"jax {result.last_good} fixed {subject}.", f"jax {result.first_bad} still has it."
-    else:
-        answer, rest = (
-            f"jax {result.first_bad} brought {subject}.",
-            f"jax {result.last_good} is the last without it.",
-        )
+    good, bad = result.last_good, result.first_bad
     if result.undecided:
-        low, high = (
-            (result.first_bad, result.last_good) if result.reverse else (result.last_good, result.first_bad)
-        )
-        answer = (
-            f"A release after jax {low}, up to {high}, {'fixed' if result.reverse else 'brought'} {subject}."
-        )
-        rest = f"It may be one that was skipped: {listed(result.undecided, 8)}."
+        low, high, did = (bad, good, "fixed") if result.reverse else (good, bad, "brought")
+        skipped = f"It may be one that was skipped: {listed(result.undecided, 8)}."
+        return f"A release after jax {low}, up to {high}, {did} {subject}.", skipped
+    if bad is None:
+        cure = "Add -- COMMAND to record your program with each release."
+        if result.cause is None:
+            return (
+                f"Neither release compiles the other's input, so the one that brought {subject} is unknown.",
+                cure,
+            )
+        return f"The input brought {subject}, so compiling it again cannot tell the release.", cure
+    if result.reverse:
+        return f"jax {good} fixed {subject}.", f"jax {bad} still has it."
+    return f"jax {bad} brought {subject}.", f"jax {good} is the last without it."
+
+
+def bisection_report(result: Bisection) -> Document:
+    answer, rest = _release_found(result)
     if result.inferred:
         rest += " That holds if your program was the same in both builds; -- COMMAND checks it."
     causes = {
@@ -99,39 +98,39 @@ def cures_dict(result: Cures) -> dict[str, Any]:
 def cures_report(result: Cures) -> Document:
     subject = f"{_subject(result.finding, result.module)}, with jax {result.jax}"
     answer = f"{counted(len(result.cures), 'cure') if result.cures else 'No cure found'} for {subject}."
-    document = [Section([Text(answer, "strong")])]
-    for number, cure in enumerate(result.cures[:_MOST_CURES], 1):
-        flags = Code(f"{number}. {shlex.join(cure.flags)}")
-        document.append(
-            Section(
-                [
-                    flags,
-                    Text(_effect(result.cost, cure.cost), indent=3),
-                    Text(_check(cure), "quiet", indent=3),
-                ]
-            )
-        )
-    if more := result.cures[_MOST_CURES:]:
-        document.append(Section([Text(f"--json lists {len(more)} more.", "quiet")]))
-    if result.rejected:
-        lines = [Text(f"{' '.join(r.flags)}: {r.reason}", bullet=True) for r in result.rejected]
-        document.append(
-            Section(lines, "These hide the warning, but are no cure", noun="flag", most=_MOST_CURES)
-        )
-    account = f"{counted(result.tried, 'trial')}" + (
-        f", of which {result.failed} did not compile." if result.failed else "."
-    )
+    rejected = [Text(f"{' '.join(r.flags)}: {r.reason}", bullet=True) for r in result.rejected]
+    return [
+        Section([Text(answer, "strong")]),
+        *(_cure(number, cure, result.cost) for number, cure in enumerate(result.cures, 1)),
+        Section(rejected, "These hide the warning, but are no cure", noun="flag", most=_MOST_CURES),
+        Section([Text(_trials(result), backticks=True)]),
+    ]
+
+
+def _cure(number: int, cure: Cure, without: CompiledCost) -> Section:
+    blocks = [
+        Code(f"{number}. {shlex.join(cure.flags)}", noun="more cure"),
+        Text(_effect(without, cure.cost), indent=3),
+        Text(_check(cure), "quiet", indent=3),
+    ]
+    return Section(blocks, noun="", most=ALL if number <= _MOST_CURES else 0)
+
+
+def _trials(result: Cures) -> str:
+    """How far the search went, and what to do next."""
+    text = counted(result.tried, "trial")
+    text += f", of which {result.failed} did not compile." if result.failed else "."
     if result.untried:
         how = "A larger --budget" if result.out_of_time else "--all"
-        account += f" {how} goes on to {result.untried} less likely ones."
+        text += f" {how} goes on to {result.untried} less likely ones."
     if result.cures:
         where = "XLA_FLAGS"
         if any(flag.startswith("--xla_tpu_") for cure in result.cures for flag in cure.flags):
             where += " (--xla_tpu_ ones in LIBTPU_INIT_ARGS)"
-        account += f" A flag goes in {where}, and then holds for all your modules."
+        text += f" A flag goes in {where}, and then holds for all your modules."
     elif not result.untried:
-        account += " Flags were not combined. `hlodiff reduce` makes a bug report."
-    return [*document, Section([Text(account, backticks=True)])]
+        text += " Flags were not combined. `hlodiff reduce` makes a bug report."
+    return text
 
 
 def _effect(before: CompiledCost, after: CompiledCost) -> str:

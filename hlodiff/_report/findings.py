@@ -11,7 +11,7 @@ from hlodiff._report import summary
 from hlodiff._report.document import Card, Code, Source, Text, Tone
 from hlodiff._report.origin import edit_place
 from hlodiff._report.verdict import only_without_launches
-from hlodiff._wording import clipped, duration, listed, size
+from hlodiff._wording import clipped, duration, listed, percent, size
 
 _MOST_LOCATIONS = 4
 _SUBJECT_WIDTH = 30
@@ -62,12 +62,12 @@ def _share(finding: Finding, is_change: bool, job: Verdict | None) -> str:
     if not share or job is None or account not in ("time", "memory") or finding.state == "resolved":
         return ""
     if not is_change:
-        return f"{summary.percent(min(share, 1))} of {'the time' if account == 'time' else 'it'}"
+        return f"{percent(min(share, 1))} of {'the time' if account == 'time' else 'it'}"
     if (job.time if account == "time" else job.memory) != "up":
         return ""
     if share > _ABOUT_ALL:
         return "more than the whole rise"
-    return f"{'all' if round(share, 2) >= 1 else summary.percent(share)} of the rise"
+    return f"{'all' if round(share, 2) >= 1 else percent(share)} of the rise"
 
 
 def _times(finding: Finding, is_change: bool, job: Verdict | None) -> Iterator[str]:

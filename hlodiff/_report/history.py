@@ -13,12 +13,13 @@ from hlodiff._wording import duration, size
 
 _LONG_SERIES = 12  # beyond this many builds, repeats share a row
 _CHARTS = ("Estimated time", "Kernels", "Estimated traffic", "Peak memory")
+# The table and the findings each get about half of a first screen.
 _MOST_ROWS = 20
-_MOST_EPISODES = 7
+_LEAST_EPISODES, _MOST_EPISODES = 3, 7
 
 
 @dataclass(frozen=True)
-class _Row:
+class _BuildRow:
     """One build, or several in a row that are alike."""
 
     first: int
@@ -39,12 +40,12 @@ class _Row:
         return "new" if self.first else "first"
 
 
-class _Lane(NamedTuple):
+class _EpisodeLane(NamedTuple):
     card: Card
     marks: list[str]  # one for each row
 
 
-class _Bar(NamedTuple):
+class _FigureBar(NamedTuple):
     label: str
     share: float  # of the tallest bar
 
@@ -62,19 +63,17 @@ def history_dict(history: History) -> dict[str, Any]:
     }
 
 
-def history_report(history: History, show_all: bool) -> Document:
-    episodes = list(history.episodes)
-    if not show_all:
-        episodes = sorted(episodes, key=lambda episode: episode.finding.severity != "warning")
-    warnings = [episode for episode in episodes if episode.finding.severity == "warning"]
+def history_report(history: History) -> Document:
+    """The episodes come with the warnings first, and a first screen shows only those."""
+    warnings = [episode for episode in history.episodes if episode.finding.severity == "warning"]
+    leading = warnings[:_MOST_EPISODES]
     which = "whole " if any(build.partial for build in history.builds) else ""
-    quiet = (
-        [] if warnings else [Text(f"No warning in any {which}build. Equal HLO does not mean equal speed.")]
-    )
+    all_clear = Text(f"No warning in any {which}build. Equal HLO does not mean equal speed.")
+    cards = [_card(history, episode) for episode in history.episodes]
     return [
-        _builds(history, warnings[:_MOST_EPISODES], show_all),
-        Section(quiet),
-        Section([_card(history, e) for e in episodes], least=3, most=min(len(warnings), _MOST_EPISODES)),
+        replace(_builds(history, leading, merge=False), condensed=_builds(history, leading, merge=True)),
+        Section([] if warnings else [all_clear]),
+        Section(cards, least=_LEAST_EPISODES, most=len(leading)),
     ]
 
 
@@ -88,8 +87,9 @@ def _card(history: History, episode: Episode) -> Card:
     return Card(finding.severity, finding.rule, subject, tone=tone, body=body, noun=finding.severity)
 
 
-def _builds(history: History, episodes: Sequence[Episode], show_all: bool) -> Section:
-    builds = _rows(history, merge=not show_all)
+def _builds(history: History, episodes: Sequence[Episode], merge: bool) -> Section:
+    """Where not all fit, the first, the last and those in which an episode begins or ends are kept."""
+    builds = _rows(history, merge)
     turns = {0, builds[-1].first, *_turning_points(episodes)}
     rows = [
         Row(
@@ -112,20 +112,20 @@ def _turning_points(episodes: Sequence[Episode]) -> set[int]:
     return {n for episode in episodes for n in (episode.appeared, episode.resolved) if n is not None}
 
 
-def _rows(history: History, merge: bool) -> list[_Row]:
+def _rows(history: History, merge: bool) -> list[_BuildRow]:
     merge = merge and len(history.builds) > _LONG_SERIES
     names = _short_names([build.source for build in history.builds])
     turns = _turning_points(history.episodes)
-    rows: list[_Row] = []
+    rows: list[_BuildRow] = []
     for number, build in enumerate(history.builds):
         if merge and rows and number not in turns and _repeats(rows[-1], build):
             rows[-1] = replace(rows[-1], last=number)
         else:
-            rows.append(_Row(number, number, names[number], build))
+            rows.append(_BuildRow(number, number, names[number], build))
     return rows
 
 
-def _repeats(row: _Row, build: Snapshot) -> bool:
+def _repeats(row: _BuildRow, build: Snapshot) -> bool:
     same_hlo = build.same_as is not None and build.same_as in (row.first, row.build.same_as)
     return same_hlo and build.peak_memory_bytes == row.build.peak_memory_bytes
 
@@ -140,7 +140,7 @@ def _short_names(sources: list[str]) -> list[str]:
     return ["/".join(path) for path in paths]
 
 
-def _figures(row: _Row) -> list[tuple[str, int]]:
+def _figures(row: _BuildRow) -> list[tuple[str, int]]:
     """Time, kernels, traffic and peak memory, each in words and as a number."""
 
     def figure(value: int | None, words: Callable[[int], str]) -> tuple[str, int]:
@@ -182,12 +182,14 @@ def history_page(history: History) -> str:
     charts = {}
     for title, series in zip(_CHARTS, zip(*map(_figures, rows))):
         if tallest := max(value for _, value in series):
-            charts[title] = [_Bar(label, value / tallest) for label, value in series]
-    lanes = [_Lane(_card(history, e), [_mark(history, e, row) for row in rows]) for e in history.episodes]
+            charts[title] = [_FigureBar(label, value / tallest) for label, value in series]
+    lanes = [
+        _EpisodeLane(_card(history, e), [_mark(history, e, row) for row in rows]) for e in history.episodes
+    ]
     return render("history.html", history=history, rows=rows, charts=charts, lanes=lanes)
 
 
-def _mark(history: History, episode: Episode, row: _Row) -> str:
+def _mark(history: History, episode: Episode, row: _BuildRow) -> str:
     if row.build.partial or row.first < episode.appeared:
         return ""
     if episode.resolved is not None and row.first >= episode.resolved:

@@ -10,7 +10,7 @@ from hlodiff._inputs.files import File
 from hlodiff._report.document import Column, Document, Row, Section, numbers
 
 _MOST_LISTED = 45
-_HASH_DIGITS = 12
+HASH_DIGITS = 12
 _MODULE_COLUMNS = (
     Column("hash", "name"),
     Column("module", "name"),
@@ -71,4 +71,4 @@ def _graph_cells(row: dict[str, Any]) -> list[str]:
 def _module_cells(row: dict[str, Any]) -> list[str]:
     stage = f"{row['stage']}, partial" if row["partial"] else row["stage"]
     counts = [f"{row['instructions']:,}", f"{row['kernels']:,}"]
-    return [row["hash"][:_HASH_DIGITS], row["name"], *counts, stage, File(row["source"]).name]
+    return [row["hash"][:HASH_DIGITS], row["name"], *counts, stage, File(row["source"]).name]

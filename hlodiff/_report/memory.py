@@ -6,8 +6,8 @@ from hlodiff._compare.balance import Buffers, main_modules, peak_buffers, unused
 from hlodiff._compare.result import Diff, ModuleDiff
 from hlodiff._report.document import Column, Row, Section, numbers
 from hlodiff._report.quotes import Quotes
-from hlodiff._report.summary import percent, title
-from hlodiff._wording import clipped, size
+from hlodiff._report.summary import title
+from hlodiff._wording import clipped, percent, size
 
 _LONGEST_QUOTE = 100
 _NOTABLE = 0.01  # of the peak, or of the greatest change

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from hlodiff._compare.balance import estimated_ns
 from hlodiff._compare.result import Group, ModuleDiff
@@ -11,12 +11,13 @@ from hlodiff._report.summary import arrow, doubt, has_hlo
 from hlodiff._wording import counted, duration, listed
 
 
-@dataclass(frozen=True, slots=True, eq=False)
-class Move:
+class Move(NamedTuple):
+    """The time of one group, or of all the groups that changed in the same way."""
+
     module: ModuleDiff
     group: Group  # of a pattern, the first
     where: str
-    count: int
+    repeats: int  # how many groups it stands for
     before: float | None
     after: float | None
     delta: float

@@ -14,6 +14,7 @@ from hlodiff._inputs.build import Build
 from hlodiff._ir.kernels import Program
 from hlodiff._ir.model import Module
 from hlodiff._report import moves, summary
+from hlodiff._report.budget import Budget
 from hlodiff._report.charts.flame import flame_graph
 from hlodiff._report.charts.links import Links
 from hlodiff._report.charts.memory import memory_chart
@@ -23,42 +24,46 @@ from hlodiff._report.drawing.layout import Failure
 from hlodiff._report.drawing.subjects import Drawn, draw, draw_group, subjects
 from hlodiff._report.drawing.svg import sheet
 from hlodiff._report.findings import finding_card
+from hlodiff._report.listing import HASH_DIGITS
 from hlodiff._report.memory import largest_modules
 from hlodiff._report.quotes import Quotes
 from hlodiff._report.writers.html import cell_html
 from hlodiff._wording import clipped, counted, duration, size
 
-_ROWS = 20
-_FRAMES = 200
+_ROWS = 20  # of any list, so that a cell does not push the next one out of sight
+_FRAMES = 200  # of the flame graph; a notebook saves its output, so this stays far below a page's
+_LONGEST_SHAPE = 120  # characters; a result can be a tuple of thousands
 
 
 def render(obj: object) -> str:
     if isinstance(obj, ModuleDiff):
-        obj = replace(obj, role="main")
-        same = obj.status == "same" and not obj.partial
-        return render(
-            Diff(
-                "",
-                "",
-                same,
-                (obj,),
-                obj.findings,
-                (),
-                (),
-                verdicts=verdicts([obj]) if summary.has_hlo(obj) else (),
-            )
-        )
+        return _diff(_alone(obj))
     if isinstance(obj, Diff):
         return _diff(obj)
     if isinstance(obj, Finding):
-        return cell_html([Section([finding_card(obj, None, summary.kind(obj))])], rest=".effects")
+        return cell_html([Section([finding_card(obj, None, summary.kind(obj))])], Budget(".effects"))
     if isinstance(obj, Group):
         return _group(obj)
     if isinstance(obj, Module):
-        return cell_html(_module(obj), rest="`hlodiff show`")
+        return cell_html(_module(obj), Budget("`hlodiff show`"))
     if isinstance(obj, Build):
-        return cell_html(_build(obj), rest="`hlodiff ls`")
+        return _build(obj)
     raise TypeError(f"{type(obj).__name__} has no notebook form")
+
+
+def _alone(module: ModuleDiff) -> Diff:
+    """A diff of just this module. It counts as main, or else the totals would leave it out."""
+    module = replace(module, role="main")
+    return Diff(
+        before="",
+        after="",
+        identical=module.status == "same" and not module.partial,
+        modules=(module,),
+        findings=module.findings,
+        notes=(),
+        errors=(),
+        verdicts=verdicts([module]) if summary.has_hlo(module) else (),
+    )
 
 
 def _diff(diff: Diff) -> str:
@@ -70,7 +75,7 @@ def _diff(diff: Diff) -> str:
     figures += [memory_chart(module, quotes, Links()) for module in largest_modules(diff)[:1]]
     if subject := next(subjects(diff, []), None):
         figures.append(_drawing(subject.title, draw([(subject.scene, subject.detail)])[0]))
-    return cell_html([*diff_report(diff), notes], figures, "`.findings`, `.modules`, `.to_records()`")
+    return cell_html([*diff_report(diff), notes], Budget("`.findings`, `.modules`, `.to_records()`"), figures)
 
 
 def _group(group: Group) -> str:
@@ -86,7 +91,7 @@ def _group(group: Group) -> str:
     ]
     if measured := summary.times(group.times):
         lines.append(Text(f"Measured {measured}"))
-    return cell_html([Section(lines)], [_drawing(title, draw_group(group))], "`.changes`")
+    return cell_html([Section(lines)], Budget("`.changes`"), [_drawing(title, draw_group(group))])
 
 
 def _module(module: Module) -> Document:
@@ -96,7 +101,7 @@ def _module(module: Module) -> Document:
         (len(module.computations), "computation"),
         (kinds.total(), "kernel"),
     )
-    result = clipped(module.entry.root.shape.logical, 120)
+    result = clipped(module.entry.root.shape.logical, _LONGEST_SHAPE)
     lines = [
         Text(f"Module {module.name} {module.hash}", "strong"),
         Text(f"{', '.join(counted(*count) for count in counts)}; yields {result}"),
@@ -109,20 +114,21 @@ def _module(module: Module) -> Document:
     ]
 
 
-def _build(build: Build) -> Document:
-    first = replace(
-        build, entries=build.entries[:_ROWS]
-    )  # showing a build must not parse all of a large dump
-    rows = [Row([e.module.hash[:12], e.module.name, e.stage, f"{e.module.size:,}"]) for e in first.parsed[0]]
+def _build(build: Build) -> str:
+    budget = Budget("`hlodiff ls`")
+    # Cut before parsing: showing a build must not read all of a large dump.
+    first = replace(build, entries=tuple(budget.take(build.entries, _ROWS, "more module")))
+    rows = [
+        Row([e.module.hash[:HASH_DIGITS], e.module.name, e.stage, f"{e.module.size:,}"])
+        for e in first.parsed[0]
+    ]
     columns = [Column("hash", "name"), Column("module", "name"), Column("stage"), *numbers("instructions")]
-    more = [f"and {len(build.entries) - _ROWS} more"] if len(build.entries) > _ROWS else []
-    return [
+    document = [
         Section([Text(f"Build {build.source}: {counted(len(build.entries), 'module')}", "strong")]),
         Section(rows, columns=columns),
-        Section(
-            [Text(line, "quiet") for line in (*more, *first.errors, *build.notes)], noun="note", most=_ROWS
-        ),
+        Section([Text(line, "quiet") for line in (*first.errors, *build.notes)], noun="note", most=_ROWS),
     ]
+    return cell_html(document, budget)
 
 
 def _drawing(title: str, drawn: Drawn) -> Markup | str:

@@ -11,8 +11,8 @@ from hlodiff._series.passes import Blame, Divergence, ModulePasses, Passes
 from hlodiff._series.pipelines import FINAL, INPUT, PIPELINE_START, Point
 from hlodiff._wording import listed
 
-_LEAST_LINES = 6
-_MOST_MODULES = 5
+_LEAST_LINES = 6  # of a module's answer, which matters more than the diff below it
+_MOST_MODULES = 5  # whose answers a first screen shows
 
 
 def passes_dict(passes: Passes) -> dict[str, Any]:
@@ -47,15 +47,19 @@ def _blame_dict(blame: Blame) -> dict[str, Any]:
     return {**blame.finding.to_dict(), "pass": blame.point.name if blame.point else None}
 
 
-def passes_report(passes: Passes, show_all: bool) -> Document:
+def passes_report(passes: Passes) -> Document:
     notable = [module for module in passes.modules if module.first or module.warnings]
     document = [_answer(module, shown=number < _MOST_MODULES) for number, module in enumerate(notable)]
     if agreeing := [module.name for module in passes.modules if not (module.first or module.warnings)]:
         document.append(Section([Text(f"Same HLO after every dumped pass: {listed(agreeing, 8)}.")]))
-    for module in notable if show_all else notable[:1]:
+    for module in notable:
         for divergence in filter(None, (module.first, module.later)):
             verdict, *rest = diff_report(divergence.diff)
-            document += [replace(verdict, title=f"{module.name}, {_place(divergence.point)}"), *rest]
+            sections = [replace(verdict, title=f"{module.name}, {_place(divergence.point)}"), *rest]
+            # A first screen has room for the diff of one module.
+            document += (
+                sections if module is notable[0] else [replace(s, condensed=Section([])) for s in sections]
+            )
     return document
 
 

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import math
 from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
 
 from hlodiff._recompiles.steps.findings import DiagnosedRecord, RecompileFinding
 from hlodiff._recompiles.steps.timeline import Steps
+from hlodiff._report import limits
+from hlodiff._report.budget import Budget
 from hlodiff._report.document import Card, Column, Document, Row, Section, Text
 from hlodiff._wording import counted, duration, listed
 
-_LEAST_ROWS = 5
-_MOST_BARS = 1500
-_MOST_PAGE_ROWS = 3000
+_LEAST_ROWS, _LEAST_FINDINGS, _MOST_REMARKS = 5, 3, 4  # on a first screen
+_HASH_DIGITS = 8  # enough to find a graph with --module
 _MOST_LABELS = 60  # under the bars; beyond that, only some steps get one
 _LEAST_BAR = 3  # percent of the full height
 _LOG_PREAMBLE = "most likely user code trying to "
@@ -27,11 +30,11 @@ _BASIS = {
     "none": "No stack repeats, so no loop shows, and each execution counts as a step.",
 }
 
-Columns = dict[str, list[str]]  # the cells under each title
+_CellsByTitle = dict[str, list[str]]
 
 
 class _StepRange(NamedTuple):
-    """Steps in a row that went alike, shown by their most telling record."""
+    """Steps in a row that went alike, shown by their most important record."""
 
     first: int | None
     last: int | None
@@ -39,47 +42,55 @@ class _StepRange(NamedTuple):
     shown: DiagnosedRecord
 
 
-def steps_report(steps: Steps, show_all: bool) -> Document:
-    ranges = _each_record(steps) if show_all else _step_ranges(steps)
+def steps_report(steps: Steps) -> Document:
+    by_record = _timeline(steps, _each_record(steps), dispensable=())
     cards = [_card(steps, number, finding) for number, finding in enumerate(steps.findings, 1)]
     return [
         Section([Text(_summary(steps), "strong"), Text(f"{_verdict(steps)} {_basis(steps)}")], least=2),
-        Section([Text(remark, "quiet") for remark in steps.remarks], noun="remark", most=4, attached=True),
-        Section(cards, noun="finding", least=3),
-        _timeline(steps, ranges, show_all),
+        Section(
+            [Text(remark, "quiet") for remark in steps.remarks],
+            noun="remark",
+            most=_MOST_REMARKS,
+            attached=True,
+        ),
+        Section(cards, noun="finding", least=_LEAST_FINDINGS),
+        replace(by_record, condensed=_timeline(steps, _step_ranges(steps), _DISPENSABLE)),
     ]
 
 
-def _timeline(steps: Steps, ranges: list[_StepRange], show_all: bool) -> Section:
+def _timeline(steps: Steps, ranges: list[_StepRange], dispensable: Sequence[str]) -> Section:
+    """A narrow window drops the `dispensable` columns, in their order."""
     columns = _columns(steps, ranges)
     if "run by" in columns:  # a long path would be clipped at its line number
         columns["run by"] = [frame.rpartition("/")[2] for frame in columns["run by"]]
-    optional = {} if show_all else {title: n for n, title in enumerate(reversed(_DISPENSABLE), 1)}
+    optional = {title: n for n, title in enumerate(reversed(dispensable), 1)}
     heads = [
         Column(title, "text" if title in _TEXT_COLUMNS else "number", optional.get(title, 0))
         for title in columns
     ]
-    by_weight = sorted(ranges, key=lambda alike: _weight(alike.shown), reverse=True)
+    by_weight = sorted(ranges, key=_rank)
     ranks = {id(alike): rank for rank, alike in enumerate(by_weight)}
     rows = [Row(cells, rank=ranks[id(s)]) for s, cells in zip(ranges, zip(*columns.values()))]
     return Section(rows, columns=heads, noun="row", least=_LEAST_ROWS)
 
 
-def _most_telling(ranges: list[_StepRange], most: int) -> list[_StepRange]:
-    kept = sorted(ranges, key=lambda alike: _weight(alike.shown), reverse=True)[:most]
-    return sorted(kept, key=lambda alike: alike.shown.record.index)
+def _rank(alike: _StepRange) -> tuple[int, int]:
+    """Recompiles go before warm-up, and large graphs before small ones."""
+    role, instructions = _weight(alike.shown)
+    return -role, -instructions
 
 
 def steps_page(steps: Steps) -> str:
     from hlodiff._report.writers.html import render
 
-    ranges = _each_record(steps) if len(steps.rows) <= _MOST_PAGE_ROWS else _step_ranges(steps)
-    kept = _most_telling(ranges, _MOST_PAGE_ROWS)
+    ranges = _each_record(steps) if len(steps.rows) <= limits.STEP_ROWS else _step_ranges(steps)
+    row_budget, bar_budget = Budget("`--json`"), Budget()
+    kept = row_budget.take(ranges, limits.STEP_ROWS, "row", _rank)
     columns = _columns(steps, kept)
     log_causes = [(alike.shown.log_cause or "").removeprefix(_LOG_PREAMBLE) for alike in kept]
     if any(log_causes):
         columns["the log says"] = log_causes
-    bars = _most_telling(kept, _MOST_BARS)
+    bars = bar_budget.take(ranges, limits.STEP_BARS, "smaller bar", _rank)
     largest = max(row.record.instructions for row in steps.rows)
     return render(
         "steps.html",
@@ -95,8 +106,8 @@ def steps_page(steps: Steps) -> str:
         folded=len(ranges) < len(steps.rows),
         header=list(columns),
         table=list(zip(kept, zip(*columns.values()))),
-        bars_left_out=len(ranges) - len(bars),
-        rows_left_out=len(ranges) - len(kept),
+        bar_budget=bar_budget,
+        row_budget=row_budget,
     )
 
 
@@ -192,12 +203,12 @@ def _step_ranges(steps: Steps) -> list[_StepRange]:
     if steps.is_jax:
         return _each_record(steps)
 
-    def course(rows: list[DiagnosedRecord]) -> object:
+    def compiles(rows: list[DiagnosedRecord]) -> object:
         timed = rows[0].step in steps.compile_seconds
         return [(r.record.frame, r.record.instructions, _why(r), timed) for r in rows if r.record.new]
 
     ranges = []
-    for _, group in groupby(steps.by_step.values(), course):
+    for _, group in groupby(steps.by_step.values(), compiles):
         rows = [row for step in group for row in step]
         ranges.append(_StepRange(rows[0].step, rows[-1].step, rows, max(rows, key=_weight)))
     return ranges
@@ -215,9 +226,9 @@ def _step_name(steps: Steps, step: int | None) -> str:
     return "end" if step == steps.after_loop else str(step)
 
 
-def _columns(steps: Steps, ranges: list[_StepRange]) -> Columns:
+def _columns(steps: Steps, ranges: list[_StepRange]) -> _CellsByTitle:
     """Those that have something to say."""
-    columns: Columns = {}
+    columns: _CellsByTitle = {}
     for alike in ranges:
         for title, cell in _cells(steps, alike).items():
             columns.setdefault(title, []).append(cell)
@@ -226,7 +237,7 @@ def _columns(steps: Steps, ranges: list[_StepRange]) -> Columns:
 
 def _cells(steps: Steps, alike: _StepRange) -> dict[str, str]:
     record = alike.shown.record
-    graph = {"instructions": f"{record.instructions:,}", "graph": (record.graph_hash or "")[:8]}
+    graph = {"instructions": f"{record.instructions:,}", "graph": (record.graph_hash or "")[:_HASH_DIGITS]}
     if steps.is_jax:
         return {"module": record.name, **graph, "why": _why(alike.shown)}
     return {
@@ -245,7 +256,7 @@ def _compile_time(steps: Steps, alike: _StepRange) -> str:
     """A step's time stands beside its largest compile only."""
     measured = []
     for row in alike.rows:
-        leads = row.record.new and row.record.index in steps.largest_compiles
-        if leads and row.step is not None and row.step in steps.compile_seconds:
+        is_largest = row.record.new and row.record.index in steps.largest_compiles
+        if is_largest and row.step is not None and row.step in steps.compile_seconds:
             measured.append(steps.compile_seconds[row.step])
     return duration(1e9 * sum(measured)) if measured else ""

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from hlodiff._compare.result import Diff, ModuleDiff, Verdict
 from hlodiff._explain.finding import Finding
 from hlodiff._report.document import Column, Row, numbers
-from hlodiff._report.summary import arrow, owners, percent
-from hlodiff._wording import counted, duration, listed, size
+from hlodiff._report.summary import arrow, owners
+from hlodiff._wording import counted, duration, listed, percent, size
 
 COLUMNS = (
     Column("model", "name"),
@@ -19,8 +19,9 @@ COLUMNS = (
 )
 
 
-@dataclass(frozen=True, slots=True)
-class SharedRule:
+class SharedRule(NamedTuple):
+    """One rule's new warnings, across the models."""
+
     rule: str
     models: tuple[str, ...]
     findings: tuple[Finding, ...]  # most important first

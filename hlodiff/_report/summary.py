@@ -9,7 +9,6 @@ from typing import get_args
 from hlodiff._align.model import Status
 from hlodiff._compare.result import Diff, ModuleDiff, Side
 from hlodiff._explain.finding import Finding
-from hlodiff._report.document import joined as joined
 from hlodiff._timing.result import Times
 from hlodiff._wording import counted, duration, listed, size
 
@@ -99,11 +98,6 @@ def module_facts(module: ModuleDiff, several: bool = False) -> list[str]:
     cost = module_time(module) or (estimate and f"est. {estimate}")
     parts = (name, f"{kernels} {'kernel' if kernels == '1' else 'kernels'}", group_counts(module), cost)
     return list(filter(None, parts))
-
-
-def percent(share: float, signed: bool = False) -> str:
-    """With a decimal only where it would round to nothing."""
-    return f"{share:{'+' if signed else ''},.{0 if abs(share) >= 0.0095 else 1}%}"
 
 
 def kind(finding: Finding) -> str:

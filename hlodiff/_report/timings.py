@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from hlodiff._compare.result import Diff, ModuleDiff
-from hlodiff._report.summary import arrow, doubt, percent, spread, times
+from hlodiff._report.summary import arrow, doubt, spread, times
 from hlodiff._timing.result import ModuleTiming
-from hlodiff._wording import duration
+from hlodiff._wording import duration, percent
 
 PARTS = {
     "compute": "compute",

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 from collections import Counter
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
-from hlodiff._report.document import Column, Document, Row, Section, Text, numbers
+from hlodiff._report.document import ALL, Column, Document, Row, Section, Text, numbers
 from hlodiff._timing.events import PS_PER_NS
 from hlodiff._timing.result import Split
-from hlodiff._timing.top import Top, TopRow
+from hlodiff._timing.top import Top
 from hlodiff._wording import clipped, counted, duration, listed
 
-_ROWS = 30
-_STEPS = 3
+# On a first screen, most of which goes to the instructions.
+_MOST_ROWS, _MOST_MODULES, _MOST_NAMES = 30, 3, 3
+_LONGEST_NAME = 40  # characters; a mangled C++ name can fill lines
 
 
 def top_dict(top: Top) -> dict[str, Any]:
@@ -58,45 +59,43 @@ def _time(ps: int) -> str:
     return duration(ps / PS_PER_NS)
 
 
-def top_report(top: Top, show_all: bool) -> Document:
+def top_report(top: Top) -> Document:
     whole = top.total_ps
     if not whole and top.steps:
         return [
             Section([Text("No per-op events: only whole runs were measured.", "strong")]),
-            *_steps(top, True),
+            *_steps(top, ALL),
         ]
     if not whole:
         return [Section([Text("No per-op events: nothing was measured.", "strong")])]
     where = f" on {counted(top.devices, 'device')}" if top.devices else ""
     share = f"{1 - top.unattributed_ps / whole:.1%} attributed"
     found = "" if top.in_hlo is None else f", {top.in_hlo:.1%} found in the given HLO"
-    rows = top.rows if show_all else top.rows[:_ROWS]
-    remarks = [Text(remark, "quiet") for remark in _remarks(top, rows, show_all)]
     return [
         Section([Text(f"{_time(whole)} of device time{where}, over all runs; {share}{found}", "strong")]),
-        *_steps(top, show_all),
-        _table(top, rows),
-        Section(remarks, least=len(remarks)),
+        *_steps(top, _MOST_MODULES),
+        _table(top),
+        replace(_remarks(top, ALL), condensed=_remarks(top, _MOST_NAMES)),
     ]
 
 
-def _steps(top: Top, show_all: bool) -> list[Section]:
-    steps = top.steps if show_all else top.steps[:_STEPS]
+def _steps(top: Top, most: int) -> list[Section]:
     columns = [
         *numbers("a run", "compute", "exposed comm.", "transfers", "idle", "runs"),
         Column("module", "name"),
     ]
     rows = [
-        Row([duration(step.wall_ns), *_parts(step.split), f"{step.runs:,}", step.module]) for step in steps
+        Row([duration(step.wall_ns), *_parts(step.split), f"{step.runs:,}", step.module])
+        for step in top.steps
     ]
     stragglers = [
         Text(f"Straggler in {step.module}: the others wait {duration(late.wait_ns)} a run for {late.device}.")
-        for step in steps
+        for step in top.steps
         if (late := step.straggler)
     ]
     return [
-        Section(rows, columns=columns, noun="module", least=min(len(rows), _STEPS)),
-        Section(stragglers, attached=True),
+        Section(rows, columns=columns, noun="more module", least=_MOST_MODULES, most=most),
+        Section(stragglers, noun="more straggler", most=most, attached=True),
     ]
 
 
@@ -109,23 +108,19 @@ def _parts(split: Split | None) -> list[str]:
     return [duration(ns) if ns else "" for ns in parts]
 
 
-def _remarks(top: Top, rows: tuple[TopRow, ...], show_all: bool) -> list[str]:
+def _remarks(top: Top, most_names: int) -> Section:
     remarks = []
-    if hidden := top.rows[len(rows) :]:
-        hidden_ps = sum(row.ps for row in hidden)
-        remarks.append(f"{counted(len(hidden), 'more row')} with {_time(hidden_ps)} (--all)")
     if top.unattributed:
-        names = [clipped(name, 40) for name, _ in top.unattributed]
-        shown = listed(names, len(names)) if show_all else listed(names)
-        remarks.append(f"Not attributed: {_time(top.unattributed_ps)} in {shown}")
-    if any(row.inferred for row in rows):
+        names = listed((clipped(name, _LONGEST_NAME) for name, _ in top.unattributed), most_names)
+        remarks.append(f"Not attributed: {_time(top.unattributed_ps)} in {names}")
+    if any(row.inferred for row in top.rows):
         remarks.append("~ known only by the kernel's name")
-    if any(row.bytes_per_second for row in rows):
+    if any(row.bytes_per_second for row in top.rows):
         remarks.append("GB/s is bytes estimated from shapes, over measured time.")
-    return remarks
+    return Section([Text(remark, "quiet") for remark in remarks], least=len(remarks))
 
 
-def _table(top: Top, rows: tuple[TopRow, ...]) -> Section:
+def _table(top: Top) -> Section:
     whole = top.total_ps
     programs = Counter(origin.module for origin in {row.origin for row in top.rows})
     columns = [
@@ -142,9 +137,10 @@ def _table(top: Top, rows: tuple[TopRow, ...]) -> Section:
             str(row.origin) if programs[row.origin.module] > 1 else row.origin.module,
             (row.location or "").rpartition("/")[2],
         ]
-        for row in rows
+        for row in top.rows
     ]
-    return Section([Row(row) for row in cells], columns=columns, noun="row")
+    rows = [Row(texts, ns=row.ps / PS_PER_NS) for row, texts in zip(top.rows, cells)]
+    return Section(rows, columns=columns, noun="more row", most=_MOST_ROWS)
 
 
 def _rate(bytes_per_second: float | None) -> str:

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from hlodiff._compare.balance import main_modules
 from hlodiff._compare.result import Diff, Direction, Side, Verdict
-from hlodiff._report.document import Tone, joined
-from hlodiff._report.summary import arrow, has_hlo, kind, percent, sides, title
-from hlodiff._wording import counted, duration, listed, size
+from hlodiff._report.document import Tone
+from hlodiff._report.summary import arrow, has_hlo, kind, sides, title
+from hlodiff._wording import counted, duration, joined, listed, percent, size
 
 _FACTOR_FROM = 2  # a greater change reads better as `3.1x` than in percent
 _NOTABLY_FULL = 0.75  # of a chip's memory, which is all that JAX takes by default

@@ -16,9 +16,9 @@ from hlodiff._ledger.tree import Leaf, Node, cost_tree
 from hlodiff._report.breakdown import is_measured
 from hlodiff._report.charts.links import Links
 from hlodiff._report.quotes import Quotes
-from hlodiff._report.summary import arrow, percent, title
+from hlodiff._report.summary import arrow, title
 from hlodiff._report.writers.html import render
-from hlodiff._wording import counted, duration, natural_key
+from hlodiff._wording import counted, duration, natural_key, percent
 
 _PHASES = ("forward", "recomputation", "backward")
 _LEAST_WIDTH = 0.0005  # of the whole; a narrower frame shows only if its change earns it a place

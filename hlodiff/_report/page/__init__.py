@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from markupsafe import Markup
 
 from hlodiff._compare.balance import busy_balance, memory_balance, time_balance
-from hlodiff._compare.result import Diff, ModuleDiff
+from hlodiff._compare.result import Diff
 from hlodiff._explain.code import CODE_RULES
 from hlodiff._explain.finding import Finding
-from hlodiff._report import moves, suite, summary, timings, totals, verdict
+from hlodiff._report import limits, moves, suite, summary, timings, totals, verdict
 from hlodiff._report.advice import next_step
 from hlodiff._report.breakdown import both_sides
+from hlodiff._report.budget import Budget
 from hlodiff._report.charts.flame import flame_graph
 from hlodiff._report.charts.links import Links
 from hlodiff._report.charts.memory import memory_chart
@@ -23,43 +24,36 @@ from hlodiff._report.diff import findings_section, ranked_findings
 from hlodiff._report.document import ALL, Block
 from hlodiff._report.memory import holdings, largest_modules
 from hlodiff._report.origin import drift_section, origin_sections
-from hlodiff._report.page.code import Pane, code_panes
+from hlodiff._report.page.code import CodePane, code_panes
 from hlodiff._report.page.groups import GroupRow, GroupTable
 from hlodiff._report.page.source import SourceView
 from hlodiff._report.quotes import Quotes
 from hlodiff._report.writers.html import render
-from hlodiff._wording import counted, duration, size
+from hlodiff._wording import duration, size
 
-_MOST_MODULES = 200
-_MOST_FINDINGS = 100
-_MOST_FRAMES = 900
-_MOST_MEMORY_CHARTS = 3
-_MOST_LISTINGS = 3
-_BARS = 12
+_LEAST_NS = 1  # a smaller change is rounding
 
 
-@dataclass(frozen=True, eq=False)
-class _Entry:
-    """A finding on the page."""
-
+class _PageFinding(NamedTuple):
     number: int
     finding: Finding
     card: Block
-    leads: bool
+    is_leading: bool  # the others are folded away
     rows: list[GroupRow]
-    story: Markup | None
-    code: Mapping[str, tuple[Pane | None, Pane | None]]
+    drawing: Markup | None
+    code: Mapping[str, tuple[CodePane | None, CodePane | None]]  # before and after, by language
 
 
 def diff_page(diff: Diff) -> str:
-    left_out: list[str] = []
-    quotes, table = Quotes(diff), GroupTable(diff, left_out)
-    entries = _entries(diff, table, quotes, left_out)
+    # What is left out is counted under Notes, by where the reader finds it.
+    budget, chart_budget = Budget("see `--json`, or narrow the diff with `--module`"), Budget("`--module`")
+    quotes, table = Quotes(diff), GroupTable(diff, budget)
+    entries = _page_findings(diff, table, quotes, budget)
     located = defaultdict(list)
     for entry in entries:
         for location in entry.finding.locations:
             located[location].append(entry.number)
-    source = SourceView(diff, located, quotes, left_out)
+    source = SourceView(diff, located, quotes)
     numbers = {id(entry.finding): entry.number for entry in entries}
     row_of = {id(row.group): row for row in table.rows}
     links = Links(
@@ -67,13 +61,8 @@ def diff_page(diff: Diff) -> str:
         {key: row.id for key, row in row_of.items()},
         {key: f"finding-{number}" for key, number in numbers.items()},
     )
-    if len(diff.modules) > _MOST_MODULES:
-        left_out.append(
-            f"{counted(len(diff.modules) - _MOST_MODULES, 'module')}: see `--json`, or use `--module`."
-        )
-    largest = largest_modules(diff)
-    if more := len(largest[_MOST_MEMORY_CHARTS:]):
-        left_out.append(f"The memory of {counted(more, 'smaller module')}: use `--module`.")
+    modules = budget.take(diff.modules, limits.MODULES, "module")
+    largest = chart_budget.take(largest_modules(diff), limits.MEMORY_CHARTS, "memory chart")
     return render(
         "diff.html",
         diff=diff,
@@ -87,53 +76,48 @@ def diff_page(diff: Diff) -> str:
         size=size,
         duration=duration,
         origin=[*origin_sections(diff, quotes), drift_section(diff, quotes)],
-        modules=diff.modules[:_MOST_MODULES],
-        module_ids={f"module-{number}" for number in range(1, _MOST_MODULES + 1)},
+        modules=modules,
+        module_ids={f"module-{number}" for number in range(1, len(modules) + 1)},
         entries=entries,
         next_step=next_step(diff),
         waterfalls=list(_waterfalls(diff, numbers, "source" if source.files else "groups")),
-        flame=flame_graph(diff, quotes, links, _MOST_FRAMES),
+        flame=flame_graph(diff, quotes, links, limits.FLAME_FRAMES),
         source=source,
         links=links,
         memory=[
-            (module, memory_chart(module, quotes, links), holdings(module, quotes, ALL))
-            for module in largest[:_MOST_MEMORY_CHARTS]
+            (module, memory_chart(module, quotes, links), holdings(module, quotes, ALL)) for module in largest
         ],
         table=table,
         rows_of=lambda groups: [row_of[id(group)] for group in groups if id(group) in row_of],
         timed=[module for module in diff.modules if module.timing],
-        moves=[move for move in moves.measured_moves(diff.modules) if move.delta][:_BARS],
-        left_out=left_out,
+        moves=[move for move in moves.measured_moves(diff.modules) if move.delta][: limits.MEASURED_BARS],
+        budgets=[budget, chart_budget, table.detail_budget, source.budget],
     )
 
 
-def _entries(diff: Diff, table: GroupTable, quotes: Quotes, left_out: list[str]) -> list[_Entry]:
+def _page_findings(diff: Diff, table: GroupTable, quotes: Quotes, budget: Budget) -> list[_PageFinding]:
     owners = summary.owners(diff)
     findings, leading = ranked_findings(diff)
-    with_code = [id(finding) for finding in findings if finding.rule in CODE_RULES][:_MOST_LISTINGS]
+    findings = budget.take(findings, limits.FINDINGS, summary.kind)
+    with_code = [id(f) for f in findings if f.rule in CODE_RULES][: limits.FINDINGS_WITH_CODE]
     entries = []
-    for number, (finding, card) in enumerate(
-        zip(findings[:_MOST_FINDINGS], findings_section(diff, quotes).blocks), 1
-    ):
-        module: ModuleDiff | None = owners.get(id(finding))
+    for number, (finding, card) in enumerate(zip(findings, findings_section(diff, quotes).blocks), 1):
+        module = owners.get(id(finding))
         rows = sorted(table.of(module, finding.groups), key=lambda row: -abs(row.change))
         code = code_panes(finding, module) if module and id(finding) in with_code else {}
-        entries.append(
-            _Entry(number, finding, card, number <= leading, rows, table.stories.get(id(finding)), code)
-        )
+        drawing = table.finding_drawings.get(id(finding))
+        entries.append(_PageFinding(number, finding, card, number <= leading, rows, drawing, code))
         for row in rows:
             row.findings.append(number)
-    if rest := findings[_MOST_FINDINGS:]:
-        left_out.append(f"{summary.joined(summary.kinds(rest))}: see `--all` or `--json`.")
     return entries
 
 
 def _waterfalls(diff: Diff, numbers: Mapping[int, int], other_link: str) -> Iterator[tuple[str, Markup]]:
-    """Of a suite, for the model that slowed down most."""
+    """Each with its title. In a suite, only for the model that slowed down most."""
     for job in diff.verdicts[:1]:
         of = f" of {job.model}" if job.model else ""
         time = time_balance(diff, job)
-        if time.steps or abs(time.other) >= 1:
+        if time.steps or abs(time.other) >= _LEAST_NS:
             title = f"{'Measured' if job.measured else 'Estimated'} time{of}"
             yield title, waterfall(time, numbers, duration, other_link)
         if verdict.only_without_launches(job):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,9 +11,10 @@ from hlodiff._compare.result import ModuleDiff, Side
 from hlodiff._cost.code.emitted import code_of
 from hlodiff._errors import HloDiffError
 from hlodiff._explain.finding import Finding
+from hlodiff._report import limits
+from hlodiff._report.budget import Budget
 
-_MOST_LINES = 400
-_MOST_KERNELS_TRIED = 8
+_MOST_KERNELS_TRIED = 8  # of a finding; each try reads files of the dump
 _METADATA = re.compile(r", ![\w.]+ !\d+")
 _NAME = re.compile(r"[%@$!#][\w.$-]+|^[\w.$-]+:.*|;.*")  # registers, symbols, labels and comments
 _LABEL = re.compile(r"([\w.$-]+):")
@@ -27,13 +29,13 @@ class CodeLine(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Pane:
+class CodePane:
     kernel: str
     lines: list[CodeLine]
-    left_out: int
+    budget: Budget
 
 
-def code_panes(finding: Finding, module: ModuleDiff) -> dict[str, tuple[Pane | None, Pane | None]]:
+def code_panes(finding: Finding, module: ModuleDiff) -> dict[str, tuple[CodePane | None, CodePane | None]]:
     """Before and after, for each language that the dumps hold."""
     (old_kernel, old), (new_kernel, new) = (
         _listings(module.before, finding.before),
@@ -52,31 +54,27 @@ def _listings(side: Side | None, names: tuple[str, ...]) -> tuple[str, dict[str,
     """Of the first kernel that has code."""
     if side is None or side.entry is None:
         return "", {}
-    try:
-        code, kernels = (
-            code_of(side.entry),
-            {kernel.name: kernel for kernel in side.entry.program.kernels},
-        )
+    # The finding stands without its listing, and an unreadable file was reported when it was priced.
+    with suppress(HloDiffError):
+        code = code_of(side.entry)
+        kernels = {kernel.name: kernel for kernel in side.entry.program.kernels}
         for name in names[:_MOST_KERNELS_TRIED]:
             if name in kernels and (listings := code.listings(kernels[name])):
                 return name, {
                     listing.language: _METADATA.sub("", listing.text).splitlines()
                     for listing in reversed(listings)
                 }
-    except (
-        HloDiffError
-    ):  # the finding stands without the listing, and the file was reported when it was priced
-        pass
     return "", {}
 
 
-def _pane(kernel: str, lines: list[str], others: list[str]) -> Pane | None:
+def _pane(kernel: str, lines: list[str], others: list[str]) -> CodePane | None:
     known, looping = set(map(_without_names, others)), _in_loops(lines)
+    budget = Budget("see the dump")
     marked = [
         CodeLine(line, bool(others) and _without_names(line) not in known, number in looping)
-        for number, line in enumerate(lines[:_MOST_LINES])
+        for number, line in enumerate(budget.take(lines, limits.CODE_LINES, "more line"))
     ]
-    return Pane(kernel, marked, len(lines) - len(marked)) if lines else None
+    return CodePane(kernel, marked, budget) if lines else None
 
 
 def _in_loops(lines: list[str]) -> set[int]:

@@ -15,41 +15,47 @@ from hlodiff._compare.scenes import Half, Scene
 from hlodiff._ir.hashing import callee_digest
 from hlodiff._ir.kernels import Kernel, is_fusion, role_of
 from hlodiff._ir.model import Instruction
+from hlodiff._report import limits
+from hlodiff._report.budget import Budget
 from hlodiff._wording import clipped, one_line
 
-_MOST_ROWS = 300
+_CONTEXT = 1  # unchanged rows that stay in view on either side of a notable one
+_LEAST_FOLDED = 4  # rows; the line that stands for fewer would save too little
+# These keep one instruction to a few lines, whatever a dump holds.
 _MOST_OPERANDS = 24
 _MOST_SPANS = 200
-_CONTEXT = 1
+_MOST_SETTINGS, _MOST_EQUAL_SETTINGS = 30, 3  # of a backend_config
+_LONGEST_SPAN, _SPAN_ENDS = 160, 70  # characters; of a longer span only the two ends are shown
+_MOST_TOKENS = 600  # aligning two texts takes quadratic time, so longer ones are marked as a whole
 _FOLDED = {"same": "unchanged", "moved": "moved but unchanged", "duplicate": "dropped as duplicate"}
 _TOKEN = re.compile(r"[\w.+$-]+|.", re.DOTALL)
 Span = tuple[str, bool]  # text, and whether it differs
 
 
 @dataclass(frozen=True, slots=True)
-class Cell:
+class HloCell:
     spans: list[Span]
     note: str  # the kernel, where there are several, or where the instruction went
     moved: bool
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
+class HloRow:
     fate: str
-    before: Cell | None
-    after: Cell | None
+    before: HloCell | None
+    after: HloCell | None
     is_kernel: bool
     evidence: str
-    telling: bool  # the others are folded away
+    is_notable: bool  # it shows a change or heads a kernel; the others are folded away
 
 
 @dataclass(frozen=True, slots=True)
-class Columns:
-    runs: list[tuple[str, list[Row]]]  # what stands for the rows if they are folded away, and the rows
-    left_out: int
+class SideBySide:
+    runs: list[tuple[str, list[HloRow]]]  # what stands for the rows if they are folded away, and the rows
+    budget: Budget
 
 
-def columns(scene: Scene) -> Columns:
+def columns(scene: Scene) -> SideBySide:
     partner = {pair.before: pair.after for pair in scene.pairs if pair.before and pair.after}
     partner.update({after: before for before, after in partner.items()})
     fusions = {
@@ -57,24 +63,26 @@ def columns(scene: Scene) -> Columns:
     }
     pairs = sorted(scene.pairs, key=lambda pair: not (pair.before in fusions or pair.after in fusions))
     rows = [_row(pair, scene, partner, pair.before in fusions or pair.after in fusions) for pair in pairs]
-    if len(rows) > _MOST_ROWS:
-        rows = [row for row in rows if row.telling][:_MOST_ROWS]
-    telling = [n for n, row in enumerate(rows) if row.telling]
-    near = {n + step for n in telling for step in range(-_CONTEXT, _CONTEXT + 1)}
+    budget = Budget("the unchanged ones go first; `hlodiff show INPUT --kernel K` prints a whole kernel")
+    if len(rows) > limits.HLO_ROWS:  # a kernel this large is shown without context
+        most = min(limits.HLO_ROWS, sum(row.is_notable for row in rows))
+        rows = budget.take(rows, most, "instruction", lambda row: not row.is_notable)
+    notable = [n for n, row in enumerate(rows) if row.is_notable]
+    near = {n + step for n in notable for step in range(-_CONTEXT, _CONTEXT + 1)}
     runs = [
         (far, [row for _, row in run]) for far, run in groupby(enumerate(rows), lambda r: r[0] not in near)
     ]
-    return Columns(
-        [(_tally(run) if far and len(run) > 3 else "", run) for far, run in runs], len(pairs) - len(rows)
+    return SideBySide(
+        [(_tally(run) if far and len(run) >= _LEAST_FOLDED else "", run) for far, run in runs], budget
     )
 
 
-def _tally(rows: Sequence[Row]) -> str:
+def _tally(rows: Sequence[HloRow]) -> str:
     fates = Counter(row.fate for row in rows)
     return ", ".join(f"{count} {_FOLDED[fate]}" for fate, count in fates.most_common())
 
 
-def _row(pair: Pair, scene: Scene, partner: Mapping[Instruction, Instruction], is_kernel: bool) -> Row:
+def _row(pair: Pair, scene: Scene, partner: Mapping[Instruction, Instruction], is_kernel: bool) -> HloRow:
     before = _cell(pair.before, pair.after, pair.before_kernel, pair.after_kernel, scene.before, partner)
     after = _cell(pair.after, pair.before, pair.after_kernel, pair.before_kernel, scene.after, partner)
     cells = [cell for cell in (before, after) if cell]
@@ -87,8 +95,8 @@ def _row(pair: Pair, scene: Scene, partner: Mapping[Instruction, Instruction], i
         fate = "duplicate" if scene.before.marks[pair.before].fate == "duplicate" else "removed"
     else:
         fate = "added"
-    telling = is_kernel or marked or fate not in _FOLDED or any(cell.moved for cell in cells)
-    return Row(fate, before, after, is_kernel, pair.evidence, telling)
+    is_notable = is_kernel or marked or fate not in _FOLDED or any(cell.moved for cell in cells)
+    return HloRow(fate, before, after, is_kernel, pair.evidence, is_notable)
 
 
 def _cell(
@@ -98,7 +106,7 @@ def _cell(
     other_kernel: Kernel | None,
     half: Half,
     partner: Mapping[Instruction, Instruction],
-) -> Cell | None:
+) -> HloCell | None:
     if own is None:
         return None
     spans = _spans(own, other or own, partner)
@@ -109,7 +117,7 @@ def _cell(
     several = sum(k.role == "work" for k in half.kernels) > 1
     note = f"in {clipped(kernel.name, 40)}" if kernel and several and kernel.instruction is not own else ""
     note = ", ".join(filter(None, (note, mark.note if mark.travelled else "")))
-    return Cell([(one_line(text), differs) for text, differs in _merged(spans)], note, mark.travelled)
+    return HloCell([(one_line(text), differs) for text, differs in _merged(spans)], note, mark.travelled)
 
 
 def _is_root(instruction: Instruction | None, kernel: Kernel | None) -> bool:
@@ -153,7 +161,9 @@ def _spans(own: Instruction, other: Instruction, partner: Mapping[Instruction, I
 def _config(own: Mapping[str, object], other: Mapping[str, object]) -> list[Span]:
     """Setting by setting and without noise, since the JSON is long and its nesting moves between releases."""
     differing = [key for key in sorted(own) if key not in other or other[key] != own[key]]
-    shown = (differing + [key for key in sorted(own) if key not in differing][:3])[:30]
+    shown = (differing + [key for key in sorted(own) if key not in differing][:_MOST_EQUAL_SETTINGS])[
+        :_MOST_SETTINGS
+    ]
     spans = [(", backend_config={", False)]
     for key in sorted(shown):
         value = clipped(json.dumps(own[key], separators=(",", ":")), 200)
@@ -191,18 +201,22 @@ def _rewired(
 
 def _compared(own: str, other: str) -> Sequence[Span]:
     if own == other:
-        return [(clipped(own, 160), False)]
+        return [(clipped(own, _LONGEST_SPAN), False)]
     mine, theirs = _TOKEN.findall(own), _TOKEN.findall(other)
     if len(mine) == len(theirs):
         spans = [(token, token != their) for token, their in zip(mine, theirs)]
-    elif max(len(mine), len(theirs)) > 600:
+    elif max(len(mine), len(theirs)) > _MOST_TOKENS:
         return [(clipped(own, 400), True)]
     else:
         blocks = SequenceMatcher(None, mine, theirs, autojunk=False).get_opcodes()
         spans = [("".join(mine[start:end]), tag != "equal") for tag, start, end, _, _ in blocks]
     runs = _merged(spans)
-    short = [(t if len(t) < 160 else f"{t[:70]} ... {t[-70:]}", differs) for t, differs in runs[:_MOST_SPANS]]
+    short = [(_shortened(text), differs) for text, differs in runs[:_MOST_SPANS]]
     return [*short, (" ...", False)] if len(runs) > _MOST_SPANS else short
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) < _LONGEST_SPAN else f"{text[:_SPAN_ENDS]} ... {text[-_SPAN_ENDS:]}"
 
 
 def _merged(spans: Sequence[Span]) -> list[Span]:

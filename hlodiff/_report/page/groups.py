@@ -5,24 +5,18 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import islice, zip_longest
 
 from markupsafe import Markup
 
 from hlodiff._compare.result import Diff, Group, ModuleDiff
+from hlodiff._report import limits
+from hlodiff._report.budget import Budget
 from hlodiff._report.drawing.layout import Failure
 from hlodiff._report.drawing.subjects import Drawn, Subject, draw, subjects, wanted_groups
 from hlodiff._report.page.columns import columns
 from hlodiff._report.writers.html import render
 from hlodiff._wording import counted, natural_key
-
-# With the limits of the charts, these keep any page under 5 MB.
-MOST_ROWS = 2000
-DRAWN_CHARACTERS = 1_200_000
-DETAIL_CHARACTERS = 1_700_000  # with those of the details that have HLO but no drawing
-_MOST_DRAWINGS = 100
-_MOST_DETAILS = 400
-_MOST_SCOPES = 500
 
 
 @dataclass(eq=False)
@@ -41,25 +35,24 @@ class GroupRow:
 
 
 class GroupTable:
-    def __init__(self, diff: Diff, left_out: list[str]) -> None:
-        """The groups worth a look come first."""
-        self._diff, self._left_out = diff, left_out
-        self.stories: dict[int, Markup] = {}  # the drawing of a finding, by the finding's identity
+    """The rows, those worth a look first."""
+
+    def __init__(self, diff: Diff, budget: Budget) -> None:
+        self.finding_drawings: dict[int, Markup] = {}  # by the finding's identity
+        self.failures: list[str] = []  # what could not be drawn, and why
+        self.detail_budget = Budget("`--module` or `--svg DIR`")
         every = {
             (id(module), group.index): GroupRow(f"group-{n}-{group.index}", module, f"module-{n}", group)
             for n, module in enumerate(diff.modules, 1)
             for group in module.groups
         }
         wanted = [(id(module), group.index) for module, group in wanted_groups(diff)]
-        keys = list(dict.fromkeys([*wanted, *sorted(every, key=lambda key: _dullness(every[key].group))]))
-        self._rows = {key: every[key] for key in keys[:MOST_ROWS]}
+        keys = list(dict.fromkeys([*wanted, *sorted(every, key=lambda key: _rank(every[key].group))]))
+        kept = budget.take(keys, limits.GROUP_ROWS, lambda key: _noun(every[key].group))
+        self._rows = {key: every[key] for key in kept}
         self.rows = list(self._rows.values())
-        self.dropped = len(keys) - len(self.rows)
-        if self.dropped:
-            same = sum(every[key].group.status == "same" for key in keys[MOST_ROWS:])
-            count = f"{counted(self.dropped, 'row')} of the table, {same:,} of them unchanged"
-            left_out.append(f"{count}: see `--json`, or narrow the diff with `--module`.")
-        self._add_details()
+        self.dropped = len(keys) - len(kept)
+        self._add_details(diff)
 
     def of(self, module: ModuleDiff | None, indices: Iterable[int]) -> list[GroupRow]:
         return [row for index in indices if (row := self._rows.get((id(module), index)))]
@@ -73,38 +66,38 @@ class GroupTable:
         """To filter by, down to two levels."""
         paths = {tuple(row.group.scope.split("/")[:2]) for row in self.rows if row.group.scope}
         scopes = {"/".join(path[:depth]) for path in paths for depth in (1, 2)}
-        return sorted(scopes, key=natural_key)[:_MOST_SCOPES]
+        return sorted(scopes, key=natural_key)[: limits.SCOPES]
 
-    def _add_details(self) -> None:
-        chosen = list(islice(subjects(self._diff, self._left_out), _MOST_DETAILS))
-        drawings = draw([(subject.scene, subject.detail) for subject in chosen[:_MOST_DRAWINGS]])
+    def _add_details(self, diff: Diff) -> None:
+        chosen = list(islice(subjects(diff, self.failures), limits.DETAILS))
+        drawings = draw([(subject.scene, subject.detail) for subject in chosen[: limits.DRAWINGS]])
         failures = Counter(drawn.reason for drawn in drawings if isinstance(drawn, Failure))
-        self._left_out += [f"{counted(count, 'drawing')}. {reason}" for reason, count in failures.items()]
-        spent, examples = 0, dict[tuple[int, int | None], GroupRow]()
-        for number, subject in enumerate(chosen):
-            drawn = drawings[number] if number < len(drawings) and spent < DRAWN_CHARACTERS else None
+        self.failures += [f"{counted(n, 'drawing')} not made. {reason}" for reason, n in failures.items()]
+        characters = 0
+        examples: dict[tuple[int, int | None], GroupRow] = {}  # a row with a detail, by module and pattern
+        for subject, laid_out in zip_longest(chosen, drawings):
+            drawn = laid_out if characters < limits.DRAWN_CHARACTERS else None
             pattern = id(subject.module), subject.group.pattern
             is_repeat = subject.group.pattern is not None and pattern in examples
-            if drawn is None and (subject.finding or is_repeat or spent >= DETAIL_CHARACTERS):
+            # Without a drawing, a finding has nothing to show, and a repeat adds nothing to its example.
+            if drawn is None and (subject.finding or is_repeat or characters >= limits.DETAIL_CHARACTERS):
                 continue
             detail = _detail(subject, drawn)
-            if spent + len(detail) > DETAIL_CHARACTERS:
+            if characters + len(detail) > limits.DETAIL_CHARACTERS:
                 continue
-            spent += len(detail)
+            characters += len(detail)
             if subject.finding:
-                self.stories[id(subject.finding)] = detail
-            for row in self.of(subject.module, [] if subject.finding else [subject.group.index]):
+                self.finding_drawings[id(subject.finding)] = detail
+                continue
+            for row in self.of(subject.module, [subject.group.index]):
                 row.detail = detail
                 examples.setdefault(pattern, row)
-        bare = [row for row in self.rows if row.group.status != "same" and row.detail is None]
-        for row in bare:
-            row.like = examples.get((id(row.module), row.group.pattern))
-        if bare and chosen:
-            alike = sum(row.like is not None for row in bare)
-            self._left_out.append(
-                f"The drawing and HLO of {counted(len(bare), 'differing group')}; {alike:,} of them open "
-                "to a group that changed in the same way. Use `--module` or `--svg DIR`."
-            )
+        for row in self.rows:
+            if chosen and row.group.status != "same" and row.detail is None:
+                row.like = examples.get((id(row.module), row.group.pattern))
+                self.detail_budget.leave_out(
+                    "repeated side-by-side view" if row.like else "side-by-side view"
+                )
 
 
 def _detail(subject: Subject, drawn: Drawn | None) -> Markup:
@@ -113,6 +106,11 @@ def _detail(subject: Subject, drawn: Drawn | None) -> Markup:
     return Markup(render("detail.html", subject=subject, drawn=drawn, reason=reason, columns=text))
 
 
-def _dullness(group: Group) -> tuple[float, ...]:
+def _noun(group: Group) -> str:
+    return "unchanged group" if group.status == "same" else "differing group"
+
+
+def _rank(group: Group) -> tuple[float, ...]:
+    """Differing groups first, then the greatest change, then the greatest cost."""
     change = abs(group.times.delta_ns or group.after_estimated_ns - group.before_estimated_ns)
     return group.status == "same", -change, -group.after_estimated_ns

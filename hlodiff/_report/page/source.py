@@ -10,18 +10,19 @@ from hlodiff._compare.balance import main_modules
 from hlodiff._compare.result import Diff, Group
 from hlodiff._edits.model import Edit
 from hlodiff._ledger.sums import Subtotal
+from hlodiff._report import limits
 from hlodiff._report.breakdown import both_sides, is_measured
+from hlodiff._report.budget import Budget
 from hlodiff._report.origin import edit_place, user_edits
 from hlodiff._report.quotes import Quotes
-from hlodiff._wording import counted
 
-_MOST_LINES = 300  # with a cost, an edit or a finding
+_MOST_DIGITS = 9  # of a line number; a longer one comes from a damaged dump
 _CONTEXT = 3  # lines; a page gets passed around, so it quotes no more of a file than it needs
 _SHORT_GAP = 4  # lines; a note that they are left out would save too little
 
 
 @dataclass(eq=False)
-class Line:
+class ListedLine:
     number: int
     text: str = ""
     id: str = ""  # empty for a line of context
@@ -34,9 +35,9 @@ class Line:
 
 
 @dataclass(frozen=True)
-class File:
+class ListedFile:
     name: str
-    lines: list[Line]
+    lines: list[ListedLine]
 
     @property
     def has_text(self) -> bool:
@@ -44,13 +45,11 @@ class File:
 
 
 class SourceView:
-    def __init__(
-        self, diff: Diff, located: dict[str, list[int]], quotes: Quotes, left_out: list[str]
-    ) -> None:
+    def __init__(self, diff: Diff, located: dict[str, list[int]], quotes: Quotes) -> None:
         """`located` has the numbers of the findings at each line."""
         self.measured = is_measured(diff)
-        self._lines: dict[str, Line] = {}
-        self._dropped: set[str] = set()
+        self.budget = Budget("`--by line --all`")
+        self._lines: dict[str, ListedLine] = {}  # by place: those of findings, then of edits, then by cost
         for location, numbers in located.items():
             self._line(location).findings = numbers
         for module, edit in user_edits(diff):
@@ -60,7 +59,7 @@ class SourceView:
                 line.edits.append(edit)
                 line.is_old, line.text = is_old, quotes.line(location, module, edit.side) if is_old else ""
         subtotals = [s for s in diff.lines if any(both_sides(s.amount, self.measured))]
-        self.unplaced = Line(
+        self.unplaced = ListedLine(
             0,
             "kernels for which the dump names no line",
             "line-none",
@@ -69,51 +68,48 @@ class SourceView:
         for subtotal in subtotals:
             if subtotal.label:
                 self._line(subtotal.label).subtotal = subtotal
-        groups = [group for module in main_modules(diff) for group in module.groups]
-        for group in sorted(
-            groups, key=lambda g: (-abs(g.after_estimated_ns - g.before_estimated_ns), -g.after_estimated_ns)
-        ):
-            for place in dict.fromkeys(part.location for part in group.parts or (group,)):
-                if home := self._lines.get(place) if place else self.unplaced:
-                    home.groups.append(group)
+        self._lines = dict(
+            self.budget.take([*self._lines.items()], limits.SOURCE_LINES, "cheaper source line")
+        )
+        self._add_groups([group for module in main_modules(diff) for group in module.groups])
         changes = (both_sides(subtotal.amount, self.measured) for subtotal in subtotals)
         self.greatest_change = max((abs(after - before) for before, after in changes), default=0)
         self.files = self._files(quotes)
-        if self._dropped:
-            left_out.append(f"{counted(len(self._dropped), 'cheaper source line')}: see `--by line --all`.")
 
     @property
     def links(self) -> dict[str, str]:
         return {place: line.id for place, line in self._lines.items()}
 
-    def _line(self, place: str, location: str = "") -> Line:
+    def _line(self, place: str, location: str = "") -> ListedLine:
+        """Made on first use. `location` is the `file:line`, where the place adds to that, as in `(old)`."""
         if place not in self._lines:
-            number = (location or place).rpartition(":")[2]
-            line = Line(
-                int(number) if number.isdecimal() and len(number) < 10 else 0,
-                id=f"line-{len(self._lines) + 1}",
-            )
-            if len(self._lines) >= _MOST_LINES:
-                self._dropped.add(place)
-                return line
-            self._lines[place] = line
+            digits = (location or place).rpartition(":")[2]
+            number = int(digits) if digits.isdecimal() and len(digits) <= _MOST_DIGITS else 0
+            self._lines[place] = ListedLine(number, id=f"line-{len(self._lines) + 1}")
         return self._lines[place]
 
-    def _files(self, quotes: Quotes) -> list[File]:
-        """In the order of their most telling lines."""
-        by_file: defaultdict[str, list[Line]] = defaultdict(list)
+    def _add_groups(self, groups: list[Group]) -> None:
+        groups.sort(key=lambda g: (-abs(g.after_estimated_ns - g.before_estimated_ns), -g.after_estimated_ns))
+        for group in groups:
+            for place in dict.fromkeys(part.location for part in group.parts or (group,)):
+                if line := self._lines.get(place) if place else self.unplaced:
+                    line.groups.append(group)
+
+    def _files(self, quotes: Quotes) -> list[ListedFile]:
+        """In the order of their most important lines."""
+        by_file: defaultdict[str, list[ListedLine]] = defaultdict(list)
         for place, line in self._lines.items():
             by_file[place.rpartition(":")[0] or place].append(line)
             line.text = line.text if line.is_old else quotes.line(place)
-        return [File(name, _in_context(lines, quotes.file(name))) for name, lines in by_file.items()]
+        return [ListedFile(name, _in_context(lines, quotes.file(name))) for name, lines in by_file.items()]
 
 
-def _in_context(marked: list[Line], text: tuple[str, ...]) -> list[Line]:
+def _in_context(marked: list[ListedLine], text: tuple[str, ...]) -> list[ListedLine]:
     current = {line.number: line for line in marked if not line.is_old}
     near = sorted({n for line in marked for n in range(line.number - _CONTEXT, line.number + _CONTEXT + 1)})
     near += [n for a, b in pairwise(near) if b - a - 1 <= _SHORT_GAP for n in range(a + 1, b)]
     for number in (n for n in near if 0 < n <= len(text)):
-        current.setdefault(number, Line(number)).text = text[number - 1].expandtabs(4)
+        current.setdefault(number, ListedLine(number)).text = text[number - 1].expandtabs(4)
     lines = [*(line for line in marked if line.is_old), *current.values()]
     lines.sort(key=lambda line: line.number)
     for previous, line in pairwise(lines):

@@ -11,21 +11,19 @@ import jinja2
 from markupsafe import Markup, escape
 
 from hlodiff import _wording
-from hlodiff._report.document import Block, Document, Section, code_spans
-from hlodiff._report.fitting import fitted
+from hlodiff._report import limits
+from hlodiff._report.budget import Budget, fitted
+from hlodiff._report.document import ALL, Block, Document, Section, code_spans
 from hlodiff._version import __version__
 
 _AFTER_SEPARATOR = re.compile(r"(?<=[_/])(?=[^_/])")
 
 
-class _Cell:
-    """A notebook cell scrolls, so only the sections' own limits count."""
+class _Scrolling:
+    """A notebook cell as a `Medium`. It scrolls, so only the sections' own limits count."""
 
-    room = 10**6
+    room = ALL
     folds = True
-
-    def __init__(self, rest: str) -> None:
-        self.rest = rest
 
     def frame(self, section: Section) -> int:
         return 0
@@ -34,13 +32,14 @@ class _Cell:
         return 1
 
 
-def cell_html(document: Document, figures: Sequence[str] = (), rest: str = "") -> str:
-    """`rest` says where the reader finds what is left out."""
-    return render("notebook.html", document=fitted(document, _Cell(rest)), figures=figures)
+def cell_html(document: Document, budget: Budget | None = None, figures: Sequence[str] = ()) -> str:
+    """For a notebook. The figures follow the document."""
+    sections = fitted(document, _Scrolling(), budget or Budget())
+    return render("notebook.html", document=sections, figures=figures)
 
 
 def render(template_name: str, **context: object) -> str:
-    """Templates have `asset(name)`, the filters `wrappable` and `prose`, and those of `_wording`."""
+    """Fills a file of `templates/`. `_environment` lists what every template can use."""
     return _environment().get_template(template_name).render(context)
 
 
@@ -54,8 +53,10 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.globals.update(asset=lambda name: Markup(_read(name)), version=__version__)
-    for name in ("size", "duration", "counted", "listed", "clipped"):
+    environment.globals.update(
+        asset=lambda name: Markup(_read(name)), version=__version__, Budget=Budget, limits=limits
+    )
+    for name in ("size", "duration", "counted", "listed", "joined", "clipped"):
         environment.filters[name] = getattr(_wording, name)
     environment.filters.update(wrappable=_wrappable, prose=_prose)
     environment.tests["block"] = lambda block, kind: type(block).__name__ == kind

@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
+from hlodiff._report.budget import Budget, fitted
 from hlodiff._report.document import (
     Block,
     Card,
@@ -18,11 +19,12 @@ from hlodiff._report.document import (
     Text,
     code_spans,
 )
-from hlodiff._report.fitting import fitted
 from hlodiff._wording import clipped, one_line
 
 COMMENT_CHARACTERS = 60_000  # GitHub refuses a comment of more than 65,536
-_LONGEST_TEXT = 1000
+_LONGEST_TEXT, _LONGEST_NAME = 1000, 200  # characters: a name in a dump can be of any length
+_SECTION_MARKUP, _COLUMN_MARKUP, _CELL_MARKUP = 50, 30, 5  # characters around the text, rounded up
+# What GitHub would read as emphasis, a link, a table, a heading, math or the start of a list.
 _MARKUP = re.compile(r"[\\`*\[\]|#~$!]|(?<![^\W_])_|_(?![^\W_])|:(?=//)|(?<=www)\.|^[-+=]|(?<=^\d)[.)](?= )")
 # The word joiner after `@` keeps a name in a dump from notifying somebody.
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", "@": "@&NoBreak;"})
@@ -31,24 +33,25 @@ _ENDS_CODE = re.compile(r"[`|]")  # a name with one of these is written as escap
 
 def markdown_text(document: Document, show_all: bool = False) -> str:
     """The document's first block is its heading."""
-    sections = document if show_all else fitted(document, _Comment())
+    sections = document if show_all else fitted(document, _Comment(), Budget("`--all`"))
     first, *rest = [part for section in sections if section.blocks for part in _section(section)]
     heading = first.removeprefix("**").removesuffix("**").removeprefix("Verdict: ")
     return "\n\n".join([f"### hlodiff: {heading}", *rest])
 
 
 class _Comment:
+    """A pull-request comment as a `Medium`, measured in characters."""
+
     room = COMMENT_CHARACTERS
     folds = True
-    rest = "`--all`"
 
     def frame(self, section: Section) -> int:
-        return len(section.title) + 50 + 30 * len(section.columns)
+        return len(section.title) + _SECTION_MARKUP + _COLUMN_MARKUP * len(section.columns)
 
     def size(self, block: Block) -> int:
         if isinstance(block, Row):
-            return sum(len(_text(cell)) + 5 for cell in (*block.cells, block.note))
-        return len(_block(block)) + 2
+            return sum(len(_text(cell)) + _CELL_MARKUP for cell in (*block.cells, block.note))
+        return len(_block(block)) + len("\n\n")
 
 
 def _section(section: Section) -> Iterator[str]:
@@ -115,4 +118,8 @@ def _text(text: str) -> str:
 
 
 def _code(name: str) -> str:
-    return _text(name) if not name.strip() or _ENDS_CODE.search(name) else f"`{clipped(one_line(name), 200)}`"
+    return (
+        _text(name)
+        if not name.strip() or _ENDS_CODE.search(name)
+        else f"`{clipped(one_line(name), _LONGEST_NAME)}`"
+    )

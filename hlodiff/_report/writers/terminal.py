@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import io
 from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, cast
 
 from rich.cells import cell_len
-from rich.console import Console, JustifyMethod
-from rich.table import Table
 from rich.text import Text as Line
 
+from hlodiff._report.budget import Budget, fitted
 from hlodiff._report.document import Block, Card, Code, Column, Document, Row, Section, Source, Text, Tone
-from hlodiff._report.fitting import fitted
 from hlodiff._wording import clipped, one_line
+
+if TYPE_CHECKING:
+    from rich.console import Console, JustifyMethod
 
 SCREEN_LINES = 50
 PIPED_WIDTH = 110
@@ -29,42 +32,71 @@ _INDENT = 3
 _GAP = 2  # between columns
 _ASIDE_EDGE = 100  # where a card's cost ends, so that it stays near its rule in a wide window
 _LEAST_COLUMN = 14  # text in a narrower column says too little, so an optional column goes instead
-_LONGEST_TEXT = 4000
-_LONGEST_NOTE = 300
-_KEPT_WHOLE = ("number", "place")
+_LONGEST_TEXT = 4000  # characters, even with --all: a name in a dump can be of any length
+_LONGEST_NOTE = 300  # characters, so about three lines
+_KEPT_WHOLE = ("number", "place")  # kinds of column that would mislead if cut
+_LEAST_WRAP = 10  # characters on a line, however deep its indent
+_PLACE_SHARE = 3  # a place gets at most a third of the width
 _LEAST_CODE = 50  # characters beside a place; with less room, the code goes below it
-_CLOSING_CHARACTERS = 200
+_CLOSING_CHARACTERS = 200  # room that is kept for the count of what is not shown
 
 
 def terminal_text(
-    document: Document, show_all: bool = False, width: int = PIPED_WIDTH, colour: bool = False
+    document: Document,
+    show_all: bool = False,
+    width: int = PIPED_WIDTH,
+    colour: bool = False,
+    rest: str = "--all",
 ) -> str:
-    """At most `SCREEN_LINES` lines, unless `show_all`."""
+    """At most `SCREEN_LINES` lines, unless `show_all`. `rest` is the option that shows what is left out."""
     screen = _Screen(width, colour, show_all)
     lines: list[Line] = []
-    for section in document if show_all else fitted(document, screen):
+    for section in document if show_all else fitted(document, screen, Budget(rest)):
         if section.blocks:
-            lines += [Line()] * (bool(lines) and not section.attached)
+            if lines and not section.attached:
+                lines.append(Line())
             lines += screen.section(section)
+    # The cut matters only if the closing sentence outgrows the room that was kept for it.
     return "\n".join(map(screen.printed, lines if show_all else lines[:SCREEN_LINES]))
 
 
-class _Screen:
-    folds = False
-    rest = "--all"
+class _LazyConsole:
+    """Stands for rich's `Console` until it is really used, since that is half of rich's import time.
 
-    def __init__(self, width: int, colour: bool, show_all: bool) -> None:
-        self.width, self.colour, self.show_all = width, colour, show_all
-        self.room = SCREEN_LINES - 2 - _CLOSING_CHARACTERS // width
-        self.console = Console(
+    Tables and colour use it. `Text.wrap` asks for one, but only justified text makes it look at it.
+    """
+
+    def __init__(self, width: int) -> None:
+        self._width = width
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._console, name)
+
+    @cached_property
+    def _console(self) -> Console:
+        from rich.console import Console
+
+        return Console(
             file=io.StringIO(),
-            width=width,
+            width=self._width,
             height=SCREEN_LINES,
             color_system="standard",
             force_terminal=True,
             force_jupyter=False,
             no_color=False,
         )
+
+
+class _Screen:
+    """The terminal as a `Medium`, measured in lines."""
+
+    folds = False
+
+    def __init__(self, width: int, colour: bool, show_all: bool) -> None:
+        self.width, self.colour, self.show_all = width, colour, show_all
+        closing_lines = _CLOSING_CHARACTERS // width + 1
+        self.room = SCREEN_LINES - closing_lines - 1  # and a blank line before them
+        self.console = cast("Console", _LazyConsole(width))
 
     def frame(self, section: Section) -> int:
         return (not section.attached) + len(self._title(section)) + bool(section.columns)
@@ -117,7 +149,7 @@ class _Screen:
         line = Line(clipped(one_line(text), _LONGEST_TEXT), _STYLES[tone])
         if line.cell_len + indent <= self.width:
             return [Line(" " * indent) + line]
-        lines = line.wrap(self.console, max(self.width - indent - hang, 10))
+        lines = line.wrap(self.console, max(self.width - indent - hang, _LEAST_WRAP))
         return [Line(" " * (indent + hang * bool(n))) + line for n, line in enumerate(lines)]
 
     def _source(self, source: Source) -> list[Line]:
@@ -125,7 +157,7 @@ class _Screen:
         code = one_line(source.text.strip().replace("\t", " "))
         note = source.note if self.show_all else clipped(source.note, _LONGEST_NOTE)
         room, below = self.width - cell_len(source.location) - 2 * _INDENT, []
-        if len(code) > room < _LEAST_CODE:
+        if room < min(len(code), _LEAST_CODE):
             code, below = "", [code if self.show_all else clipped(code, self.width - 2 * _INDENT)]
         code = code if self.show_all or not code else clipped(code, room)
         if note and (below or (code and cell_len(code) + _INDENT + cell_len(note) > room)):
@@ -146,6 +178,8 @@ class _Screen:
 
     def _table(self, section: Section, indent: int) -> Iterator[Line]:
         """One line for each row. In a narrow window the optional columns go, and then the widest text."""
+        from rich.table import Table
+
         rows = section.rows
         cells = {
             n: [self._cell_text(row.cells[n], section.columns[n]) for row in rows]
@@ -165,7 +199,7 @@ class _Screen:
 
     def _cell_text(self, text: str, column: Column) -> str:
         """A place loses its folders first, and never its line number."""
-        text, most = one_line(text), self.width // 3
+        text, most = one_line(text), self.width // _PLACE_SHARE
         if column.kind != "place" or len(text) <= most:
             return clipped(text, self.width)
         tail = text[1 - most :]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
@@ -155,16 +155,20 @@ class Costs:
     @cached_property
     def collectives(self) -> list[tuple[Kernel, Instruction, int]]:
         """Each with its bytes in one run of the module."""
-        opcodes = [opcode for opcode in self._by_opcode if opcode.removesuffix("-start") in COLLECTIVES]
+        forms = self.program.module.forms
+        opcodes = {form.opcode for form in forms if form.opcode.removesuffix("-start") in COLLECTIVES}
+        if not opcodes:
+            return []
         sized = ((k, i, collective_bytes(i)) for k, i in self.instructions(*opcodes))
         return [(k, i, int(size * k.trips)) for k, i, size in sized if size]
 
     def kinds(self) -> dict[str, int]:
-        forms = Counter(kernel.instruction.form for kernel in self.program.kernels)
-        kinds: Counter[str] = Counter()
-        for form, count in forms.items():
-            kind = f"fusion {form.string('kind')}".strip() if form.opcode == "fusion" else form.opcode
-            kinds[kind] += count
+        kinds: dict[str, int] = {}
+        for kernel in self.program.kernels:
+            kind = kernel.instruction.opcode
+            if kind == "fusion":
+                kind = f"fusion {kernel.instruction.form.string('kind')}".strip()
+            kinds[kind] = kinds.get(kind, 0) + 1
         return dict(sorted(kinds.items()))
 
 

@@ -19,6 +19,7 @@ _LIBRARY_WORKSPACE = 32 << 20  # bytes, for cuBLAS
 # Shares of the peak, for a module in which every kernel changed:
 _REPACKING_ERROR = 0.07  # the compiler packs it anew
 _LIVENESS_ERROR = 0.3  # without a buffer assignment, where only the text tells what is live
+_NO_ERROR = Figures()
 
 
 def error_of_rows(ledger: Ledger, rows: Iterable[TimeRow]) -> Figures:
@@ -31,6 +32,8 @@ def error_of_rows(ledger: Ledger, rows: Iterable[TimeRow]) -> Figures:
 
 
 def error_of_module(ledger: Ledger, before: Figures) -> Figures:
+    if ledger.is_one_program and not ledger.edits.other_release:
+        return _NO_ERROR
     rows = ledger.time_rows
     drift = OVERHEADS[ledger.old.device.backend].drift if _other_compiler(ledger) else 0
     hidden = _hidden_ns(ledger)

@@ -62,15 +62,13 @@ def job_of(modules: Sequence[Contribution], compared: bool = True) -> Job:
 
 
 def _summed(modules: Iterable[Accounts]) -> Accounts:
-    total = Accounts()
-    for module in modules:
-        total = Accounts(*map(_in_sequence, total, module))
-    return total
+    return Accounts(*map(_in_sequence, zip(*modules)))
 
 
-def _in_sequence(first: Figures, second: Figures) -> Figures:
+def _in_sequence(modules: Sequence[Figures]) -> Figures:
     """Modules run one after another, so the job's peak is that of the largest."""
-    return first.plus(second)._replace(memory_bytes=max(first.memory_bytes, second.memory_bytes))
+    total = Figures(*map(sum, zip(*modules)))
+    return total._replace(memory_bytes=max(0, *[module.memory_bytes for module in modules]))
 
 
 def _measured(modules: Sequence[Contribution]) -> Measured | None:

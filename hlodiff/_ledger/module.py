@@ -125,10 +125,7 @@ class Ledger:
 
     @cached_property
     def accounts(self) -> Accounts:
-        before, after = (
-            _figures(side.total, side.memory.peak if side.memory else 0, side.compile_size)
-            for side in (self.old, self.new)
-        )
+        before, after = _totals(self.old), _totals(self.new)
         return Accounts(before, after, error_of_module(self, before))
 
     @cached_property
@@ -146,10 +143,18 @@ class Ledger:
 
         Then it has taken over no other module's work, and a gain elsewhere is no trade for its loss.
         """
+        if self.is_one_program:
+            return True
         entries = (side.program.module.entry for side in (self.old, self.new))
         old, new = ([i.shape.logical for i in (*entry.parameters, entry.root)] for entry in entries)
         same_flops = self.new.total.flops <= _SAME_ARITHMETIC * self.old.total.flops
         return self.alignment.two_sided and old == new and same_flops
+
+    @property
+    def is_one_program(self) -> bool:
+        """Whether the two sides share their kernels, times and memory, as they do for equal files."""
+        old, new = self.old, self.new
+        return old.times is new.times and old.memory is new.memory and self.alignment.matching is None
 
     @cached_property
     def is_level(self) -> bool:
@@ -157,11 +162,11 @@ class Ledger:
         old, new = self.old, self.new
         if not self.alignment.two_sided or old.program.module.hash != new.program.module.hash or self.timing:
             return False
-        same_times = all(row.before == row.after for row in self.time_rows)
-        return (
-            same_times
-            and old.compile_size == new.compile_size
-            and not any(r.change for r in self.memory_rows)
+        if old.compile_size != new.compile_size:
+            return False
+        return self.is_one_program or (
+            all(row.before == row.after for row in self.time_rows)
+            and not any(row.change for row in self.memory_rows)
         )
 
     def net(self, rows: Rows) -> Figures:
@@ -215,6 +220,10 @@ class Ledger:
 
 def _lone_change(times: Times) -> float | None:
     return -times.before_ns if times.before_ns else times.after_ns
+
+
+def _totals(side: Priced) -> Figures:
+    return _figures(side.total, side.memory.peak if side.memory else 0, side.compile_size)
 
 
 def _figures(cost: Cost, memory_bytes: float, compile_size: float) -> Figures:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -36,7 +35,7 @@ class Priced(Costs):
     """One side of a module, with all that it costs."""
 
     def __init__(self, program: Program, given: Input, chip: Chip, known: Known, code: CodeCosts) -> None:
-        super().__init__(program, chip.device, known, code.correct)
+        super().__init__(program, chip.device, known, code.correct if _may_correct(code) else None)
         self.code = code
         self.entry, self.compiles, self.chip = given.entry, given.compiles, chip
         self.compile_size = sum(map(_compile_size, given.compiles))  # in instructions
@@ -44,7 +43,8 @@ class Priced(Costs):
 
     def same_for(self, given: Input, chip: Chip, code: CodeCosts) -> Priced:
         """The other side, where it is the same program at the same prices."""
-        other = copy.copy(self)
+        other = Priced.__new__(Priced)  # `copy.copy` is several times slower
+        vars(other).update(vars(self))
         other.code, other.entry, other.compiles, other.chip = code, given.entry, given.compiles, chip
         other.compile_size = sum(map(_compile_size, given.compiles))
         return other

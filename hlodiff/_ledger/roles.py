@@ -21,17 +21,17 @@ _MOST_SEED_BYTES = 256  # random keys and a few scalars
 def role_of(ledger: Ledger) -> Role:
     """An eager operation is a library's function, so all of it comes from one line of the user's."""
     name = plain_name(ledger.module_name)
-    creates_state = all(_creates_state(side.program.module) for side in (ledger.old, ledger.new))
-    if _INIT.search(name) and creates_state:
+    modules = ledger.old.program.module, ledger.new.program.module
+    if _INIT.search(name) and all(map(_creates_state, modules)):
         return "init"
-    small = max(side.program.module.size for side in (ledger.old, ledger.new)) <= _MOST_EAGER_INSTRUCTIONS
-    internal = _INTERNAL.match(name)
-    if not (small or internal):
+    small = max(modules[0].size, modules[1].size) <= _MOST_EAGER_INSTRUCTIONS
+    if not (small or _INTERNAL.match(name)):
         return "main"
-    side = ledger.new if ledger.alignment.after.exists else ledger.old
-    if len({side.program.user_line(kernel) for kernel in side.program.kernels} - {None}) > 1:
+    program = (ledger.new if ledger.alignment.after.exists else ledger.old).program
+    if program.has_lines and len(set(map(program.user_line, program.kernels)) - {None}) > 1:
         return "main"
-    return "init" if creates_state and not small else "eager"  # such as JAX's random numbers
+    # Such as JAX's random numbers.
+    return "init" if not small and all(map(_creates_state, modules)) else "eager"
 
 
 def _creates_state(module: Module) -> bool:

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 from typing import NamedTuple, Protocol
 
 from hlodiff._ir.sources import Phase
+
+_LINE, _LIBRARY_LINE = attrgetter("location"), attrgetter("library_location")
 
 
 class Placed(Protocol):
@@ -62,7 +65,7 @@ class Subtotal:
 
 
 def by_line(rows: Iterable[Placed]) -> tuple[Subtotal, ...]:
-    return _subtotals(rows, lambda row: row.location)
+    return _subtotals(rows, _LINE)
 
 
 def by_scope(rows: Iterable[Placed]) -> tuple[Subtotal, ...]:
@@ -73,15 +76,24 @@ def _subtotals(rows: Iterable[Placed], label: Callable[[Placed], str | None]) ->
     """The greatest change first, and among equal changes the costliest."""
     subtotals = []
     for name, own in _grouped(rows, label).items():
-        whole, passes = _amount(own), _grouped(own, lambda row: row.phase).values()
-        phases = {some[0].phase: _amount(some) if len(passes) > 1 else whole for some in passes}
-        called = _grouped(own, lambda row: row.library_location)
-        libraries = sorted(
-            ((line, _amount(some)) for line, some in called.items() if line),
-            key=lambda item: _rank(item[1]),
-        )
-        subtotals.append(Subtotal(name, whole, phases, dict(libraries)))
+        whole = _amount(own)
+        subtotals.append(Subtotal(name, whole, _by_phase(own, whole), _by_library(own)))
     return tuple(sorted(subtotals, key=lambda subtotal: _rank(subtotal.amount)))
+
+
+def _by_phase(rows: Sequence[Placed], whole: Amount) -> dict[Phase, Amount]:
+    phases = dict.fromkeys([row.phase for row in rows], whole)
+    if len(phases) == 1:
+        return phases
+    return {phase: _amount([row for row in rows if row.phase == phase]) for phase in phases}
+
+
+def _by_library(rows: Sequence[Placed]) -> dict[str, Amount]:
+    calling = [row for row in rows if row.library_location]
+    if not calling:
+        return {}
+    amounts = ((line, _amount(some)) for line, some in _grouped(calling, _LIBRARY_LINE).items() if line)
+    return dict(sorted(amounts, key=lambda item: _rank(item[1])))
 
 
 def _grouped(rows: Iterable[Placed], key: Callable[[Placed], str | None]) -> dict[str | None, list[Placed]]:

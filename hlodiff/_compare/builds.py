@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
-from hlodiff._compare.modules import compare_modules
+from hlodiff._compare.modules import ModulePair, compare_modules
 from hlodiff._compare.protobufs import like
 from hlodiff._compare.result import Diff, ModuleDiff
 from hlodiff._compare.roster import Roster
@@ -50,20 +50,20 @@ def _compare(
     ahead = compare_ahead(before, after, settings.rules, jobs, settings.progress, settings.device)
     roster = Roster(before, after, ahead, settings.progress)
     timer = Timer(profiles, roster.olds, roster.news) if profiles else None
-    modules, notes = [], list(roster.notes)
+    pairs = [
+        ModulePair(old, new, compiles, compared=any(compiles))
+        for (old, new), compiles in zip(roster.pairs, compiles_by_pair(roster))
+    ]
+    # A worker counted one compile of each side.
+    ready = [ahead.get(pair[:2]) if ahead and pair == ModulePair.of(*pair[:2]) else None for pair in pairs]
     lone_code = builds_have_code(before.entries, after.entries)
-    for number, ((old, new), compiles) in enumerate(zip(roster.pairs, compiles_by_pair(roster)), 1):
-        settings.progress(f"comparing module {number} of {len(roster.pairs)}")
-        done = ahead.get((old, new)) if old and new and compiles == ([old], [new]) else None
-        is_variant = not any(compiles)
-        module, more = (
-            (done.result, done.notes)
-            if done
-            else compare_modules(
-                old, new, settings.rules, timer, settings.device, compiles, not is_variant, lone_code
-            )
-        )
-        modules.append(replace(module, role="variant") if is_variant else module)
+    pending = (pair for pair, done in zip(pairs, ready) if done is None)
+    fresh = compare_modules(pending, settings.rules, timer, settings.device, lone_code)
+    modules, notes = [], list(roster.notes)
+    for number, (pair, done) in enumerate(zip(pairs, ready), 1):
+        settings.progress(f"comparing module {number} of {len(pairs)}")
+        module, more = done.compared if done else next(fresh)
+        modules.append(module if pair.compared else replace(module, role="variant"))
         notes += more
     modules = [without_repeated_hints(module) for module in with_judgement(with_variant_peaks(modules))]
     notes += timer.notes if timer else ()

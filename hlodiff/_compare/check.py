@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from hlodiff._compare.builds import Settings, assemble
-from hlodiff._compare.modules import compare_modules
+from hlodiff._compare.modules import ModulePair, compare_modules
 from hlodiff._compare.result import Diff
 from hlodiff._compare.timer import Timer
 from hlodiff._compare.verdict import with_judgement
@@ -24,11 +24,9 @@ def check_build(build: Build, settings: Settings, profile: Profile | None = None
         raise HloDiffError(build.errors[0])
     timer = Timer((None, profile), [], entries) if profile else None
     modules, notes = [], [*build.notes, *(timer.notes if timer else ())]
+    pairs = (ModulePair.of(None, entry, compared=False) for entry in entries)
     with paused_gc():
-        for entry in entries:
-            module, more = compare_modules(
-                None, entry, settings.rules, timer, settings.device, compared=False
-            )
+        for module, more in compare_modules(pairs, settings.rules, timer, settings.device):
             modules.append(module)
             notes += more
     modules = with_judgement(modules, compared=False)

@@ -40,7 +40,7 @@ def described_groups(ledger: Ledger, aligner: Callable[[], Alignment]) -> tuple[
         result = _new_group(
             group.status,
             names,
-            names if news is olds else _names(news),
+            names if news == olds else _names(news),
             module,
             index,
             scope=_scope(alignment, group),
@@ -90,7 +90,7 @@ def _scope(alignment: Alignment, group: KernelGroup) -> str:
     for kernel in group.after[::-1]:
         if scope := alignment.after.scope(kernel):
             return scope
-    for kernel in () if group.before is group.after else group.before[::-1]:
+    for kernel in () if group.before == group.after else group.before[::-1]:
         if scope := alignment.before.scope(kernel):
             return scope
     return ""

@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
+from hlodiff._compare.lazy import LazyTuple
 from hlodiff._cost.memory.flow import Kind
 from hlodiff._cost.memory.holdings import Purpose, holdings_at_peak
-from hlodiff._cost.memory.model import Basis, Buffer
+from hlodiff._cost.memory.model import Basis, Buffer, Memory
 from hlodiff._ir.kernels import Program
 from hlodiff._ledger.module import Ledger
 from hlodiff._ledger.pricing import Priced
@@ -49,7 +52,7 @@ class MemoryUse(NamedTuple):
     live_bytes: int
     buffers: tuple[LiveBuffer, ...]  # live at the peak, the largest first
     host_bytes: int = 0
-    lines: tuple[HeldLine, ...] = ()  # the largest first; what they leave of `peak` is unused
+    lines: Sequence[HeldLine] = ()  # the largest first; what they leave of `peak` is unused
     curve: tuple[int, ...] = ()  # live bytes, in run order
     curve_names: tuple[str, ...] = ()  # of the instructions
     peak_at: int = 0
@@ -59,18 +62,22 @@ def memory_use(side: Priced) -> MemoryUse | None:
     memory, program = side.memory, side.program
     if memory is None:
         return None
-    holdings = holdings_at_peak(memory, program)
     return MemoryUse(
         memory.basis,
         memory.peak,
         memory.live_bytes,
         tuple([_live(buffer, program) for buffer in memory.buffers]),
         memory.host_bytes,
-        tuple([HeldLine(h.bytes, h.purpose, h.location, h.name, h.shapes, h.last_read_at) for h in holdings]),
+        LazyTuple(partial(_held_lines, memory, program)),
         memory.curve.live_bytes,
         tuple([instruction.name for instruction in memory.curve.instructions]),
         memory.curve.peak,
     )
+
+
+def _held_lines(memory: Memory, program: Program) -> Iterator[HeldLine]:
+    for held in holdings_at_peak(memory, program):
+        yield HeldLine(held.bytes, held.purpose, held.location, held.name, held.shapes, held.last_read_at)
 
 
 def _live(buffer: Buffer, program: Program) -> LiveBuffer:
@@ -79,14 +86,16 @@ def _live(buffer: Buffer, program: Program) -> LiveBuffer:
     )
 
 
-def buffer_rows(ledger: Ledger) -> tuple[BufferRow, ...]:
-    rows = []
+def buffer_rows(ledger: Ledger) -> Sequence[BufferRow]:
+    return LazyTuple(partial(_buffer_rows, ledger))
+
+
+def _buffer_rows(ledger: Ledger) -> Iterator[BufferRow]:
     for before, after, before_bytes, after_bytes in ledger.memory_rows:
         maker = (after.maker if after else None) or (before.maker if before else None)
         old = _live(before, ledger.old.program) if before else None
         new = old if after is before else _live(after, ledger.new.program) if after else None
-        rows.append(BufferRow(old, new, before_bytes, after_bytes, ledger.row_of[maker] if maker else None))
-    return tuple(rows)
+        yield BufferRow(old, new, before_bytes, after_bytes, ledger.row_of[maker] if maker else None)
 
 
 def grown_buffers(ledger: Ledger) -> tuple[LiveBuffer, ...]:

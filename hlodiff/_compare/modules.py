@@ -1,11 +1,11 @@
-"""Compares one module of each build."""
+"""Compares pairs of modules, one of each build."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from hlodiff._align.alignment import Alignment, align, alone
 from hlodiff._compare.describe import other_changes
@@ -13,7 +13,7 @@ from hlodiff._compare.frozen import quick_constructor
 from hlodiff._compare.groups import described_groups, patterns
 from hlodiff._compare.memory import MemoryUse, buffer_rows, grown_buffers, memory_use
 from hlodiff._compare.origin import origin_of
-from hlodiff._compare.result import ModuleDiff, ModuleStatus, Side, Totals
+from hlodiff._compare.result import Group, ModuleDiff, ModuleStatus, Side, Totals
 from hlodiff._compare.settings import changed_options
 from hlodiff._compare.timer import Timer
 from hlodiff._cost.code.depth import how_far
@@ -22,15 +22,18 @@ from hlodiff._edits.compare import edits_between
 from hlodiff._edits.model import Edits
 from hlodiff._explain.catalogue import RuleSet
 from hlodiff._explain.explain import explain
+from hlodiff._explain.finding import Finding
 from hlodiff._inputs.build import Entry
 from hlodiff._ir.model import Module
-from hlodiff._ledger.memory import comparable_memories
+from hlodiff._ledger.memory import Memories, comparable_memories
 from hlodiff._ledger.module import Ledger
 from hlodiff._ledger.pricing import Input, Priced, priced
 from hlodiff._ledger.roles import role_of
 from hlodiff._limits import paused_gc
 from hlodiff._wording import counted
 
+Compiles = tuple[list[Entry], list[Entry]]  # before and after
+_BATCH_INSTRUCTIONS = 2_000  # what is built from this many still fits the processor's cache
 _NEGATIVE_ZERO = re.compile(r"(?<![\w.])-0(?![\w.])")
 _new_module_diff = quick_constructor(ModuleDiff)
 _new_side = quick_constructor(Side)
@@ -59,62 +62,141 @@ class Aligner:
         return {**self.__dict__, "_alignment": None}
 
 
+class ModulePair(NamedTuple):
+    """Two modules to compare. A side is None where the module was added or removed."""
+
+    before: Entry | None
+    after: Entry | None
+    compiles: Compiles  # those that count at this pair
+    compared: bool = True  # false for a module that is only looked at, whose cost is no change
+
+    @classmethod
+    def of(cls, before: Entry | None, after: Entry | None, compared: bool = True) -> ModulePair:
+        """With one compile of each side."""
+        return cls(before, after, ([before] if before else [], [after] if after else []), compared)
+
+
+class ComparedPair(NamedTuple):
+    diff: ModuleDiff  # its findings are not judged yet
+    notes: list[str]  # on its inputs
+
+
 def compare_modules(
-    before: Entry | None,
-    after: Entry | None,
+    pairs: Iterable[ModulePair],
     rules: RuleSet,
     timer: Timer | None = None,
     device: Device | None = None,
-    compiles: tuple[Sequence[Entry], Sequence[Entry]] | None = None,
-    compared: bool = True,
     lone_code: bool = True,
-) -> tuple[ModuleDiff, list[str]]:
-    """The comparison, with findings that are not judged yet, and notes on its inputs.
+) -> Iterator[ComparedPair]:
+    """One result for each pair. `lone_code` is false where only one build has emitted code."""
+    for batch in _batches(pairs):
+        with paused_gc():
+            results = _compare_batch(batch, rules, timer, device, lone_code)
+        yield from results
 
-    `compiles` are those that count here, by default each side's own. `compared` is false for a module that is
-    only looked at, whose cost is no change. `lone_code` is false where the other build has no emitted code.
-    """
-    notes = [note for entry in (before, after) if entry for note in entry.reading_notes]
-    edits, options = Edits(), tuple[str, ...]()
-    with paused_gc():
-        if before and after:
-            notes += _caveats(before, after)
-            edits, options = edits_between(before, after), changed_options(before, after, notes)
-        aligner = Aligner(before, after)
-        timing = timer(aligner()) if timer else None
-        compiles = compiles or ([before] if before else [], [after] if after else [])
-        inputs = map(Input, (before, after), compiles, timer.chips if timer else ("", ""))
-        old, new = priced(aligner(), next(inputs), next(inputs), device, timing, lone_code)
-        old.memory, new.memory, more_notes, lacking_proof = comparable_memories(before, after)
-        ledger = Ledger(aligner(), old, new, edits, timing, compared)
-        groups = described_groups(ledger, aligner)
-        old_costs = _totals(old), memory_use(old)
-        is_twin = new.times is old.times and new.memory is old.memory
-        new_costs = old_costs if is_twin else (_totals(new), memory_use(new))
-        result = _new_module_diff(
-            status=_status(before, after),
-            before=_side(before, old, *old_costs) if before else None,
-            after=_side(after, new, *new_costs) if after else None,
-            origin=origin_of(edits, options),
-            groups=groups,
-            patterns=patterns(groups),
-            findings=tuple(explain(ledger, rules)),
-            other_changes=other_changes(ledger.alignment),
-            changed_options=options,
-            timing=timing,
-            explained_ns=0 if ledger.measured_total and ledger.measured_total.delta_ns is not None else None,
-            grown_buffers=grown_buffers(ledger),
-            memory_rows=buffer_rows(ledger),
-            mixed_stages=_mixed_stages(before, after),
-            role=role_of(ledger),
-            accounts=ledger.accounts,
-            measured=ledger.measured_total,
-            edits=edits,
-            code_depth=how_far(old.code, new.code) if before and after else None,
-            lacking_proof=tuple(lacking_proof),
-            same_task=ledger.same_task,
+
+def _batches(pairs: Iterable[ModulePair]) -> Iterator[list[ModulePair]]:
+    batch: list[ModulePair] = []
+    instructions = 0
+    for pair in pairs:
+        batch.append(pair)
+        instructions += sum([entry.module.size for entry in pair[:2] if entry])
+        if instructions >= _BATCH_INSTRUCTIONS:
+            yield batch
+            batch, instructions = [], 0
+    if batch:
+        yield batch
+
+
+def _compare_batch(
+    pairs: list[ModulePair], rules: RuleSet, timer: Timer | None, device: Device | None, lone_code: bool
+) -> list[ComparedPair]:
+    """Stage by stage, because for small modules most of the time goes into fetching each stage's code."""
+    inputs = list(map(_input_changes, pairs))
+    aligners = [Aligner(pair.before, pair.after) for pair in pairs]
+    alignments = [aligner() for aligner in aligners]
+    ledgers = [
+        _ledger(pair, alignment, changes.edits, timer, device, lone_code)
+        for pair, alignment, changes in zip(pairs, alignments, inputs)
+    ]
+    memories = [comparable_memories(pair.before, pair.after) for pair in pairs]
+    for ledger, memory in zip(ledgers, memories):
+        ledger.old.memory, ledger.new.memory = memory.before, memory.after
+    groups = list(map(described_groups, ledgers, aligners))
+    sides = list(map(_sides, ledgers))
+    findings = [tuple(explain(ledger, rules)) for ledger in ledgers]
+    diffs = map(_module_diff, ledgers, sides, groups, findings, inputs, memories)
+    return [
+        ComparedPair(
+            diff, [*changes.notes, *memory.notes, *memory.unproven, *_device_notes(device, ledger.new)]
         )
-    return result, [*notes, *edits.notes, *more_notes, *lacking_proof, *_device_notes(device, new)]
+        for diff, changes, memory, ledger in zip(diffs, inputs, memories, ledgers)
+    ]
+
+
+class _InputChanges(NamedTuple):
+    """How what the compiler was given differs."""
+
+    edits: Edits
+    options: tuple[str, ...]
+    notes: list[str]
+
+
+def _input_changes(pair: ModulePair) -> _InputChanges:
+    before, after, *_ = pair
+    notes = [note for entry in (before, after) if entry for note in entry.reading_notes]
+    if before is None or after is None:
+        return _InputChanges(Edits(), (), notes)
+    notes += _caveats(before, after)
+    edits, options = edits_between(before, after), changed_options(before, after, notes)
+    return _InputChanges(edits, options, [*notes, *edits.notes])
+
+
+def _ledger(
+    pair: ModulePair,
+    alignment: Alignment,
+    edits: Edits,
+    timer: Timer | None,
+    device: Device | None,
+    lone_code: bool,
+) -> Ledger:
+    timing = timer(alignment) if timer else None
+    before, after = map(Input, (pair.before, pair.after), pair.compiles, timer.chips if timer else ("", ""))
+    old, new = priced(alignment, before, after, device, timing, lone_code)
+    return Ledger(alignment, old, new, edits, timing, pair.compared)
+
+
+def _module_diff(
+    ledger: Ledger,
+    sides: tuple[Side | None, Side | None],
+    groups: tuple[Group, ...],
+    findings: tuple[Finding, ...],
+    inputs: _InputChanges,
+    memories: Memories,
+) -> ModuleDiff:
+    before, after, measured = ledger.old.entry, ledger.new.entry, ledger.measured_total
+    return _new_module_diff(
+        _status(before, after),
+        *sides,
+        origin_of(inputs.edits, inputs.options),
+        groups,
+        patterns(groups),
+        findings,
+        other_changes=other_changes(ledger.alignment),
+        changed_options=inputs.options,
+        timing=ledger.timing,
+        explained_ns=0 if measured and measured.delta_ns is not None else None,
+        grown_buffers=grown_buffers(ledger),
+        memory_rows=buffer_rows(ledger),
+        mixed_stages=_mixed_stages(before, after),
+        role=role_of(ledger),
+        accounts=ledger.accounts,
+        measured=measured,
+        edits=inputs.edits,
+        code_depth=how_far(ledger.old.code, ledger.new.code) if before and after else None,
+        lacking_proof=tuple(memories.unproven),
+        same_task=ledger.same_task,
+    )
 
 
 def _device_notes(asked: Device | None, side: Priced) -> list[str]:
@@ -166,6 +248,13 @@ def _status(before: Entry | None, after: Entry | None) -> ModuleStatus:
     return "same" if before.module.hash == after.module.hash and not before.module.partial else "changed"
 
 
+def _sides(ledger: Ledger) -> tuple[Side | None, Side | None]:
+    old, new = ledger.old, ledger.new
+    before = _totals(old), memory_use(old)
+    after = before if ledger.is_one_program else (_totals(new), memory_use(new))
+    return _side(old, *before), _side(new, *after)
+
+
 def _totals(side: Priced) -> Totals:
     assigned = side.memory if side.memory and not side.memory.estimated else None
     return _new_totals(
@@ -181,7 +270,9 @@ def _totals(side: Priced) -> Totals:
     )
 
 
-def _side(entry: Entry, side: Priced, totals: Totals, memory: MemoryUse | None) -> Side:
+def _side(side: Priced, totals: Totals, memory: MemoryUse | None) -> Side | None:
+    if (entry := side.entry) is None:
+        return None
     module, capacity = entry.module, side.device.capacity_gib
     return _new_side(
         name=module.name,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
@@ -127,7 +127,7 @@ class ModuleDiff(ShowsItself):
     timing: ModuleTiming | None
     explained_ns: float | None  # the part of the change in time that lies in the groups of warnings
     grown_buffers: tuple[LiveBuffer, ...] = ()  # where memory rose; the largest first
-    memory_rows: tuple[BufferRow, ...] = ()  # they add up to the two peaks
+    memory_rows: Sequence[BufferRow] = ()  # they add up to the two peaks
     mixed_stages: bool = False  # one side is optimized, and the other is known not to be
     model: str = ""  # in a suite, the folder that the module came from
     role: Role = "main"

@@ -28,7 +28,7 @@ class Roster:
         self,
         before: Build,
         after: Build,
-        ahead: Mapping[tuple[Entry, Entry], Done],
+        ahead: Mapping[Pair, Done],
         progress: Callable[[str], None],
     ) -> None:
         self.notes = [*before.notes, *after.notes]
@@ -39,6 +39,7 @@ class Roster:
         self.compiles: dict[Entry, int] = {}
         self._outlines: dict[Entry, Outline] = {}
         for (old, new), done in ahead.items():
+            assert old and new
             self._outlines[old], self._outlines[new] = done.before, done.after
         self._outline_of_module: dict[Module, Outline] = {}
         share_modules(e for build in (before, after) for e in build.entries if e not in self._outlines)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from hlodiff._compare.builds import Settings, assemble
 from hlodiff._compare.jobs import compare_jobs
-from hlodiff._compare.modules import compare_modules
+from hlodiff._compare.modules import ModulePair, compare_modules
 from hlodiff._compare.result import Diff, ModuleDiff
 from hlodiff._compare.verdict import with_judgement
 from hlodiff._errors import HloDiffError
@@ -79,20 +79,13 @@ def _missing(model: str, label: str, suite: Suite) -> str:
 
 def _one_sided(old: Build | None, new: Build | None, settings: Settings) -> Diff:
     """The modules of a model that was removed or added."""
-    modules, notes, errors = [], [], []
-    for build in (build for build in (old, new) if build is not None):
-        notes += list(build.notes)
-        errors += list(build.errors)
-        for entry in build.parsed[0]:
-            added = build is new
-            module, more = compare_modules(
-                None if added else entry,
-                entry if added else None,
-                settings.rules,
-                None,
-                settings.device,
-                compared=False,
-            )
-            modules.append(module)
-            notes += more
-    return assemble("", "", not modules, with_judgement(modules, compared=False), notes, errors)
+    build = new if old is None else old
+    if build is None:  # neither side has a wanted module
+        return assemble("", "", True, [], [], [])
+    sides = ((entry, None) if build is old else (None, entry) for entry in build.parsed[0])
+    pairs = (ModulePair.of(before, after, compared=False) for before, after in sides)
+    modules, notes = [], list(build.notes)
+    for module, more in compare_modules(pairs, settings.rules, device=settings.device):
+        modules.append(module)
+        notes += more
+    return assemble("", "", not modules, with_judgement(modules, compared=False), notes, build.errors)

@@ -8,6 +8,7 @@ from dataclasses import replace
 from operator import attrgetter
 
 from hlodiff._align.modules import plain_name
+from hlodiff._compare.modules import Compiles
 from hlodiff._compare.result import ModuleDiff
 from hlodiff._compare.roster import Roster
 from hlodiff._explain.compiles.recompile import MANY_COMPILES, source_lines_of
@@ -15,7 +16,6 @@ from hlodiff._explain.finding import Finding
 from hlodiff._inputs.build import Entry
 from hlodiff._ledger.figures import Accounts
 
-Compiles = tuple[list[Entry], list[Entry]]  # before and after
 _PEAK = attrgetter("memory_bytes")
 
 

@@ -19,6 +19,8 @@ def with_judgement(modules: Sequence[ModuleDiff], compared: bool = True) -> list
     """The modules of one job, each with its role and with its findings as warnings or hints."""
     modules = _with_roles(modules)
     pending = [(finding, module.role == "main") for module in modules for finding in module.findings]
+    if not pending:
+        return modules
     findings = iter(judged(pending, _job(modules, compared)))
     return [
         _with_findings(m, ranked([next(findings) for _ in m.findings])) if m.findings else m for m in modules

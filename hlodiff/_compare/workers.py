@@ -10,8 +10,7 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from hlodiff._align.modules import Outline, pair_modules
-from hlodiff._compare.modules import compare_modules
-from hlodiff._compare.result import ModuleDiff
+from hlodiff._compare.modules import ComparedPair, ModulePair, compare_modules
 from hlodiff._cost.devices import Device
 from hlodiff._errors import HloDiffError
 from hlodiff._explain.catalogue import RuleSet
@@ -28,8 +27,7 @@ _computing = threading.Event()  # in a worker
 class Done(NamedTuple):
     before: Outline
     after: Outline
-    result: ModuleDiff
-    notes: list[str]
+    compared: ComparedPair
 
 
 def compare_ahead(
@@ -39,7 +37,7 @@ def compare_ahead(
     jobs: int,
     progress: Callable[[str], None],
     device: Device | None = None,
-) -> dict[tuple[Entry, Entry], Done]:
+) -> dict[tuple[Entry | None, Entry | None], Done]:
     """Compares the large modules that will probably be paired."""
     guesses = _likely_large_pairs(before, after) if jobs > 1 else []
     if len(guesses) < 2:
@@ -48,7 +46,7 @@ def compare_ahead(
     from concurrent.futures.process import BrokenProcessPool
     from multiprocessing import get_context
 
-    done = {}
+    done: dict[tuple[Entry | None, Entry | None], Done] = {}
     context = get_context("spawn")  # forking is unsafe in a process that has loaded JAX
     watched, held = context.Pipe(duplex=False)
     # However this block is left, `held` closes first, which ends the workers at once.
@@ -115,7 +113,7 @@ def _work(before: Entry, after: Entry, rules: RuleSet, device: Device | None) ->
     _computing.set()
     try:
         before.share_with(after)
-        result, notes = compare_modules(before, after, rules, device=device)
-        return Done(Outline.of(before.module), Outline.of(after.module), result, notes)
+        (compared,) = compare_modules([ModulePair.of(before, after)], rules, device=device)
+        return Done(Outline.of(before.module), Outline.of(after.module), compared)
     finally:
         _computing.clear()

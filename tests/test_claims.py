@@ -191,7 +191,7 @@ def test_a_symptom_is_shown_what_is_left_in_both_directions(claims):
         return [Explanation("", ledger.time_rows[n].group.after) for n in sorted(left.time)]
 
     offer(claims, FIRST, "abs")
-    claims.sweep(Symptom("grew", "", find))
+    claims.run_symptom(Symptom("grew", "", find))
     assert owned(claims) == [("first", 1, {"abs"}), ("grew", 1, {"negate"}), ("grew", 1, {"ceil"})]
     assert [claim.state for claim in claims.settled()] == ["new", "new", "resolved"]
 
@@ -207,7 +207,7 @@ def test_a_remark_owns_nothing_and_does_not_repeat_its_own_rule(claims):
 
     claims.run(NeutralChange("same", "", lambda _: [about(claims, "abs")]))
     offer(claims, FIRST, "negate")
-    claims.remark(NeutralChange("same", "", find))
+    claims.run_remark(NeutralChange("same", "", find))
     assert owned(claims) == [
         ("same", 1, {"abs"}),
         ("first", 1, {"negate"}),

@@ -1,1 +1,5 @@
-"""Says why rows of the ledger changed. Explainers claim rows; one policy judges what they cost."""
+"""Says why rows of the ledger changed.
+
+`explain.py` runs the explainers of `catalogue.py`, `claims.py` gives each row to at most one of them, and
+`policy.py` decides which findings are warnings. Each subpackage is a family of explainers.
+"""

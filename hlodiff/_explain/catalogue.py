@@ -15,7 +15,7 @@ from hlodiff._explain import schedule, unclaimed
 from hlodiff._explain.code import dispatch
 from hlodiff._explain.compiles import constant, growth, recompile, unrolling
 from hlodiff._explain.copies import copy, in_place, layout, scatter
-from hlodiff._explain.explainer import Explainer, Symptom
+from hlodiff._explain.explainer import Defect, Explainer, Symptom
 from hlodiff._explain.features import Features
 from hlodiff._explain.fusion import duplication, root, serial_reduction, split
 from hlodiff._explain.inputs import device, literals, parameters, scope
@@ -40,6 +40,7 @@ class Catalogue(NamedTuple):
     causes: tuple[Explainer, ...]
     symptoms: tuple[Symptom, ...]  # these take the rows that the causes leave
     remarks: tuple[Explainer, ...]  # these only describe a change, and take no rows
+    defects: tuple[Defect, ...]  # those among the causes
 
 
 @cache
@@ -51,7 +52,8 @@ def catalogue(has: Features) -> Catalogue:
         schedule.SCHEDULE_CHANGED,
     )
     causes = (*_whole_module(has), *_mechanisms(has), *_single_operations(has), *_frequent_side_effects())
-    return Catalogue(causes, tuple(_symptoms(has)), remarks)
+    defects = tuple(cause for cause in causes if isinstance(cause, Defect))
+    return Catalogue(causes, tuple(_symptoms(has)), remarks, defects)
 
 
 def _whole_module(has: Features) -> Iterator[Explainer]:
@@ -93,13 +95,13 @@ def _mechanisms(has: Features) -> Iterator[Explainer]:
         yield CODE_RECOMPUTES
     yield dispatch.KERNELS_DISPATCHED
     yield donation.ALIAS_LOST
-    if has.other_peak:
+    if has.peak_changed:
         from hlodiff._explain.memory import offload
 
         yield offload.OFFLOAD_LOST
         yield checkpoint.SAVED_INSTEAD
     yield checkpoint.RECOMPUTED_INSTEAD
-    if has.other_peak:
+    if has.peak_changed:
         from hlodiff._explain.memory import loops, padding
 
         yield padding.TILE_PADDING
@@ -157,7 +159,7 @@ def _symptoms(has: Features) -> Iterator[Symptom]:
         yield waiting.WAITING_GREW
         yield slower.BELOW_HLO
         yield slower.KERNEL_SLOWER
-    if has.other_peak:
+    if has.peak_changed:
         from hlodiff._explain.memory import interface, larger, loops, residuals, reuse
 
         yield interface.MORE_OUTPUTS
@@ -169,7 +171,7 @@ def _symptoms(has: Features) -> Iterator[Symptom]:
         yield larger.LARGER_BUFFERS
         yield residuals.MORE_RESIDUALS
     yield unclaimed.COST_GREW
-    if has.other_peak:
+    if has.peak_changed:
         from hlodiff._explain.memory import overlap, packing, peak
 
         yield overlap.LIVES_OVERLAP
@@ -227,7 +229,7 @@ NAMES = (
     "update-rewrites-buffer",
     "waiting-grew",
 )
-# Rules that were split off a released one, whose name still selects, ignores and accepts them.
+# Each of these was split off a released rule, whose name still selects, ignores and accepts it.
 SPLIT_FROM = {
     "cost-grew": "costlier-lowering",
     "naive-convolution": "costlier-lowering",
@@ -238,7 +240,7 @@ SPLIT_FROM = {
 
 
 class RuleSet(NamedTuple):
-    """The rules to report. The built-in ones go by name, so that a worker process can be told."""
+    """The rules to report. The built-in ones go by name, so that the set can be sent to a worker process."""
 
     names: Collection[str] = NAMES
     user_rules: tuple[RuleFunction, ...] = ()

@@ -8,14 +8,14 @@ from functools import cached_property
 from hlodiff._align.model import KernelGroup
 from hlodiff._explain.explainer import Defect, Explainer, Explanation, NeutralChange, Symptom
 from hlodiff._explain.finding import State
-from hlodiff._explain.occurrences import occurrences
+from hlodiff._explain.occurrences import both_whole, occurrences
 from hlodiff._ir.kernels import Kernel
 from hlodiff._ledger.module import Ledger, Rows
 
 # Kernels explain a rise in their rows only if they cost at least this share of it.
 _LEAST_COVERAGE = 0.5
+_RowKey = tuple[str, int]  # the account, and the row's number in it
 _COMPILES, _OUTSIDE = ("compiles", 0), ("outside kernels", 0)
-_RowKey = tuple[str, int]
 
 
 class Claim:
@@ -24,14 +24,22 @@ class Claim:
     def __init__(self, explainer: Explainer | Symptom, state: State, ledger: Ledger) -> None:
         self.explainer = explainer
         self.state: State = state
-        self.ledger = ledger  # read so that its new side is the one that the explanations describe
+        self.ledger = (
+            ledger  # with the sides swapped for a resolved one, so that its worse side is the second
+        )
         self.explanations: list[Explanation] = []
-        self.side_effects: list[Claim] = []  # what else was seen in its rows
+        self.side_effects: list[Claim] = []  # the refused explanations of its rows
         self.keys: set[_RowKey] = set()
 
     @property
     def rows(self) -> Rows:
         return _rows(self.keys)
+
+    def described(self, explanation: Explanation) -> Explanation:
+        """One of its explanations, with the words that a defect may have left until they are needed."""
+        if isinstance(self.explainer, Defect) and self.explainer.describe:
+            return self.explainer.describe(self.ledger.new, explanation)
+        return explanation
 
     @property
     def names_a_cause(self) -> bool:
@@ -46,17 +54,20 @@ class Claim:
 
 
 def _rows(keys: Collection[_RowKey]) -> Rows:
-    time, memory = (frozenset(n for account, n in keys if account == name) for name in ("time", "memory"))
+    time = frozenset([number for account, number in keys if account == "time"])
+    memory = frozenset([number for account, number in keys if account == "memory"])
     return Rows(time, memory, _COMPILES in keys, _OUTSIDE in keys)
 
 
 class Claims:
+    """The claims on one ledger. The first explanation that accounts for a row keeps it."""
+
     def __init__(self, ledger: Ledger) -> None:
         self.ledger = ledger
         self._owners: dict[_RowKey, Claim] = {}
         self._unclaimed: Rows | None = None
         self._claims: dict[object, Claim] = {}
-        self._outbid: list[tuple[Explainer | Symptom, State, Explanation]] = []
+        self._refused: list[tuple[Explainer | Symptom, State, Explanation]] = []
 
     def unclaimed(self) -> Rows:
         if self._unclaimed is None:
@@ -71,15 +82,16 @@ class Claims:
             self.offer(explainer, state, explanation)
 
     def release_memory(self, of: Callable[[Claim], bool]) -> None:
+        """Frees the memory rows of the claims that `of` accepts."""
         for claim in filter(of, self._claims.values()):
             for key in [key for key in claim.keys if key[0] == "memory"]:
                 claim.keys.remove(key)
                 del self._owners[key]
         self._unclaimed = None
 
-    def sweep(self, symptom: Symptom) -> None:
+    def run_symptom(self, symptom: Symptom) -> None:
         ledger = self.ledger
-        if ledger.old.program.module.partial or ledger.new.program.module.partial:
+        if not both_whole(ledger):
             return
         states: tuple[State, ...] = ("new", "resolved") if ledger.alignment.two_sided else ("new",)
         for state in states:
@@ -88,7 +100,7 @@ class Claims:
                 self.offer(symptom, state, explanation)
 
     def offer(self, explainer: Explainer | Symptom, state: State, explanation: Explanation) -> None:
-        """It gets its rows if they are free and it fits them. Else it may be a side effect of their owner."""
+        """It gets the free rows if it accounts for them. Else it may be a side effect of their owner."""
         view = self._view(state)
         key = id(explainer), state, explanation.kind, explanation.location
         claim = self._claims.get(key) or Claim(explainer, state, view)
@@ -99,32 +111,30 @@ class Claims:
         wanted = self._wanted(explanation, view, with_buffers=not isinstance(explainer, Symptom))
         free = {row for row in wanted if row not in self._owners}
         if state == "resolved":
-            free = self._gains(free)
+            free = self._fallen(free)
+        is_repeat = bool(wanted) and not free and key in self._claims
         if self._mostly_taken(explanation, claim):
-            self._outbid.append((explainer, state, explanation))
-        elif _fits(explanation, _rows(free), claim) or (wanted and not free and key in self._claims):
+            self._refused.append((explainer, state, explanation))
+        elif is_repeat or _accounts_for(explanation, _rows(free), claim):
             self._add(key, claim, explanation, free)
         elif isinstance(explainer, Defect) and not explanation.common:
             self._add(key, claim, explanation, set())  # still a defect, although its rows do not show it
         else:
-            self._outbid.append((explainer, state, explanation))
+            self._refused.append((explainer, state, explanation))
 
-    def remark(self, explainer: Explainer) -> None:
+    def run_remark(self, explainer: Explainer) -> None:
         """For what only describes a change, and claims no row."""
         for state, explanation in occurrences(explainer, self.ledger):
             owner = self._owner(explanation)
             if owner is None or owner.explainer.rule != explainer.rule:
                 key = id(explainer), state, explanation.kind
-                self._add(
-                    key,
-                    self._claims.get(key) or Claim(explainer, state, self._view(state)),
-                    explanation,
-                    set(),
-                )
+                claim = self._claims.get(key) or Claim(explainer, state, self._view(state))
+                self._add(key, claim, explanation, set())
 
     def settled(self) -> list[Claim]:
+        """All claims. A refused explanation becomes a side effect of the claim that owns its rows."""
         effects: dict[object, Claim] = {}
-        for explainer, state, explanation in self._outbid:
+        for explainer, state, explanation in self._refused:
             owner = self._owner(explanation)
             if owner and owner.state == state:
                 key = owner, id(explainer), explanation.kind
@@ -134,7 +144,7 @@ class Claims:
                 effects[key].explanations.append(explanation)
         return list(self._claims.values())
 
-    def _gains(self, keys: set[_RowKey]) -> set[_RowKey]:
+    def _fallen(self, keys: set[_RowKey]) -> set[_RowKey]:
         """Only the accounts in which these rows fell: a rise must not hide in an improvement."""
         net = self.ledger.net(_rows(keys))
         rises = {"time": max(net.ns, net.busy_ns), "memory": net.memory_bytes, "compiles": net.compile_size}
@@ -147,8 +157,9 @@ class Claims:
         self._claims[key] = claim
         claim.explanations.append(explanation)
         claim.keys |= rows
-        self._unclaimed = None if rows else self._unclaimed
-        self._owners.update(dict.fromkeys(rows, claim))
+        if rows:
+            self._owners.update(dict.fromkeys(rows, claim))
+            self._unclaimed = None
 
     def _owner(self, explanation: Explanation) -> Claim | None:
         keys = [*self._time_keys(explanation.kernels), *sorted(_keys(explanation.rows))]
@@ -167,22 +178,23 @@ class Claims:
         for _, number in time_keys if with_buffers else ():
             group = view.time_rows[number].group
             for kernel in (*group.before, *group.after) if group.status != "same" else ():
-                wanted.update(("memory", n) for n in self._buffers_made.get(kernel, ()))
+                wanted.update(("memory", n) for n in self._memory_rows_of.get(kernel, ()))
         return wanted
 
     @cached_property
-    def _buffers_made(self) -> dict[Kernel, list[int]]:
+    def _memory_rows_of(self) -> dict[Kernel, list[int]]:
+        """The memory rows that go with each kernel."""
         made: dict[Kernel, list[int]] = {}
         for number, row in enumerate(self.ledger.memory_rows):
             for buffer in filter(None, (row.before, row.after)):
                 unchanged = buffer.maker and self._group_of(buffer.maker).status == "same"
-                # A temporary that an unchanged kernel makes is there for whoever reads it last.
+                # If its writer is unchanged, a temporary is live at the peak because of its last reader.
                 if kernel := buffer.last_reader if unchanged and buffer.kind == "temporary" else buffer.maker:
                     made.setdefault(kernel, []).append(number)
         return made
 
     def _mostly_taken(self, explanation: Explanation, claim: Claim) -> bool:
-        """Whether others own most of what it is about: the rows that it chose, or else its kernels."""
+        """Whether other claims own all the rows that it names, or else most of its kernels' time."""
 
         def taken(key: _RowKey) -> bool:
             return self._owners.get(key, claim) is not claim
@@ -191,24 +203,31 @@ class Claims:
             return all(map(taken, chosen))
         costs = [claim.ledger.new.ns(kernel) or 1 for kernel in explanation.kernels]
         lost = sum(cost for cost, key in zip(costs, self._time_keys(explanation.kernels)) if taken(key))
-        return 2 * lost > sum(costs)
+        return lost > sum(costs) - lost
 
 
 def _keys(rows: Rows) -> set[_RowKey]:
-    keys = {*(("time", n) for n in rows.time), *(("memory", n) for n in rows.memory)}
-    return keys | {
-        key for key, wanted in ((_COMPILES, rows.compiles), (_OUTSIDE, rows.outside_kernels)) if wanted
-    }
+    keys = {("time", number) for number in rows.time} | {("memory", number) for number in rows.memory}
+    if rows.compiles:
+        keys.add(_COMPILES)
+    if rows.outside_kernels:
+        keys.add(_OUTSIDE)
+    return keys
 
 
-def _fits(explanation: Explanation, rows: Rows, claim: Claim) -> bool:
-    """A cause must have made its rows dearer, and be large enough to have done so."""
+def _accounts_for(explanation: Explanation, rows: Rows, claim: Claim) -> bool:
+    """A cause must have made its rows costlier, and be large enough to have done so."""
     ledger = claim.ledger
     net = ledger.net(rows)
-    own = ledger.new.of({*explanation.kernels, *explanation.serving}).ns
-    if not explanation.rows.time and own < _LEAST_COVERAGE * net.ns:
+    own_ns = ledger.new.of({*explanation.kernels, *explanation.serving}).ns
+    if not explanation.rows.time and own_ns < _LEAST_COVERAGE * net.ns:
         return False
-    dearer = max(
-        net.ns, net.busy_ns, net.host_calls, net.memory_bytes, net.compile_size, ledger.measured(rows) or 0
+    rises = (
+        net.ns,
+        net.busy_ns,
+        net.host_calls,
+        net.memory_bytes,
+        net.compile_size,
+        ledger.measured(rows) or 0,
     )
-    return dearer > 0 or isinstance(claim.explainer, NeutralChange)
+    return max(rises) > 0 or isinstance(claim.explainer, NeutralChange)

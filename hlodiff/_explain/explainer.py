@@ -1,4 +1,4 @@
-"""What an explainer is, and what it gives back. It states a cause and a cure: no cost, and no severity."""
+"""The four kinds of explainer, and what they yield: a cause and its cure, without cost or severity."""
 
 from __future__ import annotations
 
@@ -12,24 +12,25 @@ from hlodiff._ledger.module import Ledger, Rows
 from hlodiff._ledger.pricing import Priced
 
 
-@dataclass(frozen=True, slots=True, eq=False)
+@dataclass(slots=True, eq=False)  # not frozen only because a large module makes thousands; never modify one
 class Explanation:
-    """One occurrence of a cause. It claims the rows of its kernels, and the buffers that new ones make."""
+    """One occurrence of a cause. It claims the time of its kernels, and the buffers of changed ones."""
 
     message: str  # describes the worse side, without saying "now"
-    kernels: tuple[Kernel, ...]  # at fault, the most telling first
+    kernels: tuple[Kernel, ...]  # at fault, the most important first
     advice: str = ""  # in place of the explainer's own
-    kind: str = ""  # those of one rule and kind fold into one finding. Part of its key, so it holds no names.
-    focus: Instruction | None = None  # gives the source line
-    location: str | None = None  # in place of that line. Those with different ones do not fold.
+    # Explanations of one rule and kind fold into one finding. It is part of the key, so it holds no names.
+    kind: str = ""
+    focus: Instruction | None = None  # the instruction at fault, whose metadata gives the source line
+    location: str | None = None  # in place of that line. Explanations with different ones do not fold.
     further_lines: tuple[str, ...] = ()
-    effects: tuple[str, ...] = ()
-    serving: tuple[Kernel, ...] = ()  # other kernels of this side that exist for it, such as transposes
+    effects: tuple[str, ...] = ()  # sentences that are listed under the message
+    serving: tuple[Kernel, ...] = ()  # kernels that exist only for those at fault, such as transposes
     replaced: tuple[Kernel, ...] = ()  # the other side's kernels whose work it took over, in whatever group
-    rows: Rows = Rows()  # noqa: RUF009  # further rows that it claims, as it chooses them
+    rows: Rows = Rows()  # noqa: RUF009  # rows that it claims besides those of its kernels
     # For defects only:
     slot: str = ""  # tells several defects of one kernel apart
-    common: bool = False  # found in most programs, so only worth a word where it makes rows dearer
+    common: bool = False  # most programs have it, so it is reported only where it raises the cost
 
 
 class Defect(NamedTuple):
@@ -38,14 +39,15 @@ class Defect(NamedTuple):
     rule: str
     advice: str
     find: Callable[[Priced], Iterable[Explanation]]
-    history: Callable[[Ledger, Explanation], Explanation] | None = None  # adds how a new one came about
+    # For a new occurrence: adds what the other build has in its place.
+    add_history: Callable[[Ledger, Explanation], Explanation] | None = None
     opcodes: tuple[str, ...] = ()  # if given, it is looked for only in a module that has one of these
-    # For a defect that is found by the thousand and seldom reported: `find` leaves the message to this.
+    # For a defect that is found by the thousand: writes the message and advice of the few that are shown.
     describe: Callable[[Priced, Explanation], Explanation] | None = None
 
 
 class Regression(NamedTuple):
-    """Shows only between two builds, and counts if its rows got dearer. Read backwards, it is resolved."""
+    """Shows between two builds, if its rows got costlier. Found with the sides swapped, it is resolved."""
 
     rule: str
     advice: str
@@ -64,9 +66,9 @@ Explainer = Defect | Regression | NeutralChange
 
 
 class Symptom(NamedTuple):
-    """Says where an account rose, when no explainer knows why. It is given the rows that are left."""
+    """Says where an account rose, when no explainer knows why. It is given the unclaimed rows."""
 
     rule: str
     advice: str
     find: Callable[[Ledger, Rows], Iterable[Explanation]]
-    names_a_cause: bool = False  # for a cause that shows only once the others have taken theirs
+    names_a_cause: bool = False  # for a true cause that shows only in the rows that the others leave

@@ -20,7 +20,7 @@ class Features(NamedTuple):
     several_devices: bool = True
     emitted_code: bool = True
     traces: bool = True
-    other_peak: bool = True
+    peak_changed: bool = True
 
 
 def features_of(ledger: Ledger) -> Features:
@@ -29,7 +29,7 @@ def features_of(ledger: Ledger) -> Features:
         several_devices=any(map(_uses_several_devices, {old.program.module, new.program.module})),
         emitted_code=_has_code(old.code) or _has_code(new.code),
         traces=ledger.timing is not None,
-        other_peak=peak_rose(old.memory, new.memory) or peak_rose(new.memory, old.memory),
+        peak_changed=peak_rose(old.memory, new.memory) or peak_rose(new.memory, old.memory),
     )
 
 

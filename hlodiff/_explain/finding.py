@@ -15,6 +15,8 @@ from hlodiff._ledger.figures import Figures
 Severity = Literal["warning", "hint"]
 State = Literal["new", "existing", "resolved"]
 Account = Literal["time", "memory", "compiles"]
+_PRIVATE = {"private": True}
+_KEY_DIGITS = 12  # hexadecimal
 
 
 class Impact(NamedTuple):
@@ -22,11 +24,12 @@ class Impact(NamedTuple):
 
     figures: Figures = Figures()
     measured_ns: float | None = None
-    beyond_noise: bool = False  # whether that measurement is real, or at least too large for noise
+    beyond_noise: bool = False  # whether that measurement is too large to be noise
     error: Figures = Figures()  # of the estimates in its own rows
     explained: bool = True  # whether it names a cause
-    stated: Severity | None = None  # by a user's own rule, which the policy leaves alone
-    module_rise: Figures | None = None  # of its module, where no other module can have made up for that
+    stated: Severity | None = None  # the severity that a user's rule gave it, which the policy keeps
+    # The rise of its whole module. Set only if that took over no work from another module.
+    module_rise: Figures | None = None
 
 
 class Significance(NamedTuple):
@@ -35,7 +38,7 @@ class Significance(NamedTuple):
     account: Account | None = None
     share: float = 0  # of that account, on the better side
     share_of_rise: float | None = None  # None unless the account rose
-    failed: tuple[str, ...] = ()  # the metrics through which it is a warning
+    failed: tuple[str, ...] = ()  # the metrics whose thresholds it reaches, which makes it a warning
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -54,9 +57,8 @@ class Finding(ShowsItself):
     effects: tuple[str, ...] = ()
     count: int = 1
     scopes: tuple[str, ...] = ()
-    groups: tuple[
-        int, ...
-    ] = ()  # indices into the module's groups: the rows that it owns, or else where it lies
+    # Indices into the module's groups: the rows that it owns, or else those that hold its kernels.
+    groups: tuple[int, ...] = ()
     estimated_bytes: int | None = None  # the net change in the traffic of its rows
     estimated_ns: float | None = None  # the net change in its rows; None if it is not about time
     memory_bytes: int | None = None  # the net change at the peak; None if it is not about memory
@@ -65,12 +67,12 @@ class Finding(ShowsItself):
     key: str = ""  # names the finding without any instruction's name or number
     accepted: bool = False
     # The rest is not public, and not in the JSON.
-    impact: Impact = field(default=Impact(), metadata={"private": True})
-    significance: Significance = field(default=Significance(), metadata={"private": True})
-    edit: Edit | None = field(default=None, metadata={"private": True})  # that it lies at or downstream of
-    buffers: tuple[int, ...] = field(default=(), metadata={"private": True})  # the memory rows that it owns
-    # Of its side effects, which an accepted-findings file may hold as findings of their own.
-    former_keys: tuple[str, ...] = field(default=(), metadata={"private": True})
+    impact: Impact = field(default=Impact(), metadata=_PRIVATE)
+    significance: Significance = field(default=Significance(), metadata=_PRIVATE)
+    edit: Edit | None = field(default=None, metadata=_PRIVATE)  # at or upstream of its line
+    buffers: tuple[int, ...] = field(default=(), metadata=_PRIVATE)  # the memory rows that it owns
+    # The keys of its side effects. An older accepted-findings file may list those as findings.
+    former_keys: tuple[str, ...] = field(default=(), metadata=_PRIVATE)
 
     @property
     def is_new_warning(self) -> bool:
@@ -93,8 +95,12 @@ class Finding(ShowsItself):
 
 
 def key_of(rule: str, kind: str, shapes: Iterable[str]) -> str:
+    return hashed_key(rule, (kind, sorted(shapes)))
+
+
+def hashed_key(rule: str, identity: object) -> str:
     """Users store keys, so what goes into one must never change."""
-    return f"{rule}:{digest(repr((kind, sorted(shapes))))[:12]}"
+    return f"{rule}:{digest(repr(identity))[:_KEY_DIGITS]}"
 
 
 def same_finding(first: Finding, second: Finding) -> bool:

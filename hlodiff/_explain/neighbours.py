@@ -14,7 +14,7 @@ def without_none(*kernels: Kernel | None) -> tuple[Kernel, ...]:
 
 
 def with_body(side: Priced, loop: Kernel) -> tuple[Kernel, ...]:
-    """A loop or call, and all that it runs."""
+    """A loop or call, and then all the kernels that it runs."""
     found, kernels = {loop: None}, side.program.kernels
     for index in range(loop.index + 1, len(kernels)):
         if kernels[index].parent not in found:
@@ -33,10 +33,14 @@ def loops_around(kernel: Kernel) -> list[Kernel]:
     return loops
 
 
+def loop_depth(kernel: Kernel | None) -> int:
+    return len(loops_around(kernel)) if kernel else 0
+
+
 def serving(
     side: Priced, kernels: Iterable[Kernel], opcodes: frozenset[str] = MOVEMENT
 ) -> tuple[Kernel, ...]:
-    """The kernels, of only these opcodes, that just prepare or pass on the data of the given ones."""
+    """The kernels that only prepare or pass on the data of the given ones, with no opcodes but these."""
     allowed, found = opcodes | FREE, list(dict.fromkeys(kernels))
     given, seen = len(found), set(found)
     for kernel in found:

@@ -12,50 +12,53 @@ from hlodiff._explain.finding import State
 from hlodiff._ledger.module import Ledger
 from hlodiff._ledger.pricing import Priced
 
-_MOST_HISTORIES = 20  # each looks at a neighbourhood instruction by instruction
-_SAME_SIZE = 1.1  # a defect that moved is the one that was there, unless it grew or shrank by more
+_MOST_HISTORIES = 20  # new occurrences of one defect, the costliest: `add_history` is slow
+_SAME_COST_FACTOR = 1.1  # a defect in another kernel group is the same one, if its time is within this
 
 # For a resolved one, the kernels at fault are those of the build before.
 Occurrence = tuple[State, Explanation]
 
 
 def occurrences(explainer: Explainer, ledger: Ledger) -> Iterator[Occurrence]:
-    old_partial, new_partial = ledger.old.program.module.partial, ledger.new.program.module.partial
-    two_sided = ledger.alignment.two_sided
     if isinstance(explainer, Defect):
-        # What is missing looks removed, so a defect is news only against a module that is whole.
-        unsure = {"new": old_partial, "resolved": new_partial, "existing": False}
         for state, explanation in _defects(explainer, ledger):
-            if not (two_sided and unsure[state]):
+            if can_tell(state, ledger):
                 yield state, explanation
-    elif two_sided and not (old_partial or new_partial):
+    elif ledger.alignment.two_sided and both_whole(ledger):
         if isinstance(explainer, NeutralChange) or ledger.rose:
             yield from (("new", explanation) for explanation in explainer.find(ledger))
         if isinstance(explainer, Regression) and ledger.backwards.rose:
             yield from (("resolved", explanation) for explanation in explainer.find(ledger.backwards))
 
 
-def existing_defects(explainers: Iterable[Explainer], side: Priced) -> Iterator[tuple[Defect, Explanation]]:
+def both_whole(ledger: Ledger) -> bool:
+    return not (ledger.old.program.module.partial or ledger.new.program.module.partial)
+
+
+def can_tell(state: State, ledger: Ledger) -> bool:
+    """A partial module may have a defect in the part that is missing, so its absence there shows nothing."""
+    if state == "existing" or not ledger.alignment.two_sided:
+        return True
+    return not (ledger.old if state == "new" else ledger.new).program.module.partial
+
+
+def existing_defects(defects: Iterable[Defect], side: Priced) -> Iterator[tuple[Defect, Explanation]]:
     """The short way for two sides that are one program: nothing is new, so one side is enough."""
     opcodes = _opcodes(side)
-    for defect in explainers:
-        if isinstance(defect, Defect) and _may_occur(defect, opcodes):
+    for defect in defects:
+        if _may_occur(defect, opcodes):
             for found in defect.find(side):
                 if not found.common:
-                    yield defect, _described(defect, side, found)
-
-
-@cached_weakly
-def _opcodes(side: Priced) -> set[str]:
-    return {form.opcode for form in side.program.module.forms}
+                    yield defect, found
 
 
 def _may_occur(defect: Defect, opcodes: set[str]) -> bool:
     return not defect.opcodes or not opcodes.isdisjoint(defect.opcodes)
 
 
-def _described(defect: Defect, side: Priced, found: Explanation) -> Explanation:
-    return defect.describe(side, found) if defect.describe else found
+@cached_weakly
+def _opcodes(side: Priced) -> set[str]:
+    return {form.opcode for form in side.program.module.forms}
 
 
 def _found_in(defect: Defect, side: Priced, with_common: bool) -> list[Explanation]:
@@ -67,30 +70,29 @@ def _found_in(defect: Defect, side: Priced, with_common: bool) -> list[Explanati
 def _defects(defect: Defect, ledger: Ledger) -> Iterator[Occurrence]:
     # A common defect counts only where it raises the cost, and one side alone cannot show that.
     two_sided = ledger.alignment.two_sided
-    olds, news = (_found_in(defect, side, with_common=two_sided) for side in (ledger.old, ledger.new))
-    if not (olds or news):
+    resolved, added = (_found_in(defect, side, with_common=two_sided) for side in (ledger.old, ledger.new))
+    if not (resolved or added):
         return
-    stayed, olds, news = paired(olds, news, lambda e: place_of(e, ledger))
-    moved, olds, news = paired(olds, news, lambda e: (e.kind, e.slot))
-    for old, new in moved:
-        before, after = ledger.old.of(old.kernels).ns, ledger.new.of(new.kernels).ns
-        if before > _SAME_SIZE * after:
-            olds.append(replace(old, replaced=new.kernels))
-        elif after > _SAME_SIZE * before:
-            news.append(replace(new, replaced=old.kernels))
+    stayed, resolved, added = paired(resolved, added, lambda e: place_of(e, ledger))
+    moved, resolved, added = paired(resolved, added, lambda e: (e.kind, e.slot))
+    for before, after in moved:
+        ns_before, ns_after = ledger.old.of(before.kernels).ns, ledger.new.of(after.kernels).ns
+        if ns_before > _SAME_COST_FACTOR * ns_after:
+            resolved.append(replace(before, replaced=after.kernels))
+        elif ns_after > _SAME_COST_FACTOR * ns_before:
+            added.append(replace(after, replaced=before.kernels))
         else:
-            stayed.append((old, new))
-    for old, new in stayed:
-        if not new.common:
-            yield "existing", _described(defect, ledger.new, replace(new, replaced=old.kernels))
-    news.sort(key=lambda explanation: -ledger.new.of(explanation.kernels).ns)
-    for rank, new in enumerate(news):
-        new = _described(defect, ledger.new, new)
-        if defect.history and two_sided and rank < _MOST_HISTORIES:
-            new = defect.history(ledger, new)
-        yield "new", new
-    for old in olds:
-        yield "resolved", _described(defect, ledger.old, old)
+            stayed.append((before, after))
+    for before, after in stayed:
+        if not after.common:
+            yield "existing", replace(after, replaced=before.kernels)
+    added.sort(key=lambda explanation: -ledger.new.of(explanation.kernels).ns)
+    for rank, explanation in enumerate(added):
+        if defect.add_history and two_sided and rank < _MOST_HISTORIES:
+            explanation = defect.add_history(ledger, explanation)
+        yield "new", explanation
+    for explanation in resolved:
+        yield "resolved", explanation
 
 
 def place_of(explanation: Explanation, ledger: Ledger) -> Hashable:
@@ -99,9 +101,9 @@ def place_of(explanation: Explanation, ledger: Ledger) -> Hashable:
 
 
 def paired(
-    olds: Sequence[Explanation], news: Sequence[Explanation], key: Callable[[Explanation], Hashable]
+    before: Sequence[Explanation], after: Sequence[Explanation], key: Callable[[Explanation], Hashable]
 ) -> tuple[list[tuple[Explanation, Explanation]], list[Explanation], list[Explanation]]:
     """The pairs with one key, and what is left on each side."""
-    pairs = [pair for alike in buckets(olds, news, key, key) for pair in zip(*alike)]
+    pairs = [pair for alike in buckets(before, after, key, key) for pair in zip(*alike)]
     taken = {explanation for pair in pairs for explanation in pair}
-    return pairs, [e for e in olds if e not in taken], [e for e in news if e not in taken]
+    return pairs, [e for e in before if e not in taken], [e for e in after if e not in taken]

@@ -5,8 +5,13 @@ from __future__ import annotations
 from collections import Counter
 
 from hlodiff._ir.kernels import Kernel
+from hlodiff._ir.model import Instruction
 from hlodiff._ir.opcodes import heavy_work
+from hlodiff._ir.sources import op_name
 from hlodiff._wording import clipped, counted, listed
+
+MOST_NAME_CHARACTERS = 40  # of a target, a primitive or a literal, since a dump's may have any length
+_MOST_ROOT_OPCODES = 4
 
 
 def repeats(kernel: Kernel) -> str:
@@ -23,12 +28,27 @@ def root_name(kernel: Kernel) -> str:
     if root.opcode != "tuple":
         return root.opcode
     counts = sorted(Counter(operand.opcode for operand in root.operands).items())
-    return f"tuple({listed((f'{n} {opcode}' if n > 1 else opcode for opcode, n in counts), 4)})"
+    return (
+        f"tuple({listed((f'{n} {opcode}' if n > 1 else opcode for opcode, n in counts), _MOST_ROOT_OPCODES)})"
+    )
 
 
 def work_name(kernel: Kernel) -> str:
     """What a kernel mainly does: its heavy operation, or else its root."""
-    heavy = next(((work, i) for i in kernel.members() if (work := heavy_work(i.form))), None)
-    if heavy is None:
-        return root_name(kernel)
-    return clipped(heavy[1].form.string("custom_call_target"), 40) if heavy[0] == "custom-call" else heavy[0]
+    for member in kernel.members():
+        if work := heavy_work(member.form):
+            return call_target(member) if work == "custom-call" else work
+    return root_name(kernel)
+
+
+def call_target(call: Instruction) -> str:
+    return clipped(call.form.string("custom_call_target"), MOST_NAME_CHARACTERS)
+
+
+def primitive_name(instruction: Instruction) -> str:
+    """The last part of its op_name, without parameters: `dot_general` of `jit(f)/dense/dot_general[...]`."""
+    return op_name(instruction.metadata).partition("[")[0].rpartition("/")[2]
+
+
+def at_line(line: str | None) -> str:
+    return f" at {line}" if line else ""

@@ -10,63 +10,64 @@ from hlodiff._explain.finding import Account, Finding, Impact, Significance
 from hlodiff._ledger.job import Job
 
 # An account is worse once it has risen by this share of what it was.
-_ESTIMATED_TIME = 0.02
-_MEASURED_TIME = 0.05
-_MEMORY = 0.03
-_COMPILES = 0.25
-# To that comes the model's error, so an upgrade that rebuilds most kernels must show more.
-_OWN_ERROR = 0.5  # a cause says which way its own rows went, so their error counts less
-_UNEXPLAINED_ERROR = 2  # and without a cause, the estimate is all that there is
-# Beside a larger finding, one is a warning from either of these shares:
-_OF_THE_RISE = 0.25
-_OF_THE_ACCOUNT = 0.1  # as it now is
-_LEAST_MEMORY = 1 << 20  # bytes
+_ESTIMATED_TIME_SHARE = 0.02
+_MEASURED_TIME_SHARE = 0.05
+_MEMORY_SHARE = 0.03
+_COMPILE_SIZE_SHARE = 0.25
+# In a tiny program, those shares are too little to care about.
+_LEAST_MEMORY_BYTES = 1 << 20
 _LEAST_COMPILE_SIZE = 20  # instructions
-_WASTE = 0.05  # of one build, for a defect that there is nothing to compare with
-_ONE_OFF = 1.0  # of the whole job, for a module that runs once on the side
-_UNEXPLAINED_RANK = 1 / 3  # a cause is worth more than a place, unless the place costs far more
+# An estimate must also exceed a multiple of its error, which is large if most kernels changed.
+_EXPLAINED_ERROR_FACTOR = 0.5  # a cause says which way its own rows went, so their error counts less
+_UNEXPLAINED_ERROR_FACTOR = 2  # without a cause, the estimate is the only evidence
+# A finding that is not the largest is a warning only if it also reaches one of these shares.
+_SHARE_OF_THE_RISE = 0.25
+_SHARE_OF_THE_ACCOUNT = 0.1  # on the worse side
+_WASTE_SHARE = 0.05  # of one build's account, for a defect that there is nothing to compare with
+_ONE_OFF_SHARE = 1.0  # of the whole job, for a module that is no part of its repeated work
+_UNEXPLAINED_RANK_FACTOR = 1 / 3  # a finding without a cause ranks as if it were this much of its size
 _TIERS = [("new", "warning"), ("resolved", "warning"), ("new", "hint"), ("existing", "warning")]
 
 
-class _Test(NamedTuple):
-    """A finding against one account of the job."""
+class _Check(NamedTuple):
+    """One metric of a finding, against the same metric of the job."""
 
     account: Account
     metric: str
-    impact: float
-    base: float  # the account on the better side
-    rise: float | None  # None where there is nothing to compare with, or the module is no part of the account
-    bar: float  # for the stake
-    rise_bar: float = 0  # for the account, where the error in its other rows makes that higher
-    diffuse_bar: float = 0  # for the account, if the largest finding is to stand for many small ones
+    amount: float  # that the finding adds
+    base: float  # the job's, on the better side
+    rise: float | None  # the job's. None if there is nothing to compare with, or the module is a one-off.
+    threshold: float  # for the amount, and for the rise
+    # The error in the job's other rows may ask for a higher rise:
+    rise_threshold: float = 0  # if the finding is large by itself
+    diffuse_threshold: float = 0  # if it is only the largest of many small ones
 
     def fails(self, is_largest: bool) -> bool:
         if self.rise is None:
-            return self.impact >= self.bar
-        is_large = self.impact >= max(
-            self.bar, min(_OF_THE_RISE * self.rise, _OF_THE_ACCOUNT * (self.base + self.rise))
-        )
-        if is_large:
-            return self.rise >= max(self.bar, self.rise_bar)
-        return is_largest and self.rise >= max(self.bar, self.diffuse_bar)
+            return self.amount >= self.threshold
+        fair_share = min(_SHARE_OF_THE_RISE * self.rise, _SHARE_OF_THE_ACCOUNT * (self.base + self.rise))
+        if self.amount >= max(self.threshold, fair_share):
+            return self.rise >= max(self.threshold, self.rise_threshold)
+        return is_largest and self.rise >= max(self.threshold, self.diffuse_threshold)
 
     @property
     def share(self) -> float:
-        return self.impact / self.base if self.base else 1
+        return self.amount / self.base if self.base else 1
 
 
 def judged(findings: Sequence[tuple[Finding, bool]], job: Job) -> list[Finding]:
-    """Each finding comes with whether its module is part of the job's work.
+    """Each finding comes with whether its module is part of the job's repeated work.
 
-    A warning needs the account to have got worse, since a trade is none. The finding must then reach the same
-    bar by itself, or else be the largest, so that a rise that lies in many places is not lost.
+    A warning needs the job's account to have got worse: a loss that a gain makes up for is only a hint. The
+    finding must then reach the same threshold by itself, or else be the largest, so that a rise that is
+    spread over many places is not lost.
     """
-    tests = [list(_tests(finding, job, main)) for finding, main in findings]
+    checks = [list(_checks(finding, job, is_main)) for finding, is_main in findings]
     largest: dict[str, float] = {}
-    for (finding, main), own in zip(findings, tests):
-        for test in own if main and finding.state == "new" else ():
-            largest[test.metric] = max(largest.get(test.metric, 0), test.impact)
-    return [_judged(finding, own, largest) for (finding, _), own in zip(findings, tests)]
+    for (finding, is_main), own in zip(findings, checks):
+        for check in own if is_main and finding.state == "new" else ():
+            largest[check.metric] = max(largest.get(check.metric, 0), check.amount)
+    return [_judged(finding, own, largest) for (finding, _), own in zip(findings, checks)]
 
 
 def judged_beside(
@@ -76,98 +77,118 @@ def judged_beside(
     for finding in accepted:
         job = job.without(finding.impact.figures, finding.impact.measured_ns or 0)
 
-    def tests(hint: Finding, main: bool) -> list[_Test]:
+    def checks(hint: Finding, is_main: bool) -> list[_Check]:
         rise = hint.impact.module_rise
         for finding in accepted:
             rise = rise.minus(finding.impact.figures) if rise and finding.module == hint.module else rise
-        return list(_tests(replace(hint, impact=hint.impact._replace(module_rise=rise)), job, main))
+        return list(_checks(replace(hint, impact=hint.impact._replace(module_rise=rise)), job, is_main))
 
-    return [_judged(hint, tests(hint, main), {}) for hint, main in hints]
+    return [_judged(hint, checks(hint, is_main), {}) for hint, is_main in hints]
 
 
-def _judged(finding: Finding, tests: list[_Test], largest: dict[str, float]) -> Finding:
+def _judged(finding: Finding, checks: list[_Check], largest: dict[str, float]) -> Finding:
     failed = [
-        t for t in tests if t.fails(is_largest=finding.state == "new" and t.impact == largest.get(t.metric))
+        t for t in checks if t.fails(is_largest=finding.state == "new" and t.amount == largest.get(t.metric))
     ]
     severity = finding.impact.stated or ("warning" if failed else "hint")
-    worst = max(failed or tests, key=lambda test: test.share, default=None)
+    worst = max(failed or checks, key=lambda check: check.share, default=None)
     if worst is None:
         return replace(finding, severity=severity, significance=Significance())
-    told = next(test for test in tests if test.account == worst.account)  # the account's plain figure
-    of_the_rise = told.impact / told.rise if told.rise and told.rise > 0 else None
+    # Of the account's metrics, the first is the one that reports show.
+    shown = next(check for check in checks if check.account == worst.account)
+    of_the_rise = shown.amount / shown.rise if shown.rise and shown.rise > 0 else None
     significance = Significance(
-        worst.account, worst.share, of_the_rise, tuple(test.metric for test in failed)
+        worst.account, worst.share, of_the_rise, tuple(check.metric for check in failed)
     )
     return replace(finding, severity=severity, significance=significance)
 
 
 def rises(job: Job) -> set[str]:
-    """The metrics through which the job got worse."""
+    """The metrics in which the job got worse."""
     impact = Impact(
         job.accounts.after.minus(job.accounts.before), 0 if job.measured else None, beyond_noise=True
     )
-    tests = (*_against_the_change(impact, job), *_against_the_change(impact, job._replace(measured=None)))
-    return {test.metric for test in tests if test.rise and test.rise >= max(test.bar, test.rise_bar)}
+    checks = (*_against_the_change(impact, job), *_against_the_change(impact, job._replace(measured=None)))
+    return {
+        check.metric
+        for check in checks
+        if check.rise and check.rise >= max(check.threshold, check.rise_threshold)
+    }
 
 
-def _tests(finding: Finding, job: Job, main: bool) -> Iterator[_Test]:
+def _checks(finding: Finding, job: Job, is_main: bool) -> Iterator[_Check]:
     """Only where the finding has made something worse."""
     job = job.mirrored() if finding.state == "resolved" else job
     alone = finding.state == "existing" or not job.compared
-    for test in (
+    for check in (
         _against_one_build(finding.impact, job) if alone else _against_the_change(finding.impact, job)
     ):
-        if not main:
-            whole = test.base + (job.one_off.before.ns if test.account == "time" else 0)
-            test = test._replace(rise=None, bar=max(test.bar, _ONE_OFF * whole))
-        if test.impact > 0:
-            yield test
+        if not is_main:
+            whole = check.base + (job.one_off.before.ns if check.account == "time" else 0)
+            check = check._replace(rise=None, threshold=max(check.threshold, _ONE_OFF_SHARE * whole))
+        if check.amount > 0:
+            yield check
 
 
-def _against_the_change(impact: Impact, job: Job) -> Iterator[_Test]:
+def _against_the_change(impact: Impact, job: Job) -> Iterator[_Check]:
     before, after, error = job.accounts
     net, rise = impact.figures, after.minus(before)
-    refuted = False
-    if job.measured and impact.measured_ns is not None:
-        was, now, beyond_noise = job.measured
-        if beyond_noise and impact.beyond_noise:
-            yield _Test("time", "measured", impact.measured_ns, was, now - was, _MEASURED_TIME * was)
-        refuted = min(impact.measured_ns, now - was) < _ESTIMATED_TIME * was
-    elif job.measured:
-        refuted = job.measured.beyond_noise and job.measured.after_ns < job.measured.before_ns
-    # People reproduce with small shapes, where launches dwarf all else. So time is judged without them too.
-    for metric in () if refuted else ("ns", "busy_ns"):
-        was, whole, own = (getattr(figures, metric) for figures in (before, error, impact.error))
-        margins = [_UNEXPLAINED_ERROR * own, _UNEXPLAINED_ERROR * whole, _UNEXPLAINED_ERROR * whole]
-        if impact.explained:
-            margins[:2] = _OWN_ERROR * own, whole - (1 - _OWN_ERROR) * own
-        # Doubt about the cause excuses no more than a doubling.
-        bars = [_ESTIMATED_TIME * was + min(margin, max(was, whole)) for margin in margins]
-        risen = max(getattr(figures, metric) for figures in (rise, impact.module_rise or rise))
-        yield _Test("time", metric, getattr(net, metric), was, risen, *bars)
-    if net.host_calls > 0:  # no dump tells how long the Python takes, so no bar can clear it
-        yield _Test("time", "host", max(net.ns, 1), before.ns, 1 if rise.host_calls > 0 else 0, 1)
-    bar = max(_MEMORY * before.memory_bytes + error.memory_bytes, _LEAST_MEMORY)
-    yield _Test("memory", "memory", net.memory_bytes, before.memory_bytes, rise.memory_bytes, bar)
-    bar = max(_COMPILES * before.compile_size, _LEAST_COMPILE_SIZE)
-    yield _Test("compiles", "compiles", net.compile_size, before.compile_size, rise.compile_size, bar)
+    if job.measured and job.measured.beyond_noise and impact.beyond_noise and impact.measured_ns is not None:
+        was, now, _ = job.measured
+        yield _Check("time", "measured", impact.measured_ns, was, now - was, _MEASURED_TIME_SHARE * was)
+    if not _trace_refutes(impact, job):
+        # People reproduce with small shapes, where launches dwarf all else. So time is also judged without.
+        yield from (_estimated_time(metric, impact, job) for metric in ("ns", "busy_ns"))
+    if net.host_calls > 0:  # no dump tells how long the Python takes, so any further call fails
+        yield _Check("time", "host", max(net.ns, 1), before.ns, 1 if rise.host_calls > 0 else 0, 1)
+    threshold = max(_MEMORY_SHARE * before.memory_bytes + error.memory_bytes, _LEAST_MEMORY_BYTES)
+    yield _Check("memory", "memory", net.memory_bytes, before.memory_bytes, rise.memory_bytes, threshold)
+    threshold = max(_COMPILE_SIZE_SHARE * before.compile_size, _LEAST_COMPILE_SIZE)
+    yield _Check("compiles", "compiles", net.compile_size, before.compile_size, rise.compile_size, threshold)
 
 
-def _against_one_build(impact: Impact, job: Job) -> Iterator[_Test]:
+def _trace_refutes(impact: Impact, job: Job) -> bool:
+    """Whether a measurement shows that the estimated slowdown is not there."""
+    if not job.measured:
+        return False
+    was, now, beyond_noise = job.measured
+    if impact.measured_ns is None:
+        return beyond_noise and now < was
+    return min(impact.measured_ns, now - was) < _ESTIMATED_TIME_SHARE * was
+
+
+def _estimated_time(metric: str, impact: Impact, job: Job) -> _Check:
+    was, now, job_error = (getattr(figures, metric) for figures in job.accounts)
+    own_error = getattr(impact.error, metric)
+
+    def threshold(margin: float) -> float:
+        # However large the error, a doubling always counts.
+        return float(_ESTIMATED_TIME_SHARE * was + min(margin, max(was, job_error)))
+
+    diffuse_margin = _UNEXPLAINED_ERROR_FACTOR * job_error
+    own_margin, rise_margin = _UNEXPLAINED_ERROR_FACTOR * own_error, diffuse_margin
+    if impact.explained:
+        own_margin = _EXPLAINED_ERROR_FACTOR * own_error
+        rise_margin = job_error - (1 - _EXPLAINED_ERROR_FACTOR) * own_error
+    rise = max(now - was, getattr(impact.module_rise, metric)) if impact.module_rise else now - was
+    thresholds = map(threshold, (own_margin, rise_margin, diffuse_margin))
+    return _Check("time", metric, getattr(impact.figures, metric), was, rise, *thresholds)
+
+
+def _against_one_build(impact: Impact, job: Job) -> Iterator[_Check]:
     total, own = job.accounts.after, impact.figures
     if job.measured and impact.measured_ns is not None:
         whole = job.measured.after_ns
-        yield _Test("time", "measured", impact.measured_ns, whole, None, _WASTE * whole)
+        yield _Check("time", "measured", impact.measured_ns, whole, None, _WASTE_SHARE * whole)
     else:
         for metric in ("ns", "busy_ns"):
             whole = getattr(total, metric)
-            yield _Test(
-                "time", metric, getattr(own, metric), whole, None, 0 if own.host_calls else _WASTE * whole
-            )
-    bar = max(_WASTE * total.memory_bytes, _LEAST_MEMORY)
-    yield _Test("memory", "memory", own.memory_bytes, total.memory_bytes, None, bar)
-    bar = max(_COMPILES * total.compile_size, _LEAST_COMPILE_SIZE)
-    yield _Test("compiles", "compiles", own.compile_size, total.compile_size, None, bar)
+            threshold = 0 if own.host_calls else _WASTE_SHARE * whole
+            yield _Check("time", metric, getattr(own, metric), whole, None, threshold)
+    threshold = max(_WASTE_SHARE * total.memory_bytes, _LEAST_MEMORY_BYTES)
+    yield _Check("memory", "memory", own.memory_bytes, total.memory_bytes, None, threshold)
+    threshold = max(_COMPILE_SIZE_SHARE * total.compile_size, _LEAST_COMPILE_SIZE)
+    yield _Check("compiles", "compiles", own.compile_size, total.compile_size, None, threshold)
 
 
 def ranked(findings: Iterable[Finding]) -> list[Finding]:
@@ -178,7 +199,7 @@ def ranked(findings: Iterable[Finding]) -> list[Finding]:
 def importance(finding: Finding) -> tuple[object, ...]:
     kind = finding.state, finding.severity
     tier = _TIERS.index(kind) if kind in _TIERS else len(_TIERS)
-    share = finding.significance.share * (1 if finding.impact.explained else _UNEXPLAINED_RANK)
+    share = finding.significance.share * (1 if finding.impact.explained else _UNEXPLAINED_RANK_FACTOR)
     return (
         finding.accepted,
         tier,

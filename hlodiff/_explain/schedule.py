@@ -9,7 +9,7 @@ from hlodiff._ir.model import Computation
 from hlodiff._ledger.module import Ledger
 from hlodiff._wording import counted
 
-_MOVED_SHOWN = 8
+_MOST_KERNELS = 8  # that the finding names
 
 
 def _other_order(ledger: Ledger) -> Iterator[Explanation]:
@@ -17,7 +17,7 @@ def _other_order(ledger: Ledger) -> Iterator[Explanation]:
         return
     latest: dict[tuple[Computation, Computation], int] = {}
     moved = []
-    for group in ledger.alignment.groups:  # in the new order
+    for group in ledger.alignment.groups:  # in the order of the build after
         if not group.before or len(group.before) != len(group.after):
             continue
         old, new = group.before[0], group.after[0]
@@ -31,7 +31,7 @@ def _other_order(ledger: Ledger) -> Iterator[Explanation]:
             f"The same kernels run in another order: {counted(len(moved), 'kernel')} later than before, "
             f"first {moved[0].name}."
         )
-        yield Explanation(message, tuple(moved[:_MOVED_SHOWN]))
+        yield Explanation(message, tuple(moved[:_MOST_KERNELS]))
 
 
 SCHEDULE_CHANGED = NeutralChange(

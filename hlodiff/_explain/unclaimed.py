@@ -1,4 +1,4 @@
-"""A source line that got dearer, although no explainer knows why."""
+"""A source line that got costlier, although no explainer knows why."""
 
 from __future__ import annotations
 
@@ -11,13 +11,13 @@ from hlodiff._explain.phrases import work_name
 from hlodiff._ledger.module import Ledger, Rows
 from hlodiff._wording import counted, duration, quantity, size
 
-_LEAST_SHARE = 0.01  # of the module's time
-_MOST_LINES = 5
-_MOST_KERNELS = 8
-_NOTABLE = 1.2  # times as much, for a count to be named
+_LEAST_SHARE = 0.01  # of the module's time; a line that adds less is not worth a finding
+_MOST_LINES = 5  # that get a finding
+_MOST_KERNELS = 8  # that one finding names
+_NOTABLE_FACTOR = 1.2  # flops, traffic or launches are named if they grew by this much
 
 
-def _dearer_lines(ledger: Ledger, unclaimed: Rows) -> Iterator[Explanation]:
+def _costlier_lines(ledger: Ledger, unclaimed: Rows) -> Iterator[Explanation]:
     if not ledger.compared:
         return
     by_line: defaultdict[str | None, set[int]] = defaultdict(set)
@@ -32,12 +32,12 @@ def _dearer_lines(ledger: Ledger, unclaimed: Rows) -> Iterator[Explanation]:
         lines.append((max(net.ns / (total.ns or 1), net.busy_ns / (total.busy_ns or 1)), line, numbers))
     lines.sort(key=lambda item: -item[0])
     for rank, (share, line, numbers) in enumerate(lines[:_MOST_LINES]):
-        # The dearest always speaks, so that a rise that lies in many small places has a finding.
+        # The first is always reported, so that a rise that is spread over many lines has a finding.
         if share >= _LEAST_SHARE or (rank == 0 and share > 0):
-            yield _dearer_line(ledger, line, numbers)
+            yield _costlier_line(ledger, line, numbers)
 
 
-def _dearer_line(ledger: Ledger, line: str | None, numbers: set[int]) -> Explanation:
+def _costlier_line(ledger: Ledger, line: str | None, numbers: set[int]) -> Explanation:
     rows = sorted(
         (ledger.time_rows[n] for n in sorted(numbers)), key=lambda row: row.before.ns - row.after.ns
     )
@@ -73,7 +73,7 @@ def _changes(before: Cost, after: Cost) -> str:
     risen = [
         f"{now / was:,.1f} times the {name} ({show(now)} in place of {show(was)})"
         for name, was, now, show in counts
-        if now >= _NOTABLE * was > 0
+        if now >= _NOTABLE_FACTOR * was > 0
     ]
     return " and ".join(risen[:2]) or f"an estimated {duration(after.ns)} in place of {duration(before.ns)}"
 
@@ -81,5 +81,5 @@ def _changes(before: Cost, after: Cost) -> str:
 COST_GREW = Symptom(
     "cost-grew",
     "Compare the two sides of these kernels on the page (--html), and see --by line.",
-    _dearer_lines,
+    _costlier_lines,
 )

@@ -11,7 +11,7 @@ from hlodiff._errors import HloDiffError
 from hlodiff._explain.claims import Claim
 from hlodiff._explain.explainer import Defect, Explanation
 from hlodiff._explain.finding import Severity, State
-from hlodiff._explain.occurrences import paired, place_of
+from hlodiff._explain.occurrences import can_tell, paired, place_of
 from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.model import Instruction, Module
 from hlodiff._ledger.module import Ledger
@@ -104,22 +104,17 @@ def user_rule_claims(functions: Iterable[RuleFunction], ledger: Ledger) -> Itera
     for function in functions:
         rule = Defect(name_of(function), "", lambda _: ())
         before, after = _reports(function, ledger.backwards), _reports(function, ledger)
-        stayed, olds, news = paired(list(before), list(after), lambda e: place_of(e, ledger) or e.slot)
+        stayed, resolved, added = paired(list(before), list(after), lambda e: place_of(e, ledger) or e.slot)
         found: list[tuple[State, Explanation, Severity]] = [
-            *(("existing", replace(new, replaced=old.kernels), after[new]) for old, new in stayed),
-            *(("new", new, after[new]) for new in news if not _against_a_part(ledger)),
-            *(("resolved", old, before[old]) for old in olds if not _against_a_part(ledger.backwards)),
+            *(("existing", replace(now, replaced=was.kernels), after[now]) for was, now in stayed),
+            *(("new", report, after[report]) for report in added if can_tell("new", ledger)),
+            *(("resolved", report, before[report]) for report in resolved if can_tell("resolved", ledger)),
         ]
         claims: dict[tuple[State, str, Severity], Claim] = {}
         for state, report, severity in found:
             claim = Claim(rule, state, ledger.backwards if state == "resolved" else ledger)
             claims.setdefault((state, report.kind, severity), claim).explanations.append(report)
         yield from ((claim, severity) for (_, _, severity), claim in claims.items())
-
-
-def _against_a_part(ledger: Ledger) -> bool:
-    """What is missing from a partial module looks removed."""
-    return ledger.alignment.two_sided and ledger.old.program.module.partial
 
 
 def _reports(function: RuleFunction, ledger: Ledger) -> dict[Explanation, Severity]:

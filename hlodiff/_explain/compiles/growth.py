@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from hlodiff._explain.compiles.unrolling import unrolled_further
 from hlodiff._explain.explainer import Explanation, Regression
-from hlodiff._explain.groups import added_kernels
+from hlodiff._explain.groups import added_kernels, all_memory_rows
 from hlodiff._ledger.module import Ledger, Rows
 
 # An edit or an upgrade adds less than both of these.
@@ -35,7 +35,7 @@ def _grown(ledger: Ledger) -> Iterator[Explanation]:
         f"({sizes[1]:,} instructions in place of {sizes[0]:,}), and the extra ones repeat what is there.",
         tuple(ledger.new.dearest_first(added)[:3]),
         serving=added,
-        rows=Rows(memory=frozenset(range(len(ledger.memory_rows))), compiles=True),
+        rows=Rows(memory=all_memory_rows(ledger), compiles=True),
     )
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from hlodiff._align.values import Values
 from hlodiff._explain.explainer import Explanation, NeutralChange, Regression
-from hlodiff._explain.groups import added_kernels
+from hlodiff._explain.groups import added_kernels, all_memory_rows
 from hlodiff._explain.neighbours import loops_around, with_body
 from hlodiff._ir.kernels import Kernel, Program
 from hlodiff._ir.loops import trip_count
@@ -90,7 +90,7 @@ def _explained(ledger: Ledger, loops: list[Kernel]) -> Explanation:
         further_lines=locations[1:],
         effects=(f"The other build has the loop at {was.location}.",) if was else (),
         serving=tuple(copies),
-        rows=Rows(frozenset(changed), frozenset(range(len(ledger.memory_rows))), compiles=True),
+        rows=Rows(frozenset(changed), all_memory_rows(ledger), compiles=True),
     )
 
 
@@ -141,7 +141,7 @@ def _larger_bodies(ledger: Ledger) -> Iterator[Explanation]:
             effects=(f"{loop.name} is unrolled: it makes {counted(after, 'trip')} in place of {before:,}.",),
             serving=tuple(k for pair in loops for k in with_body(ledger.new, pair.new)),
             replaced=tuple(k for pair in loops for k in with_body(ledger.old, pair.old)),
-            rows=Rows(memory=frozenset(range(len(ledger.memory_rows)))),
+            rows=Rows(memory=all_memory_rows(ledger)),
         )
 
 

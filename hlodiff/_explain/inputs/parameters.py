@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 
 from hlodiff._cost.traffic import accesses
 from hlodiff._explain.explainer import Explanation, NeutralChange
+from hlodiff._explain.groups import all_memory_rows
 from hlodiff._explain.sharding.parameters import resharded_arguments
 from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.model import Instruction
@@ -81,7 +82,7 @@ def _in_proportion(ledger: Ledger, reached: set[Kernel], pairs: Pairs, power: in
     resized = [(n, row) for n, row in rows if row.group.before and _resized(row)]
     pervasive = 2 * sum(row.before.busy_ns for _, row in resized) > before.busy_ns
     fits = after.memory_bytes <= _SLACK * (steepest if pervasive else 1) * before.memory_bytes
-    memory = frozenset(range(len(ledger.memory_rows))) if fits and pervasive else frozenset()
+    memory = all_memory_rows(ledger) if fits and pervasive else frozenset()
     if pervasive and after.ns <= min(_SLACK, growth) * growth * before.ns:
         return Rows(
             frozenset(n for n, row in enumerate(ledger.time_rows) if not row.group.is_unchanged), memory

@@ -6,7 +6,8 @@ from collections import Counter
 
 from hlodiff._cost.memory.holdings import operation_name, purpose_of
 from hlodiff._cost.memory.model import Buffer
-from hlodiff._explain.memory.rise import MemoryCause, PeakRise, added_bytes, at_line, memory_symptom
+from hlodiff._explain.memory.rise import MemoryCause, PeakRise, added_bytes, memory_symptom
+from hlodiff._explain.phrases import at_line
 from hlodiff._wording import counted, size
 
 _ADVICE = {

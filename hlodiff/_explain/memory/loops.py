@@ -13,10 +13,10 @@ from hlodiff._explain.memory.rise import (
     MemoryCause,
     PeakRise,
     added_bytes,
-    at_line,
     memory_regression,
     memory_symptom,
 )
+from hlodiff._explain.phrases import at_line
 from hlodiff._ir.kernels import Kernel, Program
 from hlodiff._ir.loops import trip_count
 from hlodiff._ir.sources import op_name, phase

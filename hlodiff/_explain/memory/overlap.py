@@ -8,7 +8,8 @@ from typing import Literal, NamedTuple
 from hlodiff._cost.memory.estimate import summed
 from hlodiff._cost.memory.model import Buffer
 from hlodiff._cost.memory.residuals import phase_of
-from hlodiff._explain.memory.rise import GrownRow, MemoryCause, PeakRise, added_bytes, at_line, memory_symptom
+from hlodiff._explain.memory.rise import GrownRow, MemoryCause, PeakRise, added_bytes, memory_symptom
+from hlodiff._explain.phrases import at_line
 from hlodiff._ir.kernels import Kernel, is_fusion
 from hlodiff._ir.opcodes import COLLECTIVES, FREE, MOVEMENT, base_opcode
 from hlodiff._ledger.module import Rows

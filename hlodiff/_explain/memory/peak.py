@@ -7,7 +7,8 @@ from collections.abc import Iterator
 
 from hlodiff._cost.memory.model import Memory
 from hlodiff._cost.memory.residuals import phase_of
-from hlodiff._explain.memory.rise import MemoryCause, PeakRise, at_line, holding_phrase, memory_symptom
+from hlodiff._explain.memory.rise import MemoryCause, PeakRise, holding_phrase, memory_symptom
+from hlodiff._explain.phrases import at_line
 from hlodiff._ir.kernels import Program
 from hlodiff._ledger.module import Rows
 from hlodiff._wording import size

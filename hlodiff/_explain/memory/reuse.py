@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from hlodiff._cost.memory.flow import Storage
-from hlodiff._explain.memory.rise import GrownRow, MemoryCause, PeakRise, added_bytes, at_line, memory_symptom
+from hlodiff._explain.memory.rise import GrownRow, MemoryCause, PeakRise, added_bytes, memory_symptom
 from hlodiff._explain.neighbours import without_none
+from hlodiff._explain.phrases import at_line
 from hlodiff._ir.donations import donations
 from hlodiff._ledger.memory_pairs import content_number
 from hlodiff._wording import counted, size

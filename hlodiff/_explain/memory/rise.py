@@ -9,6 +9,7 @@ from hlodiff._cost.memory.holdings import Holding, folded
 from hlodiff._cost.memory.model import Buffer, Memory
 from hlodiff._explain.cache import cached_weakly
 from hlodiff._explain.explainer import Explanation, Regression, Symptom
+from hlodiff._explain.phrases import at_line
 from hlodiff._ir.kernels import Kernel, Program
 from hlodiff._ledger.memory import MemoryRow
 from hlodiff._ledger.module import Ledger, Rows
@@ -53,10 +54,6 @@ class MemoryCause(NamedTuple):
 
 def added_bytes(rows: Iterable[GrownRow]) -> int:
     return sum(row.change for row in rows)
-
-
-def at_line(line: str | None) -> str:
-    return f" at {line}" if line else ""
 
 
 def holding_phrase(holding: Holding) -> str:

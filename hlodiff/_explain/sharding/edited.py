@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from hlodiff._edits.model import Edit, SideName
 from hlodiff._explain.explainer import Explanation
+from hlodiff._explain.groups import all_memory_rows
 from hlodiff._explain.sharding.collectives import serving_collectives, with_starts
 from hlodiff._explain.sharding.parameters import argument_name, resharded_arguments
 from hlodiff._ir.kernels import Kernel
@@ -70,7 +71,7 @@ def only_resharded(ledger: Ledger) -> bool:
 
 def all_changed_rows(ledger: Ledger) -> Rows:
     changed = (n for n, row in enumerate(ledger.time_rows) if row.before != row.after)
-    return Rows(frozenset(changed), frozenset(range(len(ledger.memory_rows))))
+    return Rows(frozenset(changed), all_memory_rows(ledger))
 
 
 def is_most_of_the_rise(ledger: Ledger, cost_ns: float) -> bool:

@@ -37,7 +37,7 @@ def load(source: object, *, stage: _Stage | None = None) -> Build:
     Modules that cannot be read are listed in the build's `errors`; if none can, that is raised.
     """
     build = load_any(source, stage)
-    # The first readable module settles it, so a large dump is still parsed only on demand.
+    # One readable module is enough, so the rest of a large dump is still parsed only on demand.
     for entry in build.entries:
         try:
             entry.module  # noqa: B018
@@ -66,13 +66,13 @@ def diff(
     `profiles` are the traces of the two builds, and `rules` your own rule functions, each of which takes a
     `RuleContext`. `source=None` is `--no-source`. The other arguments are those of the command line.
     """
-    content = read_accepted(accepted) if accepted else None
+    accepted_content = read_accepted(accepted) if accepted else None
     settings = Settings(
         choose(select, ignore, rules), device=None if device is None else device_named(device)
     )
     result = compare_sources(before, after, profiles, module, stage, settings)
     result = replace(result, source_root=None if source is None else os.path.abspath(source))
-    return with_accepted(result, content) if content else result
+    return with_accepted(result, accepted_content) if accepted_content else result
 
 
 def recompile(

@@ -12,6 +12,8 @@ def renderer(name: str) -> Any:
 
 
 class ShowsItself:
+    """Gives a result its form in a notebook."""
+
     __slots__ = ()
 
     def _repr_html_(self) -> str:

@@ -10,7 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from hlodiff._cli import output
+from hlodiff._cli.files import write_file
+from hlodiff._cli.options import with_optional_files
 from tests.hlo import text
 from tests.paths import ROOT
 
@@ -99,10 +100,10 @@ def test_lack_of_memory_is_called_that(cli, monkeypatch, tmp_path):
 def test_a_file_that_is_written_again_keeps_its_mode(tmp_path):
     (tmp_path / "a").write_text("old")
     (tmp_path / "a").chmod(0o600)
-    output.write_file(tmp_path / "a", "new", [])
+    write_file(tmp_path / "a", "new", [])
     assert ((tmp_path / "a").read_text(), (tmp_path / "a").stat().st_mode & 0o777) == ("new", 0o600)
 
 
 def test_the_words_of_the_users_own_command_are_left_alone():
     words = ["record", "d", "--", "python", "x.py", "--html", "x.html"]
-    assert output.with_optional_files(words) == words
+    assert with_optional_files(words) == words

@@ -8,7 +8,7 @@ import re
 import click
 
 import hlodiff
-from hlodiff._cli.main import commands
+from hlodiff._cli.commands import commands
 from hlodiff._explain.catalogue import NAMES
 from tests.paths import EXAMPLE, FIXTURES, ROOT
 from tests.test_hunting import BAD, GOOD, pipeline

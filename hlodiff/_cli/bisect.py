@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from hlodiff._cli import experiment
+from hlodiff._cli.exit_codes import FOUND, NONE_FOUND
 
 
 @click.command(
@@ -43,4 +44,4 @@ def command(before: str | None, after: str | None, program: list[str], **options
     with experiment.lab(options["timeout"]) as lab:
         result = bisect(lab, before, after, question)
     experiment.show(bisection_dict(result), bisection_report(result), lab, options["as_json"])
-    return experiment.FOUND if result.first_bad else experiment.NONE_FOUND
+    return FOUND if result.first_bad else NONE_FOUND

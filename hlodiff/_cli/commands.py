@@ -10,6 +10,8 @@ from importlib import import_module
 import click
 
 from hlodiff._cli import output
+from hlodiff._cli.exit_codes import ERROR
+from hlodiff._cli.options import with_optional_files
 from hlodiff._errors import HloDiffError
 from hlodiff._version import __version__
 
@@ -18,10 +20,13 @@ _COMMANDS = (
     *("diff", "record", "ls", "show", "check", "top", "steps", "metrics", "passes", "history", "extract"),
     *("compile", "bisect", "cure", "reduce", "envs"),
 )
+_LEAST_SIMILARITY = 0.75  # difflib's ratio; one wrong letter in four still counts as a typo
 _NO_MEMORY = "not enough memory. Allow the process more, or give it less at once: --module NAME, --jobs 1."
 
 
-class _Commands(click.Group):
+class _LazyGroup(click.Group):
+    """Imports a command only when it is asked for."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
 
@@ -29,7 +34,7 @@ class _Commands(click.Group):
         return import_module(f"hlodiff._cli.{cmd_name}").command if cmd_name in _COMMANDS else None
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="hlodiff")
 def commands() -> None:
     """Compare XLA HLO dumps from two builds: what changed, what it costs, and where in your code.
@@ -46,11 +51,11 @@ def commands() -> None:
 
 def dispatch(arguments: Sequence[str]) -> int:
     """Runs one command line and returns its exit status."""
-    words = output.with_optional_files(list(arguments))
+    words = with_optional_files(list(arguments))
     if words and words[0] not in (*_COMMANDS, "-h", "--help", "--version"):
         if meant := _misspelled_command(words[0]):
             output.tell([f"{words[0]} is neither a command nor a file. Did you mean {meant}?"], "error")
-            return output.ERROR
+            return ERROR
         words.insert(0, "diff")
     try:
         return int(commands.main(words, "hlodiff", standalone_mode=False) or 0) if words else _usage()
@@ -64,13 +69,13 @@ def dispatch(arguments: Sequence[str]) -> int:
         if isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM:
             error.__traceback__ = None  # its frames hold the memory
             output.tell([_NO_MEMORY], "error")
-            return output.ERROR
+            return ERROR
         # Python would exit with 1 here, which a script would read as "different".
         if os.environ.get("HLODIFF_DEBUG"):
             raise
         fault = f"{type(error).__name__}: {error}"
         output.tell([f"internal fault ({fault}). Please report it; HLODIFF_DEBUG=1 shows where."], "error")
-    return output.ERROR
+    return ERROR
 
 
 def _misspelled_command(word: str) -> str | None:
@@ -78,9 +83,9 @@ def _misspelled_command(word: str) -> str | None:
         return None
     from difflib import get_close_matches
 
-    return next(iter(get_close_matches(word, _COMMANDS, 1, cutoff=0.75)), None)
+    return next(iter(get_close_matches(word, _COMMANDS, 1, cutoff=_LEAST_SIMILARITY)), None)
 
 
 def _usage() -> int:
     click.echo(commands.get_help(click.Context(commands, info_name="hlodiff")), err=True)
-    return output.ERROR
+    return ERROR

@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from hlodiff._cli import experiment, output
+from hlodiff._cli.options import json_option, module_option
 
 
 @click.command("compile", short_help="Compile a program again: another release, chip or flag.")
@@ -17,9 +18,9 @@ from hlodiff._cli import experiment, output
 @experiment.jax_option
 @experiment.device_option
 @experiment.flag_option
-@output.module_option
+@module_option
 @experiment.timeout_option
-@output.json_option
+@json_option
 def command(source: str, folder: str, **options: Any) -> int:
     """Compile a dump, unoptimized HLO or StableHLO again, and leave a dump of the result.
 
@@ -37,4 +38,4 @@ def command(source: str, folder: str, **options: Any) -> int:
     else:
         what = counted(len(result.modules), "module")
         output.show(one_line(f"Compiled {what} with jax {result.jax} for {result.device} into {folder}."))
-    return output.finish(result.errors)
+    return output.report_errors(result.errors)

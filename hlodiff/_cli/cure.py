@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 from hlodiff._cli import experiment
+from hlodiff._cli.exit_codes import FOUND, NONE_FOUND
 
 
 @click.command("cure", short_help="Which XLA flag makes the first warning go away?")
@@ -34,4 +35,4 @@ def command(before: str, after: str, jax: str | None, good: str | None, budget: 
             lab, before, after, jax, good, experiment.choices(options), budget, options["exhaustive"]
         )
     experiment.show(cures_dict(result), cures_report(result), lab, options["as_json"])
-    return experiment.FOUND if result.cures else experiment.NONE_FOUND
+    return FOUND if result.cures else NONE_FOUND

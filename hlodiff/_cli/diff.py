@@ -11,7 +11,24 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import click
 
-from hlodiff._cli import costs, output
+from hlodiff._cli import output
+from hlodiff._cli.exit_codes import DIFFERENT, ERROR, SAME
+from hlodiff._cli.files import check_page, check_target, write_file, write_or_show
+from hlodiff._cli.options import (
+    all_option,
+    by_option,
+    chosen_settings,
+    device_option,
+    html_option,
+    ignore_option,
+    json_option,
+    module_option,
+    no_source_option,
+    select_option,
+    source_option,
+    source_root,
+    stage_option,
+)
 from hlodiff._errors import HloDiffError
 
 if TYPE_CHECKING:
@@ -30,16 +47,16 @@ def _percent(text: str) -> float:
 @click.argument("before")
 @click.argument("after")
 @click.option("--profile", nargs=2, metavar="BEFORE_TRACE AFTER_TRACE", help="Add timings from two traces.")
-@output.module_option
-@output.stage_option
-@costs.by_option
-@costs.device_option
-@costs.source_option
-@costs.no_source_option
-@output.all_option
-@output.json_option
+@module_option
+@stage_option
+@by_option
+@device_option
+@source_option
+@no_source_option
+@all_option
+@json_option
 @click.option("--markdown", is_flag=True, help="Print Markdown for a pull-request comment.")
-@output.html_option
+@html_option
 @click.option("--svg", metavar="DIR", help="Draw the differing kernels as SVG files.")
 @click.option("--dot", metavar="DIR", help="Write those drawings as Graphviz source.")
 @click.option(
@@ -56,8 +73,8 @@ def _percent(text: str) -> float:
     metavar="PERCENT",
     help="Exit with 1 if its peak memory rises by more.",
 )
-@output.select_option
-@output.ignore_option
+@select_option
+@ignore_option
 @click.option("--accepted", metavar="FILE", help="Do not fail on the warnings listed in this file.")
 @click.option("--accept", is_flag=True, help="Add the new warnings to the --accepted file.")
 @click.option("--jobs", type=click.IntRange(1), metavar="N", help="Processes for large folders [all cores].")
@@ -80,8 +97,8 @@ def command(before: str, after: str, profile: tuple[str, str] | None, **options:
             f"{page} holds the accepted findings, so the page cannot go there. Name another file."
         )
     protected = [*inputs, accepted] if accepted else inputs
-    output.check_page(page, protected, options["as_json"] or options["markdown"])
-    settings, root = costs.settings(options, options["jobs"] or _cores()), costs.source_root(options)
+    check_page(page, protected, options["as_json"] or options["markdown"])
+    settings, root = chosen_settings(options, options["jobs"] or _cores()), source_root(options)
     diff = compare_sources(before, after, profile, options["module"], options["stage"], settings)
     diff = replace(diff, source_root=root)
     if accepted:
@@ -89,9 +106,11 @@ def command(before: str, after: str, profile: tuple[str, str] | None, **options:
     output.tell(diff.notes)
     _write_files(diff, options, protected)
     if options["html"] != "-":
-        _print(diff, options)
+        _print_report(diff, options)
     output.tell(diff.errors, "error")
-    return _status(diff, options["fail_on"], Limits(options["max_slowdown"], options["max_memory_growth"]))
+    return _exit_status(
+        diff, options["fail_on"], Limits(options["max_slowdown"], options["max_memory_growth"])
+    )
 
 
 def _cores() -> int:
@@ -113,7 +132,7 @@ def _accept(diff: Diff, path: str, inputs: list[str]) -> dict[str, Any]:
 
     if path == "-":
         raise click.UsageError("--accept needs a file to write to, and not standard input.")
-    output.check_target(path, inputs)
+    check_target(path, inputs)
     target = Path(path).resolve()
     if not target.parent.is_dir():
         raise HloDiffError(f"{path}: cannot be written, since its folder does not exist. Make it first.")
@@ -121,7 +140,7 @@ def _accept(diff: Diff, path: str, inputs: list[str]) -> dict[str, Any]:
         # Another run may be adding its own findings.
         with FileLock(target.with_name(f".{target.name}.lock")):
             content = accepting(diff, read_accepted(path) if target.exists() else None)
-            output.write_or_show(path, json.dumps(content, indent=2) + "\n", inputs)
+            write_or_show(path, json.dumps(content, indent=2) + "\n", inputs)
     except OSError as error:
         raise HloDiffError(f"{path}: cannot be written: {error.strerror}. Name another place.") from None
     return content
@@ -130,7 +149,7 @@ def _accept(diff: Diff, path: str, inputs: list[str]) -> dict[str, Any]:
 def _write_files(diff: Diff, options: dict[str, Any], inputs: list[str]) -> None:
     if options["html"]:
         output.progress("drawing the page")
-        output.write_or_show(options["html"], diff.to_html(), inputs)
+        write_or_show(options["html"], diff.to_html(), inputs)
     kinds: tuple[Literal["svg", "dot"], ...] = ("svg", "dot")
     for kind in (k for k in kinds if options[k]):
         from hlodiff._report.drawing.subjects import diff_drawings
@@ -145,11 +164,11 @@ def _write_files(diff: Diff, options: dict[str, Any], inputs: list[str]) -> None
                 f"{folder}: cannot be made a folder: {error.strerror}. Name another place."
             ) from None
         for name, content in files.items():
-            output.write_file(folder / name, content, inputs)
+            write_file(folder / name, content, inputs)
         output.tell([*notes, f"wrote {len(files)} .{kind} files to {folder}"])
 
 
-def _print(diff: Diff, options: dict[str, Any]) -> None:
+def _print_report(diff: Diff, options: dict[str, Any]) -> None:
     if options["as_json"]:
         output.show_json(diff.to_dict())
         return
@@ -164,19 +183,21 @@ def _print(diff: Diff, options: dict[str, Any]) -> None:
         output.show_report(report, options["show_all"])
 
 
-def _status(diff: Diff, fail_on: str | None, limits: Limits) -> int:
+def _exit_status(diff: Diff, fail_on: str | None, limits: Limits) -> int:
     from hlodiff._compare.gate import breaches, unjudged
 
     limited = any(limit is not None for limit in limits)
     fail_on = fail_on or ("never" if limited else "change")
     if diff.errors:
-        return output.ERROR
-    if past := breaches(diff, limits):
-        output.tell(past, "failed")
-        return output.DIFFERENT
+        return ERROR
+    if exceeded := breaches(diff, limits):
+        output.tell(exceeded, "failed")
+        return DIFFERENT
     if fail_on == "warning":
         # Where a part was not compared, even a warning may only come from that.
-        status = output.finish(diff.lacking_proof) or output.gate(diff)
+        status = output.report_errors(diff.lacking_proof) or output.warning_status(diff)
     else:
-        status = output.SAME if diff.identical or fail_on == "never" else output.DIFFERENT
-    return status or output.finish([reason] if limited and (reason := unjudged(diff, limits)) else [])
+        status = SAME if diff.identical or fail_on == "never" else DIFFERENT
+    if status == SAME and limited and (reason := unjudged(diff, limits)):
+        return output.report_errors([reason])
+    return status

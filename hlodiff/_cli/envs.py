@@ -5,12 +5,14 @@ from __future__ import annotations
 import click
 
 from hlodiff._cli import output
+from hlodiff._cli.exit_codes import SAME
+from hlodiff._cli.options import json_option
 from hlodiff._errors import HloDiffError
 
 
 @click.command("envs", short_help="List or remove the jax releases that experiments installed.")
 @click.option("--remove", multiple=True, metavar="WHAT", help="A release, a name from the list, or `all`.")
-@output.json_option
+@json_option
 def command(remove: tuple[str, ...], as_json: bool) -> int:
     """List the environments that experiments keep, or remove some.
 
@@ -36,4 +38,4 @@ def command(remove: tuple[str, ...], as_json: bool) -> int:
         output.show_json({"environments": rows})
     else:
         output.show_report(environments_report(rows, str(environments.home())), True)
-    return output.SAME
+    return SAME

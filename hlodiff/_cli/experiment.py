@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from hlodiff._cli import output
+from hlodiff._cli.exit_codes import SIGNAL_BASE
+from hlodiff._cli.options import json_option, module_option
 
 if TYPE_CHECKING:
     from hlodiff._experiments.case import Choices
@@ -18,7 +20,7 @@ if TYPE_CHECKING:
     from hlodiff._experiments.processes import Listener
     from hlodiff._report.document import Document
 
-FOUND, NONE_FOUND = 0, 1
+_LONGEST_TIMEOUT = 10**6  # seconds; much more overflows the system's wait, which counts milliseconds
 _RELEASE = "a jax release, or the path of a Python that has jax"
 
 jax_option = click.option("--jax", metavar="V", help=f"The compiler: {_RELEASE} [the dump's].")
@@ -31,7 +33,11 @@ flag_option = click.option(
     "--flag", "flags", multiple=True, metavar="F", help="An XLA flag, over the dump's."
 )
 timeout_option = click.option(
-    "--timeout", type=click.IntRange(1, 10**6), default=600, metavar="SECONDS", help="For each compile [600]."
+    "--timeout",
+    type=click.IntRange(1, _LONGEST_TIMEOUT),
+    default=600,
+    metavar="SECONDS",
+    help="For each compile [600].",
 )
 budget_option = click.option(
     "--budget",
@@ -65,14 +71,14 @@ class TakesCommand(click.Command):
 
 
 def shared_options(command: Callable[..., int]) -> Callable[..., int]:
-    """Of the experiments on two builds."""
+    """The options of every experiment on two builds."""
     for option in (
-        output.json_option,
+        json_option,
         timeout_option,
         _elided_option,
         flag_option,
         device_option,
-        output.module_option,
+        module_option,
     ):
         command = option(command)
     return command
@@ -110,7 +116,7 @@ def cleaning_up() -> Iterator[None]:
     """Lets `kill` and a closed terminal unwind as Ctrl-C does, so that no child is left running."""
 
     def leave(number: int, _: object) -> None:
-        raise SystemExit(128 + number)
+        raise SystemExit(SIGNAL_BASE + number)
 
     names = ("SIGTERM", "SIGHUP") if threading.current_thread() is threading.main_thread() else ()
     numbers = [getattr(signal, name) for name in names if hasattr(signal, name)]

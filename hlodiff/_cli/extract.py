@@ -7,7 +7,10 @@ from typing import Any
 import click
 
 from hlodiff._cli import output
-from hlodiff._cli.choice import chosen_entry
+from hlodiff._cli.exit_codes import SAME
+from hlodiff._cli.files import write_or_show
+from hlodiff._cli.options import json_option, module_option, stage_option
+from hlodiff._cli.selection import chosen_entry
 
 _CAVEAT = (
     "a kernel alone may not show the slowdown: fusion, layouts and buffer sharing depend on its neighbours, "
@@ -19,20 +22,20 @@ _ELIDED = "the dump hides the values of {}, so XLA makes some up. --xla_dump_lar
 @click.command("extract", short_help="A stand-alone module that holds one kernel.")
 @click.argument("source", metavar="INPUT")
 @click.option("--kernel", metavar="K", required=True, help="The kernel's instruction name.")
-@output.module_option
-@output.stage_option
+@module_option
+@stage_option
 @click.option("--producers", is_flag=True, help="Also the kernels that feed it.")
 @click.option("--consumers", is_flag=True, help="Also the kernels that read it.")
 @click.option("--depth", type=click.IntRange(1), metavar="N", help="How far those two reach [1].")
 @click.option(
     "-o", "--output", "target", metavar="FILE", default="-", help="Write here, not to standard output."
 )
-@output.json_option
+@json_option
 def command(source: str, kernel: str, depth: int | None, target: str, **options: Any) -> int:
     """Write one kernel as a module that XLA parses and compiles."""
     from hlodiff._experiments.extract import extract, find_kernel
     from hlodiff._syntax.printer import module_text
-    from hlodiff._wording import counted, printable
+    from hlodiff._wording import counted
 
     if depth and not (options["producers"] or options["consumers"]):
         raise click.UsageError("--depth needs --producers or --consumers.")
@@ -46,9 +49,9 @@ def command(source: str, kernel: str, depth: int | None, target: str, **options:
     output.tell(caveats)
     text = module_text(module)
     if target != "-":
-        output.write_or_show(target, text, [source])
+        write_or_show(target, text, [source])
     if options["as_json"]:
         output.show_json({"name": module.name, "kernel": found.name, "text": text, "notes": notes + caveats})
     elif target == "-":
-        output.show(printable(text.rstrip("\n").replace("\t", " ")))
-    return output.SAME
+        output.show_hlo(text)
+    return SAME

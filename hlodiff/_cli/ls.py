@@ -7,13 +7,14 @@ from typing import Any
 import click
 
 from hlodiff._cli import output
+from hlodiff._cli.options import all_option, json_option, stage_option
 
 
 @click.command("ls", short_help="Which modules are in here?")
 @click.argument("source", metavar="INPUT")
-@output.stage_option
-@output.all_option
-@output.json_option
+@stage_option
+@all_option
+@json_option
 def command(source: str, stage: Any, show_all: bool, as_json: bool) -> int:
     """List the modules of a file, dump folder, archive or trace."""
     from hlodiff._compare.sources import load_any
@@ -25,4 +26,4 @@ def command(source: str, stage: Any, show_all: bool, as_json: bool) -> int:
         output.show_json(listing)
     elif listing["modules"]:
         output.show_report(listing_report(listing), show_all)
-    return output.finish(listing["errors"])
+    return output.report_errors(listing["errors"])

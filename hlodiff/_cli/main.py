@@ -6,17 +6,9 @@ import gc
 import sys
 from collections.abc import Sequence
 
-INTERRUPTED = 130  # as a shell reports SIGINT
+from hlodiff._cli.exit_codes import INTERRUPTED, SIGNAL_BASE
+
 _OBJECTS_BETWEEN_COLLECTIONS = 200_000  # Python's own 700 has it rescan the modules while they are imported
-
-
-def __getattr__(name: str) -> object:
-    """`commands` is the click group, for tools that list the options."""
-    if name != "commands":
-        raise AttributeError(name)
-    from hlodiff._cli.commands import commands
-
-    return commands
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -37,7 +29,7 @@ def main() -> None:
         from hlodiff._cli.streams import guarded
 
         # As an exception, so that temporary files are removed and child processes ended on the way out.
-        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(SIGNAL_BASE + number))
         status = guarded(lambda: run(sys.argv[1:]))
     except KeyboardInterrupt:
         status = INTERRUPTED

@@ -5,13 +5,15 @@ from __future__ import annotations
 import click
 
 from hlodiff._cli import output
+from hlodiff._cli.exit_codes import SAME
+from hlodiff._cli.options import all_option, json_option
 
 
 @click.command("metrics")
 @click.argument("before")
 @click.argument("after")
-@output.all_option
-@output.json_option
+@all_option
+@json_option
 def command(before: str, after: str, show_all: bool, as_json: bool) -> int:
     """Which measurements moved?
 
@@ -26,4 +28,4 @@ def command(before: str, after: str, show_all: bool, as_json: bool) -> int:
         output.show_json(result.to_dict())
     else:
         output.show_report(measurements_report(result), show_all)
-    return output.SAME
+    return SAME

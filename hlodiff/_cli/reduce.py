@@ -7,7 +7,9 @@ from typing import Any
 
 import click
 
-from hlodiff._cli import experiment, output
+from hlodiff._cli import experiment
+from hlodiff._cli.exit_codes import FOUND, NONE_FOUND
+from hlodiff._cli.files import check_target, write_file
 from hlodiff._errors import HloDiffError
 
 
@@ -41,17 +43,15 @@ def command(before: str, after: str, target: str, budget: int, **options: Any) -
 
     files = target, f"{target}.md"
     for path in files:  # before minutes are spent
-        output.check_target(path, [before, after])
+        check_target(path, [before, after])
         if path == "-" or Path(path).is_dir() or not Path(path).absolute().parent.is_dir():
             raise HloDiffError(f"{path}: cannot be written. Name a file in a folder that exists.")
     pair, own_flags = (options["good"], options["bad"]), (options["good_flag"], options["bad_flag"])
     with experiment.lab(options["timeout"]) as lab:
         result = reduce(lab, before, after, pair, own_flags, experiment.choices(options), budget)
     for path, text in zip(files, (result.text, bug_report(result))):
-        output.write_file(path, text, [before, after])
+        write_file(path, text, [before, after])
     if kept := kept_from_the_user(result.text):
         lab.note(f"read {target} before you publish it. It keeps {'; '.join(kept)}.")
     experiment.show(reduction_dict(result, *files), reduction_report(result, *files), lab, options["as_json"])
-    return (
-        experiment.FOUND if result.instructions_after < result.instructions_before else experiment.NONE_FOUND
-    )
+    return FOUND if result.instructions_after < result.instructions_before else NONE_FOUND

@@ -5,15 +5,18 @@ from __future__ import annotations
 import click
 
 from hlodiff._cli import output
+from hlodiff._cli.exit_codes import SAME
+from hlodiff._cli.files import check_page, write_or_show
+from hlodiff._cli.options import all_option, html_option, json_option
 
 
 @click.command("steps")
 @click.argument("dump")
 @click.option("--log", metavar="FILE", help="The output of PT_XLA_DEBUG=1 from the same run.")
 @click.option("--metrics", metavar="PATH", help="An XLA_METRICS_FILE, or a folder with one report a step.")
-@output.html_option
-@output.all_option
-@output.json_option
+@html_option
+@all_option
+@json_option
 def command(
     dump: str, log: str | None, metrics: str | None, html: str | None, show_all: bool, as_json: bool
 ) -> int:
@@ -25,14 +28,14 @@ def command(
     from hlodiff._report.steps import steps_page, steps_report
 
     inputs = [path for path in (dump, log, metrics) if path]
-    output.check_page(html, inputs, as_json)
+    check_page(html, inputs, as_json)
     output.progress(f"Reading {dump}")
     steps = explain_steps(dump, log, metrics)
     output.tell(steps.notes)
     if html:
-        output.write_or_show(html, steps_page(steps), inputs)
+        write_or_show(html, steps_page(steps), inputs)
     if as_json:
         output.show_json(steps.to_dict())
     elif html != "-":
         output.show_report(steps_report(steps), show_all)
-    return output.SAME
+    return SAME

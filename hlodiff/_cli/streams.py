@@ -13,11 +13,13 @@ import time
 from collections.abc import Callable
 from typing import Any, TextIO
 
-_ERROR = 2
-_RETRY_SECONDS = 0.01
+from hlodiff._cli.exit_codes import ERROR
+
+_RETRY_SECONDS = 0.01  # too short to notice, and long enough not to spin on a full pipe
+_LAST_STANDARD_DESCRIPTOR = 2
 
 
-class _Guard(io.RawIOBase):
+class _GuardedStream(io.RawIOBase):
     """Passes bytes on. After a failure, which it remembers, it drops them."""
 
     def __init__(self, stream: TextIO | None) -> None:
@@ -49,24 +51,24 @@ class _Guard(io.RawIOBase):
 def guarded(work: Callable[[], int]) -> int:
     """The status of `work`, or 2 if its output was lost. A reader that has left, like `head`, is no error."""
     _occupy_closed_descriptors()
-    out = _Guard(sys.stdout)
-    sys.stdout, sys.stderr = _as_text(out, sys.stdout), _as_text(_Guard(sys.stderr), sys.stderr)
+    out = _GuardedStream(sys.stdout)
+    sys.stdout, sys.stderr = _as_text(out, sys.stdout), _as_text(_GuardedStream(sys.stderr), sys.stderr)
     status = work()
     sys.stdout.flush()
     if out.failure is None or isinstance(out.failure, BrokenPipeError):
         return status
     cause = out.failure.strerror
     sys.stderr.write(f"hlodiff: error: standard output cannot be written: {cause}. Send it somewhere else.\n")
-    return _ERROR
+    return ERROR
 
 
 def _occupy_closed_descriptors() -> None:
-    """Or the next file opened would become a standard stream, for a library or a child process."""
-    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= 2:
+    """Otherwise the next file opened would become a standard stream, for a library or a child process."""
+    while (descriptor := os.open(os.devnull, os.O_RDWR)) <= _LAST_STANDARD_DESCRIPTOR:
         os.set_inheritable(descriptor, True)
     os.close(descriptor)
 
 
-def _as_text(guard: _Guard, original: TextIO | None) -> TextIO:
+def _as_text(guard: _GuardedStream, original: TextIO | None) -> TextIO:
     encoding = original.encoding if original else "utf-8"
     return io.TextIOWrapper(io.BufferedWriter(guard), encoding, "backslashreplace", line_buffering=True)

@@ -5,13 +5,15 @@ from __future__ import annotations
 import click
 
 from hlodiff._cli import output
+from hlodiff._cli.exit_codes import SAME
+from hlodiff._cli.options import all_option, json_option
 
 
 @click.command("top")
 @click.argument("trace")
 @click.option("--hlo", metavar="INPUT", help="The build that ran. Without it, the trace's own HLO is used.")
-@output.all_option
-@output.json_option
+@all_option
+@json_option
 def command(trace: str, hlo: str | None, show_all: bool, as_json: bool) -> int:
     """Where does the time go?
 
@@ -29,4 +31,4 @@ def command(trace: str, hlo: str | None, show_all: bool, as_json: bool) -> int:
         output.show_json(top_dict(result))
     else:
         output.show_report(top_report(result), show_all)
-    return output.SAME
+    return SAME

@@ -18,6 +18,7 @@ def chosen_entry(
 
     build = load_any(source, stage)
     by_kernel = kernel is not None and module is None
+    # A search by kernel reads every module. If none can be read, the search itself raises that.
     unread = build.errors if by_kernel and build.parsed[0] else build.unread
     # Printed before the search, because they may be why it fails.
     notes = [*build.notes, *(f"not searched: {error}" for error in unread)]

@@ -10,10 +10,12 @@ from hlodiff._explain.explainer import Explanation, Regression
 from hlodiff._ledger.module import Ledger
 from hlodiff._wording import size
 
+_LEAST_FACTOR = 2  # times the local memory; less may be another layout of the same stack frame
+
 
 def spilled(slowdown: CodeSlowdown) -> bool:
     was, now = slowdown.code_before.local_bytes, slowdown.code_after.local_bytes
-    return was is not None and now is not None and now > max(2 * was, MATH_TABLE_BYTES)
+    return was is not None and now is not None and now > max(_LEAST_FACTOR * was, MATH_TABLE_BYTES)
 
 
 def _find(ledger: Ledger) -> Iterator[Explanation]:

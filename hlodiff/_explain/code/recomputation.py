@@ -5,27 +5,24 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from hlodiff._cost.code.emitted import KernelCode
-from hlodiff._explain.code.slowdowns import (
-    kernels_slowed_by_code,
-    largest_array,
-    rounded_count,
-    with_code_before,
-)
+from hlodiff._explain.code.phrases import rounded_count, with_code_before
+from hlodiff._explain.code.slowdowns import kernels_slowed_by_code, largest_array
 from hlodiff._explain.explainer import Defect, Explanation
 from hlodiff._ir.kernels import Kernel
 from hlodiff._ledger.pricing import Priced
 from hlodiff._wording import counted
 
-_REPEATS = 10  # calls of each function for each element. Sound code makes one, or a few for a stencil.
+_MOST_CALLS = 10  # of each function for each element. Sound code makes one, or a few for a stencil.
+_LEAST_FUNCTIONS = 3  # a kernel with a single callee is a reduction, which is meant to call it often
 
 
 def recomputes(kernel: Kernel, code: KernelCode) -> bool:
     elements = max(
         largest_array(kernel), *(operand.shape.count for operand in kernel.instruction.operands), 1
     )
-    if code.count is None or code.functions <= 2:  # a lone callee is a reduction's, meant to be called often
+    if code.count is None or code.functions < _LEAST_FUNCTIONS:
         return False
-    return code.count.calls > _REPEATS * code.functions * elements
+    return code.count.calls > _MOST_CALLS * code.functions * elements
 
 
 def _find(side: Priced) -> Iterator[Explanation]:

@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from hlodiff._cost.code.emitted import KernelCode
+from hlodiff._explain.code.phrases import COMPARE_ADVICE, change_of_emitter, rounded_count
 from hlodiff._explain.code.slowdowns import (
     CodeSlowdown,
-    change_of_emitter,
     code_slowdowns,
     kernels_slowed_by_code,
     largest_array,
-    rounded_count,
 )
 from hlodiff._explain.explainer import Defect, Explanation, Regression
 from hlodiff._ir.kernels import Kernel
@@ -21,17 +20,20 @@ from hlodiff._ledger.pricing import Priced
 
 _RULE = "not-vectorized"
 _VECTOR_LANES = 2  # the mean width from which code counts as vectorized
-_LONG_LOOP = 256  # elements. LLVM unrolls short loops instead.
-_MUCH_ARITHMETIC = 8  # operations. With fewer, a kernel of their own would cost more than it gains.
+_LEAST_ELEMENTS = 256  # LLVM unrolls shorter loops instead
+_LEAST_ARITHMETIC = 8  # operations. With fewer, a kernel of their own would cost more than it gains.
 # Their branches or computed addresses commonly stop LLVM's vectorizer.
 _OBSTACLES = ("concatenate", "gather", "pad", "dynamic-slice", "reverse")
-_ADVICE = "Compare the code on the page (--html). `hlodiff cure` looks for a flag that brings back the old."
 
 
 def _is_scalar(kernel: Kernel, code: KernelCode) -> bool:
     count, elements = code.count, largest_array(kernel)
     # With fewer instructions than elements, its loop does not visit them all.
-    return count is not None and count.lanes < _VECTOR_LANES and count.instructions >= elements >= _LONG_LOOP
+    return (
+        count is not None
+        and count.lanes < _VECTOR_LANES
+        and count.instructions >= elements >= _LEAST_ELEMENTS
+    )
 
 
 def lost_vectors(slowdown: CodeSlowdown) -> bool:
@@ -71,7 +73,7 @@ def _lost(ledger: Ledger) -> Iterator[Explanation]:
             )
 
 
-def _without_partner(side: Priced) -> Iterator[Explanation]:
+def _in_one_build(side: Priced) -> Iterator[Explanation]:
     """With nothing to compare, only arithmetic that would be vectorized in a kernel of its own."""
     for kernel, code in (
         kernels_slowed_by_code(side) if side.code.alone and side.device.backend == "cpu" else ()
@@ -84,11 +86,11 @@ def _without_partner(side: Priced) -> Iterator[Explanation]:
         if (
             _is_scalar(kernel, code)
             and _obstacle(side, kernel)
-            and arithmetic >= _MUCH_ARITHMETIC
+            and arithmetic >= _LEAST_ARITHMETIC
             and not reduces
         ):
             yield _explanation(side, (kernel,))
 
 
-VECTORS_LOST = Regression(_RULE, _ADVICE, _lost)
-SCALAR_LOOP = Defect(_RULE, _ADVICE, _without_partner)
+VECTORS_LOST = Regression(_RULE, COMPARE_ADVICE, _lost)
+SCALAR_LOOP = Defect(_RULE, COMPARE_ADVICE, _in_one_build)

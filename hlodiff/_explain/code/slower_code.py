@@ -5,22 +5,19 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from hlodiff._cost.code.count import MATH_CALL, Count
+from hlodiff._cost.code.emitted import KernelCode
 from hlodiff._explain.code.local_memory import spilled
+from hlodiff._explain.code.phrases import COMPARE_ADVICE, change_of_emitter, rounded_count
 from hlodiff._explain.code.recomputation import recomputes
 from hlodiff._explain.code.scalar_loops import lost_vectors
-from hlodiff._explain.code.slowdowns import (
-    MOST,
-    CodeSlowdown,
-    change_of_emitter,
-    code_slowdowns,
-    rounded_count,
-)
+from hlodiff._explain.code.slowdowns import MAJORITY, CodeSlowdown, code_slowdowns
 from hlodiff._explain.code.whole_buffer import rewrites_buffer
 from hlodiff._explain.explainer import Explanation, Regression
 from hlodiff._ledger.module import Ledger
 from hlodiff._wording import counted, listed
 
-_CLEARLY = 1.5  # times. Counts differ by less between any two releases of LLVM.
+_CLEAR_FACTOR = 1.5  # counts differ by less between any two releases of LLVM
+_DECIMAL_BELOW = 10  # a larger factor is shown as a whole number
 
 
 def _find(ledger: Ledger) -> Iterator[Explanation]:
@@ -29,20 +26,17 @@ def _find(ledger: Ledger) -> Iterator[Explanation]:
             continue
         old, new = slowdown.code_before, slowdown.code_after
         # With more work in the HLO, more instructions are no news.
-        flops = ledger.new.of(slowdown.kernels_after).flops / max(
+        flops_factor = ledger.new.of(slowdown.kernels_after).flops / max(
             ledger.old.of(slowdown.kernels_before).flops, 1
         )
-        if slowdown.after.instructions > _CLEARLY * max(flops, 1) * slowdown.before.instructions:
+        if slowdown.after.instructions > _CLEAR_FACTOR * max(flops_factor, 1) * slowdown.before.instructions:
             yield Explanation(
                 _instructions(ledger, slowdown),
                 slowdown.kernels_after,
                 kind="instructions",
                 effects=change_of_emitter(old, new),
             )
-        elif (
-            old.blocks > _CLEARLY * new.blocks
-            or old.blocks * old.threads > _CLEARLY * new.blocks * new.threads
-        ):
+        elif _is_less_parallel(old, new):
             was, now = (
                 f"{counted(code.blocks, 'block')} of {counted(code.threads, 'thread')}" for code in (old, new)
             )
@@ -51,6 +45,11 @@ def _find(ledger: Ledger) -> Iterator[Explanation]:
                 f"of {was}."
             )
             yield Explanation(message, slowdown.kernels_after, kind="threads")
+
+
+def _is_less_parallel(before: KernelCode, after: KernelCode) -> bool:
+    fewer_blocks = before.blocks > _CLEAR_FACTOR * after.blocks
+    return fewer_blocks or before.blocks * before.threads > _CLEAR_FACTOR * after.blocks * after.threads
 
 
 def _has_a_rule_of_its_own(slowdown: CodeSlowdown) -> bool:
@@ -69,23 +68,24 @@ def _instructions(ledger: Ledger, slowdown: CodeSlowdown) -> str:
     return (
         f"The emitted code of {listed((kernel.name for kernel in slowdown.kernels_after), 2)} executes about "
         f"{rounded_count(after.instructions)} instructions in place of {rounded_count(before.instructions)}"
-        f"{', for the same HLO' if same else ''}{_above_all(before, after)}."
+        f"{', for the same HLO' if same else ''}{_main_reason(before, after)}."
     )
 
 
-def _above_all(before: Count, after: Count) -> str:
-    if (after.math_calls - before.math_calls) * MATH_CALL > MOST * (after.instructions - before.instructions):
+def _main_reason(before: Count, after: Count) -> str:
+    if (after.math_calls - before.math_calls) * MATH_CALL > MAJORITY * (
+        after.instructions - before.instructions
+    ):
         return f": it calls the C math library {rounded_count(after.math_calls)} times, one element at a time"
-    if after.data_elements > _CLEARLY * before.data_elements > 0:
+    if after.data_elements > _CLEAR_FACTOR * before.data_elements > 0:
         times = after.data_elements / before.data_elements
-        return f": its loops load, compute and store {times:,.{int(times < 10)}f} times as many values"
-    if before.lanes > _CLEARLY * after.lanes:
+        return (
+            f": its loops load, compute and store {times:,.{int(times < _DECIMAL_BELOW)}f} times as many "
+            "values"
+        )
+    if before.lanes > _CLEAR_FACTOR * after.lanes:
         return f": its mean vector width is {after.lanes:.0f} in place of {before.lanes:.0f}"
     return ""
 
 
-SLOWER_CODE = Regression(
-    "dearer-code",
-    "Compare the code on the page (--html). `hlodiff cure` looks for a flag that brings back the old.",
-    _find,
-)
+SLOWER_CODE = Regression("dearer-code", COMPARE_ADVICE, _find)

@@ -5,23 +5,24 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from hlodiff._cost.code.emitted import KernelCode
-from hlodiff._explain.code.slowdowns import kernels_slowed_by_code, with_code_before
+from hlodiff._explain.code.phrases import with_code_before
+from hlodiff._explain.code.slowdowns import kernels_slowed_by_code
 from hlodiff._explain.explainer import Defect, Explanation
 from hlodiff._explain.phrases import repeats
 from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.updates import through_bitcasts
 from hlodiff._ledger.pricing import Priced
 
-_WHOLE = 0.9  # of the buffer: sampled branches make the count inexact
-_SMALL_UPDATE = 0.25  # of the buffer. For a larger one, writing all costs little more.
+_WHOLE_SHARE = 0.9  # of the buffer: sampled branches make the count inexact
+_SMALL_UPDATE_SHARE = 0.25  # of the buffer. For a larger one, writing all costs little more.
 
 
 def rewrites_buffer(kernel: Kernel, code: KernelCode) -> bool:
     update = through_bitcasts(kernel.root)
     if update.opcode != "dynamic-update-slice" or len(update.operands) < 2 or code.count is None:
         return False
-    small = update.operands[1].shape.count <= _SMALL_UPDATE * update.shape.count
-    return small and code.count.stored_bytes >= _WHOLE * update.shape.bytes
+    small = update.operands[1].shape.count <= _SMALL_UPDATE_SHARE * update.shape.count
+    return small and code.count.stored_bytes >= _WHOLE_SHARE * update.shape.bytes
 
 
 def _find(side: Priced) -> Iterator[Explanation]:

@@ -11,18 +11,21 @@ from hlodiff._ledger.module import Ledger, Rows
 from hlodiff._ledger.pricing import Priced
 from hlodiff._wording import size
 
-_LARGE = 1 << 20  # bytes; from here on, folding and copying it shows in the compile time
+_LARGE_BYTES = 1 << 20  # from here on, folding and copying it shows in the compile time
 
 
 def _large_constants(side: Priced) -> Iterator[Explanation]:
     program = side.program
-    if not any(form.opcode == "constant" and form.shape.bytes >= _LARGE for form in program.module.forms):
+    if not any(
+        form.opcode == "constant" and form.shape.bytes >= _LARGE_BYTES for form in program.module.forms
+    ):
         return
     fused = {i: k for k, i in side.instructions("constant")}
     for computation in program.module.computations.values():
         for constant in computation.instructions:
-            if constant.opcode != "constant" or constant.shape.bytes < _LARGE:
+            if constant.opcode != "constant" or constant.shape.bytes < _LARGE_BYTES:
                 continue
+            # Its readers may lie behind a bitcast.
             users = [u for view in (constant, *computation.users[constant]) for u in computation.users[view]]
             readers = [program.kernel_of[u] for u in users if u in program.kernel_of][:1]
             yield Explanation(
@@ -39,12 +42,12 @@ def _large_constants(side: Priced) -> Iterator[Explanation]:
 def _with_its_memory(ledger: Ledger, explanation: Explanation) -> Explanation:
     constant = explanation.focus
     assert constant is not None
-    held = (
+    numbers = (
         number
         for number, row in enumerate(ledger.memory_rows)
         if row.after and row.after.kind == "constant" and row.after.bytes == constant.shape.bytes
     )
-    return replace(explanation, rows=Rows(memory=frozenset(held), compiles=True))
+    return replace(explanation, rows=Rows(memory=frozenset(numbers), compiles=True))
 
 
 LARGE_CONSTANT = Defect(

@@ -12,7 +12,7 @@ from hlodiff._ledger.pricing import Priced
 from hlodiff._ledger.roles import role_of
 from hlodiff._wording import counted
 
-# An eager operation is compiled for each shape that it meets, and a model has a few. This many is a loop.
+# An eager operation is compiled for each shape that it meets, and a model has a few. This many show a loop.
 MANY_COMPILES = 8
 
 
@@ -32,7 +32,7 @@ def _more_often(ledger: Ledger) -> Iterator[Explanation]:
         yield _explained(ledger.new, f"{counted(extra, 'more time')} than in the other build")
 
 
-def _over_and_over(side: Priced) -> Iterator[Explanation]:
+def _many_compiles(side: Priced) -> Iterator[Explanation]:
     if len(side.compiles) >= MANY_COMPILES:
         yield _explained(side, counted(len(side.compiles), "time"))
 
@@ -44,4 +44,4 @@ def _explained(side: Priced, how_often: str) -> Explanation:
 
 
 RECOMPILED = Regression("recompiled", "", _more_often)
-KEEPS_COMPILING = Defect("recompiled", "", _over_and_over)
+KEEPS_COMPILING = Defect("recompiled", "", _many_compiles)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 
 from hlodiff._align.values import Values
 from hlodiff._explain.explainer import Explanation, NeutralChange, Regression
-from hlodiff._explain.groups import added_kernels, all_memory_rows
+from hlodiff._explain.groups import added_kernels, all_memory_rows, changed_time_rows
 from hlodiff._explain.neighbours import loops_around, with_body
 from hlodiff._ir.kernels import Kernel, Program
 from hlodiff._ir.loops import trip_count
@@ -19,9 +19,10 @@ from hlodiff._wording import counted, size
 _LEAST_COPIED = 10  # operations. Compilers unroll smaller loops by themselves.
 # Of the copies that unrolling would make. The compiler shares what is the same in every trip.
 _LEAST_SHARE_FOUND = 0.5
-_SAME_LOOP = 0.5  # a counterpart with less than this share of a loop's kernels is some other loop
-_SAME_WORK = 1.5  # within this factor, a larger body only makes up for fewer trips
-_NOTABLE_PEAK = 1.05  # a smaller rise may be only the compiler packing buffers anew
+_SAME_LOOP_SHARE = 0.5  # a counterpart with less than this share of a loop's kernels is some other loop
+_SAME_WORK_FACTOR = 1.5  # within this factor, a larger body only makes up for fewer trips
+_NOTABLE_PEAK_FACTOR = 1.05  # a smaller rise may be only the compiler packing buffers anew
+_MOST_KERNELS = 3  # that the finding names
 # These fetch one trip's slice and keep count, so they go when the loop does.
 _BOOKKEEPING = frozenset({"dynamic-slice", "dynamic-update-slice", "carried", "loop", "loop result"})
 
@@ -38,7 +39,7 @@ def _written_out(ledger: Ledger) -> Iterator[Explanation]:
     unrolled, copied = [], 0
     for loop, body in bodies.items():
         once = _operations(matching.before, body)
-        further_trips = max((trip_count(loop.instruction) or 2) - 1, 1)
+        further_trips = max((trip_count(loop.instruction) or 0) - 1, 1)
         expected = Counter({label: count * further_trips for label, count in once.items()})
         found = expected & extra
         if found and found.total() >= _LEAST_SHARE_FOUND * expected.total():
@@ -50,13 +51,15 @@ def _written_out(ledger: Ledger) -> Iterator[Explanation]:
 
 
 def _lost_loops(ledger: Ledger) -> dict[Kernel, tuple[Kernel, ...]]:
-    """The outermost old loops that the new program lacks, each with what it runs, the largest first."""
+    """The outermost loops that only the build before has, each with what it runs, the largest first."""
     lost: dict[Kernel, tuple[Kernel, ...]] = {}
     for loop in ledger.old.holding("while"):
         if lost.keys().isdisjoint(loops_around(loop)):
             body = with_body(ledger.old, loop)
             partners = (k for k in ledger.alignment.group_of_before[loop].after if k.role == "control")
-            if all(len(with_body(ledger.new, partner)) < _SAME_LOOP * len(body) for partner in partners):
+            if all(
+                len(with_body(ledger.new, partner)) < _SAME_LOOP_SHARE * len(body) for partner in partners
+            ):
                 lost[loop] = body
     return dict(sorted(lost.items(), key=lambda item: -len(item[1])))
 
@@ -80,28 +83,27 @@ def _explained(ledger: Ledger, loops: list[Kernel]) -> Explanation:
     )
     was = _loop_frame(old.program, loops[0])
     locations = _lines_of_copies(new.program, copies, was)
-    # Stacked weights come apart too, so even the optimizer's kernels change.
-    changed = (n for n, row in enumerate(ledger.time_rows) if not row.group.is_unchanged)
     return Explanation(
         message,
-        tuple(new.dearest_first(copies)[:3]),
+        new.dearest_first(copies)[:_MOST_KERNELS],
         kind="loop unrolled",
         location=next(iter(locations), None),
         further_lines=locations[1:],
         effects=(f"The other build has the loop at {was.location}.",) if was else (),
         serving=tuple(copies),
-        rows=Rows(frozenset(changed), all_memory_rows(ledger), compiles=True),
+        # Stacked weights come apart too, so even the optimizer's kernels change.
+        rows=Rows(changed_time_rows(ledger), all_memory_rows(ledger), compiles=True),
     )
 
 
 def _loop_frame(program: Program, loop: Kernel) -> Frame | None:
     # Older releases keep a loop's line only in its condition.
-    holders = (loop.instruction, *reversed(loop.instruction.callees[0].instructions))
-    return next((frame for i in holders for frame in program.module.sources.user_frames(i.metadata)), None)
+    candidates = (loop.instruction, *reversed(loop.instruction.callees[0].instructions))
+    return next((frame for i in candidates for frame in program.module.sources.user_frames(i.metadata)), None)
 
 
 def _lines_of_copies(program: Program, copies: list[Kernel], loop: Frame | None) -> tuple[str, ...]:
-    """The line that makes most of them in the function that had the loop, and then the busiest of all."""
+    """The line with the most copies in the function that had the loop, and then that of the program."""
     in_function: Counter[str] = Counter()
     innermost: Counter[str] = Counter()
     members = [member for kernel in copies for member in kernel.members() if member.metadata]
@@ -121,10 +123,10 @@ def unrolled_further(ledger: Ledger) -> list[LoopPair]:
     matching, found = ledger.alignment.matching, []
     for pair in ledger.loop_pairs():
         if matching and pair.new_trips < pair.old_trips:
-            old = _operations(matching.before, with_body(ledger.old, pair.old)).total()
-            new = _operations(matching.after, with_body(ledger.new, pair.new)).total()
-            before, after = old * pair.old_trips, new * pair.new_trips
-            if new >= _SAME_WORK * old and before < _SAME_WORK * after and after < _SAME_WORK * before:
+            body_before = _operations(matching.before, with_body(ledger.old, pair.old)).total()
+            body_after = _operations(matching.after, with_body(ledger.new, pair.new)).total()
+            work = body_before * pair.old_trips, body_after * pair.new_trips
+            if body_after >= _SAME_WORK_FACTOR * body_before and max(work) < _SAME_WORK_FACTOR * min(work):
                 found.append(pair)
     return found
 
@@ -147,7 +149,7 @@ def _larger_bodies(ledger: Ledger) -> Iterator[Explanation]:
 
 def _higher_peak(ledger: Ledger) -> str:
     old, new = ledger.old.memory, ledger.new.memory
-    if old is None or new is None or new.peak <= _NOTABLE_PEAK * old.peak:
+    if old is None or new is None or new.peak <= _NOTABLE_PEAK_FACTOR * old.peak:
         return ""
     return (
         " Buffers of several copies can then be live at once: "

@@ -10,7 +10,7 @@ from hlodiff._cost.traffic import result_bytes
 from hlodiff._explain.cache import cached_weakly
 from hlodiff._explain.copies.moves import moves_of
 from hlodiff._explain.explainer import Defect, Explanation
-from hlodiff._explain.neighbours import loops_around
+from hlodiff._explain.neighbours import loop_depth
 from hlodiff._explain.phrases import repeats
 from hlodiff._ir.donations import donations
 from hlodiff._ir.kernels import Kernel, is_fusion
@@ -19,8 +19,9 @@ from hlodiff._ir.updates import destinations, through_bitcasts
 from hlodiff._ledger.pricing import Priced
 from hlodiff._wording import listed, size
 
-_NOTABLE_COPY = 64 << 10  # bytes; compilers leave smaller ones in most loops
+_NOTABLE_BYTES = 64 << 10  # compilers leave smaller ones in most loops
 _MOST_USERS = 64  # of one value, which keeps the search linear
+_MOST_READERS = 2  # that a message names
 _VIEWS = ("bitcast", "tuple", "copy-done")
 _ALIASING = "output_to_operand_aliasing"
 _BRANCH_ADVICE = (
@@ -76,22 +77,18 @@ def _kernels_using(side: Priced, kernel: Kernel, value: Instruction) -> list[Ker
     return found
 
 
-def _conflict(side: Priced, copy: Kernel, source: Instruction) -> tuple[list[Kernel], list[str]]:
+def _writers_and_readers(side: Priced, copy: Kernel, source: Instruction) -> tuple[list[Kernel], list[str]]:
     """Who overwrites the value, through the original, this copy or a further one; and who else reads it."""
     uses = [(k, value) for value in (copy.instruction, source) for k in _kernels_using(side, copy, value)]
-    further = [
-        (k, again.instruction)
-        for again, _ in uses
-        if again.instruction.opcode == "copy"
-        for k in again.consumers
-    ]
+    further_copies = (k for k, _ in uses if k.instruction.opcode == "copy")
+    further = [(user, k.instruction) for k in further_copies for user in k.consumers]
     writers = [k for k, value in uses if _overwrites(side, k, value)]
     writers = writers or [k for k, value in further if _overwrites(side, k, value)]
     return writers, [k.name for k, _ in uses if k not in writers and k.instruction.opcode != "copy"]
 
 
 def _still_need(readers: list[str]) -> str:
-    return f"{listed(readers, 2)} still {'needs' if len(set(readers)) == 1 else 'need'} it"
+    return f"{listed(readers, _MOST_READERS)} still {'needs' if len(set(readers)) == 1 else 'need'} it"
 
 
 def _replaces_live_state(copy: Kernel) -> bool:
@@ -126,7 +123,7 @@ def _reason(copy: Kernel, writers: list[Kernel], readers: list[str], donated: bo
     writer = copy.producers[0].name if copy.producers else "the caller or the previous trip"
     if _replaces_live_state(copy):
         return f"{writer} still reads the loop's old value, so it cannot write the new one in its place"
-    return f"it is written by {writer} and read by {listed(readers, 2) or 'the result'}"
+    return f"it is written by {writer} and read by {listed(readers, _MOST_READERS) or 'the result'}"
 
 
 def _copies(side: Priced) -> Iterator[Explanation]:
@@ -140,11 +137,11 @@ def _copies(side: Priced) -> Iterator[Explanation]:
         is_view = side.opcodes(kernel).isdisjoint(("copy", "copy-start"))
         if is_prefetch or is_view or shape.count <= 1:
             continue
-        avoidable = bool(loops_around(kernel))
+        avoidable = loop_depth(kernel) > 0
         if not avoidable and (copy in maybe_overwritten or source in maybe_overwritten):
-            writers, _ = _conflict(side, kernel, source)
+            writers, _ = _writers_and_readers(side, kernel, source)
             avoidable = bool(writers) and writers[0].role == "work"
-        notable = avoidable and result_bytes(copy) >= _NOTABLE_COPY
+        notable = avoidable and result_bytes(copy) >= _NOTABLE_BYTES
         yield Explanation("", (kernel,), kind=shape.logical, common=not notable)
 
 
@@ -156,7 +153,7 @@ def _donated(side: Priced) -> set[Instruction]:
 def _described(side: Priced, found: Explanation) -> Explanation:
     (kernel,) = found.kernels
     source = through_bitcasts(kernel.instruction.operands[0])
-    writers, readers = _conflict(side, kernel, source)
+    writers, readers = _writers_and_readers(side, kernel, source)
     is_donated = source in _donated(side)
     caller_owns = source.opcode == "parameter" and kernel.parent is None and not is_donated
     branch, advice = _branch_around(kernel), ""

@@ -10,6 +10,7 @@ from hlodiff._explain.groups import changed_groups
 from hlodiff._explain.neighbours import loops_around
 from hlodiff._explain.phrases import repeats, root_name
 from hlodiff._ir.kernels import is_fusion
+from hlodiff._ir.model import Instruction
 from hlodiff._ir.opcodes import heavy_work
 from hlodiff._ir.updates import destinations, is_fill, through_bitcasts, updates_in_place
 from hlodiff._ledger.module import Ledger
@@ -17,6 +18,9 @@ from hlodiff._ledger.pricing import Priced
 from hlodiff._wording import size
 
 _UPDATES = frozenset({"scatter", "dynamic-update-slice"})
+# Of a buffer. For a larger update, writing all of it costs little more than working in place.
+_MOST_UPDATED_SHARE = 0.5
+_LEAST_EXTRA_SHARE = 0.5  # of a buffer, in further traffic, for the buffer to count as rewritten
 _VIEWS = ("bitcast", "broadcast", "reshape", "copy")
 
 
@@ -28,12 +32,18 @@ def _whole_buffer_updates(side: Priced) -> Iterator[Explanation]:
             continue
         body, (target, patch) = kernel.instruction.callees[0], update.operands[:2]
         users = body.users.get(update)
-        if users is None or updates_in_place(update, body) or 2 * patch.shape.bytes > update.shape.bytes:
+        if (
+            users is None
+            or updates_in_place(update, body)
+            or patch.shape.bytes > _MOST_UPDATED_SHARE * update.shape.bytes
+        ):
             continue
         only_part_is_written = body.root.shape.count < update.shape.count
         if is_fill(target) or only_part_is_written:
             continue
-        if any(update in destinations(user) for user in users):  # the last update of a chain speaks for it
+        if any(
+            update in destinations(user) for user in users
+        ):  # of a chain of updates, only the last is reported
             continue
         blocker = next((user for user in users if user.opcode not in ("bitcast", "tuple")), None)
         why = (
@@ -48,23 +58,25 @@ def _whole_buffer_updates(side: Priced) -> Iterator[Explanation]:
         )
 
 
+def _may_read_loop_state(select: Instruction) -> bool:
+    return any(through_bitcasts(o).opcode in ("parameter", "get-tuple-element") for o in select.operands[1:])
+
+
 def _selects_of_loop_state(side: Priced) -> Iterator[Explanation]:
     """Under `vmap`, a loop or a cond keeps or replaces each array as a whole."""
     for kernel, select in side.instructions("select"):
-        if len(select.operands) != 3 or not loops_around(kernel):
+        if len(select.operands) != 3 or not _may_read_loop_state(select) or not loops_around(kernel):
             continue
-        predicate, *choices = select.operands
+        predicate = select.operands[0]
         while predicate.opcode in _VIEWS and predicate.operands:
             predicate = predicate.operands[0]
         candidates = (kernel, *kernel.producers)
         updates = [i for k in candidates for i in k.members() if destinations(i) and len(i.operands) > 1]
         update = next((u for u in updates if u.shape.count == select.shape.count), None)
-        if update is None or not any(
-            through_bitcasts(choice).opcode in ("parameter", "get-tuple-element") for choice in choices
-        ):
+        if update is None:
             continue
         patch = updates_of(update)[0].shape
-        if 2 * max(patch.count, predicate.shape.count) > select.shape.count:
+        if max(patch.count, predicate.shape.count) > _MOST_UPDATED_SHARE * select.shape.count:
             continue
         copies = (k for near in (*candidates, *kernel.consumers) for k in (near, *near.producers))
         yield Explanation(
@@ -89,9 +101,8 @@ def _replaced_updates(ledger: Ledger) -> Iterator[Explanation]:
         updates = [
             (k, i) for k in updating for i in k.members() if len(i.operands) > len(destinations(i)) > 0
         ]
-        if not updates or any(
-            k.role == "control" or not _UPDATES.isdisjoint(ledger.new.opcodes(k)) for k in group.after
-        ):
+        may_update = (k.role == "control" or _UPDATES & ledger.new.opcodes(k) for k in group.after)
+        if not updates or any(may_update):
             continue
         old, update = max(updates, key=lambda found: found[1].shape.bytes)
         in_place = not is_fusion(old.instruction) or updates_in_place(update, old.instruction.callees[0])
@@ -101,7 +112,8 @@ def _replaced_updates(ledger: Ledger) -> Iterator[Explanation]:
         extra = ledger.new.of(writers).bytes - ledger.old.of(group.before).bytes
         # A matmul that stands in for the update costs by its arithmetic, not by what it writes.
         computes = any(heavy_work(i.form) in ("matmul", "convolution") for k in writers for i in k.members())
-        if in_place and writers and not computes and extra >= update.shape.bytes * old.trips / 2:
+        is_rewritten = extra >= _LEAST_EXTRA_SHARE * update.shape.bytes * old.trips
+        if in_place and writers and is_rewritten and not computes:
             yield Explanation(
                 f"{writers[-1].name} (root {root_name(writers[-1])}) rewrites all of {update.shape.logical} "
                 f"({size(update.shape.bytes)}){repeats(writers[-1])}, "

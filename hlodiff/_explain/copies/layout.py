@@ -15,6 +15,8 @@ from hlodiff._ledger.module import Ledger
 from hlodiff._ledger.pricing import Priced
 from hlodiff._wording import listed, size
 
+_MOST_READERS_NAMED = 2
+_MOST_READERS_SEARCHED = 4  # for the bitcast that the build before had
 _ADVICE = "Produce the array in the order that its reader wants, or in JAX pin it (jax.experimental.layout)."
 
 
@@ -26,7 +28,7 @@ def _transposes(side: Priced) -> Iterator[Explanation]:
 def _described(side: Priced, found: Explanation) -> Explanation:
     (kernel,) = found.kernels
     source, result = kernel.instruction.operands[0], kernel.instruction.shape.first
-    readers = listed((k.name for k in kernel.consumers), 2) or "the result"
+    readers = listed((k.name for k in kernel.consumers), _MOST_READERS_NAMED) or "the result"
     what = f"the dimensions of {result}" if source.shape == result else f"{source.shape} into {result}"
     moved = size(result_bytes(kernel.instruction))
     message = f"{kernel.name} reorders {what} for {readers}, moving {moved}{repeats(kernel)}."
@@ -35,7 +37,7 @@ def _described(side: Priced, found: Explanation) -> Explanation:
 
 def _was_a_bitcast(ledger: Ledger, found: Explanation) -> Explanation:
     transpose = found.kernels[0]
-    for reader in ledger.counterparts(transpose.consumers[:4]):
+    for reader in ledger.counterparts(transpose.consumers[:_MOST_READERS_SEARCHED]):
         for operand in reader.instruction.operands:
             if operand.opcode == "bitcast" and operand.shape.logical == transpose.instruction.shape.logical:
                 return replace(

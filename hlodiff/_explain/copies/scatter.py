@@ -37,7 +37,8 @@ def _fused_scatter_destinations(side: Priced) -> Iterator[Explanation]:
             )
 
 
-def _how_it_got_there(ledger: Ledger, found: Explanation) -> Explanation:
+def _with_former_place(ledger: Ledger, found: Explanation) -> Explanation:
+    """Adds where the operation that is now fused into the destination lay before."""
     group = ledger.alignment.group_of_after[found.kernels[0]]
     assert found.focus is not None
     target = found.focus.operands[int(found.slot)]
@@ -52,20 +53,28 @@ def _how_it_got_there(ledger: Ledger, found: Explanation) -> Explanation:
     ]
     if not moves:
         return found
-    (old, home), _ = moves[0]
-    successors = ledger.alignment.group_of_before[home].after if home else ()
-    return replace(found, effects=(_old_place(old, home, successors, found.kernels[0]),), serving=successors)
+    (old, kernel_before), _ = moves[0]
+    successors = ledger.alignment.group_of_before[kernel_before].after if kernel_before else ()
+    return replace(
+        found, effects=(_former_place(old, kernel_before, successors, found.kernels[0]),), serving=successors
+    )
 
 
-def _old_place(old: Instruction, home: Kernel | None, successors: tuple[Kernel, ...], scatter: Kernel) -> str:
-    if home is None:
+def _former_place(
+    old: Instruction, kernel_before: Kernel | None, successors: tuple[Kernel, ...], scatter: Kernel
+) -> str:
+    if kernel_before is None:
         return f"The {old.opcode} used to lie outside the fusion, where it was free."
-    if old is not home.root and not (home.root.opcode == "tuple" and old in home.root.operands):
-        return f"The {old.opcode} used to lie in {home.name}."
+    if old is not kernel_before.root and not (
+        kernel_before.root.opcode == "tuple" and old in kernel_before.root.operands
+    ):
+        return f"The {old.opcode} used to lie in {kernel_before.name}."
     if successors and scatter not in successors:
-        roots = f"{root_name(home)} -> {root_name(successors[-1])}"
+        roots = f"{root_name(kernel_before)} -> {root_name(successors[-1])}"
         return f"The {old.opcode} used to be the root of the producer: {successors[-1].name}, root {roots}."
-    return f"The {old.opcode} used to be the root of the producer {home.name}, which is now merged in."
+    return (
+        f"The {old.opcode} used to be the root of the producer {kernel_before.name}, which is now merged in."
+    )
 
 
 SCATTER_OPERAND_FUSED = Defect(
@@ -74,6 +83,6 @@ SCATTER_OPERAND_FUSED = Defect(
     "Else avoid the reshape or transpose just before the update, "
     "or put an optimization barrier on that array.",
     _fused_scatter_destinations,
-    _how_it_got_there,
+    _with_former_place,
     opcodes=("scatter",),
 )

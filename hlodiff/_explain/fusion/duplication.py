@@ -16,6 +16,7 @@ from hlodiff._ledger.pricing import Priced
 from hlodiff._wording import listed
 
 _COSTLY = TRANSCENDENTAL | {"divide", "remainder"}
+_LEAST_FACTOR = 2  # times as often: one further clone
 _MANY_OPERATIONS = 32  # in one fusion, which makes even cheap ones count
 
 
@@ -24,18 +25,18 @@ def _evaluations(values: Values, kernels: list[Kernel]) -> Counter[int]:
     counts: Counter[int] = Counter()
     for kernel in kernels:
         members, is_loop_fusion = kernel.members(), kernel.instruction.form.string("kind") == "kLoop"
-        many = sum(i.opcode not in FREE and i.opcode not in MOVEMENT for i in members) >= _MANY_OPERATIONS
-        spread: dict[Instruction, int] = {}
+        is_large = sum(i.opcode not in FREE and i.opcode not in MOVEMENT for i in members) >= _MANY_OPERATIONS
+        evaluations_of: dict[Instruction, int] = {}
         for member in reversed(members):
-            factor = spread.get(member, 1)
-            if (many or member.opcode in _COSTLY) and values.computes(member) and member.shape.count > 1:
+            factor = evaluations_of.get(member, 1)
+            if (is_large or member.opcode in _COSTLY) and values.computes(member) and member.shape.count > 1:
                 value = values.of.get(member)
                 if isinstance(value, int) and member.opcode != "constant":
                     counts[value] += int(member.shape.count * factor * kernel.trips)
             for operand in member.operands if is_loop_fusion else ():
                 if member.opcode == "broadcast":
                     factor *= member.shape.count // max(operand.shape.count, 1)
-                spread[operand] = max(spread.get(operand, 1), factor)
+                evaluations_of[operand] = max(evaluations_of.get(operand, 1), factor)
     return counts
 
 
@@ -53,30 +54,36 @@ def _duplicated_producers(ledger: Ledger) -> Iterator[Explanation]:
     matching = ledger.alignment.matching
     if matching is None:
         return
-    news = _evaluations(matching.after, _worth_counting(ledger.new, (g.after for g in ledger.differing)))
-    if not news:
+    counts_after = _evaluations(
+        matching.after, _worth_counting(ledger.new, (g.after for g in ledger.differing))
+    )
+    if not counts_after:
         return
-    olds = _evaluations(matching.before, _worth_counting(ledger.old, (g.before for g in ledger.differing)))
-    for value, count in news.items():
+    counts_before = _evaluations(
+        matching.before, _worth_counting(ledger.old, (g.before for g in ledger.differing))
+    )
+    for value, count in counts_after.items():
         old = matching.backward[value]
-        producer, holders = matching.after.instructions[value], matching.after.computed_by[value]
+        producer, kernels = matching.after.instructions[value], matching.after.computed_by[value]
         if old == UNMATCHED or matching.before.instructions[old].shape.count != producer.shape.count:
             continue
-        times = [ledger.new.times[kernel.index] for kernel in holders]
-        shows = len(holders) > len(matching.before.computed_by[old]) and any(
+        times = [ledger.new.times[kernel.index] for kernel in kernels]
+        is_compute_bound = len(kernels) > len(matching.before.computed_by[old]) and any(
             t.compute > t.memory for t in times
         )
-        if producer.opcode not in _COSTLY and not shows:
+        if producer.opcode not in _COSTLY and not is_compute_bound:
             continue
-        once = olds[old] or producer.shape.count * sum(int(k.trips) for k in matching.before.computed_by[old])
-        if once and count >= 2 * once:
-            where = listed(k.name for k in holders) + (", below a broadcast" if len(holders) == 1 else "")
+        count_before = counts_before[old] or producer.shape.count * sum(
+            int(k.trips) for k in matching.before.computed_by[old]
+        )
+        if count_before and count >= _LEAST_FACTOR * count_before:
+            where = listed(k.name for k in kernels) + (", below a broadcast" if len(kernels) == 1 else "")
             yield Explanation(
                 f"{producer.name} ({producer.opcode}, {producer.shape.logical}) is computed "
-                f"{count / once:.0f} times as often, in {where}.",
-                tuple(holders),
+                f"{count / count_before:.0f} times as often, in {where}.",
+                tuple(kernels),
                 focus=producer,
-                kind="clones" if len(holders) > 1 else "broadcast",
+                kind="clones" if len(kernels) > 1 else "broadcast",
             )
 
 

@@ -22,27 +22,27 @@ def _changed_roots(ledger: Ledger) -> Iterator[Explanation]:
         if not olds or not news or not (is_fusion(olds[-1].instruction) and is_fusion(news[-1].instruction)):
             continue
         old, new = olds[-1], news[-1]
-        lasting = {*map(root_name, olds)} & {*map(root_name, news)}
-        if len(olds) != len(news) and {root_name(old), root_name(new)} <= lasting:
-            continue  # a split or merge in which both roots live on
+        shared_roots = {*map(root_name, olds)} & {*map(root_name, news)}
+        if len(olds) != len(news) and {root_name(old), root_name(new)} <= shared_roots:
+            continue  # a split or merge in which both roots remain
         roots = f"root {root_name(old)} -> {root_name(new)}" if root_name(old) != root_name(new) else ""
         kinds = f"kind {_kind(old)} -> {_kind(new)}" if _kind(old) != _kind(new) else ""
         if what := ", ".join(filter(None, (roots, kinds))):
             message = f"{new.name}: {what}."
             if roots and old.root.opcode != "tuple":
-                message += f" The old root {_fate(ledger, group, old, new)}."
+                message += f" The old root {_where_the_root_went(ledger, group, old, new)}."
             yield Explanation(message, (new,), replaced=(old,), kind=what)
 
 
-def _fate(ledger: Ledger, group: KernelGroup, old: Kernel, new: Kernel) -> str:
+def _where_the_root_went(ledger: Ledger, group: KernelGroup, old: Kernel, new: Kernel) -> str:
     for pair in ledger.alignment.own_pairs(group):
         if pair.before is old.root and pair.after and pair.after_kernel:
             if pair.after is new.root or pair.after.opcode != old.root.opcode:
                 return "was replaced"
             return "is still inside it" if pair.after_kernel is new else f"is now in {pair.after_kernel.name}"
-    for (was, _), (now, home) in ledger.alignment.crossings(group):
+    for (was, _), (now, kernel) in ledger.alignment.crossings(group):
         if was is old.root:
-            return f"is now {now.name}, " + (f"inside {home.name}" if home else "outside any fusion")
+            return f"is now {now.name}, " + (f"inside {kernel.name}" if kernel else "outside any fusion")
     return "is gone"
 
 

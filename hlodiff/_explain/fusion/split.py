@@ -18,6 +18,7 @@ from hlodiff._ledger.pricing import Priced
 from hlodiff._wording import clipped, counted, listed, size
 
 _LEAST_COVERAGE = 0.5  # of the rise: what the split itself must add
+_MOST_SHAPE_CHARACTERS = 60  # a multi-output fusion has a long tuple shape
 _LIBRARY_ADVICE = {
     "YNNPACK": "Keep the operation out of the library: --xla_cpu_experimental_ynn_fusion_type=-reduce (or "
     "-dot, -eltwise).",
@@ -26,29 +27,36 @@ _LIBRARY_ADVICE = {
 
 
 def _splits(ledger: Ledger) -> Iterator[Explanation]:
-    spilled = _spilled(ledger)
-    for groups in _linked(ledger, spilled):
+    unfused = _unfused_writers(ledger)
+    for groups in _linked(ledger, unfused):
         if len(groups) == len(groups[0].after) == 1:
             continue
-        olds = [k for group in groups for k in group.before if k.role == "work"]
+        before = [k for group in groups for k in group.before if k.role == "work"]
         pieces = sorted((k for group in groups for k in group.after), key=lambda k: k.index)
-        news = [k for k in pieces if k.role == "work" and not ledger.new.only_moves(k)]
-        own, more = set(pieces), len(olds) < len(news)
-        inner = [k for k in news if (more or k in spilled) and not own.isdisjoint(k.consumers)]
-        if not (olds and (more or inner)) or any(k.role == "control" for k in pieces):
+        after = [k for k in pieces if k.role == "work" and not ledger.new.only_moves(k)]
+        own, has_more = set(pieces), len(before) < len(after)
+        # These write an intermediate that another of the pieces reads back.
+        inner = [k for k in after if (has_more or k in unfused) and not own.isdisjoint(k.consumers)]
+        if not (before and (has_more or inner)) or any(k.role == "control" for k in pieces):
             continue
-        if inner and all(_is_first_stage(ledger, k, olds) for k in inner):
+        if inner and all(_is_first_stage(ledger, k, before) for k in inner):
             continue
-        stored = sum(result_bytes(k.instruction) * (1 + sum(c in own for c in k.consumers)) for k in inner)
-        reads = Counter(through_bitcasts(o) for k in news for o in set(k.instruction.operands))
-        reread = sum(operand.shape.bytes * (count - 1) for operand, count in reads.items())
-        rise = ledger.new.of(pieces).minus(ledger.old.of(olds))
-        arithmetic = _compute_bound_ns(ledger.new, pieces) - _compute_bound_ns(ledger.old, olds)
-        own_traffic = (stored + reread) * news[0].trips
-        if own_traffic >= _LEAST_COVERAGE * rise.bytes > 0 and arithmetic <= _LEAST_COVERAGE * max(
-            rise.ns, 0
-        ):
-            yield _split(olds, news, inner, ledger.new, tuple(k for k in pieces if k not in news))
+        if _explains_the_rise(ledger, before, pieces, _traffic_between(after, inner, own)):
+            yield _split(before, after, inner, ledger.new, tuple(k for k in pieces if k not in after))
+
+
+def _traffic_between(kernels: list[Kernel], inner: list[Kernel], pieces: set[Kernel]) -> float:
+    """The bytes that one kernel would not move: its intermediates, and inputs that are read again."""
+    stored = sum(result_bytes(k.instruction) * (1 + sum(c in pieces for c in k.consumers)) for k in inner)
+    reads = Counter(through_bitcasts(o) for k in kernels for o in set(k.instruction.operands))
+    reread = sum(operand.shape.bytes * (count - 1) for operand, count in reads.items())
+    return (stored + reread) * kernels[0].trips
+
+
+def _explains_the_rise(ledger: Ledger, before: list[Kernel], after: list[Kernel], traffic: float) -> bool:
+    rise = ledger.new.of(after).minus(ledger.old.of(before))
+    arithmetic_ns = _compute_bound_ns(ledger.new, after) - _compute_bound_ns(ledger.old, before)
+    return traffic >= _LEAST_COVERAGE * rise.bytes > 0 and arithmetic_ns <= _LEAST_COVERAGE * max(rise.ns, 0)
 
 
 def _compute_bound_ns(side: Priced, kernels: list[Kernel]) -> float:
@@ -58,7 +66,7 @@ def _compute_bound_ns(side: Priced, kernels: list[Kernel]) -> float:
     )
 
 
-def _spilled(ledger: Ledger) -> dict[Kernel, list[KernelGroup]]:
+def _unfused_writers(ledger: Ledger) -> dict[Kernel, list[KernelGroup]]:
     """The kernels that write a value which used to stay inside a fusion, with their readers' groups."""
     alignment, matching = ledger.alignment, ledger.alignment.matching
     if matching is None:
@@ -68,18 +76,18 @@ def _spilled(ledger: Ledger) -> dict[Kernel, list[KernelGroup]]:
         work = matching.after.of_kernel[kernel]
         olds = (matching.backward[value] for value in work.outputs if value in work.computed)
         for old in (value for value in olds if value != UNMATCHED):
-            holders = matching.before.computed_by[old]
-            if holders and not any(old in matching.before.of_kernel[k].outputs for k in holders):
+            kernels = matching.before.computed_by[old]
+            if kernels and not any(old in matching.before.of_kernel[k].outputs for k in kernels):
                 readers = (alignment.group_of_after[k] for k in kernel.consumers if k.role == "work")
                 found[kernel] = [group for group in readers if group.status != "same"]
     return found
 
 
-def _linked(ledger: Ledger, spilled: dict[Kernel, list[KernelGroup]]) -> list[list[KernelGroup]]:
-    """The groups that differ, with the writer and the readers of each spilled value together."""
-    linked = {ledger.alignment.group_of_after[writer] for writer in spilled}.union(*spilled.values())
+def _linked(ledger: Ledger, unfused: dict[Kernel, list[KernelGroup]]) -> list[list[KernelGroup]]:
+    """The groups that differ, with the writer and the readers of each unfused value together."""
+    linked = {ledger.alignment.group_of_after[writer] for writer in unfused}.union(*unfused.values())
     together = {g: [g] for g in ledger.differing if (g.before and g.after) or g in linked}
-    for writer, readers in spilled.items():
+    for writer, readers in unfused.items():
         for reader in readers:
             small, large = sorted(
                 (together[ledger.alignment.group_of_after[writer]], together[reader]), key=len
@@ -96,7 +104,10 @@ def _split(
     kind, how, advice = "siblings", "each reads the shared inputs again", ""
     writer = max(inner, key=lambda k: result_bytes(k.instruction), default=None)
     if writer:
-        value = f"{clipped(writer.instruction.shape.logical, 60)} ({size(result_bytes(writer.instruction))})"
+        value = (
+            f"{clipped(writer.instruction.shape.logical, _MOST_SHAPE_CHARACTERS)} "
+            f"({size(result_bytes(writer.instruction))})"
+        )
         kind, how = "intermediate", f"{value} is written to memory and read back"
     how += repeats(news[0])
     reader = next((k for k in writer.consumers if library_of(k)), None) if writer else None

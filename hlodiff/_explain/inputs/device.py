@@ -7,15 +7,17 @@ from collections.abc import Iterator
 from hlodiff._explain.explainer import Explanation, NeutralChange
 from hlodiff._ledger.module import Ledger, Rows
 
-_SLACK = 1.25  # times the flops
+_SAME_WORK_FACTOR = 1.25  # times the flops: each chip pads and recomputes a little differently
 
 
 def _other_device(ledger: Ledger) -> Iterator[Explanation]:
     old, new = ledger.old.device, ledger.new.device
     if (old.name, old.memory_bandwidth) != (new.name, new.memory_bandwidth):
-        # What a row would have cost on the old chip is unknown, so it takes those that do the same work.
+        # What a row would have cost on the other chip is unknown, so it takes those that do the same work.
         same_work = frozenset(
-            n for n, row in enumerate(ledger.time_rows) if row.after.flops <= row.before.flops * _SLACK
+            n
+            for n, row in enumerate(ledger.time_rows)
+            if row.after.flops <= row.before.flops * _SAME_WORK_FACTOR
         )
         yield Explanation(
             f"It is compiled for {new.name} ({new.memory_bandwidth:,.0f} GB/s) in place of {old.name} "

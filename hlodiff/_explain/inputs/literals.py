@@ -4,39 +4,42 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from hlodiff._align.model import Pair
 from hlodiff._explain.explainer import Explanation, NeutralChange
 from hlodiff._explain.inputs.parameters import changed_parameters
 from hlodiff._explain.neighbours import without_none
+from hlodiff._explain.phrases import MOST_NAME_CHARACTERS
 from hlodiff._ledger.module import Ledger
 from hlodiff._wording import clipped
 
-_SMALL_LITERAL = 16  # elements
+_MOST_ELEMENTS = 16  # a larger literal is data, and not a setting such as a learning rate
+
+
+def _is_only_an_input_change(pair: Pair) -> bool:
+    """Whether it is a constant or a parameter, or else differs in no more than its trip count."""
+    if pair.before and pair.after and all("trip_count" in difference.what for difference in pair.differences):
+        return True
+    return all(i.opcode in ("constant", "parameter") for i in (pair.before, pair.after) if i)
 
 
 def _other_literals(ledger: Ledger) -> Iterator[Explanation]:
     # Other sizes and trip counts bring other literals, and have explainers of their own.
-    if changed_parameters(ledger, lambda *_: True) or any(
-        p.old_trips != p.new_trips for p in ledger.loop_pairs()
-    ):
+    if changed_parameters(ledger, lambda *_: True):
         return
-    leaf = ("constant", "parameter")
-    pairs = ledger.changed_values
-    only_leaves = all(
-        (p.before and p.after and not [d for d in p.differences if "trip_count" not in d.what])
-        or all(i.opcode in leaf for i in (p.before, p.after) if i)
-        for p in pairs
-    )
+    if any(pair.old_trips != pair.new_trips for pair in ledger.loop_pairs()):
+        return
+    only_inputs = all(map(_is_only_an_input_change, ledger.changed_values))
     for old, new, kernel in ledger.alignment.swapped_constants():
-        if new.opcode != "constant" or new.shape.count > _SMALL_LITERAL:
+        if new.opcode != "constant" or new.shape.count > _MOST_ELEMENTS:
             continue
-        value = clipped(new.form.argument, 40)
+        was, value = (clipped(i.form.argument, MOST_NAME_CHARACTERS) for i in (old, new))
         if old.opcode == "parameter":
             message = (
                 f"The value {value} is baked in as {new.name}, "
                 f"where the other build takes parameter {old.form.argument}."
             )
-        elif only_leaves:
-            message = f"The literal of {new.name} is {value} in place of {clipped(old.form.argument, 40)}."
+        elif only_inputs:
+            message = f"The literal of {new.name} is {value} in place of {was}."
         else:
             continue
         yield Explanation(

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 
 from hlodiff._cost.traffic import accesses
 from hlodiff._explain.explainer import Explanation, NeutralChange
-from hlodiff._explain.groups import all_memory_rows
+from hlodiff._explain.groups import all_memory_rows, changed_time_rows, memory_rows_of
 from hlodiff._explain.sharding.parameters import resharded_arguments
 from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.model import Instruction
@@ -16,12 +16,13 @@ from hlodiff._ir.sources import op_name
 from hlodiff._ledger.module import Ledger, Rows, TimeRow
 from hlodiff._wording import counted, listed
 
-_SLACK = 1.25  # other sizes also shift the compiler's small choices
-Pairs = list[tuple[Instruction, Instruction]]
+_TOLERANCE = 1.25  # times the expected growth: other sizes also shift the compiler's small choices
+_PERVASIVE_SHARE = 0.5  # of a module's time: if this much is resized, the change is taken to affect all of it
+_Pairs = list[tuple[Instruction, Instruction]]
 
 
-def _sure_parameter_pairs(ledger: Ledger) -> Pairs:
-    """Where parameters came or went, two that share neither type and rank nor dimensions are not one."""
+def _sure_parameter_pairs(ledger: Ledger) -> _Pairs:
+    """If parameters came or went, a pair counts only with the same dimensions, or type and rank."""
     pairs = list(ledger.alignment.parameter_pairs().items())
     counts = [len(side.program.module.entry.parameters) for side in (ledger.old, ledger.new)]
     return pairs if counts[0] == counts[1] else [(a, b) for a, b in pairs if _related(a.shape, b.shape)]
@@ -32,7 +33,8 @@ def _related(old: Shape, new: Shape) -> bool:
     return same_kind or old.dimensions == new.dimensions
 
 
-def _argument(parameter: Instruction) -> str:
+def _user_name(parameter: Instruction) -> str:
+    """Its op_name is the name of the Python argument, except in PyTorch/XLA."""
     name = op_name(parameter.metadata)
     return name if name and "xla__" not in name else parameter.name
 
@@ -45,7 +47,7 @@ def _types(shape: Shape) -> list[str]:
     return [leaf.element_type for _, leaf in shape.leaves()]
 
 
-def changed_parameters(ledger: Ledger, differs: Callable[[Shape, Shape], bool]) -> Pairs:
+def changed_parameters(ledger: Ledger, differs: Callable[[Shape, Shape], bool]) -> _Pairs:
     """The largest first."""
     pairs = [
         (a, b) for a, b in _sure_parameter_pairs(ledger) if a.shape != b.shape and differs(a.shape, b.shape)
@@ -64,32 +66,31 @@ def _reached(ledger: Ledger, parameters: set[Instruction], carries: Callable[[Ke
         if instruction.opcode in FREE and not views.isdisjoint(instruction.operands):
             views.add(instruction)
     for kernel in ledger.new.program.kernels:
-        if not (
-            views.isdisjoint(kernel.instruction.operands)
-            and carrying.isdisjoint((kernel.parent, *kernel.producers))
-        ):
+        reads_one = not views.isdisjoint(kernel.instruction.operands)
+        if reads_one or not carrying.isdisjoint((kernel.parent, *kernel.producers)):
             reached.add(kernel)
             if carries(kernel):
                 carrying.add(kernel)
     return reached
 
 
-def _in_proportion(ledger: Ledger, reached: set[Kernel], pairs: Pairs, power: int) -> Rows:
-    """All rows, if the whole grew as the inputs did. Else each that grew as one did, to that power."""
+def _in_proportion(ledger: Ledger, reached: set[Kernel], pairs: _Pairs, power: int) -> Rows:
+    """The rows that the parameters' growth explains.
+
+    All that changed, if the module grew as its parameters did. Otherwise each that grew by no more than
+    the fastest-growing parameter, raised to `power`.
+    """
     growth, steepest = _growth(pairs), max(_growth([pair]) for pair in pairs) ** power
     rows = [(n, row) for n, row in enumerate(ledger.time_rows) if not reached.isdisjoint(row.group.after)]
     before, after = ledger.accounts.before, ledger.accounts.after
     resized = [(n, row) for n, row in rows if row.group.before and _resized(row)]
-    pervasive = 2 * sum(row.before.busy_ns for _, row in resized) > before.busy_ns
-    fits = after.memory_bytes <= _SLACK * (steepest if pervasive else 1) * before.memory_bytes
-    memory = all_memory_rows(ledger) if fits and pervasive else frozenset()
-    if pervasive and after.ns <= min(_SLACK, growth) * growth * before.ns:
-        return Rows(
-            frozenset(n for n, row in enumerate(ledger.time_rows) if not row.group.is_unchanged), memory
-        )
-    return Rows(
-        frozenset(n for n, row in resized if row.after.ns <= _SLACK * steepest * row.before.ns), memory
-    )
+    time = frozenset(n for n, row in resized if row.after.ns <= _TOLERANCE * steepest * row.before.ns)
+    if sum(row.before.busy_ns for _, row in resized) <= _PERVASIVE_SHARE * before.busy_ns:
+        return Rows(time)
+    if after.ns <= min(_TOLERANCE, growth) * growth * before.ns:
+        time = changed_time_rows(ledger)
+    peak_fits = after.memory_bytes <= _TOLERANCE * steepest * before.memory_bytes
+    return Rows(time, all_memory_rows(ledger) if peak_fits else frozenset())
 
 
 def _resized(row: TimeRow) -> bool:
@@ -101,16 +102,15 @@ def _resized(row: TimeRow) -> bool:
     return old != new or row.group.before[-1].trips != row.group.after[-1].trips
 
 
-def _explained(ledger: Ledger, pairs: Pairs, what: str, rows: Rows) -> Explanation:
+def _explained(ledger: Ledger, pairs: _Pairs, what: str, rows: Rows) -> Explanation:
     program = ledger.new.program
     readers = [
         program.kernel_of[u]
         for u in program.module.entry.users.get(pairs[0][1], ())
         if u in program.kernel_of
     ]
-    described = (f"{_argument(new)} {old.shape.logical} -> {new.shape.logical}" for old, new in pairs)
-    changed = {new for _, new in pairs}
-    own = {n for n, row in enumerate(ledger.memory_rows) if row.after and row.after.instruction in changed}
+    described = (f"{_user_name(new)} {old.shape.logical} -> {new.shape.logical}" for old, new in pairs)
+    own = memory_rows_of(ledger, {new for _, new in pairs})
     return Explanation(
         f"{counted(len(pairs), 'parameter')} changed {what}: {listed(described)}.",
         tuple(k for k in readers[:1] if ledger.row_of[k] in rows.time),
@@ -123,17 +123,17 @@ def _explained(ledger: Ledger, pairs: Pairs, what: str, rows: Rows) -> Explanati
     )
 
 
-def _growth(pairs: Pairs) -> float:
+def _growth(pairs: _Pairs) -> float:
     before, after = (sum(parameter.shape.bytes for parameter in side) for side in zip(*pairs))
     return max(1, after / before) if before else 1
 
 
-def other_dimensions(old: Shape, new: Shape) -> bool:
+def _other_dimensions(old: Shape, new: Shape) -> bool:
     return _dimensions(old) != _dimensions(new)
 
 
 def _other_shapes(ledger: Ledger) -> Iterator[Explanation]:
-    if pairs := changed_parameters(ledger, other_dimensions):
+    if pairs := changed_parameters(ledger, _other_dimensions):
         reached = _reached(ledger, {new for _, new in pairs}, lambda _: True)
         # Attention grows with the square of a sequence's length.
         yield _explained(ledger, pairs, "shape", _in_proportion(ledger, reached, pairs, power=2))
@@ -145,9 +145,9 @@ def _other_types(ledger: Ledger) -> Iterator[Explanation]:
         largest = max(new.shape.count for _, new in pairs)
 
         def carries(kernel: Kernel) -> bool:
-            return not types.isdisjoint(_types(kernel.instruction.shape)) and (
-                largest > 1 or kernel.instruction.shape.count <= 1
-            )
+            """A scalar's type is no cause for the arrays that happen to share it."""
+            shape = kernel.instruction.shape
+            return not types.isdisjoint(_types(shape)) and (largest > 1 or shape.count <= 1)
 
         reached = _reached(ledger, {new for _, new in pairs}, carries)
         yield _explained(ledger, pairs, "type", _in_proportion(ledger, reached, pairs, power=1))

@@ -12,8 +12,9 @@ from hlodiff._ir.kernels import Kernel, Program
 from hlodiff._ledger.module import Ledger
 from hlodiff._wording import counted, listed, natural_key
 
-_LEAST_KERNELS = 3
-_NEARLY_ALL = 0.8  # where a new layer joins the old ones, the compiler fuses across
+_LEAST_KERNELS = 3  # fewer are an added operation, not a part of the model
+# Of a scope's kernels. Not all, since the compiler fuses across the boundary of a new layer.
+_LEAST_ADDED_SHARE = 0.8
 
 
 def _by_scope(program: Program, kernels: Iterable[Kernel]) -> dict[str, list[Kernel]]:
@@ -36,15 +37,17 @@ def _new_scopes(ledger: Ledger) -> Iterator[Explanation]:
     counts = {scope: len(kernels) for scope, kernels in _by_scope(new, unmatched).items()}
     if max(counts.values(), default=0) < _LEAST_KERNELS:
         return
-    olds = _by_scope(old, old.kernels)
-    candidates = [scope for scope, count in counts.items() if count >= _LEAST_KERNELS and scope not in olds]
-    if not (olds and candidates):
+    scopes_before = _by_scope(old, old.kernels)
+    candidates = [
+        scope for scope, count in counts.items() if count >= _LEAST_KERNELS and scope not in scopes_before
+    ]
+    if not (scopes_before and candidates):
         return
-    news = _by_scope(new, new.kernels)
-    added = {scope for scope in candidates if counts[scope] >= _NEARLY_ALL * len(news[scope])}
+    scopes_after = _by_scope(new, new.kernels)
+    added = {scope for scope in candidates if counts[scope] >= _LEAST_ADDED_SHARE * len(scopes_after[scope])}
     outermost = sorted((scope for scope in added if scope.rpartition("/")[0] not in added), key=natural_key)
     if outermost:
-        kernels = ledger.new.dearest_first(k for scope in outermost for k in news[scope])
+        kernels = ledger.new.dearest_first(k for scope in outermost for k in scopes_after[scope])
         own = set(kernels)
         # Such as the optimizer's updates of its weights.
         adjoining = (k for k in unmatched if not own.isdisjoint((*k.producers, *k.consumers)))

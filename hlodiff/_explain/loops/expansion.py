@@ -40,19 +40,24 @@ def _new_loops(ledger: Ledger) -> Iterator[Explanation]:
             yield replace(_expansion(ledger.new, body, operation.opcode, f", {old.name}"), replaced=(old,))
 
 
-def _marked_loops(side: Priced) -> Iterator[Explanation]:
+def _loops_named_after_an_operation(side: Priced) -> Iterator[Explanation]:
     """Such a loop keeps the metadata of the operation. Only a GPU has a better way in every release."""
     for loop in side.holding("while") if side.device.backend == "gpu" else ():
         if found := _EXPANDED.search(op_name(loop.instruction.metadata)):
             yield _expansion(side, with_body(side, loop), found[1], "")
 
 
-def _expansion(side: Priced, body: tuple[Kernel, ...], opcode: str, original: str) -> Explanation:
-    loop, trips = body[0], trip_count(body[0].instruction)
+def _loop_phrase(loop_and_body: tuple[Kernel, ...]) -> str:
+    loop, *body = loop_and_body
+    trips = trip_count(loop.instruction)
     length = "an unknown number of trips" if trips is None else counted(trips, "trip")
+    return f"{loop.name}, a loop of {length} with {counted(len(body), 'kernel')} each"
+
+
+def _expansion(side: Priced, body: tuple[Kernel, ...], opcode: str, original: str) -> Explanation:
+    loop = body[0]
     return Explanation(
-        f"{loop.name}, a loop of {length} with {counted(len(body) - 1, 'kernel')} each, "
-        f"does the work of a single {opcode}{original}.",
+        f"{_loop_phrase(body)}, does the work of a single {opcode}{original}.",
         (loop,),
         _DETERMINISM_ADVICE if side.device.backend == "gpu" else "",
         kind=opcode,
@@ -63,7 +68,7 @@ def _expansion(side: Priced, body: tuple[Kernel, ...], opcode: str, original: st
 def _expanded_from(
     ledger: Ledger, loop: Kernel, olds: list[Kernel], opcodes: set[str]
 ) -> tuple[Kernel, Instruction] | None:
-    """The old operation, with one of these opcodes, whose work the loop does."""
+    """The operation of the build before, with one of these opcodes, whose work the loop does."""
     for kernel in olds:
         for member in kernel.members():
             if member.opcode in opcodes:
@@ -84,12 +89,8 @@ def _rolled_up(ledger: Ledger) -> Iterator[Explanation]:
         body = with_body(ledger.new, loop)
         olds = ledger.counterparts(body)
         if olds and all(k.role != "control" for k in olds):
-            trips = trip_count(loop.instruction)
             yield Explanation(
-                f"{loop.name}, a loop of "
-                f"{'an unknown number of trips' if trips is None else counted(trips, 'trip')} "
-                f"with {counted(len(body) - 1, 'kernel')} each, does the work of straight-line code, "
-                f"{olds[-1].name}.",
+                f"{_loop_phrase(body)}, does the work of straight-line code, {olds[-1].name}.",
                 (loop,),
                 serving=body,
             )
@@ -97,7 +98,7 @@ def _rolled_up(ledger: Ledger) -> Iterator[Explanation]:
 
 _ADVICE = "A release that has a kernel for the operation avoids the loop: `hlodiff bisect` finds one."
 OP_EXPANDED = Regression("op-expanded-to-loop", _ADVICE, _new_loops)
-EXPANDED_LOOP = Defect("op-expanded-to-loop", _ADVICE, _marked_loops, opcodes=("while",))
+EXPANDED_LOOP = Defect("op-expanded-to-loop", _ADVICE, _loops_named_after_an_operation, opcodes=("while",))
 ROLLED_UP = NeutralChange(
     "op-expanded-to-loop", "If the loop is slower, unroll it: jax.lax.scan(..., unroll=True).", _rolled_up
 )

@@ -10,6 +10,8 @@ from hlodiff._ir.kernels import Kernel
 from hlodiff._ledger.module import Ledger
 from hlodiff._wording import counted
 
+_LEAST_FACTOR = 2  # times as many runs: a loop has at least two trips
+
 
 def _entered_a_loop(ledger: Ledger, old: Kernel, new: Kernel) -> bool:
     """Only one that both sides have: a loop that the other side unrolls does no more work."""
@@ -20,7 +22,6 @@ def _entered_a_loop(ledger: Ledger, old: Kernel, new: Kernel) -> bool:
 
 
 def _run_more_often(ledger: Ledger) -> Iterator[Explanation]:
-    """Kernels that moved into a loop, or out of a branch."""
     if not (ledger.new.holding("while") or ledger.old.holding("conditional")):
         return
     for group in ledger.alignment.groups:
@@ -32,7 +33,7 @@ def _run_more_often(ledger: Ledger) -> Iterator[Explanation]:
         if new.role != "work" or old.root.opcode != new.root.opcode or new.instruction.shape.first.count <= 1:
             continue
         what = f"{new.name} (root {new.root.opcode})"
-        if new.trips >= 2 * old.trips > 0 and _entered_a_loop(ledger, old, new):
+        if new.trips >= _LEAST_FACTOR * old.trips > 0 and _entered_a_loop(ledger, old, new):
             yield Explanation(
                 f"{what} lies in a loop, "
                 f"and runs {counted(int(new.trips), 'time')} in place of {old.trips:,.0f}.",

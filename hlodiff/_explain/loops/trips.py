@@ -9,7 +9,7 @@ from hlodiff._explain.neighbours import with_body
 from hlodiff._ledger.module import Ledger
 from hlodiff._wording import counted
 
-_UNROLLED = 1.05  # up to this much more work, the other side only has a larger body
+_SAME_WORK_FACTOR = 1.05  # up to this much more traffic, the other side has only unrolled the loop
 
 
 def _more_trips(ledger: Ledger) -> Iterator[Explanation]:
@@ -17,7 +17,7 @@ def _more_trips(ledger: Ledger) -> Iterator[Explanation]:
         if after <= before:
             continue
         was, body = with_body(ledger.old, old), with_body(ledger.new, loop)
-        if ledger.new.of(body).bytes > _UNROLLED * ledger.old.of(was).bytes:
+        if ledger.new.of(body).bytes > _SAME_WORK_FACTOR * ledger.old.of(was).bytes:
             message = f"{loop.name} makes {counted(after, 'trip')} in place of {before:,}."
             yield Explanation(message, (loop,), kind=f"{before} -> {after}", serving=body, replaced=was)
 

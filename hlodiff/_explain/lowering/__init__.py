@@ -1,1 +1,1 @@
-"""The same results by a dearer way."""
+"""The same results in a costlier way."""

@@ -18,18 +18,18 @@ from hlodiff._ledger.pricing import Priced
 _OPCODES = ("convolution", "custom-call", "dot")
 
 
+def _rounded_up(count: int) -> int:
+    return count + -count % TENSOR_CORE_ALIGNMENT
+
+
 def _padding(kernel: Kernel, count: int) -> tuple[int, Kernel] | None:
     """The true size, if the compiler pads an operand up to `count` before this kernel."""
     for producer in kernel.producers:
         pad = through_bitcasts(producer.root)
         if pad.opcode == "pad" and pad.operands:
-            for before, after in zip(pad.operands[0].shape.dimensions, pad.shape.dimensions):
-                if (
-                    after == count
-                    and 0 < after - before < TENSOR_CORE_ALIGNMENT
-                    and after % TENSOR_CORE_ALIGNMENT == 0
-                ):
-                    return before, producer
+            for unpadded, padded in zip(pad.operands[0].shape.dimensions, pad.shape.dimensions):
+                if unpadded < padded == count == _rounded_up(unpadded):
+                    return unpadded, producer
     return None
 
 
@@ -54,7 +54,7 @@ def _unaligned(side: Priced) -> Iterator[Explanation]:
             count, padder = _padding(kernel, padded) or (padded, None)
             if not is_unaligned(count):
                 continue
-            work, target = heavy_work(operation.form), count + -count % TENSOR_CORE_ALIGNMENT
+            work, target = heavy_work(operation.form), _rounded_up(count)
             subject = (
                 f"The 16-bit {work} in {kernel.name} has {count} {what}, not a multiple of "
                 f"{TENSOR_CORE_ALIGNMENT}"

@@ -16,8 +16,9 @@ from hlodiff._ir.shape import Shape
 from hlodiff._ledger.module import Ledger
 from hlodiff._ledger.pricing import Priced
 
-_JUMP = 2  # times the flops
-_MORE_FLOPS = 1.1  # in the whole module; else matmuls were only merged
+_JUMP_FACTOR = 2  # times the flops of one operation; less may be padding
+_MODULE_FLOPS_FACTOR = 1.1  # times those of the whole module; with less, matmuls were only merged
+_FLOPS_PER_ELEMENT = 2  # a matmul multiplies and adds once for each element that a reduction would read
 _ADVICE = {
     "sort": "jnp.median, jnp.percentile, jnp.unique and jnp.argsort all sort. Use jax.lax.top_k, or do it "
     "less often.",
@@ -37,24 +38,20 @@ def _elements(side: Priced, work: str) -> float:
 
 
 def _handled(operation: Instruction) -> Shape:
-    return (
-        operation.operands[-1].shape
-        if operation.opcode == "scatter" and operation.operands
-        else operation.shape.first
-    )
+    """The array whose size sets its cost: a scatter's updates, or else the result."""
+    if operation.opcode == "scatter" and operation.operands:
+        return operation.operands[-1].shape
+    return operation.shape.first
 
 
 def _extra_operations(ledger: Ledger) -> Iterator[Explanation]:
     extra = {work for work in IRREGULAR if _elements(ledger.new, work) > _elements(ledger.old, work)}
     for pair in ledger.changed_values if extra else ():
         old, new, kernel = pair.before, pair.after, pair.after_kernel
-        work = new and (heavy_work(new.form) or new.opcode)
-        if (
-            new
-            and kernel
-            and work in extra
-            and (old is None or work not in (old.opcode, heavy_work(old.form)))
-        ):
+        if not (new and kernel):
+            continue
+        work = heavy_work(new.form) or new.opcode
+        if work in extra and (old is None or work not in (old.opcode, heavy_work(old.form))):
             yield Explanation(
                 f"{kernel.name} does an extra {work} of {_handled(new).logical}{repeats(kernel)}.",
                 (kernel,),
@@ -71,7 +68,7 @@ def _signature(operation: Instruction) -> str:
 
 
 def _flop_jumps(ledger: Ledger) -> Iterator[Explanation]:
-    if ledger.new.total.flops <= _MORE_FLOPS * ledger.old.total.flops:
+    if ledger.new.total.flops <= _MODULE_FLOPS_FACTOR * ledger.old.total.flops:
         return
     lost = [w for w in ("gather", "scatter") if _elements(ledger.new, w) < _elements(ledger.old, w)]
     for pair in ledger.changed_values:
@@ -79,24 +76,27 @@ def _flop_jumps(ledger: Ledger) -> Iterator[Explanation]:
         work = new and heavy_work(new.form)
         if not (new and kernel and work and flops(new)):
             continue
-        done = flops(old) * pair.before_kernel.trips if old and pair.before_kernel else 0
-        was = heavy_work(old.form) if old else None
-        if work == "matmul" and (was in lost or (not was and "gather" in lost)):
+        flops_before = flops(old) * pair.before_kernel.trips if old and pair.before_kernel else 0
+        work_before = heavy_work(old.form) if old else None
+        jumped = (
+            old
+            and flops(new) >= _JUMP_FACTOR * flops(old)
+            and flops(new) * kernel.trips >= _JUMP_FACTOR * flops_before > 0
+        )
+        if work == "matmul" and (work_before in lost or (not work_before and "gather" in lost)):
             yield Explanation(
-                f"An extra matmul, in {kernel.name}, does the work of a {was or 'gather'}, by a one-hot "
-                "matrix.",
+                f"An extra matmul, in {kernel.name}, does the work of a {work_before or 'gather'}, by a "
+                "one-hot matrix.",
                 (kernel,),
                 "Index the table in place of multiplying by a one-hot matrix.",
                 focus=new,
                 serving=serving(ledger.new, [kernel], MOVEMENT | {"iota", "compare", "select"}),
             )
-        elif (
-            old and was and flops(new) * kernel.trips >= _JUMP * done > 0 and flops(new) >= _JUMP * flops(old)
-        ):
+        elif old and work_before and jumped:
             operands = map(_signature, (new, old))
             yield Explanation(
-                f"The {work} in {kernel.name} does {flops(new) * kernel.trips / done:,.1f} times the flops: "
-                f"it makes {' in place of '.join(operands)}.",
+                f"The {work} in {kernel.name} does {flops(new) * kernel.trips / flops_before:,.1f} times "
+                f"the flops: it makes {' in place of '.join(operands)}.",
                 (kernel,),
                 "Look for a broadcast before it, or for other groups, batch dimensions or order of "
                 "contraction.",
@@ -113,8 +113,7 @@ def _matmuls_by_elements(ledger: Ledger) -> Iterator[Explanation]:
         members = [(k, i) for k in group.after for i in k.members()]
         if not matmuls or any(heavy_work(i.form) in ON_MATRIX_UNITS for _, i in members):
             continue
-        # A matmul multiplies and adds once for each element that the reduction reads.
-        least = max(map(flops, matmuls)) / 2
+        least = max(map(flops, matmuls)) / _FLOPS_PER_ELEMENT
         for kernel, total in members:
             if total.opcode == "reduce" and total.operands and total.operands[0].shape.count >= least > 0:
                 yield Explanation(

@@ -8,64 +8,61 @@ from hlodiff._cost.matmuls import library_of
 from hlodiff._cost.traffic import accesses
 from hlodiff._explain.explainer import Explanation, Regression
 from hlodiff._explain.neighbours import serving
+from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.model import Instruction
 from hlodiff._ir.opcodes import FREE, MOVEMENT, heavy_work
 from hlodiff._ir.shape import element_bits
 from hlodiff._ledger.module import Ledger
+from hlodiff._ledger.pricing import Priced
 from hlodiff._wording import counted
 
-_SCALING = MOVEMENT | {"multiply", "divide", "clamp", "abs", "reduce", "maximum", "minimum"}
+_TRITON_ADVICE = "Triton takes the dot before the FP8 rewrite can: set --xla_gpu_enable_triton_gemm=false."
+_SCALING = FREE | MOVEMENT | {"multiply", "divide", "clamp", "abs", "reduce", "maximum", "minimum"}
 
 
 def _operand_bits(operation: Instruction) -> int:
     return max(element_bits(operand.shape.element_type) for operand in operation.operands[:2])
 
 
+def _is_matmul(operation: Instruction) -> bool:
+    return heavy_work(operation.form) == "matmul" and len(operation.operands) >= 2
+
+
+def _is_fp8_call(call: Instruction) -> bool:
+    is_library_matmul = call.opcode == "custom-call" and _is_matmul(call)
+    return is_library_matmul and call.operands[0].shape.element_type.startswith("f8")
+
+
 def _lost_fp8_calls(ledger: Ledger) -> Iterator[Explanation]:
     for pair in ledger.changed_values:
-        old, new, kernel = pair.before, pair.after, pair.after_kernel
-        if not (old and new and kernel and pair.before_kernel and old.opcode == "custom-call"):
+        call, matmul, kernel = pair.before, pair.after, pair.after_kernel
+        if not (call and matmul and kernel and pair.before_kernel and _is_fp8_call(call)):
             continue
-        if (
-            not heavy_work(old.form) == heavy_work(new.form) == "matmul"
-            or min(len(old.operands), len(new.operands)) < 2
-        ):
+        if not _is_matmul(matmul) or _operand_bits(matmul) <= _operand_bits(call):
             continue
-        if old.operands[0].shape.element_type.startswith("f8") and _operand_bits(new) > _operand_bits(old):
-            around = [
-                k for k in (*kernel.producers, *kernel.consumers) if ledger.new.opcodes(k) <= _SCALING | FREE
-            ]
-            in_triton = library_of(kernel) == "Triton"
-            yield Explanation(
-                f"The fused FP8 library call {old.form.string('custom_call_target')} is gone: {kernel.name} "
-                f"multiplies in {new.operands[0].shape.element_type}"
-                + (
-                    f", and {counted(len(around), 'kernel')} scale and convert its data in memory."
-                    if around
-                    else "."
-                ),
-                (kernel, *around),
-                "Triton takes the dot before the FP8 rewrite can: set --xla_gpu_enable_triton_gemm=false."
-                if in_triton
-                else "",
-                kind="fp8",
-                focus=new,
-                replaced=(pair.before_kernel,),
-            )
+        around = [k for k in (*kernel.producers, *kernel.consumers) if ledger.new.opcodes(k) <= _SCALING]
+        scaling = f", and {counted(len(around), 'kernel')} scale and convert its data in memory"
+        yield Explanation(
+            f"The fused FP8 library call {call.form.string('custom_call_target')} is gone: {kernel.name} "
+            f"multiplies in {matmul.operands[0].shape.element_type}{scaling if around else ''}.",
+            (kernel, *around),
+            _TRITON_ADVICE if library_of(kernel) == "Triton" else "",
+            kind="fp8",
+            focus=matmul,
+            replaced=(pair.before_kernel,),
+        )
+
+
+def _attention_calls(side: Priced) -> list[tuple[Kernel, Instruction]]:
+    calls = side.instructions("custom-call")
+    return [(k, i) for k, i in calls if heavy_work(i.form) == "attention" and len(i.operands) > 1]
 
 
 def _lost_attention_calls(ledger: Ledger) -> Iterator[Explanation]:
-    olds, news = (
-        [
-            (k, i)
-            for k, i in side.instructions("custom-call")
-            if heavy_work(i.form) == "attention" and len(i.operands) > 1
-        ]
-        for side in (ledger.old, ledger.new)
-    )
-    if len(olds) <= len(news):
+    calls = _attention_calls(ledger.old)
+    if not calls or len(calls) <= len(_attention_calls(ledger.new)):
         return
-    call = olds[0][1]
+    call = calls[0][1]
     queries, keys = (operand.shape for operand in call.operands[:2])
     # The scores are what the call never stores: far larger than the queries, and as long as the keys.
     length = max(keys.dimensions[1:-1], default=0)
@@ -87,7 +84,7 @@ def _lost_attention_calls(ledger: Ledger) -> Iterator[Explanation]:
             "operands.",
             kind="attention",
             serving=serving(ledger.new, kernels),
-            replaced=tuple(kernel for kernel, _ in olds),
+            replaced=tuple(kernel for kernel, _ in calls),
         )
 
 

@@ -6,8 +6,7 @@ from collections.abc import Iterator
 
 from hlodiff._cost.kernel_time import is_host_call
 from hlodiff._explain.explainer import Defect, Explanation
-from hlodiff._explain.phrases import repeats
-from hlodiff._ir.sources import op_name
+from hlodiff._explain.phrases import MOST_NAME_CHARACTERS, primitive_name, repeats
 from hlodiff._ledger.pricing import Priced
 from hlodiff._wording import clipped
 
@@ -17,8 +16,8 @@ _OPCODES = ("custom-call", "infeed", "outfeed", "send")
 def _host_calls(side: Priced) -> Iterator[Explanation]:
     for kernel, call in side.instructions(*_OPCODES):
         if is_host_call(call):
-            made_by = op_name(call.metadata).partition("[")[0].rpartition("/")[2]
-            what = f"Python ({clipped(made_by, 40)})" if made_by else "Python"
+            made_by = primitive_name(call)
+            what = f"Python ({clipped(made_by, MOST_NAME_CHARACTERS)})" if made_by else "Python"
             yield Explanation(
                 f"{kernel.name} stops for a host callback into {what}{repeats(kernel)}. "
                 "Its estimate covers the round trip, not what the Python does.",

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from hlodiff._align.matching import UNMATCHED
+from hlodiff._align.model import KernelGroup
 from hlodiff._cost.matmuls import ON_MATRIX_UNITS, precision_of
 from hlodiff._cost.traffic import accesses, results
 from hlodiff._explain.explainer import Explanation, Regression
@@ -20,12 +21,14 @@ from hlodiff._ir.shape import Shape, element_bits
 from hlodiff._ledger.module import Ledger
 from hlodiff._wording import counted, size
 
+_MOST_ARRAYS = 2  # of one kernel, the largest: a wide scale or statistic beside them is normal
+
 
 class _WiderArray(NamedTuple):
     kernel: Kernel
     subject: str  # what it does to the wider array
-    old: Shape
-    new: Shape
+    before: Shape
+    after: Shape
     operation: Instruction | None
 
 
@@ -38,65 +41,74 @@ def _wider(old: Shape, new: Shape) -> bool:
     return _is_float(old) and _is_float(new) and more_bits and old.count == new.count
 
 
-def _wider_arrays(ledger: Ledger) -> Iterator[_WiderArray]:
-    seen = set()
+def _wider_operands(ledger: Ledger) -> dict[Kernel, _WiderArray]:
+    """Of matmuls, convolutions and collectives. Not their results: a wide accumulator is normal."""
+    found: dict[Kernel, _WiderArray] = {}
     for pair in ledger.changed_values:
         kernel = pair.after_kernel
         if not (pair.before and pair.after and kernel and pair.before.operands and pair.after.operands):
             continue
         work = heavy_work(pair.after.form)
-        if work not in COLLECTIVES and work not in ON_MATRIX_UNITS:
-            continue
-        # Operands and not results: a wide accumulator is normal.
-        old, new = (
-            max((o.shape.first for o in i.operands[:2]), key=lambda s: s.count)
-            for i in (pair.before, pair.after)
-        )
-        if _wider(old, new) and kernel not in seen:
-            seen.add(kernel)
-            yield _WiderArray(kernel, f"The {work} in {kernel.name} works on", old, new, pair.after)
-    narrow_enough: set[tuple[tuple[str, ...], ...]] = set()  # groups by their digests; layers repeat
+        if (work in COLLECTIVES or work in ON_MATRIX_UNITS) and kernel not in found:
+            before, after = _larger_operand(pair.before), _larger_operand(pair.after)
+            if _wider(before, after):
+                subject = f"The {work} in {kernel.name} works on"
+                found[kernel] = _WiderArray(kernel, subject, before, after, pair.after)
+    return found
+
+
+def _larger_operand(operation: Instruction) -> Shape:
+    return max((operand.shape.first for operand in operation.operands[:2]), key=lambda shape: shape.count)
+
+
+def _wider_accesses(group: KernelGroup, kernels: list[Kernel]) -> Iterator[_WiderArray]:
+    """For each of these kernels of a group, a large array that the group had only in a narrower type."""
+    touched = [shape for k in group.before for shape, _ in accesses(k)]
+    floats = {shape.count: shape for shape in touched if _is_float(shape)}
+    had = {(shape.count, shape.element_type) for shape in touched}
+    for kernel in kernels if floats else ():
+        arrays = [(shape, "writes") for shape in results(kernel.instruction)]
+        arrays += [(shape, "reads") for shape, _ in accesses(kernel)]
+        for shape, verb in sorted(arrays, key=lambda array: -array[0].bytes)[:_MOST_ARRAYS]:
+            if (shape.count, shape.element_type) not in had and _wider(floats.get(shape.count, shape), shape):
+                yield _WiderArray(kernel, f"{kernel.name} {verb}", floats[shape.count], shape, None)
+                break
+
+
+def _wider_arrays(ledger: Ledger) -> Iterator[_WiderArray]:
+    operands = _wider_operands(ledger)
+    yield from operands.values()
+    not_wider: set[tuple[tuple[str, ...], ...]] = set()  # groups by their kernels' digests, as layers repeat
     for group in changed_groups(ledger):
         digests = tuple(k.digest for k in group.before), tuple(k.digest for k in group.after)
-        if digests in narrow_enough:
-            continue
-        if seen.isdisjoint(group.after):
-            narrow_enough.add(digests)
-        touched = [shape for k in group.before for shape, _ in accesses(k)]
-        olds = {shape.count: shape for shape in touched if _is_float(shape)}
-        had = {(shape.count, shape.element_type) for shape in touched}
-        for kernel in (k for k in group.after if olds and k not in seen):
-            arrays = [(s, "writes") for s in results(kernel.instruction)] + [
-                (s, "reads") for s, _ in accesses(kernel)
-            ]
-            for new, verb in sorted(arrays, key=lambda array: -array[0].bytes)[:2]:
-                if (new.count, new.element_type) not in had and _wider(olds.get(new.count, new), new):
-                    narrow_enough.discard(digests)
-                    yield _WiderArray(kernel, f"{kernel.name} {verb}", olds[new.count], new, None)
-                    break
+        if digests not in not_wider:
+            kernels = [kernel for kernel in group.after if kernel not in operands]
+            found = list(_wider_accesses(group, kernels))
+            yield from found
+            if not found and len(kernels) == len(group.after):
+                not_wider.add(digests)
 
 
 def _widened(ledger: Ledger) -> Iterator[Explanation]:
     """One for each pair of types, at the place where the wide one starts."""
     by_types = defaultdict(list)
     for array in _wider_arrays(ledger):
-        by_types[array.old.element_type, array.new.element_type].append(array)
+        by_types[array.before.element_type, array.after.element_type].append(array)
     for (narrow, wide), arrays in by_types.items():
         arrays.sort(key=lambda array: -ledger.new.ns(array.kernel))
-        source, operation = _promotion(ledger, wide, {s.kernel for s in arrays}) or (None, None)
-        first = next((s for s in arrays if s.kernel is source), arrays[0])
-        kernels = tuple(dict.fromkeys([first.kernel, *(s.kernel for s in arrays)]))
+        source, operation = _promotion(ledger, wide, {a.kernel for a in arrays}) or (None, None)
+        first = next((a for a in arrays if a.kernel is source), arrays[0])
+        kernels = tuple(dict.fromkeys([first.kernel, *(a.kernel for a in arrays)]))
         near = (k for kernel in kernels for k in (*kernel.producers, *kernel.consumers))
+        spread = f"It spreads to {counted(len(kernels) - 1, 'more kernel')}."
         yield Explanation(
-            f"{first.subject} {first.new.logical} in place of {narrow}: "
-            f"{size(first.new.bytes)} in place of {size(first.old.bytes)}{repeats(first.kernel)}.",
+            f"{first.subject} {first.after.logical} in place of {narrow}: "
+            f"{size(first.after.bytes)} in place of {size(first.before.bytes)}{repeats(first.kernel)}.",
             kernels,
             _X64_ADVICE if wide in ("f64", "c128") else "",
             kind=f"{narrow} -> {wide}",
             focus=operation or first.operation,
-            effects=(f"It spreads to {counted(len(kernels) - 1, 'more kernel')}.",)
-            if len(kernels) > 1
-            else (),
+            effects=(spread,) if len(kernels) > 1 else (),
             serving=tuple(k for k in near if k.root.opcode == "convert"),
         )
 
@@ -107,14 +119,15 @@ def _promotion(ledger: Ledger, wide: str, kernels: set[Kernel]) -> tuple[Kernel,
     if matching is None:
         return None
     values, sources = matching.after, ledger.new.program.module.sources
-    start_of: dict[int, int] = {}
+    start_of: dict[int, int] = {}  # for each newly wide value, the first wide value that it stems from
     for value, instruction in enumerate(values.instructions):
-        old = matching.backward[value]
-        was_wide = old != UNMATCHED and matching.before.instructions[old].shape.first.element_type == wide
         shape = instruction.shape.first
-        if shape.element_type == wide and shape.count > 1 and values.kernels[value] and not was_wide:
-            wide_arguments = [a for a in values.operands[value] if a in start_of]
-            largest = max(wide_arguments, key=lambda a: values.instructions[a].shape.count, default=None)
+        if shape.element_type != wide or shape.count <= 1 or not values.kernels[value]:
+            continue
+        old = matching.backward[value]
+        if old == UNMATCHED or matching.before.instructions[old].shape.first.element_type != wide:
+            wide_operands = [a for a in values.operands[value] if a in start_of]
+            largest = max(wide_operands, key=lambda a: values.instructions[a].shape.count, default=None)
             start_of[value] = value if largest is None else start_of[largest]
     following: defaultdict[str | None, set[Kernel]] = defaultdict(set)
     starts: dict[str | None, int] = {}
@@ -130,28 +143,23 @@ def _promotion(ledger: Ledger, wide: str, kernels: set[Kernel]) -> tuple[Kernel,
 
 
 def _raised_precision(ledger: Ledger) -> Iterator[Explanation]:
-    for pair in ledger.changed_values if ledger.new.device.backend != "cpu" else ():
-        if (
-            pair.before
-            and pair.after
-            and pair.after_kernel
-            and heavy_work(pair.after.form) in ON_MATRIX_UNITS
-        ):
-            old, new = precision_of(pair.before), precision_of(pair.after)
-            if old != new != "default" and old != "highest":
-                how = (
-                    "several passes of the matrix units"
-                    if ledger.new.device.backend == "tpu"
-                    else "full f32, without tensor cores"
-                )
-                yield Explanation(
-                    f"The {heavy_work(pair.after.form)} in {pair.after_kernel.name} has precision {new} in "
-                    f"place of {old}, which takes {how}.",
-                    (pair.after_kernel,),
-                    kind=f"{old} -> {new}",
-                    focus=pair.after,
-                    replaced=without_none(pair.before_kernel),
-                )
+    backend = ledger.new.device.backend
+    how = "several passes of the matrix units" if backend == "tpu" else "full f32, without tensor cores"
+    for pair in ledger.changed_values if backend != "cpu" else ():
+        if not (pair.before and pair.after and pair.after_kernel):
+            continue
+        if (work := heavy_work(pair.after.form)) not in ON_MATRIX_UNITS:
+            continue
+        before, after = precision_of(pair.before), precision_of(pair.after)
+        if before != after and before != "highest" and after != "default":
+            yield Explanation(
+                f"The {work} in {pair.after_kernel.name} has precision {after} in place of {before}, "
+                f"which takes {how}.",
+                (pair.after_kernel,),
+                kind=f"{before} -> {after}",
+                focus=pair.after,
+                replaced=without_none(pair.before_kernel),
+            )
 
 
 _X64_ADVICE = (

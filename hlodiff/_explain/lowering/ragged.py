@@ -20,13 +20,9 @@ def _dense_ragged_dots(side: Priced) -> Iterator[Explanation]:
         names = op_name(dot.metadata) + op_name(kernel.instruction.metadata)
         if heavy_work(dot.form) != "matmul" or "ragged_dot" not in names:
             continue
-        feeders = _feeders(side, kernel)
-        masks = [
-            i
-            for k in (kernel, *feeders)
-            for i in k.members()
-            if i.opcode == "select" and len(i.shape.dimensions) > 2
-        ]
+        masking = _masking_kernels(side, kernel)
+        selects = (i for k in (kernel, *masking) for i in k.members() if i.opcode == "select")
+        masks = [i for i in selects if len(i.shape.dimensions) > 2]  # a matrix for each group
         if not masks:
             continue
         mask = max(masks, key=lambda i: i.shape.count).shape
@@ -37,11 +33,11 @@ def _dense_ragged_dots(side: Priced) -> Iterator[Explanation]:
             (kernel,),
             kind="ragged",
             focus=dot,
-            serving=feeders,
+            serving=masking,
         )
 
 
-def _feeders(side: Priced, kernel: Kernel) -> tuple[Kernel, ...]:
+def _masking_kernels(side: Priced, kernel: Kernel) -> tuple[Kernel, ...]:
     """The masks, and the transposes between them and the matmul."""
     found, pending = [], list(kernel.producers)
     for producer in pending:

@@ -12,7 +12,7 @@ from hlodiff._ir.opcodes import FREE, MOVEMENT
 from hlodiff._ir.sources import phase
 from hlodiff._ledger.module import Ledger
 
-_MOST_HOLDERS = 16  # a cheap value may be cloned into thousands of fusions
+_MOST_CLONES_SEARCHED = 16  # a cheap value may be cloned into thousands of fusions
 _NO_ARITHMETIC = MOVEMENT | FREE | {"iota"}
 _MEMORY_ADVICE = (
     "The compiler is short of memory. "
@@ -27,9 +27,9 @@ def _under_checkpoint(kernel: Kernel) -> bool:
 def _original(values: Values, kernel: Kernel) -> Kernel | None:
     """An equal kernel that computes the same value."""
     for value in values.of_kernel[kernel].outputs[:1]:
-        for holder in values.computed_by[value][:_MOST_HOLDERS]:
-            if holder is not kernel and holder.digest == kernel.digest:
-                return holder
+        for other in values.computed_by[value][:_MOST_CLONES_SEARCHED]:
+            if other is not kernel and other.digest == kernel.digest:
+                return other
     return None
 
 
@@ -63,8 +63,9 @@ def _clones(ledger: Ledger) -> Iterator[Explanation]:
         extra[kernel.digest] -= int(kernel.trips)
         first, second = sorted((original, kernel), key=lambda k: k.index)
         for_memory = ".remat" in first.name + second.name
+        purpose = ", to save memory" if for_memory else ""
         yield Explanation(
-            f"{second.name} computes again what {first.name} already did{', to save memory' * for_memory}.",
+            f"{second.name} computes again what {first.name} already did{purpose}.",
             (second,),
             _MEMORY_ADVICE if for_memory else "",
             kind="clone",

@@ -15,17 +15,19 @@ from hlodiff._ledger.pricing import Priced
 from hlodiff._wording import listed
 
 _LEAST_WINDOW = 16  # elements; a smaller one touches few lines in any layout
-_CACHE_BYTES = {"cpu": 1 << 20, "gpu": 32 << 20}  # within these, programs do it without much harm
+_MOST_CONTIGUOUS_SHARE = 0.5  # of the window and of a cache line; longer runs waste little
+_CACHE_BYTES = {"cpu": 1 << 20, "gpu": 32 << 20}  # an array that fits the cache does little harm
 _OPCODES = ("gather", "scatter")
 
 
 def _strided_windows(side: Priced) -> Iterator[Explanation]:
-    line = OVERHEADS[side.device.backend].line_bytes
+    line_bytes = OVERHEADS[side.device.backend].line_bytes
     for kernel, operation in side.instructions(*_OPCODES):
         window = window_of(operation)
-        if window is None or window.elements < max(_LEAST_WINDOW, 2 * window.contiguous):
+        if window is None or window.elements < _LEAST_WINDOW:
             continue
-        if 2 * window.contiguous * element_bits(window.array.element_type) > 8 * line:
+        contiguous_bytes = window.contiguous * element_bits(window.array.element_type) / 8
+        if max(window.contiguous / window.elements, contiguous_bytes / line_bytes) > _MOST_CONTIGUOUS_SHARE:
             continue
         yield Explanation(
             f"The {operation.opcode} in {kernel.name} is strided: the {window.elements:,} elements of its "

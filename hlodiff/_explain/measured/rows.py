@@ -10,6 +10,8 @@ from hlodiff._ledger.module import Ledger
 from hlodiff._timing.result import Times
 from hlodiff._wording import duration
 
+MAJORITY = 0.5  # of a measured rise: what one thing must account for to be called its cause
+
 
 def took(times: Times) -> str:
     return f"{duration(times.after_ns or 0)} in place of {duration(times.before_ns or 0)}"

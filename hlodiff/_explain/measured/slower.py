@@ -5,26 +5,28 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from hlodiff._explain.explainer import Explanation, Symptom
-from hlodiff._explain.measured.rows import kernels_of, name_of, slowest_first, took
-from hlodiff._ledger.module import Ledger, Rows
+from hlodiff._explain.measured.rows import MAJORITY, kernels_of, name_of, slowest_first, took
+from hlodiff._ledger.module import Ledger, Rows, TimeRow
 from hlodiff._timing.result import ModuleTiming, Times
 from hlodiff._wording import counted, duration, listed
 
-_UNIFORM_SLOWDOWN = 1.2
+_UNIFORM_SLOWDOWN = 1.2  # times the time of a typical unchanged kernel, for all to count as slower
 _UNIFORM_SLOWDOWN_ON_CPU = 2  # a CPU shares its cores with whatever else runs, so it takes more to be sure
-_MOST = 0.5  # of a rise
-_EXPLAINED_RISE = 0.1  # of the estimated time; causes that add this much may be behind a slower run
-_DEAREST_SHOWN = 3
-_BELOW = "The cause is below HLO, or in the machine."
+_EXPLAINED_SHARE = 0.1  # of the estimated time; causes that add this much may be behind a slower run
+_MOST_KERNELS = 3  # that a finding about whole runs names
+_BELOW_HLO_SENTENCE = "The cause is below HLO, or in the machine."
+
+
+def _is_slower(row: TimeRow) -> bool:
+    return bool(row.times.real) and (row.measured_ns or 0) > 0
 
 
 def _slower_though_same(ledger: Ledger, unclaimed: Rows) -> Iterator[Explanation]:
     timing = ledger.timing
     if timing is None or not ledger.alignment.two_sided:
         return
-    if not ledger.differing and (
-        whole := _whole_runs(ledger, timing, unclaimed, f"with the same kernels. {_BELOW}")
-    ):
+    ending = f"with the same kernels. {_BELOW_HLO_SENTENCE}"
+    if not ledger.differing and (whole := _whole_runs(ledger, timing, unclaimed, ending)):
         yield whole
     rows = ledger.time_rows
     inside = _inside_calls(timing)
@@ -34,7 +36,7 @@ def _slower_though_same(ledger: Ledger, unclaimed: Rows) -> Iterator[Explanation
         if rows[n].measured_ns
         and all(m in unclaimed.time and rows[m].group.is_unchanged for m in (n, *inside.get(n, ())))
     ]
-    slower = [n for n in same if rows[n].times.real and (rows[n].measured_ns or 0) > 0]
+    slower = [n for n in same if _is_slower(rows[n])]
     calls = [n for n in slower if rows[n].group.after[-1].instruction.opcode == "custom-call"]
     drift, on_cpu = timing.drift or 0, ledger.new.device.backend == "cpu"
     is_uniform = drift >= (_UNIFORM_SLOWDOWN_ON_CPU if on_cpu else _UNIFORM_SLOWDOWN)
@@ -42,10 +44,10 @@ def _slower_though_same(ledger: Ledger, unclaimed: Rows) -> Iterator[Explanation
         yield _library_calls(ledger, timing, calls)
     rest = slowest_first(ledger, set(same) - set(calls))
     lost = sum(rows[n].measured_ns or 0 for n in rest)
-    if timing.total.real and is_uniform and lost >= _MOST * (timing.total.delta_ns or 0) > 0:
+    if timing.total.real and is_uniform and lost >= MAJORITY * (timing.total.delta_ns or 0) > 0:
         yield Explanation(
             f"The module takes {took(timing.total)}, and a typical unchanged kernel {drift:.1f} times as "
-            f"long. {_BELOW}",
+            f"long. {_BELOW_HLO_SENTENCE}",
             kernels_of(ledger, rest),
             kind="all",
             rows=Rows(frozenset(rest), outside_kernels=not ledger.differing),
@@ -55,7 +57,8 @@ def _slower_though_same(ledger: Ledger, unclaimed: Rows) -> Iterator[Explanation
         group = rows[number].group
         body = ", with its body," if number in inside else ""
         yield Explanation(
-            f"{name_of(group)}{body} has the same HLO but takes {took(rows[number].times)}. {_BELOW}",
+            f"{name_of(group)}{body} has the same HLO but takes {took(rows[number].times)}. "
+            f"{_BELOW_HLO_SENTENCE}",
             group.after,
             kind=group.after[-1].instruction.shape.logical,
             rows=Rows(frozenset({number})),
@@ -69,12 +72,12 @@ def _library_calls(ledger: Ledger, timing: ModuleTiming, numbers: list[int]) -> 
     together = Times(
         sum(row.times.before_ns or 0 for row in rows), sum(row.times.after_ns or 0 for row in rows)
     )
-    is_most = sum(row.measured_ns or 0 for row in rows) >= _MOST * (timing.total.delta_ns or 0) > 0
-    lead = "The slowdown lies in a library: " if is_most else ""
+    is_most = sum(row.measured_ns or 0 for row in rows) >= MAJORITY * (timing.total.delta_ns or 0) > 0
+    opening = "The slowdown lies in a library: " if is_most else ""
     have, take = ("has", "takes") if len(calls) == 1 else ("have", "take")
     subject = f"{counted(len(calls), 'library call')} ({targets})"
     return Explanation(
-        f"{lead}{subject} {have} the same HLO but {take} {took(together)}.",
+        f"{opening}{subject} {have} the same HLO but {take} {took(together)}.",
         kernels_of(ledger, numbers),
         advice="Compare the versions and thread settings of the library, and the jaxlib code that calls it.",
         kind=calls[0].shape.logical,
@@ -94,13 +97,7 @@ def _slower_and_changed(ledger: Ledger, unclaimed: Rows) -> Iterator[Explanation
         row = ledger.time_rows[number]
         own = frozenset((number, *inside.get(number, ())))
         is_changed = not all(ledger.time_rows[n].group.is_unchanged for n in own)
-        if (
-            row.group.after
-            and is_changed
-            and own <= unclaimed.time
-            and row.times.real
-            and (row.measured_ns or 0) > 0
-        ):
+        if row.group.after and is_changed and own <= unclaimed.time and _is_slower(row):
             time = took(row.times) if row.group.before else duration(row.times.after_ns or 0)
             status = "its body changed" if row.group.is_unchanged else row.group.status
             message = f"{name_of(row.group)} ({status}) takes {time}."
@@ -113,9 +110,9 @@ def _whole_runs(ledger: Ledger, timing: ModuleTiming, unclaimed: Rows, ending: s
     if whole is None or not whole.real or (whole.delta_ns or 0) <= 0 or not unclaimed.outside_kernels:
         return None
     claimed = Rows(frozenset(range(len(ledger.time_rows))) - unclaimed.time)
-    if ledger.net(claimed).ns >= _EXPLAINED_RISE * ledger.accounts.before.ns > 0:
+    if ledger.net(claimed).ns >= _EXPLAINED_SHARE * ledger.accounts.before.ns > 0:
         return None
-    if (ledger.measured(outside) or 0) < _MOST * (whole.delta_ns or 0):
+    if (ledger.measured(outside) or 0) < MAJORITY * (whole.delta_ns or 0):
         return None
     where = "A trace has no per-op events, so the kernel is not known."
     if not timing.from_spans:
@@ -124,7 +121,7 @@ def _whole_runs(ledger: Ledger, timing: ModuleTiming, unclaimed: Rows, ending: s
     timed.sort(key=lambda n: -(ledger.time_rows[n].times.after_ns or 0))
     return Explanation(
         f"A whole run takes {took(whole)}, {ending} {where}",
-        kernels_of(ledger, (n for n in timed[:_DEAREST_SHOWN] if n in unclaimed.time)),
+        kernels_of(ledger, (n for n in timed[:_MOST_KERNELS] if n in unclaimed.time)),
         kind="all",
         rows=outside,
     )

@@ -1,0 +1,44 @@
+"""Words for emitted code."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from hlodiff._cost.code.emitted import KernelCode
+from hlodiff._explain.explainer import Explanation
+from hlodiff._ledger.module import Ledger
+
+COMPARE_ADVICE = (
+    "Compare the code on the page (--html). `hlodiff cure` looks for a flag that brings back the old."
+)
+
+
+def rounded_count(count: float) -> str:
+    """Two digits, since the counts are estimates."""
+    rounded = float(f"{count:.2g}")
+    for size, word in ((1e12, "trillion"), (1e9, "billion"), (1e6, "million")):
+        if rounded >= size:
+            return f"{rounded / size:g} {word}"
+    return f"{rounded:,.0f}"
+
+
+def change_of_emitter(before: KernelCode, after: KernelCode) -> tuple[str, ...]:
+    if before.emitter == after.emitter:
+        return ()
+    return (f"Its code comes from {after.emitter}, in place of {before.emitter}.",)
+
+
+def with_code_before(ledger: Ledger, explanation: Explanation) -> Explanation:
+    """Adds what the kernel's counterpart executed."""
+    kernels_before = ledger.old.dearest_first(
+        filter(ledger.old.code.of, ledger.counterparts(explanation.kernels[:1]))
+    )
+    old, new = (
+        ledger.old.code.of(kernels_before[0]) if kernels_before else None,
+        ledger.new.code.of(explanation.kernels[0]),
+    )
+    if not (old and old.count and new and new.count):
+        return explanation
+    was, now = rounded_count(old.count.instructions), rounded_count(new.count.instructions)
+    counts = f"One run of it executes about {now} instructions in place of {was}."
+    return replace(explanation, effects=(*explanation.effects, counts, *change_of_emitter(old, new)))

@@ -50,6 +50,7 @@ FORMS = {
     "utf-32": TEXT.encode("utf-32"),
     "utf-16 with other scripts": f"\u7ed3\u679c\u5982\u4e0b\uff1a\n{TEXT}".encode("utf-16"),
     "windows-1252": TEXT.replace('"', "\u201d").encode("cp1252"),
+    "windows-1252 with an accent": TEXT.replace(".py", "\xe9.py").encode("cp1252"),
     "xz": lzma.compress(TEXT.encode()),
 }
 
@@ -386,9 +387,7 @@ def test_millions_of_blank_lines_take_no_memory_and_keep_the_line_numbers(tmp_pa
     )
 
 
-@pytest.mark.parametrize(
-    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
-)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
 def test_short_and_unusual_texts_are_decoded_exactly(encoding):
     from hlodiff._inputs.files import File
 
@@ -399,3 +398,9 @@ def test_short_and_unusual_texts_are_decoded_exactly(encoding):
         TEXT + "\xf6 " * 30_000,
     ):
         assert File("a", sample.encode(encoding)).text() == sample
+
+
+def test_bytes_of_a_legacy_encoding_become_escapes():
+    from hlodiff._inputs.files import File
+
+    assert File("a", "caf\xe9.py".encode("cp1252")).text() == r"caf\xe9.py"

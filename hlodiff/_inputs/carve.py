@@ -76,8 +76,9 @@ def module_texts(text: str, source: str) -> list[Piece]:
 
 
 def is_one_plain_module(text: str) -> bool:
-    """Whether `module_texts` would give this ASCII text back as it is."""
-    return bool(_HEADER.match(text)) and text.find("HloModule", 1) < 0 and cleaned(text) == text
+    """Whether `module_texts` would give this text back as it is."""
+    alone = text.find("HloModule", 1) < 0 and "\0" not in text
+    return alone and bool(_HEADER.match(text)) and cleaned(text) == text
 
 
 def _refuse_encoded(text: str, source: str) -> None:

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import codecs
 import io
-import math
+import json
 import os
 import re
 import sys
@@ -20,26 +20,22 @@ from typing import IO, Any
 from hlodiff._errors import HloDiffError, LimitError
 from hlodiff._limits import UNPACKED_BYTES, UNPACKED_RATIO
 
-_CHUNK = 1 << 20
+_CHUNK = 1 << 20  # bytes read at a time
+_SHORT = 1 << 16  # bytes; such a file is read in one go, and as much of any other tells what it is
+_READ_BINARY = os.O_RDONLY | getattr(os, "O_BINARY", 0)  # only Windows has a text mode
+# By the bytes that a file starts with, the standard module that unpacks it.
 _COMPRESSORS = {
     b"\x1f\x8b": "gzip",
     b"\xfd7zXZ\x00": "lzma",
     **{b"BZh%d1A" % level: "bz2" for level in range(1, 10)},
 }
-_ALWAYS_ALLOWED = 512 << 20  # below this, no ratio is suspicious
-_KEPT_UNCHECKED = 256 << 20
-_SNIFFED = 1 << 16
-_SHORT = 1 << 16  # bytes; such a file is read in one go
-_READ_BINARY = os.O_RDONLY | getattr(os, "O_BINARY", 0)  # only Windows has a text mode
-# What editors and shells on Unix and Windows write. Others would only be guessed wrongly.
-_NARROW = ["utf_8", "cp1252"]
-_WIDE = ["utf_16", "utf_32", "utf_16_le", "utf_16_be"]  # these have zero bytes
-_OPENS_NARROW = re.compile(
-    rb"[\t-~]{4}"
-)  # and so may have had UTF-16 appended, which must not hide its start
-_MOST_CHAOS = 1.0  # as the library measures it; binary data has more
+_COMPRESSED_STARTS = tuple(_COMPRESSORS)
+_LONGEST_MAGIC = max(map(len, _COMPRESSORS))
+_ALWAYS_ALLOWED = 512 << 20  # unpacked bytes; below this, no ratio of compression is suspicious
+_KEPT_UNCHECKED = 256 << 20  # unpacked bytes held in memory before the rest is checked against the limits
+_UNDECODABLE = "backslashreplace"  # such bytes become escapes, so that two different ones stay different
 _ZIP_MAGIC = (b"PK\x03\x04", b"PK\x05\x06")
-_TAR_MAGIC_AT = 257
+_TAR_HEADER, _TAR_MAGIC_AT = 512, 257  # bytes
 _NAMED_LIKE_HLO = re.compile(r"(?:module_\d[^/]*|\.hlo|\.txt)$")
 
 
@@ -97,7 +93,7 @@ class File:
     def chunks(self, on_cut: Callable[[], None] | None = None) -> Iterator[bytes]:
         """The decompressed content. A stream that ends early is an error, unless `on_cut` is given."""
         with self._raw() as raw:
-            start = raw.read(6)
+            start = raw.read(_LONGEST_MAGIC)
             raw.seek(0)
             codec = next((name for magic, name in _COMPRESSORS.items() if start.startswith(magic)), None)
             stream: Any = import_module(codec).open(raw) if codec else raw
@@ -117,7 +113,7 @@ class File:
             except Exception as error:  # each codec has error types of its own
                 raise HloDiffError(f"{self.label}: cannot be read ({error}). Copy it again.") from None
 
-    def head(self, size: int = 1 << 16) -> bytes:
+    def head(self, size: int = _SHORT) -> bytes:
         start = b""
         for chunk in self.chunks(lambda: None):
             start += chunk
@@ -125,10 +121,10 @@ class File:
                 break
         return start[:size]
 
-    def text_head(self, size: int = 1 << 16) -> str:
+    def text_head(self, size: int = _SHORT) -> str:
         """The start as text, for telling what a file is."""
         start = self.head(size)
-        return start.decode(encoding_of(start), "replace").replace("\r", "")
+        return start.decode(json.detect_encoding(start), "replace").replace("\r", "")
 
     def read(self) -> bytes:
         return b"".join(self._kept_chunks(None))
@@ -176,12 +172,13 @@ class File:
         return start
 
     def short_text(self) -> str | None:
-        """The text if it is short and needs no unpacking or decoding, as for most files of a dump."""
+        """The text of a short, uncompressed file with Unix line ends, as most of a dump are. Else None."""
         content = self._stored_start()
         if content is None or len(content) > min(_SHORT, UNPACKED_BYTES.value):
             return None
-        plain = content.isascii() and b"\r" not in content and b"\0" not in content
-        return content.decode() if plain else None
+        if content.startswith(_COMPRESSED_STARTS) or b"\r" in content:
+            return None
+        return content.decode(json.detect_encoding(content), _UNDECODABLE)
 
     def kept_text_chunks(self, on_cut: Callable[[], None] | None = None) -> Iterator[str]:
         return _decoded(self._kept_chunks(on_cut))
@@ -225,30 +222,12 @@ class Budget:
             raise LimitError(f"{self._label}: {problem}")
 
 
-def encoding_of(start: bytes) -> str:
-    """Of a text that starts with these bytes. Binary data counts as UTF-8, and so becomes escapes."""
-    start = start[:_SNIFFED]
-    if start.isascii() and b"\0" not in start:  # as in every dump: this spares the import and the search
-        return "utf-8-sig"
-    from charset_normalizer import from_bytes
-
-    # The sample must not end inside a character.
-    sample = start if len(start) < _SNIFFED else start[: len(start.rstrip(bytes(range(128, 256)))) // 4 * 4]
-    # How unusual a text looks is a poor guide for code, tables and paths, so it only tells text from data.
-    candidates, threshold = (
-        (_WIDE, _MOST_CHAOS) if b"\0" in sample and not _OPENS_NARROW.match(sample) else (_NARROW, math.inf)
-    )
-    fitting = from_bytes(sample, cp_isolation=candidates, threshold=threshold, preemptive_behaviour=False)
-    best = min(fitting, key=lambda match: not (match.bom or match.encoding == "utf_8"), default=None)
-    return best.encoding if best and best.encoding != "utf_8" else "utf-8-sig"
-
-
 def _decoded(chunks: Iterator[bytes]) -> Iterator[str]:
     decoder = None
     for chunk in chunks:
         if decoder is None:
-            # Undecodable bytes become escapes, so two different ones stay different.
-            characters = codecs.getincrementaldecoder(encoding_of(chunk))("backslashreplace")
+            # Despite its home, this tells UTF-8, -16 and -32 apart in any text, with or without a mark.
+            characters = codecs.getincrementaldecoder(json.detect_encoding(chunk))(_UNDECODABLE)
             decoder = io.IncrementalNewlineDecoder(characters, translate=True)
         yield decoder.decode(chunk)
     if decoder:
@@ -267,7 +246,7 @@ def _collect(stream: IO[bytes], label: str) -> bytes:
 
 
 def is_archive(file: File) -> bool:
-    start = file.head(512)
+    start = file.head(_TAR_HEADER)
     return start.startswith(_ZIP_MAGIC) or start.startswith(b"ustar", _TAR_MAGIC_AT)
 
 

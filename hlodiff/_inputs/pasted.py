@@ -9,7 +9,7 @@ _FENCE = re.compile(r"^[ \t>]*(?:```|~~~)(?:(?=[^\n]*HloModule)|[^\n]*)", re.M)
 # Only at either end of a line: elsewhere it may be part of a string.
 _COLOUR = re.compile(r"\x1b\[[\d;]{0,30}m(?=[^\"\n]{0,40}$)|^\x1b\[[\d;]{0,30}m", re.M)
 _WEB_INDENT = re.compile(r"^[\xa0 ]+", re.M)
-_CURLY_QUOTES = re.compile("[\u201c\u201d]")
+_CURLY_QUOTES = re.compile(r"[\u201c\u201d]|\\x9[34]")  # those of Windows-1252 have become escapes
 # What a logger or a Markdown quote puts before every line.
 _KNOWN_PREFIXES = (
     re.compile(r"^(?:[IWEF]\d{4} |\d{4}-\d\d-\d\d[ T])[^\]\n]{0,200}:\d+\] ?", re.M),

@@ -12,7 +12,7 @@ from hlodiff._compare.scenes import scene_of
 from hlodiff._ir.kernels import Program
 from hlodiff._report.drawing import layout, layout_child
 from hlodiff._report.drawing.subjects import diff_drawings, kernel_drawing
-from hlodiff._report.page.columns import columns
+from hlodiff._report.page.side_by_side import side_by_side
 from tests.test_report import FUSION, founding, hostile, small
 
 
@@ -37,7 +37,7 @@ def chain(opcodes, fused=True):
 
 def marked(before, after):
     alignment = hlodiff.diff(hlodiff.parse(before), hlodiff.parse(after)).modules[0].groups[0].alignment()
-    rows = [row for _, run in columns(scene_of(alignment, alignment.groups)).runs for row in run]
+    rows = [row for _, run in side_by_side(scene_of(alignment, alignment.groups)).runs for row in run]
     return [
         [t for row in rows if (c := getattr(row, side)) for t, differs in c.spans if differs]
         for side in ("before", "after")

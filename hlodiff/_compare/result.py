@@ -277,7 +277,7 @@ class Diff(ShowsItself):
         return page
 
     def __str__(self) -> str:
-        text: str = renderer("terminal").plain_text(self)
+        text: str = renderer("plain_text").plain_text(self)
         return text
 
     def __repr__(self) -> str:

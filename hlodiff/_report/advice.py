@@ -7,13 +7,13 @@ import shlex
 
 from hlodiff._compare.result import Diff, ModuleDiff
 from hlodiff._report.document import Code, Section, Text
-from hlodiff._report.summary import owners
+from hlodiff._report.summary import modules_by_finding
 
 
 def next_step(diff: Diff) -> Section:
     """Suggests `hlodiff cure` for the first new warning. The command is `Code`, so it is never wrapped."""
     warning = next((finding for finding in diff.findings if finding.is_new_warning), None)
-    module = owners(diff).get(id(warning))
+    module = modules_by_finding(diff).get(id(warning))
     entry = module.after.entry if module and module.after else None
     if module is None or entry is None or not _a_flag_may_help(module):
         return Section([])

@@ -13,7 +13,7 @@ from hlodiff._report.document import Document, Section, Text
 from hlodiff._report.findings import finding_card
 from hlodiff._report.memory import holdings, largest_modules
 from hlodiff._report.quotes import Quotes
-from hlodiff._report.summary import owners
+from hlodiff._report.summary import modules_by_finding
 from hlodiff._wording import counted, duration, size
 
 _MODULES = 3
@@ -96,7 +96,7 @@ def _findings(result: Diff, quotes: Quotes) -> Section:
             [Text("No rule finds any waste. Most causes show only in a comparison of two builds.")]
         )
     findings = sorted(result.findings, key=lambda finding: (finding.accepted, finding.severity != "warning"))
-    module_of, cards = owners(result), []
+    module_of, cards = modules_by_finding(result), []
     for number, finding in enumerate(findings, 1):
         kind = f"accepted {finding.severity}" if finding.accepted else finding.severity
         quoted = quotes.line(next(iter(finding.locations), None), module_of.get(id(finding)))

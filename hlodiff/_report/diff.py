@@ -14,9 +14,9 @@ from hlodiff._report.breakdown import breakdown
 from hlodiff._report.document import Card, Column, Document, Row, Section, Text, numbers
 from hlodiff._report.findings import finding_card
 from hlodiff._report.memory import differing_buffers
-from hlodiff._report.moves import Move, estimated_moves, real_moves
 from hlodiff._report.origin import drift_section, origin_sections
 from hlodiff._report.quotes import Quotes
+from hlodiff._report.time_changes import TimeChange, estimated_changes, notable_measured_changes
 from hlodiff._report.timings import attribution, timing_lines
 from hlodiff._wording import counted, duration
 
@@ -87,12 +87,12 @@ def ranked_findings(diff: Diff) -> tuple[list[Finding], int]:
 
 
 def findings_section(diff: Diff, quotes: Quotes) -> Section:
-    owners = summary.owners(diff)
+    module_of = summary.modules_by_finding(diff)
     jobs = {job.model: job for job in diff.verdicts}
     reach = {id(shared.findings[0]): shared.reach for shared in suite.shared_rules(diff)}
 
     def card(number: int, finding: Finding) -> Card:
-        module = owners.get(id(finding))
+        module = module_of.get(id(finding))
         place = summary.title(module) if module else finding.module
         if id(finding) in reach:
             place = f"{reach[id(finding)]}. Worst: {place}"
@@ -146,23 +146,23 @@ def _timings(diff: Diff) -> Iterator[Section]:
     rows = [
         Row(
             [
-                move.amount,
-                move.span,
-                summary.spread(move.group.times),
-                move.status,
-                _named(move, diff),
-                move.where,
+                change.amount,
+                change.span,
+                summary.spread(change.group.times),
+                change.status,
+                _named(change, diff),
+                change.where,
             ]
         )
-        for move in real_moves(diff.modules)
+        for change in notable_measured_changes(diff.modules)
     ]
     yield Section(rows, "Measured changes", columns, "more measured change", least=3, most=5)
 
 
 def _changes(diff: Diff, warned: bool) -> Iterator[Section]:
-    moves = estimated_moves(diff.modules)
+    changes = estimated_changes(diff.modules)
     outside = [Text(_in_module(c, m, diff), bullet=True) for m in diff.modules for c in m.other_changes]
-    most = 0 if warned else 3 if moves else 10
+    most = 0 if warned else 3 if changes else 10
     yield Section(outside, "Changes outside kernels", noun="other change", most=most, folded=warned)
     columns = [
         Column("change", "number"),
@@ -171,8 +171,12 @@ def _changes(diff: Diff, warned: bool) -> Iterator[Section]:
         Column("where", optional=2),
     ]
     rows = [
-        Row([move.amount, move.group.status, _named(move, diff), move.where], move.what, count=move.repeats)
-        for move in moves
+        Row(
+            [change.amount, change.group.status, _named(change, diff), change.where],
+            change.what,
+            count=change.repeats,
+        )
+        for change in changes
     ]
     title = "Kernel changes, by estimated time"
     yield Section(
@@ -180,8 +184,8 @@ def _changes(diff: Diff, warned: bool) -> Iterator[Section]:
     )
 
 
-def _named(move: Move, diff: Diff) -> str:
-    return _in_module(move.kernels, move.module, diff)
+def _named(change: TimeChange, diff: Diff) -> str:
+    return _in_module(change.kernels, change.module, diff)
 
 
 def _in_module(text: str, module: ModuleDiff, diff: Diff) -> str:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from hlodiff._compare.balance import Buffers, main_modules, peak_buffers, unused_bytes
 from hlodiff._compare.result import Diff, ModuleDiff
 from hlodiff._report.document import Column, Row, Section, numbers
@@ -9,8 +11,8 @@ from hlodiff._report.quotes import Quotes
 from hlodiff._report.summary import title
 from hlodiff._wording import clipped, percent, size
 
-_LONGEST_QUOTE = 100
-_NOTABLE = 0.01  # of the peak, or of the greatest change
+_LONGEST_QUOTE = 100  # characters, so one line
+_NOTABLE = 0.01  # of the peak, or of the greatest change; a first screen has no row for less
 
 
 def largest_modules(diff: Diff) -> list[ModuleDiff]:
@@ -19,12 +21,17 @@ def largest_modules(diff: Diff) -> list[ModuleDiff]:
     return sorted(known, key=lambda m: -max(m.accounts.before.memory_bytes, m.accounts.after.memory_bytes))
 
 
-def buffer_words(buffers: Buffers) -> tuple[str, str, str]:
-    """Its name, its shape, and its line or else its kind."""
+class BufferWords(NamedTuple):
+    name: str
+    shape: str
+    origin: str  # its source line, or else its kind
+
+
+def buffer_words(buffers: Buffers) -> BufferWords:
     if buffers.first is None:
-        return "(slack)", "", "allocated, but not live"
+        return BufferWords("(slack)", "", "allocated, but not live")
     shape = f"{buffers.number} x {buffers.first.shape}" if buffers.number > 1 else buffers.first.shape
-    return buffers.first.instruction, shape, buffers.first.location or buffers.first.kind
+    return BufferWords(buffers.first.instruction, shape, buffers.first.location or buffers.first.kind)
 
 
 def differing_buffers(diff: Diff, most: int) -> Section:
@@ -51,17 +58,19 @@ def holdings(module: ModuleDiff, quotes: Quotes, most: int) -> Section:
     if memory is None or not memory.peak:
         return Section([])
     rows, quoted = [], set()
-    for held in memory.lines:
-        until = held.last_read_at if held.last_read_at != held.location else None
+    for holding in memory.lines:
+        until = holding.last_read_at if holding.last_read_at != holding.location else None
         cells = [
-            size(held.bytes),
-            percent(held.bytes / memory.peak),
-            held.purpose,
-            held.location or held.name,
+            size(holding.bytes),
+            percent(holding.bytes / memory.peak),
+            holding.purpose,
+            holding.location or holding.name,
         ]
-        text = "" if held.location in quoted else quotes.line(held.location, module)
-        quoted.add(held.location)
-        rows.append((held.bytes, Row([*cells, until or "", held.shapes], clipped(text, _LONGEST_QUOTE))))
+        text = "" if holding.location in quoted else quotes.line(holding.location, module)
+        quoted.add(holding.location)
+        rows.append(
+            (holding.bytes, Row([*cells, until or "", holding.shapes], clipped(text, _LONGEST_QUOTE)))
+        )
     if (unused := unused_bytes(memory)) > _NOTABLE * memory.peak:
         rows.append(
             (unused, Row([size(unused), percent(unused / memory.peak), "unused between buffers", "", "", ""]))

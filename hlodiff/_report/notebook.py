@@ -13,14 +13,14 @@ from hlodiff._explain.finding import Finding
 from hlodiff._inputs.build import Build
 from hlodiff._ir.kernels import Program
 from hlodiff._ir.model import Module
-from hlodiff._report import moves, summary
+from hlodiff._report import summary, time_changes
 from hlodiff._report.budget import Budget
 from hlodiff._report.charts.flame import flame_graph
 from hlodiff._report.charts.links import Links
 from hlodiff._report.charts.memory import memory_chart
 from hlodiff._report.diff import diff_report
 from hlodiff._report.document import Column, Document, Row, Section, Text, numbers
-from hlodiff._report.drawing.layout import Failure
+from hlodiff._report.drawing.layout import DrawingFailure
 from hlodiff._report.drawing.subjects import Drawn, draw, draw_group, subjects
 from hlodiff._report.drawing.svg import sheet
 from hlodiff._report.findings import finding_card
@@ -74,12 +74,12 @@ def _diff(diff: Diff) -> str:
         figures.append(flame)
     figures += [memory_chart(module, quotes, Links()) for module in largest_modules(diff)[:1]]
     if subject := next(subjects(diff, []), None):
-        figures.append(_drawing(subject.title, draw([(subject.scene, subject.detail)])[0]))
+        figures.append(_drawing(subject.title, draw([(subject.scene, subject.most_boxes)])[0]))
     return cell_html([*diff_report(diff), notes], Budget("`.findings`, `.modules`, `.to_records()`"), figures)
 
 
 def _group(group: Group) -> str:
-    title = f"{group.status} {moves.group_kernels(group)}"
+    title = f"{group.status} {time_changes.group_kernels(group)}"
     lines = [
         Text(f"{title} in {group.module} {group.scope}", "strong"),
         *(Text(change, bullet=True) for change in group.changes),
@@ -132,6 +132,6 @@ def _build(build: Build) -> str:
 
 
 def _drawing(title: str, drawn: Drawn) -> Markup | str:
-    if isinstance(drawn, Failure):
+    if isinstance(drawn, DrawingFailure):
         return f"Not drawn. {drawn.reason}"
     return sheet(title, list(zip(("before", "after"), drawn)))

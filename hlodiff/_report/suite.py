@@ -8,7 +8,7 @@ from typing import NamedTuple
 from hlodiff._compare.result import Diff, ModuleDiff, Verdict
 from hlodiff._explain.finding import Finding
 from hlodiff._report.document import Column, Row, numbers
-from hlodiff._report.summary import arrow, owners
+from hlodiff._report.summary import arrow, modules_by_finding
 from hlodiff._wording import counted, duration, listed, percent, size
 
 COLUMNS = (
@@ -57,7 +57,7 @@ def shared_rules(diff: Diff) -> list[SharedRule]:
 
 
 def models_of_findings(diff: Diff) -> dict[int, str]:
-    return {key: module.model for key, module in owners(diff).items()}
+    return {key: module.model for key, module in modules_by_finding(diff).items()}
 
 
 def _row(model: str, modules: Sequence[ModuleDiff], verdict: Verdict | None) -> Row:

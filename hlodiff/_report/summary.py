@@ -24,7 +24,7 @@ def title(module: ModuleDiff) -> str:
     return f"{module.model}/{module.name}" if module.model else module.name
 
 
-def old_name(module: ModuleDiff) -> str:
+def former_name(module: ModuleDiff) -> str:
     """Empty unless the module was renamed."""
     return module.before.name if module.before and module.before.name != module.name else ""
 
@@ -92,7 +92,7 @@ def module_time(module: ModuleDiff) -> str:
 
 def module_facts(module: ModuleDiff, several: bool = False) -> list[str]:
     """Beside other modules it has its own time. A lone module's time is in the verdict."""
-    name = f"{title(module)} (was {old_name(module)})" if old_name(module) else title(module)
+    name = f"{title(module)} (was {former_name(module)})" if former_name(module) else title(module)
     kernels = total(module, "kernels")
     estimate = total(module, "estimated_ns", duration) if several and module.status != "same" else ""
     cost = module_time(module) or (estimate and f"est. {estimate}")
@@ -128,7 +128,7 @@ def leading(findings: Sequence[Finding]) -> list[Finding]:
     return [*new, *resolved] if new else [*resolved, *[f for f in findings if kind(f) == "hint"][:3]]
 
 
-def owners(diff: Diff) -> dict[int, ModuleDiff]:
+def modules_by_finding(diff: Diff) -> dict[int, ModuleDiff]:
     """The module of each finding. By identity, since two modules can have equal findings."""
     return {id(finding): module for module in diff.modules for finding in module.findings}
 

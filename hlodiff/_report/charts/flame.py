@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import heapq
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
@@ -27,7 +28,7 @@ _FAINTEST, _STRONGEST = 14, 70  # percent of the full colour; text stays readabl
 
 
 @dataclass(eq=False)
-class _Frame:
+class _FlameFrame:
     label: str
     text: str = ""  # of a source line
     change: str = ""
@@ -35,11 +36,11 @@ class _Frame:
     share: float = 1  # of its parent's width
     heat: int = 0  # percent of the colour; negative where it got cheaper
     link: str | None = None
-    children: list[_Frame] = field(default_factory=list)
+    children: list[_FlameFrame] = field(default_factory=list)
 
 
 def flame_graph(diff: Diff, quotes: Quotes, links: Links, most: int) -> Markup | None:
-    """`most` frames, by their cost and their change."""
+    """With at most `most` frames, chosen by their cost and their change. None if nothing takes time."""
     measured = is_measured(diff)
     parts = [
         (module, group, part)
@@ -53,7 +54,7 @@ def flame_graph(diff: Diff, quotes: Quotes, links: Links, most: int) -> Markup |
     )
     if not tree.size_ns:
         return None
-    kept = _most_telling(tree, most)
+    kept = _most_important(tree, most)
     one_file = len({part.location.rpartition(":")[0] for _, _, part in parts if part.location}) == 1
     group_links = [links.groups.get(id(group)) for _, group, _ in parts]
     framed = partial(_frame, quotes=quotes, lines=links.lines, groups=group_links, one_file=one_file)
@@ -66,26 +67,27 @@ def flame_graph(diff: Diff, quotes: Quotes, links: Links, most: int) -> Markup |
         if children and (rest := len(node.children) - len(children)):
             share = max(1 - sum(child.share for child in frame.children), 0)
             frame.children.append(
-                _Frame(f"{rest:,} more", details=counted(rest, "smaller part"), share=share)
+                _FlameFrame(f"{rest:,} more", details=counted(rest, "smaller part"), share=share)
             )
     return Markup(render("flame.html", root=root, measured=measured))
 
 
-def _most_telling(tree: Node, most: int) -> set[Node]:
+def _most_important(tree: Node, most: int) -> set[Node]:
+    """From the root down, always the node with the largest share of the time or of its change."""
     kept: set[Node] = set()
-    waiting, ties = [(-1.0, 0, tree)], count(1)
-    while waiting and len(kept) < most:
-        node = heapq.heappop(waiting)[2]
+    queue, ties = [(-1.0, 0, tree)], count(1)
+    while queue and len(kept) < most:
+        node = heapq.heappop(queue)[2]
         kept.add(node)
         for child in node.children.values():
             weight = max(child.size_ns / tree.size_ns, child.moved_ns / (tree.moved_ns or 1))
             if weight >= _LEAST_WIDTH:
-                heapq.heappush(waiting, (-weight, next(ties), child))
+                heapq.heappush(queue, (-weight, next(ties), child))
     return kept
 
 
 def _order(node: Node) -> tuple[object, ...]:
-    """As the program runs, but the kernels of a line by size."""
+    """Phases as they run, kernels by their time, and all else by name."""
     if node.level == "phase":
         return (_PHASES.index(node.name),)
     return node.level, -node.size_ns if node.level == "kernel" else 0, natural_key(node.name)
@@ -98,11 +100,12 @@ def _frame(
     lines: Mapping[str, str],
     groups: Sequence[str | None],
     one_file: bool,
-) -> _Frame:
+) -> _FlameFrame:
     delta = node.after_ns - node.before_ns
     relative = delta / max(node.before_ns, node.after_ns)
-    moved = abs(relative) >= _STEADY
-    heat = round(_FAINTEST + (_STRONGEST - _FAINTEST) * abs(relative) ** 0.5) if moved else 0
+    has_changed = abs(relative) >= _STEADY
+    # The square root keeps a change of a few percent visible.
+    heat = round(_FAINTEST + (_STRONGEST - _FAINTEST) * math.sqrt(abs(relative))) if has_changed else 0
     name = node.name or ("all" if node.level == "job" else "(no line)")
     text = quotes.line(node.name) if node.level == "line" else ""
     times = duration(node.after_ns)
@@ -117,10 +120,10 @@ def _frame(
         is_short = one_file and node.level == "line"
         label = f"line {name.rpartition(':')[2]}" if is_short else name.rpartition("/")[2]
         link = lines.get(name)
-    return _Frame(
+    return _FlameFrame(
         label,
         text,
-        duration(delta, signed=True) if moved else "",
+        duration(delta, signed=True) if has_changed else "",
         details,
         share,
         heat if delta > 0 else -heat,

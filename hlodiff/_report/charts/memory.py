@@ -11,31 +11,31 @@ from hlodiff._compare.balance import Buffers, peak_buffers, total_bytes
 from hlodiff._compare.memory import MemoryUse
 from hlodiff._compare.result import ModuleDiff
 from hlodiff._report.charts.links import Links
-from hlodiff._report.memory import buffer_words
+from hlodiff._report.memory import BufferWords, buffer_words
 from hlodiff._report.quotes import Quotes
 from hlodiff._report.writers.html import render
 
-_MOST_COLUMNS = 240
-_MOST_BUFFERS = 8
-_LEAST_BUFFER = 0.001  # of the peak
+_MOST_COLUMNS = 240  # so that each is a few pixels wide, enough to point at
+_MOST_BUFFERS = 8  # rows under the chart; the other buffers share one
+_LEAST_BUFFER = 0.001  # of the peak; a smaller buffer is not worth a row
 
 
-class _Column(NamedTuple):
+class _ChartColumn(NamedTuple):
     instruction: str
     live_bytes: int
 
 
-class _Curve(NamedTuple):
+class _ChartCurve(NamedTuple):
     side: str
     memory: MemoryUse
-    columns: list[_Column]
+    columns: list[_ChartColumn]
     peak_column: int
 
 
-class _Entry(NamedTuple):
+class _BufferEntry(NamedTuple):
     buffers: Buffers
-    words: tuple[str, str, str]
-    text: str
+    words: BufferWords
+    text: str  # of its source line
     line_link: str | None
     group_link: str | None
     finding_link: tuple[str, str] | None  # its rule, and its id
@@ -67,7 +67,7 @@ def memory_chart(module: ModuleDiff, quotes: Quotes, links: Links) -> Markup:
     )
 
 
-def _curve(side: str, memory: MemoryUse) -> _Curve:
+def _curve(side: str, memory: MemoryUse) -> _ChartCurve:
     """Each column stands for its fullest moment, so no peak is lost."""
     stride = math.ceil(len(memory.curve) / _MOST_COLUMNS)
     starts = range(0, len(memory.curve), stride)
@@ -75,16 +75,16 @@ def _curve(side: str, memory: MemoryUse) -> _Curve:
         max(range(n, min(n + stride, len(memory.curve))), key=memory.curve.__getitem__) for n in starts
     ]
     fullest[memory.peak_at // stride] = memory.peak_at
-    columns = [_Column(memory.curve_names[n], memory.curve[n]) for n in fullest]
-    return _Curve(side, memory, columns, memory.peak_at // stride)
+    columns = [_ChartColumn(memory.curve_names[n], memory.curve[n]) for n in fullest]
+    return _ChartCurve(side, memory, columns, memory.peak_at // stride)
 
 
-def _entry(buffers: Buffers, module: ModuleDiff, quotes: Quotes, links: Links) -> _Entry:
+def _entry(buffers: Buffers, module: ModuleDiff, quotes: Quotes, links: Links) -> _BufferEntry:
     location, first = buffers.first and buffers.first.location, buffers.rows[0]
     group = module.memory_rows[first].group
     owner = next((f for f in module.findings if first in f.buffers and id(f) in links.findings), None)
     owner = owner if buffers.before_bytes != buffers.after_bytes else None
-    return _Entry(
+    return _BufferEntry(
         buffers,
         buffer_words(buffers),
         quotes.line(location, module, "after" if buffers.after_bytes else "before"),

@@ -1,1 +1,1 @@
-"""From kernel groups to pictures: scene, folding, DOT, layout, SVG."""
+"""Drawings of kernels: `subjects` chooses them, `folding` and `dot` build graphs, `layout` and `svg` draw."""

@@ -12,79 +12,91 @@ from hlodiff._ir.model import Instruction
 from hlodiff._ir.opcodes import MOVEMENT, heavy_work
 from hlodiff._ir.updates import destinations
 
-_FILLERS = ("parameter", "constant", "broadcast", "iota")
+_TRIVIAL = ("parameter", "constant", "broadcast", "iota")  # opcodes that say little of what a fusion does
+_LEAST_FOLDED = 3  # instructions; a box for fewer would save too little
+_SMALL_RATIO = 8  # a value with so many times fewer elements than the largest change is index arithmetic
+# Counts of boxes, which keep a drawing legible at half the width of a page.
+_MOST_IN_OUTLINE = 8
+_MOST_IN_CHAIN = 4  # of the data movement that leads to an in-place destination
+_MOST_MOVED = 2  # of the instructions that moved between groups, and of a moved root's operands
+_MOST_ROOT_OPERANDS = 3
+_KEPT_FOR_CHANGES = 2
 
 
 @dataclass(frozen=True, slots=True)
-class Body:
+class FusionGraph:
     """A fusion's dataflow, with nested fusions opened."""
 
-    inputs: dict[Instruction, tuple[Instruction, ...]]  # in data order
+    inputs: dict[Instruction, tuple[Instruction, ...]]  # each instruction's operands; producers come first
     root: Instruction
     destinations: dict[Instruction, Instruction]  # what is updated, and by which instruction
 
 
-def body_of(kernel: Kernel) -> Body:
+def fusion_graph(kernel: Kernel) -> FusionGraph:
     members = kernel.members()
     inputs = {member: member.operands for member in members}
     opened = set()
     for nested in filter(is_fusion, members):
-        if (callee := nested.callees[0]) not in opened:  # a shared body is drawn for its first caller
+        if (callee := nested.callees[0]) not in opened:  # a shared computation is drawn for its first caller
             opened.add(callee)
             inputs.update((p, (operand,)) for p, operand in zip(callee.parameters, nested.operands))
             inputs[nested] = (callee.root,)
     order = TopologicalSorter(inputs).static_order()
     updated = {destination: member for member in members for destination in destinations(member)}
-    return Body({member: inputs[member] for member in order}, kernel.root, updated)
+    return FusionGraph({member: inputs[member] for member in order}, kernel.root, updated)
 
 
-def folded(body: Body, marks: Mapping[Instruction, Mark], most: int) -> list[list[Instruction]]:
+def folded(graph: FusionGraph, marks: Mapping[Instruction, Mark], most: int) -> list[list[Instruction]]:
     """The boxes of a drawing: about `most` with one instruction each, and a few with many.
 
-    With `most` zero, only the root, in-place updates and what travelled between groups get their own.
+    With `most` zero, only the root, in-place updates and what moved between groups get their own.
     """
-    if len(body.inputs) <= most + 2:
-        return [[member] for member in body.inputs]
-    shown = _chosen(body, marks, most) if most else set(_skeleton(body, marks)[:8])
-    users: dict[Instruction, list[Instruction]] = {member: [] for member in body.inputs}
-    for member, inputs in body.inputs.items():
+    if len(graph.inputs) < most + _LEAST_FOLDED:
+        return [[member] for member in graph.inputs]
+    shown = _chosen(graph, marks, most) if most else set(_outline(graph, marks)[:_MOST_IN_OUTLINE])
+    users: dict[Instruction, list[Instruction]] = {member: [] for member in graph.inputs}
+    for member, inputs in graph.inputs.items():
         for source in inputs:
             users[source].append(member)
     # Instructions with equally many shown ones below them can share a box without making a cycle.
     depth: dict[Instruction, int] = {}
-    for member in reversed(body.inputs):
+    for member in reversed(graph.inputs):
         depth[member] = max((depth[user] + (user in shown) for user in users[member]), default=0)
     boxes: dict[object, list[Instruction]] = {}
-    for member in body.inputs:
+    for member in graph.inputs:
         boxes.setdefault(member if member in shown else depth[member], []).append(member)
     return list(boxes.values())
 
 
-def _skeleton(body: Body, marks: Mapping[Instruction, Mark]) -> list[Instruction]:
-    travelled = [m for m in body.inputs if m in marks and marks[m].travelled and m.opcode not in _FILLERS]
-    frame = [body.root, *filter(destinations, body.inputs)]
-    for destination in body.destinations:
+def _outline(graph: FusionGraph, marks: Mapping[Instruction, Mark]) -> list[Instruction]:
+    """The root, the in-place updates with their destinations, and what moved between groups."""
+    moved = [m for m in graph.inputs if m in marks and marks[m].travelled and m.opcode not in _TRIVIAL]
+    outline = [graph.root, *filter(destinations, graph.inputs)]
+    for destination in graph.destinations:
         chain = [destination]
-        while len(chain) < 4 and chain[-1].opcode in MOVEMENT and body.inputs[chain[-1]]:
-            chain.append(body.inputs[chain[-1]][0])
-        frame += chain
-    if body.root in travelled:
-        frame += body.inputs[body.root][:2]
-    return list(dict.fromkeys(frame + travelled[-2:]))
+        while len(chain) < _MOST_IN_CHAIN and chain[-1].opcode in MOVEMENT and graph.inputs[chain[-1]]:
+            chain.append(graph.inputs[chain[-1]][0])
+        outline += chain
+    if graph.root in moved:
+        outline += graph.inputs[graph.root][:_MOST_MOVED]
+    return list(dict.fromkeys(outline + moved[-_MOST_MOVED:]))
 
 
-def _chosen(body: Body, marks: Mapping[Instruction, Mark], most: int) -> set[Instruction]:
+def _chosen(graph: FusionGraph, marks: Mapping[Instruction, Mark], most: int) -> set[Instruction]:
+    """The instructions with a box of their own: the outline, the costly ones, and the largest changes."""
+
     def fate(member: Instruction) -> str:
         return marks[member].fate if member in marks else "same"
 
-    frame = _skeleton(body, marks) + [m for m in body.inputs if heavy_work(m.form) or m.opcode == "reduce"]
-    if body.root.opcode in MOVEMENT or body.root.opcode == "tuple":
-        frame += body.inputs[body.root][:3]
-    frame = list(dict.fromkeys(frame))
-    differing = [member for member in reversed(body.inputs) if fate(member) not in ("same", "duplicate")]
-    differing.sort(key=lambda m: (m.opcode in _FILLERS, fate(m) == "changed", -m.shape.count))
+    outline = _outline(graph, marks) + [m for m in graph.inputs if heavy_work(m.form) or m.opcode == "reduce"]
+    if graph.root.opcode in MOVEMENT or graph.root.opcode == "tuple":
+        outline += graph.inputs[graph.root][:_MOST_ROOT_OPERANDS]
+    outline = list(dict.fromkeys(outline))
+    differing = [member for member in reversed(graph.inputs) if fate(member) not in ("same", "duplicate")]
+    differing.sort(key=lambda m: (m.opcode in _TRIVIAL, fate(m) == "changed", -m.shape.count))
     # Next to a change in a full-size array, index arithmetic is only clutter.
-    if len(frame) + len(differing) > most and differing:
-        large = [m for m in differing if m.shape.count * 8 >= differing[0].shape.count]
-        differing = [m for m in large if m.opcode not in _FILLERS] or large
-    return set(list(dict.fromkeys([*frame[: max(most - 2, 1)], *differing, *frame]))[:most])
+    if len(outline) + len(differing) > most and differing:
+        large = [m for m in differing if m.shape.count * _SMALL_RATIO >= differing[0].shape.count]
+        differing = [m for m in large if m.opcode not in _TRIVIAL] or large
+    by_priority = [*outline[: max(most - _KEPT_FOR_CHANGES, 1)], *differing, *outline]
+    return set(list(dict.fromkeys(by_priority))[:most])

@@ -10,15 +10,21 @@ from xml.etree import ElementTree
 from markupsafe import Markup
 
 from hlodiff._report.drawing.dot import FONT_SIZE
-from hlodiff._report.drawing.layout import Failure, lay_out
+from hlodiff._report.drawing.layout import DrawingFailure, lay_out
 from hlodiff._wording import clipped, one_line
 
 _FONT = "ui-monospace,Menlo,Consolas,'DejaVu Sans Mono',monospace"
 _TAGS = ("g", "polygon", "path", "text")
 _GEOMETRY = ("points", "d", "x", "y")
-_LOOKS = ("class", "transform", "fill", "stroke", "stroke-width", "stroke-dasharray")
+_STYLES = ("class", "transform", "fill", "stroke", "stroke-width", "stroke-dasharray")
 _HUNDREDTHS = re.compile(r"(?<=\.\d)\d+")
 _ZOOM = 1.12  # from points to pixels
+# A sheet's layout, in points.
+_MARGIN, _TEXT_MARGIN, _PANEL_GAP = 8, 12, 32
+_TITLE_BASELINE, _CAPTION_BASELINE = 22, 48
+_TOP_BELOW_TITLE, _TOP_BELOW_CAPTIONS = 34, 56
+_TITLE_CHARACTER = 8
+_LONGEST_TITLE = 120  # characters, or the title would be wider than the pictures
 _FRAME = Markup(
     '<svg xmlns="http://www.w3.org/2000/svg" class="drawing" role="img" aria-label="{name}" '
     'width="{width:.0f}" height="{height:.0f}" viewBox="0 0 {across:.0f} {down:.0f}" '
@@ -46,41 +52,43 @@ class Picture:
         )
 
 
-def pictures(sources: Sequence[str]) -> list[Picture | Failure]:
-    return [svg if isinstance(svg, Failure) else _picture(svg) for svg in lay_out(sources)]
+def pictures(sources: Sequence[str]) -> list[Picture | DrawingFailure]:
+    return [svg if isinstance(svg, DrawingFailure) else _picture(svg) for svg in lay_out(sources)]
 
 
 def sheet(title: str, panels: Sequence[tuple[str, Picture]]) -> Markup:
     """Pictures side by side under their captions, on white, as one SVG that needs no style sheet."""
-    title = clipped(_xml(title), 120)
-    parts, x = [_TEXT.format(12, 22, title)], 8.0
-    top = 56 if len(panels) > 1 else 34
+    title = clipped(_xml(title), _LONGEST_TITLE)
+    parts, x = [_TEXT.format(_TEXT_MARGIN, _TITLE_BASELINE, title)], float(_MARGIN)
+    top = _TOP_BELOW_CAPTIONS if len(panels) > 1 else _TOP_BELOW_TITLE
     for caption, picture in panels:
-        parts.append(_TEXT.format(x + 4, 48, caption))
+        parts.append(_TEXT.format(x + (_TEXT_MARGIN - _MARGIN), _CAPTION_BASELINE, caption))
         parts.append(Markup('<g transform="translate({} {})">{}</g>').format(x, top, picture.content))
-        x += picture.width + 32
-    width, height = max(x - 24, len(title) * 8 + 24), max(p.height for _, p in panels) + top + 8
+        x += picture.width + _PANEL_GAP
+    width = max(x - (_PANEL_GAP - _MARGIN), len(title) * _TITLE_CHARACTER + 2 * _TEXT_MARGIN)
+    height = max(picture.height for _, picture in panels) + top + _MARGIN
     paper = Markup('<rect width="{}" height="{}" fill="#ffffff"/>').format(width, height)
     return Picture(width, height, paper + Markup("").join(parts)).svg(title)
 
 
 def _xml(text: str) -> str:
+    """Without the two characters that XML forbids and `one_line` lets through."""
     return re.sub("[\ufffe\uffff]", "?", one_line(text))
 
 
-def _picture(svg: str) -> Picture | Failure:
+def _picture(svg: str) -> Picture | DrawingFailure:
     try:
         root = ElementTree.fromstring(svg)
     except ElementTree.ParseError:
-        return Failure("Graphviz wrote SVG that cannot be read. --dot writes its input.")
+        return DrawingFailure("Graphviz wrote SVG that cannot be read. --dot writes its input.")
     width, height = (float(number) for number in root.attrib["viewBox"].split()[2:])
     for element in root.iter():
         element.tag, element.tail = element.tag.rpartition("}")[2], None
     for element in list(root.iter()):
         element[:] = [child for child in element if child.tag in _TAGS]
-        looks = {key: value for key, value in element.attrib.items() if key in _LOOKS}
+        styles = {key: value for key, value in element.attrib.items() if key in _STYLES}
         shape = {key: _HUNDREDTHS.sub("", value) for key, value in element.attrib.items() if key in _GEOMETRY}
-        element.attrib = {**looks, **shape}
+        element.attrib = {**styles, **shape}
         if element.tag == "text":
             element.attrib.pop("fill", None)
         else:
@@ -102,6 +110,7 @@ def _lift_cluster_names(graph: ElementTree.Element) -> None:
 
 
 def _embolden(group: ElementTree.Element, classes: list[str]) -> None:
+    """Sets the first line in bold, except in boxes and on edges that are only context."""
     first = group.find("text")
     quiet = {"outside", "folded"} & set(classes) or ("edge" in classes and "destination" not in classes)
     if first is not None and not quiet:

@@ -12,7 +12,7 @@ from hlodiff._compare.balance import busy_balance, memory_balance, time_balance
 from hlodiff._compare.result import Diff
 from hlodiff._explain.code import CODE_RULES
 from hlodiff._explain.finding import Finding
-from hlodiff._report import limits, moves, suite, summary, timings, totals, verdict
+from hlodiff._report import limits, suite, summary, time_changes, timings, totals, verdict
 from hlodiff._report.advice import next_step
 from hlodiff._report.breakdown import both_sides
 from hlodiff._report.budget import Budget
@@ -49,11 +49,11 @@ def diff_page(diff: Diff) -> str:
     budget, chart_budget = Budget("see `--json`, or narrow the diff with `--module`"), Budget("`--module`")
     quotes, table = Quotes(diff), GroupTable(diff, budget)
     entries = _page_findings(diff, table, quotes, budget)
-    located = defaultdict(list)
+    findings_at = defaultdict(list)
     for entry in entries:
         for location in entry.finding.locations:
-            located[location].append(entry.number)
-    source = SourceView(diff, located, quotes)
+            findings_at[location].append(entry.number)
+    source = SourceView(diff, findings_at, quotes)
     numbers = {id(entry.finding): entry.number for entry in entries}
     row_of = {id(row.group): row for row in table.rows}
     links = Links(
@@ -71,7 +71,7 @@ def diff_page(diff: Diff) -> str:
         timings=timings,
         totals=totals,
         verdict=verdict,
-        what_differs=moves.what_differs,
+        what_differs=time_changes.what_differs,
         both_sides=both_sides,
         size=size,
         duration=duration,
@@ -90,19 +90,19 @@ def diff_page(diff: Diff) -> str:
         table=table,
         rows_of=lambda groups: [row_of[id(group)] for group in groups if id(group) in row_of],
         timed=[module for module in diff.modules if module.timing],
-        moves=[move for move in moves.measured_moves(diff.modules) if move.delta][: limits.MEASURED_BARS],
+        measured_changes=[change for change in time_changes.measured_changes(diff.modules) if change.delta],
         budgets=[budget, chart_budget, table.detail_budget, source.budget],
     )
 
 
 def _page_findings(diff: Diff, table: GroupTable, quotes: Quotes, budget: Budget) -> list[_PageFinding]:
-    owners = summary.owners(diff)
+    module_of = summary.modules_by_finding(diff)
     findings, leading = ranked_findings(diff)
     findings = budget.take(findings, limits.FINDINGS, summary.kind)
     with_code = [id(f) for f in findings if f.rule in CODE_RULES][: limits.FINDINGS_WITH_CODE]
     entries = []
     for number, (finding, card) in enumerate(zip(findings, findings_section(diff, quotes).blocks), 1):
-        module = owners.get(id(finding))
+        module = module_of.get(id(finding))
         rows = sorted(table.of(module, finding.groups), key=lambda row: -abs(row.change))
         code = code_panes(finding, module) if module and id(finding) in with_code else {}
         drawing = table.finding_drawings.get(id(finding))

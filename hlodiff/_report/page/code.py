@@ -18,14 +18,14 @@ _MOST_KERNELS_TRIED = 8  # of a finding; each try reads files of the dump
 _METADATA = re.compile(r", ![\w.]+ !\d+")
 _NAME = re.compile(r"[%@$!#][\w.$-]+|^[\w.$-]+:.*|;.*")  # registers, symbols, labels and comments
 _LABEL = re.compile(r"([\w.$-]+):")
-_LEAVES = re.compile(r"\s*(?:br\b|bra\b|ret\b|unreachable|\])")  # `]` ends a switch
+_TERMINATOR = re.compile(r"\s*(?:br\b|bra\b|ret\b|unreachable|\])")  # `]` ends a switch
 _TARGET = re.compile(r"(?:\blabel %|\bbra(?:\.uni)?\s+)([\w.$-]+)")
 
 
 class CodeLine(NamedTuple):
     text: str
-    is_unlike: bool  # the other side has no line like it, apart from names
-    loops: bool  # it lies in a loop
+    differs: bool  # the other side has no line like it, apart from names
+    in_loop: bool
 
 
 @dataclass(frozen=True)
@@ -37,21 +37,19 @@ class CodePane:
 
 def code_panes(finding: Finding, module: ModuleDiff) -> dict[str, tuple[CodePane | None, CodePane | None]]:
     """Before and after, for each language that the dumps hold."""
-    (old_kernel, old), (new_kernel, new) = (
-        _listings(module.before, finding.before),
-        _listings(module.after, finding.after),
-    )
+    before_kernel, before = _listings(module.before, finding.before)
+    after_kernel, after = _listings(module.after, finding.after)
     return {
         language: (
-            _pane(old_kernel, old.get(language, []), new.get(language, [])),
-            _pane(new_kernel, new.get(language, []), old.get(language, [])),
+            _pane(before_kernel, before.get(language, []), after.get(language, [])),
+            _pane(after_kernel, after.get(language, []), before.get(language, [])),
         )
-        for language in {**old, **new}
+        for language in {**before, **after}
     }
 
 
 def _listings(side: Side | None, names: tuple[str, ...]) -> tuple[str, dict[str, list[str]]]:
-    """Of the first kernel that has code."""
+    """The first of these kernels that has code, and its lines by language."""
     if side is None or side.entry is None:
         return "", {}
     # The finding stands without its listing, and an unreadable file was reported when it was priced.
@@ -78,19 +76,21 @@ def _pane(kernel: str, lines: list[str], others: list[str]) -> CodePane | None:
 
 
 def _in_loops(lines: list[str]) -> set[int]:
-    """The numbers of the lines whose block can reach itself."""
+    """The numbers of the lines whose basic block can reach itself."""
     import networkx
 
     graph: networkx.DiGraph[tuple[int, str]] = networkx.DiGraph()
+    # A block is the line at which its function starts, and its label.
     block, falls_through, blocks = (0, ""), False, []
     for number, line in enumerate(lines):
         if line.startswith("define"):  # labels repeat from one function to the next
             block = number, ""
         elif label := _LABEL.match(line):
             previous, block = block, (block[0], label[1])
-            graph.add_edges_from([(previous, block)] * falls_through)
+            if falls_through:
+                graph.add_edge(previous, block)
         graph.add_edges_from((block, (block[0], target)) for target in _TARGET.findall(line))
-        falls_through = not _LEAVES.match(line) if line.strip() else falls_through
+        falls_through = not _TERMINATOR.match(line) if line.strip() else falls_through
         blocks.append(block)
     cycles = (part for part in networkx.strongly_connected_components(graph) if len(part) > 1)
     looping = {member for part in cycles for member in part} | set(networkx.nodes_with_selfloops(graph))

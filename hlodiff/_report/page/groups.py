@@ -12,9 +12,9 @@ from markupsafe import Markup
 from hlodiff._compare.result import Diff, Group, ModuleDiff
 from hlodiff._report import limits
 from hlodiff._report.budget import Budget
-from hlodiff._report.drawing.layout import Failure
-from hlodiff._report.drawing.subjects import Drawn, Subject, draw, subjects, wanted_groups
-from hlodiff._report.page.columns import columns
+from hlodiff._report.drawing.layout import DrawingFailure
+from hlodiff._report.drawing.subjects import DrawingSubject, Drawn, draw, subjects, wanted_groups
+from hlodiff._report.page.side_by_side import side_by_side
 from hlodiff._report.writers.html import render
 from hlodiff._wording import counted, natural_key
 
@@ -27,7 +27,7 @@ class GroupRow:
     group: Group
     findings: list[int] = field(default_factory=list)  # their numbers
     detail: Markup | None = None
-    like: GroupRow | None = None  # a group of the same pattern, whose detail stands for this one's
+    example: GroupRow | None = None  # a group of the same pattern, whose detail stands for this one's
 
     @property
     def change(self) -> float:
@@ -35,7 +35,7 @@ class GroupRow:
 
 
 class GroupTable:
-    """The rows, those worth a look first."""
+    """The rows, the most important first."""
 
     def __init__(self, diff: Diff, budget: Budget) -> None:
         self.finding_drawings: dict[int, Markup] = {}  # by the finding's identity
@@ -46,6 +46,7 @@ class GroupTable:
             for n, module in enumerate(diff.modules, 1)
             for group in module.groups
         }
+        # Those that may get a drawing come first, so that the limit never drops one.
         wanted = [(id(module), group.index) for module, group in wanted_groups(diff)]
         keys = list(dict.fromkeys([*wanted, *sorted(every, key=lambda key: _rank(every[key].group))]))
         kept = budget.take(keys, limits.GROUP_ROWS, lambda key: _noun(every[key].group))
@@ -69,9 +70,10 @@ class GroupTable:
         return sorted(scopes, key=natural_key)[: limits.SCOPES]
 
     def _add_details(self, diff: Diff) -> None:
+        """Gives findings and rows their drawings and HLO, in order of importance, while the page has room."""
         chosen = list(islice(subjects(diff, self.failures), limits.DETAILS))
-        drawings = draw([(subject.scene, subject.detail) for subject in chosen[: limits.DRAWINGS]])
-        failures = Counter(drawn.reason for drawn in drawings if isinstance(drawn, Failure))
+        drawings = draw([(subject.scene, subject.most_boxes) for subject in chosen[: limits.DRAWINGS]])
+        failures = Counter(drawn.reason for drawn in drawings if isinstance(drawn, DrawingFailure))
         self.failures += [f"{counted(n, 'drawing')} not made. {reason}" for reason, n in failures.items()]
         characters = 0
         examples: dict[tuple[int, int | None], GroupRow] = {}  # a row with a detail, by module and pattern
@@ -94,16 +96,16 @@ class GroupTable:
                 examples.setdefault(pattern, row)
         for row in self.rows:
             if chosen and row.group.status != "same" and row.detail is None:
-                row.like = examples.get((id(row.module), row.group.pattern))
+                row.example = examples.get((id(row.module), row.group.pattern))
                 self.detail_budget.leave_out(
-                    "repeated side-by-side view" if row.like else "side-by-side view"
+                    "repeated side-by-side view" if row.example else "side-by-side view"
                 )
 
 
-def _detail(subject: Subject, drawn: Drawn | None) -> Markup:
-    reason = drawn.reason if isinstance(drawn, Failure) else ""
-    text = None if subject.finding else columns(subject.scene)
-    return Markup(render("detail.html", subject=subject, drawn=drawn, reason=reason, columns=text))
+def _detail(subject: DrawingSubject, drawn: Drawn | None) -> Markup:
+    reason = drawn.reason if isinstance(drawn, DrawingFailure) else ""
+    text = None if subject.finding else side_by_side(subject.scene)
+    return Markup(render("detail.html", subject=subject, drawn=drawn, reason=reason, hlo=text))
 
 
 def _noun(group: Group) -> str:

@@ -30,7 +30,7 @@ class ListedLine:
     groups: list[Group] = field(default_factory=list)  # the greatest change first
     findings: list[int] = field(default_factory=list)  # their numbers
     edits: list[Edit] = field(default_factory=list)
-    is_old: bool = False  # an edit removed it, so its number counts in the old file
+    is_removed: bool = False  # an edit removed it, so its number counts in the file before
     follows_gap: bool = False
 
 
@@ -45,19 +45,22 @@ class ListedFile:
 
 
 class SourceView:
-    def __init__(self, diff: Diff, located: dict[str, list[int]], quotes: Quotes) -> None:
-        """`located` has the numbers of the findings at each line."""
+    def __init__(self, diff: Diff, findings_at: dict[str, list[int]], quotes: Quotes) -> None:
+        """`findings_at` has the numbers of the findings at each line."""
         self.measured = is_measured(diff)
         self.budget = Budget("`--by line --all`")
         self._lines: dict[str, ListedLine] = {}  # by place: those of findings, then of edits, then by cost
-        for location, numbers in located.items():
+        for location, numbers in findings_at.items():
             self._line(location).findings = numbers
         for module, edit in user_edits(diff):
             for location in filter(None, (edit.location, *edit.also)):
-                is_old = edit.side == "before"
+                is_removed = edit.side == "before"
                 line = self._line(edit_place(edit, location), location)
                 line.edits.append(edit)
-                line.is_old, line.text = is_old, quotes.line(location, module, edit.side) if is_old else ""
+                line.is_removed, line.text = (
+                    is_removed,
+                    quotes.line(location, module, edit.side) if is_removed else "",
+                )
         subtotals = [s for s in diff.lines if any(both_sides(s.amount, self.measured))]
         self.unplaced = ListedLine(
             0,
@@ -100,17 +103,17 @@ class SourceView:
         by_file: defaultdict[str, list[ListedLine]] = defaultdict(list)
         for place, line in self._lines.items():
             by_file[place.rpartition(":")[0] or place].append(line)
-            line.text = line.text if line.is_old else quotes.line(place)
+            line.text = line.text if line.is_removed else quotes.line(place)
         return [ListedFile(name, _in_context(lines, quotes.file(name))) for name, lines in by_file.items()]
 
 
 def _in_context(marked: list[ListedLine], text: tuple[str, ...]) -> list[ListedLine]:
-    current = {line.number: line for line in marked if not line.is_old}
+    current = {line.number: line for line in marked if not line.is_removed}
     near = sorted({n for line in marked for n in range(line.number - _CONTEXT, line.number + _CONTEXT + 1)})
     near += [n for a, b in pairwise(near) if b - a - 1 <= _SHORT_GAP for n in range(a + 1, b)]
     for number in (n for n in near if 0 < n <= len(text)):
         current.setdefault(number, ListedLine(number)).text = text[number - 1].expandtabs(4)
-    lines = [*(line for line in marked if line.is_old), *current.values()]
+    lines = [*(line for line in marked if line.is_removed), *current.values()]
     lines.sort(key=lambda line: line.number)
     for previous, line in pairwise(lines):
         line.follows_gap = bool(text) and line.number > previous.number + 1

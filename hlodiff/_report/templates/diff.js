@@ -213,7 +213,7 @@
     event.preventDefault();
   }
 
-  function light(event) {
+  function highlightPair(event) {
     const node = event.target.closest?.(".node");
     const pair = node && [...node.classList].find((name) => name.startsWith("pair"));
     if (!pair) return;
@@ -251,8 +251,8 @@
   form.addEventListener("submit", (event) => event.preventDefault());
   document.addEventListener("click", click);
   document.addEventListener("keydown", press);
-  document.addEventListener("mouseover", light);
-  document.addEventListener("mouseout", light);
+  document.addEventListener("mouseover", highlightPair);
+  document.addEventListener("mouseout", highlightPair);
   document.addEventListener("scrollend", () => remember());
   window.addEventListener("beforeunload", () => remember());
   window.addEventListener("popstate", (event) => restore(event.state));

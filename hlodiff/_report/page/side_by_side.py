@@ -5,13 +5,13 @@ from __future__ import annotations
 import json
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 from itertools import groupby
 
 from hlodiff._align.model import Pair
-from hlodiff._compare.scenes import Half, Scene
+from hlodiff._compare.scenes import Fate, Half, Scene
 from hlodiff._ir.hashing import callee_digest
 from hlodiff._ir.kernels import Kernel, is_fusion, role_of
 from hlodiff._ir.model import Instruction
@@ -26,6 +26,8 @@ _MOST_OPERANDS = 24
 _MOST_SPANS = 200
 _MOST_SETTINGS, _MOST_EQUAL_SETTINGS = 30, 3  # of a backend_config
 _LONGEST_SPAN, _SPAN_ENDS = 160, 70  # characters; of a longer span only the two ends are shown
+_SHORT_TEXT, _LITERAL, _LONG_TEXT = 80, 120, 200  # characters: of context, a constant, and a name or value
+_KERNEL_NAME, _DIFFERING_TEXT = 40, 400  # characters: in a note, and of an attribute that is marked whole
 _MOST_TOKENS = 600  # aligning two texts takes quadratic time, so longer ones are marked as a whole
 _FOLDED = {"same": "unchanged", "moved": "moved but unchanged", "duplicate": "dropped as duplicate"}
 _TOKEN = re.compile(r"[\w.+$-]+|.", re.DOTALL)
@@ -41,11 +43,11 @@ class HloCell:
 
 @dataclass(frozen=True, slots=True)
 class HloRow:
-    fate: str
+    fate: Fate
     before: HloCell | None
     after: HloCell | None
     is_kernel: bool
-    evidence: str
+    evidence: str  # the rule that paired the two
     is_notable: bool  # it shows a change or heads a kernel; the others are folded away
 
 
@@ -55,7 +57,7 @@ class SideBySide:
     budget: Budget
 
 
-def columns(scene: Scene) -> SideBySide:
+def side_by_side(scene: Scene) -> SideBySide:
     partner = {pair.before: pair.after for pair in scene.pairs if pair.before and pair.after}
     partner.update({after: before for before, after in partner.items()})
     fusions = {
@@ -67,14 +69,16 @@ def columns(scene: Scene) -> SideBySide:
     if len(rows) > limits.HLO_ROWS:  # a kernel this large is shown without context
         most = min(limits.HLO_ROWS, sum(row.is_notable for row in rows))
         rows = budget.take(rows, most, "instruction", lambda row: not row.is_notable)
+    return SideBySide(list(_runs(rows)), budget)
+
+
+def _runs(rows: Sequence[HloRow]) -> Iterator[tuple[str, list[HloRow]]]:
+    """Folds the long stretches that lie far from any notable row."""
     notable = [n for n, row in enumerate(rows) if row.is_notable]
     near = {n + step for n in notable for step in range(-_CONTEXT, _CONTEXT + 1)}
-    runs = [
-        (far, [row for _, row in run]) for far, run in groupby(enumerate(rows), lambda r: r[0] not in near)
-    ]
-    return SideBySide(
-        [(_tally(run) if far and len(run) >= _LEAST_FOLDED else "", run) for far, run in runs], budget
-    )
+    for is_near, numbers in groupby(range(len(rows)), near.__contains__):
+        run = [rows[n] for n in numbers]
+        yield "" if is_near or len(run) < _LEAST_FOLDED else _tally(run), run
 
 
 def _tally(rows: Sequence[HloRow]) -> str:
@@ -87,6 +91,7 @@ def _row(pair: Pair, scene: Scene, partner: Mapping[Instruction, Instruction], i
     after = _cell(pair.after, pair.before, pair.after_kernel, pair.before_kernel, scene.after, partner)
     cells = [cell for cell in (before, after) if cell]
     marked = bool(pair.differences) or any(differs for cell in cells for _, differs in cell.spans)
+    fate: Fate
     if pair.crossed:
         fate = "moved"
     elif before and after:
@@ -115,7 +120,11 @@ def _cell(
         spans[:0] = [("ROOT", fused_there and not _is_root(other, other_kernel)), (" ", False)]
     mark = half.marks[own]
     several = sum(k.role == "work" for k in half.kernels) > 1
-    note = f"in {clipped(kernel.name, 40)}" if kernel and several and kernel.instruction is not own else ""
+    note = (
+        f"in {clipped(kernel.name, _KERNEL_NAME)}"
+        if kernel and several and kernel.instruction is not own
+        else ""
+    )
     note = ", ".join(filter(None, (note, mark.note if mark.travelled else "")))
     return HloCell([(one_line(text), differs) for text, differs in _merged(spans)], note, mark.travelled)
 
@@ -125,19 +134,20 @@ def _is_root(instruction: Instruction | None, kernel: Kernel | None) -> bool:
 
 
 def _spans(own: Instruction, other: Instruction, partner: Mapping[Instruction, Instruction]) -> list[Span]:
+    """The text of `own`, marked where it differs from `other`."""
     form, theirs = own.form, other.form
     spans = [
-        (f"{clipped(own.name, 200)} = ", False),
+        (f"{clipped(own.name, _LONG_TEXT)} = ", False),
         *_compared(own.shape.text, other.shape.text),
         (" ", False),
     ]
     spans += [(form.opcode, form.opcode != theirs.opcode), ("(", False)]
     if form.argument:
-        spans.append((clipped(form.argument, 120), form.literal != theirs.literal))
+        spans.append((clipped(form.argument, _LITERAL), form.literal != theirs.literal))
     for number, operand in enumerate(own.operands[:_MOST_OPERANDS]):
         if number:
             spans.append((", ", False))
-        spans.append((clipped(operand.name, 80), _rewired(own, other, number, partner)))
+        spans.append((clipped(operand.name, _SHORT_TEXT), _rewired(own, other, number, partner)))
     more = len(own.operands) - _MOST_OPERANDS
     spans.append((f", and {more} more)" if more > 0 else ")", False))
     for key, written in form.attributes:
@@ -145,28 +155,27 @@ def _spans(own: Instruction, other: Instruction, partner: Mapping[Instruction, I
         if key == "backend_config" and (meaning is None or form.config()):
             spans += _config(form.config(), theirs.config())
         elif meaning == their_meaning or meaning is None:
-            spans.append((f", {key}={clipped(written, 80)}", False))
+            spans.append((f", {key}={clipped(written, _SHORT_TEXT)}", False))
         elif their_meaning is None:
-            spans += [(", ", False), (f"{key}={clipped(meaning, 400)}", True)]
+            spans += [(", ", False), (f"{key}={clipped(meaning, _DIFFERING_TEXT)}", True)]
         else:
             spans += [(f", {key}=", False), *_compared(meaning, their_meaning)]
     if not is_fusion(own):
         # The bodies of loops and calls hold kernels, which have groups of their own.
         differs = role_of(own) == "work" and _bodies_differ(own, other)
         for key, callee in zip(form.callee_keys, own.callees):
-            spans += [(f", {key}=", False), (clipped(callee.name, 80), differs)]
+            spans += [(f", {key}=", False), (clipped(callee.name, _SHORT_TEXT), differs)]
     return [span for span in spans if span[0]]
 
 
 def _config(own: Mapping[str, object], other: Mapping[str, object]) -> list[Span]:
     """Setting by setting and without noise, since the JSON is long and its nesting moves between releases."""
     differing = [key for key in sorted(own) if key not in other or other[key] != own[key]]
-    shown = (differing + [key for key in sorted(own) if key not in differing][:_MOST_EQUAL_SETTINGS])[
-        :_MOST_SETTINGS
-    ]
+    equal = [key for key in sorted(own) if key not in differing]
+    shown = [*differing, *equal[:_MOST_EQUAL_SETTINGS]][:_MOST_SETTINGS]
     spans = [(", backend_config={", False)]
     for key in sorted(shown):
-        value = clipped(json.dumps(own[key], separators=(",", ":")), 200)
+        value = clipped(json.dumps(own[key], separators=(",", ":")), _LONG_TEXT)
         if len(spans) > 1:
             spans.append((", ", False))
         spans += [(f"{key.rpartition('.')[2]}=", key not in other), (value, key in differing)]
@@ -200,13 +209,14 @@ def _rewired(
 
 
 def _compared(own: str, other: str) -> Sequence[Span]:
+    """`own`, with the tokens marked that `other` lacks."""
     if own == other:
         return [(clipped(own, _LONGEST_SPAN), False)]
     mine, theirs = _TOKEN.findall(own), _TOKEN.findall(other)
     if len(mine) == len(theirs):
         spans = [(token, token != their) for token, their in zip(mine, theirs)]
     elif max(len(mine), len(theirs)) > _MOST_TOKENS:
-        return [(clipped(own, 400), True)]
+        return [(clipped(own, _DIFFERING_TEXT), True)]
     else:
         blocks = SequenceMatcher(None, mine, theirs, autojunk=False).get_opcodes()
         spans = [("".join(mine[start:end]), tag != "equal") for tag, start, end, _, _ in blocks]
@@ -220,4 +230,5 @@ def _shortened(text: str) -> str:
 
 
 def _merged(spans: Sequence[Span]) -> list[Span]:
+    """Joins neighbours that are both marked or both not."""
     return [("".join(text for text, _ in run), differs) for differs, run in groupby(spans, lambda s: s[1])]

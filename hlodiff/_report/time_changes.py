@@ -11,7 +11,7 @@ from hlodiff._report.summary import arrow, doubt, has_hlo
 from hlodiff._wording import counted, duration, listed
 
 
-class Move(NamedTuple):
+class TimeChange(NamedTuple):
     """The time of one group, or of all the groups that changed in the same way."""
 
     module: ModuleDiff
@@ -64,41 +64,45 @@ def _place(group: Group) -> str:
     return group.scope or (group.location or "").rpartition("/")[2]
 
 
-def estimated_moves(modules: Iterable[ModuleDiff]) -> list[Move]:
+def estimated_changes(modules: Iterable[ModuleDiff]) -> list[TimeChange]:
     """One for each pattern of a changed module, the largest change in time first."""
-    moves = []
+    changes = []
     for module in modules:
         for pattern in module.patterns if module.status == "changed" and has_hlo(module) else ():
             groups = [module.groups[index] for index in pattern.groups]
             before, after = estimated_ns(groups)
             where = pattern.summary if len(groups) > 1 else _place(groups[0])
-            moves.append(Move(module, groups[0], where, len(groups), before, after, after - before, False))
-    return sorted(moves, key=lambda move: (move.module.role != "main", -abs(move.delta), -(move.after or 0)))
+            changes.append(
+                TimeChange(module, groups[0], where, len(groups), before, after, after - before, False)
+            )
+    return sorted(
+        changes, key=lambda change: (change.module.role != "main", -abs(change.delta), -(change.after or 0))
+    )
 
 
-def measured_moves(modules: Iterable[ModuleDiff]) -> list[Move]:
+def measured_changes(modules: Iterable[ModuleDiff]) -> list[TimeChange]:
     """One for each group whose change is measured: real changes first, then the largest."""
-    moves = [
-        Move(module, g, _place(g), 1, g.before_ns, g.after_ns, delta, True)
+    changes = [
+        TimeChange(module, g, _place(g), 1, g.before_ns, g.after_ns, delta, True)
         for module in modules
         if module.timing
         for g in module.groups
-        if (delta := _measured_change(module, g)) is not None
+        if (delta := _measured_delta(module, g)) is not None
     ]
-    return sorted(moves, key=lambda move: (not move.group.times.real, -abs(move.delta)))
+    return sorted(changes, key=lambda change: (not change.group.times.real, -abs(change.delta)))
 
 
-def _measured_change(module: ModuleDiff, group: Group) -> float | None:
+def _measured_delta(module: ModuleDiff, group: Group) -> float | None:
     # Without HLO, a name that only one trace has may be the best lead, and nothing else would show it.
     if group.times.delta_ns is None and not has_hlo(module):
         return (group.after_ns or 0) - (group.before_ns or 0)
     return group.times.delta_ns
 
 
-def real_moves(modules: Sequence[ModuleDiff]) -> list[Move]:
+def notable_measured_changes(modules: Sequence[ModuleDiff]) -> list[TimeChange]:
     """Without HLO there is nothing else to show, so then the changes within the noise count too."""
     return [
-        move
-        for move in measured_moves(modules)
-        if move.group.times.real or move.group.times.unconfirmed or not has_hlo(move.module)
+        change
+        for change in measured_changes(modules)
+        if change.group.times.real or change.group.times.unconfirmed or not has_hlo(change.module)
     ]

@@ -43,6 +43,12 @@ def added(costs: Iterable[Cost]) -> Cost:
     return Cost(*map(sum, zip(*costs)))
 
 
+class Collective(NamedTuple):
+    kernel: Kernel
+    instruction: Instruction
+    bytes: int  # in one run of the module
+
+
 class Costs:
     """Kernels with one digest are estimated once."""
 
@@ -153,14 +159,13 @@ class Costs:
         return ((k, i) for k in self.holding(*opcodes) for i in k.members() if i.opcode in opcodes)
 
     @cached_property
-    def collectives(self) -> list[tuple[Kernel, Instruction, int]]:
-        """Each with its bytes in one run of the module."""
+    def collectives(self) -> list[Collective]:
         forms = self.program.module.forms
         opcodes = {form.opcode for form in forms if form.opcode.removesuffix("-start") in COLLECTIVES}
         if not opcodes:
             return []
         sized = ((k, i, collective_bytes(i)) for k, i in self.instructions(*opcodes))
-        return [(k, i, int(size * k.trips)) for k, i, size in sized if size]
+        return [Collective(k, i, int(size * k.trips)) for k, i, size in sized if size]
 
     def kinds(self) -> dict[str, int]:
         kinds: dict[str, int] = {}

@@ -10,6 +10,7 @@ from hlodiff._explain.memory.rise import holding_phrase
 from hlodiff._ledger.module import Ledger, Rows
 from hlodiff._wording import size
 
+_GIB = 1 << 30
 _CURES = {
     "saved for backward": "Recompute it with jax.checkpoint, save less in its policy, or offload it.",
     "argument": "Shard it over more devices, keep it in a narrower type, or offload it to the host.",
@@ -22,18 +23,17 @@ _USUAL_CURE = "Compute it in slices (jax.lax.map or scan), shard it, or use a sm
 def _does_not_fit(ledger: Ledger, unclaimed: Rows) -> Iterator[Explanation]:
     """For one build alone. Between two, the cause of the rise is the finding."""
     side, memory = ledger.new, ledger.new.memory
-    capacity = (side.chip.device.capacity_gib or 0) * 2**30
+    capacity = (side.chip.device.capacity_gib or 0) * _GIB
     # A chip that is only guessed may be a larger board, and a module before optimization is not yet sharded.
     if ledger.alignment.two_sided or not memory or side.chip.evidence in ("architecture", "default"):
         return
     if memory.basis == "signature" or not 0 < capacity < memory.peak:
         return
-    holdings = holdings_at_peak(memory, side.program)[:1]
-    for largest in holdings:
+    for largest in holdings_at_peak(memory, side.program)[:1]:
         yield Explanation(
-            f"The peak of {'an estimated ' * memory.estimated}{size(memory.peak)} does not fit into the "
-            f"{size(capacity)} of the {side.chip.device.name}. Its largest part is {size(largest.bytes)} "
-            f"({largest.purpose}): {holding_phrase(largest)}.",
+            f"The peak of {'an estimated ' if memory.estimated else ''}{size(memory.peak)} does not fit "
+            f"into the {size(capacity)} of the {side.chip.device.name}. Its largest part is "
+            f"{size(largest.bytes)} ({largest.purpose}): {holding_phrase(largest)}.",
             (),
             _CURES.get(largest.purpose, _USUAL_CURE),
             location=largest.location,

@@ -7,8 +7,10 @@ from collections.abc import Iterable, Iterator
 
 from hlodiff._explain.cache import cached_weakly
 from hlodiff._explain.explainer import Explanation, Regression
+from hlodiff._explain.input_program import input_of
 from hlodiff._explain.memory.residuals import newly_saved, scan_of
 from hlodiff._explain.memory.rise import GrownRow, MemoryCause, PeakRise, added_bytes, memory_regression
+from hlodiff._explain.phrases import primitive_name
 from hlodiff._ir.kernels import Kernel, Program
 from hlodiff._ir.model import Instruction, Module
 from hlodiff._ir.opcodes import FREE, MOVEMENT, heavy_work
@@ -16,23 +18,28 @@ from hlodiff._ir.sources import op_name, phase
 from hlodiff._ledger.module import Ledger, Rows
 from hlodiff._wording import counted, duration, size
 
-_MORE = 1.1  # times the share of the work that is recomputed: less comes from fusing otherwise
-_UNCOVERED = 0.05  # of the backward pass, for a checkpoint to count as removed from it
-_SAME_REQUEST = 0.99  # of the recomputation that the input program asks for
+_MORE_FACTOR = 1.1  # times the share of the work that is recomputed: less comes from fusing otherwise
+_UNCOVERED_SHARE = 0.05  # of the backward pass, for a checkpoint to count as removed from it
+_SAME_REQUEST_SHARE = 0.99  # of the recomputation that the input program asked for before
+_LEAST_MATCHED_SHARE = 0.5  # of the bytes of new residuals: these must be what used to be recomputed
 _RECOMPUTATION_MARK = "rematted_computation"  # in an op_name
 
 _Operation = tuple[str, int]  # JAX's name for it, and the elements of its result: neither moves with an edit
 
 
 def _operation(instruction: Instruction) -> _Operation:
-    return op_name(instruction.metadata).partition("[")[0].rpartition("/")[2], instruction.shape.first.count
+    return primitive_name(instruction), instruction.shape.first.count
+
+
+def _is_recomputation(instruction: Instruction) -> bool:
+    return phase(instruction.metadata) == "recomputation"
 
 
 def _is_matmul(instruction: Instruction) -> bool:
     return heavy_work(instruction.form) in ("matmul", "convolution")
 
 
-def _work(kernels: Iterable[Kernel]) -> Iterator[tuple[Instruction, float]]:
+def _named_operations(kernels: Iterable[Kernel]) -> Iterator[tuple[Instruction, float]]:
     """Each operation that computes something and has a name, with how often it runs."""
     for kernel in kernels:
         for member in kernel.members() if kernel.role == "work" else ():
@@ -52,15 +59,17 @@ def _maybe_recomputing(program: Program) -> list[Kernel]:
 
 def _recomputed(program: Program) -> Counter[_Operation]:
     counts: Counter[_Operation] = Counter()
-    for instruction, trips in _work(_maybe_recomputing(program)):
-        if phase(instruction.metadata) == "recomputation":
+    for instruction, trips in _named_operations(_maybe_recomputing(program)):
+        if _is_recomputation(instruction):
             counts[_operation(instruction)] += round(trips)
     return counts
 
 
 def _covered_share(program: Program) -> float:
     """How much of the backward pass belongs to a checkpointed function: of its matmuls, if it has any."""
-    backward = [(i, trips) for i, trips in _work(program.kernels) if phase(i.metadata) == "backward"]
+    backward = [
+        (i, trips) for i, trips in _named_operations(program.kernels) if phase(i.metadata) == "backward"
+    ]
     matmuls = [(i, trips) for i, trips in backward if _is_matmul(i)]
     covered = whole = 0.0
     for instruction, trips in matmuls or [(i, trips) for i, trips in backward if "slice" not in i.opcode]:
@@ -74,32 +83,30 @@ def _barriers(module: Module) -> int:
     return sum(count for form, count in module.forms.items() if form.opcode == "opt-barrier")
 
 
-def _asked_for(module: Module) -> int:
+def _elements_to_recompute(module: Module) -> int:
     instructions = (i for computation in module.computations.values() for i in computation.instructions)
-    named = (i for i in instructions if i.opcode not in FREE and phase(i.metadata) == "recomputation")
+    named = (i for i in instructions if i.opcode not in FREE and _is_recomputation(i))
     return sum(i.shape.first.count for i in named)
 
 
-def _traded(rise: PeakRise) -> list[GrownRow]:
-    """New residuals, if most of them are what the old build computed again, and the new one less so."""
+def _saved_not_recomputed(rise: PeakRise) -> list[GrownRow]:
+    """New residuals, if most of them are values that used to be recomputed, and now are less often."""
     if not _maybe_recomputing(rise.program_before) or not (rows := newly_saved(rise)):
         return []
     before, after = _recomputed(rise.program_before), _recomputed(rise.program_after)
     operations = {row: _operation(row.after.origin) for row in rows}
     matched = [row for row in rows if before[operations[row]]]
-    fell = sum(key[1] * (before[key] - after[key]) for key in {operations[row] for row in matched}) > 0
+    keys = {operations[row] for row in matched}
+    fell = sum(elements * (before[name, elements] - after[name, elements]) for name, elements in keys) > 0
+    if fell and added_bytes(matched) >= _LEAST_MATCHED_SHARE * added_bytes(rows):
+        return rows
     # Without any checkpoint, differentiation keeps other intermediates than those that it would recompute.
-    return rows if (fell and 2 * added_bytes(matched) >= added_bytes(rows)) or (before and not after) else []
+    return rows if before and not after else []
 
 
 def _for_recomputation(program: Program) -> list[Kernel]:
     """The kernels that recompute, and their originals: either of the two may pass for the added one."""
-    holding = [
-        k
-        for k in _maybe_recomputing(program)
-        if any(phase(i.metadata) == "recomputation" for i in k.members())
-    ]
-    digests = {kernel.digest for kernel in holding}
+    digests = {k.digest for k in _maybe_recomputing(program) if any(map(_is_recomputation, k.members()))}
     return [kernel for kernel in program.kernels if kernel.digest in digests]
 
 
@@ -125,20 +132,18 @@ def _trade_rows(rise: PeakRise, residuals: list[GrownRow]) -> Rows:
 def _why_saved(rise: PeakRise, rows: list[GrownRow]) -> tuple[str, str]:
     """The start of a sentence that names what is saved, and the cure."""
     old, new = rise.program_before, rise.program_after
-    if (share := _covered_share(new)) < _covered_share(old) - _UNCOVERED:
+    if (share := _covered_share(new)) < _covered_share(old) - _UNCOVERED_SHARE:
         where = "Less of the model is" if share else "The model is not"
         return (
             f"{where} under jax.checkpoint, so the forward pass saves",
             "Put jax.checkpoint back around this code.",
         )
-    inputs = [
-        e.unoptimized.module
-        for side in (rise.ledger.old, rise.ledger.new)
-        if (e := side.entry) and e.unoptimized
-    ]
-    modules = inputs if len(inputs) == 2 else [old.module, new.module]
+    inputs = [module for side in (rise.ledger.old, rise.ledger.new) if (module := input_of(side))]
+    has_inputs = len(inputs) == 2
+    modules = inputs if has_inputs else [old.module, new.module]
     lost = _barriers(modules[0]) - _barriers(modules[1])
-    still_asked = len(inputs) == 2 and _asked_for(inputs[1]) >= _SAME_REQUEST * _asked_for(inputs[0]) > 0
+    asked_before, asked_after = map(_elements_to_recompute, inputs) if has_inputs else (0, 0)
+    still_asked = asked_after >= _SAME_REQUEST_SHARE * asked_before > 0
     in_scan = scan_of(rise, rows)  # the compiler cannot merge work across two loops
     if not in_scan and (still_asked or lost > 0):
         without = f"without {counted(lost, 'optimization barrier')}, " if lost > 0 else ""
@@ -149,7 +154,7 @@ def _why_saved(rise: PeakRise, rows: list[GrownRow]) -> tuple[str, str]:
             if lost > 0
             else "`hlodiff passes` shows which pass merges them.",
         )
-    if in_scan or len(inputs) == 2:
+    if in_scan or has_inputs:
         return (
             "The checkpoint's policy saves",
             "Name fewer values in the policy, or offload them to the host.",
@@ -161,16 +166,16 @@ def _why_saved(rise: PeakRise, rows: list[GrownRow]) -> tuple[str, str]:
 
 
 def _saved_instead(rise: PeakRise) -> MemoryCause | None:
-    if not (rows := _traded(rise)):
+    if not (rows := _saved_not_recomputed(rise)):
         return None
     loop, trade = scan_of(rise, rows), _trade_rows(rise, rows)
     gain = -rise.ledger.net(trade).ns
-    if rise.ledger.mirror_of and gain > 0:  # the saving costs time, which `_recomputed_instead` tells
+    if rise.ledger.mirror_of and gain > 0:  # the saving costs time, which `_recomputed_instead` reports
         return None
     reason, advice = _why_saved(rise, rows)
     return MemoryCause(
         f"{reason} {size(added_bytes(rows))} of residuals in place of recomputing them"
-        f"{', stacked for every trip of the scan' * bool(loop)}{rise.largest_part(rows)}.",
+        f"{', stacked for every trip of the scan' if loop else ''}{rise.largest_part(rows)}.",
         rows,
         advice,
         (f"It is a trade: that saves an estimated {duration(gain)} a run.",) if gain > 0 else (),
@@ -180,38 +185,38 @@ def _saved_instead(rise: PeakRise) -> MemoryCause | None:
 
 
 def _recomputing(program: Program) -> list[Kernel]:
-    return [k for k in _maybe_recomputing(program) if phase(k.instruction.metadata) == "recomputation"]
+    return [k for k in _maybe_recomputing(program) if _is_recomputation(k.instruction)]
 
 
-def _recomputes_more(old: Program, new: Program) -> bool:
+def _recomputes_more(before: Program, after: Program) -> bool:
     """As a share of the matmuls, or of all operations if none of those is. A wider type is not more."""
-    shares = [(_recomputed_share(old, heavy), _recomputed_share(new, heavy)) for heavy in (True, False)]
-    before, after = next(filter(any, shares), (0, 0))
-    return after > _MORE * before
+    shares = [(_recomputed_share(before, heavy), _recomputed_share(after, heavy)) for heavy in (True, False)]
+    was, now = next(filter(any, shares), (0, 0))
+    return now > _MORE_FACTOR * was
 
 
 def _recomputed_share(program: Program, heavy: bool) -> float:
     elements = Counter[str]()
-    for instruction, trips in _work(program.kernels):
+    for instruction, trips in _named_operations(program.kernels):
         if not heavy or _is_matmul(instruction):
             elements[phase(instruction.metadata)] += round(trips) * instruction.shape.first.count
     return elements["recomputation"] / (elements.total() or 1)
 
 
 def _recomputed_instead(ledger: Ledger) -> Iterator[Explanation]:
-    news = _recomputing(ledger.new.program)
-    if not news or not _recomputes_more(ledger.old.program, ledger.new.program):
+    recomputing = _recomputing(ledger.new.program)
+    if not recomputing or not _recomputes_more(ledger.old.program, ledger.new.program):
         return
     group_of = ledger.alignment.group_of_after
     serving = [k for k in _for_recomputation(ledger.new.program) if not group_of[k].is_unchanged]
     digests = {kernel.digest for kernel in serving}
-    kernels = ledger.new.dearest_first(kernel for kernel in news if kernel.digest in digests)
+    kernels = ledger.new.dearest_first(kernel for kernel in recomputing if kernel.digest in digests)
     if not kernels:
         return
     rows, effects = Rows(), tuple[str, ...]()
-    if (fall := PeakRise.of(ledger.backwards)) and (freed := _traded(fall)):
+    if (fall := PeakRise.of(ledger.backwards)) and (freed := _saved_not_recomputed(fall)):
         trade = _trade_rows(fall, freed)
-        rows = trade._replace(memory=fall.rows_owned_by(MemoryCause("", freed, "", further_rows=trade)))
+        rows = trade._replace(memory=fall.with_moved_rows(trade.memory.union(row.number for row in freed)))
         effects = (f"It is a trade: {size(added_bytes(freed))} less is saved for the backward pass.",)
     others = f", and so do {counted(len(kernels) - 1, 'more kernel')}" if len(kernels) > 2 else ""
     yield Explanation(

@@ -8,14 +8,17 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from hlodiff._cost.memory.flow import Storage, Value
+from hlodiff._cost.memory.model import Buffer
 from hlodiff._explain.explainer import Explanation, Regression
-from hlodiff._explain.memory.rise import MemoryCause, PeakRise
+from hlodiff._explain.input_program import input_of
+from hlodiff._explain.memory.rise import PeakRise
 from hlodiff._explain.neighbours import without_none
 from hlodiff._ir.donations import Path, donations
 from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.loops import through_copies
 from hlodiff._ir.model import Instruction, Module
 from hlodiff._ir.shape import Shape, padded_bytes
+from hlodiff._ledger.memory import MemoryRow
 from hlodiff._ledger.module import Ledger, Rows
 from hlodiff._wording import counted, listed, size
 
@@ -27,11 +30,15 @@ _MISFIT_ADVICE = "Give the output the argument's shape, type and sharding again.
 
 
 class _LostDonation(NamedTuple):
-    old: Instruction
-    new: Instruction
-    path: Path
-    output: Path | None  # in the old build
+    before: Instruction  # the parameter
+    after: Instruction
+    path: Path  # to the array in that parameter
+    output: Path | None  # that reused its buffer before
     result: Instruction | None  # what gives that output now
+
+    @property
+    def shape(self) -> Shape:
+        return _leaf(self.after.shape, self.path)
 
 
 def _leaf(shape: Shape, path: Path) -> Shape:
@@ -48,14 +55,17 @@ def _used_donations(module: Module) -> dict[tuple[Instruction, Path], Path | Non
 
 
 def _losses(ledger: Ledger) -> Iterator[_LostDonation]:
-    olds, news = _used_donations(ledger.old.program.module), _used_donations(ledger.new.program.module)
+    donated_before, donated_after = (
+        _used_donations(ledger.old.program.module),
+        _used_donations(ledger.new.program.module),
+    )
     # Buffers of one size may swap their outputs, so only a fall in their number is a loss.
-    lost = Counter(_leaf(parameter.shape, path).logical for parameter, path in olds)
-    lost.subtract(_leaf(parameter.shape, path).logical for parameter, path in news)
+    lost = Counter(_leaf(parameter.shape, path).logical for parameter, path in donated_before)
+    lost.subtract(_leaf(parameter.shape, path).logical for parameter, path in donated_after)
     partners = ledger.alignment.parameter_pairs() if +lost else {}
-    for (old, path), output in olds.items():
+    for (old, path), output in donated_before.items():
         new, shape = partners.get(old), _leaf(old.shape, path).logical
-        if new is not None and (new, path) not in news and lost[shape] > 0:
+        if new is not None and (new, path) not in donated_after and lost[shape] > 0:
             lost[shape] -= 1
             yield _LostDonation(
                 old, new, path, output, None if output is None else ledger.alignment.output_now(output)
@@ -63,29 +73,29 @@ def _losses(ledger: Ledger) -> Iterator[_LostDonation]:
 
 
 def _lost_aliases(ledger: Ledger) -> Iterator[Explanation]:
-    losses = sorted(_losses(ledger), key=lambda loss: -_leaf(loss.new.shape, loss.path).bytes)
+    losses = sorted(_losses(ledger), key=lambda loss: -loss.shape.bytes)
     if not losses:
         return
     copies = _new_copies(ledger)
-    source = ledger.new.entry and ledger.new.entry.unoptimized
-    aliases = donations(source.module).items() if source else ()
+    aliases = donations(given).items() if (given := input_of(ledger.new)) else ()
     asked = {(parameter.form.argument, path) for (parameter, path), output in aliases if output is not None}
     retyped = _retyped_outputs(ledger)
-    told = [
-        _told(ledger, loss, copies[loss.new], (loss.new.form.argument, loss.path) in asked, retyped)
+    explanations = [
+        _explanation(
+            ledger, loss, copies[loss.after], (loss.after.form.argument, loss.path) in asked, retyped
+        )
         for loss in losses
     ]
     if len(losses) > 1:
-        whole = size(sum(padded_bytes(_leaf(loss.new.shape, loss.path)) for loss in losses))
-        told = [
-            replace(e, effects=(f"In all, {counted(len(losses), 'argument')} of {whole}.",)) for e in told
-        ]
-    # Temporaries move in and out of these buffers, so only the sum over all of them means anything.
-    # And the donations that are left may move on to other outputs of their shape, which takes copies.
+        whole = size(sum(padded_bytes(loss.shape) for loss in losses))
+        in_all = f"In all, {counted(len(losses), 'argument')} of {whole}."
+        explanations = [replace(explanation, effects=(in_all,)) for explanation in explanations]
+    # The remaining donations may move on to other outputs of their shape, which takes copies.
     shifted = (k for parameter, _ in donations(ledger.new.program.module) for k in copies.get(parameter, ()))
-    serving = (*(k for e in told for k in e.kernels), *shifted)
-    yield replace(told[0], serving=serving, rows=_memory_rows(ledger, losses, retyped.values()))
-    yield from told[1:]
+    serving = (*(k for e in explanations for k in e.kernels), *shifted)
+    # The first claims for all: temporaries move between these buffers, so only their sum means anything.
+    yield replace(explanations[0], serving=serving, rows=_memory_rows(ledger, losses, retyped.values()))
+    yield from explanations[1:]
 
 
 def _new_copies(ledger: Ledger) -> defaultdict[Instruction, list[Kernel]]:
@@ -101,7 +111,7 @@ def _new_copies(ledger: Ledger) -> defaultdict[Instruction, list[Kernel]]:
 
 
 def _retyped_outputs(ledger: Ledger) -> dict[tuple[int, ...], Value]:
-    """By their dimensions, the outputs with room of their own whose like the old build did not return."""
+    """By their dimensions, the outputs of a shape and type that the build before returned fewer of."""
     flow = ledger.new.memory.flow if ledger.new.memory else None
     returned = Counter(shape.logical for _, shape in ledger.new.program.module.entry.root.shape.leaves())
     returned.subtract(shape.logical for _, shape in ledger.old.program.module.entry.root.shape.leaves())
@@ -109,15 +119,15 @@ def _retyped_outputs(ledger: Ledger) -> dict[tuple[int, ...], Value]:
     return {value.shape.dimensions: value for value in values if returned[value.shape.logical] > 0}
 
 
-def _told(
+def _explanation(
     ledger: Ledger,
     loss: _LostDonation,
     copies: list[Kernel],
     asked: bool,
     retyped: dict[tuple[int, ...], Value],
 ) -> Explanation:
-    shape, result = _leaf(loss.new.shape, loss.path), loss.result
-    parameter = f"Parameter {loss.new.form.argument} ({loss.new.name}, {shape.logical})"
+    shape, result = loss.shape, loss.result
+    parameter = f"Parameter {loss.after.form.argument} ({loss.after.name}, {shape.logical})"
     which = f"Output {'.'.join(map(str, loss.output))}" if loss.output else "The output"
     needed = shape
     if (other := retyped.get(shape.dimensions)) and other.shape.element_type != shape.element_type:
@@ -153,23 +163,26 @@ def _memory_rows(ledger: Ledger, losses: list[_LostDonation], retyped: Iterable[
     old, new = ledger.old.memory, ledger.new.memory
     if not (old and new and old.flow and new.flow):
         return Rows()
-    values: list[Value | None] = [old.flow.value(loss.old, loss.path) for loss in losses]
+    values: list[Value | None] = [old.flow.value(loss.before, loss.path) for loss in losses]
     values += [new.flow.value(loss.result) for loss in losses if loss.result]
     values += retyped
     involved: set[Storage] = {value.storage for value in values if value}
-    sizes = {_leaf(loss.new.shape, loss.path).count for loss in losses}
+    sizes = {loss.shape.count for loss in losses}
     numbers = set()
     for number, row in enumerate(ledger.memory_rows):
         lenders = {home.lender for home in (old.home(row.before), new.home(row.after)) if home}
-        fresh = row.after and row.after.kind == "output" and not (row.before and row.before.kind == "output")
-        if not involved.isdisjoint(lenders) or (
-            row.after and fresh and (row.after.storage in involved or row.after.shape.count in sizes)
-        ):
+        output = _as_new_output(row)
+        is_the_output = output is not None and (output.storage in involved or output.shape.count in sizes)
+        if is_the_output or not involved.isdisjoint(lenders):
             numbers.add(number)
     # Temporaries borrow the new outputs, so the rise can show in any row. It is theirs if they can hold it.
-    rise, room = PeakRise.of(ledger), sum(padded_bytes(_leaf(loss.new.shape, loss.path)) for loss in losses)
-    rows = Rows(memory=frozenset(numbers))
-    return Rows(memory=rise.rows_owned_by(MemoryCause("", (), "", further_rows=rows), room)) if rise else rows
+    rise, room = PeakRise.of(ledger), sum(padded_bytes(loss.shape) for loss in losses)
+    return Rows(memory=rise.with_moved_rows(numbers, room) if rise else frozenset(numbers))
+
+
+def _as_new_output(row: MemoryRow) -> Buffer | None:
+    was_output = row.before is not None and row.before.kind == "output"
+    return row.after if row.after and row.after.kind == "output" and not was_output else None
 
 
 ALIAS_LOST = Regression(

@@ -6,13 +6,13 @@ from hlodiff._explain.memory.rise import RULE, PeakRise, holding_phrase
 from hlodiff._ledger.module import Ledger, Rows
 from hlodiff._wording import size
 
-_LEAST_SHARE = 0.03  # of the old peak
-_TELL_IT_THEMSELVES = (RULE, "alias-lost")
+_LEAST_SHARE = 0.03  # of the peak before; less is not worth a sentence
+_MEMORY_RULES = (RULE, "alias-lost")
 
 
 def memory_effect(rule: str, ledger: Ledger, rows: Rows) -> tuple[str, ...]:
     """A sentence on what a finding's rows add to the peak, if that is much."""
-    rise = PeakRise.of(ledger, rows.memory) if rows.memory and rule not in _TELL_IT_THEMSELVES else None
+    rise = PeakRise.of(ledger, rows.memory) if rows.memory and rule not in _MEMORY_RULES else None
     if rise is None or not rise.rows or rise.net(rows.memory) < _LEAST_SHARE * rise.before.peak:
         return ()
     largest = rise.largest(rise.rows)

@@ -3,28 +3,31 @@
 from __future__ import annotations
 
 from hlodiff._cost.memory.flow import Kind
-from hlodiff._explain.memory.rise import GrownRow, MemoryCause, PeakRise, added_bytes, memory_symptom
+from hlodiff._explain.memory.rise import GrownRow, MemoryCause, PeakRise, memory_symptom
 from hlodiff._ir.kernels import Program
 from hlodiff._ir.shape import padded_bytes
 from hlodiff._wording import size
 
 
-def _taken(program: Program) -> int:
+def _argument_bytes(program: Program) -> int:
     return sum(padded_bytes(parameter.shape) for parameter in program.module.entry.parameters)
 
 
-def _returned(program: Program) -> int:
+def _result_bytes(program: Program) -> int:
     return padded_bytes(program.module.entry.root.shape)
 
 
-def _new(rise: PeakRise, kind: Kind) -> list[GrownRow]:
+def _new_or_larger(rise: PeakRise, kind: Kind) -> list[GrownRow]:
     rows = (row for row in rise.rows if row.after.kind == kind)
     return [row for row in rows if row.before is None or row.before.kind != kind or row.growth > 1]
 
 
 def _more_outputs(rise: PeakRise) -> MemoryCause | None:
-    rows, more = _new(rise, "output"), _returned(rise.program_after) - _returned(rise.program_before)
-    if not rows or not rise.accounts_for(added_bytes(rows), more):
+    rows, more = (
+        _new_or_larger(rise, "output"),
+        _result_bytes(rise.program_after) - _result_bytes(rise.program_before),
+    )
+    if not rise.is_explained_by(rows, more):
         return None
     return MemoryCause(
         f"The function returns {size(more)} more, and an output holds its memory for the whole run"
@@ -35,8 +38,11 @@ def _more_outputs(rise: PeakRise) -> MemoryCause | None:
 
 
 def _more_arguments(rise: PeakRise) -> MemoryCause | None:
-    rows, more = _new(rise, "argument"), _taken(rise.program_after) - _taken(rise.program_before)
-    if not rows or not rise.accounts_for(added_bytes(rows), more):
+    rows, more = (
+        _new_or_larger(rise, "argument"),
+        _argument_bytes(rise.program_after) - _argument_bytes(rise.program_before),
+    )
+    if not rise.is_explained_by(rows, more):
         return None
     readers = [row.after.last_reader for row in rows if row.after.last_reader]
     return MemoryCause(

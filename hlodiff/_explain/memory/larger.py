@@ -25,12 +25,12 @@ def _how(before: Buffer, after: Buffer, rise: PeakRise) -> str:
 
 def _larger(rise: PeakRise) -> MemoryCause | None:
     grown = {row: row.before for row in rise.rows if row.before and row.growth > 1}
-    ways: Counter[str] = Counter()
+    bytes_by_way: Counter[str] = Counter()
     for row, before in grown.items():
-        ways[_how(before, row.after, rise)] += row.after.shape.bytes - before.shape.bytes
-    if not ways or not rise.accounts_for(ways.total(), added_bytes(grown)):
+        bytes_by_way[_how(before, row.after, rise)] += row.after.shape.bytes - before.shape.bytes
+    if not bytes_by_way or not rise.accounts_for(bytes_by_way.total(), added_bytes(grown)):
         return None
-    how = ways.most_common(1)[0][0]
+    how = bytes_by_way.most_common(1)[0][0]
     first = next(row for row, before in grown.items() if _how(before, row.after, rise) == how)
     old, new = grown[first], first.after
     subject = f"{operation_name(new)}{at_line(new.location(rise.program_after))}"
@@ -38,9 +38,8 @@ def _larger(rise: PeakRise) -> MemoryCause | None:
         sizes = f"{size(new.shape.bytes)} in place of {size(old.shape.bytes)}"
         message = f"The library's workspace for {subject} is {sizes}"
     else:
-        saved = ", saved for the backward pass," * (
-            purpose_of(new, rise.program_after) == "saved for backward"
-        )
+        is_saved = purpose_of(new, rise.program_after) == "saved for backward"
+        saved = ", saved for the backward pass," if is_saved else ""
         message = (
             f"The result of {subject}{saved} {'has a wider type' if how == 'type' else 'is larger'}: "
             f"{new.shape.logical} in place of {old.shape.logical}"

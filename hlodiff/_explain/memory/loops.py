@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
 
 from hlodiff._cost.memory.holdings import operation_name
 from hlodiff._cost.memory.model import Memory
@@ -16,23 +15,18 @@ from hlodiff._explain.memory.rise import (
     memory_regression,
     memory_symptom,
 )
+from hlodiff._explain.neighbours import loop_depth, loops_around
 from hlodiff._explain.phrases import at_line
 from hlodiff._ir.kernels import Kernel, Program
 from hlodiff._ir.loops import trip_count
 from hlodiff._ir.sources import op_name, phase
 from hlodiff._wording import counted, size
 
-
-def _loops_around(kernel: Kernel | None) -> Iterator[Kernel]:
-    while kernel and (kernel := loop_around(kernel)):
-        yield kernel
+# Of a cause's bytes. With this much in larger arrays, the slices got larger; else the loop was unrolled.
+_LARGER_SHARE = 0.5
 
 
-def _depth(kernel: Kernel | None) -> int:
-    return sum(1 for _ in _loops_around(kernel))
-
-
-def _old_makers(rise: PeakRise) -> dict[tuple[str | None, str], Kernel]:
+def _writers_before(rise: PeakRise) -> dict[tuple[str | None, str], Kernel]:
     """By line and operation, since a loop body pairs with only one of its unrolled copies."""
     program = rise.program_before
     made = ((buffer.maker, buffer) for buffer in rise.before.all_buffers(program) if buffer.maker)
@@ -41,44 +35,43 @@ def _old_makers(rise: PeakRise) -> dict[tuple[str | None, str], Kernel]:
 
 
 def _shortened_loops(rise: PeakRise) -> dict[Kernel, int]:
-    """The old loops that make fewer trips, with how many. One that is gone makes none."""
+    """The loops of the build before that now make fewer trips, with how many. One that is gone makes none."""
     shortened = {
         pair.old: pair.new_trips for pair in rise.ledger.loop_pairs() if pair.new_trips < pair.old_trips
     }
-    olds, news = (list(side.holding("while")) for side in (rise.ledger.old, rise.ledger.new))
-    if len(news) < len(olds):
+    before, after = (list(side.holding("while")) for side in (rise.ledger.old, rise.ledger.new))
+    if len(after) < len(before):
         # A nest of loops may be one group of the alignment. If it got shallower, its outermost is gone.
-        kept, deepest = set(rise.ledger.counterparts(news)), max(map(_depth, news), default=-1)
-        nests = {list(_loops_around(loop))[-1] for loop in olds if _depth(loop) > max(deepest, 0)}
-        shortened.update((loop, 0) for loop in olds if loop not in kept or loop in nests)
+        kept, deepest = set(rise.ledger.counterparts(after)), max(map(loop_depth, after), default=-1)
+        nests = {loops_around(loop)[-1] for loop in before if loop_depth(loop) > max(deepest, 0)}
+        shortened.update((loop, 0) for loop in before if loop not in kept or loop in nests)
     return shortened
 
 
 def _fewer_trips(rise: PeakRise) -> MemoryCause | None:
     if not (shortened := _shortened_loops(rise)):
         return None
-    makers, rows, loops = _old_makers(rise), [], Counter[Kernel]()
+    writers, rows, loops = _writers_before(rise), [], Counter[Kernel]()
     for row in rise.rows:
-        new = row.after
-        if new.kind != "temporary" or new.maker is None:
+        buffer = row.after
+        if buffer.kind != "temporary" or buffer.maker is None:
             continue
-        old = (
-            row.before.maker
-            if row.before
-            else makers.get((new.location(rise.program_after), operation_name(new)))
-        )
-        loop = next((loop for loop in _loops_around(old) if loop in shortened), None)
-        if old and loop and old.trips > new.maker.trips:
+        place = buffer.location(rise.program_after), operation_name(buffer)
+        writer_before = row.before.maker if row.before else writers.get(place)
+        if writer_before is None or writer_before.trips <= buffer.maker.trips:
+            continue
+        if loop := next((loop for loop in loops_around(writer_before) if loop in shortened), None):
             rows.append(row)
             loops[loop] += row.change
-    if not rows or not rise.accounts_for(added_bytes(rows)):
+    if not rise.is_explained_by(rows):
         return None
     loop = loops.most_common(1)[0][0]
     trips, line = trip_count(loop.instruction), rise.program_before.user_line(loop)
     which = f"The loop{f' of {trips:,} trips' if trips else ''} that was{at_line(line) or ' there'}"
     fewer = f"makes {counted(shortened[loop], 'trip')}" if shortened[loop] else ""
     effects = []
-    if 2 * added_bytes(row for row in rows if row.before and row.growth > 1) >= added_bytes(rows):
+    larger = [row for row in rows if row.before and row.growth > 1]
+    if added_bytes(larger) >= _LARGER_SHARE * added_bytes(rows):
         message = f"{which} {fewer or 'is gone'}, so more of what it made a slice at a time is live at once"
         advice = "Work in smaller slices again (jax.lax.map or scan), or with a smaller batch."
     else:
@@ -100,20 +93,21 @@ def _fewer_trips(rise: PeakRise) -> MemoryCause | None:
 def _read_in_loop(row: GrownRow, program: Program) -> Kernel | None:
     """The loop in which it is read, if it is made outside that."""
     readers = (program.kernel_of.get(reader) for reader in row.after.value.readers) if row.after.value else ()
-    inner = next((reader for reader in readers if _depth(reader) > _depth(row.after.maker)), None)
+    inner = next((reader for reader in readers if loop_depth(reader) > loop_depth(row.after.maker)), None)
     return loop_around(inner) if inner else None
 
 
+def _left_a_loop(row: GrownRow, program_before: Program) -> bool:
+    if not (row.before and row.after.maker) or stacking_loop(row.before, program_before):
+        return False
+    return loop_depth(row.before.maker) > loop_depth(row.after.maker)
+
+
 def _hoisted(rise: PeakRise) -> MemoryCause | None:
-    found = {
-        row: loop
-        for row in rise.rows
-        if row.before and row.after.maker and not stacking_loop(row.before, rise.program_before)
-        if _depth(row.before.maker) > _depth(row.after.maker)
-        and (loop := _read_in_loop(row, rise.program_after))
-    }
+    moved_out = (row for row in rise.rows if _left_a_loop(row, rise.program_before))
+    found = {row: loop for row in moved_out if (loop := _read_in_loop(row, rise.program_after))}
     rows = list(found)
-    if not rows or not rise.accounts_for(added_bytes(rows)):
+    if not rise.is_explained_by(rows):
         return None
     whole = " for all trips at once" if rows[0].growth > 1 else ""
     return MemoryCause(
@@ -135,14 +129,14 @@ def _stacked(rise: PeakRise) -> MemoryCause | None:
         more_dimensions = row.before and len(row.after.shape.dimensions) > len(row.before.shape.dimensions)
         return row.growth > 1 and (row.before is None or bool(more_dimensions))
 
-    new = (row for row in rise.rows if row.after.kind == "temporary" and is_new(row))
-    stacks = {row: loop for row in new if (loop := stacking_loop(row.after, rise.program_after))}
+    added = (row for row in rise.rows if row.after.kind == "temporary" and is_new(row))
+    stacks = {row: loop for row in added if (loop := stacking_loop(row.after, rise.program_after))}
     rows = [
         row
         for row, loop in stacks.items()
         if _is_scan(loop) and not is_residual(row.after, rise.program_after)
     ]
-    if not rows or not rise.accounts_for(added_bytes(rows)):
+    if not rise.is_explained_by(rows):
         return None
     if not rise.accounts_for(
         _stacked_bytes(rise.after, rise.program_after) - _stacked_bytes(rise.before, rise.program_before)

@@ -46,12 +46,12 @@ def _touches_host(kernel: Kernel) -> bool:
 def _back_on_device(rise: PeakRise) -> MemoryCause | None:
     if not rise.accounts_for(rise.before.host_bytes - rise.after.host_bytes):
         return None
-    gone, rows = _on_host(rise.before) - _on_host(rise.after), []
+    left_the_host, rows = _on_host(rise.before) - _on_host(rise.after), []
     for row in sorted(rise.rows, key=lambda row: not _was_on_host(rise, row)):
-        if gone[row.after.shape.bytes] > 0:
-            gone[row.after.shape.bytes] -= 1
+        if left_the_host[row.after.shape.bytes] > 0:
+            left_the_host[row.after.shape.bytes] -= 1
             rows.append(row)
-    if not rows or not rise.accounts_for(added_bytes(rows)):
+    if not rise.is_explained_by(rows):
         return None
     ledger, largest = rise.ledger, rise.largest(rows)
     transfers = filter(_touches_host, rise.program_before.kernels)

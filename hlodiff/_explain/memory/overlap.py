@@ -15,21 +15,23 @@ from hlodiff._ir.opcodes import COLLECTIVES, FREE, MOVEMENT, base_opcode
 from hlodiff._ledger.module import Rows
 from hlodiff._wording import counted, listed, size
 
-_SCHEDULER_FLAGS = {
+_SCHEDULER_ADVICE = {
     "cpu": "--xla_cpu_enable_concurrency_optimized_scheduler=false orders for memory.",
     "gpu": "Turn --xla_gpu_enable_latency_hiding_scheduler off, if it is on.",
 }
-_BARRIER = "jax.lax.optimization_barrier can force one part to finish before the next starts."
+_BARRIER_ADVICE = "jax.lax.optimization_barrier can force one part to finish before the next starts."
+_MOST_COMPARED = 64  # the largest buffers, with which each of the others is compared
+_MOST_CALLS = 3  # that a finding names
+# In a program that changed, some buffers always meet anew. So only this share of their bytes counts.
+_DISCOUNT = 0.5
 
-
-_MOST_COMPARED = 64  # buffers, the largest, with which each other one is compared
 _Reason = Literal["order", "fused", "fused reader", "reader", "waiting", "output"]
 
 
 class _FormerTemporary(NamedTuple):
-    row: GrownRow  # with all of its bytes, even if it was live at the old peak too
-    old: Buffer
-    start: int  # of its life in the old schedule
+    row: GrownRow  # with all of its bytes, even if it was live at the peak before too
+    before: Buffer
+    start: int  # of its live range in the schedule before
     end: int
 
 
@@ -37,33 +39,33 @@ def _outputs(kernel: Kernel | None) -> int:
     return len(kernel.instruction.shape.elements) if kernel and is_fusion(kernel.instruction) else 0
 
 
-def _held_now(rise: PeakRise) -> list[_FormerTemporary]:
-    """The buffers at the new peak that were temporaries of the same size before, the largest first."""
-    held = [
+def _former_temporaries(rise: PeakRise) -> list[_FormerTemporary]:
+    """The buffers at the peak that were temporaries of the same size before, the largest first."""
+    temporaries = [
         _FormerTemporary(GrownRow(number, old, new, row.after_bytes), old, old.storage.start, old.storage.end)
         for number, row in enumerate(rise.ledger.memory_rows)
         if (old := row.before) and (new := row.after) and row.after_bytes and old.storage
         if old.kind == "temporary" and new.shape.bytes <= old.shape.bytes
     ]
-    return sorted(held, key=lambda each: -each.row.change)
+    return sorted(temporaries, key=lambda each: -each.row.change)
 
 
-def _why_earlier(held: _FormerTemporary) -> _Reason:
-    return "fused" if _outputs(held.row.after.maker) > max(_outputs(held.old.maker), 1) else "order"
+def _why_earlier(temporary: _FormerTemporary) -> _Reason:
+    return (
+        "fused" if _outputs(temporary.row.after.maker) > max(_outputs(temporary.before.maker), 1) else "order"
+    )
 
 
 def _awaited(rise: PeakRise, reader: Kernel) -> Kernel | None:
-    """The new computation that a kernel waits for last, such as a norm that scales every gradient."""
-    group_of = rise.ledger.alignment.group_of_after
+    """The new kernel that a reader waits for last, such as a norm that scales every gradient."""
     last = max(reader.producers, key=lambda kernel: kernel.index, default=None)
-    is_new = (
-        last and group_of[last].status == "added" and not rise.ledger.new.opcodes(last) <= MOVEMENT | FREE
-    )
-    return last if is_new else None
+    if last is None or rise.ledger.alignment.group_of_after[last].status != "added":
+        return None
+    return None if rise.ledger.new.opcodes(last) <= MOVEMENT | FREE else last
 
 
-def _why_later(rise: PeakRise, held: _FormerTemporary) -> _Reason:
-    old, new = held.old, held.row.after
+def _why_later(rise: PeakRise, temporary: _FormerTemporary) -> _Reason:
+    old, new = temporary.before, temporary.row.after
     if new.kind == "output":
         return "output"
     if not (new.last_reader and old.last_reader and old.value):
@@ -77,44 +79,45 @@ def _why_later(rise: PeakRise, held: _FormerTemporary) -> _Reason:
 
 
 def _blamed(
-    rise: PeakRise, held: _FormerTemporary, others: list[_FormerTemporary]
+    rise: PeakRise, temporary: _FormerTemporary, others: list[_FormerTemporary]
 ) -> tuple[_Reason, _FormerTemporary]:
-    """It meets another buffer because one of the two is made earlier, or the other is read later."""
-    other = next((o for o in others if o.end < held.start or held.end < o.start), None)
+    """Two live ranges now overlap because the first ends later, or the second starts earlier."""
+    other = next((o for o in others if o.end < temporary.start or temporary.end < o.start), None)
     if other is None:
-        return "order", held
-    first, second = (other, held) if other.end < held.start else (held, other)
+        return "order", temporary
+    first, second = (other, temporary) if other.end < temporary.start else (temporary, other)
     if (reason := _why_later(rise, first)) != "order":
         return reason, first
-    return ("fused", second) if _why_earlier(second) == "fused" else ("order", held)
+    return ("fused", second) if _why_earlier(second) == "fused" else ("order", temporary)
 
 
 def _lives_overlap(rise: PeakRise) -> MemoryCause | None:
-    held = _held_now(rise)
-    if not held or not rise.before.curve.instructions:
+    temporaries = _former_temporaries(rise)
+    if not temporaries or not rise.before.curve.instructions:
         return None
-    # The moment at which the old build held most of these, and what it lacked then.
-    together = summed(((h.start, h.end, h.row.change) for h in held), len(rise.before.curve.instructions))
+    # Find the moment at which most of these were live before. Those that were not live then make the rise.
+    together = summed(
+        ((t.start, t.end, t.row.change) for t in temporaries), len(rise.before.curve.instructions)
+    )
     moment, unclaimed = together.index(max(together)), set(rise.unclaimed)
-    present = [h for h in held if h.start <= moment <= h.end][:_MOST_COMPARED]
+    present = [t for t in temporaries if t.start <= moment <= t.end][:_MOST_COMPARED]
     amounts = Counter[_Reason]()
     blamed = defaultdict[_Reason, dict[GrownRow, None]](dict)
-    for each in held:
+    for each in temporaries:
         if each.row.number in unclaimed and not each.start <= moment <= each.end:
             reason, culprit = _blamed(rise, each, present)
             amounts[reason] += each.row.change
             blamed[reason][culprit.row] = None
-    # In a program that was rebuilt, some buffers always meet anew. So half of the rise must lie here.
-    if not amounts or not rise.accounts_for(max(amounts.values()) / 2):
+    if not amounts or not rise.accounts_for(_DISCOUNT * max(amounts.values())):
         return None
     reason = amounts.most_common(1)[0][0]
     rows = list(blamed[reason])
-    cause = _reordered(rise, rows) if reason == "order" else _kept(rise, rows, reason)
+    cause = _reordered(rise, rows) if reason == "order" else _live_longer(rise, rows, reason)
     moved = (row.number for row in rise.rows if row.growth <= 1 and row.after.kind == "temporary")
     return cause._replace(further_rows=Rows(memory=frozenset(moved)))
 
 
-def _kept(rise: PeakRise, rows: list[GrownRow], reason: _Reason) -> MemoryCause:
+def _live_longer(rise: PeakRise, rows: list[GrownRow], reason: _Reason) -> MemoryCause:
     first, amount, what = rows[0].after, size(added_bytes(rows)), rise.largest_part(rows)
     kernel = first.maker if reason == "fused" else first.last_reader
     if reason == "output" or kernel is None:
@@ -144,7 +147,7 @@ def _kept(rise: PeakRise, rows: list[GrownRow], reason: _Reason) -> MemoryCause:
 
 
 def _reordered(rise: PeakRise, rows: list[GrownRow]) -> MemoryCause:
-    makers = [row.after.maker for row in rows if row.after.maker]
+    writers = [row.after.maker for row in rows if row.after.maker]
     effects = []
     fetched = added_bytes(row for row in rows if base_opcode(row.after.origin.form) in COLLECTIVES)
     if rise.accounts_for(fetched):
@@ -157,15 +160,15 @@ def _reordered(rise: PeakRise, rows: list[GrownRow]) -> MemoryCause:
     if rise.accounts_for(again):
         effects.append(f"{size(again)} of it is recomputation, which saves nothing if it runs early.")
     # A call around one kernel is what a profile shows.
-    calls = tuple(k.parent for k in makers if k.parent and k.parent.role == "wrapper")
+    calls = tuple(k.parent for k in writers if k.parent and k.parent.role == "wrapper")
     return MemoryCause(
-        f"The schedule runs {listed(k.name for k in makers) or 'the kernels'} in another order, so "
+        f"The schedule runs {listed(k.name for k in writers) or 'the kernels'} in another order, so "
         f"{size(added_bytes(rows))} is live together with buffers that it took turns "
         f"with{rise.largest_part(rows)}.",
         rows,
-        f"{_SCHEDULER_FLAGS.get(rise.program_after.backend, '')} {_BARRIER}".strip(),
+        f"{_SCHEDULER_ADVICE.get(rise.program_after.backend, '')} {_BARRIER_ADVICE}".strip(),
         tuple(effects),
-        calls[:3],
+        calls[:_MOST_CALLS],
     )
 
 

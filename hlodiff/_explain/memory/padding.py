@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from hlodiff._cost.memory.model import Buffer, Memory
-from hlodiff._explain.memory.rise import MemoryCause, PeakRise, added_bytes, memory_regression
+from hlodiff._explain.memory.rise import MemoryCause, PeakRise, memory_regression
 from hlodiff._ir.shape import padded_bytes
 from hlodiff._ledger.module import Rows
 from hlodiff._wording import size
 
-_WASTEFUL = 1.25  # times its data; less is the usual rounding
+_WASTEFUL_FACTOR = 1.25  # times its data; less is the usual rounding
 
 
 def _is_padded(buffer: Buffer | None) -> bool:
-    return buffer is not None and padded_bytes(buffer.shape) > _WASTEFUL * buffer.shape.bytes
+    return buffer is not None and padded_bytes(buffer.shape) > _WASTEFUL_FACTOR * buffer.shape.bytes
 
 
 def _padding(memory: Memory) -> int:
@@ -23,14 +23,14 @@ def _was_as_padded(before: Buffer | None, after: Buffer) -> bool:
     def factor(buffer: Buffer) -> float:
         return padded_bytes(buffer.shape) / (buffer.shape.bytes or 1)
 
-    return before is not None and _WASTEFUL * factor(before) > factor(after)
+    return before is not None and _WASTEFUL_FACTOR * factor(before) > factor(after)
 
 
 def _more_padding(rise: PeakRise) -> MemoryCause | None:
     if rise.program_after.backend != "tpu":
         return None
     rows = [row for row in rise.rows if _is_padded(row.after) and not _was_as_padded(row.before, row.after)]
-    if not rows or not rise.accounts_for(added_bytes(rows), _padding(rise.after) - _padding(rise.before)):
+    if not rise.is_explained_by(rows, _padding(rise.after) - _padding(rise.before)):
         return None
     worst, shape = rows[0].after, rows[0].after.shape
     minor = " x ".join(
@@ -38,7 +38,7 @@ def _more_padding(rise: PeakRise) -> MemoryCause | None:
     )
     tile = shape.layout_details.partition("T(")[2].partition(")")[0].replace(",", " x ")
     before, ledger_rows = rows[0].before, rise.ledger.memory_rows
-    gains = frozenset(
+    freed = frozenset(
         n for n in rise.unclaimed if ledger_rows[n].change < 0 and _is_padded(ledger_rows[n].before)
     )
     return MemoryCause(
@@ -47,7 +47,7 @@ def _more_padding(rise: PeakRise) -> MemoryCause | None:
         rows,
         "Keep a long dimension last: move short ones to the front, or split the array along them.",
         (f"It was {before.shape}, in {size(padded_bytes(before.shape))}.",) if before else (),
-        further_rows=Rows(memory=gains),
+        further_rows=Rows(memory=freed),
     )
 
 

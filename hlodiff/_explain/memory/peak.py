@@ -7,13 +7,14 @@ from collections.abc import Iterator
 
 from hlodiff._cost.memory.model import Memory
 from hlodiff._cost.memory.residuals import phase_of
-from hlodiff._explain.memory.rise import MemoryCause, PeakRise, holding_phrase, memory_symptom
+from hlodiff._explain.memory.rise import MemoryCause, PeakRise, added_bytes, holding_phrase, memory_symptom
 from hlodiff._explain.phrases import at_line
 from hlodiff._ir.kernels import Program
 from hlodiff._ledger.module import Rows
 from hlodiff._wording import size
 
-_PASSES = {
+_DISCOUNT = 0.5  # any changed program has some new buffers, so only this share of their bytes counts
+_PHASE_WORDS = {
     "forward": "",
     "backward": " in the backward pass",
     "recomputation": " in the backward pass",
@@ -24,7 +25,9 @@ _PASSES = {
 def _moment(memory: Memory, program: Program) -> str:
     curve = memory.curve
     kernel = next(filter(None, map(program.kernel_of.get, curve.instructions[curve.peak :])), None)
-    return f"{kernel.name}{at_line(program.user_line(kernel))}{_PASSES[phase_of(kernel)]}" if kernel else ""
+    return (
+        f"{kernel.name}{at_line(program.user_line(kernel))}{_PHASE_WORDS[phase_of(kernel)]}" if kernel else ""
+    )
 
 
 def _circumstances(rise: PeakRise) -> Iterator[str]:
@@ -44,10 +47,10 @@ def _higher_peak(rise: PeakRise) -> MemoryCause:
         elif row.before:
             by_line[row.before.location(rise.program_before)] += row.change
     rows = [row for row in rise.rows if by_line[row.after.location(rise.program_after)] > 0]
-    new = [row for row in rows if row.before is None]
+    added = [row for row in rows if row.before is None]
     message = f"Peak memory is {size(rise.after.peak)} in place of {size(rise.before.peak)}"
-    if new and rise.accounts_for(sum(row.change for row in new) / 2):
-        message, rows = f"{message}, with new buffers{rise.largest_part(new)}", new
+    if added and rise.accounts_for(_DISCOUNT * added_bytes(added)):
+        message, rows = f"{message}, with new buffers{rise.largest_part(added)}", added
     elif rows:
         message += f", for no known cause. It holds more of {holding_phrase(rise.largest(rows))}"
     return MemoryCause(

@@ -10,7 +10,7 @@ from hlodiff._ir.kernels import Kernel, Program
 from hlodiff._ledger.module import Ledger
 from hlodiff._wording import size
 
-_LEAST_COUNTED = 1e-4  # of the peak: the many smaller buffers add up to little
+_LEAST_COUNTED_SHARE = 1e-4  # of the peak: the many smaller buffers add up to little
 
 
 def _saved_bytes(memory: Memory, program: Program, least: float) -> int:
@@ -22,12 +22,12 @@ def _more_saved(ledger: Ledger) -> int:
     """In bytes, over the whole run and not only at the peak."""
     old, new = ledger.old.memory, ledger.new.memory
     assert old is not None and new is not None
-    least = _LEAST_COUNTED * new.peak
+    least = _LEAST_COUNTED_SHARE * new.peak
     return _saved_bytes(new, ledger.new.program, least) - _saved_bytes(old, ledger.old.program, least)
 
 
 def newly_saved(rise: PeakRise) -> list[GrownRow]:
-    """The residuals at the peak that were none, or were smaller. Nothing if the sum of all has not risen."""
+    """The residuals at the peak that are new or larger. Empty unless the sum of all residuals rose too."""
 
     def was_saved(row: GrownRow) -> bool:
         return row.before is not None and row.growth <= 1 and is_residual(row.before, rise.program_before)
@@ -50,7 +50,7 @@ def _more_residuals(rise: PeakRise) -> MemoryCause | None:
     loop = scan_of(rise, rows)
     return MemoryCause(
         f"The forward pass saves {size(added_bytes(rows))} more for the backward pass"
-        f"{', stacked for every trip of a scan' * bool(loop)}{rise.largest_part(rows)}.",
+        f"{', stacked for every trip of a scan' if loop else ''}{rise.largest_part(rows)}.",
         rows,
         "To recompute it instead, bring this line under jax.checkpoint, with a policy that leaves it out.",
         kernels=loop,

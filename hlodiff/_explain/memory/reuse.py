@@ -21,7 +21,7 @@ def _not_reused(rise: PeakRise) -> MemoryCause | None:
         return None
     lenders = {row: lender for row in rise.rows if row.growth <= 1 and (lender := _lender(rise, row))}
     rows = list(lenders)
-    if not rows or not rise.accounts_for(added_bytes(rows)):
+    if not rise.is_explained_by(rows):
         return None
     buffer, parameter = rows[0].after, lenders[rows[0]].values[0].instruction
     others = (
@@ -37,7 +37,7 @@ def _not_reused(rise: PeakRise) -> MemoryCause | None:
 
 
 def _not_overwritten(rise: PeakRise) -> MemoryCause | None:
-    """The new state went straight over the old one, which is now still needed."""
+    """A new value used to overwrite its donated argument, which is now still read afterwards."""
     matching, old, new = rise.ledger.alignment.matching, rise.before.flow, rise.after.flow
     if not (matching and old and new):
         return None
@@ -48,13 +48,13 @@ def _not_overwritten(rise: PeakRise) -> MemoryCause | None:
         value = row.after.value
         number = content_number(matching, False, value) if value and row.after.kind == "temporary" else None
         was = arguments.get(number) if isinstance(number, int) else None
-        argument = (
-            new.value(partners[was.instruction], was.index) if was and was.instruction in partners else None
-        )
-        if value and argument and argument.readers and argument.end > value.start:
+        if value is None or was is None or was.instruction not in partners:
+            continue
+        argument = new.value(partners[was.instruction], was.index)
+        if argument and argument.readers and argument.end > value.start:
             readers[row] = argument.instruction, rise.program_after.kernel_of.get(argument.readers[-1])
     rows = list(readers)
-    if not rows or not rise.accounts_for(added_bytes(rows)):
+    if not rise.is_explained_by(rows):
         return None
     parameter, reader = readers[rows[0]]
     later = f"{reader.name}{at_line(rise.program_after.user_line(reader))}" if reader else "a later kernel"

@@ -1,7 +1,8 @@
-"""A higher peak, as the explainers of memory see it and tell it."""
+"""A higher peak, as the explainers of memory see it and word it."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from typing import NamedTuple
 
@@ -19,27 +20,24 @@ RULE = "peak-memory-grew"
 _LEAST_RISE = 0.002  # of the peak; less is not worth looking into
 _LEAST_SHARE = 0.25  # of the rise, for a cause to be named
 _MAIN_SHARE = 0.6  # of the rise, for a cause to be the main one
-_LEAST_LISTED = 0.05  # of a cause's bytes, for a line to be listed under it
-_MOST_LISTED = 3
-_MOST_KERNELS = 8
+_LEAST_LISTED_SHARE = 0.05  # of a cause's bytes, for a source line to be listed under it
+_MOST_LISTED = 3  # source lines
+_MOST_KERNELS = 8  # that a finding names
 
 
 class GrownRow(NamedTuple):
-    """A row that holds more at the new peak than at the old one."""
+    """A memory row that holds more at the peak than it did before."""
 
     number: int
     before: Buffer | None
     after: Buffer
-    change: int
+    change: int  # bytes
 
     @property
     def growth(self) -> float:
         """Of the array itself, wherever the peaks lie. Infinite for a new one."""
-        return (
-            self.after.shape.bytes / self.before.shape.bytes
-            if self.before and self.before.shape.bytes
-            else float("inf")
-        )
+        bytes_before = self.before.shape.bytes if self.before else 0
+        return self.after.shape.bytes / bytes_before if bytes_before else math.inf
 
 
 class MemoryCause(NamedTuple):
@@ -47,8 +45,8 @@ class MemoryCause(NamedTuple):
     rows: Sequence[GrownRow]  # at fault
     advice: str
     effects: tuple[str, ...] = ()
-    kernels: tuple[Kernel, ...] = ()  # to name before those that make the buffers
-    further_rows: Rows = Rows()  # its gains, and the time that it costs or saves
+    kernels: tuple[Kernel, ...] = ()  # to name before those that write the buffers
+    further_rows: Rows = Rows()  # the buffers that it frees, and the time that it costs or saves
     line: str | None = None  # of the cause itself, where that is not the first kernel's
 
 
@@ -82,9 +80,10 @@ def _grown_rows(ledger: Ledger) -> list[GrownRow]:
 
 
 class PeakRise:
-    """When the peak moves to another moment, nearly every row changes although no buffer has.
+    """A higher peak, and those of its memory rows that are still unclaimed.
 
-    So a cause is only named if it also holds for the two programs as a whole; see `accounts_for`.
+    When the peak moves to another moment, nearly every row changes although no buffer has. So explainers
+    also pass a measure of the two whole programs to `accounts_for`, and not only the bytes of their rows.
     """
 
     def __init__(self, ledger: Ledger, old: Memory, new: Memory, unclaimed: Set[int] | None = None) -> None:
@@ -111,6 +110,10 @@ class PeakRise:
         """Whether each of these measures of a cause is a fair part of the rise."""
         return min(amounts) >= _LEAST_SHARE * self.bytes
 
+    def is_explained_by(self, rows: Sequence[GrownRow], *amounts: float) -> bool:
+        """Whether there are such rows, and they and the further measures each account for the rise."""
+        return bool(rows) and self.accounts_for(added_bytes(rows), *amounts)
+
     def largest(self, rows: Iterable[GrownRow]) -> Holding:
         return folded((row.after for row in rows), self.program_after)[0]
 
@@ -119,31 +122,34 @@ class PeakRise:
         first, *others = folded((row.after for row in rows), self.program_after)
         return f"{', above all' if others else ':'} {holding_phrase(first)}"
 
-    def rows_owned_by(self, cause: MemoryCause, at_least: int = 0) -> frozenset[int]:
-        """The main cause has also moved the peak, so it owns the buffers that came or went with that."""
-        numbers = {*(row.number for row in cause.rows), *cause.further_rows.memory}
-        if max(self.net(numbers), at_least) < _MAIN_SHARE * self.net(self.unclaimed):
+    def with_moved_rows(self, numbers: Set[int], least_bytes: int = 0) -> frozenset[int]:
+        """The rows that a cause owns, given those at fault. It is taken to add at least `least_bytes`.
+
+        The main cause has also moved the peak, so it owns the buffers that came or went with that.
+        """
+        if max(self.net(numbers), least_bytes) < _MAIN_SHARE * self.net(self.unclaimed):
             return frozenset(numbers)
-        rest = [n for n in self.unclaimed if n not in numbers]
-        arguments = {n for n in rest if _is_argument(self.ledger.memory_rows[n])}
-        if abs(self.net(arguments)) > _LEAST_RISE * self.before.peak:  # they are live wherever the peak lies
-            rest = [n for n in rest if n not in arguments]
+        moved = {n for n in self.unclaimed if n not in numbers}
+        # Arguments are live wherever the peak lies, so a change in them has another cause.
+        arguments = {n for n in moved if _is_argument(self.ledger.memory_rows[n])}
+        if abs(self.net(arguments)) > _LEAST_RISE * self.before.peak:
+            moved -= arguments
+        # So have arrays that grew, if they add much.
         larger = [row for row in self.rows if row.before and row.growth > 1 and row.number not in numbers]
-        apart = (
-            {row.number for row in larger}
-            if self.accounts_for(added_bytes(larger), self.net(rest))
-            else set()
-        )
-        return frozenset(numbers.union(rest) - apart)
+        if self.accounts_for(added_bytes(larger), self.net(moved)):
+            moved -= {row.number for row in larger}
+        return frozenset(moved.union(numbers))
 
     def explanation(self, cause: MemoryCause) -> Explanation:
         holdings = folded((row.after for row in cause.rows), self.program_after)
         whole = sum(holding.bytes for holding in holdings)
-        listed = [h for h in holdings[:_MOST_LISTED] if h.bytes >= _LEAST_LISTED * whole]
-        makers = (buffer.maker for h in listed for buffer in h.buffers if buffer.maker)
-        kernels = tuple(dict.fromkeys((*cause.kernels, *makers)))[:_MOST_KERNELS]
+        listed = [h for h in holdings[:_MOST_LISTED] if h.bytes >= _LEAST_LISTED_SHARE * whole]
+        writers = (buffer.maker for h in listed for buffer in h.buffers if buffer.maker)
+        kernels = tuple(dict.fromkeys((*cause.kernels, *writers)))[:_MOST_KERNELS]
         lines = [h.location for h in listed]
+        # The largest buffer's line comes first, and that of the cause second.
         lines[1:1] = [cause.line] if cause.line else map(self.program_after.user_line, cause.kernels[:1])
+        at_fault = cause.further_rows.memory.union(row.number for row in cause.rows)
         return Explanation(
             cause.message,
             kernels,
@@ -153,7 +159,7 @@ class PeakRise:
             further_lines=tuple(filter(None, lines)),
             effects=(*cause.effects, *_listing(listed, holdings), *self._caveat()),
             serving=self._writers(row for row in cause.rows if row.growth > 1),
-            rows=cause.further_rows._replace(memory=self.rows_owned_by(cause)),
+            rows=cause.further_rows._replace(memory=self.with_moved_rows(at_fault)),
         )
 
     def _writers(self, rows: Iterable[GrownRow]) -> tuple[Kernel, ...]:
@@ -181,20 +187,20 @@ def _listing(listed: list[Holding], holdings: list[Holding]) -> Iterator[str]:
             yield f"{size(sum(h.bytes for h in rest))}: {counted(len(rest), 'other line')}."
 
 
-Finder = Callable[[PeakRise], MemoryCause | None]
+_Finder = Callable[[PeakRise], MemoryCause | None]
 
 
-def _explanations(find: Finder, rise: PeakRise | None) -> list[Explanation]:
+def _explanations(find: _Finder, rise: PeakRise | None) -> list[Explanation]:
     return [rise.explanation(cause)] if rise and (cause := find(rise)) else []
 
 
-def memory_regression(find: Finder) -> Regression:
+def memory_regression(find: _Finder) -> Regression:
     """An explainer that sees all rows, before the causes of time take theirs."""
     return Regression(RULE, "", lambda ledger: _explanations(find, PeakRise.of(ledger)))
 
 
-def memory_symptom(find: Finder, names_a_cause: bool = True) -> Symptom:
-    """An explainer that sees only the rows that are left."""
+def memory_symptom(find: _Finder, names_a_cause: bool = True) -> Symptom:
+    """An explainer that sees only the unclaimed rows."""
     return Symptom(
         RULE,
         "",

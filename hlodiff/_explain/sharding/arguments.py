@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from hlodiff._explain.explainer import Explanation, NeutralChange
-from hlodiff._explain.sharding.collectives import input_of
+from hlodiff._explain.groups import memory_rows_of
+from hlodiff._explain.input_program import input_of
 from hlodiff._explain.sharding.edited import all_changed_rows, only_resharded
 from hlodiff._explain.sharding.parameters import argument_name, resharded_arguments
 from hlodiff._ir.model import Instruction
@@ -15,7 +16,7 @@ from hlodiff._ledger.pricing import Priced
 from hlodiff._wording import counted, size
 
 
-def _named(side: Priced, parameter: Instruction) -> Sharding:
+def _named_sharding(side: Priced, parameter: Instruction) -> Sharding:
     """Only the input program keeps the names of the mesh's axes."""
     given, number = input_of(side), int(parameter.form.argument)
     same_list = given and len(given.entry.parameters) == len(side.program.module.entry.parameters)
@@ -28,20 +29,19 @@ def _resharded(ledger: Ledger) -> Iterator[Explanation]:
     if not pairs:
         return
     old, new = pairs[0]
-    before, after = (sum(pair[side].shape.bytes for pair in pairs) for side in (0, 1))
+    was, now = (sum(pair[side].shape.bytes for pair in pairs) for side in (0, 1))
     others = f", like {counted(len(pairs) - 1, 'other argument')}" if len(pairs) > 1 else ""
-    held = f" Each device holds {size(after)} of that in place of {size(before)}." if before != after else ""
-    changed = {parameter for _, parameter in pairs}
-    own = (n for n, row in enumerate(ledger.memory_rows) if row.after and row.after.instruction in changed)
+    held = f" Each device holds {size(now)} of that in place of {size(was)}." if was != now else ""
+    own = memory_rows_of(ledger, {parameter for _, parameter in pairs})
     program = ledger.new.program
     readers = [program.kernel_of[u] for u in program.module.entry.users[new] if u in program.kernel_of]
     change = " -> ".join(
-        str(_named(side, parameter)) for side, parameter in ((ledger.old, old), (ledger.new, new))
+        str(_named_sharding(side, parameter)) for side, parameter in ((ledger.old, old), (ledger.new, new))
     )
     yield Explanation(
         f"The sharding of argument {argument_name(new)} changed{others}: {change}.{held}",
         tuple(readers[:1]),
-        rows=all_changed_rows(ledger) if only_resharded(ledger) else Rows(memory=frozenset(own)),
+        rows=all_changed_rows(ledger) if only_resharded(ledger) else Rows(memory=own),
     )
 
 

@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Sequence
 
 from hlodiff._cost.overlap import starter
 from hlodiff._cost.wire import group_size, is_collective
-from hlodiff._errors import HloDiffError
+from hlodiff._explain.input_program import input_of
 from hlodiff._explain.neighbours import serving
+from hlodiff._explain.phrases import MOST_NAME_CHARACTERS, call_target
 from hlodiff._explain.sharding.dataflow import dataflow_of
 from hlodiff._ir.kernels import Kernel
-from hlodiff._ir.model import Instruction, Module
+from hlodiff._ir.model import Instruction
 from hlodiff._ir.opcodes import MOVEMENT, base_opcode, heavy_work
 from hlodiff._ir.shape import Shape
 from hlodiff._ir.shardings import mesh_of
@@ -21,6 +21,7 @@ from hlodiff._ir.sources import op_name
 from hlodiff._ledger.pricing import Priced
 from hlodiff._wording import clipped
 
+_MOST_AXIS_CHARACTERS = 30
 # Collectives want their data in one piece, and the combiner packs several arrays into one.
 _PACKING = (MOVEMENT - {"broadcast"}) | {"slice", "concatenate"}
 
@@ -31,39 +32,36 @@ def payload(collective: Instruction) -> Shape:
     return max(shapes, key=lambda shape: shape.bytes, default=collective.shape)
 
 
-def input_of(side: Priced) -> Module | None:
-    """The program as the compiler got it, which knows the mesh's names and the whole shapes."""
-    with suppress(HloDiffError):  # the edits report it
-        return side.entry.unoptimized.module if side.entry and side.entry.unoptimized else None
-    return None
-
-
 def devices_phrase(side: Priced, collective: Instruction) -> str:
     """`over "data"`, or without the mesh's names `over 4 devices`."""
-    module = side.program.module
-    mesh = mesh_of(module) or mesh_of(input_of(side) or module)
-    first = collective.form.meaning.get("replica_groups", "").strip("{").partition("}")[0]
     if base_opcode(collective.form) == "collective-permute":
         return "between devices"
+    module = side.program.module
+    mesh = mesh_of(module) or mesh_of(input_of(side) or module)
     count = group_size(collective, module)
-    if mesh and first.replace(",", "").isdecimal():
-        devices, sizes = [int(n) for n in first.split(",") if n], [size for _, size in mesh]
-        strides = [math.prod(sizes[n + 1 :]) for n in range(len(mesh))]
-        axes = [
-            a
-            for a, stride in zip(mesh, strides)
-            if a[1] and len({d // max(stride, 1) % a[1] for d in devices}) > 1
-        ]
-        if axes and math.prod(size for _, size in axes) == count:
-            return "over " + " and ".join(f'"{clipped(name, 30)}"' for name, _ in axes)
+    axes = _axes_spanned(mesh, collective) if mesh else []
+    if axes and math.prod(size for _, size in axes) == count:
+        return "over " + " and ".join(f'"{clipped(name, _MOST_AXIS_CHARACTERS)}"' for name, _ in axes)
     return f"over {count} devices"
 
 
-def primitive(instruction: Instruction) -> str:
-    """The jax operation that an instruction comes from."""
+def _axes_spanned(mesh: Sequence[tuple[str, int]], collective: Instruction) -> list[tuple[str, int]]:
+    """The mesh axes, with their sizes, along which the devices of its first group differ."""
+    first = collective.form.meaning.get("replica_groups", "").strip("{").partition("}")[0]
+    devices = [int(n) for n in first.split(",") if n] if first.replace(",", "").isdecimal() else []
+    axes = []
+    for position, (name, size) in enumerate(mesh):
+        stride = max(math.prod(inner for _, inner in mesh[position + 1 :]), 1)
+        if size and len({device // stride % size for device in devices}) > 1:
+            axes.append((name, size))
+    return axes
+
+
+def user_operation(instruction: Instruction) -> str:
+    """The JAX operation that the user wrote: `cumsum`, and not the `reduce_window` that it lowers to."""
     name = op_name(instruction.metadata).partition(";")[0].partition("[")[0]
     running = re.search(r"jit\(_?(cum[a-z]+)\w*\)+/reduce_window", name)
-    return running[1] if running else clipped(name.rpartition("/")[2].rstrip(")"), 40)
+    return running[1] if running else clipped(name.rpartition("/")[2].rstrip(")"), MOST_NAME_CHARACTERS)
 
 
 def with_starts(kernels: Iterable[Kernel]) -> tuple[Kernel, ...]:
@@ -72,7 +70,7 @@ def with_starts(kernels: Iterable[Kernel]) -> tuple[Kernel, ...]:
 
 
 def serving_collectives(side: Priced, kernels: Iterable[Kernel]) -> tuple[Kernel, ...]:
-    """The ends of these collectives, and the transposes, slices and copies that only serve them."""
+    """The `*-done` of these collectives, and the transposes, slices and copies that only serve them."""
     whole = list(with_starts(kernels))
     given = len(whole)
     for kernel in whole:
@@ -97,5 +95,7 @@ def operation_word(instruction: Instruction) -> str:
     """The user's word for a costly operation. A TPU runs a matmul as a convolution."""
     kind = heavy_work(instruction.form) or instruction.opcode
     if kind == "custom-call":
-        return f"custom call {clipped(instruction.form.string('custom_call_target'), 40)}"
-    return "matmul" if kind == "convolution" and "conv" not in (primitive(instruction) or "conv") else kind
+        return f"custom call {call_target(instruction)}"
+    return (
+        "matmul" if kind == "convolution" and "conv" not in (user_operation(instruction) or "conv") else kind
+    )

@@ -1,8 +1,8 @@
-"""Follows a value through fusions, tuples and loops, back to where it was made."""
+"""Follows a value through fusions, tuples and loops, back to the operation that computes it."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from typing import NamedTuple
 
@@ -15,11 +15,12 @@ from hlodiff._ledger.pricing import Priced
 
 _MOST_STEPS = 400  # of one walk, which keeps the search linear in the size of a module
 _DEVICE_NUMBERS = ("partition-id", "replica-id")
+_PASS_THROUGH = ("bitcast", "opt-barrier", "async-update")
 _LIGHT = ELEMENTWISE | MOVEMENT | {"bitcast-convert", "slice", "concatenate", "pad"}
 
 
 class SmallSlice(NamedTuple):
-    """A dynamic-slice that keeps a small part of a value."""
+    """A dynamic-slice that keeps at most half of a value."""
 
     kernel: Kernel
     instruction: Instruction
@@ -33,10 +34,10 @@ class SmallSlice(NamedTuple):
 
     @property
     def heavy(self) -> list[Instruction]:
-        return [i for i in self.sources if _is_work(i)]
+        return [i for i in self.sources if _is_heavy(i)]
 
 
-def _is_work(instruction: Instruction) -> bool:
+def _is_heavy(instruction: Instruction) -> bool:
     heavy = heavy_work(instruction.form) is not None and not is_collective(instruction)
     return heavy or instruction.opcode in ("rng-bit-generator", "reduce-window")
 
@@ -59,16 +60,16 @@ class Dataflow:
         return {callee: i for i in self._computation_of for callee in i.callees}
 
     def kernel_of(self, instruction: Instruction) -> Kernel | None:
-        at: Instruction | None = instruction
-        while at is not None and at not in self.program.kernel_of:
-            at = self._callers.get(self._computation_of[at])
-            if at is not None and not is_fusion(at):
+        current: Instruction | None = instruction
+        while current is not None and current not in self.program.kernel_of:
+            current = self._callers.get(self._computation_of[current])
+            if current is not None and not is_fusion(current):
                 return None
-        return self.program.kernel_of[at] if at else None
+        return self.program.kernel_of[current] if current else None
 
     def producer(self, instruction: Instruction) -> Instruction:
         """The operation that computes a value. A loop's state leads back only where it never changes."""
-        path: list[int] = []
+        path: list[int] = []  # the tuple indices that lead to the value
         for _ in range(_MOST_STEPS):
             opcode, operands = instruction.opcode, instruction.operands
             if opcode == "get-tuple-element" and operands:
@@ -78,36 +79,25 @@ class Dataflow:
                 instruction = operands[path.pop()]
             elif opcode in ("fusion", "call", "async-start") and instruction.callees:
                 instruction = instruction.callees[0].root
-            elif operands and (
-                opcode.endswith("-done") or opcode in ("bitcast", "opt-barrier", "async-update")
-            ):
+            elif operands and (opcode.endswith("-done") or opcode in _PASS_THROUGH):
                 instruction = operands[0]
-            elif opcode == "parameter" and (given := self._argument(instruction, path)):
+            elif opcode == "parameter" and (given := self._operand_for(instruction, path)):
                 instruction = given
             else:
                 break
         return instruction
 
-    def _argument(self, parameter: Instruction, path: list[int]) -> Instruction | None:
+    def _operand_for(self, parameter: Instruction, path: list[int]) -> Instruction | None:
         caller = self._callers.get(self._computation_of[parameter])
         number = int(parameter.form.argument)
         if caller is None or number >= len(caller.operands) or caller.opcode == "conditional":
             return None
-        if caller.opcode == "while":
-            root = caller.callees[-1].root
-            if not path or root.opcode != "tuple" or path[-1] >= len(root.operands):
-                return None
-            end = root.operands[path[-1]]
-            if (
-                end.opcode != "get-tuple-element"
-                or end.form.index != path[-1]
-                or end.operands[0] is not parameter
-            ):
-                return None
+        if caller.opcode == "while" and not (path and _returns_unchanged(caller, parameter, path[-1])):
+            return None
         return caller.operands[number]
 
     def upstream(self, start: Instruction, through: Callable[[Instruction], bool]) -> Iterator[Instruction]:
-        """The makers of a value, nearest first, and behind those that `through` accepts their makers too."""
+        """The producers of a value, nearest first. The walk goes on past those that `through` accepts."""
         queue = [self.producer(start)]
         seen = set(queue)
         for instruction in queue:
@@ -120,24 +110,22 @@ class Dataflow:
     def argument(self, value: Instruction) -> Instruction | None:
         """The program's argument of which a value is a copy, a cast or a slice."""
         moves = MOVEMENT | {"slice", "dynamic-slice"}
-        at = self.producer(value)
+        current = self.producer(value)
         for _ in range(_MOST_STEPS):
-            if at.opcode not in moves or not at.operands:
+            if current.opcode not in moves or not current.operands:
                 break
-            at = self.producer(at.operands[0])
+            current = self.producer(current.operands[0])
         return (
-            at if at.opcode == "parameter" and self._computation_of[at] is self.program.module.entry else None
+            current
+            if current.opcode == "parameter" and self._computation_of[current] is self.program.module.entry
+            else None
         )
 
     @cached_property
     def small_slices(self) -> list[SmallSlice]:
         if device_count(self.program.module) < 2:
             return []
-        return [
-            small_slice
-            for kernel, instruction in self._slices
-            if (small_slice := self._small_slice(kernel, instruction))
-        ]
+        return [found for kernel, i in self._slices if (found := self._small_slice(kernel, i))]
 
     def small_slices_of(self, source: Instruction) -> list[SmallSlice]:
         return self._small_slices_by_source[source]
@@ -157,7 +145,7 @@ class Dataflow:
         parts = whole.shape.count // instruction.shape.count
         if parts < 2:
             return None
-        offsets = (i for index in instruction.operands[1:] for i in self.upstream(index, _is_small))
+        offsets = (i for index in instruction.operands[1:] for i in self.upstream(index, _is_scalar))
         by_device = any(i.opcode in _DEVICE_NUMBERS for i in offsets)
 
         def is_whole(producer: Instruction) -> bool:
@@ -165,28 +153,27 @@ class Dataflow:
 
         def through(producer: Instruction) -> bool:
             light = producer.opcode in _LIGHT or base_opcode(producer.form) == "all-gather"
-            return is_whole(producer) and (light or (by_device and _is_work(producer)))
+            return is_whole(producer) and (light or (by_device and _is_heavy(producer)))
 
-        return SmallSlice(
-            kernel, instruction, parts, by_device, tuple(filter(is_whole, self.upstream(whole, through)))
-        )
+        sources = tuple(filter(is_whole, self.upstream(whole, through)))
+        return SmallSlice(kernel, instruction, parts, by_device, sources)
 
     @cached_property
     def only_sliced(self) -> set[Kernel]:
         """The kernels of whose results each device keeps only its own part."""
-        small_slices = [small_slice for small_slice in self.small_slices if small_slice.by_device]
-        return set(
-            self.only_for(
-                {small_slice.kernel for small_slice in small_slices},
-                [i for small_slice in small_slices for i in small_slice.sources],
-            )
-        )
+        slices = [each for each in self.small_slices if each.by_device]
+        sources = [source for each in slices for source in each.sources]
+        return set(self.only_for({each.kernel for each in slices}, sources))
+
+    def wasted(self, operations: Iterable[Instruction]) -> list[tuple[Kernel, Instruction]]:
+        """Those of these operations that lie in such a kernel."""
+        return [(k, i) for i in operations if (k := self.kernel_of(i)) and k in self.only_sliced]
 
     def serving(self, small_slice: SmallSlice) -> list[Kernel]:
-        """All that runs for one cut."""
+        """All the kernels that run only for this slice."""
         numbers = (k for k in small_slice.kernel.producers if k.instruction.opcode in _DEVICE_NUMBERS)
         return [
-            *(k for i in small_slice.sources if (k := self.kernel_of(i)) and k in self.only_sliced),
+            *(k for k, _ in self.wasted(small_slice.sources)),
             small_slice.kernel,
             *numbers,
         ]
@@ -222,5 +209,15 @@ class Dataflow:
         return self.program.kernel_of.get(kernel.instruction.callees[0].root, kernel)
 
 
-def _is_small(instruction: Instruction) -> bool:
+def _returns_unchanged(loop: Instruction, parameter: Instruction, index: int) -> bool:
+    """Whether a loop's body passes this element of its state on as it is."""
+    root = loop.callees[-1].root
+    if root.opcode != "tuple" or index >= len(root.operands):
+        return False
+    element = root.operands[index]
+    is_that_element = element.opcode == "get-tuple-element" and element.form.index == index
+    return is_that_element and element.operands[0] is parameter
+
+
+def _is_scalar(instruction: Instruction) -> bool:
     return instruction.shape.count < 2

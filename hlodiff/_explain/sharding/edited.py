@@ -15,18 +15,20 @@ from hlodiff._ir.shardings import sharding_of
 from hlodiff._ledger.module import Ledger, Rows
 from hlodiff._ledger.pricing import Priced
 
-_OF_SHARDING = ("sharding", "devices")
+_SHARDING_EDITS = ("sharding", "devices")
 # These leave the work as it is. A donation is lost when a result's sharding no longer fits its argument's.
-_HARMLESS = ("constant", "donation")
-_MOST = 0.5  # of the rise in time: a mechanism that costs this much stands for all that one edit did
-_MUCH = 0.25  # of the rise at the peak, which several occurrences may share
+_HARMLESS_EDITS = ("constant", "donation")
+# Of the rise at the peak, for a cause to own the allocator's slack too. Occurrences share a rise.
+_LEAST_PEAK_SHARE = 0.25
 
 
 def _sharding_edits(ledger: Ledger, location: str | None) -> Iterator[Edit]:
     side: SideName = "before" if ledger.mirror_of else "after"
     # A sharding spreads upstream as well, so an edit that the line is not downstream of counts too.
     yield from (
-        e for e in (*ledger.edits.upstream_of(location, side), *ledger.edits.items) if e.kind in _OF_SHARDING
+        e
+        for e in (*ledger.edits.upstream_of(location, side), *ledger.edits.items)
+        if e.kind in _SHARDING_EDITS
     )
     for old, new in () if ledger.edits.known else resharded_arguments(ledger)[:1]:
         change = f"{sharding_of(old.form)} -> {sharding_of(new.form)}"
@@ -47,7 +49,7 @@ def edit_sentence(ledger: Ledger, edit: Edit | None) -> str:
 
 
 def lines_of(edit: Edit | None) -> tuple[str, ...]:
-    """A finding's lines count in the newer source, which a removed line is not in."""
+    """A finding's lines refer to the source after the edit, which a removed line is not in."""
     return (edit.location,) if edit and edit.location and edit.side == "after" else ()
 
 
@@ -63,8 +65,8 @@ def only_resharded(ledger: Ledger) -> bool:
     """Whether the programs differ in their shardings alone, so that all else follows from those."""
     kinds = {edit.kind for edit in ledger.edits.items}
     return (
-        not kinds.isdisjoint(_OF_SHARDING)
-        and kinds <= {*_OF_SHARDING, *_HARMLESS}
+        not kinds.isdisjoint(_SHARDING_EDITS)
+        and kinds <= {*_SHARDING_EDITS, *_HARMLESS_EDITS}
         and not ledger.edits.other_release
     )
 
@@ -74,17 +76,13 @@ def all_changed_rows(ledger: Ledger) -> Rows:
     return Rows(frozenset(changed), all_memory_rows(ledger))
 
 
-def is_most_of_the_rise(ledger: Ledger, cost_ns: float) -> bool:
-    return cost_ns >= _MOST * (ledger.new.total.ns - ledger.old.total.ns) > 0
-
-
 def with_consequences(ledger: Ledger, explanation: Explanation) -> Explanation:
     """Claims all else that an edit of shardings changed, or else a peak that is largely its own."""
     if only_resharded(ledger) and ledger.new.total.ns > ledger.old.total.ns:
         return replace(explanation, rows=all_changed_rows(ledger))
     own, rows = {*explanation.kernels, *explanation.serving}, ledger.memory_rows
-    made = sum(row.after_bytes - row.before_bytes for row in rows if row.after and row.after.maker in own)
-    if made >= _MUCH * sum(row.after_bytes - row.before_bytes for row in rows) > 0:
+    made = sum(row.change for row in rows if row.after and row.after.maker in own)
+    if made >= _LEAST_PEAK_SHARE * sum(row.change for row in rows) > 0:
         slack = (n for n, row in enumerate(rows) if not (row.before or row.after))
         return replace(explanation, rows=Rows(memory=frozenset(slack)))
     return explanation
@@ -103,13 +101,13 @@ def with_history(ledger: Ledger, explanation: Explanation) -> Explanation:
     old, new = ledger.old, ledger.new
     edit = sharding_edit(ledger, new.program.user_line(explanation.kernels[0], explanation.focus))
     lines = {new.program.user_line(k) for k in explanation.kernels} - {None}
-    gone, come = _unmatched(ledger, old, lines), _unmatched(ledger, new, lines)
-    before = explanation.replaced or ledger.counterparts(explanation.kernels)
-    reported = replace(
+    removed, added = _unmatched(ledger, old, lines), _unmatched(ledger, new, lines)
+    replaced = explanation.replaced or ledger.counterparts(explanation.kernels)
+    with_edit = replace(
         explanation,
         message=f"{explanation.message} {edit_sentence(ledger, edit)}".strip(),
         further_lines=(*lines_of(edit), *explanation.further_lines),
-        serving=(*explanation.serving, *with_starts(come), *serving_collectives(new, come)),
-        replaced=(*before, *with_starts(gone), *serving_collectives(old, gone)),
+        serving=(*explanation.serving, *with_starts(added), *serving_collectives(new, added)),
+        replaced=(*replaced, *with_starts(removed), *serving_collectives(old, removed)),
     )
-    return with_consequences(ledger, reported)
+    return with_consequences(ledger, with_edit)

@@ -19,8 +19,8 @@ from hlodiff._ledger.module import Ledger
 from hlodiff._ledger.pricing import Priced
 from hlodiff._wording import counted, size
 
-_SCHEDULER = "xla_gpu_enable_latency_hiding_scheduler"
-_MOST_SEARCHED = 1000  # kernels between a start and its end
+_SCHEDULER_FLAG = "xla_gpu_enable_latency_hiding_scheduler"
+_MOST_SEARCHED = 1000  # kernels between a start and its end, which keeps the search linear
 
 
 class _SharedCollective(NamedTuple):
@@ -28,12 +28,12 @@ class _SharedCollective(NamedTuple):
 
     kernel: Kernel
     collective: Instruction
-    was_beside: int  # kernels that ran while it did
-    is_beside: int
+    overlapped_before: int  # how many kernels run while it does
+    overlapped_after: int
     wait_ns: float  # how much longer the device waits for it
 
 
-def _beside(side: Priced, kernel: Kernel) -> int:
+def _overlapping_kernels(side: Priced, kernel: Kernel) -> int:
     if not is_async(kernel):
         return 0
     start = end = starter(kernel)
@@ -43,55 +43,63 @@ def _beside(side: Priced, kernel: Kernel) -> int:
     return sum(k.role == "work" and k is not kernel for k in between)
 
 
-def _kept(ledger: Ledger) -> Iterator[_SharedCollective]:
+def _shared_collectives(ledger: Ledger) -> Iterator[_SharedCollective]:
     old, new = ledger.old, ledger.new
-    olds = {kernel: base_opcode(collective.form) for kernel, collective, _ in old.collectives}
+    kinds_before = {kernel: base_opcode(collective.form) for kernel, collective, _ in old.collectives}
     for kernel, collective, _ in new.collectives:
-        partners = [k for k in ledger.counterparts([kernel]) if olds.get(k) == base_opcode(collective.form)]
+        partners = [
+            k for k in ledger.counterparts([kernel]) if kinds_before.get(k) == base_opcode(collective.form)
+        ]
         if partners:
-            partner = min(partners, key=lambda k: _beside(old, k))
-            more = new.exposed.get(kernel, 1) - old.exposed.get(partner, 1)
-            wait = more * new.times[kernel.index].busy * new.runs[kernel.index]
-            yield _SharedCollective(kernel, collective, _beside(old, partner), _beside(new, kernel), wait)
+            partner = min(partners, key=lambda k: _overlapping_kernels(old, k))
+            more_exposed = new.exposed.get(kernel, 1) - old.exposed.get(partner, 1)
+            wait = more_exposed * new.times[kernel.index].busy * new.runs[kernel.index]
+            yield _SharedCollective(
+                kernel,
+                collective,
+                _overlapping_kernels(old, partner),
+                _overlapping_kernels(new, kernel),
+                wait,
+            )
 
 
 def _less_overlap(ledger: Ledger) -> Iterator[Explanation]:
     if not (ledger.old.program.module.scheduled and ledger.new.program.module.scheduled):
         return
-    kept = sorted(_kept(ledger), key=lambda k: -k.wait_ns)
-    lost = [k for k in kept if k.was_beside and not k.is_beside]
-    won = [k for k in kept if k.is_beside and not k.was_beside]
-    if not lost or sum(k.wait_ns for k in kept) <= 0:
+    shared = sorted(_shared_collectives(ledger), key=lambda k: -k.wait_ns)
+    lost = [k for k in shared if k.overlapped_before and not k.overlapped_after]
+    won = [k for k in shared if k.overlapped_after and not k.overlapped_before]
+    if not lost or sum(k.wait_ns for k in shared) <= 0:
         return
     first = lost[0]
     kind = base_opcode(first.collective.form)
     balance = (
-        f"{len(lost)} of {counted(len(kept), 'collective')} lost their overlap, and {len(won)} gained one."
+        f"{len(lost)} of {counted(len(shared), 'collective')} lost their overlap, and {len(won)} gained one."
     )
     yield Explanation(
         f"Nothing runs during the {kind} {starter(first.kernel).name} "
         f"({size(collective_bytes(first.collective))}), "
-        f"where the other build overlaps it with {counted(first.was_beside, 'kernel')}."
+        f"where the other build overlaps it with {counted(first.overlapped_before, 'kernel')}."
         + (f" {balance}" if len(lost) + len(won) > 1 else ""),
         tuple(starter(k.kernel) for k in lost),
         advice=_advice(ledger),
         kind=kind,
         focus=first.collective,
-        serving=with_starts(k.kernel for k in kept if k.wait_ns),
+        serving=with_starts(k.kernel for k in shared if k.wait_ns),
     )
 
 
 def _hides_latency(side: Priced) -> bool:
     options = side.entry.setup.options if side.entry else None
     with suppress(HloDiffError):  # the comparison of the settings reports it
-        return options is not None and read_options(options).get(_SCHEDULER) == "true"
+        return options is not None and read_options(options).get(_SCHEDULER_FLAG) == "true"
     return False
 
 
 def _advice(ledger: Ledger) -> str:
     """Newer releases hide latency unasked, and there the flag changes nothing."""
     if _hides_latency(ledger.old) and not _hides_latency(ledger.new):
-        return f"Set --{_SCHEDULER}=true, as the other build does."
+        return f"Set --{_SCHEDULER_FLAG}=true, as the other build does."
     return ""
 
 

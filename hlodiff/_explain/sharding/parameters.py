@@ -10,9 +10,11 @@ from hlodiff._ir.sources import op_name
 from hlodiff._ledger.module import Ledger
 from hlodiff._wording import clipped
 
+_MOST_CHARACTERS = 60  # an argument's name is its whole path in a pytree
+
 
 def argument_name(parameter: Instruction) -> str:
-    return clipped(op_name(parameter.metadata).replace("\\'", "'"), 60) or parameter.name
+    return clipped(op_name(parameter.metadata).replace("\\'", "'"), _MOST_CHARACTERS) or parameter.name
 
 
 def whole_count(parameter: Instruction) -> int:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from hlodiff._cost.wire import is_collective
-from hlodiff._explain.sharding.collectives import operation_word, payload, primitive
+from hlodiff._explain.sharding.collectives import operation_word, payload, user_operation
 from hlodiff._explain.sharding.dataflow import dataflow_of
 from hlodiff._explain.sharding.parameters import argument_name
 from hlodiff._explain.sharding.random_bits import RANDOM_ADVICE, is_random
@@ -16,7 +16,7 @@ from hlodiff._ir.sources import op_name
 from hlodiff._ledger.module import Ledger
 from hlodiff._ledger.pricing import Priced
 
-_WRITTEN = (
+_EXPLICIT_COLLECTIVES = (
     "psum",
     "all_gather",
     "all_to_all",
@@ -28,50 +28,30 @@ _WRITTEN = (
 )
 _ALONG_A_DIMENSION = ("sort", "top_k", "fft", "cumsum", "cumprod", "cummax", "cummin", "cumlogsumexp", "rev")
 _REGROUPING = ("reshape", "concatenate", "slice", "split", "pad", "dynamic_slice", "dynamic_update_slice")
+_OPERATION_WORDS = {"dot_general": "matmul", "conv_general_dilated": "convolution", "transpose": "matmul"}
 _RESULT_ADVICE = "Give that result a sharding with out_shardings."
 _REGROUPING_ADVICE = "Cut and join arrays along a dimension that is not sharded, or inside jax.shard_map."
-_MOST_KERNELS = 20  # between a collective and what it serves
+_MOST_KERNELS = 20  # copies and transposes that are followed from a collective to its readers
 
 
 def purpose(
-    ledger: Ledger, kernel: Kernel, collective: Instruction, gone: Sequence[Instruction]
+    ledger: Ledger, kernel: Kernel, collective: Instruction, removed: Sequence[Instruction]
 ) -> tuple[str, str]:
     """A sentence and a piece of advice. Either may be empty."""
-    side, kind, asked = ledger.new, base_opcode(collective.form), primitive(collective)
+    side, kind, operation = ledger.new, base_opcode(collective.form), user_operation(collective)
     shape = payload(collective)
-    if asked.startswith(_WRITTEN):
-        return f"The program calls jax.lax.{asked}.", "Send less, or less often."
+    if operation.startswith(_EXPLICIT_COLLECTIVES):
+        return f"The program calls jax.lax.{operation}.", "Send less, or less often."
     if is_random(collective):
         return "Random bits are not partitioned as their reader is.", RANDOM_ADVICE
     readers = _readers(side, kernel)
     is_result = None in readers and kernel.trips == 1
     if kind == "all-reduce":
-        olds = [i for i in gone if payload(i).element_type == shape.element_type]
-        advice = _RESULT_ADVICE if is_result else ""
-        if any(base_opcode(i.form) == "reduce-scatter" and payload(i).count == shape.count for i in olds):
-            return (
-                "A sum is replicated where a reduce-scatter left it sharded.",
-                advice,
-            )
-        name = op_name(collective.metadata)
-        smaller = [payload(i) for i in olds if base_opcode(i.form) == kind and op_name(i.metadata) == name]
-        if (
-            len(smaller) == 1
-            and 1 < smaller[0].count < shape.count
-            and "shape" not in {e.kind for e in ledger.edits.items}
-        ):
-            return (
-                f"A sum is replicated where it was sharded: each device adds up {shape.logical} "
-                f"in place of {smaller[0].logical}."
-            ), advice
-        if asked == "gather":
-            return (
-                "It completes a lookup along a sharded dimension: each device finds only its own rows.",
-                "",
-            )
-        return f"It adds up the parts of a {_word(asked)} over a sharded dimension." if asked else "", ""
-    if asked in _ALONG_A_DIMENSION:
-        reason = f"The {asked} runs along a sharded dimension, so {shape.logical} is resharded for it."
+        if sentence := _replicated_sum(ledger, collective, removed):
+            return sentence, _RESULT_ADVICE if is_result else ""
+        return _why_summed(operation), ""
+    if operation in _ALONG_A_DIMENSION:
+        reason = f"The {operation} runs along a sharded dimension, so {shape.logical} is resharded for it."
         return (
             reason,
             "Shard its operand along another dimension, or work on each shard inside jax.shard_map.",
@@ -83,9 +63,8 @@ def purpose(
     heavy = next((i for i in members if heavy_work(i.form)), None)
     if kind == "all-gather" and (argument or heavy):
         what = f"argument {argument_name(argument)}" if argument else shape.logical
-        return f"It gathers {what}" + (
-            f", which a {operation_word(heavy)} needs in one piece." if heavy else "."
-        ), ""
+        need = f", which a {operation_word(heavy)} needs in one piece" if heavy else ""
+        return f"It gathers {what}{need}.", ""
     if kind == "reduce-scatter":
         return "", ""
     producers = (
@@ -93,8 +72,8 @@ def purpose(
     )
     made = next((i for i in producers if heavy_work(i.form) and not is_collective(i)), None)
     what = f"the result of a {operation_word(made)}" if made else shape.logical
-    if asked in _REGROUPING:
-        return f"A {asked} cuts across a sharded dimension, so {what} is resharded.", _REGROUPING_ADVICE
+    if operation in _REGROUPING:
+        return f"A {operation} cuts across a sharded dimension, so {what} is resharded.", _REGROUPING_ADVICE
     return f"It reshards {what}.", ""
 
 
@@ -102,18 +81,37 @@ def _only_moves(instruction: Instruction) -> bool:
     return instruction.opcode in MOVEMENT
 
 
-def _word(name: str) -> str:
-    return {"dot_general": "matmul", "conv_general_dilated": "convolution", "transpose": "matmul"}.get(
-        name, name
-    )
+def _replicated_sum(ledger: Ledger, all_reduce: Instruction, removed: Sequence[Instruction]) -> str:
+    """A sentence, if the build before kept this sum in shards."""
+    shape, name = payload(all_reduce), op_name(all_reduce.metadata)
+    of_type = [i for i in removed if payload(i).element_type == shape.element_type]
+    if any(base_opcode(i.form) == "reduce-scatter" and payload(i).count == shape.count for i in of_type):
+        return "A sum is replicated where a reduce-scatter left it sharded."
+    sums = [
+        payload(i) for i in of_type if base_opcode(i.form) == "all-reduce" and op_name(i.metadata) == name
+    ]
+    resized = any(edit.kind == "shape" for edit in ledger.edits.items)
+    if len(sums) == 1 and 1 < sums[0].count < shape.count and not resized:
+        return (
+            f"A sum is replicated where it was sharded: each device adds up {shape.logical} "
+            f"in place of {sums[0].logical}."
+        )
+    return ""
+
+
+def _why_summed(operation: str) -> str:
+    if operation == "gather":
+        return "It completes a lookup along a sharded dimension: each device finds only its own rows."
+    word = _OPERATION_WORDS.get(operation, operation)
+    return f"It adds up the parts of a {word} over a sharded dimension." if word else ""
 
 
 def _readers(side: Priced, kernel: Kernel) -> list[Kernel | None]:
     """Those that use a result, behind copies and transposes. None stands for the program's own result."""
     dataflow, found = dataflow_of(side), list[Kernel | None]()
     queue = [kernel]
-    for at in queue:
-        for reader in dataflow.readers(at):
+    for current in queue:
+        for reader in dataflow.readers(current):
             if reader and side.only_moves(reader) and len(queue) < _MOST_KERNELS:
                 queue.append(reader)
             elif reader not in found:

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from hlodiff._explain.explainer import Defect, Explanation
+from hlodiff._explain.input_program import input_of
 from hlodiff._explain.phrases import repeats
-from hlodiff._explain.sharding.collectives import devices_phrase, input_of, serving_collectives, with_starts
+from hlodiff._explain.sharding.collectives import devices_phrase, serving_collectives, with_starts
 from hlodiff._explain.sharding.dataflow import dataflow_of
 from hlodiff._explain.sharding.edited import with_history
 from hlodiff._explain.sharding.random_bits import RANDOM_ADVICE, is_random
@@ -18,17 +19,14 @@ from hlodiff._wording import size
 
 
 def _asking_for(program: Module | None, whole: Shape, part: Shape) -> list[Instruction]:
-    """The constraints and arguments of the input program that cut `whole` into such parts."""
+    """The sharding constraints and arguments of the input program that split `whole` into such parts."""
+    if program is None:
+        return []
     ways = tuple(w // max(p, 1) for w, p in zip(whole.dimensions, part.dimensions))
-    forms = {
-        form
-        for form in (program.forms if program else ())
-        if form.shape.dimensions == whole.dimensions
-        and "sharding" in form.meaning
-        and sharding_of(form).ways == ways
-    }
-    every = (i for c in program.computations.values() for i in c.instructions) if program and forms else ()
-    return [i for i in every if i.form in forms and i.opcode in ("parameter", "custom-call")]
+    sharded = (f for f in program.forms if f.shape.dimensions == whole.dimensions and "sharding" in f.meaning)
+    forms = {f for f in sharded if f.opcode in ("parameter", "custom-call") and sharding_of(f).ways == ways}
+    computations = program.computations.values() if forms else ()
+    return [i for computation in computations for i in computation.instructions if i.form in forms]
 
 
 def _why(gather: Instruction, sources: list[Instruction], targets: list[Instruction]) -> str:
@@ -47,25 +45,18 @@ def _gathered_and_sliced(side: Priced) -> Iterator[Explanation]:
     for small_slice in dataflow.small_slices:
         if not small_slice.by_device or small_slice.heavy or not reported.isdisjoint(small_slice.gathers):
             continue
-        gathers = [
-            (k, gather)
-            for gather in small_slice.gathers
-            if (k := dataflow.kernel_of(gather)) and k in dataflow.only_sliced
-        ]
+        gathers = dataflow.wasted(small_slice.gathers)
         if not gathers or not gathers[-1][1].operands:
             continue
         reported.update(small_slice.gathers)
         kernels, (kernel, last) = [k for k, _ in gathers], gathers[0]
-        whole, start, end = (
-            small_slice.instruction.operands[0].shape,
-            gathers[-1][1].operands[0].shape,
-            small_slice.instruction.shape,
-        )
+        whole = small_slice.instruction.operands[0].shape
+        start, end = gathers[-1][1].operands[0].shape, small_slice.instruction.shape
         program = input_of(side)
         sources, targets = (_asking_for(program, whole, part) for part in (start, end))
         lines = {program.sources.user_line(i.metadata) for i in targets if program} - {None}
         axes = " and ".join(
-            dict.fromkeys(devices_phrase(side, gather)[len("over ") :] for _, gather in gathers[::-1])
+            dict.fromkeys(devices_phrase(side, gather).removeprefix("over ") for _, gather in gathers[::-1])
         )
         yield Explanation(
             f"{whole.logical} ({size(whole.bytes)}) is gathered whole over {axes} and sliced again"

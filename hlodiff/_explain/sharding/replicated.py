@@ -23,10 +23,10 @@ from hlodiff._ledger.module import Ledger, TimeRow
 from hlodiff._ledger.pricing import Priced
 from hlodiff._wording import counted
 
-_TWICE = 1.9  # the least that losing a mesh axis does, less rounding
-_MORE_FLOPS = 1.05  # in the whole module; else work only moved from one line to another
+_ROUNDING = 0.1  # losing a mesh axis multiplies the flops by a whole number, up to this much of padding
+_MODULE_FLOPS_FACTOR = 1.05  # with less, work only moved from one line to another
 # With one of these edits, the program as a whole may do more work.
-_OTHER_WORK = ("shape", "loop", "repeat", "checkpoint", "operation", "barrier")
+_EDITS_OF_WORK = ("shape", "loop", "repeat", "checkpoint", "operation", "barrier")
 
 
 def _same_work(ledger: Ledger) -> bool:
@@ -35,7 +35,7 @@ def _same_work(ledger: Ledger) -> bool:
     if counts[0] != counts[1] or counts[0] < 2:
         return False
     if ledger.edits.known:
-        return not any(edit.kind in _OTHER_WORK for edit in ledger.edits.items)
+        return not any(edit.kind in _EDITS_OF_WORK for edit in ledger.edits.items)
     pairs = ledger.alignment.parameter_pairs().items()
     return sharding_edit(ledger) is not None and all(
         whole_count(old) == whole_count(new) for old, new in pairs
@@ -55,16 +55,17 @@ def _heavy(side: Priced, kernels: tuple[Kernel, ...]) -> list[tuple[Kernel, Inst
 def _grew(ledger: Ledger, row: TimeRow) -> bool:
     """As many operations, each of them larger. A ragged matmul that became dense is another matter."""
     olds, news = _heavy(ledger.old, row.group.before), _heavy(ledger.new, row.group.after)
-    if not olds or len(olds) != len(news) or [k.trips for k, _ in olds] != [k.trips for k, _ in news]:
+    if not olds or [k.trips for k, _ in olds] != [k.trips for k, _ in news]:
         return False
-    before, after = (sum(flops(i) for _, i in side) for side in (olds, news))
-    factor, devices = after / max(before, 1), device_count(ledger.new.program.module)
-    return factor >= _TWICE and devices % round(factor) == 0 and abs(factor - round(factor)) < 2 - _TWICE
+    was, now = (sum(flops(i) for _, i in side) for side in (olds, news))
+    factor, devices = now / max(was, 1), device_count(ledger.new.program.module)
+    ways = round(factor)
+    return ways > 1 and devices % ways == 0 and abs(factor - ways) < _ROUNDING
 
 
 def _replicated(ledger: Ledger) -> Iterator[Explanation]:
     old, new = ledger.old, ledger.new
-    if new.total.flops < _MORE_FLOPS * old.total.flops or not _same_work(ledger):
+    if new.total.flops < _MODULE_FLOPS_FACTOR * old.total.flops or not _same_work(ledger):
         return
     rows = [row for row in ledger.time_rows if row.after.flops > row.before.flops > 0 and _grew(ledger, row)]
     rows.sort(key=lambda row: row.before.ns - row.after.ns)

@@ -10,7 +10,6 @@ from hlodiff._explain.sharding.edited import (
     advice_to_undo,
     all_changed_rows,
     edit_sentence,
-    is_most_of_the_rise,
     lines_of,
     only_resharded,
     sharding_edit,
@@ -24,6 +23,7 @@ from hlodiff._explain.sharding.unpartitioned import GATHERED_FOR_ONE_OPERATION, 
 from hlodiff._ledger.module import Ledger
 from hlodiff._ledger.pricing import Priced
 
+_MAIN_SHARE = 0.5  # of the rise in time: a mechanism that costs this much stands for all that one edit did
 DEFECTS = (STACK_GATHERED, GATHERED_FOR_ONE_OPERATION, NOT_PARTITIONED, GATHERED_AND_SLICED)
 
 
@@ -54,7 +54,7 @@ def _one_finding_for_the_edit(ledger: Ledger) -> Iterator[Explanation]:
     for regression in (COLLECTIVE_IN_LOOP, WORK_REPLICATED):
         found = list(regression.find(ledger))
         costs.append(_ns(new, found) - old.of(ledger.counterparts(k for e in found for k in e.kernels)).ns)
-    if not is_most_of_the_rise(ledger, max(costs)):
+    if max(costs) < _MAIN_SHARE * (new.total.ns - old.total.ns):
         yield from (
             replace(explanation, rows=all_changed_rows(ledger)) for explanation in _resharding(ledger)
         )

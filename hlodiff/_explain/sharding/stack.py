@@ -19,20 +19,16 @@ def _gathered_each_trip(side: Priced) -> Iterator[Explanation]:
         return
     dataflow, reported = dataflow_of(side), set()
     for small_slice in dataflow.small_slices:
-        if small_slice.by_device or not loops_around(small_slice.kernel):
+        loops = loops_around(small_slice.kernel)
+        if small_slice.by_device or not loops:
             continue
         for gather in small_slice.gathers[:1]:
             kernel = dataflow.kernel_of(gather)
-            if (
-                kernel is None
-                or kernel in reported
-                or loops_around(kernel) != loops_around(small_slice.kernel)
-            ):
+            if kernel is None or kernel in reported or loops_around(kernel) != loops:
                 continue
             # The slice undoes the gather, and nothing else reads the rest.
-            if kernel not in dataflow.only_for(
-                {c.kernel for c in dataflow.small_slices_of(gather)}, list(small_slice.sources)
-            ):
+            slicing = {each.kernel for each in dataflow.small_slices_of(gather)}
+            if kernel not in dataflow.only_for(slicing, list(small_slice.sources)):
                 continue
             reported.add(kernel)
             whole, kept = small_slice.instruction.operands[0].shape, small_slice.instruction.shape

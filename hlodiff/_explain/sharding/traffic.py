@@ -3,23 +3,22 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from hlodiff._cost.overlap import starter
+from hlodiff._cost.program import Collective
 from hlodiff._cost.wire import wire_bytes
 from hlodiff._explain.explainer import Explanation, Regression
 from hlodiff._explain.phrases import repeats
 from hlodiff._explain.sharding.collectives import (
     devices_phrase,
     feeding,
-    primitive,
     serving_collectives,
+    user_operation,
     with_starts,
 )
 from hlodiff._explain.sharding.dataflow import dataflow_of
-from hlodiff._explain.sharding.edited import (
-    sharding_edit,
-)
+from hlodiff._explain.sharding.edited import sharding_edit
 from hlodiff._explain.sharding.purpose import purpose
 from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.model import Instruction
@@ -28,10 +27,10 @@ from hlodiff._ledger.module import Ledger
 from hlodiff._ledger.pricing import Priced
 from hlodiff._wording import size
 
-_RISE = 1.1  # less is padding, or another way of packing
-_MOST_LINES = 4
+_RISE_FACTOR = 1.1  # times the bytes; less is padding, or another way of packing
+_MOST_LINES = 4  # source lines of the finding
+_MOST_EFFECTS = 3  # further channels that it lists
 _Channel = tuple[str, str]  # the kind of collective, and its groups of devices
-_Sent = tuple[Kernel, Instruction, int]
 
 
 def _channel(collective: Instruction) -> _Channel:
@@ -41,9 +40,9 @@ def _channel(collective: Instruction) -> _Channel:
     return base_opcode(form), groups if "},{" in groups else ""
 
 
-def _traffic(side: Priced) -> Counter[_Channel]:
+def _traffic(collectives: Iterable[Collective]) -> Counter[_Channel]:
     traffic: Counter[_Channel] = Counter()
-    for _, collective, count in side.collectives:
+    for _, collective, count in collectives:
         traffic[_channel(collective)] += count
     return traffic
 
@@ -53,94 +52,103 @@ def _on_the_wire(side: Priced) -> float:
     return sum(wire_bytes(collective, module) * kernel.trips for kernel, collective, _ in side.collectives)
 
 
-def _without_twins(side: Priced, other: Priced) -> list[_Sent]:
-    """The collectives that the other side has no equal of, the dearest first."""
-    twins = Counter((_channel(collective), count) for _, collective, count in other.collectives)
+def _without_equal(side: Priced, other: Priced) -> list[Collective]:
+    """The collectives for which the other side has none of one channel and size, the costliest first."""
+    equals = Counter((_channel(c.instruction), c.bytes) for c in other.collectives)
+    lines = {(_channel(i), count, other.program.user_line(k)) for k, i, count in other.collectives}
+
+    def is_on_a_new_line(c: Collective) -> bool:
+        return (_channel(c.instruction), c.bytes, side.program.user_line(c.kernel)) not in lines
+
     found = []
-    lines = Counter((_channel(i), count, other.program.user_line(k)) for k, i, count in other.collectives)
     # Of several alike, those on a line where the other side has none are the ones to name.
-    for sent in sorted(
-        side.collectives, key=lambda c: not lines[_channel(c[1]), c[2], side.program.user_line(c[0])]
-    ):
-        key = _channel(sent[1]), sent[2]
-        twins[key] -= 1
-        if twins[key] < 0:
-            found.append(sent)
-    return sorted(found, key=lambda sent: -side.ns(sent[0]))
+    for collective in sorted(side.collectives, key=is_on_a_new_line):
+        key = _channel(collective.instruction), collective.bytes
+        equals[key] -= 1
+        if equals[key] < 0:
+            found.append(collective)
+    return sorted(found, key=lambda c: -side.ns(c.kernel))
 
 
-def _grew(ledger: Ledger, kernel: Kernel) -> bool:
-    shapes = [old.instruction.shape.first for old in ledger.counterparts([kernel])]
-    return all(shape.count < kernel.instruction.shape.first.count for shape in shapes)
+def _sentence(side: Priced, largest: Collective, before: Counter[_Channel], after: Counter[_Channel]) -> str:
+    """Of the traffic in the channel of this collective."""
+    channel = kind, groups = _channel(largest.instruction)
+    regrouped = sum(count for (other_kind, _), count in (before - after).items() if other_kind == kind)
+    if before[channel]:
+        was = size(before[channel])
+    else:
+        was = f"{size(regrouped)} over other groups" if regrouped else "nothing"
+    devices = f" {devices_phrase(side, largest.instruction)}" if groups else ""
+    return (
+        f"{kind}{devices} moves {size(after[channel])} a run in place of {was}; "
+        f"the largest is {starter(largest.kernel).name} with {size(largest.bytes)}{repeats(largest.kernel)}."
+    )
+
+
+def _whole_summands(ledger: Ledger, collective: Collective) -> Iterator[Kernel]:
+    """An array that is summed in one piece is also computed in one piece, by kernels that grew."""
+    if base_opcode(collective.instruction.form) == "all-reduce":
+        for kernel in feeding(ledger.new, collective.kernel, collective.instruction):
+            count = kernel.instruction.shape.first.count
+            if all(k.instruction.shape.first.count < count for k in ledger.counterparts([kernel])):
+                yield kernel
+
+
+def _running_sums(side: Priced, collectives: Iterable[Kernel]) -> Iterator[Kernel]:
+    """Cut into shards, a running sum is no longer recognised as one, and adds up each window by itself."""
+    for reader in (reader for k in collectives for reader in dataflow_of(side).readers(k) if reader):
+        if any(i.opcode == "reduce-window" and user_operation(i).startswith("cum") for i in reader.members()):
+            yield reader
 
 
 def more_traffic(ledger: Ledger) -> Iterator[Explanation]:
     old, new = ledger.old, ledger.new
-    if not new.collectives:
+    if not new.collectives or not (added := _without_equal(new, old)):
         return
-    olds, news = _traffic(old), _traffic(new)
-    if _on_the_wire(new) * _RISE < _on_the_wire(old):  # one kind only took over from another
+    if _on_the_wire(new) * _RISE_FACTOR < _on_the_wire(old):  # one kind only took over from another
         return
-    fresh, gone = _without_twins(new, old), _without_twins(old, new)
-    rises: dict[_Channel, list[_Sent]] = {}
-    for sent in fresh:
-        channel = _channel(sent[1])
-        # A few large collectives may be new beside many that were always there.
-        if news[channel] - olds[channel] > (_RISE - 1) * sum(c for _, i, c in gone if _channel(i) == channel):
-            rises.setdefault(channel, []).append(sent)
-    if not rises:
+    removed = _without_equal(old, new)
+    bytes_before, bytes_after = _traffic(old.collectives), _traffic(new.collectives)
+    bytes_removed = _traffic(removed)
+    grown: dict[_Channel, list[Collective]] = {}
+    for collective in added:
+        channel = _channel(collective.instruction)
+        # Not against the whole channel: a few large ones may be new beside many that were always there.
+        if bytes_after[channel] - bytes_before[channel] > (_RISE_FACTOR - 1) * bytes_removed[channel]:
+            grown.setdefault(channel, []).append(collective)
+    if not grown:
         return
-    channels = sorted(rises, key=lambda channel: -new.of(k for k, _, _ in rises[channel]).ns)
-    sentences = []
-    for channel in channels:
-        kernel, collective, count = rises[channel][0]
-        regrouped = sum(n for other, n in (olds - news).items() if other[0] == channel[0])
-        was = (
-            size(olds[channel])
-            if olds[channel]
-            else f"{size(regrouped)} over other groups"
-            if regrouped
-            else "nothing"
-        )
-        devices = f" {devices_phrase(new, collective)}" if channel[1] else ""
-        sentences.append(
-            f"{channel[0]}{devices} moves {size(news[channel])} a run in place of {was}; "
-            f"the largest is {starter(kernel).name} with {size(count)}{repeats(kernel)}."
-        )
-    kernel, collective, _ = rises[channels[0]][0]
-    kernels = list(new.dearest_first(k for channel in channels for k, _, _ in rises[channel]))
+    by_channel = sorted(grown.values(), key=lambda collectives: -new.of(c.kernel for c in collectives).ns)
+    sentence, *others = (_sentence(new, own[0], bytes_before, bytes_after) for own in by_channel)
+    first = by_channel[0][0]
+    kernels = new.dearest_first(c.kernel for collectives in by_channel for c in collectives)
     # One kind may only have taken over from another, so it claims what the other side sends in its place.
-    replaced = [k for k, _, _ in gone]
-    reason, advice = purpose(ledger, kernel, collective, [i for _, i, _ in gone])
-    # An array that is summed in one piece is also made in one piece.
-    summed = base_opcode(collective.form) == "all-reduce"
-    made = [k for k in feeding(new, kernel, collective) if summed and _grew(ledger, k)]
-    # Cut into shards, a running sum is no longer recognised as one, and adds up each window by itself.
-    readers = (reader for k in kernels for reader in dataflow_of(new).readers(k) if reader)
-    made += (
-        k
-        for k in readers
-        if any(i.opcode == "reduce-window" and primitive(i).startswith("cum") for i in k.members())
-    )
+    replaced = [c.kernel for c in removed]
+    reason, advice = purpose(ledger, first.kernel, first.instruction, [c.instruction for c in removed])
     yield Explanation(
-        f"{reason} The {sentences[0]}" if advice else f"{sentences[0]} {reason}".strip(),
-        with_starts([kernel, *kernels]),
+        f"{reason} The {sentence}" if advice else f"{sentence} {reason}".strip(),
+        with_starts([first.kernel, *kernels]),
         advice=advice,
-        focus=collective,
-        kind=" ".join(sorted({kind for kind, _ in rises})),
+        focus=first.instruction,
+        kind=" ".join(sorted({kind for kind, _ in grown})),
         further_lines=tuple(filter(None, map(new.program.user_line, kernels[:_MOST_LINES]))),
-        effects=tuple(sentences[1:4]),
-        serving=(*serving_collectives(new, kernels), *with_starts(k for k, _, _ in fresh), *made),
+        effects=tuple(others[:_MOST_EFFECTS]),
+        serving=(
+            *serving_collectives(new, kernels),
+            *with_starts(c.kernel for c in added),
+            *_whole_summands(ledger, first),
+            *_running_sums(new, kernels),
+        ),
         replaced=(*with_starts(replaced), *serving_collectives(old, replaced)),
     )
 
 
-def _unasked(ledger: Ledger) -> Iterator[Explanation]:
+def _without_an_edit(ledger: Ledger) -> Iterator[Explanation]:
     return iter(()) if sharding_edit(ledger) else more_traffic(ledger)
 
 
 COLLECTIVE_ADDED = Regression(
     "collective-added",
     "The compiler chose this collective. Inside jax.shard_map, only the collectives that you write run.",
-    _unasked,
+    _without_an_edit,
 )

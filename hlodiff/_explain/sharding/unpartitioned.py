@@ -7,19 +7,18 @@ from functools import partial
 
 from hlodiff._cost.wire import is_collective
 from hlodiff._explain.explainer import Defect, Explanation
-from hlodiff._explain.phrases import repeats
+from hlodiff._explain.phrases import call_target, repeats
 from hlodiff._explain.sharding.collectives import (
     devices_phrase,
     operation_word,
     serving_collectives,
     with_starts,
 )
-from hlodiff._explain.sharding.dataflow import dataflow_of
+from hlodiff._explain.sharding.dataflow import SmallSlice, dataflow_of
 from hlodiff._explain.sharding.edited import with_history
 from hlodiff._explain.sharding.random_bits import RANDOM_ADVICE, is_random
 from hlodiff._ir.model import Instruction
 from hlodiff._ledger.pricing import Priced
-from hlodiff._wording import clipped
 
 _ADVICE = (
     "If it treats the shards independently, call it inside jax.shard_map. "
@@ -29,27 +28,27 @@ _ADVICE = (
 
 def _subject(work: Instruction) -> str:
     if is_random(work):
-        target = work.form.string("custom_call_target")
-        return f"The random bits{f' ({clipped(target, 40)})' if target else ''} are"
+        target = call_target(work)
+        return f"The random bits{f' ({target})' if target else ''} are"
     grouped = "feature_group_count" in work.form.meaning or "batch_group_count" in work.form.meaning
     return f"The {'grouped ' if grouped else ''}{operation_word(work)} is"
+
+
+def _costly_sources(small_slice: SmallSlice) -> list[Instruction]:
+    """Heavy operations; or else random bits, unless those were made in shards and then gathered."""
+    if small_slice.heavy or any(map(is_collective, small_slice.sources)):
+        return small_slice.heavy
+    return list(filter(is_random, small_slice.sources))
 
 
 def _run_whole(side: Priced, gathered: bool) -> Iterator[Explanation]:
     dataflow, reported = dataflow_of(side), set()
     for small_slice in dataflow.small_slices:
-        sent = any(map(is_collective, small_slice.sources))
-        random = [] if sent else list(filter(is_random, small_slice.sources))
-        works = small_slice.heavy or random if small_slice.by_device else []
-        found = [(k, work) for work in works if (k := dataflow.kernel_of(work)) and k in dataflow.only_sliced]
+        found = dataflow.wasted(_costly_sources(small_slice)) if small_slice.by_device else []
         if not found:
             continue
         kernel, work = max(found, key=lambda pair: side.ns(pair[0]))
-        gathers = [
-            (k, gather)
-            for gather in small_slice.gathers
-            if (k := dataflow.kernel_of(gather)) and k in dataflow.only_sliced
-        ]
+        gathers = dataflow.wasted(small_slice.gathers)
         if kernel in reported or bool(gathers) != gathered:
             continue
         reported.add(kernel)

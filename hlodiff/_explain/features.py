@@ -24,12 +24,12 @@ class Features(NamedTuple):
 
 
 def features_of(ledger: Ledger) -> Features:
-    old, new = ledger.old, ledger.new
+    before, after = ledger.old, ledger.new
     return Features(
-        several_devices=any(map(_uses_several_devices, {old.program.module, new.program.module})),
-        emitted_code=_has_code(old.code) or _has_code(new.code),
+        several_devices=any(map(_uses_several_devices, {before.program.module, after.program.module})),
+        emitted_code=_has_code(before.code) or _has_code(after.code),
         traces=ledger.timing is not None,
-        peak_changed=peak_rose(old.memory, new.memory) or peak_rose(new.memory, old.memory),
+        peak_changed=peak_rose(before.memory, after.memory) or peak_rose(after.memory, before.memory),
     )
 
 

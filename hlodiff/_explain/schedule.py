@@ -20,12 +20,12 @@ def _other_order(ledger: Ledger) -> Iterator[Explanation]:
     for group in ledger.alignment.groups:  # in the order of the build after
         if not group.before or len(group.before) != len(group.after):
             continue
-        old, new = group.before[0], group.after[0]
-        place = old.computation, new.computation
-        if old.index < latest.get(place, -1):
-            moved.append(new)
+        before, after = group.before[0], group.after[0]
+        place = before.computation, after.computation
+        if before.index < latest.get(place, -1):
+            moved.append(after)
         else:
-            latest[place] = old.index
+            latest[place] = before.index
     if moved:
         message = (
             f"The same kernels run in another order: {counted(len(moved), 'kernel')} later than before, "

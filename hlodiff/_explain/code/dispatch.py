@@ -33,22 +33,22 @@ def _find(ledger: Ledger) -> Iterator[Explanation]:
                     by_loop[loop_around(kernel)].append(kernel)
     if not by_loop or _may_be_native(ledger.new):
         return
-    new, outside = ledger.new, tuple(by_loop.pop(None, ()))
-    launched = Counter(loop_around(k) for k in new.program.kernels if new.times[k.index].launches)
+    after, outside = ledger.new, tuple(by_loop.pop(None, ()))
+    launched = Counter(loop_around(k) for k in after.program.kernels if after.times[k.index].launches)
     runtime, advice = ("thunk runtime", _RUNTIME_ADVICE) if was_native else ("runtime", _LOOP_ADVICE)
     formerly = f"where the {'whole module' if was_native else 'loop'} was one native function"
     # The kernels outside loops get an explanation of their own only if they make more launches.
-    launches_in_loops = sum(new.of(kernels).launches for kernels in by_loop.values())
-    if was_native and new.of(outside).launches > launches_in_loops:
+    launches_in_loops = sum(after.of(kernels).launches for kernels in by_loop.values())
+    if was_native and after.of(outside).launches > launches_in_loops:
         message = f"The {runtime} dispatches {counted(len(outside), 'kernel')} one by one, {formerly}."
-        yield Explanation(message, new.dearest_first(outside), advice)
+        yield Explanation(message, after.dearest_first(outside), advice)
     for loop, kernels in by_loop.items():
         if loop:
             message = (
                 f"The {runtime} dispatches {counted(launched[loop], 'kernel')} one by one on each trip of "
                 f"the loop {loop.name}, {formerly}."
             )
-            yield Explanation(message, (loop, *new.dearest_first(kernels)), advice, serving=outside)
+            yield Explanation(message, (loop, *after.dearest_first(kernels)), advice, serving=outside)
             outside = ()
 
 

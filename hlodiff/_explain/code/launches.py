@@ -11,18 +11,18 @@ from hlodiff._ledger.module import Ledger
 
 
 def _find(ledger: Ledger) -> Iterator[Explanation]:
-    old, new = ledger.old.code, ledger.new.code
+    before, after = ledger.old.code, ledger.new.code
     for group in ledger.alignment.groups:
         kernels_before, kernels_after = (
-            [k for k in group.before if old.launches(k)],
-            [k for k in group.after if new.launches(k)],
+            [k for k in group.before if before.launches(k)],
+            [k for k in group.after if after.launches(k)],
         )
         # More kernels show in the HLO, and other rules tell why.
         if (
             len(kernels_before) == len(kernels_after) == 1
             and kernels_before[0].root.shape.logical == kernels_after[0].root.shape.logical
         ):
-            was, now = old.launches(kernels_before[0]) or 0, new.launches(kernels_after[0]) or 0
+            was, now = before.launches(kernels_before[0]) or 0, after.launches(kernels_after[0]) or 0
             if now > was:
                 message = f"{kernels_after[0].name} takes {now} launches in place of {was}."
                 yield Explanation(

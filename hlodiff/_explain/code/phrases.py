@@ -33,12 +33,12 @@ def with_code_before(ledger: Ledger, explanation: Explanation) -> Explanation:
     kernels_before = ledger.old.dearest_first(
         filter(ledger.old.code.of, ledger.counterparts(explanation.kernels[:1]))
     )
-    old, new = (
+    before, after = (
         ledger.old.code.of(kernels_before[0]) if kernels_before else None,
         ledger.new.code.of(explanation.kernels[0]),
     )
-    if not (old and old.count and new and new.count):
+    if not (before and before.count and after and after.count):
         return explanation
-    was, now = rounded_count(old.count.instructions), rounded_count(new.count.instructions)
+    was, now = rounded_count(before.count.instructions), rounded_count(after.count.instructions)
     counts = f"One run of it executes about {now} instructions in place of {was}."
-    return replace(explanation, effects=(*explanation.effects, counts, *change_of_emitter(old, new)))
+    return replace(explanation, effects=(*explanation.effects, counts, *change_of_emitter(before, after)))

@@ -27,18 +27,19 @@ class CodeSlowdown(NamedTuple):
 
 def code_slowdowns(ledger: Ledger) -> Iterator[CodeSlowdown]:
     """Where the code, more than the HLO, has made a row slower."""
-    old, new = ledger.old, ledger.new
-    for row in ledger.time_rows if new.code.admitted else ():
+    before, after = ledger.old, ledger.new
+    for row in ledger.time_rows if after.code.admitted else ():
         rise_ns = row.after.busy_ns - row.before.busy_ns
         if (
             rise_ns <= 0
-            or _ns_from_code(new, row.group.after) - _ns_from_code(old, row.group.before) < MAJORITY * rise_ns
+            or _ns_from_code(after, row.group.after) - _ns_from_code(before, row.group.before)
+            < MAJORITY * rise_ns
         ):
             continue
-        kernels_before = old.dearest_first(filter(old.code.of, row.group.before))
-        kernels_after = new.dearest_first(filter(new.code.of, row.group.after))
+        kernels_before = before.dearest_first(filter(before.code.of, row.group.before))
+        kernels_after = after.dearest_first(filter(after.code.of, row.group.after))
         was, now = (
-            (old.code.of(kernels_before[0]), new.code.of(kernels_after[0]))
+            (before.code.of(kernels_before[0]), after.code.of(kernels_after[0]))
             if kernels_before and kernels_after
             else (None, None)
         )
@@ -46,8 +47,8 @@ def code_slowdowns(ledger: Ledger) -> Iterator[CodeSlowdown]:
             yield CodeSlowdown(
                 kernels_before,
                 kernels_after,
-                _executed(old, kernels_before),
-                _executed(new, kernels_after),
+                _executed(before, kernels_before),
+                _executed(after, kernels_after),
                 was,
                 now,
             )

@@ -24,7 +24,7 @@ def _find(ledger: Ledger) -> Iterator[Explanation]:
     for slowdown in code_slowdowns(ledger):
         if _has_a_rule_of_its_own(slowdown):
             continue
-        old, new = slowdown.code_before, slowdown.code_after
+        before, after = slowdown.code_before, slowdown.code_after
         # With more work in the HLO, more instructions are no news.
         flops_factor = ledger.new.of(slowdown.kernels_after).flops / max(
             ledger.old.of(slowdown.kernels_before).flops, 1
@@ -34,11 +34,12 @@ def _find(ledger: Ledger) -> Iterator[Explanation]:
                 _instructions(ledger, slowdown),
                 slowdown.kernels_after,
                 kind="instructions",
-                effects=change_of_emitter(old, new),
+                effects=change_of_emitter(before, after),
             )
-        elif _is_less_parallel(old, new):
+        elif _is_less_parallel(before, after):
             was, now = (
-                f"{counted(code.blocks, 'block')} of {counted(code.threads, 'thread')}" for code in (old, new)
+                f"{counted(code.blocks, 'block')} of {counted(code.threads, 'thread')}"
+                for code in (before, after)
             )
             message = (
                 f"{slowdown.kernels_after[0].name} leaves most of the GPU idle: it runs as {now}, in place "
@@ -53,11 +54,11 @@ def _is_less_parallel(before: KernelCode, after: KernelCode) -> bool:
 
 
 def _has_a_rule_of_its_own(slowdown: CodeSlowdown) -> bool:
-    old, new = (
+    before, after = (
         (slowdown.kernels_before[0], slowdown.code_before),
         (slowdown.kernels_after[0], slowdown.code_after),
     )
-    new_defect = any(shows(*new) and not shows(*old) for shows in (rewrites_buffer, recomputes))
+    new_defect = any(shows(*after) and not shows(*before) for shows in (rewrites_buffer, recomputes))
     return new_defect or spilled(slowdown) or (lost_vectors(slowdown) and not slowdown.code_after.blocks)
 
 

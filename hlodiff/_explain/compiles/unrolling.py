@@ -72,20 +72,20 @@ def _operations(values: Values, kernels: Iterable[Kernel]) -> Counter[str]:
 
 
 def _explained(ledger: Ledger, loops: list[Kernel]) -> Explanation:
-    old, new = ledger.old, ledger.new
+    before, after = ledger.old, ledger.new
     copies = [kernel for kernel in added_kernels(ledger) if kernel.role == "work"]
     trips = trip_count(loops[0].instruction)
     loop = "A loop" if trips is None else f"A loop of {counted(trips, 'trip')}"
     message = (
         f"{loop} is unrolled: its body is repeated in the graph, which has "
-        f"{new.program.module.size:,} instructions in place of {old.program.module.size:,}."
+        f"{after.program.module.size:,} instructions in place of {before.program.module.size:,}."
         f"{_higher_peak(ledger)}"
     )
-    was = _loop_frame(old.program, loops[0])
-    locations = _lines_of_copies(new.program, copies, was)
+    was = _loop_frame(before.program, loops[0])
+    locations = _lines_of_copies(after.program, copies, was)
     return Explanation(
         message,
-        new.dearest_first(copies)[:_MOST_KERNELS],
+        after.dearest_first(copies)[:_MOST_KERNELS],
         kind="loop unrolled",
         location=next(iter(locations), None),
         further_lines=locations[1:],
@@ -148,12 +148,12 @@ def _larger_bodies(ledger: Ledger) -> Iterator[Explanation]:
 
 
 def _higher_peak(ledger: Ledger) -> str:
-    old, new = ledger.old.memory, ledger.new.memory
-    if old is None or new is None or new.peak <= _NOTABLE_PEAK_FACTOR * old.peak:
+    before, after = ledger.old.memory, ledger.new.memory
+    if before is None or after is None or after.peak <= _NOTABLE_PEAK_FACTOR * before.peak:
         return ""
     return (
         " Buffers of several copies can then be live at once: "
-        f"peak memory is {size(new.peak)} in place of {size(old.peak)}."
+        f"peak memory is {size(after.peak)} in place of {size(before.peak)}."
     )
 
 

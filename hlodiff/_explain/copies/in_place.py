@@ -104,15 +104,17 @@ def _replaced_updates(ledger: Ledger) -> Iterator[Explanation]:
         may_update = (k.role == "control" or _UPDATES & ledger.new.opcodes(k) for k in group.after)
         if not updates or any(may_update):
             continue
-        old, update = max(updates, key=lambda found: found[1].shape.bytes)
-        in_place = not is_fusion(old.instruction) or updates_in_place(update, old.instruction.callees[0])
+        before, update = max(updates, key=lambda found: found[1].shape.bytes)
+        in_place = not is_fusion(before.instruction) or updates_in_place(
+            update, before.instruction.callees[0]
+        )
         writers = [
             k for k in group.after if update.shape.count in (s.count for _, s in k.instruction.shape.leaves())
         ]
         extra = ledger.new.of(writers).bytes - ledger.old.of(group.before).bytes
         # A matmul that stands in for the update costs by its arithmetic, not by what it writes.
         computes = any(heavy_work(i.form) in ("matmul", "convolution") for k in writers for i in k.members())
-        is_rewritten = extra >= _LEAST_EXTRA_SHARE * update.shape.bytes * old.trips
+        is_rewritten = extra >= _LEAST_EXTRA_SHARE * update.shape.bytes * before.trips
         if in_place and writers and is_rewritten and not computes:
             yield Explanation(
                 f"{writers[-1].name} (root {root_name(writers[-1])}) rewrites all of {update.shape.logical} "

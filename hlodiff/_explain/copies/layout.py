@@ -49,10 +49,11 @@ def _was_a_bitcast(ledger: Ledger, found: Explanation) -> Explanation:
 def _reordered_results(ledger: Ledger) -> Iterator[Explanation]:
     for group in changed_groups(ledger):
         if len(group.before) == len(group.after) == 1 and group.after[0].role == "work":
-            old, new = group.before[0].instruction.shape.first, group.after[0].instruction.shape.first
-            if old.logical == new.logical and old.physical_order != new.physical_order:
+            before, after = group.before[0].instruction.shape.first, group.after[0].instruction.shape.first
+            if before.logical == after.logical and before.physical_order != after.physical_order:
                 message = (
-                    f"{group.after[0].name} writes {new} in place of {old}. The effect on speed is unknown."
+                    f"{group.after[0].name} writes {after} in place of {before}. The effect on speed is "
+                    "unknown."
                 )
                 yield Explanation(message, group.after, kind="result order")
 

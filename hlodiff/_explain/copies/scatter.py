@@ -45,7 +45,7 @@ def _with_former_place(ledger: Ledger, found: Explanation) -> Explanation:
     chain = [target]
     while chain[-1].opcode == "bitcast" and chain[-1].operands:
         chain.append(chain[-1].operands[0])
-    moves = [(old, new) for old, new in ledger.alignment.crossings(group) if new[0] in chain]
+    moves = [(before, after) for before, after in ledger.alignment.crossings(group) if after[0] in chain]
     moves += [
         ((p.before, p.before_kernel), (p.after, p.after_kernel))
         for p in ledger.alignment.pairs(group)
@@ -53,27 +53,32 @@ def _with_former_place(ledger: Ledger, found: Explanation) -> Explanation:
     ]
     if not moves:
         return found
-    (old, kernel_before), _ = moves[0]
+    (before, kernel_before), _ = moves[0]
     successors = ledger.alignment.group_of_before[kernel_before].after if kernel_before else ()
     return replace(
-        found, effects=(_former_place(old, kernel_before, successors, found.kernels[0]),), serving=successors
+        found,
+        effects=(_former_place(before, kernel_before, successors, found.kernels[0]),),
+        serving=successors,
     )
 
 
 def _former_place(
-    old: Instruction, kernel_before: Kernel | None, successors: tuple[Kernel, ...], scatter: Kernel
+    before: Instruction, kernel_before: Kernel | None, successors: tuple[Kernel, ...], scatter: Kernel
 ) -> str:
     if kernel_before is None:
-        return f"The {old.opcode} used to lie outside the fusion, where it was free."
-    if old is not kernel_before.root and not (
-        kernel_before.root.opcode == "tuple" and old in kernel_before.root.operands
+        return f"The {before.opcode} used to lie outside the fusion, where it was free."
+    if before is not kernel_before.root and not (
+        kernel_before.root.opcode == "tuple" and before in kernel_before.root.operands
     ):
-        return f"The {old.opcode} used to lie in {kernel_before.name}."
+        return f"The {before.opcode} used to lie in {kernel_before.name}."
     if successors and scatter not in successors:
         roots = f"{root_name(kernel_before)} -> {root_name(successors[-1])}"
-        return f"The {old.opcode} used to be the root of the producer: {successors[-1].name}, root {roots}."
+        return (
+            f"The {before.opcode} used to be the root of the producer: {successors[-1].name}, root {roots}."
+        )
     return (
-        f"The {old.opcode} used to be the root of the producer {kernel_before.name}, which is now merged in."
+        f"The {before.opcode} used to be the root of the producer {kernel_before.name}, which is now merged "
+        "in."
     )
 
 

@@ -63,18 +63,18 @@ def _duplicated_producers(ledger: Ledger) -> Iterator[Explanation]:
         matching.before, _worth_counting(ledger.old, (g.before for g in ledger.differing))
     )
     for value, count in counts_after.items():
-        old = matching.backward[value]
+        before = matching.backward[value]
         producer, kernels = matching.after.instructions[value], matching.after.computed_by[value]
-        if old == UNMATCHED or matching.before.instructions[old].shape.count != producer.shape.count:
+        if before == UNMATCHED or matching.before.instructions[before].shape.count != producer.shape.count:
             continue
         times = [ledger.new.times[kernel.index] for kernel in kernels]
-        is_compute_bound = len(kernels) > len(matching.before.computed_by[old]) and any(
+        is_compute_bound = len(kernels) > len(matching.before.computed_by[before]) and any(
             t.compute > t.memory for t in times
         )
         if producer.opcode not in _COSTLY and not is_compute_bound:
             continue
-        count_before = counts_before[old] or producer.shape.count * sum(
-            int(k.trips) for k in matching.before.computed_by[old]
+        count_before = counts_before[before] or producer.shape.count * sum(
+            int(k.trips) for k in matching.before.computed_by[before]
         )
         if count_before and count >= _LEAST_FACTOR * count_before:
             where = listed(k.name for k in kernels) + (", below a broadcast" if len(kernels) == 1 else "")

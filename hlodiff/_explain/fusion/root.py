@@ -18,30 +18,43 @@ def _kind(kernel: Kernel) -> str:
 
 def _changed_roots(ledger: Ledger) -> Iterator[Explanation]:
     for group in changed_groups(ledger):
-        olds, news = ([k for k in side if k.role == "work"] for side in (group.before, group.after))
-        if not olds or not news or not (is_fusion(olds[-1].instruction) and is_fusion(news[-1].instruction)):
+        kernels_before, kernels_after = (
+            [k for k in side if k.role == "work"] for side in (group.before, group.after)
+        )
+        if (
+            not kernels_before
+            or not kernels_after
+            or not (is_fusion(kernels_before[-1].instruction) and is_fusion(kernels_after[-1].instruction))
+        ):
             continue
-        old, new = olds[-1], news[-1]
-        shared_roots = {*map(root_name, olds)} & {*map(root_name, news)}
-        if len(olds) != len(news) and {root_name(old), root_name(new)} <= shared_roots:
+        before, after = kernels_before[-1], kernels_after[-1]
+        shared_roots = {*map(root_name, kernels_before)} & {*map(root_name, kernels_after)}
+        if (
+            len(kernels_before) != len(kernels_after)
+            and {root_name(before), root_name(after)} <= shared_roots
+        ):
             continue  # a split or merge in which both roots remain
-        roots = f"root {root_name(old)} -> {root_name(new)}" if root_name(old) != root_name(new) else ""
-        kinds = f"kind {_kind(old)} -> {_kind(new)}" if _kind(old) != _kind(new) else ""
+        roots = (
+            f"root {root_name(before)} -> {root_name(after)}" if root_name(before) != root_name(after) else ""
+        )
+        kinds = f"kind {_kind(before)} -> {_kind(after)}" if _kind(before) != _kind(after) else ""
         if what := ", ".join(filter(None, (roots, kinds))):
-            message = f"{new.name}: {what}."
-            if roots and old.root.opcode != "tuple":
-                message += f" The old root {_where_the_root_went(ledger, group, old, new)}."
-            yield Explanation(message, (new,), replaced=(old,), kind=what)
+            message = f"{after.name}: {what}."
+            if roots and before.root.opcode != "tuple":
+                message += f" The old root {_where_the_root_went(ledger, group, before, after)}."
+            yield Explanation(message, (after,), replaced=(before,), kind=what)
 
 
-def _where_the_root_went(ledger: Ledger, group: KernelGroup, old: Kernel, new: Kernel) -> str:
+def _where_the_root_went(ledger: Ledger, group: KernelGroup, before: Kernel, after: Kernel) -> str:
     for pair in ledger.alignment.own_pairs(group):
-        if pair.before is old.root and pair.after and pair.after_kernel:
-            if pair.after is new.root or pair.after.opcode != old.root.opcode:
+        if pair.before is before.root and pair.after and pair.after_kernel:
+            if pair.after is after.root or pair.after.opcode != before.root.opcode:
                 return "was replaced"
-            return "is still inside it" if pair.after_kernel is new else f"is now in {pair.after_kernel.name}"
+            return (
+                "is still inside it" if pair.after_kernel is after else f"is now in {pair.after_kernel.name}"
+            )
     for (was, _), (now, kernel) in ledger.alignment.crossings(group):
-        if was is old.root:
+        if was is before.root:
             return f"is now {now.name}, " + (f"inside {kernel.name}" if kernel else "outside any fusion")
     return "is gone"
 

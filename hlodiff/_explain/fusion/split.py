@@ -74,10 +74,10 @@ def _unfused_writers(ledger: Ledger) -> dict[Kernel, list[KernelGroup]]:
     found = {}
     for kernel in (k for group in ledger.differing for k in group.after if k.role == "work"):
         work = matching.after.of_kernel[kernel]
-        olds = (matching.backward[value] for value in work.outputs if value in work.computed)
-        for old in (value for value in olds if value != UNMATCHED):
-            kernels = matching.before.computed_by[old]
-            if kernels and not any(old in matching.before.of_kernel[k].outputs for k in kernels):
+        values_before = (matching.backward[value] for value in work.outputs if value in work.computed)
+        for value_before in (value for value in values_before if value != UNMATCHED):
+            kernels = matching.before.computed_by[value_before]
+            if kernels and not any(value_before in matching.before.of_kernel[k].outputs for k in kernels):
                 readers = (alignment.group_of_after[k] for k in kernel.consumers if k.role == "work")
                 found[kernel] = [group for group in readers if group.status != "same"]
     return found
@@ -99,7 +99,7 @@ def _linked(ledger: Ledger, unfused: dict[Kernel, list[KernelGroup]]) -> list[li
 
 
 def _split(
-    olds: list[Kernel], news: list[Kernel], inner: list[Kernel], side: Priced, moves: tuple[Kernel, ...]
+    before: list[Kernel], after: list[Kernel], inner: list[Kernel], side: Priced, moves: tuple[Kernel, ...]
 ) -> Explanation:
     kind, how, advice = "siblings", "each reads the shared inputs again", ""
     writer = max(inner, key=lambda k: result_bytes(k.instruction), default=None)
@@ -109,9 +109,9 @@ def _split(
             f"({size(result_bytes(writer.instruction))})"
         )
         kind, how = "intermediate", f"{value} is written to memory and read back"
-    how += repeats(news[0])
+    how += repeats(after[0])
     reader = next((k for k in writer.consumers if library_of(k)), None) if writer else None
-    if writer and reader and library_of(reader) not in map(library_of, olds):
+    if writer and reader and library_of(reader) not in map(library_of, before):
         library = library_of(reader)
         how += (
             f", because {reader.name} is a {library} library fusion, which does not take the "
@@ -120,18 +120,18 @@ def _split(
         advice = _LIBRARY_ADVICE.get(library, "")
     elif writer and writer.root.opcode in ("transpose", "tuple") and "transpose" in side.opcodes(writer):
         how += ", because a transpose ends the fusion"
-    news = [writer, *(k for k in news if k is not writer)] if writer else news
+    after = [writer, *(k for k in after if k is not writer)] if writer else after
     return Explanation(
-        f"The work of {listed(k.name for k in olds)} lies in {counted(len(news), 'kernel')}, "
-        f"{listed(k.name for k in news)}: {how}.",
-        tuple(news),
+        f"The work of {listed(k.name for k in before)} lies in {counted(len(after), 'kernel')}, "
+        f"{listed(k.name for k in after)}: {how}.",
+        tuple(after),
         advice,
         kind,
         serving=moves,
     )
 
 
-def _is_first_stage(ledger: Ledger, kernel: Kernel, olds: list[Kernel]) -> bool:
+def _is_first_stage(ledger: Ledger, kernel: Kernel, before: list[Kernel]) -> bool:
     """Split-K and two-stage reductions are deliberate: a reduction follows that was not there before."""
     if ledger.new.opcodes(kernel).isdisjoint(("dot", "reduce", "reduce-window")):
         return False
@@ -141,7 +141,7 @@ def _is_first_stage(ledger: Ledger, kernel: Kernel, olds: list[Kernel]) -> bool:
     # By form, since the clones of one reduction are no further stages.
     stages = [
         len({i.form.digest for k in side for i in k.members() if i.opcode.startswith("reduce")})
-        for side in (olds, group.after)
+        for side in (before, group.after)
     ]
     return stages[1] > stages[0]
 

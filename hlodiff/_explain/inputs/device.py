@@ -11,8 +11,8 @@ _SAME_WORK_FACTOR = 1.25  # times the flops: each chip pads and recomputes a lit
 
 
 def _other_device(ledger: Ledger) -> Iterator[Explanation]:
-    old, new = ledger.old.device, ledger.new.device
-    if (old.name, old.memory_bandwidth) != (new.name, new.memory_bandwidth):
+    before, after = ledger.old.device, ledger.new.device
+    if (before.name, before.memory_bandwidth) != (after.name, after.memory_bandwidth):
         # What a row would have cost on the other chip is unknown, so it takes those that do the same work.
         same_work = frozenset(
             n
@@ -20,10 +20,10 @@ def _other_device(ledger: Ledger) -> Iterator[Explanation]:
             if row.after.flops <= row.before.flops * _SAME_WORK_FACTOR
         )
         yield Explanation(
-            f"It is compiled for {new.name} ({new.memory_bandwidth:,.0f} GB/s) in place of {old.name} "
-            f"({old.memory_bandwidth:,.0f} GB/s), so the same work takes another time.",
+            f"It is compiled for {after.name} ({after.memory_bandwidth:,.0f} GB/s) in place of {before.name} "
+            f"({before.memory_bandwidth:,.0f} GB/s), so the same work takes another time.",
             (),
-            kind=f"{old.name} -> {new.name}",
+            kind=f"{before.name} -> {after.name}",
             rows=Rows(same_work),
         )
 

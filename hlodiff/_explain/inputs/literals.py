@@ -29,21 +29,21 @@ def _other_literals(ledger: Ledger) -> Iterator[Explanation]:
     if any(pair.old_trips != pair.new_trips for pair in ledger.loop_pairs()):
         return
     only_inputs = all(map(_is_only_an_input_change, ledger.changed_values))
-    for old, new, kernel in ledger.alignment.swapped_constants():
-        if new.opcode != "constant" or new.shape.count > _MOST_ELEMENTS:
+    for before, after, kernel in ledger.alignment.swapped_constants():
+        if after.opcode != "constant" or after.shape.count > _MOST_ELEMENTS:
             continue
-        was, value = (clipped(i.form.argument, MOST_NAME_CHARACTERS) for i in (old, new))
-        if old.opcode == "parameter":
+        was, value = (clipped(i.form.argument, MOST_NAME_CHARACTERS) for i in (before, after))
+        if before.opcode == "parameter":
             message = (
-                f"The value {value} is baked in as {new.name}, "
-                f"where the other build takes parameter {old.form.argument}."
+                f"The value {value} is baked in as {after.name}, "
+                f"where the other build takes parameter {before.form.argument}."
             )
         elif only_inputs:
-            message = f"The literal of {new.name} is {value} in place of {was}."
+            message = f"The literal of {after.name} is {value} in place of {was}."
         else:
             continue
         yield Explanation(
-            message, without_none(kernel), focus=new, kind=f"{old.form.literal} -> {new.form.literal}"
+            message, without_none(kernel), focus=after, kind=f"{before.form.literal} -> {after.form.literal}"
         )
 
 

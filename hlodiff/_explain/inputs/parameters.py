@@ -28,9 +28,9 @@ def _sure_parameter_pairs(ledger: Ledger) -> _Pairs:
     return pairs if counts[0] == counts[1] else [(a, b) for a, b in pairs if _related(a.shape, b.shape)]
 
 
-def _related(old: Shape, new: Shape) -> bool:
-    same_kind = old.element_type == new.element_type and len(old.dimensions) == len(new.dimensions)
-    return same_kind or old.dimensions == new.dimensions
+def _related(before: Shape, after: Shape) -> bool:
+    same_kind = before.element_type == after.element_type and len(before.dimensions) == len(after.dimensions)
+    return same_kind or before.dimensions == after.dimensions
 
 
 def _user_name(parameter: Instruction) -> str:
@@ -95,11 +95,11 @@ def _in_proportion(ledger: Ledger, reached: set[Kernel], pairs: _Pairs, power: i
 
 def _resized(row: TimeRow) -> bool:
     """Whether it touches arrays of other sizes, or runs another number of times."""
-    old, new = (
+    before, after = (
         {shape.bytes for k in side for shape, _ in accesses(k)}
         for side in (row.group.before, row.group.after)
     )
-    return old != new or row.group.before[-1].trips != row.group.after[-1].trips
+    return before != after or row.group.before[-1].trips != row.group.after[-1].trips
 
 
 def _explained(ledger: Ledger, pairs: _Pairs, what: str, rows: Rows) -> Explanation:
@@ -109,13 +109,15 @@ def _explained(ledger: Ledger, pairs: _Pairs, what: str, rows: Rows) -> Explanat
         for u in program.module.entry.users.get(pairs[0][1], ())
         if u in program.kernel_of
     ]
-    described = (f"{_user_name(new)} {old.shape.logical} -> {new.shape.logical}" for old, new in pairs)
-    own = memory_rows_of(ledger, {new for _, new in pairs})
+    described = (
+        f"{_user_name(after)} {before.shape.logical} -> {after.shape.logical}" for before, after in pairs
+    )
+    own = memory_rows_of(ledger, {after for _, after in pairs})
     return Explanation(
         f"{counted(len(pairs), 'parameter')} changed {what}: {listed(described)}.",
         tuple(k for k in readers[:1] if ledger.row_of[k] in rows.time),
         location=program.user_line(readers[0]) if readers else None,
-        kind=listed(f"{old.shape.logical}{new.shape.logical}" for old, new in pairs),
+        kind=listed(f"{before.shape.logical}{after.shape.logical}" for before, after in pairs),
         effects=(
             f"That accounts for the change in {len(rows.time):,} of {len(ledger.time_rows):,} kernel groups.",
         ),
@@ -128,28 +130,28 @@ def _growth(pairs: _Pairs) -> float:
     return max(1, after / before) if before else 1
 
 
-def _other_dimensions(old: Shape, new: Shape) -> bool:
-    return _dimensions(old) != _dimensions(new)
+def _other_dimensions(before: Shape, after: Shape) -> bool:
+    return _dimensions(before) != _dimensions(after)
 
 
 def _other_shapes(ledger: Ledger) -> Iterator[Explanation]:
     if pairs := changed_parameters(ledger, _other_dimensions):
-        reached = _reached(ledger, {new for _, new in pairs}, lambda _: True)
+        reached = _reached(ledger, {after for _, after in pairs}, lambda _: True)
         # Attention grows with the square of a sequence's length.
         yield _explained(ledger, pairs, "shape", _in_proportion(ledger, reached, pairs, power=2))
 
 
 def _other_types(ledger: Ledger) -> Iterator[Explanation]:
-    if pairs := changed_parameters(ledger, lambda old, new: set(_types(old)) != set(_types(new))):
-        types = {name for _, new in pairs for name in _types(new.shape)}
-        largest = max(new.shape.count for _, new in pairs)
+    if pairs := changed_parameters(ledger, lambda before, after: set(_types(before)) != set(_types(after))):
+        types = {name for _, after in pairs for name in _types(after.shape)}
+        largest = max(after.shape.count for _, after in pairs)
 
         def carries(kernel: Kernel) -> bool:
             """A scalar's type is no cause for the arrays that happen to share it."""
             shape = kernel.instruction.shape
             return not types.isdisjoint(_types(shape)) and (largest > 1 or shape.count <= 1)
 
-        reached = _reached(ledger, {new for _, new in pairs}, carries)
+        reached = _reached(ledger, {after for _, after in pairs}, carries)
         yield _explained(ledger, pairs, "type", _in_proportion(ledger, reached, pairs, power=1))
 
 

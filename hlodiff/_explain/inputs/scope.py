@@ -31,19 +31,19 @@ def _by_scope(program: Program, kernels: Iterable[Kernel]) -> dict[str, list[Ker
 
 
 def _new_scopes(ledger: Ledger) -> Iterator[Explanation]:
-    old, new, unmatched = ledger.old.program, ledger.new.program, added_kernels(ledger)
+    before, after, unmatched = ledger.old.program, ledger.new.program, added_kernels(ledger)
     if sum(not group.before for group in ledger.differing) < _LEAST_KERNELS:
         return
-    counts = {scope: len(kernels) for scope, kernels in _by_scope(new, unmatched).items()}
+    counts = {scope: len(kernels) for scope, kernels in _by_scope(after, unmatched).items()}
     if max(counts.values(), default=0) < _LEAST_KERNELS:
         return
-    scopes_before = _by_scope(old, old.kernels)
+    scopes_before = _by_scope(before, before.kernels)
     candidates = [
         scope for scope, count in counts.items() if count >= _LEAST_KERNELS and scope not in scopes_before
     ]
     if not (scopes_before and candidates):
         return
-    scopes_after = _by_scope(new, new.kernels)
+    scopes_after = _by_scope(after, after.kernels)
     added = {scope for scope in candidates if counts[scope] >= _LEAST_ADDED_SHARE * len(scopes_after[scope])}
     outermost = sorted((scope for scope in added if scope.rpartition("/")[0] not in added), key=natural_key)
     if outermost:

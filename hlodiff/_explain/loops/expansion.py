@@ -34,10 +34,12 @@ def _new_loops(ledger: Ledger) -> Iterator[Explanation]:
         body = with_body(ledger.new, loop)
         # A loop that still holds such operations is the program's own, and the other side has unrolled it.
         gone = fewer.difference(*map(ledger.new.opcodes, body))
-        olds = [k for k in ledger.counterparts(body) if k.role == "work"]
-        if expanded := _expanded_from(ledger, loop, olds, gone):
-            old, operation = expanded
-            yield replace(_expansion(ledger.new, body, operation.opcode, f", {old.name}"), replaced=(old,))
+        counterparts = [k for k in ledger.counterparts(body) if k.role == "work"]
+        if expanded := _expanded_from(ledger, loop, counterparts, gone):
+            replaced, operation = expanded
+            yield replace(
+                _expansion(ledger.new, body, operation.opcode, f", {replaced.name}"), replaced=(replaced,)
+            )
 
 
 def _loops_named_after_an_operation(side: Priced) -> Iterator[Explanation]:
@@ -66,10 +68,10 @@ def _expansion(side: Priced, body: tuple[Kernel, ...], opcode: str, original: st
 
 
 def _expanded_from(
-    ledger: Ledger, loop: Kernel, olds: list[Kernel], opcodes: set[str]
+    ledger: Ledger, loop: Kernel, before: list[Kernel], opcodes: set[str]
 ) -> tuple[Kernel, Instruction] | None:
     """The operation of the build before, with one of these opcodes, whose work the loop does."""
-    for kernel in olds:
+    for kernel in before:
         for member in kernel.members():
             if member.opcode in opcodes:
                 return kernel, member
@@ -87,10 +89,10 @@ def _rolled_up(ledger: Ledger) -> Iterator[Explanation]:
         return
     for loop in ledger.new.holding("while"):
         body = with_body(ledger.new, loop)
-        olds = ledger.counterparts(body)
-        if olds and all(k.role != "control" for k in olds):
+        before = ledger.counterparts(body)
+        if before and all(k.role != "control" for k in before):
             yield Explanation(
-                f"{_loop_phrase(body)}, does the work of straight-line code, {olds[-1].name}.",
+                f"{_loop_phrase(body)}, does the work of straight-line code, {before[-1].name}.",
                 (loop,),
                 serving=body,
             )

@@ -13,10 +13,10 @@ from hlodiff._wording import counted
 _LEAST_FACTOR = 2  # times as many runs: a loop has at least two trips
 
 
-def _entered_a_loop(ledger: Ledger, old: Kernel, new: Kernel) -> bool:
+def _entered_a_loop(ledger: Ledger, before: Kernel, after: Kernel) -> bool:
     """Only one that both sides have: a loop that the other side unrolls does no more work."""
-    loops = loops_around(new)
-    if len(loops) <= len(loops_around(old)):
+    loops = loops_around(after)
+    if len(loops) <= len(loops_around(before)):
         return False
     return any(k.instruction.opcode == "while" for k in ledger.counterparts(loops[:1]))
 
@@ -27,25 +27,29 @@ def _run_more_often(ledger: Ledger) -> Iterator[Explanation]:
     for group in ledger.alignment.groups:
         if not len(group.before) == len(group.after) == 1:
             continue
-        (old,), (new,) = group.before, group.after
-        if new.trips <= old.trips and new.in_branch == old.in_branch:
+        (before,), (after,) = group.before, group.after
+        if after.trips <= before.trips and after.in_branch == before.in_branch:
             continue
-        if new.role != "work" or old.root.opcode != new.root.opcode or new.instruction.shape.first.count <= 1:
+        if (
+            after.role != "work"
+            or before.root.opcode != after.root.opcode
+            or after.instruction.shape.first.count <= 1
+        ):
             continue
-        what = f"{new.name} (root {new.root.opcode})"
-        if new.trips >= _LEAST_FACTOR * old.trips > 0 and _entered_a_loop(ledger, old, new):
+        what = f"{after.name} (root {after.root.opcode})"
+        if after.trips >= _LEAST_FACTOR * before.trips > 0 and _entered_a_loop(ledger, before, after):
             yield Explanation(
                 f"{what} lies in a loop, "
-                f"and runs {counted(int(new.trips), 'time')} in place of {old.trips:,.0f}.",
-                (new,),
+                f"and runs {counted(int(after.trips), 'time')} in place of {before.trips:,.0f}.",
+                (after,),
                 kind="into a loop",
                 advice="Compute it before the loop, if it does not depend on the loop's state.",
             )
-        elif old.in_branch and not new.in_branch:
+        elif before.in_branch and not after.in_branch:
             yield Explanation(
                 f"{what} always runs, where the other build has it in a branch. "
                 "The estimate takes each branch to be as likely as the others.",
-                (new,),
+                (after,),
                 kind="out of a branch",
                 advice="jnp.where, and jax.lax.cond under vmap, compute both branches.",
             )

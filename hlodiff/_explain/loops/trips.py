@@ -13,13 +13,15 @@ _SAME_WORK_FACTOR = 1.05  # up to this much more traffic, the other side has onl
 
 
 def _more_trips(ledger: Ledger) -> Iterator[Explanation]:
-    for old, loop, before, after in ledger.loop_pairs():
-        if after <= before:
+    for loop_before, loop, trips_before, trips_after in ledger.loop_pairs():
+        if trips_after <= trips_before:
             continue
-        was, body = with_body(ledger.old, old), with_body(ledger.new, loop)
-        if ledger.new.of(body).bytes > _SAME_WORK_FACTOR * ledger.old.of(was).bytes:
-            message = f"{loop.name} makes {counted(after, 'trip')} in place of {before:,}."
-            yield Explanation(message, (loop,), kind=f"{before} -> {after}", serving=body, replaced=was)
+        body_before, body = with_body(ledger.old, loop_before), with_body(ledger.new, loop)
+        if ledger.new.of(body).bytes > _SAME_WORK_FACTOR * ledger.old.of(body_before).bytes:
+            message = f"{loop.name} makes {counted(trips_after, 'trip')} in place of {trips_before:,}."
+            yield Explanation(
+                message, (loop,), kind=f"{trips_before} -> {trips_after}", serving=body, replaced=body_before
+            )
 
 
 TRIP_COUNT_GREW = Regression(

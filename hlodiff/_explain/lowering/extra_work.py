@@ -47,17 +47,17 @@ def _handled(operation: Instruction) -> Shape:
 def _extra_operations(ledger: Ledger) -> Iterator[Explanation]:
     extra = {work for work in IRREGULAR if _elements(ledger.new, work) > _elements(ledger.old, work)}
     for pair in ledger.changed_values if extra else ():
-        old, new, kernel = pair.before, pair.after, pair.after_kernel
-        if not (new and kernel):
+        before, after, kernel = pair.before, pair.after, pair.after_kernel
+        if not (after and kernel):
             continue
-        work = heavy_work(new.form) or new.opcode
-        if work in extra and (old is None or work not in (old.opcode, heavy_work(old.form))):
+        work = heavy_work(after.form) or after.opcode
+        if work in extra and (before is None or work not in (before.opcode, heavy_work(before.form))):
             yield Explanation(
-                f"{kernel.name} does an extra {work} of {_handled(new).logical}{repeats(kernel)}.",
+                f"{kernel.name} does an extra {work} of {_handled(after).logical}{repeats(kernel)}.",
                 (kernel,),
                 _ADVICE[work],
                 kind="" if work == "sort" else work,
-                focus=new,
+                focus=after,
                 serving=serving(ledger.new, [kernel], MOVEMENT | {"iota", "slice"}),
             )
 
@@ -72,16 +72,16 @@ def _flop_jumps(ledger: Ledger) -> Iterator[Explanation]:
         return
     lost = [w for w in ("gather", "scatter") if _elements(ledger.new, w) < _elements(ledger.old, w)]
     for pair in ledger.changed_values:
-        old, new, kernel = pair.before, pair.after, pair.after_kernel
-        work = new and heavy_work(new.form)
-        if not (new and kernel and work and flops(new)):
+        before, after, kernel = pair.before, pair.after, pair.after_kernel
+        work = after and heavy_work(after.form)
+        if not (after and kernel and work and flops(after)):
             continue
-        flops_before = flops(old) * pair.before_kernel.trips if old and pair.before_kernel else 0
-        work_before = heavy_work(old.form) if old else None
+        flops_before = flops(before) * pair.before_kernel.trips if before and pair.before_kernel else 0
+        work_before = heavy_work(before.form) if before else None
         jumped = (
-            old
-            and flops(new) >= _JUMP_FACTOR * flops(old)
-            and flops(new) * kernel.trips >= _JUMP_FACTOR * flops_before > 0
+            before
+            and flops(after) >= _JUMP_FACTOR * flops(before)
+            and flops(after) * kernel.trips >= _JUMP_FACTOR * flops_before > 0
         )
         if work == "matmul" and (work_before in lost or (not work_before and "gather" in lost)):
             yield Explanation(
@@ -89,18 +89,18 @@ def _flop_jumps(ledger: Ledger) -> Iterator[Explanation]:
                 "one-hot matrix.",
                 (kernel,),
                 "Index the table in place of multiplying by a one-hot matrix.",
-                focus=new,
+                focus=after,
                 serving=serving(ledger.new, [kernel], MOVEMENT | {"iota", "compare", "select"}),
             )
-        elif old and work_before and jumped:
-            operands = map(_signature, (new, old))
+        elif before and work_before and jumped:
+            operands = map(_signature, (after, before))
             yield Explanation(
-                f"The {work} in {kernel.name} does {flops(new) * kernel.trips / flops_before:,.1f} times "
+                f"The {work} in {kernel.name} does {flops(after) * kernel.trips / flops_before:,.1f} times "
                 f"the flops: it makes {' in place of '.join(operands)}.",
                 (kernel,),
                 "Look for a broadcast before it, or for other groups, batch dimensions or order of "
                 "contraction.",
-                focus=new,
+                focus=after,
                 serving=serving(ledger.new, [kernel]),
             )
 

@@ -29,12 +29,12 @@ def _implementation(kernel: Kernel, operation: Instruction) -> str:
     return f"XLA's own {form.opcode if heavy_work(form) else 'operations'}"
 
 
-def _shared_work(old: Instruction, new: Instruction) -> str | None:
+def _shared_work(before: Instruction, after: Instruction) -> str | None:
     """The heavy work that both do. An unknown custom call is taken to do that of its counterpart."""
-    before, after = heavy_work(old.form), heavy_work(new.form)
-    if before != after and "custom-call" not in (old.opcode, new.opcode):
+    work_before, work_after = heavy_work(before.form), heavy_work(after.form)
+    if work_before != work_after and "custom-call" not in (before.opcode, after.opcode):
         return None
-    return after or before
+    return work_after or work_before
 
 
 def _can_do(work: str, kernel: Kernel, operation: Instruction) -> bool:
@@ -54,23 +54,23 @@ def _changed_libraries(ledger: Ledger) -> Iterator[Explanation]:
         sides = (pair.before_kernel, pair.before), (pair.after_kernel, pair.after)
         if not all(_can_do(work, *side) for side in sides):
             continue
-        old = _implementation(pair.before_kernel, pair.before)
-        new = _implementation(pair.after_kernel, pair.after)
-        if old == new:
+        before = _implementation(pair.before_kernel, pair.before)
+        after = _implementation(pair.after_kernel, pair.after)
+        if before == after:
             was_split, is_split = ledger.alignment.split_k(pair)
             if was_split == is_split:
                 continue
-            old += " with split-K" if was_split else " without split-K"
-            new += " with split-K" if is_split else " without split-K"
+            before += " with split-K" if was_split else " without split-K"
+            after += " with split-K" if is_split else " without split-K"
         yield Explanation(
             f"The {work.replace('custom-call', 'operation')} in {pair.after_kernel.name} "
-            f"({pair.after.shape.first.logical}) moved from {old} to {new}. "
+            f"({pair.after.shape.first.logical}) moved from {before} to {after}. "
             "Only a profile tells for sure which is faster.",
             (pair.after_kernel,),
             serving=ledger.alignment.group_of_after[pair.after_kernel].after,
             replaced=(pair.before_kernel,),
             focus=pair.after,
-            kind=f"{work}: {old} -> {new}",
+            kind=f"{work}: {before} -> {after}",
             advice=_GPU_MATMUL_ADVICE if work == "matmul" and ledger.new.program.backend != "cpu" else "",
         )
 

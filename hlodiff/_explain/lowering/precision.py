@@ -36,9 +36,9 @@ def _is_float(shape: Shape) -> bool:
     return shape.element_type.startswith(("f", "bf", "c")) and shape.count > 1
 
 
-def _wider(old: Shape, new: Shape) -> bool:
-    more_bits = element_bits(new.element_type) > element_bits(old.element_type)
-    return _is_float(old) and _is_float(new) and more_bits and old.count == new.count
+def _wider(before: Shape, after: Shape) -> bool:
+    more_bits = element_bits(after.element_type) > element_bits(before.element_type)
+    return _is_float(before) and _is_float(after) and more_bits and before.count == after.count
 
 
 def _wider_operands(ledger: Ledger) -> dict[Kernel, _WiderArray]:
@@ -124,8 +124,8 @@ def _promotion(ledger: Ledger, wide: str, kernels: set[Kernel]) -> tuple[Kernel,
         shape = instruction.shape.first
         if shape.element_type != wide or shape.count <= 1 or not values.kernels[value]:
             continue
-        old = matching.backward[value]
-        if old == UNMATCHED or matching.before.instructions[old].shape.first.element_type != wide:
+        before = matching.backward[value]
+        if before == UNMATCHED or matching.before.instructions[before].shape.first.element_type != wide:
             wide_operands = [a for a in values.operands[value] if a in start_of]
             largest = max(wide_operands, key=lambda a: values.instructions[a].shape.count, default=None)
             start_of[value] = value if largest is None else start_of[largest]

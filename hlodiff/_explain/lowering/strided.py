@@ -42,13 +42,13 @@ def _strided_windows(side: Priced) -> Iterator[Explanation]:
 
 
 def _was_transposed(ledger: Ledger, found: Explanation) -> Explanation:
-    olds = ledger.counterparts(found.kernels)
-    transposes = serving(ledger.old, olds)
-    if not any(window_of(i) for k in olds for i in k.members()):
+    before = ledger.counterparts(found.kernels)
+    transposes = serving(ledger.old, before)
+    if not any(window_of(i) for k in before for i in k.members()):
         return found
     how = f", after {listed(k.name for k in transposes)} had reordered the data" if transposes else ""
     return replace(
-        found, effects=(f"Before, the window was contiguous{how}.",), replaced=(*olds, *transposes)
+        found, effects=(f"Before, the window was contiguous{how}.",), replaced=(*before, *transposes)
     )
 
 

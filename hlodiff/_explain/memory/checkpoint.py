@@ -131,8 +131,8 @@ def _trade_rows(rise: PeakRise, residuals: list[GrownRow]) -> Rows:
 
 def _why_saved(rise: PeakRise, rows: list[GrownRow]) -> tuple[str, str]:
     """The start of a sentence that names what is saved, and the cure."""
-    old, new = rise.program_before, rise.program_after
-    if (share := _covered_share(new)) < _covered_share(old) - _UNCOVERED_SHARE:
+    before, after = rise.program_before, rise.program_after
+    if (share := _covered_share(after)) < _covered_share(before) - _UNCOVERED_SHARE:
         where = "Less of the model is" if share else "The model is not"
         return (
             f"{where} under jax.checkpoint, so the forward pass saves",
@@ -140,7 +140,7 @@ def _why_saved(rise: PeakRise, rows: list[GrownRow]) -> tuple[str, str]:
         )
     inputs = [module for side in (rise.ledger.old, rise.ledger.new) if (module := input_of(side))]
     has_inputs = len(inputs) == 2
-    modules = inputs if has_inputs else [old.module, new.module]
+    modules = inputs if has_inputs else [before.module, after.module]
     lost = _barriers(modules[0]) - _barriers(modules[1])
     asked_before, asked_after = map(_elements_to_recompute, inputs) if has_inputs else (0, 0)
     still_asked = asked_after >= _SAME_REQUEST_SHARE * asked_before > 0

@@ -63,12 +63,12 @@ def _losses(ledger: Ledger) -> Iterator[_LostDonation]:
     lost = Counter(_leaf(parameter.shape, path).logical for parameter, path in donated_before)
     lost.subtract(_leaf(parameter.shape, path).logical for parameter, path in donated_after)
     partners = ledger.alignment.parameter_pairs() if +lost else {}
-    for (old, path), output in donated_before.items():
-        new, shape = partners.get(old), _leaf(old.shape, path).logical
-        if new is not None and (new, path) not in donated_after and lost[shape] > 0:
+    for (before, path), output in donated_before.items():
+        after, shape = partners.get(before), _leaf(before.shape, path).logical
+        if after is not None and (after, path) not in donated_after and lost[shape] > 0:
             lost[shape] -= 1
             yield _LostDonation(
-                old, new, path, output, None if output is None else ledger.alignment.output_now(output)
+                before, after, path, output, None if output is None else ledger.alignment.output_now(output)
             )
 
 
@@ -160,17 +160,17 @@ def _writer(ledger: Ledger, result: Instruction | None) -> Kernel | None:
 
 def _memory_rows(ledger: Ledger, losses: list[_LostDonation], retyped: Iterable[Value]) -> Rows:
     """The outputs that need room of their own, and the temporaries that borrow those or the arguments."""
-    old, new = ledger.old.memory, ledger.new.memory
-    if not (old and new and old.flow and new.flow):
+    before, after = ledger.old.memory, ledger.new.memory
+    if not (before and after and before.flow and after.flow):
         return Rows()
-    values: list[Value | None] = [old.flow.value(loss.before, loss.path) for loss in losses]
-    values += [new.flow.value(loss.result) for loss in losses if loss.result]
+    values: list[Value | None] = [before.flow.value(loss.before, loss.path) for loss in losses]
+    values += [after.flow.value(loss.result) for loss in losses if loss.result]
     values += retyped
     involved: set[Storage] = {value.storage for value in values if value}
     sizes = {loss.shape.count for loss in losses}
     numbers = set()
     for number, row in enumerate(ledger.memory_rows):
-        lenders = {home.lender for home in (old.home(row.before), new.home(row.after)) if home}
+        lenders = {home.lender for home in (before.home(row.before), after.home(row.after)) if home}
         output = _as_new_output(row)
         is_the_output = output is not None and (output.storage in involved or output.shape.count in sizes)
         if is_the_output or not involved.isdisjoint(lenders):

@@ -32,17 +32,17 @@ def _larger(rise: PeakRise) -> MemoryCause | None:
         return None
     how = bytes_by_way.most_common(1)[0][0]
     first = next(row for row, before in grown.items() if _how(before, row.after, rise) == how)
-    old, new = grown[first], first.after
-    subject = f"{operation_name(new)}{at_line(new.location(rise.program_after))}"
+    before, after = grown[first], first.after
+    subject = f"{operation_name(after)}{at_line(after.location(rise.program_after))}"
     if how == "workspace":
-        sizes = f"{size(new.shape.bytes)} in place of {size(old.shape.bytes)}"
+        sizes = f"{size(after.shape.bytes)} in place of {size(before.shape.bytes)}"
         message = f"The library's workspace for {subject} is {sizes}"
     else:
-        is_saved = purpose_of(new, rise.program_after) == "saved for backward"
+        is_saved = purpose_of(after, rise.program_after) == "saved for backward"
         saved = ", saved for the backward pass," if is_saved else ""
         message = (
             f"The result of {subject}{saved} {'has a wider type' if how == 'type' else 'is larger'}: "
-            f"{new.shape.logical} in place of {old.shape.logical}"
+            f"{after.shape.logical} in place of {before.shape.logical}"
         )
     others = f" In all, {counted(len(grown), 'buffer')} at the peak grew." if len(grown) > 1 else ""
     return MemoryCause(f"{message}.{others}", list(grown), _ADVICE[how])

@@ -42,10 +42,12 @@ def _outputs(kernel: Kernel | None) -> int:
 def _former_temporaries(rise: PeakRise) -> list[_FormerTemporary]:
     """The buffers at the peak that were temporaries of the same size before, the largest first."""
     temporaries = [
-        _FormerTemporary(GrownRow(number, old, new, row.after_bytes), old, old.storage.start, old.storage.end)
+        _FormerTemporary(
+            GrownRow(number, before, after, row.after_bytes), before, before.storage.start, before.storage.end
+        )
         for number, row in enumerate(rise.ledger.memory_rows)
-        if (old := row.before) and (new := row.after) and row.after_bytes and old.storage
-        if old.kind == "temporary" and new.shape.bytes <= old.shape.bytes
+        if (before := row.before) and (after := row.after) and row.after_bytes and before.storage
+        if before.kind == "temporary" and after.shape.bytes <= before.shape.bytes
     ]
     return sorted(temporaries, key=lambda each: -each.row.change)
 
@@ -65,17 +67,19 @@ def _awaited(rise: PeakRise, reader: Kernel) -> Kernel | None:
 
 
 def _why_later(rise: PeakRise, temporary: _FormerTemporary) -> _Reason:
-    old, new = temporary.before, temporary.row.after
-    if new.kind == "output":
+    before, after = temporary.before, temporary.row.after
+    if after.kind == "output":
         return "output"
-    if not (new.last_reader and old.last_reader and old.value):
+    if not (after.last_reader and before.last_reader and before.value):
         return "order"
-    readers = {rise.program_before.kernel_of.get(reader) for reader in old.value.readers} | {old.last_reader}
-    if readers.isdisjoint(rise.ledger.alignment.group_of_after[new.last_reader].before):
+    readers = {rise.program_before.kernel_of.get(reader) for reader in before.value.readers} | {
+        before.last_reader
+    }
+    if readers.isdisjoint(rise.ledger.alignment.group_of_after[after.last_reader].before):
         return "reader"
-    if _awaited(rise, new.last_reader):
+    if _awaited(rise, after.last_reader):
         return "waiting"
-    return "fused reader" if _outputs(new.last_reader) > max(_outputs(old.last_reader), 1) else "order"
+    return "fused reader" if _outputs(after.last_reader) > max(_outputs(before.last_reader), 1) else "order"
 
 
 def _blamed(

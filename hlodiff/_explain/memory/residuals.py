@@ -20,10 +20,10 @@ def _saved_bytes(memory: Memory, program: Program, least: float) -> int:
 @cached_weakly
 def _more_saved(ledger: Ledger) -> int:
     """In bytes, over the whole run and not only at the peak."""
-    old, new = ledger.old.memory, ledger.new.memory
-    assert old is not None and new is not None
-    least = _LEAST_COUNTED_SHARE * new.peak
-    return _saved_bytes(new, ledger.new.program, least) - _saved_bytes(old, ledger.old.program, least)
+    before, after = ledger.old.memory, ledger.new.memory
+    assert before is not None and after is not None
+    least = _LEAST_COUNTED_SHARE * after.peak
+    return _saved_bytes(after, ledger.new.program, least) - _saved_bytes(before, ledger.old.program, least)
 
 
 def newly_saved(rise: PeakRise) -> list[GrownRow]:

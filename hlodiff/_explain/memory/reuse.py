@@ -38,10 +38,10 @@ def _not_reused(rise: PeakRise) -> MemoryCause | None:
 
 def _not_overwritten(rise: PeakRise) -> MemoryCause | None:
     """A new value used to overwrite its donated argument, which is now still read afterwards."""
-    matching, old, new = rise.ledger.alignment.matching, rise.before.flow, rise.after.flow
-    if not (matching and old and new):
+    matching, before, after = rise.ledger.alignment.matching, rise.before.flow, rise.after.flow
+    if not (matching and before and after):
         return None
-    donated = (s.values for s in old.storages if s.kind == "argument" and len(s.values) > 1)
+    donated = (s.values for s in before.storages if s.kind == "argument" and len(s.values) > 1)
     arguments = {content_number(matching, True, values[-1]): values[0] for values in donated}
     partners, readers = rise.ledger.alignment.parameter_pairs(), {}
     for row in rise.rows:
@@ -50,7 +50,7 @@ def _not_overwritten(rise: PeakRise) -> MemoryCause | None:
         was = arguments.get(number) if isinstance(number, int) else None
         if value is None or was is None or was.instruction not in partners:
             continue
-        argument = new.value(partners[was.instruction], was.index)
+        argument = after.value(partners[was.instruction], was.index)
         if argument and argument.readers and argument.end > value.start:
             readers[row] = argument.instruction, rise.program_after.kernel_of.get(argument.readers[-1])
     rows = list(readers)

@@ -60,8 +60,8 @@ def holding_phrase(holding: Holding) -> str:
     return f"{holding.shapes} from {holding.name}{at_line(holding.location)}"
 
 
-def peak_rose(old: Memory | None, new: Memory | None) -> bool:
-    return old is not None and new is not None and new.peak > (1 + _LEAST_RISE) * old.peak
+def peak_rose(before: Memory | None, after: Memory | None) -> bool:
+    return before is not None and after is not None and after.peak > (1 + _LEAST_RISE) * before.peak
 
 
 @cached_weakly
@@ -86,9 +86,11 @@ class PeakRise:
     also pass a measure of the two whole programs to `accounts_for`, and not only the bytes of their rows.
     """
 
-    def __init__(self, ledger: Ledger, old: Memory, new: Memory, unclaimed: Set[int] | None = None) -> None:
-        self.ledger, self.before, self.after = ledger, old, new
-        self.bytes = new.peak - old.peak
+    def __init__(
+        self, ledger: Ledger, before: Memory, after: Memory, unclaimed: Set[int] | None = None
+    ) -> None:
+        self.ledger, self.before, self.after = ledger, before, after
+        self.bytes = after.peak - before.peak
         self.program_before: Program = ledger.old.program
         self.program_after: Program = ledger.new.program
         self._changes = _changes(ledger)
@@ -97,11 +99,11 @@ class PeakRise:
 
     @classmethod
     def of(cls, ledger: Ledger, unclaimed: Set[int] | None = None) -> PeakRise | None:
-        old, new = ledger.old.memory, ledger.new.memory
-        if old is None or new is None or not peak_rose(old, new):
+        before, after = ledger.old.memory, ledger.new.memory
+        if before is None or after is None or not peak_rose(before, after):
             return None
-        rise = cls(ledger, old, new, unclaimed)
-        return rise if rise.net(rise.unclaimed) > _LEAST_RISE * old.peak else None
+        rise = cls(ledger, before, after, unclaimed)
+        return rise if rise.net(rise.unclaimed) > _LEAST_RISE * before.peak else None
 
     def net(self, numbers: Iterable[int]) -> int:
         return sum(map(self._changes.__getitem__, numbers))

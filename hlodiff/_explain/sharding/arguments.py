@@ -28,18 +28,19 @@ def _resharded(ledger: Ledger) -> Iterator[Explanation]:
     pairs = resharded_arguments(ledger)
     if not pairs:
         return
-    old, new = pairs[0]
+    before, after = pairs[0]
     was, now = (sum(pair[side].shape.bytes for pair in pairs) for side in (0, 1))
     others = f", like {counted(len(pairs) - 1, 'other argument')}" if len(pairs) > 1 else ""
     held = f" Each device holds {size(now)} of that in place of {size(was)}." if was != now else ""
     own = memory_rows_of(ledger, {parameter for _, parameter in pairs})
     program = ledger.new.program
-    readers = [program.kernel_of[u] for u in program.module.entry.users[new] if u in program.kernel_of]
+    readers = [program.kernel_of[u] for u in program.module.entry.users[after] if u in program.kernel_of]
     change = " -> ".join(
-        str(_named_sharding(side, parameter)) for side, parameter in ((ledger.old, old), (ledger.new, new))
+        str(_named_sharding(side, parameter))
+        for side, parameter in ((ledger.old, before), (ledger.new, after))
     )
     yield Explanation(
-        f"The sharding of argument {argument_name(new)} changed{others}: {change}.{held}",
+        f"The sharding of argument {argument_name(after)} changed{others}: {change}.{held}",
         tuple(readers[:1]),
         rows=all_changed_rows(ledger) if only_resharded(ledger) else Rows(memory=own),
     )

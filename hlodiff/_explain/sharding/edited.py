@@ -30,9 +30,9 @@ def _sharding_edits(ledger: Ledger, location: str | None) -> Iterator[Edit]:
         for e in (*ledger.edits.upstream_of(location, side), *ledger.edits.items)
         if e.kind in _SHARDING_EDITS
     )
-    for old, new in () if ledger.edits.known else resharded_arguments(ledger)[:1]:
-        change = f"{sharding_of(old.form)} -> {sharding_of(new.form)}"
-        yield Edit("sharding", f"argument {argument_name(new)} sharding {change}")
+    for before, after in () if ledger.edits.known else resharded_arguments(ledger)[:1]:
+        change = f"{sharding_of(before.form)} -> {sharding_of(after.form)}"
+        yield Edit("sharding", f"argument {argument_name(after)} sharding {change}")
 
 
 def sharding_edit(ledger: Ledger, location: str | None = None) -> Edit | None:
@@ -98,16 +98,16 @@ def _unmatched(ledger: Ledger, side: Priced, lines: set[str | None]) -> list[Ker
 
 def with_history(ledger: Ledger, explanation: Explanation) -> Explanation:
     """Adds the edit behind a defect, and claims the collectives that came and went on its lines."""
-    old, new = ledger.old, ledger.new
-    edit = sharding_edit(ledger, new.program.user_line(explanation.kernels[0], explanation.focus))
-    lines = {new.program.user_line(k) for k in explanation.kernels} - {None}
-    removed, added = _unmatched(ledger, old, lines), _unmatched(ledger, new, lines)
+    before, after = ledger.old, ledger.new
+    edit = sharding_edit(ledger, after.program.user_line(explanation.kernels[0], explanation.focus))
+    lines = {after.program.user_line(k) for k in explanation.kernels} - {None}
+    removed, added = _unmatched(ledger, before, lines), _unmatched(ledger, after, lines)
     replaced = explanation.replaced or ledger.counterparts(explanation.kernels)
     with_edit = replace(
         explanation,
         message=f"{explanation.message} {edit_sentence(ledger, edit)}".strip(),
         further_lines=(*lines_of(edit), *explanation.further_lines),
-        serving=(*explanation.serving, *with_starts(added), *serving_collectives(new, added)),
-        replaced=(*replaced, *with_starts(removed), *serving_collectives(old, removed)),
+        serving=(*explanation.serving, *with_starts(added), *serving_collectives(after, added)),
+        replaced=(*replaced, *with_starts(removed), *serving_collectives(before, removed)),
     )
     return with_consequences(ledger, with_edit)

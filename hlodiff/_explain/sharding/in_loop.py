@@ -58,10 +58,10 @@ def _changed(ledger: Ledger, kernels: Iterable[Kernel]) -> list[Kernel]:
 
 
 def _moved_in(ledger: Ledger) -> Iterator[Explanation]:
-    old, new = ledger.old, ledger.new
+    before, after = ledger.old, ledger.new
     for (kind, depth), moved in _new_in_loops(ledger).items():
         kernel, collective, _ = moved[0]
-        outside_before, outside_after = _outside(old, kind, depth), _outside(new, kind, depth)
+        outside_before, outside_after = _outside(before, kind, depth), _outside(after, kind, depth)
         saved = sum(c.bytes for c in outside_before) - sum(c.bytes for c in outside_after)
         if saved < _LEAST_BYTES_SHARE * sum(collective_bytes(c.instruction) for c in moved):
             continue
@@ -72,17 +72,17 @@ def _moved_in(ledger: Ledger) -> Iterator[Explanation]:
         kernels = [c.kernel for c in moved]
         replaced = _changed(ledger, (c.kernel for c in outside_before))
         remaining = _changed(ledger, (c.kernel for c in outside_after))
-        prepared = _changed(ledger, (k for c in moved for k in feeding(new, c.kernel, c.instruction)))
+        prepared = _changed(ledger, (k for c in moved for k in feeding(after, c.kernel, c.instruction)))
         yield Explanation(
             f"The {kind} of {payload(collective).logical} ({size(collective_bytes(collective))}) "
-            f"{devices_phrase(new, collective)} moved into a loop: it runs on every trip, {often} a run, "
+            f"{devices_phrase(after, collective)} moved into a loop: it runs on every trip, {often} a run, "
             "where the other build runs it outside the loop.",
             with_starts(kernels),
             advice=_SUM_ADVICE if "reduce" in kind else "",
             kind=kind,
             focus=collective,
-            serving=(*serving_collectives(new, [*kernels, *remaining]), *with_starts(remaining), *prepared),
-            replaced=(*with_starts(replaced), *serving_collectives(old, replaced)),
+            serving=(*serving_collectives(after, [*kernels, *remaining]), *with_starts(remaining), *prepared),
+            replaced=(*with_starts(replaced), *serving_collectives(before, replaced)),
         )
 
 

@@ -44,21 +44,21 @@ def _overlapping_kernels(side: Priced, kernel: Kernel) -> int:
 
 
 def _shared_collectives(ledger: Ledger) -> Iterator[_SharedCollective]:
-    old, new = ledger.old, ledger.new
-    kinds_before = {kernel: base_opcode(collective.form) for kernel, collective, _ in old.collectives}
-    for kernel, collective, _ in new.collectives:
+    before, after = ledger.old, ledger.new
+    kinds_before = {kernel: base_opcode(collective.form) for kernel, collective, _ in before.collectives}
+    for kernel, collective, _ in after.collectives:
         partners = [
             k for k in ledger.counterparts([kernel]) if kinds_before.get(k) == base_opcode(collective.form)
         ]
         if partners:
-            partner = min(partners, key=lambda k: _overlapping_kernels(old, k))
-            more_exposed = new.exposed.get(kernel, 1) - old.exposed.get(partner, 1)
-            wait = more_exposed * new.times[kernel.index].busy * new.runs[kernel.index]
+            partner = min(partners, key=lambda k: _overlapping_kernels(before, k))
+            more_exposed = after.exposed.get(kernel, 1) - before.exposed.get(partner, 1)
+            wait = more_exposed * after.times[kernel.index].busy * after.runs[kernel.index]
             yield _SharedCollective(
                 kernel,
                 collective,
-                _overlapping_kernels(old, partner),
-                _overlapping_kernels(new, kernel),
+                _overlapping_kernels(before, partner),
+                _overlapping_kernels(after, kernel),
                 wait,
             )
 

@@ -25,10 +25,10 @@ def whole_count(parameter: Instruction) -> int:
 def resharded_arguments(ledger: Ledger) -> list[tuple[Instruction, Instruction]]:
     """The arguments that are spread over the devices in another way, the largest first."""
     pairs = [
-        (old, new)
-        for old, new in ledger.alignment.parameter_pairs().items()
-        if old.form.meaning.get("sharding") != new.form.meaning.get("sharding")
-        and whole_count(old) == whole_count(new)
-        and (sharding_of(old.form).ways or sharding_of(new.form).ways)
+        (before, after)
+        for before, after in ledger.alignment.parameter_pairs().items()
+        if before.form.meaning.get("sharding") != after.form.meaning.get("sharding")
+        and whole_count(before) == whole_count(after)
+        and (sharding_of(before.form).ways or sharding_of(after.form).ways)
     ]
     return sorted(pairs, key=lambda pair: -max(parameter.shape.bytes for parameter in pair))

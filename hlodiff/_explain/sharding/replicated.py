@@ -38,7 +38,7 @@ def _same_work(ledger: Ledger) -> bool:
         return not any(edit.kind in _EDITS_OF_WORK for edit in ledger.edits.items)
     pairs = ledger.alignment.parameter_pairs().items()
     return sharding_edit(ledger) is not None and all(
-        whole_count(old) == whole_count(new) for old, new in pairs
+        whole_count(before) == whole_count(after) for before, after in pairs
     )
 
 
@@ -54,25 +54,25 @@ def _heavy(side: Priced, kernels: tuple[Kernel, ...]) -> list[tuple[Kernel, Inst
 
 def _grew(ledger: Ledger, row: TimeRow) -> bool:
     """As many operations, each of them larger. A ragged matmul that became dense is another matter."""
-    olds, news = _heavy(ledger.old, row.group.before), _heavy(ledger.new, row.group.after)
-    if not olds or [k.trips for k, _ in olds] != [k.trips for k, _ in news]:
+    before, after = _heavy(ledger.old, row.group.before), _heavy(ledger.new, row.group.after)
+    if not before or [k.trips for k, _ in before] != [k.trips for k, _ in after]:
         return False
-    was, now = (sum(flops(i) for _, i in side) for side in (olds, news))
+    was, now = (sum(flops(i) for _, i in side) for side in (before, after))
     factor, devices = now / max(was, 1), device_count(ledger.new.program.module)
     ways = round(factor)
     return ways > 1 and devices % ways == 0 and abs(factor - ways) < _ROUNDING
 
 
 def _replicated(ledger: Ledger) -> Iterator[Explanation]:
-    old, new = ledger.old, ledger.new
-    if new.total.flops < _MODULE_FLOPS_FACTOR * old.total.flops or not _same_work(ledger):
+    before, after = ledger.old, ledger.new
+    if after.total.flops < _MODULE_FLOPS_FACTOR * before.total.flops or not _same_work(ledger):
         return
     rows = [row for row in ledger.time_rows if row.after.flops > row.before.flops > 0 and _grew(ledger, row)]
     rows.sort(key=lambda row: row.before.ns - row.after.ns)
     if not rows:
         return
     first = rows[0]
-    (_, work), (_, was) = _heavy(new, first.group.after)[0], _heavy(old, first.group.before)[0]
+    (_, work), (_, was) = _heavy(after, first.group.after)[0], _heavy(before, first.group.before)[0]
     factor = round(flops(work) / max(flops(was), 1))
     operands = (" and ".join(o.shape.logical for o in i.operands[:2]) for i in (work, was))
     others = f" So it is with {counted(len(rows) - 1, 'more operation')}." if len(rows) > 1 else ""
@@ -81,7 +81,7 @@ def _replicated(ledger: Ledger) -> Iterator[Explanation]:
         f"A {operation_word(work)} is replicated where it was sharded: each device does {factor} "
         f"times as much of it, and takes {' in place of '.join(operands)}.{others} "
         f"{edit_sentence(ledger, edit)}".strip(),
-        tuple(k for row in rows for k, _ in _heavy(new, row.group.after)),
+        tuple(k for row in rows for k, _ in _heavy(after, row.group.after)),
         advice=advice_to_undo(edit) if edit else "",
         kind="replicated",
         focus=work,

@@ -47,14 +47,16 @@ def _ns(side: Priced, explanations: Iterable[Explanation]) -> float:
 
 def _one_finding_for_the_edit(ledger: Ledger) -> Iterator[Explanation]:
     """One edit is one finding. Unless one mechanism is most of its cost, all are its side effects."""
-    old, new = ledger.old, ledger.new
-    if not only_resharded(ledger) or new.total.ns <= old.total.ns:
+    before, after = ledger.old, ledger.new
+    if not only_resharded(ledger) or after.total.ns <= before.total.ns:
         return
-    costs = [_ns(new, defect.find(new)) - _ns(old, defect.find(old)) for defect in DEFECTS]
+    costs = [_ns(after, defect.find(after)) - _ns(before, defect.find(before)) for defect in DEFECTS]
     for regression in (COLLECTIVE_IN_LOOP, WORK_REPLICATED):
         found = list(regression.find(ledger))
-        costs.append(_ns(new, found) - old.of(ledger.counterparts(k for e in found for k in e.kernels)).ns)
-    if max(costs) < _MAIN_SHARE * (new.total.ns - old.total.ns):
+        costs.append(
+            _ns(after, found) - before.of(ledger.counterparts(k for e in found for k in e.kernels)).ns
+        )
+    if max(costs) < _MAIN_SHARE * (after.total.ns - before.total.ns):
         yield from (
             replace(explanation, rows=all_changed_rows(ledger)) for explanation in _resharding(ledger)
         )

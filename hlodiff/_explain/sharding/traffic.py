@@ -102,13 +102,13 @@ def _running_sums(side: Priced, collectives: Iterable[Kernel]) -> Iterator[Kerne
 
 
 def more_traffic(ledger: Ledger) -> Iterator[Explanation]:
-    old, new = ledger.old, ledger.new
-    if not new.collectives or not (added := _without_equal(new, old)):
+    before, after = ledger.old, ledger.new
+    if not after.collectives or not (added := _without_equal(after, before)):
         return
-    if _on_the_wire(new) * _RISE_FACTOR < _on_the_wire(old):  # one kind only took over from another
+    if _on_the_wire(after) * _RISE_FACTOR < _on_the_wire(before):  # one kind only took over from another
         return
-    removed = _without_equal(old, new)
-    bytes_before, bytes_after = _traffic(old.collectives), _traffic(new.collectives)
+    removed = _without_equal(before, after)
+    bytes_before, bytes_after = _traffic(before.collectives), _traffic(after.collectives)
     bytes_removed = _traffic(removed)
     grown: dict[_Channel, list[Collective]] = {}
     for collective in added:
@@ -118,10 +118,10 @@ def more_traffic(ledger: Ledger) -> Iterator[Explanation]:
             grown.setdefault(channel, []).append(collective)
     if not grown:
         return
-    by_channel = sorted(grown.values(), key=lambda collectives: -new.of(c.kernel for c in collectives).ns)
-    sentence, *others = (_sentence(new, own[0], bytes_before, bytes_after) for own in by_channel)
+    by_channel = sorted(grown.values(), key=lambda collectives: -after.of(c.kernel for c in collectives).ns)
+    sentence, *others = (_sentence(after, own[0], bytes_before, bytes_after) for own in by_channel)
     first = by_channel[0][0]
-    kernels = new.dearest_first(c.kernel for collectives in by_channel for c in collectives)
+    kernels = after.dearest_first(c.kernel for collectives in by_channel for c in collectives)
     # One kind may only have taken over from another, so it claims what the other side sends in its place.
     replaced = [c.kernel for c in removed]
     reason, advice = purpose(ledger, first.kernel, first.instruction, [c.instruction for c in removed])
@@ -131,15 +131,15 @@ def more_traffic(ledger: Ledger) -> Iterator[Explanation]:
         advice=advice,
         focus=first.instruction,
         kind=" ".join(sorted({kind for kind, _ in grown})),
-        further_lines=tuple(filter(None, map(new.program.user_line, kernels[:_MOST_LINES]))),
+        further_lines=tuple(filter(None, map(after.program.user_line, kernels[:_MOST_LINES]))),
         effects=tuple(others[:_MOST_EFFECTS]),
         serving=(
-            *serving_collectives(new, kernels),
+            *serving_collectives(after, kernels),
             *with_starts(c.kernel for c in added),
             *_whole_summands(ledger, first),
-            *_running_sums(new, kernels),
+            *_running_sums(after, kernels),
         ),
-        replaced=(*with_starts(replaced), *serving_collectives(old, replaced)),
+        replaced=(*with_starts(replaced), *serving_collectives(before, replaced)),
     )
 
 

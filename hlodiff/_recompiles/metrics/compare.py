@@ -12,22 +12,22 @@ from hlodiff._recompiles.metrics.reports import ReportDiff, compare_reports
 from hlodiff._recompiles.metrics.tables import TableDiff, compare_tables
 
 
-def compare_measurements(before: str, after: str) -> ReportDiff | TableDiff:
+def compare_measurements(before_path: str, after_path: str) -> ReportDiff | TableDiff:
     """Both paths hold metrics reports, or both hold benchmark tables."""
-    old, new = _read(before), _read(after)
-    if isinstance(old, Table) and isinstance(new, Table):
-        return compare_tables(old, new)
-    if isinstance(old, Table) or isinstance(new, Table):
-        table, report = (before, after) if isinstance(old, Table) else (after, before)
+    before, after = _read(before_path), _read(after_path)
+    if isinstance(before, Table) and isinstance(after, Table):
+        return compare_tables(before, after)
+    if isinstance(before, Table) or isinstance(after, Table):
+        table, report = (before_path, after_path) if isinstance(before, Table) else (after_path, before_path)
         problem = f"{table} is a benchmark table and {report} is a metrics report."
         raise HloDiffError(f"{problem} Name two of one kind.")
     notes = []
-    for path, reports in ((before, old), (after, new)):
+    for path, reports in ((before_path, before), (after_path, after)):
         if len(reports) > 1:
             notes.append(f"{path} holds {len(reports)} reports; the last is compared.")
         if reports[-1].lacks("UncachedCompile"):
             notes.append(f"{path} is not a whole report, so what it leaves out is unknown, not zero.")
-    return compare_reports(old[-1], new[-1], notes)
+    return compare_reports(before[-1], after[-1], notes)
 
 
 def _read(path: str) -> list[Report] | Table:

@@ -10,9 +10,12 @@ from hlodiff._inputs.torch_metrics import Measure, Report, Unit
 from hlodiff._wording import counted, duration
 
 # How much a doubling of each matters, next to a change as long as the longest time in either report.
-_TELLING = {"TrimIrGraph": 0.9, "TensorsGraphSize": 0.8, "UncachedCompile": 0.5}
-_FALLBACK, _BYTES, _OTHER = 0.45, 0.1, 0.01
-_TRACING = 0.95  # tracing time mostly repeats what the compile time says
+_WEIGHTS = {"TrimIrGraph": 0.9, "TensorsGraphSize": 0.8, "UncachedCompile": 0.5}
+_FALLBACK_WEIGHT = 0.45
+_BYTES_WEIGHT = 0.1
+_OTHER_WEIGHT = 0.01
+_ONE_SIDED_FACTOR = 0.5  # a measure that one report leaves out may not have moved
+_TRACING_FACTOR = 0.95  # tracing time mostly repeats what the compile time says
 _FEW_SAMPLES = 100  # below this, the 99th percentile is the largest sample
 _MEANINGS = {
     "TrimIrGraph": (
@@ -73,30 +76,30 @@ def _importance(row: MetricRow, longest: float) -> float:
     if not row.is_notable:
         return 0
     if row.before is None or row.after is None:
-        return _weight(row) / 2
+        return _ONE_SIDED_FACTOR * _weight(row)
     change = abs(row.after - row.before)
     if row.unit == "s":
-        return change / longest * (_TRACING if row.name == "LazyTracing" else 1)
+        return change / longest * (_TRACING_FACTOR if row.name == "LazyTracing" else 1)
     return _weight(row) * change / max(abs(row.before), abs(row.after))
 
 
 def _weight(row: MetricRow) -> float:
-    if row.name in _TELLING:
-        return _TELLING[row.name]
+    if row.name in _WEIGHTS:
+        return _WEIGHTS[row.name]
     if row.name.startswith("aten::"):
-        return _FALLBACK
-    return _BYTES if row.unit == "bytes" else _OTHER
+        return _FALLBACK_WEIGHT
+    return _BYTES_WEIGHT if row.unit == "bytes" else _OTHER_WEIGHT
 
 
 def _remark(name: str, before: Report, after: Report) -> str:
-    old, new = before.measures.get(name, Measure("")), after.measures.get(name, Measure(""))
+    was, now = before.measures.get(name, Measure("")), after.measures.get(name, Measure(""))
     parts = []
-    if old.printed_name and new.printed_name and old.printed_name != new.printed_name:
-        parts.append(f"Renamed: {old.printed_name} before, {new.printed_name} after.")
-    if name == "TensorsGraphSize" and old.largest and new.largest:
-        parts.append(f"The largest graph went from {old.largest:,.0f} to {new.largest:,.0f} lazy IR nodes.")
+    if was.printed_name and now.printed_name and was.printed_name != now.printed_name:
+        parts.append(f"Renamed: {was.printed_name} before, {now.printed_name} after.")
+    if name == "TensorsGraphSize" and was.largest and now.largest:
+        parts.append(f"The largest graph went from {was.largest:,.0f} to {now.largest:,.0f} lazy IR nodes.")
     elif name == "CompileTime":
-        sides = (("Before", old), ("After", new))
+        sides = (("Before", was), ("After", now))
         parts += [_compiles(side, measure) for side, measure in sides if measure.samples]
     elif name in _MEANINGS or name.startswith("aten::"):
         parts.append(_MEANINGS.get(name, _FALLBACK_MEANING))

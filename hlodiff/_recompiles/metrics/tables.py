@@ -16,6 +16,7 @@ from hlodiff._wording import listed
 
 _Pairs = dict[str, tuple[Line, Line]]  # each model's line before and after
 _SMALLEST = 1e-100  # keeps every ratio finite
+_MOST_COLUMNS, _MOST_MODELS = 8, 5  # that one note names
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,15 +83,17 @@ class TableDiff:
 def compare_tables(before: Table, after: Table) -> TableDiff:
     notes = [*before.notes, *after.notes]
     settings = [s for s in SETTINGS if _tells_apart(s, before) or _tells_apart(s, after)]
-    old, new = _by_model(before, settings, notes), _by_model(after, settings, notes)
-    both = {name: (old[name], new[name]) for name in old if name in new}
-    old_columns, new_columns = _measured(before), _measured(after)
+    lines_before, lines_after = _by_model(before, settings, notes), _by_model(after, settings, notes)
+    both = {name: (lines_before[name], lines_after[name]) for name in lines_before if name in lines_after}
+    columns_before, columns_after = _measured(before), _measured(after)
     shared = [
-        c for c in dict.fromkeys((*RANKING_COLUMNS, *old_columns)) if c in old_columns and c in new_columns
+        c
+        for c in dict.fromkeys((*RANKING_COLUMNS, *columns_before))
+        if c in columns_before and c in columns_after
     ]
     shared.sort(key=lambda column: better_when(column) is None)
-    if lone := sorted(set(old_columns) ^ set(new_columns)):
-        notes.append(f"Only one table has numbers for {listed(lone, 8)}.")
+    if lone := sorted(set(columns_before) ^ set(columns_after)):
+        notes.append(f"Only one table has numbers for {listed(lone, _MOST_COLUMNS)}.")
     if not shared and not _share_a_column(both):
         sources = f"{before.source} and {after.source}"
         raise HloDiffError(f"{sources} share no measured column. Compare their headers.")
@@ -98,9 +101,9 @@ def compare_tables(before: Table, after: Table) -> TableDiff:
     return TableDiff(
         columns=tuple(_column(name, rows[name]) for name in shared),
         rows=tuple(row for name in shared for row in rows[name]),
-        only_before=tuple(name for name in old if name not in new),
-        only_after=tuple(name for name in new if name not in old),
-        remarks=tuple(_remarks(both, numeric={*old_columns, *new_columns})),
+        only_before=tuple(name for name in lines_before if name not in lines_after),
+        only_after=tuple(name for name in lines_after if name not in lines_before),
+        remarks=tuple(_remarks(both, numeric={*columns_before, *columns_after})),
         notes=tuple(notes),
     )
 
@@ -111,7 +114,9 @@ def _measured(table: Table) -> list[str]:
 
 def _share_a_column(both: _Pairs) -> bool:
     """An accuracy table has only words, such as `pass`."""
-    return any(c in new.cells and c not in SETTINGS for old, new in both.values() for c in old.cells)
+    return any(
+        c in after.cells and c not in SETTINGS for before, after in both.values() for c in before.cells
+    )
 
 
 def _rows(column: str, both: _Pairs) -> list[ModelRow]:
@@ -124,9 +129,9 @@ def _rows(column: str, both: _Pairs) -> list[ModelRow]:
         return float(f"{line.numbers[column] * unit.scale:.15g}")  # drops the noise of scaling
 
     rows = [
-        ModelRow(name=model, column=column, unit=unit.name, before=value(old), after=value(new))
-        for model, (old, new) in both.items()
-        if column in old.numbers or column in new.numbers
+        ModelRow(name=model, column=column, unit=unit.name, before=value(before), after=value(after))
+        for model, (before, after) in both.items()
+        if column in before.numbers or column in after.numbers
     ]
     return sorted(rows, key=lambda row: (-row.worsening, row.name))
 
@@ -163,12 +168,12 @@ def _setting(line: Line, column: str) -> str:
 def _remarks(both: _Pairs, numeric: set[str]) -> Iterator[str]:
     """Changes in settings, which make a ratio unfair, and in words such as `pass`."""
     changes: dict[str, list[str]] = {}
-    for model, (old, new) in both.items():
-        for column in old.cells:
-            if column in numeric or column not in new.cells:
+    for model, (before, after) in both.items():
+        for column in before.cells:
+            if column in numeric or column not in after.cells:
                 continue
-            before, after = _setting(old, column), _setting(new, column)
-            if before != after:
-                changes.setdefault(column, []).append(f"{model} ({before} -> {after})")
+            was, now = _setting(before, column), _setting(after, column)
+            if was != now:
+                changes.setdefault(column, []).append(f"{model} ({was} -> {now})")
     for column, models in changes.items():
-        yield f"{column} differs for {listed(models, 5)}."
+        yield f"{column} differs for {listed(models, _MOST_MODELS)}."

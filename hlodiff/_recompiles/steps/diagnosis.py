@@ -20,13 +20,13 @@ from hlodiff._recompiles.steps.same_text import cause_with_same_text
 
 Role = Literal["cached", "warm-up", "first run", "recompile"]
 
-_CANDIDATES = 6  # earlier graphs among which the nearest is sought
-_LOOK_BACK = 48  # earlier graphs from which the candidates are taken
+_MOST_CANDIDATES = 6  # earlier graphs among which the nearest is sought
+_MOST_LOOKED_BACK = 48  # earlier graphs from which the candidates are taken
 _SETTLING_RUNS = 3  # optimizers create their state in the first steps
-_NEARLY_ALL = 0.8  # of the steps
-_SAME_SIZE = 0.1  # the same work prints within this share, as a shared node may be printed twice
+_NEARLY_ALL_STEPS = 0.8  # a read in this share of the steps is part of the loop
+_SAME_SIZE_SHARE = 0.1  # the same work prints within this share, as a shared node may be printed twice
 _RERUN_RECORDS = 3  # that must repeat the start of the dump to suggest a rerun
-_ONE_OFF = (kinds.SPECIAL_SCALAR, kinds.MERGED_SCALARS, kinds.SAME_TEXT)
+_ONE_OFF_KINDS = (kinds.SPECIAL_SCALAR, kinds.MERGED_SCALARS, kinds.SAME_TEXT)
 _TRUTH_VALUES = ("pred[]", "pred[1]", "i1[]")
 
 
@@ -67,7 +67,7 @@ class Diagnoser:
         if grown := self._growth(record, nearest):
             return grown
         if nearest is None:
-            return self._new_site(record)
+            return self._new_call_site(record)
         return self._compared(nearest, record)
 
     def _early_growth(self, record: Record, earlier: list[Record]) -> Diagnosis | None:
@@ -97,15 +97,15 @@ class Diagnoser:
 
     def _candidates(self, record: Record, earlier: list[Record]) -> list[Record]:
         graph = self._run.graph
-        recent = earlier[-_LOOK_BACK:]
+        recent = earlier[-_MOST_LOOKED_BACK:]
         if record.is_jax and record.name.startswith("jit__lambda"):  # all lambdas have this name
             recent = [r for r in recent if _may_be_one_function(graph(r), graph(record))]
         if recent or record.is_jax:
             alike = [r for r in recent if r.last_operation == record.last_operation]
-            return (alike or recent)[-_CANDIDATES:]
+            return (alike or recent)[-_MOST_CANDIDATES:]
         # Other code may have traced the same work.
         sized = [r for r in self._run.compiles if r.index < record.index and _about_as_large(r, record)]
-        return [r for r in sized[-_CANDIDATES:] if graph(r).work == graph(record).work]
+        return [r for r in sized[-_MOST_CANDIDATES:] if graph(r).work == graph(record).work]
 
     def _compared(self, nearest: Record, record: Record) -> Diagnosis:
         run = self._run
@@ -113,12 +113,12 @@ class Diagnoser:
         causes = change.causes() or [cause_with_same_text(run, nearest, record)]
         other_code = call_site(nearest) != call_site(record) and run.numbering.basis != "none"
         if other_code and causes[0].kind.rule != "below-hlo":
-            return self._new_site(record)
+            return self._new_call_site(record)
         if causes[0].kind is kinds.BRANCH:
             if self._reads_several_values(record):
-                return self._new_site(record)
+                return self._new_call_site(record)
             causes = [self._branch(causes[0], nearest, record)]
-        if self._is_settling(record, change, causes):
+        if self._is_late_warm_up(record, change, causes):
             baked = [c for c in causes if c.kind.rule == "constant-baked-in" and not change.is_structural]
             return Diagnosis("warm-up", baked, nearest)
         return Diagnosis("recompile", causes, nearest)
@@ -130,7 +130,7 @@ class Diagnoser:
             return False
         return all(run.step(r) >= run.step(record) for r in run.same_site(record))
 
-    def _new_site(self, record: Record) -> Diagnosis:
+    def _new_call_site(self, record: Record) -> Diagnosis:
         run = self._run
         numbering, step = run.numbering, run.step(record)
         after_loop = step == numbering.after_loop or self._precedes_rerun(record)
@@ -138,7 +138,9 @@ class Diagnoser:
             return Diagnosis("first run")
         steps = {run.step(r) for r in run.same_site(record)}
         # A read that follows the barrier is first seen in the second step.
-        if step == numbering.first_loop_step + 1 and len(steps) >= _NEARLY_ALL * (numbering.steps[-1] - step):
+        if step == numbering.first_loop_step + 1 and len(steps) >= _NEARLY_ALL_STEPS * (
+            numbering.steps[-1] - step
+        ):
             return Diagnosis("warm-up")
         return Diagnosis("recompile", [RecompileCause(kinds.READ, "", distinct_lines([record.frame]))])
 
@@ -153,9 +155,11 @@ class Diagnoser:
 
     def _branch(self, cause: RecompileCause, nearest: Record, record: Record) -> RecompileCause:
         """Blames the read that chose the path or split the step, or a loop that ran more often."""
-        if tests := self._tests_before(record):
-            detail = f"{cause.detail} The step tests a device value at {tests[-1]}, which probably chose it."
-            return RecompileCause(kinds.BRANCH, detail, distinct_lines((tests[-1], *cause.locations)))
+        if conditions := self._condition_lines_before(record):
+            detail = (
+                f"{cause.detail} The step tests a device value at {conditions[-1]}, which probably chose it."
+            )
+            return RecompileCause(kinds.BRANCH, detail, distinct_lines((conditions[-1], *cause.locations)))
         if reads := self._splitting_reads(record, nearest) or self._splitting_reads(nearest, record):
             return RecompileCause(kinds.READ, "The graph of the rest of the step changes with it.", reads)
         return more_copies(self._run.graph(nearest), self._run.graph(record), record.is_jax) or cause
@@ -172,26 +176,26 @@ class Diagnoser:
             missing -= run.graph(run.compile_of(read)).work
         return () if missing else distinct_lines(read.frame for read in reads)
 
-    def _tests_before(self, record: Record) -> tuple[str, ...]:
-        return distinct_lines(r.frame for r in self._run.reads_before(record) if self._is_test(r))
+    def _condition_lines_before(self, record: Record) -> tuple[str, ...]:
+        return distinct_lines(r.frame for r in self._run.reads_before(record) if self._reads_a_condition(r))
 
-    def _is_test(self, read: Record) -> bool:
+    def _reads_a_condition(self, read: Record) -> bool:
         outputs = self._run.graph(self._run.compile_of(read)).outputs
         return len(outputs) == 1 and outputs[0].label.shape in _TRUTH_VALUES
 
-    def _is_settling(self, record: Record, change: GraphChange, causes: Sequence[RecompileCause]) -> bool:
-        """Whether one of a line's first graphs gives way to this one for good."""
+    def _is_late_warm_up(self, record: Record, change: GraphChange, causes: Sequence[RecompileCause]) -> bool:
+        """Whether it is among its line's first graphs, and replaces the one before for good."""
         runs = self._run.same_site(record)
         if record.is_jax or record not in runs[1:_SETTLING_RUNS]:
             return False
         at = runs.index(record)
-        if not all(r.new for r in runs[:at]) or _comes_back(runs, at - 1):
+        if not all(r.new for r in runs[:at]) or _runs_again(runs, at - 1):
             return False
         if change.is_structural:
             more_state = len(change.after.tensor_inputs) > len(change.before.tensor_inputs)
-            return more_state or not self._tests_before(record)
+            return more_state or not self._condition_lines_before(record)
         next_is_new = at + 1 < len(runs) and runs[at + 1].new
-        return at == 1 and not next_is_new and all(cause.kind in _ONE_OFF for cause in causes)
+        return at == 1 and not next_is_new and all(cause.kind in _ONE_OFF_KINDS for cause in causes)
 
 
 def _distance(a: TracedGraph, b: TracedGraph) -> tuple[int, int]:
@@ -205,10 +209,10 @@ def _may_be_one_function(a: TracedGraph, b: TracedGraph) -> bool:
 
 def _about_as_large(other: Record, record: Record) -> bool:
     apart = abs(other.instructions - record.instructions)
-    return apart <= _SAME_SIZE * record.instructions and not other.is_cut
+    return apart <= _SAME_SIZE_SHARE * record.instructions and not other.is_cut
 
 
-def _comes_back(runs: list[Record], at: int) -> bool:
+def _runs_again(runs: list[Record], at: int) -> bool:
     """Whether that graph runs again, other than at the start of a rerun appended to the dump."""
     keys = [r.key for r in runs]
     returns = [n for n in range(at + 1, len(keys)) if keys[n] == keys[at]]

@@ -10,18 +10,17 @@ from typing import Any, NamedTuple
 from hlodiff._explain.compiles.retraces import kinds
 from hlodiff._explain.compiles.retraces.causes import RecompileCause, distinct_lines
 from hlodiff._explain.compiles.retraces.kinds import CauseKind
-from hlodiff._explain.finding import Finding, Impact, same_finding
+from hlodiff._explain.finding import Finding, Impact, hashed_key, same_finding
 from hlodiff._inputs.torch_record import JAX_OPERATION, Record
-from hlodiff._ir.form import digest
 from hlodiff._ledger.figures import Figures
+from hlodiff._recompiles.steps.compile_times import CompileTimes
 from hlodiff._recompiles.steps.diagnosis import Diagnosis
-from hlodiff._recompiles.steps.evidence import CompileTimes
 from hlodiff._wording import counted, duration, listed
 
-_DOMINANT = 0.9  # of a step's new instructions: only then is the step's compile time laid on one finding
-_DETAILS_TOLD = 2
-_SIZES_TOLD = 4
-_STEADY_READS = 3  # fewer are not worth a hint
+_DOMINANT_SHARE = 0.9  # of a step's new instructions: only then does a finding get the step's compile time
+_MOST_DETAILS = 2  # in one message
+_MOST_SIZES = 4  # of a growing graph; more are given as a range
+_LEAST_STEADY_READS = 3  # fewer are not worth a hint
 _NO_LINE = "The dump has no line of yours for this, so the line given is the one that ran the graph."
 
 
@@ -81,7 +80,7 @@ def _bare_finding(cause: RecompileCause, record: Record) -> Finding:
         locations=cause.locations,
         message=kind.headline,
         advice=kind.advice_for(record.is_jax),
-        key=f"{kind.rule}:{digest(repr((kind.headline, place)))[:12]}",
+        key=hashed_key(kind.rule, (kind.headline, place)),
     )
 
 
@@ -116,20 +115,20 @@ def _drafts(rows: Sequence[DiagnosedRecord]) -> list[_DraftFinding]:
 def _finding(draft: _DraftFinding, times: CompileTimes, compiled: Counter[int | None]) -> RecompileFinding:
     kind, first = draft.kind, draft.rows[0].record
     sentences = [f"{first.name}: {kind.headline_for(is_jax=True)}" if first.is_jax else kind.headline]
-    sentences += list(draft.details)[:_DETAILS_TOLD]
-    if len(draft.details) > _DETAILS_TOLD:
-        sentences.append(f"({counted(len(draft.details) - _DETAILS_TOLD, 'more change')} of this kind.)")
+    sentences += list(draft.details)[:_MOST_DETAILS]
+    if len(draft.details) > _MOST_DETAILS:
+        sentences.append(f"({counted(len(draft.details) - _MOST_DETAILS, 'more change')} of this kind.)")
     if kind.rule == "graph-growth":
         sentences += _growth_sentences(draft, times)
     triggers = distinct_lines(row.record.frame for row in draft.rows)
     if triggers and not draft.finding.locations:
         sentences.append(_NO_LINE)
     sentences += _measured(draft.rows, times, compiled)
-    once = all(row.diagnosis.role == "warm-up" for row in draft.rows)
-    minor = once or kind is kinds.UNEXPLAINED or first.kind == JAX_OPERATION
+    is_warm_up = all(row.diagnosis.role == "warm-up" for row in draft.rows)
+    is_minor = is_warm_up or kind is kinds.UNEXPLAINED or first.kind == JAX_OPERATION
     finding = replace(
         draft.finding,
-        severity="hint" if minor else "warning",
+        severity="hint" if is_minor else "warning",
         locations=draft.finding.locations or triggers,
         message=" ".join(sentences),
         count=len(draft.rows),
@@ -139,22 +138,22 @@ def _finding(draft: _DraftFinding, times: CompileTimes, compiled: Counter[int | 
 
 
 def _growth_sentences(draft: _DraftFinding, times: CompileTimes) -> Iterator[str]:
-    rows, joint = draft.rows, ", "
-    if len(rows) > _SIZES_TOLD:
-        rows, joint = [rows[0], rows[-1]], " to "
-    sizes = joint.join(f"{row.record.instructions:,}" for row in rows)
+    rows, separator = draft.rows, ", "
+    if len(rows) > _MOST_SIZES:
+        rows, separator = [rows[0], rows[-1]], " to "
+    sizes = separator.join(f"{row.record.instructions:,}" for row in rows)
     line = next(iter(draft.finding.locations), None)
     copies = [str(row.diagnosis.copies) for row in rows if row.diagnosis.copies]
     if line and len(copies) == len(rows):
-        counts = f"{joint.join(copies)} copies of it in {sizes} instructions"
+        counts = f"{separator.join(copies)} copies of it in {sizes} instructions"
         yield f"The state is carried by {line}, with {counts}."
     else:
         yield f"It has {sizes} instructions."
-    bystanders = distinct_lines(row.record.frame for row in draft.rows if row.record.is_read)
-    if bystanders and line:
+    reads = distinct_lines(row.record.frame for row in draft.rows if row.record.is_read)
+    if reads and line:
         blamed = any("access tensor value" in (row.log_cause or "") for row in draft.rows)
         blame = ", though the log blames a value access there" if blamed else ""
-        yield f"{listed(bystanders)} only forced it to run{blame}."
+        yield f"{listed(reads)} only forced it to run{blame}."
     if trimmed := [str(row.step) for row in draft.rows if row.step in times.trimmed]:
         when = f"{'steps' if len(trimmed) > 1 else 'step'} {listed(trimmed)}"
         yield f"TrimIrGraph fired in {when}: the graph had passed PyTorch/XLA's size limit."
@@ -167,7 +166,7 @@ def _measured(
     for row in rows:
         if row.step is not None:
             own[row.step] += row.record.instructions
-    timed = [step for step in own if step in times.seconds and own[step] >= _DOMINANT * compiled[step]]
+    timed = [step for step in own if step in times.seconds and own[step] >= _DOMINANT_SHARE * compiled[step]]
     if not timed:
         return
     scope = counted(len(own), "step") if len(timed) == len(own) else f"{len(timed)} of its {len(own)} steps"
@@ -181,7 +180,7 @@ def _steady_reads(rows: Sequence[DiagnosedRecord], reported: set[str | None]) ->
         if row.record.is_read and not row.diagnosis.causes:
             reads[row.record.frame].append(row)
     for line, group in reads.items():
-        if line and line not in reported and len(group) >= _STEADY_READS:
+        if line and line not in reported and len(group) >= _LEAST_STEADY_READS:
             finding = _bare_finding(RecompileCause(kinds.READ, locations=(line,)), group[0].record)
             message = f"{finding.message} It ran {len(group):,} times without a recompile."
             yield RecompileFinding(replace(finding, message=message, count=len(group)), tuple(group))

@@ -1,4 +1,4 @@
-"""Reads a flow from a record of a PyTorch/XLA dump: HLO, lazy IR or StableHLO."""
+"""Reads the graph in a record of a PyTorch/XLA dump: HLO, lazy IR or StableHLO."""
 
 from __future__ import annotations
 

@@ -5,12 +5,18 @@ from __future__ import annotations
 from itertools import pairwise
 
 from hlodiff._explain.compiles.retraces.graph import TracedGraph
-from hlodiff._explain.compiles.retraces.loops import COPIES_WITHOUT_A_LOOP, LoopCarry, carries, reuse
+from hlodiff._explain.compiles.retraces.loops import (
+    COPIES_WITHOUT_A_LOOP,
+    LoopCarry,
+    carries,
+    typical_input_reuse,
+)
 from hlodiff._inputs.torch_record import Record
 from hlodiff._recompiles.steps.run import TrainingRun
 
-_SERIES = 3  # ever larger graphs in a row that show growth
-_UNROLLED = 8  # copies that show a loop even when no step count confirms it
+_LEAST_SERIES = 3  # ever larger graphs in a row that show growth
+_LEAST_SHARED = 0.5  # of the copies: this many must read one input, or else they are layers
+_LEAST_COPIES = 8  # copies that show a loop even when no step count confirms it
 
 
 class GrowthFinder:
@@ -43,7 +49,7 @@ class GrowthFinder:
     def _in_growing_series(self, record: Record) -> bool:
         """Whether it is one of several graphs in a row from its line, each larger than the last."""
         # At a barrier one more is needed, since an optimizer's state makes the first graphs grow too.
-        length = _SERIES + 1 if record.is_barrier else _SERIES
+        length = _LEAST_SERIES + 1 if record.is_barrier else _LEAST_SERIES
         runs = self._run.same_site(record)
         if record not in runs:
             return False
@@ -59,10 +65,11 @@ class GrowthFinder:
     def _whole_loop(self, record: Record, found: list[LoopCarry], graph: TracedGraph) -> LoopCarry | None:
         """The loop in a graph that holds one copy for each step that has passed without a barrier."""
         run = self._run
-        by_weights = LoopCarry(None, reuse(graph))
+        by_weights = LoopCarry(None, typical_input_reuse(graph))
         most_copies = max(carry.copies for carry in (*found, by_weights))
         # A stack of layers repeats a line too, but with other weights each time.
-        layers = len(graph.tensor_inputs) if 2 * by_weights.copies < most_copies else 0
+        shares_weights = by_weights.copies >= _LEAST_SHARED * most_copies
+        layers = 0 if shares_weights else len(graph.tensor_inputs)
         loops = [carry for carry in (*found, by_weights) if carry.copies > max(COPIES_WITHOUT_A_LOOP, layers)]
         if run.numbering.basis == "stacks":
             spans = self._steps_pending(record)
@@ -73,7 +80,7 @@ class GrowthFinder:
             return None
         if any(node.place for node in graph.nodes):
             loops = [carry for carry in loops if carry is not by_weights]
-        return next((carry for carry in loops if carry.copies >= _UNROLLED), None)
+        return next((carry for carry in loops if carry.copies >= _LEAST_COPIES), None)
 
     def _steps_pending(self, record: Record) -> list[int]:
         """The steps since the last barrier, and those since a graph that was trimmed after it."""
@@ -83,7 +90,7 @@ class GrowthFinder:
         if self._last_grown and run.step(self._last_grown) > barrier:
             starts.append(run.step(self._last_grown))
         spans = [run.step(record) - start for start in starts]
-        return [span for span in spans if span >= 2]
+        return [span for span in spans if span > 1]
 
 
 def _keeps_growing(series: list[Record]) -> bool:

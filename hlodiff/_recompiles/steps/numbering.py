@@ -8,10 +8,11 @@ from typing import Literal, NamedTuple
 
 from hlodiff._inputs.torch_record import Frame, Record
 
-Basis = Literal["barriers", "stacks", "none"]
+Basis = Literal["barriers", "stacks", "none"]  # what shows where a step ends
 CallSite = tuple[str, bool, bool, tuple[Frame, ...]]
 _MOST_PER_LINE = 16  # executions that one line may cause in one iteration
-_PERIODS_CHECKED = 3
+_PERIODS_CHECKED = 3  # repeats of a pattern of reads that show it to be one iteration
+_LEAST_ITERATION_SHARE = 0.5  # a line that runs in fewer of the iterations, such as logging, marks no step
 
 
 class StepNumbering(NamedTuple):
@@ -51,9 +52,10 @@ def number_steps(records: Sequence[Record]) -> StepNumbering:
 
 
 def _inferred(records: Sequence[Record], repeating: list[list[Record]]) -> StepNumbering:
+    """Without barriers, the first line that runs in most iterations starts each step."""
     candidates = [_iteration_starts(group) for group in repeating]
     most = max(map(len, candidates))
-    anchors = next(starts for starts in candidates if 2 * len(starts) > most)
+    anchors = next(starts for starts in candidates if len(starts) > _LEAST_ITERATION_SHARE * most)
     starts = set()
     for anchor in anchors[1:]:
         index = anchor.index

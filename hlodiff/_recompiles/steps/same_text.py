@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from hlodiff._explain.compiles.retraces import kinds
 from hlodiff._explain.compiles.retraces.causes import (
+    MOST_DETAIL_CHARACTERS,
     RecompileCause,
     distinct_lines,
     hidden_constant,
@@ -17,9 +18,9 @@ from hlodiff._wording import clipped
 def cause_with_same_text(run: TrainingRun, nearest: Record, record: Record) -> RecompileCause:
     before, after = run.graph(nearest), run.graph(record)
     if nearest.output_sharding != record.output_sharding:
-        old = clipped(nearest.output_sharding, 80) or "unsharded"
-        new = clipped(record.output_sharding, 80) or "unsharded"
-        return RecompileCause(kinds.SHARDING, f"Outputs {old} became {new}.")
+        was = clipped(nearest.output_sharding, MOST_DETAIL_CHARACTERS) or "unsharded"
+        now = clipped(record.output_sharding, MOST_DETAIL_CHARACTERS) or "unsharded"
+        return RecompileCause(kinds.SHARDING, f"Outputs {was} became {now}.")
     same_roots = bool(record.root_hashes) and nearest.root_hashes == record.root_hashes
     if not after.is_hlo and not same_roots:
         return RecompileCause(kinds.UNEXPLAINED, "This format leaves out constants and attributes.")

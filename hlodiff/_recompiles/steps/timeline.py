@@ -1,4 +1,4 @@
-"""Reads a dump and its evidence, and puts the answer of `hlodiff steps` together."""
+"""Reads a dump, its log and its metrics, and puts the answer of `hlodiff steps` together."""
 
 from __future__ import annotations
 
@@ -11,8 +11,9 @@ from typing import Any
 from hlodiff._errors import HloDiffError
 from hlodiff._inputs.files import File
 from hlodiff._inputs.torch_log import read_log
+from hlodiff._recompiles.steps.compile_times import CompileTimes, compile_times
+from hlodiff._recompiles.steps.debug_log import log_remarks
 from hlodiff._recompiles.steps.diagnosis import Diagnoser
-from hlodiff._recompiles.steps.evidence import CompileTimes, compile_times, log_remarks
 from hlodiff._recompiles.steps.findings import DiagnosedRecord, RecompileFinding, findings
 from hlodiff._recompiles.steps.numbering import Basis, StepNumbering, number_steps
 from hlodiff._recompiles.steps.run import TrainingRun

@@ -1,4 +1,4 @@
-"""The reasons for a recompile that two graphs show by themselves, without a record of what ran them."""
+"""The cause of a recompile, and those that two graphs show without a record of what ran them."""
 
 from __future__ import annotations
 
@@ -10,6 +10,8 @@ from hlodiff._explain.compiles.retraces.graph import TracedGraph
 from hlodiff._explain.compiles.retraces.kinds import CauseKind
 from hlodiff._explain.compiles.retraces.loops import longer_loop
 from hlodiff._ir.form import ELIDED
+
+MOST_DETAIL_CHARACTERS = 80  # of a literal, a sharding or attributes that a sentence quotes
 
 
 class RecompileCause(NamedTuple):
@@ -24,11 +26,9 @@ def distinct_lines(found: Iterable[str | None]) -> tuple[str, ...]:
 
 def other_header(before: TracedGraph, after: TracedGraph) -> RecompileCause | None:
     keys = sorted({key for key, _ in before.header.items() ^ after.header.items()})
-    return (
-        RecompileCause(kinds.SAME_TEXT, f"Only the module's header differs, in {', '.join(keys)}.")
-        if keys
-        else None
-    )
+    if not keys:
+        return None
+    return RecompileCause(kinds.SAME_TEXT, f"Only the module's header differs, in {', '.join(keys)}.")
 
 
 def hidden_constant(graph: TracedGraph) -> RecompileCause | None:

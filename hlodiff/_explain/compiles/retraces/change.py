@@ -12,9 +12,10 @@ from difflib import SequenceMatcher
 from operator import attrgetter
 
 from hlodiff._explain.compiles.retraces import kinds
-from hlodiff._explain.compiles.retraces.causes import RecompileCause, distinct_lines
+from hlodiff._explain.compiles.retraces.causes import MOST_DETAIL_CHARACTERS, RecompileCause, distinct_lines
 from hlodiff._explain.compiles.retraces.graph import OpLabel, TracedGraph, TracedOp
 from hlodiff._explain.compiles.retraces.kinds import CauseKind
+from hlodiff._explain.phrases import MOST_NAME_CHARACTERS
 from hlodiff._ir.form import ELIDED
 from hlodiff._wording import clipped, counted, listed
 
@@ -27,11 +28,13 @@ _shape: LabelField = attrgetter("shape")
 _sharding: LabelField = attrgetter("sharding")
 _detail: LabelField = attrgetter("detail")
 
-_MOST_OUTPUTS = 2000  # difflib is quadratic
-_PAIRS_PER_NODE = 4  # keeps the walk linear when the graphs have drifted apart
+_MOST_OUTPUTS = 2000  # more are paired by position, since difflib is quadratic
+_MOST_PAIRS_PER_NODE = 4  # keeps the walk linear when the graphs have drifted apart
 
 
 class GraphChange:
+    """Pairs the operations of two graphs, and names the causes of their differences."""
+
     def __init__(self, before: TracedGraph, after: TracedGraph) -> None:
         self.before, self.after = before, after
         self._alike: _Pairs = []  # one opcode on both sides
@@ -58,21 +61,21 @@ class GraphChange:
         return [self._branch()] if self.is_structural else self._moved_data()
 
     def _walk(self) -> None:
-        queue = list(dict.fromkeys((a.origin, b.origin) for a, b in self._output_pairs()))
+        queue = list(dict.fromkeys((before.origin, after.origin) for before, after in self._output_pairs()))
         seen = set(queue)
-        most = _PAIRS_PER_NODE * (len(self.before.nodes) + len(self.after.nodes))
+        most = _MOST_PAIRS_PER_NODE * (len(self.before.nodes) + len(self.after.nodes))
         for pair in queue:
-            a, b = pair
-            if {a.label.opcode, b.label.opcode} == {"parameter", "constant"} and _is_scalar_input(a, b):
+            before, after = pair
+            if _is_baked_scalar(before, after):
                 self._baked.append(pair)
-            elif a.label.opcode != b.label.opcode or len(a.operands) != len(b.operands) or len(seen) > most:
+            elif not _are_alike(before, after) or len(seen) > most:
                 self._forks.append(pair)
             else:
                 self._alike.append(pair)
-                for x, y in zip(a.operands, b.operands):
-                    if (following := (x.origin, y.origin)) not in seen:
-                        seen.add(following)
-                        queue.append(following)
+                for first, second in zip(before.operands, after.operands):
+                    if (operands_pair := (first.origin, second.origin)) not in seen:
+                        seen.add(operands_pair)
+                        queue.append(operands_pair)
         # In data order, so that a change comes before its effects.
         position = {node: n for n, node in enumerate(self.after.nodes)}
         for pairs in (self._alike, self._baked, self._forks):
@@ -85,28 +88,30 @@ class GraphChange:
         blocks = SequenceMatcher(None, _output_keys(before), _output_keys(after)).get_matching_blocks()
         return [(before[i + n], after[j + n]) for i, j, size in blocks for n in range(size)]
 
-    def _differing(self, part: LabelField, opcode: str = "") -> _Pairs:
+    def _differing(self, field: LabelField, opcode: str = "") -> _Pairs:
         pairs = (pair for pair in self._alike if opcode in ("", pair[1].label.opcode))
-        return [(a, b) for a, b in pairs if part(a.label) != part(b.label)]
+        return [(before, after) for before, after in pairs if field(before.label) != field(after.label)]
 
-    def _cause(self, kind: CauseKind, pairs: _Pairs, part: LabelField) -> RecompileCause:
-        a, b = pairs[0][0].label, pairs[0][1].label
-        subject = "Input" if b.opcode == "parameter" else f"The {b.opcode}"
-        detail = f"{subject} {clipped(part(a), 80) or 'without one'} became {clipped(part(b), 80) or 'none'}."
-        own = distinct_lines(new.line or old.line for old, new in pairs)
-        return RecompileCause(
-            kind, detail, own or distinct_lines(self.after.line_near(new) for _, new in pairs)
+    def _cause(self, kind: CauseKind, pairs: _Pairs, field: LabelField) -> RecompileCause:
+        before, after = pairs[0][0].label, pairs[0][1].label
+        subject = "Input" if after.opcode == "parameter" else f"The {after.opcode}"
+        detail = (
+            f"{subject} {clipped(field(before), MOST_DETAIL_CHARACTERS) or 'without one'} became "
+            f"{clipped(field(after), MOST_DETAIL_CHARACTERS) or 'none'}."
         )
+        own = distinct_lines(b.line or a.line for a, b in pairs)
+        return RecompileCause(kind, detail, own or distinct_lines(self.after.line_near(b) for _, b in pairs))
 
     def _input_causes(self) -> Iterator[RecompileCause]:
         before = Counter(node.label.shape for node in self.before.tensor_inputs)
         after = Counter(node.label.shape for node in self.after.tensor_inputs)
-        gone, come = before - after, after - before
-        if self.is_structural and not (gone and gone.total() == come.total()):
+        removed, added = before - after, after - before
+        if self.is_structural and not (removed and removed.total() == added.total()):
             return  # the walk may have paired unrelated inputs
-        for kind, part in ((kinds.SHAPE, _dimensions), (kinds.DTYPE, _type)):
-            if pairs := self._differing(part, "parameter"):
-                pairs.sort(key=lambda pair: -pair[1].label.dimensions.count(","))  # data before labels
+        for kind, field in ((kinds.SHAPE, _dimensions), (kinds.DTYPE, _type)):
+            if pairs := self._differing(field, "parameter"):
+                # The highest rank first: a batch, and not its labels.
+                pairs.sort(key=lambda pair: -pair[1].label.dimensions.count(","))
                 yield self._cause(kind, pairs, _shape)
         if pairs := self._differing(_sharding, "parameter"):
             yield self._cause(kinds.SHARDING, pairs, _sharded_shape)
@@ -114,20 +119,20 @@ class GraphChange:
     def _special_scalars(self) -> Iterator[RecompileCause]:
         if not self._baked:
             return
-        a, b = next((pair for pair in self._baked if pair[0].line or pair[1].line), self._baked[0])
-        now = b.label.opcode == "constant"
-        value = (b if now else a).label.detail
-        value = "a constant" if value == ELIDED else f"the constant {clipped(value, 40)}"
+        before, after = next((pair for pair in self._baked if pair[0].line or pair[1].line), self._baked[0])
+        now = after.label.opcode == "constant"
+        value = (after if now else before).label.detail
+        value = "a constant" if value == ELIDED else f"the constant {clipped(value, MOST_NAME_CHARACTERS)}"
         detail = f"An input became {value}." if now else f"What was {value} became an input."
         yield RecompileCause(
-            kinds.SPECIAL_SCALAR, detail, distinct_lines(new.line or old.line for old, new in self._baked)
+            kinds.SPECIAL_SCALAR, detail, distinct_lines(b.line or a.line for a, b in self._baked)
         )
 
     def _merged_inputs(self) -> Iterator[RecompileCause]:
         inputs = [pair for pair in self._alike if pair[0].label.opcode == "parameter"]
         if cause := _merging(self.before, inputs, "now"):
             yield cause
-        if cause := _merging(self.after, [(new, old) for old, new in inputs], "no longer"):
+        if cause := _merging(self.after, [(after, before) for before, after in inputs], "no longer"):
             yield cause
 
     def _inner_cause(self) -> RecompileCause | None:
@@ -148,30 +153,35 @@ class GraphChange:
             return self._cause(self._kind_of_value(*values[0]), values, _detail)
         return None
 
-    def _kind_of_value(self, old: TracedOp, new: TracedOp) -> CauseKind:
-        if new.label.opcode in ("compare", "custom-call"):
+    def _kind_of_value(self, before: TracedOp, after: TracedOp) -> CauseKind:
+        if after.label.opcode in ("compare", "custom-call"):
             return kinds.BRANCH
         # Assigning to a slice is traced as one of these.
         updates = (n for n in self.after.nodes if n.label.opcode.startswith("dynamic-"))
-        if new.label.opcode == "pad" or any(o.origin is new for n in updates for o in n.operands[1:]):
+        if after.label.opcode == "pad" or any(o.origin is after for n in updates for o in n.operands[1:]):
             return kinds.SLICE
-        special = {old.label.detail, new.label.detail} == {"0", "1"} and "f" in new.label.type
+        special = {before.label.detail, after.label.detail} == {"0", "1"} and "f" in after.label.type
         return kinds.SPECIAL_SCALAR if special else kinds.CONSTANT
 
     def _moved_data(self) -> list[RecompileCause]:
         """The walk looks through data movement. Sets, since a shared node may be printed twice."""
-        gone = [n for n in self.before.nodes if n.label not in self.after.labels]
-        come = [n for n in self.after.nodes if n.label not in self.before.labels]
-        if not gone and not come:
+        removed = [n for n in self.before.nodes if n.label not in self.after.labels]
+        added = [n for n in self.after.nodes if n.label not in self.before.labels]
+        if not removed and not added:
             return []
-        opcodes = {node.label.opcode for node in (*gone, *come)}
-        if gone and come and gone[0].label.opcode == come[0].label.opcode and "convert" not in opcodes:
-            old, new = gone[0].label, come[0].label
-            kind = kinds.CONSTANT if (old.shape, old.numbering) == (new.shape, new.numbering) else kinds.SHAPE
-            return [self._cause(kind, [(gone[0], come[0])], _in_full)]
+        opcodes = {node.label.opcode for node in (*removed, *added)}
+        same_opcode = removed and added and removed[0].label.opcode == added[0].label.opcode
+        if same_opcode and "convert" not in opcodes:
+            before, after = removed[0].label, added[0].label
+            kind = (
+                kinds.CONSTANT
+                if (before.shape, before.numbering) == (after.shape, after.numbering)
+                else kinds.SHAPE
+            )
+            return [self._cause(kind, [(removed[0], added[0])], _in_full)]
         kind = kinds.DTYPE if "convert" in opcodes else kinds.BRANCH
         detail = f"The graphs differ in: {listed(sorted(opcodes))}."
-        return [RecompileCause(kind, detail, distinct_lines(node.line for node in (*come, *gone)))]
+        return [RecompileCause(kind, detail, distinct_lines(node.line for node in (*added, *removed)))]
 
     def _branch(self) -> RecompileCause:
         added, removed = self.after.work - self.before.work, self.before.work - self.after.work
@@ -182,7 +192,9 @@ class GraphChange:
         before, after = _work_by_line(self.before), _work_by_line(self.after)
         changed = distinct_lines(line for line, _ in (after - before) + (before - after))
         return RecompileCause(
-            kinds.BRANCH, detail, changed or distinct_lines(b.line or a.line for a, b in self._forks)
+            kinds.BRANCH,
+            detail,
+            changed or distinct_lines(after.line or before.line for before, after in self._forks),
         )
 
 
@@ -209,8 +221,15 @@ def _work_by_line(graph: TracedGraph) -> Counter[tuple[str | None, str]]:
     return Counter((node.line, node.label.opcode) for node in graph.nodes if node.is_work)
 
 
-def _is_scalar_input(a: TracedOp, b: TracedOp) -> bool:
-    return not (a if a.label.opcode == "parameter" else b).label.dimensions
+def _are_alike(before: TracedOp, after: TracedOp) -> bool:
+    return before.label.opcode == after.label.opcode and len(before.operands) == len(after.operands)
+
+
+def _is_baked_scalar(before: TracedOp, after: TracedOp) -> bool:
+    """Whether one is a scalar input, and the other a constant."""
+    if {before.label.opcode, after.label.opcode} != {"parameter", "constant"}:
+        return False
+    return not (before if before.label.opcode == "parameter" else after).label.dimensions
 
 
 def _bounds(label: OpLabel) -> str:

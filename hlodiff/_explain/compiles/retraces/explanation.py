@@ -33,18 +33,18 @@ def explain_compiles(side: Priced, how_often: str) -> Explanation:
     first, *others = _causes(compiles, is_jax)
     locations = first.locations or _function_lines(module)
     return Explanation(
-        f"{plain_name(module.name)} is compiled {how_often}. {_told(first, is_jax)}",
+        f"{plain_name(module.name)} is compiled {how_often}. {_sentence(first, is_jax)}",
         (),
         first.kind.advice_for(is_jax),
         kind=first.kind.rule,
         location=next(iter(locations), None),
         further_lines=locations[1:],
-        effects=tuple(_told(cause, is_jax) for cause in others),
+        effects=tuple(_sentence(cause, is_jax) for cause in others),
         rows=Rows(compiles=True),
     )
 
 
-def _told(cause: RecompileCause, is_jax: bool) -> str:
+def _sentence(cause: RecompileCause, is_jax: bool) -> str:
     return f"{cause.kind.headline_for(is_jax)} {cause.detail}".strip()
 
 

@@ -56,7 +56,7 @@ class TracedGraph:
     nodes: list[TracedOp]  # operands first
     outputs: tuple[TracedOp, ...]
     header: Mapping[str, str] = field(default_factory=dict)
-    is_hlo: bool = False
+    is_hlo: bool = False  # lazy IR and StableHLO records leave out some attributes
 
     @cached_property
     def labels(self) -> Counter[OpLabel]:

@@ -9,7 +9,7 @@ class CauseKind(NamedTuple):
     rule: str
     headline: str
     advice: str
-    jax_advice: str = ""
+    jax_advice: str = ""  # where JAX needs other advice than PyTorch/XLA
 
     def headline_for(self, is_jax: bool) -> str:
         if not is_jax or self.rule != "constant-baked-in":
@@ -21,7 +21,9 @@ class CauseKind(NamedTuple):
         return self.jax_advice if is_jax and self.jax_advice else self.advice
 
 
-_STATIC = "Pass the value as an ordinary argument, not a static one or one that the function closes over."
+_STATIC_ADVICE = (
+    "Pass the value as an ordinary argument, not a static one or one that the function closes over."
+)
 JITTED_ANEW = "Probably the same program is jitted anew, or an unused static argument or a weak type changes."
 
 GROWTH = CauseKind(
@@ -60,7 +62,7 @@ SPECIAL_SCALAR = CauseKind(
     "A Python scalar is baked into the graph when it is 0 or 1; any other value is an input.",
     "This costs one compile for each of the two values. To avoid it, keep the value in a device tensor "
     "made from a list: torch.tensor([value]).to(device).",
-    _STATIC,
+    _STATIC_ADVICE,
 )
 MERGED_SCALARS = CauseKind(
     "constant-baked-in",
@@ -71,7 +73,7 @@ CONSTANT = CauseKind(
     "constant-baked-in",
     "A value is baked into the graph, so each new value compiles again.",
     "Compute it on the host and move it to the device as a tensor.",
-    _STATIC,
+    _STATIC_ADVICE,
 )
 BRANCH = CauseKind(
     "branch-changed",
@@ -89,7 +91,7 @@ HIDDEN_CONSTANT = CauseKind(
     "below-hlo",
     "The HLO text is the same, but it prints large constants as {...}, and one of them probably changed.",
     "Build the values on the host and move them to the device as a tensor.",
-    _STATIC,
+    _STATIC_ADVICE,
 )
 SAME_TEXT = CauseKind(
     "below-hlo",

@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 from hlodiff._explain.compiles.retraces.graph import OpLabel, TracedGraph, TracedOp
 
-COPIES_WITHOUT_A_LOOP = 2  # copies of a line that show no loop: a forward and a backward pass make as many
+COPIES_WITHOUT_A_LOOP = 2  # of one line: a forward and a backward pass make as many
 _TraceSite = tuple[str, OpLabel]  # nodes that one piece of code traced
 
 
 class LoopCarry(NamedTuple):
-    line: str | None
-    copies: int
+    line: str | None  # that computes the loop's state
+    copies: int  # of the loop's body in the graph
 
 
 def carries(graph: TracedGraph) -> list[LoopCarry]:
@@ -67,7 +67,7 @@ def _code(graph: TracedGraph) -> set[tuple[str, str]]:
     return {(node.place, node.label.opcode) for node in graph.nodes if node.is_work}
 
 
-def reuse(graph: TracedGraph) -> int:
+def typical_input_reuse(graph: TracedGraph) -> int:
     """How often the typical input tensor goes into one operation. Iterations share weights; layers do not."""
     uses: Counter[tuple[TracedOp, str, str, str]] = Counter()
     inputs = set(graph.tensor_inputs)

@@ -37,24 +37,24 @@ def described_groups(ledger: Ledger, aligner: Callable[[], Alignment]) -> tuple[
                 described[key] = len(described), group_changes(alignment, group)
             pattern, changes = described[key]
         names = _names(olds)
-        result = _new_group(
+        result = _new_group(  # by position, since this runs for every kernel and keywords are slower
             group.status,
             names,
             names if news == olds else _names(news),
             module,
             index,
-            scope=_scope(alignment, group),
-            changes=changes,
-            pattern=pattern,
-            before_bytes=int(row.before.bytes),
-            after_bytes=int(row.after.bytes),
-            times=row.times,
-            alignment=aligner,
-            before_estimated_ns=row.before.ns,
-            after_estimated_ns=row.after.ns,
-            location=row.location,
-            library_location=side.program.module.sources.library_line(metadata) if metadata else None,
-            phase=phase(metadata),
+            _scope(alignment, group),
+            changes,
+            pattern,
+            int(row.before.bytes),
+            int(row.after.bytes),
+            row.times,
+            aligner,
+            row.before.ns,
+            row.after.ns,
+            row.location,
+            side.program.module.sources.library_line(metadata) if metadata else None,
+            phase(metadata),
         )
         if (len(olds) > 1 or len(news) > 1) and (parts := _parts(result, group, ledger)):
             result = replace(result, parts=parts)

@@ -6,11 +6,13 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
+from hlodiff._align.alignment import Alignment
 from hlodiff._compare.lazy import LazyTuple
 from hlodiff._cost.memory.flow import Kind
 from hlodiff._cost.memory.holdings import Purpose, holdings_at_peak
 from hlodiff._cost.memory.model import Basis, Buffer, Memory
 from hlodiff._ir.kernels import Program
+from hlodiff._ledger.memory import memory_rows
 from hlodiff._ledger.module import Ledger
 from hlodiff._ledger.pricing import Priced
 
@@ -87,15 +89,21 @@ def _live(buffer: Buffer, program: Program) -> LiveBuffer:
 
 
 def buffer_rows(ledger: Ledger) -> Sequence[BufferRow]:
-    return LazyTuple(partial(_buffer_rows, ledger))
+    # Without the ledger, which would keep every module's costs and emitted code alive.
+    return LazyTuple(partial(_buffer_rows, ledger.alignment, ledger.old.memory, ledger.new.memory))
 
 
-def _buffer_rows(ledger: Ledger) -> Iterator[BufferRow]:
-    for before, after, before_bytes, after_bytes in ledger.memory_rows:
-        maker = (after.maker if after else None) or (before.maker if before else None)
-        old = _live(before, ledger.old.program) if before else None
-        new = old if after is before else _live(after, ledger.new.program) if after else None
-        yield BufferRow(old, new, before_bytes, after_bytes, ledger.row_of[maker] if maker else None)
+def _buffer_rows(alignment: Alignment, before: Memory | None, after: Memory | None) -> Iterator[BufferRow]:
+    group_of = {k: n for n, group in enumerate(alignment.groups) for k in (*group.before, *group.after)}
+    for row in memory_rows(alignment, before, after):
+        maker = (row.after.maker if row.after else None) or (row.before.maker if row.before else None)
+        yield BufferRow(
+            _live(row.before, alignment.before) if row.before else None,
+            _live(row.after, alignment.after) if row.after else None,
+            row.before_bytes,
+            row.after_bytes,
+            group_of[maker] if maker else None,
+        )
 
 
 def grown_buffers(ledger: Ledger) -> tuple[LiveBuffer, ...]:

@@ -6,10 +6,12 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import zip_longest
 
 HOST_MEMORY = 5
 _TILE = re.compile(r"T\(([\d,]{1,40})\)")
+_PACKED_BITS = re.compile(r"E\((\d{1,3})\)")
 _SPACE = re.compile(r"S\((\d{1,3})\)")
 _MOST_ELEMENTS = 1 << 80  # keeps absurd shapes within what a float can hold
 
@@ -69,6 +71,7 @@ class Shape:
         return tuple(d for d in self.minor_to_major if d < rank and self.dimensions[d] != 1)
 
 
+@lru_cache(maxsize=1 << 8)
 def element_bits(element_type: str) -> int:
     if element_type == "pred":
         return 8
@@ -101,12 +104,12 @@ def array_shape(
     element_type: str, dimensions: Sequence[str], order: Sequence[int] | None = None, details: str = ""
 ) -> Shape:
     """Dimensions are spelled as in HLO: `8`, `<=8` or `?`. No order means the default one."""
-    sizes = tuple(1 if d == "?" else int(d.removeprefix("<=")) for d in dimensions)
+    sizes = tuple([1 if d == "?" else int(d.removeprefix("<=")) for d in dimensions])
     order = tuple(reversed(range(len(sizes))) if order is None else order)
     logical = f"{element_type}[{','.join(dimensions)}]"
     layout = ",".join(map(str, order)) + (f":{details}" if details else "")
     count = min(math.prod(sizes), _MOST_ELEMENTS)
-    packed = re.search(r"E\((\d{1,3})\)", details)
+    packed = _PACKED_BITS.search(details) if details else None
     bits = int(packed[1]) if packed else -(-element_bits(element_type) // 8) * 8
     text = f"{logical}{{{layout}}}" if layout else logical
     return Shape(element_type, sizes, order, details, (), text, logical, count, -(-count * bits // 8))

@@ -18,15 +18,21 @@ def decode_array(array: str, layout: str) -> Shape:
     """Raises ValueError for a malformed dimension or layout."""
     element_type, _, inside = _BLANK.sub("", array)[:-1].partition("[")
     dimensions = inside.split(",") if inside else []
-    if len(dimensions) > _MOST_DIMENSIONS or not all(_DIMENSION.fullmatch(d) for d in dimensions):
+    if len(dimensions) > _MOST_DIMENSIONS or not all(map(_DIMENSION.fullmatch, dimensions)):
         raise ValueError(f"the dimensions of {array[:60]} are malformed")
     if not layout:
         return array_shape(element_type, dimensions)
+    return array_shape(element_type, dimensions, *_decode_layout(layout))
+
+
+@lru_cache(maxsize=1 << 10)  # shapes are many, and their layouts few
+def _decode_layout(layout: str) -> tuple[tuple[int, ...], str]:
+    """The order of dimensions, and what follows the colon."""
     order, _, details = _BLANK.sub("", layout)[1:-1].partition(":")
     numbers = order.split(",") if order else []
     if not all(n.isdecimal() and len(n) <= len(str(_MOST_DIMENSIONS)) for n in numbers):
         raise ValueError(f"the layout {layout[:60]} is malformed")
-    return array_shape(element_type, dimensions, [int(n) for n in numbers], details)
+    return tuple(map(int, numbers)), details
 
 
 def with_layouts(compact_text: str) -> str:

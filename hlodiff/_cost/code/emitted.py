@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from dataclasses import dataclass
 from functools import cached_property
+from operator import attrgetter
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from hlodiff._inputs.build import Entry
@@ -18,7 +19,8 @@ if TYPE_CHECKING:
 Runtime = Literal["native", "thunks", "unknown"]
 
 OPTIMIZED_IR = re.compile(r"\.ir-with-opt(?:\.part_\d+)?\.ll(?:\.\w+)?$")
-_CODE_FILE_MARKS = (".ll", ".ptx", ".thunk_sequence")
+_NAME = attrgetter("name")
+_CODE_FILE = re.compile(r"\.(?:ll|ptx|thunk_sequence)")
 
 
 @dataclass(frozen=True)
@@ -82,11 +84,11 @@ class EmittedCode:
 
 
 def has_optimized_ir(entry: Entry) -> bool:
-    return any(OPTIMIZED_IR.search(file.name) for file in entry.side_files)
+    return any(map(OPTIMIZED_IR.search, map(_NAME, entry.side_files)))
 
 
 def code_of(entry: Entry) -> EmittedCode:
-    if not any(mark in file.name for file in entry.side_files for mark in _CODE_FILE_MARKS):
+    if not any(map(_CODE_FILE.search, map(_NAME, entry.side_files))):
         return EmittedCode(entry)
     from hlodiff._cost.code.dumped import DumpedCode
 

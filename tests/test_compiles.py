@@ -108,9 +108,9 @@ def test_a_history_that_keeps_getting_worse_compares_each_build_once(tmp_path, m
     comparisons, compare = [], history.compare_builds
     monkeypatch.setattr(history, "compare_builds", lambda *a, **k: comparisons.append(a) or compare(*a, **k))
     builds = [*(build(range(n)) for n in range(8)), build([0, 1, 2, 4, 5, 6])]
-    episodes = history.trace_history(builds[:-1], load_any, Settings()).episodes
+    episodes = history.trace_history(builds[:-1], load_any, Settings()).lifetimes
     assert (len(episodes), len(comparisons)) == (7, 7)
-    episodes = history.trace_history(builds, load_any, Settings()).episodes
+    episodes = history.trace_history(builds, load_any, Settings()).lifetimes
     assert sorted((e.appeared, e.resolved) for e in episodes if e.resolved) == [(4, 8)]
 
 

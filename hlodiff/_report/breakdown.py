@@ -13,8 +13,9 @@ from hlodiff._report.document import Column, Row, Section, numbers
 from hlodiff._report.quotes import Quotes
 from hlodiff._wording import duration, percent
 
-_CROWDED = 8  # groups on one line, from which the library's lines tell them apart
-_LIBRARY_LINES = 3
+BREAKDOWN_ROWS = 30  # with --by, where the table gets most of a first screen
+_CROWDED = 8  # groups; a source line with so many is split by the library lines that it calls
+_LIBRARY_LINES = 3  # under one source line; further ones give way to other source lines
 
 
 def is_measured(diff: Diff) -> bool:
@@ -71,7 +72,7 @@ def breakdown(diff: Diff, by: str, quotes: Quotes, most: int, compared: bool = T
 
 
 def _phases(subtotals: Sequence[Subtotal]) -> list[Phase]:
-    """None for a program without gradients."""
+    """Empty for a program without gradients."""
     found = {phase for subtotal in subtotals for phase in subtotal.phases}
     return [phase for phase in get_args(Phase) if phase in found] if len(found) > 1 else []
 

@@ -8,19 +8,17 @@ from typing import Any
 from hlodiff._compare.balance import main_modules
 from hlodiff._compare.result import Diff, Side
 from hlodiff._report import verdict
-from hlodiff._report.breakdown import breakdown
+from hlodiff._report.breakdown import BREAKDOWN_ROWS, breakdown
 from hlodiff._report.document import Document, Section, Text
-from hlodiff._report.findings import finding_card
+from hlodiff._report.findings import FINDING_HEADINGS, finding_card
 from hlodiff._report.memory import holdings, largest_modules
 from hlodiff._report.quotes import Quotes
-from hlodiff._report.summary import modules_by_finding
+from hlodiff._report.summary import MOST_HINTS, modules_by_finding
 from hlodiff._wording import counted, duration, size
 
-_MODULES = 3
-_HINTS = 3
-_LINES = 6
-_BUFFERS = 6
-_BREAKDOWN_ROWS = 30
+# These share out the lines of a first screen.
+_FIGURES = 2  # time and memory
+_MOST_MODULES, _MOST_LINES, _MOST_BUFFERS = 3, 6, 6
 
 
 def check_dict(result: Diff) -> dict[str, Any]:
@@ -53,23 +51,26 @@ def check_report(result: Diff, by: str | None = None) -> Document:
         Text(f"{side.name} is partial: {'; '.join(side.damage)}.", "hint") for side in sides if side.damage
     ]
     head = [
-        Section([Text(str(figure), "strong") for figure in verdict.figures(result, compared=False)], least=2),
+        Section(
+            [Text(str(figure), "strong") for figure in verdict.figures(result, compared=False)],
+            least=_FIGURES,
+        ),
         Section(
             [Text(_facts(side, len(main) > 1)) for side in main],
             noun="more module",
-            most=_MODULES,
+            most=_MOST_MODULES,
             attached=True,
         ),
         Section(
             [Text(line, "quiet") for line in verdict.one_off_line(result, compared=False)], attached=True
         ),
-        Section(partial, noun="more partial module", most=_MODULES, attached=True),
+        Section(partial, noun="more partial module", most=_MOST_MODULES, attached=True),
     ]
     findings = _findings(result, quotes)
     if by:
-        return [*head, breakdown(result, by, quotes, _BREAKDOWN_ROWS, compared=False), findings]
+        return [*head, breakdown(result, by, quotes, BREAKDOWN_ROWS, compared=False), findings]
     lines = (
-        [breakdown(result, "line", quotes, _LINES, compared=False)]
+        [breakdown(result, "line", quotes, _MOST_LINES, compared=False)]
         if any(s.label for s in result.lines)
         else []
     )
@@ -77,7 +78,7 @@ def check_report(result: Diff, by: str | None = None) -> Document:
         *head,
         findings,
         *lines,
-        *(holdings(module, quotes, _BUFFERS) for module in largest_modules(result)[:1]),
+        *(holdings(module, quotes, _MOST_BUFFERS) for module in largest_modules(result)[:1]),
     ]
 
 
@@ -100,8 +101,8 @@ def _findings(result: Diff, quotes: Quotes) -> Section:
     for number, finding in enumerate(findings, 1):
         kind = f"accepted {finding.severity}" if finding.accepted else finding.severity
         quoted = quotes.line(next(iter(finding.locations), None), module_of.get(id(finding)))
-        context = [finding.module] * (len(result.modules) > 1)
+        context = [finding.module] if len(result.modules) > 1 else []
         job = result.verdicts[0] if len(result.verdicts) == 1 else None
         cards.append(finding_card(finding, number, kind, context, quoted, compared=False, job=job))
     warnings, hints = (sum(card.noun == kind for card in cards) for kind in ("warning", "hint"))
-    return Section(cards, least=4, most=warnings or min(hints, _HINTS))
+    return Section(cards, least=FINDING_HEADINGS, most=warnings or min(hints, MOST_HINTS))

@@ -25,7 +25,7 @@ def diff_dict(diff: Diff) -> dict[str, Any]:
     return {
         "schema": SCHEMA,
         "identical": diff.identical,
-        "totals": totals_dict(diff),
+        "totals": _totals(diff),
         "modules": [_module(module) for module in diff.modules],
         "below_hlo": diff.below_hlo,
         "attributed": diff.attributed and dict(zip(("before", "after"), diff.attributed)),
@@ -34,7 +34,7 @@ def diff_dict(diff: Diff) -> dict[str, Any]:
     }
 
 
-def totals_dict(diff: Diff) -> dict[str, Any]:
+def _totals(diff: Diff) -> dict[str, Any]:
     """The sums are over all modules. The two ratios are the verdict's, and in a suite the worst model's."""
     growths = [verdict.memory_growth for verdict in diff.verdicts if verdict.memory_growth is not None]
     return {
@@ -88,7 +88,7 @@ def _module(module: ModuleDiff) -> dict[str, Any]:
         "partial": module.partial,
         "groups": [_group(group, module.timing is not None) for group in module.groups],
         "patterns": [{"groups": list(p.groups), "summary": p.summary} for p in module.patterns],
-        "lines": lines_list(module),
+        "lines": _lines(module),
         "edits": [{"location": edit.location, "message": edit.message} for edit in module.edits.items],
         "other_estimated_ns": module.other_estimated_ns,
         "findings": [finding.to_dict() for finding in module.findings],
@@ -114,7 +114,7 @@ def _side(side: Side | None) -> dict[str, Any] | None:
         "elided_constants": side.elided_constants,
         "damage": list(side.damage),
         "device": side.device or None,
-        "memory": memory_dict(side),
+        "memory": _memory(side),
         "totals": {
             **{name: getattr(totals, name) for name in totals.__dataclass_fields__},
             "kernels_by_kind": dict(sorted(totals.kernels_by_kind.items())),
@@ -144,7 +144,7 @@ def _estimates(group: Group) -> dict[str, Any]:
     }
 
 
-def lines_list(module: ModuleDiff) -> list[dict[str, Any]]:
+def _lines(module: ModuleDiff) -> list[dict[str, Any]]:
     return [
         {
             "location": line.label,
@@ -155,7 +155,7 @@ def lines_list(module: ModuleDiff) -> list[dict[str, Any]]:
     ]
 
 
-def memory_dict(side: Side) -> dict[str, Any] | None:
+def _memory(side: Side) -> dict[str, Any] | None:
     memory = side.memory
     if memory is None:
         return None

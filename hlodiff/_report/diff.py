@@ -10,9 +10,9 @@ from hlodiff._compare.result import Diff, ModuleDiff
 from hlodiff._explain.finding import Finding
 from hlodiff._report import suite, summary, totals, verdict
 from hlodiff._report.advice import next_step
-from hlodiff._report.breakdown import breakdown
+from hlodiff._report.breakdown import BREAKDOWN_ROWS, breakdown
 from hlodiff._report.document import Card, Column, Document, Row, Section, Text, numbers
-from hlodiff._report.findings import finding_card
+from hlodiff._report.findings import FINDING_HEADINGS, finding_card
 from hlodiff._report.memory import differing_buffers
 from hlodiff._report.origin import drift_section, origin_sections
 from hlodiff._report.quotes import Quotes
@@ -20,12 +20,15 @@ from hlodiff._report.time_changes import TimeChange, estimated_changes, notable_
 from hlodiff._report.timings import attribution, timing_lines
 from hlodiff._wording import counted, duration
 
-_MODULES = 5
-_MODELS = 10
-_FINDING_HEADINGS = 4  # that keep their room, however much the first finding has to say
-_BREAKDOWN_ROWS = 30
-_BUFFERS = 4
-_NOTABLE_REST = 0.005  # of the change in time
+# How the lines of a first screen are shared out: room is kept for the least, and it shows at most the most.
+_FIGURES = 3  # time, memory and compiles
+_LEAST_CAVEATS = 4
+_MOST_MODULES = 5
+_LEAST_ROWS = 3  # of a table; fewer are not worth its heading
+_MOST_MODELS, _MOST_BUFFERS, _MOST_MEASURED, _MOST_ESTIMATED = 10, 4, 5, 6
+_MOST_OTHER_CHANGES, _MOST_OTHER_CHANGES_ALONE = 3, 10  # beside kernel changes, and without any
+_FINDINGS_BESIDE_BREAKDOWN = 2
+_NOTABLE_REST = 0.005  # of the change in time; less would round to 0%
 
 
 def diff_report(diff: Diff, by: str | None = None) -> Document:
@@ -33,14 +36,18 @@ def diff_report(diff: Diff, by: str | None = None) -> Document:
     quotes = Quotes(diff)
     head = [
         Section([Text(f"Verdict: {verdict.headline(diff)}.", verdict.tone(diff))]),
-        Section([Text(str(figure)) for figure in verdict.figures(diff)], least=3, attached=True),
+        Section([Text(str(figure)) for figure in verdict.figures(diff)], least=_FIGURES, attached=True),
         *_modules(diff),
         *origin_sections(diff, quotes),
-        Section([Text(line, "quiet") for line in verdict.caveats(diff)], least=4, attached=True),
+        Section([Text(line, "quiet") for line in verdict.caveats(diff)], least=_LEAST_CAVEATS, attached=True),
     ]
     findings = findings_section(diff, quotes)
     if by:
-        return [*head, breakdown(diff, by, quotes, _BREAKDOWN_ROWS), replace(findings, least=2)]
+        return [
+            *head,
+            breakdown(diff, by, quotes, BREAKDOWN_ROWS),
+            replace(findings, least=_FINDINGS_BESIDE_BREAKDOWN),
+        ]
     warned = any(finding.is_new_warning for finding in diff.findings)
     larger = any(job.memory == "up" for job in diff.verdicts)
     return [
@@ -48,7 +55,7 @@ def diff_report(diff: Diff, by: str | None = None) -> Document:
         findings,
         Section([Text(line) for line in _rest_of_the_change(diff)]),
         *_timings(diff),
-        differing_buffers(diff, _BUFFERS if larger else 0),
+        differing_buffers(diff, _MOST_BUFFERS if larger else 0),
         *_changes(diff, warned),
         next_step(diff),
         drift_section(diff, quotes),
@@ -58,32 +65,36 @@ def diff_report(diff: Diff, by: str | None = None) -> Document:
 
 def _modules(diff: Diff) -> Iterator[Section]:
     models = suite.model_rows(diff)
-    yield Section(models, "", suite.COLUMNS, "more model", least=3, most=_MODELS, attached=True)
+    yield Section(
+        models, "", suite.COLUMNS, "more model", least=_LEAST_ROWS, most=_MOST_MODELS, attached=True
+    )
     several = len(diff.modules) > 1
+    # A suite's rows stand for its modules, so there none is shown or counted.
     lines = [
         Text(
             "   ".join(summary.module_facts(module, several)),
-            count=not models and _is_telling(module, several),
+            count=1 if _deserves_a_line(module, several) and not models else 0,
         )
-        for module in sorted(diff.modules, key=lambda module: not _is_telling(module, several))
+        for module in sorted(diff.modules, key=lambda module: not _deserves_a_line(module, several))
     ]
-    most = min(sum(line.count for line in lines), _MODULES)
+    most = min(sum(line.count for line in lines), _MOST_MODULES)
     yield Section(lines, noun="more module", most=most, attached=True)
     yield Section([Text(line, "quiet") for line in verdict.one_off_line(diff)], attached=True)
 
 
-def _is_telling(module: ModuleDiff, several: bool) -> bool:
-    """The eager and init modules share one line."""
+def _deserves_a_line(module: ModuleDiff, several: bool) -> bool:
+    """Among several, only a main module that changed or was timed. Eager and init ones share a line."""
     has_news = module.status != "same" or module.timing is not None
     return not several or (has_news and module.role in ("main", "variant"))
 
 
 def ranked_findings(diff: Diff) -> tuple[list[Finding], int]:
-    """All of them in the order that numbers them in every form of the report, and how many lead."""
+    """All of them in the order that numbers them in every form of the report, and how many are leading."""
     leading = summary.leading(diff.findings)
     if rules := suite.shared_rules(diff):
         leading = [shared.findings[0] for shared in rules] + [f for f in leading if not f.is_new_warning]
-    return list({id(finding): finding for finding in (*leading, *diff.findings)}.values()), len(leading)
+    each_once = {id(finding): finding for finding in (*leading, *diff.findings)}
+    return list(each_once.values()), len(leading)
 
 
 def findings_section(diff: Diff, quotes: Quotes) -> Section:
@@ -99,13 +110,12 @@ def findings_section(diff: Diff, quotes: Quotes) -> Section:
         line = next(iter(finding.locations), None)
         quoted = quotes.line(line, module, "before" if finding.state == "resolved" else "after")
         job = jobs.get(module.model) if module and module.role == "main" else None
-        return finding_card(
-            finding, number, summary.kind(finding), [place] * (len(diff.modules) > 1), quoted, job=job
-        )
+        context = [place] if len(diff.modules) > 1 else []
+        return finding_card(finding, number, summary.kind(finding), context, quoted, job=job)
 
     findings, leading = ranked_findings(diff)
     cards = [card(number, finding) for number, finding in enumerate(findings, 1)]
-    return Section(cards, least=_FINDING_HEADINGS, most=leading)
+    return Section(cards, least=FINDING_HEADINGS, most=leading)
 
 
 def _rest_of_the_change(diff: Diff) -> Iterator[str]:
@@ -156,14 +166,19 @@ def _timings(diff: Diff) -> Iterator[Section]:
         )
         for change in notable_measured_changes(diff.modules)
     ]
-    yield Section(rows, "Measured changes", columns, "more measured change", least=3, most=5)
+    yield Section(
+        rows, "Measured changes", columns, "more measured change", least=_LEAST_ROWS, most=_MOST_MEASURED
+    )
 
 
 def _changes(diff: Diff, warned: bool) -> Iterator[Section]:
+    """What differs, explained or not. After a warning, a first screen only counts these."""
     changes = estimated_changes(diff.modules)
     outside = [Text(_in_module(c, m, diff), bullet=True) for m in diff.modules for c in m.other_changes]
-    most = 0 if warned else 3 if changes else 10
-    yield Section(outside, "Changes outside kernels", noun="other change", most=most, folded=warned)
+    most = _MOST_OTHER_CHANGES if changes else _MOST_OTHER_CHANGES_ALONE
+    yield Section(
+        outside, "Changes outside kernels", noun="other change", most=0 if warned else most, folded=warned
+    )
     columns = [
         Column("change", "number"),
         Column("status", optional=1),
@@ -180,7 +195,13 @@ def _changes(diff: Diff, warned: bool) -> Iterator[Section]:
     ]
     title = "Kernel changes, by estimated time"
     yield Section(
-        rows, title, columns, "differing kernel group", least=3, most=0 if warned else 6, folded=True
+        rows,
+        title,
+        columns,
+        "differing kernel group",
+        least=_LEAST_ROWS,
+        most=0 if warned else _MOST_ESTIMATED,
+        folded=True,
     )
 
 

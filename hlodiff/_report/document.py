@@ -20,7 +20,7 @@ _IN_BACKTICKS = r"`([^`\n]+)`"
 
 @dataclass(eq=False, repr=False)
 class Block:
-    """The keywords matter only where a first screen has no room for all the blocks of a section."""
+    """A piece of a section. These fields matter only where a first screen has no room for all of them."""
 
     _: KW_ONLY
     rank: int = 0  # lower ranks are kept first; the order on the screen stays that of the section

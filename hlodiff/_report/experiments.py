@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from hlodiff._experiments.reduce import Reduction
     from hlodiff._explain.finding import Finding
 
+_MOST_SKIPPED = 8  # releases named in a sentence
 _MOST_CURES = 5  # the best come first, and five fit a screen beside the rejected flags
 
 
@@ -42,16 +43,16 @@ def _release_found(result: Bisection) -> tuple[str, str]:
     good, bad = result.last_good, result.first_bad
     if result.undecided:
         low, high, did = (bad, good, "fixed") if result.reverse else (good, bad, "brought")
-        skipped = f"It may be one that was skipped: {listed(result.undecided, 8)}."
+        skipped = f"It may be one that was skipped: {listed(result.undecided, _MOST_SKIPPED)}."
         return f"A release after jax {low}, up to {high}, {did} {subject}.", skipped
     if bad is None:
-        cure = "Add -- COMMAND to record your program with each release."
+        advice = "Add -- COMMAND to record your program with each release."
         if result.cause is None:
             return (
                 f"Neither release compiles the other's input, so the one that brought {subject} is unknown.",
-                cure,
+                advice,
             )
-        return f"The input brought {subject}, so compiling it again cannot tell the release.", cure
+        return f"The input brought {subject}, so compiling it again cannot tell the release.", advice
     if result.reverse:
         return f"jax {good} fixed {subject}.", f"jax {bad} still has it."
     return f"jax {bad} brought {subject}.", f"jax {good} is the last without it."
@@ -75,7 +76,10 @@ def bisection_report(result: Bisection) -> Document:
         for t in result.tried
     ]
     crossed = [
-        Text(f"The {c.input} input with jax {c.jax}: {c.verdict}{c.reason and ': '}{c.reason}.", indent=1)
+        Text(
+            f"The {c.input} input with jax {c.jax}: {': '.join(filter(None, (c.verdict, c.reason)))}.",
+            indent=1,
+        )
         for c in result.crossed
     ]
     return [

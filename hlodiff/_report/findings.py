@@ -10,11 +10,13 @@ from hlodiff._explain.finding import Finding
 from hlodiff._report import summary
 from hlodiff._report.document import Card, Code, Source, Text, Tone
 from hlodiff._report.origin import edit_place
-from hlodiff._report.verdict import only_without_launches
+from hlodiff._report.verdict import slower_only_without_launches
 from hlodiff._wording import clipped, duration, listed, percent, size
 
-_MOST_LOCATIONS = 4
-_SUBJECT_WIDTH = 30
+FINDING_HEADINGS = 4  # that keep their room on a first screen, however much the first finding has to say
+_MOST_LOCATIONS = 4  # besides the first; they fill about a line
+_SUBJECT_WIDTH = 30  # characters of kernel names that leave room for the cost on a heading
+_LONGEST_SUBJECT = 70  # characters, for a single name that is longer than that
 _ABOUT_ALL = 1.1  # of a rise; beyond that, gains elsewhere have made up for a part of it
 
 
@@ -27,8 +29,11 @@ def finding_card(
     compared: bool = True,
     job: Verdict | None = None,
 ) -> Card:
-    """`kind` is what it is called here, such as `resolved warning`. `quoted` is its first line's text."""
-    cost, *costs = [*_costs(finding, compared and finding.state != "existing", job), ""]
+    """`kind` is what it is called here, such as `resolved warning`, and `quoted` its first line's text.
+
+    `context` holds further facts, such as its module. With `job`, its cost is also given as a share of that.
+    """
+    main_cost, *costs = _costs(finding, compared and finding.state != "existing", job) or [""]
     others = listed(finding.locations[1:], _MOST_LOCATIONS)
     place = edit_place(finding.edit) if finding.edit and not finding.edit.drift else ""
     edit = f"downstream of the edit at {place}" if place and place not in finding.locations[:1] else ""
@@ -41,11 +46,11 @@ def finding_card(
     if finding.advice and finding.state != "resolved":
         body.append(Text(f"Try: {finding.advice}", "advice", backticks=True))
     label = f"{number}. {kind}" if number else kind
-    return Card(label, finding.rule, _subject(finding), cost, _tone(kind), body, noun=kind)
+    return Card(label, finding.rule, _subject(finding), main_cost, _tone(kind), body, noun=kind)
 
 
 def _costs(finding: Finding, is_change: bool, job: Verdict | None) -> list[str]:
-    """First that in the account where it matters most, with its share."""
+    """Time, memory and traffic. The one that matters most comes first, with its share."""
     times = list(_times(finding, is_change, job))
     memory = [f"{size(finding.memory_bytes, is_change)} at the peak"] if finding.memory_bytes else []
     costs = [*memory, *times] if finding.significance.account == "memory" else [*times, *memory]
@@ -57,7 +62,7 @@ def _costs(finding: Finding, is_change: bool, job: Verdict | None) -> list[str]:
 
 
 def _share(finding: Finding, is_change: bool, job: Verdict | None) -> str:
-    """A share of a rise that is none would only mislead."""
+    """Of the job's rise, or for one build of its total. Empty if the job's total did not rise."""
     account, share = finding.significance.account, finding.significance.share_of_rise
     if not share or job is None or account not in ("time", "memory") or finding.state == "resolved":
         return ""
@@ -73,7 +78,8 @@ def _share(finding: Finding, is_change: bool, job: Verdict | None) -> str:
 def _times(finding: Finding, is_change: bool, job: Verdict | None) -> Iterator[str]:
     estimated = finding.impact.figures.ns if finding.state == "existing" else finding.estimated_ns or 0
     busy = busy_ns(finding) or 0
-    launches_hide_it = estimated <= 0 < busy or (job and only_without_launches(job) and busy > estimated)
+    job_hides_it = job is not None and slower_only_without_launches(job)
+    launches_hide_it = estimated <= 0 < busy or (job_hides_it and busy > estimated)
     if finding.measured_ns is not None and finding.state != "existing":
         unsure = ", unconfirmed" if is_change and finding.real is False else ""
         yield f"measured {duration(finding.measured_ns, is_change)}{unsure}"
@@ -88,7 +94,9 @@ def _times(finding: Finding, is_change: bool, job: Verdict | None) -> Iterator[s
 def _subject(finding: Finding) -> str:
     """As many kernels as leave room for the cost on the same line."""
     choices = [summary.kernels(finding, most) for most in (3, 2, 1)]
-    return next((text for text in choices if len(text) <= _SUBJECT_WIDTH), clipped(choices[-1], 70))
+    return next(
+        (text for text in choices if len(text) <= _SUBJECT_WIDTH), clipped(choices[-1], _LONGEST_SUBJECT)
+    )
 
 
 def _tone(kind: str) -> Tone:

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 
 from hlodiff._report import summary
 from hlodiff._report.document import Card, Column, Document, Row, Section, Source, Text, Tone, numbers
-from hlodiff._series.history import Episode, History, Snapshot
+from hlodiff._series.history import BuildSummary, FindingLifetime, History
 from hlodiff._wording import duration, size
 
 _LONG_SERIES = 12  # beyond this many builds, repeats share a row
 _CHARTS = ("Estimated time", "Kernels", "Estimated traffic", "Peak memory")
 # The table and the findings each get about half of a first screen.
 _MOST_ROWS = 20
-_LEAST_EPISODES, _MOST_EPISODES = 3, 7
+_LEAST_FINDINGS, _MOST_FINDINGS = 3, 7
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class _BuildRow:
     first: int
     last: int
     name: str  # of the first
-    build: Snapshot
+    build: BuildSummary
 
     @property
     def numbers(self) -> str:
@@ -40,7 +40,7 @@ class _BuildRow:
         return "new" if self.first else "first"
 
 
-class _EpisodeLane(NamedTuple):
+class _LifetimeLane(NamedTuple):
     card: Card
     marks: list[str]  # one for each row
 
@@ -52,8 +52,8 @@ class _FigureBar(NamedTuple):
 
 def history_dict(history: History) -> dict[str, Any]:
     findings = [
-        {**episode.finding.to_dict(), "appeared": episode.appeared, "resolved": episode.resolved}
-        for episode in history.episodes
+        {**lifetime.finding.to_dict(), "appeared": lifetime.appeared, "resolved": lifetime.resolved}
+        for lifetime in history.lifetimes
     ]
     return {
         "builds": [asdict(build) for build in history.builds],
@@ -64,33 +64,34 @@ def history_dict(history: History) -> dict[str, Any]:
 
 
 def history_report(history: History) -> Document:
-    """The episodes come with the warnings first, and a first screen shows only those."""
-    warnings = [episode for episode in history.episodes if episode.finding.severity == "warning"]
-    leading = warnings[:_MOST_EPISODES]
+    """The warnings come first, and a first screen shows no other findings."""
+    warnings = [lifetime for lifetime in history.lifetimes if lifetime.finding.severity == "warning"]
+    leading = warnings[:_MOST_FINDINGS]
     which = "whole " if any(build.partial for build in history.builds) else ""
     all_clear = Text(f"No warning in any {which}build. Equal HLO does not mean equal speed.")
-    cards = [_card(history, episode) for episode in history.episodes]
+    cards = [_card(history, lifetime) for lifetime in history.lifetimes]
     return [
         replace(_builds(history, leading, merge=False), condensed=_builds(history, leading, merge=True)),
         Section([] if warnings else [all_clear]),
-        Section(cards, least=_LEAST_EPISODES, most=len(leading)),
+        Section(cards, least=_LEAST_FINDINGS, most=len(leading)),
     ]
 
 
-def _card(history: History, episode: Episode) -> Card:
-    finding = episode.finding
+def _card(history: History, lifetime: FindingLifetime) -> Card:
+    finding = lifetime.finding
     body: list[Text | Source] = [*map(Source, finding.locations[:1]), Text(finding.message)]
     # One rule can find several things in a module, and their kernels tell them apart.
     kernels = summary.kernels(finding, 1)
-    subject = f"{finding.module}{kernels and f', {kernels}'}: {_span(history, episode)}"
-    tone: Tone = "hint" if episode.resolved is None else "good"
+    where = f"{finding.module}, {kernels}" if kernels else finding.module
+    subject = f"{where}: {_span(history, lifetime)}"
+    tone: Tone = "hint" if lifetime.resolved is None else "good"
     return Card(finding.severity, finding.rule, subject, tone=tone, body=body, noun=finding.severity)
 
 
-def _builds(history: History, episodes: Sequence[Episode], merge: bool) -> Section:
-    """Where not all fit, the first, the last and those in which an episode begins or ends are kept."""
+def _builds(history: History, lifetimes: Sequence[FindingLifetime], merge: bool) -> Section:
+    """Where not all fit, the first, the last and those in which a finding appears or goes are kept."""
     builds = _rows(history, merge)
-    turns = {0, builds[-1].first, *_turning_points(episodes)}
+    turns = {0, builds[-1].first, *_turning_points(lifetimes)}
     rows = [
         Row(
             [row.numbers, row.name, row.state, *(label for label, _ in _figures(row))],
@@ -108,14 +109,14 @@ def _builds(history: History, episodes: Sequence[Episode], merge: bool) -> Secti
     return Section(rows, columns=columns, noun="build", most=_MOST_ROWS)
 
 
-def _turning_points(episodes: Sequence[Episode]) -> set[int]:
-    return {n for episode in episodes for n in (episode.appeared, episode.resolved) if n is not None}
+def _turning_points(lifetimes: Sequence[FindingLifetime]) -> set[int]:
+    return {n for lifetime in lifetimes for n in (lifetime.appeared, lifetime.resolved) if n is not None}
 
 
 def _rows(history: History, merge: bool) -> list[_BuildRow]:
     merge = merge and len(history.builds) > _LONG_SERIES
     names = _short_names([build.source for build in history.builds])
-    turns = _turning_points(history.episodes)
+    turns = _turning_points(history.lifetimes)
     rows: list[_BuildRow] = []
     for number, build in enumerate(history.builds):
         if merge and rows and number not in turns and _repeats(rows[-1], build):
@@ -125,7 +126,7 @@ def _rows(history: History, merge: bool) -> list[_BuildRow]:
     return rows
 
 
-def _repeats(row: _BuildRow, build: Snapshot) -> bool:
+def _repeats(row: _BuildRow, build: BuildSummary) -> bool:
     same_hlo = build.same_as is not None and build.same_as in (row.first, row.build.same_as)
     return same_hlo and build.peak_memory_bytes == row.build.peak_memory_bytes
 
@@ -154,13 +155,14 @@ def _figures(row: _BuildRow) -> list[tuple[str, int]]:
     ]
 
 
-def _span(history: History, episode: Episode) -> str:
-    if _is_first_whole(history, episode.appeared):
-        start = f"already in build {episode.appeared}"
+def _span(history: History, lifetime: FindingLifetime) -> str:
+    if _is_first_whole(history, lifetime.appeared):
+        start = f"already in build {lifetime.appeared}"
     else:
-        start = f"appears in {_build_words(history, episode.appeared)}"
-    end = "still there" if episode.resolved is None else f"gone in {_build_words(history, episode.resolved)}"
-    return f"{start}, {end}"
+        start = f"appears in {_build_words(history, lifetime.appeared)}"
+    if lifetime.resolved is None:
+        return f"{start}, still there"
+    return f"{start}, gone in {_build_words(history, lifetime.resolved)}"
 
 
 def _is_first_whole(history: History, number: int) -> bool:
@@ -184,15 +186,15 @@ def history_page(history: History) -> str:
         if tallest := max(value for _, value in series):
             charts[title] = [_FigureBar(label, value / tallest) for label, value in series]
     lanes = [
-        _EpisodeLane(_card(history, e), [_mark(history, e, row) for row in rows]) for e in history.episodes
+        _LifetimeLane(_card(history, e), [_mark(history, e, row) for row in rows]) for e in history.lifetimes
     ]
     return render("history.html", history=history, rows=rows, charts=charts, lanes=lanes)
 
 
-def _mark(history: History, episode: Episode, row: _BuildRow) -> str:
-    if row.build.partial or row.first < episode.appeared:
+def _mark(history: History, lifetime: FindingLifetime, row: _BuildRow) -> str:
+    if row.build.partial or row.first < lifetime.appeared:
         return ""
-    if episode.resolved is not None and row.first >= episode.resolved:
-        return "gone" if row.first == episode.resolved else ""
-    arrives = row.first == episode.appeared and not _is_first_whole(history, row.first)
+    if lifetime.resolved is not None and row.first >= lifetime.resolved:
+        return "gone" if row.first == lifetime.resolved else ""
+    arrives = row.first == lifetime.appeared and not _is_first_whole(history, row.first)
     return "appears" if arrives else "present"

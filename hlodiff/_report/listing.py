@@ -9,8 +9,8 @@ from hlodiff._inputs.build import Build, Entry
 from hlodiff._inputs.files import File
 from hlodiff._report.document import Column, Document, Row, Section, numbers
 
-_MOST_LISTED = 45
-HASH_DIGITS = 12
+_MOST_LISTED = 45  # what a first screen holds below the heading
+HASH_DIGITS = 12  # enough to pick a module with --module
 _MODULE_COLUMNS = (
     Column("hash", "name"),
     Column("module", "name"),

@@ -11,6 +11,7 @@ from hlodiff._report.quotes import Quotes
 from hlodiff._report.summary import title
 from hlodiff._wording import clipped, percent, size
 
+_LEAST_DIFFERING, _LEAST_HOLDINGS = 2, 3  # rows that keep their room on a first screen
 _LONGEST_QUOTE = 100  # characters, so one line
 _NOTABLE = 0.01  # of the peak, or of the greatest change; a first screen has no row for less
 
@@ -49,7 +50,9 @@ def differing_buffers(diff: Diff, most: int) -> Section:
         Column("from", "place"),
     ]
     heading = f"Buffers that differ at the peak of {title(module)}"
-    return Section(rows, heading, columns, "more buffer" if most else "", least=2, most=most, folded=True)
+    return Section(
+        rows, heading, columns, "more buffer" if most else "", least=_LEAST_DIFFERING, most=most, folded=True
+    )
 
 
 def holdings(module: ModuleDiff, quotes: Quotes, most: int) -> Section:
@@ -89,6 +92,6 @@ def holdings(module: ModuleDiff, quotes: Quotes, most: int) -> Section:
         f"What fills the peak of {title(module)}",
         columns,
         "smaller holding",
-        least=3,
+        least=_LEAST_HOLDINGS,
         most=most,
     )

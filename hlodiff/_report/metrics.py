@@ -7,10 +7,9 @@ from hlodiff._recompiles.metrics.tables import ColumnSummary, ModelRow, TableDif
 from hlodiff._report.document import Column, Document, Row, Section, Text, numbers
 from hlodiff._wording import counted, duration, listed, size
 
-_MOST_ROWS = 15
-_LEAST_REMARKS = 5
-_MOST_COLUMNS = 12
-_STEADY = 0.005  # a smaller change is neither better nor worse
+_MOST_ROWS, _MOST_COLUMNS, _LEAST_REMARKS = 15, 12, 5  # they share the lines of a first screen
+_STEADY = 0.005  # relative; a smaller change is neither better nor worse
+_LARGE_RATIO = 100  # from here on, and below its inverse, three decimals no longer suit a ratio
 
 
 def measurements_report(result: ReportDiff | TableDiff) -> Document:
@@ -50,7 +49,7 @@ def _tables(result: TableDiff) -> Document:
     ]
     summaries = [Row(_summary(column, by_column[column.name])) for column in result.columns]
     heads = [Column("column"), Column("better when"), *numbers("geometric mean", "models"), Column("worst")]
-    lone = [
+    unpaired = [
         f"Only {side}: {listed(names, len(names))}"
         for side, names in (("before", result.only_before), ("after", result.only_after))
         if names
@@ -59,7 +58,7 @@ def _tables(result: TableDiff) -> Document:
         Section([Text(f"{models} with numbers in both tables. A ratio is after / before.", "strong")]),
         *rankings,
         Section(summaries, columns=heads, noun="column", most=_MOST_COLUMNS),
-        _remarks([*lone, *result.remarks]),
+        _remarks([*unpaired, *result.remarks]),
     ]
 
 
@@ -109,6 +108,6 @@ def _value(value: float | None, unit: str, signed: bool = False) -> str:
 def _ratio(ratio: float | None) -> str:
     if ratio is None:
         return ""
-    if ratio >= 100:
+    if ratio >= _LARGE_RATIO:
         return f"{ratio:,.0f}x"
-    return f"{ratio:.3f}x" if ratio >= 0.01 else f"{ratio:.2g}x"
+    return f"{ratio:.3f}x" if ratio >= 1 / _LARGE_RATIO else f"{ratio:.2g}x"

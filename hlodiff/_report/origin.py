@@ -12,7 +12,7 @@ from hlodiff._report.quotes import Quotes
 from hlodiff._report.summary import has_hlo, title
 from hlodiff._wording import counted, listed
 
-_EDITS = 3
+_MOST_EDITS, _MOST_REMARKS = 3, 5  # on a first screen, where they stand above the findings
 _DRIFT = "The front end (jax or a library) traces the same code differently; no edit of yours shows."
 _ORIGINS = {
     "program": "The input programs already differ before optimization: the code or its framework changed.",
@@ -33,14 +33,14 @@ def origin_sections(diff: Diff, quotes: Quotes) -> Iterator[Section]:
             sources,
             f"Your program changed in {places}{release}",
             noun="more edit",
-            most=_EDITS,
+            most=_MOST_EDITS,
             attached=True,
         )
     lines = _origins([module for module in changed if not module.edits.items], named=bool(edits))
     if options := [option for module in diff.modules for option in module.changed_options]:
         lines.append(f"Settings that differ: {listed(options)}")
     lines += _one_scope(diff.modules)
-    yield Section([Text(line) for line in lines], most=5, attached=True)
+    yield Section([Text(line) for line in lines], most=_MOST_REMARKS, attached=True)
 
 
 def drift_section(diff: Diff, quotes: Quotes) -> Section:
@@ -65,12 +65,13 @@ def _edit(edit: Edit, module: ModuleDiff, quotes: Quotes) -> Source:
 
 
 def edit_place(edit: Edit, location: str | None = None) -> str:
-    """A line that is gone is counted in the old file, where another may stand now."""
+    """`file:line`. A removed line is marked, since another line may have its number now."""
     location = location or edit.location
     return f"{location} (old)" if location and edit.side == "before" else location or ""
 
 
 def _origins(modules: Sequence[ModuleDiff], named: bool) -> list[str]:
+    """A sentence for each origin. It names its modules if `named`, or if there are several origins."""
     names: dict[str, list[str]] = {}
     for module in modules:
         names.setdefault(_DRIFT if module.edits.drift else _ORIGINS[module.origin], []).append(title(module))
@@ -84,12 +85,14 @@ def _one_scope(modules: Sequence[ModuleDiff]) -> list[str]:
         return []
     groups = changed[0].groups
     differing = [group.scope for group in groups if group.status != "same"]
-    levels = zip(*(scope.split("/") for scope in differing if scope))
-    scope = "/".join(level[0] for level in takewhile(lambda level: len(set(level)) == 1, levels))
+    scope = _common_scope([scope for scope in differing if scope])
     if not scope or all(f"{group.scope}/".startswith(f"{scope}/") for group in groups if group.scope):
         return []
     unscoped = differing.count("")
-    return [
-        f"Only {scope} changed"
-        + (f", and {counted(unscoped, 'group')} without a scope." if unscoped else ".")
-    ]
+    besides = f", and {counted(unscoped, 'group')} without a scope" if unscoped else ""
+    return [f"Only {scope} changed{besides}."]
+
+
+def _common_scope(scopes: Sequence[str]) -> str:
+    levels = zip(*(scope.split("/") for scope in scopes))
+    return "/".join(names[0] for names in takewhile(lambda names: len(set(names)) == 1, levels))

@@ -17,10 +17,11 @@ from hlodiff._report.document import Card, Column, Document, Row, Section, Text
 from hlodiff._wording import counted, duration, listed
 
 _LEAST_ROWS, _LEAST_FINDINGS, _MOST_REMARKS = 5, 3, 4  # on a first screen
+_MOST_RANGES = 5  # of steps, in a sentence
 _HASH_DIGITS = 8  # enough to find a graph with --module
 _MOST_LABELS = 60  # under the bars; beyond that, only some steps get one
-_LEAST_BAR = 3  # percent of the full height
-_LOG_PREAMBLE = "most likely user code trying to "
+_LEAST_BAR = 3  # percent of the full height, so that the smallest can be clicked
+_LOG_PREFIX = "most likely user code trying to "
 _ROLE_RANKS = {"cached": 0, "warm-up": 1, "first run": 1, "recompile": 2}
 _TEXT_COLUMNS = ("step", "module", "graph", "run by", "why")
 _DISPENSABLE = ("runs", "dump line", "graph", "run by", "compile time", "compiles", "instructions")
@@ -34,7 +35,7 @@ _CellsByTitle = dict[str, list[str]]
 
 
 class _StepRange(NamedTuple):
-    """Steps in a row that went alike, shown by their most important record."""
+    """Consecutive steps with the same compiles, shown by their most important record."""
 
     first: int | None
     last: int | None
@@ -68,15 +69,15 @@ def _timeline(steps: Steps, ranges: list[_StepRange], dispensable: Sequence[str]
         Column(title, "text" if title in _TEXT_COLUMNS else "number", optional.get(title, 0))
         for title in columns
     ]
-    by_weight = sorted(ranges, key=_rank)
-    ranks = {id(alike): rank for rank, alike in enumerate(by_weight)}
+    by_importance = sorted(ranges, key=_rank)
+    ranks = {id(step_range): rank for rank, step_range in enumerate(by_importance)}
     rows = [Row(cells, rank=ranks[id(s)]) for s, cells in zip(ranges, zip(*columns.values()))]
     return Section(rows, columns=heads, noun="row", least=_LEAST_ROWS)
 
 
-def _rank(alike: _StepRange) -> tuple[int, int]:
+def _rank(step_range: _StepRange) -> tuple[int, int]:
     """Recompiles go before warm-up, and large graphs before small ones."""
-    role, instructions = _weight(alike.shown)
+    role, instructions = _importance(step_range.shown)
     return -role, -instructions
 
 
@@ -87,7 +88,7 @@ def steps_page(steps: Steps) -> str:
     row_budget, bar_budget = Budget("`--json`"), Budget()
     kept = row_budget.take(ranges, limits.STEP_ROWS, "row", _rank)
     columns = _columns(steps, kept)
-    log_causes = [(alike.shown.log_cause or "").removeprefix(_LOG_PREAMBLE) for alike in kept]
+    log_causes = [(step_range.shown.log_cause or "").removeprefix(_LOG_PREFIX) for step_range in kept]
     if any(log_causes):
         columns["the log says"] = log_causes
     bars = bar_budget.take(ranges, limits.STEP_BARS, "smaller bar", _rank)
@@ -150,13 +151,15 @@ def _step_list(steps: Steps, numbers: list[int]) -> str:
     inside = sorted(set(numbers) - {steps.after_loop})
     parts = []
     if inside:
-        parts.append(f"{'steps' if len(inside) > 1 else 'step'} {listed(_spans(inside), 5)}")
+        parts.append(
+            f"{'steps' if len(inside) > 1 else 'step'} {listed(_number_ranges(inside), _MOST_RANGES)}"
+        )
     if steps.after_loop in numbers:
         parts.append("after the loop")
     return " and ".join(parts)
 
 
-def _spans(numbers: list[int]) -> list[str]:
+def _number_ranges(numbers: list[int]) -> list[str]:
     """`3-5` and `7` for 3, 4, 5 and 7."""
     spans: list[list[int]] = []
     for number in numbers:
@@ -187,7 +190,7 @@ def _card(steps: Steps, number: int, recompiles: RecompileFinding) -> Card:
     )
 
 
-def _weight(row: DiagnosedRecord) -> tuple[int, int]:
+def _importance(row: DiagnosedRecord) -> tuple[int, int]:
     return _ROLE_RANKS[row.diagnosis.role], row.record.instructions
 
 
@@ -210,16 +213,16 @@ def _step_ranges(steps: Steps) -> list[_StepRange]:
     ranges = []
     for _, group in groupby(steps.by_step.values(), compiles):
         rows = [row for step in group for row in step]
-        ranges.append(_StepRange(rows[0].step, rows[-1].step, rows, max(rows, key=_weight)))
+        ranges.append(_StepRange(rows[0].step, rows[-1].step, rows, max(rows, key=_importance)))
     return ranges
 
 
-def _label(steps: Steps, alike: _StepRange) -> str:
-    if alike.first is None:
-        return alike.shown.record.name
-    if alike.first == alike.last:
-        return _step_name(steps, alike.first)
-    return f"{_step_name(steps, alike.first)}-{_step_name(steps, alike.last)}"
+def _label(steps: Steps, step_range: _StepRange) -> str:
+    if step_range.first is None:
+        return step_range.shown.record.name
+    if step_range.first == step_range.last:
+        return _step_name(steps, step_range.first)
+    return f"{_step_name(steps, step_range.first)}-{_step_name(steps, step_range.last)}"
 
 
 def _step_name(steps: Steps, step: int | None) -> str:
@@ -227,35 +230,35 @@ def _step_name(steps: Steps, step: int | None) -> str:
 
 
 def _columns(steps: Steps, ranges: list[_StepRange]) -> _CellsByTitle:
-    """Those that have something to say."""
+    """Without the empty ones."""
     columns: _CellsByTitle = {}
-    for alike in ranges:
-        for title, cell in _cells(steps, alike).items():
+    for step_range in ranges:
+        for title, cell in _cells(steps, step_range).items():
             columns.setdefault(title, []).append(cell)
     return {title: cells for title, cells in columns.items() if any(cells)}
 
 
-def _cells(steps: Steps, alike: _StepRange) -> dict[str, str]:
-    record = alike.shown.record
+def _cells(steps: Steps, step_range: _StepRange) -> dict[str, str]:
+    record = step_range.shown.record
     graph = {"instructions": f"{record.instructions:,}", "graph": (record.graph_hash or "")[:_HASH_DIGITS]}
     if steps.is_jax:
-        return {"module": record.name, **graph, "why": _why(alike.shown)}
+        return {"module": record.name, **graph, "why": _why(step_range.shown)}
     return {
-        "step": _label(steps, alike),
-        "runs": f"{sum(row.record.is_execution for row in alike.rows):,}",
-        "compiles": f"{sum(row.record.new for row in alike.rows):,}",
-        "compile time": _compile_time(steps, alike),
+        "step": _label(steps, step_range),
+        "runs": f"{sum(row.record.is_execution for row in step_range.rows):,}",
+        "compiles": f"{sum(row.record.new for row in step_range.rows):,}",
+        "compile time": _compile_time(steps, step_range),
         **graph,
         "dump line": str(record.line),
         "run by": record.frame or "",
-        "why": _why(alike.shown),
+        "why": _why(step_range.shown),
     }
 
 
-def _compile_time(steps: Steps, alike: _StepRange) -> str:
+def _compile_time(steps: Steps, step_range: _StepRange) -> str:
     """A step's time stands beside its largest compile only."""
     measured = []
-    for row in alike.rows:
+    for row in step_range.rows:
         is_largest = row.record.new and row.record.index in steps.largest_compiles
         if is_largest and row.step is not None and row.step in steps.compile_seconds:
             measured.append(steps.compile_seconds[row.step])

@@ -11,6 +11,7 @@ from hlodiff._report.document import Column, Row, numbers
 from hlodiff._report.summary import arrow, modules_by_finding
 from hlodiff._wording import counted, duration, listed, percent, size
 
+_MOST_NAMED = 6  # models, which fill about a line
 COLUMNS = (
     Column("model", "name"),
     Column("modules"),
@@ -28,7 +29,7 @@ class SharedRule(NamedTuple):
 
     @property
     def reach(self) -> str:
-        return f"in {counted(len(self.models), 'model')}: {listed(self.models, 6)}"
+        return f"in {counted(len(self.models), 'model')}: {listed(self.models, _MOST_NAMED)}"
 
 
 def model_rows(diff: Diff) -> list[Row]:
@@ -44,7 +45,7 @@ def model_rows(diff: Diff) -> list[Row]:
 
 def shared_rules(diff: Diff) -> list[SharedRule]:
     """The new warnings of a suite, the rule that reaches most models first."""
-    model_of = models_of_findings(diff)
+    model_of = {key: module.model for key, module in modules_by_finding(diff).items()}
     found: dict[str, list[Finding]] = {}
     for finding in diff.findings:
         if finding.is_new_warning and model_of.get(id(finding)):
@@ -56,20 +57,16 @@ def shared_rules(diff: Diff) -> list[SharedRule]:
     return sorted(rules, key=lambda shared: -len(shared.models))
 
 
-def models_of_findings(diff: Diff) -> dict[int, str]:
-    return {key: module.model for key, module in modules_by_finding(diff).items()}
-
-
 def _row(model: str, modules: Sequence[ModuleDiff], verdict: Verdict | None) -> Row:
-    olds, news = [m.before for m in modules if m.before], [m.after for m in modules if m.after]
+    befores, afters = [m.before for m in modules if m.before], [m.after for m in modules if m.after]
     differing = sum(module.status != "same" for module in modules)
     status = f"{differing} of {len(modules)} differ" if differing else "same HLO"
-    if not (olds and news):
-        status = "added" if news else "removed"
+    if not (befores and afters):
+        status = "added" if afters else "removed"
     elif not differing and any(module.partial for module in modules):
         status = "partial"
     rules = listed(f.rule for module in modules for f in module.findings if f.is_new_warning)
-    return Row([model, status, *(_figures(verdict) if verdict and olds and news else [""] * 3), rules])
+    return Row([model, status, *(_figures(verdict) if verdict and befores and afters else [""] * 3), rules])
 
 
 def _figures(verdict: Verdict) -> list[str]:

@@ -13,6 +13,7 @@ from hlodiff._timing.result import Times
 from hlodiff._wording import counted, duration, listed, size
 
 STATUSES: tuple[Status, ...] = get_args(Status)
+MOST_HINTS = 3  # on a first screen without warnings; a longer list would read as an alarm
 
 
 def has_hlo(module: ModuleDiff) -> bool:
@@ -48,7 +49,7 @@ def total(module: ModuleDiff, name: str, show: Callable[[float], str] = "{:,}".f
 def peaks(module: ModuleDiff) -> str:
     known = [side.memory for side in sides([module]) if side.memory]
     estimated = any(memory.basis in ("schedule", "signature") for memory in known)
-    return "est. " * estimated + " -> ".join(size(memory.peak) for memory in known)
+    return ("est. " if estimated else "") + " -> ".join(size(memory.peak) for memory in known)
 
 
 def group_counts(module: ModuleDiff) -> str:
@@ -58,9 +59,10 @@ def group_counts(module: ModuleDiff) -> str:
         return f"module {module.status}"
     counts = Counter(group.status for group in module.groups)
     text = ", ".join(f"{counts[status]:,} {status}" for status in STATUSES if counts[status])
-    # Wrappers ride with their kernels, and a lone smaller count would read as kernels gone missing.
-    fewer = len(counts) == 1 and module.after and len(module.groups) != module.after.totals.kernels
-    return f"{text} {'group' if len(module.groups) == 1 else 'groups'}" if fewer else text
+    # A wrapper shares its kernel's group. Without the noun, a lone smaller count would read as lost kernels.
+    if len(counts) == 1 and module.after and len(module.groups) != module.after.totals.kernels:
+        return f"{text} {'group' if len(module.groups) == 1 else 'groups'}"
+    return text
 
 
 def times(measured: Times) -> str:
@@ -75,11 +77,11 @@ def doubt(measured: Times) -> str:
     """Why a change in time does not count. Empty if it does."""
     if measured.real:
         return ""
-    both = ((measured.before_ns, measured.before_spread_ns), (measured.after_ns, measured.after_spread_ns))
-    few = any(ns is not None and spread is None for ns, spread in both)
-    if measured.unconfirmed:
+    if measured.doubt or measured.unconfirmed:
         return measured.doubt or "unconfirmed"
-    return measured.doubt or ("too few runs" if few else "within noise")
+    both = ((measured.before_ns, measured.before_spread_ns), (measured.after_ns, measured.after_spread_ns))
+    lacks_spread = any(ns is not None and spread is None for ns, spread in both)
+    return "too few runs" if lacks_spread else "within noise"
 
 
 def module_time(module: ModuleDiff) -> str:
@@ -91,7 +93,7 @@ def module_time(module: ModuleDiff) -> str:
 
 
 def module_facts(module: ModuleDiff, several: bool = False) -> list[str]:
-    """Beside other modules it has its own time. A lone module's time is in the verdict."""
+    """Its name, kernels, groups and time. The estimate only among `several`: alone, the verdict has it."""
     name = f"{title(module)} (was {former_name(module)})" if former_name(module) else title(module)
     kernels = total(module, "kernels")
     estimate = total(module, "estimated_ns", duration) if several and module.status != "same" else ""
@@ -112,8 +114,9 @@ def kinds(findings: Iterable[Finding]) -> list[str]:
 
 def kernels(finding: Finding, most: int = 3) -> str:
     """On the side that the finding's message is about."""
-    both = (finding.before, finding.after) if finding.state == "resolved" else (finding.after, finding.before)
-    return listed(both[0] or both[1], most)
+    if finding.state == "resolved":
+        return listed(finding.before or finding.after, most)
+    return listed(finding.after or finding.before, most)
 
 
 def repeats(finding: Finding) -> str:
@@ -125,7 +128,8 @@ def leading(findings: Sequence[Finding]) -> list[Finding]:
     """What a first screen shows: new and resolved warnings, and without new warnings the first hints."""
     new = [f for f in findings if f.is_new_warning]
     resolved = [f for f in findings if f.severity == "warning" and f.state == "resolved"]
-    return [*new, *resolved] if new else [*resolved, *[f for f in findings if kind(f) == "hint"][:3]]
+    hints = [f for f in findings if kind(f) == "hint"]
+    return [*new, *resolved] if new else [*resolved, *hints[:MOST_HINTS]]
 
 
 def modules_by_finding(diff: Diff) -> dict[int, ModuleDiff]:

@@ -93,7 +93,7 @@ def measured_changes(modules: Iterable[ModuleDiff]) -> list[TimeChange]:
 
 
 def _measured_delta(module: ModuleDiff, group: Group) -> float | None:
-    # Without HLO, a name that only one trace has may be the best lead, and nothing else would show it.
+    # Without HLO, a name that only one trace has may be the best clue, and nothing else would show it.
     if group.times.delta_ns is None and not has_hlo(module):
         return (group.after_ns or 0) - (group.before_ns or 0)
     return group.times.delta_ns

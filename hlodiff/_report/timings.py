@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from hlodiff._compare.result import Diff, ModuleDiff
 from hlodiff._report.summary import arrow, doubt, spread, times
-from hlodiff._timing.result import ModuleTiming
+from hlodiff._timing.result import ModuleTiming, Times
 from hlodiff._wording import duration, percent
 
+# The fields of a `Split`, without `_ns`, and their labels.
 PARTS = {
     "compute": "compute",
     "communication": "exposed communication",
     "transfer": "host transfers",
     "idle": "idle",
 }
-_NOTABLE_DRIFT = 0.05
-_NOTABLE_WAITING = 0.1  # of a run's wall time
+_NOTABLE_DRIFT = 0.05  # relative; from here on, the machine itself may explain a part of a change
+_NOTABLE_WAITING = 0.1  # of a run's wall time; with less, the split into parts is not worth a line
 
 
 def timing_lines(module: ModuleDiff) -> list[str]:
@@ -24,13 +25,7 @@ def timing_lines(module: ModuleDiff) -> list[str]:
     total, lines = module.measured or timing.total, []
     is_wall = total != timing.total
     if total.delta_ns is not None:
-        share = f" ({percent(total.delta_ns / total.before_ns, signed=True)})" if total.before_ns else ""
-        lines.append(
-            f"{duration(total.delta_ns, signed=True)} {'of wall time ' * is_wall}a run{share}, "
-            f"{'but ' if total.doubt or total.unconfirmed else ''}{doubt(total) or 'beyond the noise'}. "
-            f"Medians of {timing.before_runs} and {timing.after_runs} {'whole ' * timing.from_spans}runs"
-            + (f"; interquartile spread {spread(total)}." if spread(total) else ".")
-        )
+        lines.append(_change_in_time(total, total.delta_ns, timing))
     if is_wall and timing.total.delta_ns is not None:
         lines.append(f"The kernels themselves took {times(timing.total)}.")
     if module.explained_ns and total.delta_ns is not None:
@@ -40,6 +35,19 @@ def timing_lines(module: ModuleDiff) -> list[str]:
     if timing.drift is not None and abs(timing.drift - 1) >= _NOTABLE_DRIFT:
         lines.append(f"Unchanged kernels moved by {timing.drift - 1:+.0%}.")
     return [*lines, *_waiting(timing), *timing.notes]
+
+
+def _change_in_time(total: Times, delta_ns: float, timing: ModuleTiming) -> str:
+    """How large it is, whether it is real, and which runs it rests on."""
+    unit = "a run" if total == timing.total else "of wall time a run"
+    share = f" ({percent(delta_ns / total.before_ns, signed=True)})" if total.before_ns else ""
+    but = "but " if total.doubt or total.unconfirmed else ""
+    runs = "whole runs" if timing.from_spans else "runs"
+    spreads = f"; interquartile spread {spread(total)}" if spread(total) else ""
+    return (
+        f"{duration(delta_ns, signed=True)} {unit}{share}, {but}{doubt(total) or 'beyond the noise'}. "
+        f"Medians of {timing.before_runs} and {timing.after_runs} {runs}{spreads}."
+    )
 
 
 def _waiting(timing: ModuleTiming) -> list[str]:

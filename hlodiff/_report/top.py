@@ -14,6 +14,7 @@ from hlodiff._wording import clipped, counted, duration, listed
 
 # On a first screen, most of which goes to the instructions.
 _MOST_ROWS, _MOST_MODULES, _MOST_NAMES = 30, 3, 3
+_WHOLE_RATE = 100  # GB/s; from here on, a decimal would claim more than an estimate knows
 _LONGEST_NAME = 40  # characters; a mangled C++ name can fill lines
 
 
@@ -147,4 +148,4 @@ def _rate(bytes_per_second: float | None) -> str:
     if not bytes_per_second:
         return ""
     gigabytes = bytes_per_second / 1e9
-    return f"{gigabytes:,.0f}" if gigabytes >= 100 else f"{gigabytes:.1f}"
+    return f"{gigabytes:,.0f}" if gigabytes >= _WHOLE_RATE else f"{gigabytes:.1f}"

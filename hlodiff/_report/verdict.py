@@ -13,13 +13,13 @@ from hlodiff._wording import counted, duration, joined, listed, percent, size
 
 _FACTOR_FROM = 2  # a greater change reads better as `3.1x` than in percent
 _NOTABLY_FULL = 0.75  # of a chip's memory, which is all that JAX takes by default
-_LEAST_CHANGE = 0.0005
-_NOTABLE_SHARE = 0.01
-_BASES = {"schedule": "estimated from the schedule", "signature": "arguments and outputs only"}
+_NOTABLE_SHARE = 0.01  # of a chip's memory; for one build, a smaller share is not worth a remark
+_LEAST_CHANGE = 0.0005  # relative; less would print as 0.0%
+_MEMORY_BASES = {"schedule": "estimated from the schedule", "signature": "arguments and outputs only"}
 
 
 class Figure(NamedTuple):
-    """One account of the job."""
+    """One total of the job, in words: its time, its peak memory, or how much it compiles."""
 
     name: str
     values: str
@@ -41,10 +41,7 @@ def headline(diff: Diff) -> str:
     if diff.modules and not any(map(has_hlo, diff.modules)):
         return "HLO not compared: a trace holds none, so kernels are paired by name"
     if diff.identical:
-        scope = f" in {len(diff.modules)} modules" if len(diff.modules) > 1 else ""
-        changes = _changes(diff, diff.verdicts[0]) if len(diff.verdicts) == 1 else []
-        but = ", with ".join(filter(None, (joined(changes), tail if warnings else "")))
-        return f"same HLO{scope}" + (but and f", but {but}")
+        return _same_hlo(diff, tail if warnings else "")
     if not differing:
         return "incomplete: no difference in what could be read" + (f", but {tail}" if warnings else "")
     scope = f" in {differing:,} of {len(diff.modules):,} modules" if len(diff.modules) > 1 else ""
@@ -53,6 +50,14 @@ def headline(diff: Diff) -> str:
     resolved = sum(kind(finding) == "resolved warning" for finding in diff.findings)
     parts = (f"different HLO{scope}", _outcome(diff), f"with {tail}")
     return ", ".join(filter(None, parts)) + (f" and {resolved:,} resolved" if resolved else "")
+
+
+def _same_hlo(diff: Diff, warnings: str) -> str:
+    """Equal HLO can still differ in its measured time, its emitted code or its chip."""
+    scope = f" in {len(diff.modules)} modules" if len(diff.modules) > 1 else ""
+    changes = _changes(diff, diff.verdicts[0]) if len(diff.verdicts) == 1 else []
+    exceptions = ", with ".join(filter(None, (joined(changes), warnings)))
+    return f"same HLO{scope}, but {exceptions}" if exceptions else f"same HLO{scope}"
 
 
 def tone(diff: Diff) -> Tone:
@@ -88,39 +93,46 @@ def _changes(diff: Diff, verdict: Verdict) -> list[str]:
         was, now = verdict.measured[:2] if verdict.measured else (before.ns, after.ns)
         how = "measured" if verdict.measured else "est."
         unsure = " (unconfirmed)" if _unconfirmed(diff, verdict) else ""
-        changes.append(f"{how} {_compared(was, now, 'slower', 'faster')}{unsure}")
-    if only_without_launches(verdict):
+        changes.append(f"{how} {_in_words(was, now, 'slower', 'faster')}{unsure}")
+    if slower_only_without_launches(verdict):
         changes.append(
-            f"est. {_compared(before.busy_ns, after.busy_ns, 'slower', 'faster')} without launches"
+            f"est. {_in_words(before.busy_ns, after.busy_ns, 'slower', 'faster')} without launches"
         )
     if verdict.memory != "level" and verdict.memory_basis:
-        changes.append(_compared(before.memory_bytes, after.memory_bytes, "larger", "smaller"))
+        changes.append(_in_words(before.memory_bytes, after.memory_bytes, "larger", "smaller"))
     if verdict.compiles == "up" and not changes:
-        changes.append(_compared(before.compile_size, after.compile_size, "more to compile", ""))
+        changes.append(_in_words(before.compile_size, after.compile_size, "more to compile", ""))
     return changes
 
 
 def _unconfirmed(diff: Diff, verdict: Verdict) -> bool:
-    """Too large a measured change to call noise, from too few or too restless runs to call it real."""
+    """Too large a measured change to call noise, from too few or too uneven runs to call it real."""
     paired = [m.measured for m in diff.modules if m.measured and m.before and m.after]
     return bool(verdict.measured and paired) and not any(times.real for times in paired)
 
 
-def only_without_launches(verdict: Verdict) -> bool:
+def slower_only_without_launches(verdict: Verdict) -> bool:
+    """Whether the kernels got slower, and the estimated cost of launching them hides it."""
     return verdict.busy_time == "up" and verdict.time != "up" and not verdict.measured
 
 
-def _compared(before: float, after: float, more: str, less: str) -> str:
+def _in_words(before: float, after: float, more: str, less: str) -> str:
     word, (low, high) = more if after > before else less, sorted((before, after))
     if not low:
         return word
     if high / low >= _FACTOR_FROM:
-        return f"{float(f'{high / low:.2g}'):,g}x {word}"
+        return f"{_factor(high / low)} {word}"
     return f"{percent(abs(after / before - 1))} {word}"
 
 
+def _factor(ratio: float) -> str:
+    """With two significant digits, such as `3.1x` or `1,200x`."""
+    rounded = float(f"{ratio:.2g}")
+    return f"{rounded:,g}x"
+
+
 def figures(diff: Diff, compared: bool = True) -> list[Figure]:
-    """None for a suite, which has a row for each model instead."""
+    """Empty for a suite, which has a row for each model instead. `compared` is false for one build."""
     if len(diff.verdicts) != 1:
         return []
     verdict = diff.verdicts[0]
@@ -143,7 +155,7 @@ def _time(diff: Diff, verdict: Verdict, compared: bool) -> Figure:
             remarks.append("unconfirmed, so record longer traces")
     else:
         values = f"est. {values}"
-    if compared and only_without_launches(verdict):
+    if compared and slower_only_without_launches(verdict):
         remarks.append(f"without launches {arrow(verdict.before.busy_ns, verdict.after.busy_ns, duration)}")
     if compared and verdict.time != "level" and verdict.explained_share is not None:
         share = min(max(verdict.explained_share, 0), 1)
@@ -157,15 +169,15 @@ def _time(diff: Diff, verdict: Verdict, compared: bool) -> Figure:
 def _chips_of_both(diff: Diff) -> str:
     """`H100`, or `A100 before and H100 after`."""
     modules = main_modules(diff)
-    olds, news = [m.before for m in modules if m.before], [m.after for m in modules if m.after]
-    if olds and news and {side.device for side in olds} != {side.device for side in news}:
-        return f"{_chips(olds)} before and {_chips(news)} after"
+    befores, afters = [m.before for m in modules if m.before], [m.after for m in modules if m.after]
+    if befores and afters and {side.device for side in befores} != {side.device for side in afters}:
+        return f"{_chips(befores)} before and {_chips(afters)} after"
     return _chips(sides(modules))
 
 
-def _chips(some: Sequence[Side]) -> str:
+def _chips(estimated: Sequence[Side]) -> str:
     """What the estimates of these modules assume. The costliest module says how well that is known."""
-    by_cost = sorted(some, key=lambda side: -side.totals.estimated_ns)
+    by_cost = sorted(estimated, key=lambda side: -side.totals.estimated_ns)
     devices = list(dict.fromkeys(side.device for side in by_cost))
     names = joined(["a generic CPU" if name == "cpu" else name.upper() for name in devices])
     is_guess = not by_cost or by_cost[0].device_evidence in ("architecture", "default")
@@ -176,7 +188,7 @@ def _memory(diff: Diff, verdict: Verdict, compared: bool) -> Iterator[Figure]:
     before, after = verdict.before.memory_bytes, verdict.after.memory_bytes
     if not verdict.memory_basis or not (before or after):
         return
-    remarks = [_BASES[verdict.memory_basis]] if verdict.memory_basis in _BASES else []
+    remarks = [_MEMORY_BASES[verdict.memory_basis]] if verdict.memory_basis in _MEMORY_BASES else []
     afters = [module.after for module in main_modules(diff) if module.after and module.after.memory]
     largest = max(afters, key=lambda side: side.memory.peak if side.memory else 0, default=None)
     capacity = largest and largest.capacity_bytes
@@ -208,11 +220,8 @@ def _values(before: float, after: float, compared: bool, show: Callable[[float],
 def _change(before: float, after: float, compared: bool) -> str:
     if not compared or not before or abs(after / before - 1) < _LEAST_CHANGE:
         return ""
-    return (
-        f"{float(f'{after / before:.2g}'):,g}x"
-        if after / before >= _FACTOR_FROM
-        else percent(after / before - 1, True)
-    )
+    ratio = after / before
+    return _factor(ratio) if ratio >= _FACTOR_FROM else percent(ratio - 1, signed=True)
 
 
 def one_off_line(diff: Diff, compared: bool = True) -> list[str]:
@@ -224,10 +233,12 @@ def one_off_line(diff: Diff, compared: bool = True) -> list[str]:
     return [f"Apart from that, run once: {modules}, est. {cost}."]
 
 
-def _code_fell_short(diff: Diff) -> bool:
-    """Whether a comparison of emitted code fell short where the user could expect one."""
-    short = [module for module in main_modules(diff) if module.code_depth and not module.code_depth.complete]
-    return any(side.entry and side.entry.side_files for side in sides(short))
+def _code_is_incomplete(diff: Diff) -> bool:
+    """Whether emitted code was compared only in part, although the dump has files beside its HLO."""
+    incomplete = [
+        module for module in main_modules(diff) if module.code_depth and not module.code_depth.complete
+    ]
+    return any(side.entry and side.entry.side_files for side in sides(incomplete))
 
 
 def caveats(diff: Diff) -> list[str]:
@@ -246,7 +257,7 @@ def caveats(diff: Diff) -> list[str]:
             "Equal HLO does not mean equal speed: code generation, libraries and the runtime lie below HLO."
             + ("" if diff.attributed else " To measure, add --profile BEFORE_TRACE AFTER_TRACE.")
         )
-    if diff.below_hlo and (diff.identical or (_code_fell_short(diff) and not warned)):
+    if diff.below_hlo and (diff.identical or (_code_is_incomplete(diff) and not warned)):
         lines.append(diff.below_hlo)
     paired = [(m.before, m.after) for m in diff.modules if m.before and m.after]
     if elided := sum(max(before.elided_constants, after.elided_constants) for before, after in paired):

@@ -15,14 +15,16 @@ from hlodiff._explain.finding import Finding, same_finding
 from hlodiff._inputs.build import Build
 from hlodiff._wording import listed
 
-# They say how a kernel or the order changed, which nearly every new compiler does somewhere.
+# Nearly every new compiler brings some of these, so they count only where they have a cost.
 _ROUTINE_RULES = ("fusion-root-changed", "schedule-changed")
 
 _DiffSince = Callable[[Build | None], Diff]  # from an earlier build, or from none, to the one being added
 
 
 @dataclass(frozen=True)
-class Snapshot:
+class BuildSummary:
+    """The fields are those of the JSON."""
+
     source: str
     same_as: int | None = None  # the first earlier build with the same HLO
     partial: bool = True
@@ -34,33 +36,33 @@ class Snapshot:
 
 
 @dataclass(frozen=True)
-class Episode:
+class FindingLifetime:
     finding: Finding
-    appeared: int
-    resolved: int | None
+    appeared: int  # the number of a build
+    resolved: int | None  # the first build without it, if there is one
 
 
 @dataclass(frozen=True)
 class History:
-    builds: tuple[Snapshot, ...]
-    episodes: tuple[Episode, ...]
+    builds: tuple[BuildSummary, ...]
+    lifetimes: tuple[FindingLifetime, ...]
     notes: tuple[str, ...]
     errors: tuple[str, ...]
 
 
 def trace_history(sources: Sequence[str], load: Callable[[str], Build], settings: Settings) -> History:
     """Loads one build at a time: months of nightlies do not fit in memory together."""
-    tracker = _Tracker(settings)
+    builder = _HistoryBuilder(settings)
     for number, source in enumerate(sources):
         settings.progress(f"build {number + 1} of {len(sources)}")
         try:
-            tracker.add(load(source))
+            builder.add(load(source))
         except HloDiffError as error:  # one failed nightly must not hide the others
-            tracker.errors.append(str(error))
-            tracker.snapshots.append(Snapshot(source))
-    if not any(snapshot.modules for snapshot in tracker.snapshots):
-        raise HloDiffError(tracker.errors[0])
-    return tracker.history()
+            builder.errors.append(str(error))
+            builder.summaries.append(BuildSummary(source))
+    if not any(summary.modules for summary in builder.summaries):
+        raise HloDiffError(builder.errors[0])
+    return builder.history()
 
 
 _ModuleId = tuple[str, str]  # where a module was read, and its name. It holds within one build.
@@ -144,9 +146,9 @@ def _got_no_worse(group: Group) -> bool:
     return group.after_estimated_ns < group.before_estimated_ns
 
 
-class _Tracker:
+class _HistoryBuilder:
     def __init__(self, settings: Settings) -> None:
-        self.snapshots: list[Snapshot] = []
+        self.summaries: list[BuildSummary] = []
         self.errors: list[str] = []
         self._settings = settings
         self._notes: list[str] = []
@@ -155,7 +157,7 @@ class _Tracker:
         self._first_with_hashes: dict[frozenset[str], int] = {}
         self._names: set[str] = set()  # of all modules so far
         self._open: list[_OpenFinding] = []
-        self._ended: list[Episode] = []
+        self._ended: list[FindingLifetime] = []
 
     def add(self, build: Build) -> None:
         if self._previous is not None:
@@ -172,29 +174,31 @@ class _Tracker:
         else:
             self._follow(build, step)
             self._earliest, self._previous = self._earliest or build, build
-        self.snapshots.append(self._snapshot(build.source, step, partial))
+        self.summaries.append(self._summary(build.source, step, partial))
 
     def history(self) -> History:
-        lasting = [Episode(followed.finding, followed.appeared, None) for followed in self._open]
-        episodes = sorted([*lasting, *self._ended], key=self._importance)
+        lasting = [FindingLifetime(followed.finding, followed.appeared, None) for followed in self._open]
+        lifetimes = sorted([*lasting, *self._ended], key=self._importance)
         notes, errors = tuple(dict.fromkeys(self._notes)), tuple(dict.fromkeys(self.errors))
-        return History(tuple(self.snapshots), tuple(episodes), notes, errors)
+        return History(tuple(self.summaries), tuple(lifetimes), notes, errors)
 
-    def _importance(self, episode: Episode) -> tuple[bool, bool, int]:
-        return episode.finding.severity != "warning", episode.appeared == self._start, episode.appeared
+    def _importance(self, lifetime: FindingLifetime) -> tuple[bool, bool, int]:
+        """Warnings first, and regressions before what was there from the start."""
+        return lifetime.finding.severity != "warning", lifetime.appeared == self._start, lifetime.appeared
 
     @property
     def _start(self) -> int:
         """The number of the first whole build."""
         return min(self._first_with_hashes.values())
 
-    def _compare(self, old: Build | None, new: Build) -> Diff:
-        if old is None:
-            return check_build(new, self._settings)
-        return compare_builds(old, new, settings=self._settings)
+    def _compare(self, before: Build | None, after: Build) -> Diff:
+        if before is None:
+            return check_build(after, self._settings)
+        return compare_builds(before, after, settings=self._settings)
 
     def _follow(self, build: Build, diff: Diff) -> None:
-        number, followed = len(self.snapshots), self._open
+        """Ends the findings that this build lacks, and opens those that are new in `diff`."""
+        number, followed = len(self.summaries), self._open
         # Findings that share an earlier build share the comparison with it.
         diffs = {id(self._previous): diff}
 
@@ -204,8 +208,12 @@ class _Tracker:
             return diffs[id(earlier)]
 
         self._open = self._still_open(build, since)
-        self._ended += [Episode(f, self._start, number) for f in self._gone_unseen(followed, since)]
-        self._ended += [Episode(e.finding, e.appeared, number) for e in followed if e not in self._open]
+        self._ended += [
+            FindingLifetime(f, self._start, number) for f in self._gone_but_never_new(followed, since)
+        ]
+        self._ended += [
+            FindingLifetime(e.finding, e.appeared, number) for e in followed if e not in self._open
+        ]
         self._open += [
             _OpenFinding(f, number, self._previous, build, _module_id(m.after), m.name, set(f.after))
             for f, m in _new_findings(diff)
@@ -217,7 +225,7 @@ class _Tracker:
         """A regression lasts while a build still shows it against the last good one."""
         steps = {id(self._previous): _BuildStep(since(self._previous))}
         names = _module_names(build)
-        lasting, lacking = [], set()
+        lasting, missing_modules = [], set()
         for followed in self._open:
             # A module that the previous build lacked can only come back as an added one.
             if id(followed.last_seen) not in steps and steps[id(self._previous)].adds_modules:
@@ -230,7 +238,7 @@ class _Tracker:
                     lasting.append(followed)
                     continue
             elif self._looks_like_a_cache_hit(followed, names):
-                lacking.add(plain_name(followed.module_name))
+                missing_modules.add(plain_name(followed.module_name))
                 lasting.append(followed)
                 continue
             else:
@@ -238,33 +246,35 @@ class _Tracker:
             if shown := _occurrences(followed, since(followed.baseline)):
                 followed.follow(build, shown[0][1], (kernel for f, _ in shown for kernel in f.after))
                 lasting.append(followed)
-        if lacking:
-            self._notes.append(f"{build.source}: lacks {listed(sorted(lacking))}, whose findings are kept.")
+        if missing_modules:
+            self._notes.append(
+                f"{build.source}: lacks {listed(sorted(missing_modules))}, whose findings are kept."
+            )
         return lasting
 
     def _looks_like_a_cache_hit(self, followed: _OpenFinding, names: set[str]) -> bool:
         """For a module without a partner: its function is missing, and no new one has taken its place."""
         return plain_name(followed.module_name) not in names and names <= self._names
 
-    def _gone_unseen(self, followed: Sequence[_OpenFinding], since: _DiffSince) -> list[Finding]:
+    def _gone_but_never_new(self, followed: Sequence[_OpenFinding], since: _DiffSince) -> list[Finding]:
         """Warnings that were there from the start, and show only now that a build is without them."""
         known = [each.renamed for each in followed]
         gone = [f for f in _resolved_warnings(since(self._previous)) if not _among(f, known)]
         at_start = _resolved_warnings(since(self._earliest)) if gone else []
         return [_as_present(finding) for finding in gone if _among(finding, at_start)]
 
-    def _snapshot(self, source: str, step: Diff, partial: bool) -> Snapshot:
+    def _summary(self, source: str, step: Diff, partial: bool) -> BuildSummary:
         # A graph that was compiled several times counts once, as it does in a comparison.
         distinct = {
             (m.after.hash, plain_name(m.after.name)): (m.after, m.role) for m in step.modules if m.after
         }
         sides = [side for side, _ in distinct.values()]
-        first = number = len(self.snapshots)
+        first = number = len(self.summaries)
         if not partial:
             first = self._first_with_hashes.setdefault(frozenset(side.hash for side in sides), number)
         peaks = [side.totals.peak_memory_bytes for side in sides]
         work = [side for side, role in distinct.values() if role not in ("eager", "init")]
-        return Snapshot(
+        return BuildSummary(
             source=source,
             same_as=first if first < number else None,
             partial=partial,
@@ -276,9 +286,9 @@ class _Tracker:
         )
 
 
-def _share_equal_files(old: Build, new: Build) -> None:
+def _share_equal_files(before: Build, after: Build) -> None:
     """Most nightlies repeat their predecessor byte for byte, and need no parsing."""
-    for earlier, later in zip(old.entries, new.entries):
+    for earlier, later in zip(before.entries, after.entries):
         earlier.share_with(later)
 
 
@@ -308,7 +318,7 @@ def _resolved_warnings(diff: Diff) -> list[Finding]:
 
 
 def _as_present(resolved: Finding) -> Finding:
-    """In a series there is no one build before."""
+    """Without its prefix, since a series has no one build before."""
     return replace(resolved, message=resolved.message.removeprefix("In the build before: "))
 
 

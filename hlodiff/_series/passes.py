@@ -18,20 +18,21 @@ from hlodiff._inputs.dump_names import ModuleFiles, compilations
 from hlodiff._inputs.files import File
 from hlodiff._inputs.folders import Folder
 from hlodiff._inputs.load import innermost, open_source, read_file, suite_in
-from hlodiff._series.pipelines import FINAL, PassGroup, Point, breaks_off, timeline
+from hlodiff._series.pipelines import FINAL, PassGroup, PassPoint, breaks_off, timeline
 from hlodiff._wording import listed
 
 _HOW = "Dump with XLA_FLAGS='--xla_dump_to=DIR --xla_dump_hlo_pass_re=.*' and pass DIR."
 _PASS_FILTER = re.compile(r'^xla_dump_hlo_pass_re: "(.*)"', re.M)
 _ALL_PASSES = ".*"
+_MOST_NAMED = 6  # modules in an error message
 _MODULES_KEPT = 8  # parsed; a long pipeline must not keep them all in memory
 
-_Pair = tuple[ModuleFiles, ModuleFiles]
+_CompilationPair = tuple[ModuleFiles, ModuleFiles]
 
 
 @dataclass(frozen=True)
 class Divergence:
-    point: Point
+    point: PassPoint
     diff: Diff  # right after that pass
 
     @property
@@ -40,18 +41,20 @@ class Divergence:
 
 
 @dataclass(frozen=True)
-class Blame:
+class WarningOrigin:
+    """A warning about the final modules, and the pass that brings it in."""
+
     finding: Finding
-    point: Point | None  # None if it cannot be told
+    point: PassPoint | None  # None if it cannot be told
 
 
 @dataclass(frozen=True)
 class ModulePasses:
     name: str
     first: Divergence | None
-    later: Divergence | None  # where the kernels part, if the first difference spares them or is undone
+    later: Divergence | None  # where the kernels differ, if the first difference spares them or is undone
     final_same: bool | None  # None without a final module on both sides
-    warnings: tuple[Blame, ...]
+    warnings: tuple[WarningOrigin, ...]
     all_dumped: bool  # if not, a pass without a file may be the real cause
 
 
@@ -63,18 +66,18 @@ class Passes:
 
 
 def trace_passes(before: str, after: str, module: str | None, progress: Callable[[str], None]) -> Passes:
-    olds, news = _with_passes(before, module), _with_passes(after, module)
-    pairs = _paired(olds, news)
+    befores, afters = _with_passes(before, module), _with_passes(after, module)
+    pairs = _paired(befores, afters)
     if not pairs:
         raise HloDiffError(f"{before} and {after} have no module in common with per-pass files. {_HOW}")
     notes = []
-    if alone := [files.name for files in _unpaired([*olds, *news], pairs)]:
+    if alone := [files.name for files in _unpaired([*befores, *afters], pairs)]:
         notes.append(f"not compared, having no counterpart with per-pass files: {listed(alone)}.")
     modules, errors = [], []
-    for old, new in pairs:
-        progress(f"following {new.name}")
+    for before_files, after_files in pairs:
+        progress(f"following {after_files.name}")
         try:
-            modules.append(_PassSearch(old, new, notes).run())
+            modules.append(_PassSearch(before_files, after_files, notes).run())
         except HloDiffError as error:
             errors.append(str(error))
     if not modules:
@@ -95,7 +98,7 @@ def _with_passes(path: str, module: str | None) -> list[ModuleFiles]:
         raise HloDiffError(f"{path}: holds no per-pass dumps. {_HOW}")
     chosen = [files for files in found if module in (None, files.name, plain_name(files.name))]
     if not chosen:
-        names = listed((files.name for files in found), 6)
+        names = listed((files.name for files in found), _MOST_NAMED)
         raise HloDiffError(f"{path}: no module is called {module}. It has {names}.")
     return chosen
 
@@ -106,13 +109,13 @@ def _pass_filter(files: ModuleFiles) -> str:
     return used[1] if used else _ALL_PASSES
 
 
-def _paired(olds: list[ModuleFiles], news: list[ModuleFiles]) -> list[_Pair]:
+def _paired(befores: list[ModuleFiles], afters: list[ModuleFiles]) -> list[_CompilationPair]:
     """As a diff pairs them, but by their input programs: a crashed compile has no final module."""
-    pairs = pair_modules([_outline(files) for files in olds], [_outline(files) for files in news])
-    return [(olds[a], news[b]) for a, b in pairs if a is not None and b is not None]
+    pairs = pair_modules([_outline(files) for files in befores], [_outline(files) for files in afters])
+    return [(befores[a], afters[b]) for a, b in pairs if a is not None and b is not None]
 
 
-def _unpaired(modules: list[ModuleFiles], pairs: list[_Pair]) -> list[ModuleFiles]:
+def _unpaired(modules: list[ModuleFiles], pairs: list[_CompilationPair]) -> list[ModuleFiles]:
     paired = {id(files) for pair in pairs for files in pair}
     return [files for files in modules if id(files) not in paired]
 
@@ -132,12 +135,14 @@ def _kernels_differ(diff: Diff) -> bool:
 class _PassSearch:
     """Follows one module through both pipelines."""
 
-    def __init__(self, old: ModuleFiles, new: ModuleFiles, notes: list[str]) -> None:
-        self._old, self._new, self._notes = old, new, notes
-        self._filters = {_pass_filter(old), _pass_filter(new)}
-        self._groups: list[PassGroup] = timeline(old, new, matched_only=len(self._filters) > 1)
-        self._inputs = [_entry(side, side.unoptimized) if side.unoptimized else None for side in (old, new)]
-        self._entry = lru_cache(_MODULES_KEPT)(self._new_entry)
+    def __init__(self, before: ModuleFiles, after: ModuleFiles, notes: list[str]) -> None:
+        self._before, self._after, self._notes = before, after, notes
+        self._filters = {_pass_filter(before), _pass_filter(after)}
+        self._groups: list[PassGroup] = timeline(before, after, matched_only=len(self._filters) > 1)
+        self._inputs = [
+            _entry(side, side.unoptimized) if side.unoptimized else None for side in (before, after)
+        ]
+        self._entry = lru_cache(_MODULES_KEPT)(self._make_entry)
 
     def run(self) -> ModulePasses:
         # Modules can differ and agree again, so the first difference cannot be found by bisection.
@@ -151,18 +156,18 @@ class _PassSearch:
         final = first.diff if first and first.point == last else self._diff(last)
         warnings = [finding for finding in final.findings if finding.is_new_warning]
         if start is None or first is None:  # memory and run order are not in the hash
-            blames = [Blame(finding, last) for finding in warnings]
+            origins = [WarningOrigin(finding, last) for finding in warnings]
         else:
-            later = self._later(first, start) if _kernels_differ(final) else None
-            blames = [Blame(finding, self._first_with(finding, start)) for finding in warnings]
+            later = self._kernel_divergence(first, start) if _kernels_differ(final) else None
+            origins = [WarningOrigin(finding, self._first_with(finding, start)) for finding in warnings]
         final_same = final.identical if last.name == FINAL else None
         all_dumped = self._filters == {_ALL_PASSES}
         if first and not all_dumped:
             self._notes.append(f"only some passes were dumped. {_HOW}")
-        return ModulePasses(self._new.name, first, later, final_same, tuple(blames), all_dumped)
+        return ModulePasses(self._after.name, first, later, final_same, tuple(origins), all_dumped)
 
     def _check_ends(self, diverged: bool) -> None:
-        for files, other in ((self._old, self._new), (self._new, self._old)):
+        for files, other in ((self._before, self._after), (self._after, self._before)):
             if breaks_off(files, other):
                 last = max(files.passes, key=lambda p: p.step).file
                 problem = f"{last.label}: the dump of {files.name} breaks off here, before its final module."
@@ -170,19 +175,21 @@ class _PassSearch:
                     raise HloDiffError(f"{problem} No pass up to there shows a difference. Dump it again.")
                 self._notes.append(f"{problem} Later passes are not compared.")
         if not self._groups:
-            raise HloDiffError(f"the two dumps of {self._new.name} have no pass in common. {_HOW}")
+            raise HloDiffError(f"the two dumps of {self._after.name} have no pass in common. {_HOW}")
 
-    def _later(self, first: Divergence, start: int) -> Divergence | None:
-        def differ(point: Point) -> bool:
+    def _kernel_divergence(self, first: Divergence, start: int) -> Divergence | None:
+        """Where the kernels start to differ for good. None if that is at the first difference."""
+
+        def differ(point: PassPoint) -> bool:
             return self._differs(point) and _kernels_differ(self._diff(point, rules=[]))
 
         try:
             if first.in_kernels:
-                if first.point.wrote == "both":
+                if first.point.changed == "both":
                     return None
                 # The other build may do the same a little later.
                 ahead = range(start + 1, len(self._groups))
-                start = next((n for n in ahead if self._groups[n][-1].wrote == "both"), start)
+                start = next((n for n in ahead if self._groups[n][-1].changed == "both"), start)
                 if differ(self._groups[start][-1]):
                     return None
             point = self._bisect(differ, start)
@@ -191,8 +198,8 @@ class _PassSearch:
             self._notes.append(f"later passes are not compared: {error}")
             return None
 
-    def _first_with(self, finding: Finding, start: int) -> Point | None:
-        def shows(point: Point) -> bool:
+    def _first_with(self, finding: Finding, start: int) -> PassPoint | None:
+        def shows(point: PassPoint) -> bool:
             found = self._diff(point, [finding.rule]).findings
             return any(other.state == "new" and same_finding(finding, other) for other in found)
 
@@ -202,7 +209,7 @@ class _PassSearch:
             self._notes.append(f"the pass that brings in {finding.rule} is unknown: {error}")
             return None
 
-    def _bisect(self, holds: Callable[[Point], bool], start: int) -> Point:
+    def _bisect(self, holds: Callable[[PassPoint], bool], start: int) -> PassPoint:
         """The first point from `start` on where this holds, given that it then does until the end."""
         low, high = start, len(self._groups) - 1
         if holds(self._groups[start][-1]):
@@ -216,31 +223,34 @@ class _PassSearch:
         *earlier, last = self._groups[high]
         return next(filter(holds, earlier), last)
 
-    def _new_entry(self, side: int, file: File) -> Entry:
+    def _make_entry(self, side: int, file: File) -> Entry:
+        """`side` is 0 for before and 1 for after."""
         start = self._inputs[side]
         if start and start.file == file:
             return replace(start, read=lambda: start.module, unoptimized=start)
-        return replace(_entry(self._new if side else self._old, file), unoptimized=start)
+        return replace(_entry(self._after if side else self._before, file), unoptimized=start)
 
-    def _entries(self, point: Point) -> tuple[Entry, Entry]:
-        old, new = self._entry(0, point.before), self._entry(1, point.after)
-        old.share_with(new)
-        for entry in (old, new):
+    def _entries(self, point: PassPoint) -> tuple[Entry, Entry]:
+        before, after = self._entry(0, point.before), self._entry(1, point.after)
+        before.share_with(after)
+        for entry in (before, after):
             if entry.module.partial:
                 damage = entry.module.damage[0]
                 raise HloDiffError(f"{entry.source}: {damage}, so this pass cannot be judged. Dump it again.")
-        return old, new
+        return before, after
 
-    def _differs(self, point: Point) -> bool:
+    def _differs(self, point: PassPoint) -> bool:
         if self._entry(0, point.before).same_bytes(self._entry(1, point.after)):
             return False
-        old, new = self._entries(point)
-        return old.module.hash != new.module.hash
+        before, after = self._entries(point)
+        return before.module.hash != after.module.hash
 
-    def _diff(self, point: Point, rules: list[str] | None = None) -> Diff:
-        old, new = self._entries(point)
+    def _diff(self, point: PassPoint, rules: list[str] | None = None) -> Diff:
+        before, after = self._entries(point)
         settings = Settings() if rules is None else Settings(RuleSet(rules))
-        return compare_builds(Build(old.source, (old,)), Build(new.source, (new,)), settings=settings)
+        return compare_builds(
+            Build(before.source, (before,)), Build(after.source, (after,)), settings=settings
+        )
 
 
 def _entry(files: ModuleFiles, file: File) -> Entry:

@@ -13,56 +13,56 @@ from hlodiff._inputs.files import File
 INPUT, FINAL = "before_optimizations", "after_optimizations"
 PIPELINE_START = "pipeline-start"
 
-_Run = tuple[list[PassFile], list[PassFile]]
+_PassRun = tuple[list[PassFile], list[PassFile]]  # consecutive passes, before and after
 
 
 @dataclass(frozen=True)
-class Point:
+class PassPoint:
     """Both modules as they are after one pass."""
 
     name: str
     pipeline: str
-    wrote: Literal["both", "before", "after"]  # a pass that changes nothing writes no file
+    changed: Literal["both", "before", "after"]  # an idle pass writes no file
     before: File
     after: File
 
 
 # Points that are judged by the last of them. Where each build runs passes that the other lacks, such as
 # one pass under two names, their order is unknown and a difference half way through means nothing.
-PassGroup = tuple[Point, ...]
+PassGroup = tuple[PassPoint, ...]
 
 
-def timeline(old: ModuleFiles, new: ModuleFiles, matched_only: bool) -> list[PassGroup]:
+def timeline(before: ModuleFiles, after: ModuleFiles, matched_only: bool) -> list[PassGroup]:
     """The two pipelines in step, for as long as both go on. File numbers shift, so names decide.
 
     `matched_only` is for dumps in which a missing file does not mean that the pass changed nothing.
     """
     groups: list[PassGroup] = []
-    before, after = old.unoptimized, new.unoptimized
-    if before and after:
-        groups.append((Point(INPUT, "", "both", before, after),))
-    for matched, (olds, news) in _shared_part(old, new):
+    before_file, after_file = before.unoptimized, after.unoptimized  # the latest of each side
+    if before_file and after_file:
+        groups.append((PassPoint(INPUT, "", "both", before_file, after_file),))
+    for matched, (before_passes, after_passes) in _shared_part(before, after):
         if matched:
-            for first, second in zip(olds, news):
-                before, after = first.file, second.file
-                groups.append((Point(second.name, second.pipeline, "both", before, after),))
+            for in_before, in_after in zip(before_passes, after_passes):
+                before_file, after_file = in_before.file, in_after.file
+                groups.append((PassPoint(in_after.name, in_after.pipeline, "both", before_file, after_file),))
         if matched or matched_only:
             continue
         points = []
-        for ran in olds:
-            before = ran.file
-            if after:
-                points.append(Point(ran.name, ran.pipeline, "before", before, after))
-        for ran in news:
-            after = ran.file
-            if before:
-                points.append(Point(ran.name, ran.pipeline, "after", before, after))
-        if olds and news:
+        for ran in before_passes:
+            before_file = ran.file
+            if after_file:
+                points.append(PassPoint(ran.name, ran.pipeline, "before", before_file, after_file))
+        for ran in after_passes:
+            after_file = ran.file
+            if before_file:
+                points.append(PassPoint(ran.name, ran.pipeline, "after", before_file, after_file))
+        if before_passes and after_passes:
             groups.append(tuple(points))
         else:
             groups += [(point,) for point in points]
-    if old.optimized and new.optimized:
-        groups.append((Point(FINAL, "", "both", old.optimized[0], new.optimized[0]),))
+    if before.optimized and after.optimized:
+        groups.append((PassPoint(FINAL, "", "both", before.optimized[0], after.optimized[0]),))
     return groups
 
 
@@ -71,15 +71,16 @@ def breaks_off(files: ModuleFiles, other: ModuleFiles) -> bool:
     return bool(other.optimized) and not files.optimized
 
 
-def _shared_part(old: ModuleFiles, new: ModuleFiles) -> list[tuple[bool, _Run]]:
-    runs = list(_aligned(old, new))
-    if not runs[-1][0] and (breaks_off(old, new) or breaks_off(new, old)):
+def _shared_part(before: ModuleFiles, after: ModuleFiles) -> list[tuple[bool, _PassRun]]:
+    runs = list(_aligned(before, after))
+    if not runs[-1][0] and (breaks_off(before, after) or breaks_off(after, before)):
         runs.pop()  # these files are missing on one side, which does not mean that the passes did nothing
     return runs
 
 
-def _aligned(old: ModuleFiles, new: ModuleFiles) -> Iterator[tuple[bool, _Run]]:
-    whole = sorted(old.passes, key=lambda p: p.step), sorted(new.passes, key=lambda p: p.step)
+def _aligned(before: ModuleFiles, after: ModuleFiles) -> Iterator[tuple[bool, _PassRun]]:
+    """All passes as runs, each with whether its two sides match."""
+    whole = sorted(before.passes, key=lambda p: p.step), sorted(after.passes, key=lambda p: p.step)
     for matched, run in _runs(whole, lambda p: (p.pipeline, p.name)):
         if matched:
             yield True, run
@@ -87,8 +88,10 @@ def _aligned(old: ModuleFiles, new: ModuleFiles) -> Iterator[tuple[bool, _Run]]:
             yield from _runs(run, lambda p: (p.name, p.pipeline if p.name == PIPELINE_START else ""))
 
 
-def _runs(run: _Run, key: Callable[[PassFile], Hashable]) -> Iterator[tuple[bool, _Run]]:
-    olds, news = run
-    matcher = SequenceMatcher(None, [key(p) for p in olds], [key(p) for p in news], autojunk=False)
-    for tag, old_start, old_stop, new_start, new_stop in matcher.get_opcodes():
-        yield tag == "equal", (olds[old_start:old_stop], news[new_start:new_stop])
+def _runs(run: _PassRun, key: Callable[[PassFile], Hashable]) -> Iterator[tuple[bool, _PassRun]]:
+    before_passes, after_passes = run
+    matcher = SequenceMatcher(
+        None, [key(p) for p in before_passes], [key(p) for p in after_passes], autojunk=False
+    )
+    for tag, before_start, before_stop, after_start, after_stop in matcher.get_opcodes():
+        yield tag == "equal", (before_passes[before_start:before_stop], after_passes[after_start:after_stop])

@@ -23,8 +23,8 @@ from hlodiff._wording import counted
 
 FileFormat = Literal["svg", "dot"]
 Drawn = tuple[Picture, Picture] | DrawingFailure
-_MOST_FILES = 400  # about what Graphviz lays out within its time limit
-_MOST_FINDINGS = 12  # with a drawing of their own, which leaves most of that time to the groups
+_MOST_FILES = 400  # nobody opens more, and all share one time limit for layout
+_MOST_FINDINGS = 12  # with a drawing of their own, so that most of that time is left for the groups
 _LONGEST_WORD = 48  # characters, for each of the three in a file's name, which may have 255
 # How many instructions of a fusion get a box of their own, by what the drawing is of.
 _IN_FINDING, _IN_GROUP, _ALONE = 6, 12, 150

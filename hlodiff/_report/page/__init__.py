@@ -120,7 +120,7 @@ def _waterfalls(diff: Diff, numbers: Mapping[int, int], other_link: str) -> Iter
         if time.steps or abs(time.other) >= _LEAST_NS:
             title = f"{'Measured' if job.measured else 'Estimated'} time{of}"
             yield title, waterfall(time, numbers, duration, other_link)
-        if verdict.only_without_launches(job):
+        if verdict.slower_only_without_launches(job):
             yield (
                 f"The same without launches{of}",
                 waterfall(busy_balance(diff, job), numbers, duration, other_link),

@@ -21,7 +21,7 @@ from hlodiff._report.document import (
 )
 from hlodiff._wording import clipped, one_line
 
-COMMENT_CHARACTERS = 60_000  # GitHub refuses a comment of more than 65,536
+_COMMENT_CHARACTERS = 60_000  # GitHub refuses a comment of more than 65,536
 _LONGEST_TEXT, _LONGEST_NAME = 1000, 200  # characters: a name in a dump can be of any length
 _SECTION_MARKUP, _COLUMN_MARKUP, _CELL_MARKUP = 50, 30, 5  # characters around the text, rounded up
 # What GitHub would read as emphasis, a link, a table, a heading, math or the start of a list.
@@ -42,7 +42,7 @@ def markdown_text(document: Document, show_all: bool = False) -> str:
 class _Comment:
     """A pull-request comment as a `Medium`, measured in characters."""
 
-    room = COMMENT_CHARACTERS
+    room = _COMMENT_CHARACTERS
     folds = True
 
     def frame(self, section: Section) -> int:
@@ -78,9 +78,11 @@ def _block(block: Block) -> str:
     if isinstance(block, Text):
         spans = code_spans(block.text) if block.backticks else [(block.text, False)]
         text = "".join(_code(piece) if is_code else _text(piece) for piece, is_code in spans).strip()
-        return f"- {text}" if block.bullet else f"**{text}**" if block.tone in ("strong", "warning") else text
+        if block.bullet:
+            return f"- {text}"
+        return f"**{text}**" if block.tone in ("strong", "warning") else text
     if isinstance(block, Code):
-        fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", block.text))])
+        fence = max(["``", *re.findall("`+", block.text)], key=len) + "`"  # longer than any inside it
         return "\n".join([fence, *map(one_line, block.text.split("\n")), fence])
     if isinstance(block, Source):
         return f"- {_dotted(_code(block.location), _code(block.text.strip()), _inline(block.note))}"
@@ -118,8 +120,6 @@ def _text(text: str) -> str:
 
 
 def _code(name: str) -> str:
-    return (
-        _text(name)
-        if not name.strip() or _ENDS_CODE.search(name)
-        else f"`{clipped(one_line(name), _LONGEST_NAME)}`"
-    )
+    if not name.strip() or _ENDS_CODE.search(name):
+        return _text(name)
+    return f"`{clipped(one_line(name), _LONGEST_NAME)}`"

@@ -17,8 +17,8 @@ from hlodiff._wording import clipped, one_line
 if TYPE_CHECKING:
     from rich.console import Console, JustifyMethod
 
-SCREEN_LINES = 50
-PIPED_WIDTH = 110
+SCREEN_LINES = 50  # a full-height terminal window
+PIPED_WIDTH = 110  # columns, where there is no terminal to ask
 _STYLES: dict[Tone, str] = {
     "plain": "",
     "strong": "bold",
@@ -99,12 +99,13 @@ class _Screen:
         self.console = cast("Console", _LazyConsole(width))
 
     def frame(self, section: Section) -> int:
-        return (not section.attached) + len(self._title(section)) + bool(section.columns)
+        gap, header = 0 if section.attached else 1, 1 if section.columns else 0
+        return gap + len(self._title(section)) + header
 
     def size(self, block: Block) -> int:
         if isinstance(block, Row):
             return 1 + len(self._note(block))
-        gap = isinstance(block, Card) and bool(block.body)
+        gap = 1 if isinstance(block, Card) and block.body else 0
         return max(len(self._block(block, 0)), 1) + gap
 
     def section(self, section: Section) -> Iterator[Line]:
@@ -133,9 +134,11 @@ class _Screen:
 
     def _block(self, block: Block, indent: int) -> list[Line]:
         if isinstance(block, Text):
-            text = f"- {block.text}" if block.bullet else block.text
-            indent = indent or _INDENT * block.bullet
-            return self._wrapped(text, block.tone, indent + _INDENT * block.indent, 2 * block.bullet)
+            bullet = "- " if block.bullet else ""
+            indent = max(indent, _INDENT) if bullet else indent
+            return self._wrapped(
+                bullet + block.text, block.tone, indent + _INDENT * block.indent, len(bullet)
+            )
         if isinstance(block, Code):
             return [Line(" " * _INDENT + one_line(line)) for line in block.text.split("\n")]
         if isinstance(block, Source):
@@ -150,16 +153,20 @@ class _Screen:
         if line.cell_len + indent <= self.width:
             return [Line(" " * indent) + line]
         lines = line.wrap(self.console, max(self.width - indent - hang, _LEAST_WRAP))
-        return [Line(" " * (indent + hang * bool(n))) + line for n, line in enumerate(lines)]
+        return [Line(" " * (indent + hang if n else indent)) + line for n, line in enumerate(lines)]
+
+    def _clipped(self, text: str, length: int) -> str:
+        return text if self.show_all else clipped(text, length)
 
     def _source(self, source: Source) -> list[Line]:
         """The place, its code and the note share a line as far as they fit."""
         code = one_line(source.text.strip().replace("\t", " "))
-        note = source.note if self.show_all else clipped(source.note, _LONGEST_NOTE)
+        note = self._clipped(source.note, _LONGEST_NOTE)
         room, below = self.width - cell_len(source.location) - 2 * _INDENT, []
         if room < min(len(code), _LEAST_CODE):
-            code, below = "", [code if self.show_all else clipped(code, self.width - 2 * _INDENT)]
-        code = code if self.show_all or not code else clipped(code, room)
+            code, below = "", [self._clipped(code, self.width - 2 * _INDENT)]
+        elif code:
+            code = self._clipped(code, room)
         if note and (below or (code and cell_len(code) + _INDENT + cell_len(note) > room)):
             note, below = "", [*below, note]
         lines = self._wrapped(
@@ -206,7 +213,7 @@ class _Screen:
         return "…" + tail[max(tail.find("/"), 0) :]
 
     def _note(self, row: Row) -> list[Line]:
-        note = row.note if self.show_all else clipped(row.note, _LONGEST_NOTE)
+        note = self._clipped(row.note, _LONGEST_NOTE)
         return self._wrapped(note, "quiet", 2 * _INDENT) if note else []
 
     def _columns(self, section: Section, cells: dict[int, list[str]], width: int) -> Sequence[int]:

@@ -6,7 +6,7 @@ Too slow for CI, whose tests do this for the smaller files: `python -m benchmark
 import json
 import sys
 
-from hlodiff._inputs.carve import looks_like_hlo, module_texts
+from hlodiff._inputs.module_texts import looks_like_hlo, module_texts
 from hlodiff._syntax.printer import module_text
 from hlodiff._syntax.reader import read_module
 from tests.paths import SHARED

@@ -11,7 +11,7 @@ import atheris
 with atheris.instrument_imports(include=["hlodiff"]):
     import hlodiff
     from hlodiff._api import diff, parse
-    from hlodiff._inputs.carve import module_texts
+    from hlodiff._inputs.module_texts import module_texts
     from hlodiff._syntax.printer import module_text
     from hlodiff._syntax.reader import read_module
 

@@ -9,7 +9,7 @@ import pytest
 
 import hlodiff
 from benchmarks.accuracy import only, score
-from hlodiff._inputs.carve import module_texts
+from hlodiff._inputs.module_texts import module_texts
 from hlodiff._syntax.printer import module_text
 from hlodiff._syntax.reader import read_module
 from tests.hlo import new_warnings

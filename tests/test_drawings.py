@@ -8,7 +8,7 @@ from xml.etree import ElementTree
 import pytest
 
 import hlodiff
-from hlodiff._compare.scenes import scene_of
+from hlodiff._compare.excerpts import excerpt_of
 from hlodiff._ir.kernels import Program
 from hlodiff._report.drawing import layout, layout_child
 from hlodiff._report.drawing.subjects import diff_drawings, kernel_drawing
@@ -37,7 +37,7 @@ def chain(opcodes, fused=True):
 
 def marked(before, after):
     alignment = hlodiff.diff(hlodiff.parse(before), hlodiff.parse(after)).modules[0].groups[0].alignment()
-    rows = [row for _, run in side_by_side(scene_of(alignment, alignment.groups)).runs for row in run]
+    rows = [row for _, run in side_by_side(excerpt_of(alignment, alignment.groups)).runs for row in run]
     return [
         [t for row in rows if (c := getattr(row, side)) for t, differs in c.spans if differs]
         for side in ("before", "after")

@@ -8,7 +8,7 @@ import shutil
 import pytest
 
 import hlodiff
-from hlodiff._compare.roster import Roster
+from hlodiff._compare.paired_builds import PairedBuilds
 from tests.hlo import text
 from tests.paths import FIXTURES
 
@@ -44,8 +44,8 @@ def is_warning(finding):
     return (finding["state"], finding["severity"]) == ("new", "warning")
 
 
-def roster(before, after):
-    return Roster(hlodiff.load(before), hlodiff.load(after), {}, lambda _: None)
+def paired(before, after):
+    return PairedBuilds(hlodiff.load(before), hlodiff.load(after), {}, lambda _: None)
 
 
 @pytest.mark.parametrize("stage", [(), ("--stage", "optimized")])
@@ -282,14 +282,14 @@ def gpu_copies(folder, numbers, process_count=None):
 )
 def test_copies_by_other_processes_are_no_compiles(numbers, process_count, compiles, tmp_path, cli):
     folder = gpu_copies(tmp_path / "a", numbers, process_count)
-    found = roster(folder, folder)
+    found = paired(folder, folder)
     assert [found.compiles[new] for _, new in found.pairs] == [compiles]
     assert ("No recompile" in cli("steps", folder).out) == (compiles == 1)
 
 
 def test_a_number_used_twice_shows_that_repeats_are_from_another_run(tmp_path):
     rerun = {f"module_0004.jit_iota.{FINAL}": small("jit_iota"), f"module_0006.jit_step.{FINAL}": GOOD}
-    assert set(roster(dump(tmp_path / "a"), dump(tmp_path / "b", files=rerun)).compiles.values()) == {1}
+    assert set(paired(dump(tmp_path / "a"), dump(tmp_path / "b", files=rerun)).compiles.values()) == {1}
 
 
 def test_another_ranks_slice_is_not_blamed_on_the_compiler(tmp_path):

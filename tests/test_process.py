@@ -92,7 +92,7 @@ def test_lack_of_memory_is_called_that(cli, monkeypatch, tmp_path):
         raise MemoryError
 
     (tmp_path / "a.hlo").write_text(text("x = f32[4] parameter(0)"))
-    monkeypatch.setattr("hlodiff._inputs.files.Budget.spend", exhausted)
+    monkeypatch.setattr("hlodiff._inputs.files.UnpackedBytes.count_bytes", exhausted)
     status, _, err = cli("ls", tmp_path / "a.hlo")
     assert (status, err.startswith("hlodiff: error: not enough memory")) == (2, True)
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 
 import hlodiff
-from hlodiff._compare import balance
+from hlodiff._compare import sums, waterfall
 from hlodiff._report.verdict import figures, headline
 from tests.paths import FIXTURES, ROOT
 from tests.test_report import founding, timed, with_module
@@ -74,7 +74,7 @@ def test_a_peak_beyond_the_chip_is_said():
 def test_the_steps_and_the_buffers_add_up():
     diff = mix()
     (module,) = diff.modules
-    time = balance.time_balance(diff, diff.verdicts[0])
+    time = waterfall.time_waterfall(diff, diff.verdicts[0])
     assert time.steps and time.other == pytest.approx(module.other_estimated_ns, abs=1)
     peaks = module.before.totals.peak_memory_bytes, module.after.totals.peak_memory_bytes
-    assert balance.total_bytes(balance.peak_buffers(module)) == peaks
+    assert sums.total_bytes(sums.peak_buffers(module)) == peaks

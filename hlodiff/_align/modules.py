@@ -81,56 +81,58 @@ def pair_modules(
     """
     if len(before) == len(after) == 1 and not namesakes_only:
         return [(0, 0)]
-    pairing = _ModulePairing(before, after)
-    for olds, news in pairing.alike(lambda m: m.hash and (m.hash, m.name)):
-        pairing.in_order(olds, news)
-    for olds, news in () if namesakes_only else pairing.alike(lambda m: m.hash):
-        pairing.in_order(olds, news)
+    matcher = _ModuleMatcher(before, after)
+    for befores, afters in matcher.alike(lambda m: m.hash and (m.hash, m.name)):
+        matcher.in_order(befores, afters)
+    for befores, afters in () if namesakes_only else matcher.alike(lambda m: m.hash):
+        matcher.in_order(befores, afters)
     for key in _SAME_NAME:
-        for olds, news in pairing.alike(key):
-            for same_operations in pairing.alike(lambda m: (m.operations,), (olds, news)):
-                pairing.in_order(*same_operations)
-            pairing.most_similar(olds, news, 0)
-            pairing.in_order(*pairing.unpaired(olds, news))
+        for befores, afters in matcher.alike(key):
+            for same_operations in matcher.alike(lambda m: (m.operations,), (befores, afters)):
+                matcher.in_order(*same_operations)
+            matcher.most_similar(befores, afters, 0)
+            matcher.in_order(*matcher.unpaired(befores, afters))
     for key in () if namesakes_only else _ANY_NAME:
-        for olds, news in pairing.alike(key):
-            pairing.most_similar(olds, news, _LEAST_SIMILARITY)
-    pairs: list[tuple[int | None, int | None]] = [(a, pairing.partner.get(a)) for a in range(len(before))]
-    return pairs + [(None, b) for b in range(len(after)) if b not in pairing.taken]
+        for befores, afters in matcher.alike(key):
+            matcher.most_similar(befores, afters, _LEAST_SIMILARITY)
+    pairs: list[tuple[int | None, int | None]] = [(a, matcher.partner.get(a)) for a in range(len(before))]
+    return pairs + [(None, b) for b in range(len(after)) if b not in matcher.taken]
 
 
-_Sides = tuple[Sequence[int], Sequence[int]]
+_Candidates = tuple[Sequence[int], Sequence[int]]
 
 
-class _ModulePairing:
+class _ModuleMatcher:
     def __init__(self, before: Sequence[Outline], after: Sequence[Outline]) -> None:
         self._before, self._after = before, after
         self.partner: dict[int, int] = {}
         self.taken: set[int] = set()
 
-    def unpaired(self, olds: Sequence[int], news: Sequence[int]) -> tuple[list[int], list[int]]:
-        return [a for a in olds if a not in self.partner], [b for b in news if b not in self.taken]
+    def unpaired(self, befores: Sequence[int], afters: Sequence[int]) -> tuple[list[int], list[int]]:
+        return [a for a in befores if a not in self.partner], [b for b in afters if b not in self.taken]
 
     def _pair(self, old: int, new: int) -> None:
         if old not in self.partner and new not in self.taken:
             self.partner[old] = new
             self.taken.add(new)
 
-    def alike(self, key: Callable[[Outline], Hashable], among: _Sides | None = None) -> list[_Sides]:
+    def alike(
+        self, key: Callable[[Outline], Hashable], among: _Candidates | None = None
+    ) -> list[_Candidates]:
         before, after = self._before, self._after
-        olds, news = self.unpaired(*among or (range(len(before)), range(len(after))))
-        return list(buckets(olds, news, lambda a: key(before[a]), lambda b: key(after[b])))
+        befores, afters = self.unpaired(*among or (range(len(before)), range(len(after))))
+        return list(buckets(befores, afters, lambda a: key(before[a]), lambda b: key(after[b])))
 
-    def in_order(self, olds: Sequence[int], news: Sequence[int]) -> None:
-        for old, new in zip(olds, news):
+    def in_order(self, befores: Sequence[int], afters: Sequence[int]) -> None:
+        for old, new in zip(befores, afters):
             self._pair(old, new)
 
-    def most_similar(self, olds: Sequence[int], news: Sequence[int], least: float) -> None:
+    def most_similar(self, befores: Sequence[int], afters: Sequence[int], least: float) -> None:
         """Among equally similar modules, those that were compiled at the same point go together."""
-        olds, news = self.unpaired(olds, news)
-        by_size = sorted((self._after[b].size, place, b) for place, b in enumerate(news))
+        befores, afters = self.unpaired(befores, afters)
+        by_size = sorted((self._after[b].size, place, b) for place, b in enumerate(afters))
         scored = []
-        for place, a in enumerate(olds):
+        for place, a in enumerate(befores):
             at = bisect_left(by_size, (self._before[a].size, place))
             for _, other_place, b in by_size[max(at - _NEAREST_IN_SIZE, 0) : at + _NEAREST_IN_SIZE]:
                 if (score := _similarity(self._before[a], self._after[b])) >= least:

@@ -32,7 +32,7 @@ from hlodiff._cli.options import (
 from hlodiff._errors import HloDiffError
 
 if TYPE_CHECKING:
-    from hlodiff._compare.gate import Limits
+    from hlodiff._compare.gate import GateLimits
     from hlodiff._compare.result import Diff
 
 
@@ -83,7 +83,7 @@ def command(before: str, after: str, profile: tuple[str, str] | None, **options:
 
     PATH@M picks one module of an input. Exit status: 0 same, 1 different, 2 error.
     """
-    from hlodiff._compare.gate import Limits
+    from hlodiff._compare.gate import GateLimits
     from hlodiff._compare.sources import compare_sources
 
     if options["as_json"] and options["markdown"]:
@@ -109,7 +109,7 @@ def command(before: str, after: str, profile: tuple[str, str] | None, **options:
         _print_report(diff, options)
     output.tell(diff.errors, "error")
     return _exit_status(
-        diff, options["fail_on"], Limits(options["max_slowdown"], options["max_memory_growth"])
+        diff, options["fail_on"], GateLimits(options["max_slowdown"], options["max_memory_growth"])
     )
 
 
@@ -183,7 +183,7 @@ def _print_report(diff: Diff, options: dict[str, Any]) -> None:
         output.show_report(report, options["show_all"])
 
 
-def _exit_status(diff: Diff, fail_on: str | None, limits: Limits) -> int:
+def _exit_status(diff: Diff, fail_on: str | None, limits: GateLimits) -> int:
     from hlodiff._compare.gate import breaches, unjudged
 
     limited = any(limit is not None for limit in limits)

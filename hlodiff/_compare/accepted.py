@@ -33,7 +33,7 @@ _SIZES: dict[str, tuple[str, Callable[[float], str]]] = {
     "compiles": ("instructions_compiled", quantity),
     "stated": ("estimated_bytes", size),
 }
-Entry = dict[str, Any]
+AcceptedEntry = dict[str, Any]
 
 
 def read_accepted(path: str | os.PathLike[str]) -> dict[str, Any]:
@@ -97,7 +97,7 @@ def _size(findings: Sequence[Finding]) -> Counter[str]:
     return total
 
 
-def _objections(entry: Entry, findings: Sequence[Finding]) -> Iterator[str]:
+def _objections(entry: AcceptedEntry, findings: Sequence[Finding]) -> Iterator[str]:
     """How these findings, which have the entry's key, go beyond what it accepts."""
     allowed, count = entry.get("count", 1), sum(finding.count for finding in findings)
     if count > allowed:
@@ -129,7 +129,7 @@ def with_accepted(diff: Diff, content: Mapping[str, Any]) -> Diff:
 
 def _marked(diff: Diff, content: Mapping[str, Any]) -> Diff:
     """A finding that now occurs more often, or is larger, than was accepted is not."""
-    entries: Sequence[Entry] = content.get("accepted", ())
+    entries: Sequence[AcceptedEntry] = content.get("accepted", ())
     if content.get("version") == 1:  # there, whatever people called a field of their own means nothing
         entries = [{name: value for name, value in e.items() if name != "accepted_size"} for e in entries]
     warnings, accepted, notes = _warnings(diff), set(), []

@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
+from hlodiff._compare.joined_traces import JoinedTraces
 from hlodiff._compare.modules import ModulePair, compare_modules
-from hlodiff._compare.protobufs import like
+from hlodiff._compare.paired_builds import PairedBuilds
+from hlodiff._compare.protobufs import comparable_with
 from hlodiff._compare.result import Diff, ModuleDiff
-from hlodiff._compare.roster import Roster
-from hlodiff._compare.timer import Timer
 from hlodiff._compare.variants import compiles_by_pair, with_variant_peaks, without_repeated_hints
 from hlodiff._compare.verdict import lacking_proof, verdicts, with_judgement
 from hlodiff._compare.workers import compare_ahead
@@ -40,7 +40,9 @@ def compare_builds(
     settings: Settings | None = None,
 ) -> Diff:
     with paused_gc():
-        return _compare(like(before, after), like(after, before), profiles, settings or Settings())
+        return _compare(
+            comparable_with(before, after), comparable_with(after, before), profiles, settings or Settings()
+        )
 
 
 def _compare(
@@ -48,30 +50,30 @@ def _compare(
 ) -> Diff:
     jobs = 1 if profiles else settings.jobs
     ahead = compare_ahead(before, after, settings.rules, jobs, settings.progress, settings.device)
-    roster = Roster(before, after, ahead, settings.progress)
-    timer = Timer(profiles, roster.olds, roster.news) if profiles else None
+    paired = PairedBuilds(before, after, ahead, settings.progress)
+    traces = JoinedTraces(profiles, paired.olds, paired.news) if profiles else None
     pairs = [
         ModulePair(old, new, compiles, compared=any(compiles))
-        for (old, new), compiles in zip(roster.pairs, compiles_by_pair(roster))
+        for (old, new), compiles in zip(paired.pairs, compiles_by_pair(paired))
     ]
     # A worker counted one compile of each side.
     ready = [ahead.get(pair[:2]) if ahead and pair == ModulePair.of(*pair[:2]) else None for pair in pairs]
     lone_code = builds_have_code(before.entries, after.entries)
     pending = (pair for pair, done in zip(pairs, ready) if done is None)
-    fresh = compare_modules(pending, settings.rules, timer, settings.device, lone_code)
-    modules, notes = [], list(roster.notes)
+    fresh = compare_modules(pending, settings.rules, traces, settings.device, lone_code)
+    modules, notes = [], list(paired.notes)
     for number, (pair, done) in enumerate(zip(pairs, ready), 1):
         settings.progress(f"comparing module {number} of {len(pairs)}")
         module, more = done.compared if done else next(fresh)
         modules.append(module if pair.compared else replace(module, role="variant"))
         notes += more
     modules = [without_repeated_hints(module) for module in with_judgement(with_variant_peaks(modules))]
-    notes += timer.notes if timer else ()
-    identical = roster.same_hashes and not roster.errors and not any(module.partial for module in modules)
-    attributed = timer.attributed if timer else None
-    unproven = [*roster.unproven, *lacking_proof(modules)]
+    notes += traces.notes if traces else ()
+    identical = paired.same_hashes and not paired.errors and not any(module.partial for module in modules)
+    attributed = traces.attributed if traces else None
+    unproven = [*paired.unproven, *lacking_proof(modules)]
     return assemble(
-        before.source, after.source, identical, modules, notes, roster.errors, attributed, unproven
+        before.source, after.source, identical, modules, notes, paired.errors, attributed, unproven
     )
 
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from hlodiff._compare.builds import Settings, assemble
+from hlodiff._compare.joined_traces import JoinedTraces
 from hlodiff._compare.modules import ModulePair, compare_modules
 from hlodiff._compare.result import Diff
-from hlodiff._compare.timer import Timer
 from hlodiff._compare.verdict import with_judgement
 from hlodiff._errors import HloDiffError
 from hlodiff._inputs.build import Build
@@ -22,14 +22,14 @@ def check_build(build: Build, settings: Settings, profile: Profile | None = None
     entries = build.parsed[0]
     if not entries:
         raise HloDiffError(build.errors[0])
-    timer = Timer((None, profile), [], entries) if profile else None
-    modules, notes = [], [*build.notes, *(timer.notes if timer else ())]
+    traces = JoinedTraces((None, profile), [], entries) if profile else None
+    modules, notes = [], [*build.notes, *(traces.notes if traces else ())]
     pairs = (ModulePair.of(None, entry, compared=False) for entry in entries)
     with paused_gc():
-        for module, more in compare_modules(pairs, settings.rules, timer, settings.device):
+        for module, more in compare_modules(pairs, settings.rules, traces, settings.device):
             modules.append(module)
             notes += more
     modules = with_judgement(modules, compared=False)
     gaps = [*(gap.reason for gap in build.gaps), *(reason for m in modules for reason in m.lacking_proof)]
-    attributed = timer.attributed if timer else None
+    attributed = traces.attributed if traces else None
     return assemble("", build.source, False, modules, notes, build.errors, attributed, gaps, compared=False)

@@ -8,14 +8,14 @@ from typing import NamedTuple
 from hlodiff._compare.result import Diff, Verdict
 
 
-class Limits(NamedTuple):
+class GateLimits(NamedTuple):
     """In percent."""
 
     slowdown: float | None = None
     memory_growth: float | None = None
 
 
-def breaches(diff: Diff, limits: Limits) -> list[str]:
+def breaches(diff: Diff, limits: GateLimits) -> list[str]:
     """A sentence for each total that is past its limit."""
     found = []
     for verdict in diff.verdicts:
@@ -49,7 +49,7 @@ def _hidden_slowdown(diff: Diff, verdict: Verdict, limit: float) -> Iterator[str
         )
 
 
-def unjudged(diff: Diff, limits: Limits) -> str:
+def unjudged(diff: Diff, limits: GateLimits) -> str:
     """Why staying within the limits would prove nothing. Empty if it would."""
     if diff.unproven:
         return diff.unproven

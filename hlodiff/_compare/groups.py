@@ -8,7 +8,7 @@ from dataclasses import replace
 from hlodiff._align.alignment import Alignment
 from hlodiff._align.model import KernelGroup
 from hlodiff._compare.describe import group_changes
-from hlodiff._compare.frozen import quick_constructor
+from hlodiff._compare.quick_constructor import quick_constructor
 from hlodiff._compare.result import Group, Pattern
 from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.sources import op_name, phase

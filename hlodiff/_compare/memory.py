@@ -37,7 +37,7 @@ class BufferRow(NamedTuple):
     group: int | None  # that makes it
 
 
-class HeldLine(NamedTuple):
+class LineAtPeak(NamedTuple):
     """What one line, or one family of arguments, holds at the peak."""
 
     bytes: int
@@ -54,7 +54,7 @@ class MemoryUse(NamedTuple):
     live_bytes: int
     buffers: tuple[LiveBuffer, ...]  # live at the peak, the largest first
     host_bytes: int = 0
-    lines: Sequence[HeldLine] = ()  # the largest first; what they leave of `peak` is unused
+    lines: Sequence[LineAtPeak] = ()  # the largest first; what they leave of `peak` is unused
     curve: tuple[int, ...] = ()  # live bytes, in run order
     curve_names: tuple[str, ...] = ()  # of the instructions
     peak_at: int = 0
@@ -70,16 +70,16 @@ def memory_use(side: Priced) -> MemoryUse | None:
         memory.live_bytes,
         tuple([_live(buffer, program) for buffer in memory.buffers]),
         memory.host_bytes,
-        LazyTuple(partial(_held_lines, memory, program)),
+        LazyTuple(partial(_lines_at_peak, memory, program)),
         memory.curve.live_bytes,
         tuple([instruction.name for instruction in memory.curve.instructions]),
         memory.curve.peak,
     )
 
 
-def _held_lines(memory: Memory, program: Program) -> Iterator[HeldLine]:
+def _lines_at_peak(memory: Memory, program: Program) -> Iterator[LineAtPeak]:
     for held in holdings_at_peak(memory, program):
-        yield HeldLine(held.bytes, held.purpose, held.location, held.name, held.shapes, held.last_read_at)
+        yield LineAtPeak(held.bytes, held.purpose, held.location, held.name, held.shapes, held.last_read_at)
 
 
 def _live(buffer: Buffer, program: Program) -> LiveBuffer:

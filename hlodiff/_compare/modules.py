@@ -8,14 +8,14 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from hlodiff._align.alignment import Alignment, align, alone
+from hlodiff._compare.compiler_options import changed_options
 from hlodiff._compare.describe import other_changes
-from hlodiff._compare.frozen import quick_constructor
 from hlodiff._compare.groups import described_groups, patterns
+from hlodiff._compare.joined_traces import JoinedTraces
 from hlodiff._compare.memory import MemoryUse, buffer_rows, grown_buffers, memory_use
 from hlodiff._compare.origin import origin_of
+from hlodiff._compare.quick_constructor import quick_constructor
 from hlodiff._compare.result import Group, ModuleDiff, ModuleStatus, Side, Totals
-from hlodiff._compare.settings import changed_options
-from hlodiff._compare.timer import Timer
 from hlodiff._cost.code.depth import how_far
 from hlodiff._cost.devices import Device
 from hlodiff._edits.compare import edits_between
@@ -84,14 +84,14 @@ class ComparedPair(NamedTuple):
 def compare_modules(
     pairs: Iterable[ModulePair],
     rules: RuleSet,
-    timer: Timer | None = None,
+    traces: JoinedTraces | None = None,
     device: Device | None = None,
     lone_code: bool = True,
 ) -> Iterator[ComparedPair]:
     """One result for each pair. `lone_code` is false where only one build has emitted code."""
     for batch in _batches(pairs):
         with paused_gc():
-            results = _compare_batch(batch, rules, timer, device, lone_code)
+            results = _compare_batch(batch, rules, traces, device, lone_code)
         yield from results
 
 
@@ -109,14 +109,18 @@ def _batches(pairs: Iterable[ModulePair]) -> Iterator[list[ModulePair]]:
 
 
 def _compare_batch(
-    pairs: list[ModulePair], rules: RuleSet, timer: Timer | None, device: Device | None, lone_code: bool
+    pairs: list[ModulePair],
+    rules: RuleSet,
+    traces: JoinedTraces | None,
+    device: Device | None,
+    lone_code: bool,
 ) -> list[ComparedPair]:
     """Stage by stage, because for small modules most of the time goes into fetching each stage's code."""
     inputs = list(map(_input_changes, pairs))
     aligners = [Aligner(pair.before, pair.after) for pair in pairs]
     alignments = [aligner() for aligner in aligners]
     ledgers = [
-        _ledger(pair, alignment, changes.edits, timer, device, lone_code)
+        _ledger(pair, alignment, changes.edits, traces, device, lone_code)
         for pair, alignment, changes in zip(pairs, alignments, inputs)
     ]
     memories = [comparable_memories(pair.before, pair.after) for pair in pairs]
@@ -156,12 +160,12 @@ def _ledger(
     pair: ModulePair,
     alignment: Alignment,
     edits: Edits,
-    timer: Timer | None,
+    traces: JoinedTraces | None,
     device: Device | None,
     lone_code: bool,
 ) -> Ledger:
-    timing = timer(alignment) if timer else None
-    before, after = map(Input, (pair.before, pair.after), pair.compiles, timer.chips if timer else ("", ""))
+    timing = traces(alignment) if traces else None
+    before, after = map(Input, (pair.before, pair.after), pair.compiles, traces.chips if traces else ("", ""))
     old, new = priced(alignment, before, after, device, timing, lone_code)
     return Ledger(alignment, old, new, edits, timing, pair.compared)
 

@@ -17,7 +17,7 @@ _NOT_IN_PROTOBUFS = (
 )
 
 
-def like(build: Build, other: Build) -> Build:
+def comparable_with(build: Build, other: Build) -> Build:
     """The build, without what the other cannot tell."""
     converted = [b for b in (build, other) if all(entry.from_protobuf for entry in b.entries)]
     plain = [b for b in (build, other) if not any(entry.from_protobuf for entry in b.entries)]

@@ -8,13 +8,13 @@ from typing import TYPE_CHECKING
 
 from hlodiff._compare.builds import Settings
 from hlodiff._compare.jobs import compare_jobs
+from hlodiff._compare.paired_builds import PairedBuilds
 from hlodiff._compare.result import Diff
-from hlodiff._compare.roster import Roster
 from hlodiff._compare.suites import compare_suites
 from hlodiff._errors import HloDiffError
 from hlodiff._inputs.build import Build, Stage, Wanted, wanted_names
+from hlodiff._inputs.folder_trees import Suite, innermost, suite_in
 from hlodiff._inputs.folders import Folder
-from hlodiff._inputs.layouts import Suite, innermost, suite_in
 from hlodiff._inputs.load import build_of, load_build, open_source
 from hlodiff._limits import paused_gc
 from hlodiff._timing.profile import is_trace, read_profile
@@ -113,7 +113,7 @@ def _narrowed(before: Build, after: Build, wanted: Wanted) -> tuple[Build, Build
         lacking = after if old else before
         if not (old or new) or any(gap.subject == name for gap in lacking.gaps):
             raise lacking.missing(name)
-        pairs = Roster(before, after, {}, lambda _: None).pairs
+        pairs = PairedBuilds(before, after, {}, lambda _: None).pairs
         found = {entry.module.hash for entry in old or new}
         sides = pairs if old else [(b, a) for a, b in pairs]
         partners = [other.module.hash for own, other in sides if own and other and own.module.hash in found]

@@ -11,7 +11,7 @@ from hlodiff._compare.result import Diff, ModuleDiff
 from hlodiff._compare.verdict import with_judgement
 from hlodiff._errors import HloDiffError
 from hlodiff._inputs.build import Build, Stage, Wanted, wanted_names
-from hlodiff._inputs.layouts import Suite
+from hlodiff._inputs.folder_trees import Suite
 from hlodiff._inputs.load import from_folder
 from hlodiff._wording import listed
 

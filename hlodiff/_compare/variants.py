@@ -9,8 +9,8 @@ from operator import attrgetter
 
 from hlodiff._align.modules import plain_name
 from hlodiff._compare.modules import Compiles
+from hlodiff._compare.paired_builds import PairedBuilds
 from hlodiff._compare.result import ModuleDiff
-from hlodiff._compare.roster import Roster
 from hlodiff._explain.compiles.recompile import MANY_COMPILES, source_lines_of
 from hlodiff._explain.finding import Finding
 from hlodiff._inputs.build import Entry
@@ -19,12 +19,12 @@ from hlodiff._ledger.figures import Accounts
 _PEAK = attrgetter("memory_bytes")
 
 
-def compiles_by_pair(roster: Roster) -> list[Compiles]:
+def compiles_by_pair(paired: PairedBuilds) -> list[Compiles]:
     """The compiles that count at each pair. Further variants of a function count at its first pair."""
-    found: list[Compiles] = [([], []) for _ in roster.pairs]
-    lone = {(side, _name(e)) for pair in roster.pairs if not all(pair) for side, e in enumerate(pair) if e}
+    found: list[Compiles] = [([], []) for _ in paired.pairs]
+    lone = {(side, _name(e)) for pair in paired.pairs if not all(pair) for side, e in enumerate(pair) if e}
     first: dict[tuple[int, str, str | None], Compiles] = {}  # by side, name and place; None is any place
-    for pair, own in sorted(zip(roster.pairs, found), key=lambda item: not all(item[0])):
+    for pair, own in sorted(zip(paired.pairs, found), key=lambda item: not all(item[0])):
         for side, entry in enumerate(pair):
             if entry is None:
                 continue
@@ -36,15 +36,15 @@ def compiles_by_pair(roster: Roster) -> list[Compiles]:
                 places: list[str | None] = [*sorted(source_lines_of(entry))]
                 keys = ((side, name, place) for place in places or [None])
                 home = next((first[key] for key in keys if key in first), own)
-            home[side].extend([entry] * roster.compiles[entry])
-    _fold_endless_variants(roster, found)
+            home[side].extend([entry] * paired.compiles[entry])
+    _fold_endless_variants(paired, found)
     return found
 
 
-def _fold_endless_variants(roster: Roster, found: list[Compiles]) -> None:
+def _fold_endless_variants(paired: PairedBuilds, found: list[Compiles]) -> None:
     """A function that only one build has, and compiles over and over, counts at its last compile."""
     lone: dict[tuple[int, str], list[list[Entry]]] = {}
-    for pair, compiles in zip(roster.pairs, found):
+    for pair, compiles in zip(paired.pairs, found):
         for side, entry in enumerate(pair):
             if entry and compiles[side] and not all(pair):
                 lone.setdefault((side, _name(entry)), []).append(compiles[side])

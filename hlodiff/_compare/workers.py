@@ -24,7 +24,7 @@ _POLL_SECONDS = 0.05
 _computing = threading.Event()  # in a worker
 
 
-class Done(NamedTuple):
+class WorkerResult(NamedTuple):
     before: Outline
     after: Outline
     compared: ComparedPair
@@ -37,7 +37,7 @@ def compare_ahead(
     jobs: int,
     progress: Callable[[str], None],
     device: Device | None = None,
-) -> dict[tuple[Entry | None, Entry | None], Done]:
+) -> dict[tuple[Entry | None, Entry | None], WorkerResult]:
     """Compares the large modules that will probably be paired."""
     guesses = _likely_large_pairs(before, after) if jobs > 1 else []
     if len(guesses) < 2:
@@ -46,7 +46,7 @@ def compare_ahead(
     from concurrent.futures.process import BrokenProcessPool
     from multiprocessing import get_context
 
-    done: dict[tuple[Entry | None, Entry | None], Done] = {}
+    done: dict[tuple[Entry | None, Entry | None], WorkerResult] = {}
     context = get_context("spawn")  # forking is unsafe in a process that has loaded JAX
     watched, held = context.Pipe(duplex=False)
     # However this block is left, `held` closes first, which ends the workers at once.
@@ -109,11 +109,11 @@ def _size(pair: tuple[Entry, Entry]) -> int:
     )
 
 
-def _work(before: Entry, after: Entry, rules: RuleSet, device: Device | None) -> Done:
+def _work(before: Entry, after: Entry, rules: RuleSet, device: Device | None) -> WorkerResult:
     _computing.set()
     try:
         before.share_with(after)
         (compared,) = compare_modules([ModulePair.of(before, after)], rules, device=device)
-        return Done(Outline.of(before.module), Outline.of(after.module), compared)
+        return WorkerResult(Outline.of(before.module), Outline.of(after.module), compared)
     finally:
         _computing.clear()

@@ -15,7 +15,7 @@ from hlodiff._experiments.targets import CompileTarget
 from hlodiff._inputs import jaxlib_adapter, stablehlo
 from hlodiff._inputs.build import Entry, Wanted
 from hlodiff._inputs.files import File
-from hlodiff._inputs.layouts import holds_stablehlo
+from hlodiff._inputs.folder_trees import holds_stablehlo
 from hlodiff._inputs.load import build_of, open_source
 from hlodiff._inputs.setup import read_device, read_options
 from hlodiff._ir.donations import donations

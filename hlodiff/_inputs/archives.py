@@ -31,13 +31,15 @@ class Members:
         self.links[path] = posixpath.normpath(posixpath.join(posixpath.dirname(path), target))
 
 
-def zip_members(stream: IO[bytes], wanted: Callable[[str], bool], spend: Callable[[int], None]) -> Members:
+def zip_members(
+    stream: IO[bytes], wanted: Callable[[str], bool], count_bytes: Callable[[int], None]
+) -> Members:
     members = Members()
     with zipfile.ZipFile(stream) as zipped:
         chosen = [
             m for m in zipped.infolist() if not m.filename.endswith(("/", "\\")) and wanted(_path(m.filename))
         ]
-        spend(sum(member.file_size for member in chosen))  # zipfile never reads past that size
+        count_bytes(sum(member.file_size for member in chosen))  # zipfile never reads past that size
         for member in chosen:
             path, content = _path(member.filename), zipped.read(member)
             if stat.S_ISLNK(member.external_attr >> 16):  # the upper half holds the Unix mode
@@ -48,12 +50,12 @@ def zip_members(stream: IO[bytes], wanted: Callable[[str], bool], spend: Callabl
 
 
 def tar_members(
-    chunks: Iterator[bytes], wanted: Callable[[str], bool], spend: Callable[[int], None]
+    chunks: Iterator[bytes], wanted: Callable[[str], bool], count_bytes: Callable[[int], None]
 ) -> Members:
-    members, stream = Members(), _Watched(chunks)
+    members, stream = Members(), _CheckedStream(chunks)
     with tarfile.open(fileobj=stream, mode="r|") as tar:
         for member in tar:
-            spend(member.size + tarfile.BLOCKSIZE)
+            count_bytes(member.size + tarfile.BLOCKSIZE)
             path = _path(member.name)
             if member.isdir() or not wanted(path):
                 continue
@@ -72,7 +74,7 @@ def _path(name: str) -> str:
     return posixpath.normpath(name.replace("\\", "/")).lstrip("/")
 
 
-class _Watched(io.RawIOBase):
+class _CheckedStream(io.RawIOBase):
     """A stream that knows where its data stops. tarfile takes a cut or garbled header for the end."""
 
     def __init__(self, chunks: Iterator[bytes]) -> None:

@@ -57,22 +57,22 @@ class Entry:
     frame: str | None = None  # the user's line that first ran it
     instructions: int | None = None  # counted without parsing
     # An entry with an equal file, whose module and program this one uses. Neither copied nor pickled.
-    _lender: Entry | None = field(default=None, init=False, repr=False)
+    _original: Entry | None = field(default=None, init=False, repr=False)
 
     @cached_property
     def module(self) -> Module:
-        if self._lender:
+        if self._original:
             try:
-                return self._lender.module
+                return self._original.module
             except HloDiffError:  # read again, so that the message names this entry's file
-                self._lender = None
+                self._original = None
         return self.read()
 
     @cached_property
     def program(self) -> Program:
         module = self.module
-        if self._lender and self._lender.backend == self.backend:
-            return self._lender.program
+        if self._original and self._original.backend == self.backend:
+            return self._original.program
         return Program(module, self.backend)
 
     @property
@@ -94,11 +94,11 @@ class Entry:
 
     def share_with(self, other: Entry) -> None:
         """Lets another entry use this one's module and program if their files are equal."""
-        lender = self
-        while lender._lender:
-            lender = lender._lender
-        if lender is not other and "module" not in vars(other) and self.same_bytes(other):
-            other._lender = lender
+        original = self
+        while original._original:
+            original = original._original
+        if original is not other and "module" not in vars(other) and self.same_bytes(other):
+            other._original = original
 
     def __getstate__(self) -> dict[str, object]:
         return {field.name: getattr(self, field.name) for field in fields(self) if field.init}

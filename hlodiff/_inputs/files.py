@@ -97,10 +97,10 @@ class File:
             raw.seek(0)
             codec = next((name for magic, name in _COMPRESSORS.items() if start.startswith(magic)), None)
             stream: Any = import_module(codec).open(raw) if codec else raw
-            budget = Budget(self.label, raw.tell if codec else None)
+            unpacked = UnpackedBytes(self.label, raw.tell if codec else None)
             try:
                 while chunk := stream.read1(_CHUNK):
-                    budget.spend(len(chunk))
+                    unpacked.count_bytes(len(chunk))
                     yield chunk
             except EOFError:
                 if on_cut is None:
@@ -203,7 +203,7 @@ class File:
         return False
 
 
-class Budget:
+class UnpackedBytes:
     """Counts unpacked bytes against the limits. `packed` tells how many bytes they have come from."""
 
     def __init__(self, label: str, packed: Callable[[], int] | None) -> None:
@@ -212,7 +212,7 @@ class Budget:
         self._packed = None if os.environ.get(UNPACKED_BYTES.variable) else packed
         self._ratio = UNPACKED_RATIO.value
 
-    def spend(self, count: int) -> None:
+    def count_bytes(self, count: int) -> None:
         self._spent += count
         if self._spent > self._most:
             problem = f"unpacks to more than {self._most:,} bytes. {UNPACKED_BYTES.advice}"
@@ -235,10 +235,10 @@ def _decoded(chunks: Iterator[bytes]) -> Iterator[str]:
 
 
 def _collect(stream: IO[bytes], label: str) -> bytes:
-    budget, chunks = Budget(label, None), []
+    unpacked, chunks = UnpackedBytes(label, None), []
     try:
         while chunk := stream.read(_CHUNK):
-            budget.spend(len(chunk))
+            unpacked.count_bytes(len(chunk))
             chunks.append(chunk)
     except OSError as error:
         raise HloDiffError(f"{label}: cannot be read: {error.strerror}. Name a file in its place.") from None
@@ -255,14 +255,16 @@ def unpack(archive: File, wanted: Callable[[str], bool]) -> list[File]:
     from hlodiff._inputs.archives import tar_members, zip_members
 
     size = archive.size
-    spend = Budget(archive.label, lambda: size).spend
+    count_bytes = UnpackedBytes(archive.label, lambda: size).count_bytes
     try:
         if archive.head(4) in _ZIP_MAGIC:
             with archive._raw() as raw:
                 compressed_again = raw.read(4) not in _ZIP_MAGIC
-                members = zip_members(io.BytesIO(archive.read()) if compressed_again else raw, wanted, spend)
+                members = zip_members(
+                    io.BytesIO(archive.read()) if compressed_again else raw, wanted, count_bytes
+                )
         else:
-            members = tar_members(archive.chunks(), wanted, spend)
+            members = tar_members(archive.chunks(), wanted, count_bytes)
     except (HloDiffError, MemoryError):
         raise
     except Exception as error:  # damaged archives raise errors of many kinds

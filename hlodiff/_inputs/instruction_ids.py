@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from hlodiff._inputs.messages import Schema
+from hlodiff._inputs.protobuf_schema import Schema
 
 _LOCAL_BITS = 32  # the computation's id stands above these
 # The fields that hold ids. Protobuf carries all others along unread.

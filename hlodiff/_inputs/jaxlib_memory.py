@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from hlodiff._inputs.files import File
-from hlodiff._inputs.messages import Schema
+from hlodiff._inputs.protobuf_schema import Schema
 from hlodiff._ir.shape import HOST_MEMORY
 
 ASSIGNMENT_SUFFIX, REPORT_SUFFIX = "-buffer-assignment.txt", "-memory-usage-report.txt"

@@ -14,9 +14,9 @@ from hlodiff._inputs.build import Build, Entry, Gap, Stage
 from hlodiff._inputs.dump_folder import from_dump
 from hlodiff._inputs.dump_names import compilations
 from hlodiff._inputs.files import File, is_archive
+from hlodiff._inputs.folder_trees import holds_stablehlo, innermost, is_hlo, processes_in, suite_in
 from hlodiff._inputs.folders import Folder
 from hlodiff._inputs.jaxlib_memory import memory_file_of
-from hlodiff._inputs.layouts import holds_stablehlo, innermost, is_hlo, processes_in, suite_in
 from hlodiff._inputs.module_files import from_file, from_text, parse_text, read_file
 from hlodiff._inputs.processes import job_of
 from hlodiff._inputs.setup import Setup, device_file

@@ -11,9 +11,9 @@ from hlodiff._errors import HloDiffError, TextError
 from hlodiff._inputs import jaxlib_adapter, stablehlo
 from hlodiff._inputs.blank_lines import BlankLines
 from hlodiff._inputs.build import Build, Entry, Stage
-from hlodiff._inputs.carve import PieceReader, is_one_plain_module, module_texts
 from hlodiff._inputs.dump_names import ModuleFiles, compilations, is_dump_file
 from hlodiff._inputs.files import File
+from hlodiff._inputs.module_texts import LazyModule, is_one_plain_module, module_texts
 from hlodiff._inputs.torch_dump import is_torch_dump, torch_build
 from hlodiff._ir.model import Module
 from hlodiff._syntax.reader import read_module
@@ -75,29 +75,29 @@ def _in_any_format(file: File) -> Build:
 def from_text(text: str, source: str, cut: bool = False, line_in_file: Callable[[int], int] = int) -> Build:
     converted = stablehlo.is_stablehlo(text)
     try:
-        pieces = stablehlo.module_texts(text) if converted else module_texts(text, source)
+        texts = stablehlo.module_texts(text) if converted else module_texts(text, source)
     except TextError as error:
         raise TextError(error.problem, line_in_file(error.line), error.column, source) from None
     entries = []
-    for piece in pieces:
-        line = line_in_file(piece.line)
+    for found in texts:
+        line = line_in_file(found.line)
         if converted:
-            read = partial(stablehlo.read_stablehlo, piece.text, source, line)
+            read = partial(stablehlo.read_stablehlo, found.text, source, line)
             entry = Entry(
-                source, read, stablehlo.name_in(piece.text), "unoptimized", from_protobuf=True, line=line
+                source, read, stablehlo.name_in(found.text), "unoptimized", from_protobuf=True, line=line
             )
         else:
             # With a name, so that --module also finds one of several that cannot be read.
-            name = _name_in(piece.text) if len(pieces) > 1 else ""
-            entry = Entry(source, PieceReader(piece, source, line_in_file), name, line=line)
-        entries.append(entry if len(pieces) == 1 else replace(entry, source=f"{source}:{line}"))
+            name = _name_in(found.text) if len(texts) > 1 else ""
+            entry = Entry(source, LazyModule(found, source, line_in_file), name, line=line)
+        entries.append(entry if len(texts) == 1 else replace(entry, source=f"{source}:{line}"))
     if cut:
         entries[-1] = replace(entries[-1], read=partial(_read_cut, entries[-1]))
     notes = []
-    before = re.match(rf"(?:.*\n){{0,{min(pieces[0].line - 1, _SNIFFED_LINES)}}}", text)
+    before = re.match(rf"(?:.*\n){{0,{min(texts[0].line - 1, _SNIFFED_LINES)}}}", text)
     if before and re.sub(r"(?m)^[ \t]*(?://|```).*", "", before[0]).strip():
         notes.append(f"{source}: the text before line {entries[0].line} is not HLO and is skipped.")
-    if prose := pieces[0].prose_lines:
+    if prose := texts[0].prose_lines:
         notes.append(f"{source}: skipped {counted(prose, 'line')} of other text among the instructions.")
     return Build(source, tuple(entries), tuple(notes))
 

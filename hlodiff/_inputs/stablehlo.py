@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 
-from hlodiff._inputs.carve import Piece, looks_like_hlo
 from hlodiff._inputs.jaxlib_adapter import module_text_from_mlir
+from hlodiff._inputs.module_texts import ModuleText, looks_like_hlo
 from hlodiff._inputs.pasted import cleaned, line_prefix
 from hlodiff._ir.form import ELIDED, digest
 from hlodiff._ir.model import Module
@@ -40,22 +40,22 @@ def is_stablehlo(text: str) -> bool:
     return "func.func" in text and ("stablehlo." in text or "mhlo." in text) and not looks_like_hlo(text)
 
 
-def module_texts(text: str) -> list[Piece]:
+def module_texts(text: str) -> list[ModuleText]:
     """Each module, without the prose or log lines around it."""
     text = cleaned(text)
     opening = _OPENING.search(text)
     if opening and (prefix := line_prefix(text, opening.start())):
         text = prefix.sub("", text)
-    pieces, line, previous = [], 1, 0
+    texts, line, previous = [], 1, 0
     cuts = list(_cuts(text))
     for start, stop in zip([0, *cuts], [*cuts, len(text)]):
         first = _FIRST_LINE.search(text, start, stop)
         start = first.start() if first else start
         ends = [last.end() for last in _LAST_LINE.finditer(text, start, stop)]
         line += text.count("\n", previous, start)
-        pieces.append(Piece(text[start : ends[-1] if ends else stop], line))
+        texts.append(ModuleText(text[start : ends[-1] if ends else stop], line))
         previous = start
-    return pieces
+    return texts
 
 
 def _cuts(text: str) -> Iterator[int]:

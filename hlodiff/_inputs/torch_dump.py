@@ -11,7 +11,15 @@ from typing import NamedTuple
 from hlodiff._errors import HloDiffError
 from hlodiff._inputs.build import Build, Entry
 from hlodiff._inputs.files import File
-from hlodiff._inputs.torch_record import GET_HLO, INSTRUCTION, Body, Dump, Format, Frame, Record
+from hlodiff._inputs.torch_record import (
+    GET_HLO,
+    INSTRUCTION,
+    GraphFormat,
+    GraphText,
+    Record,
+    TorchDump,
+    TorchFrame,
+)
 from hlodiff._ir.form import digest
 
 _INFO, _BEGIN, _END = "TensorsGraphInfo:", "## BEGIN_GRAPH", "## END_GRAPH"
@@ -19,7 +27,7 @@ _SNIFFED = 1 << 20  # characters in which a dump's first record must start
 _LOOK_BACK = 1024  # room for the lines that open a record
 _HASH_ROOM = 200  # for the hash, between a graph and its end marker
 _LINE_ROOM = 2000  # for an instruction, up to its metadata
-_FORMAT_STARTS: dict[str, Format] = {
+_FORMAT_STARTS: dict[str, GraphFormat] = {
     "IR {": "lazy IR",
     "#loc": "StableHLO",
     "module": "StableHLO",
@@ -42,13 +50,13 @@ def is_torch_dump(file: File) -> bool:
     return _BEGIN in start or _INFO in start
 
 
-def index_dump(file: File) -> Dump:
+def index_dump(file: File) -> TorchDump:
     notes: list[str] = []
     source = file.label
     indexer = _Indexer(source)
     chunks = file.text_chunks(lambda: notes.append(f"{source}: the compressed data ends early."))
     line = 1
-    for section in _sections(chunks):
+    for section in _record_texts(chunks):
         for text in _one_graph_each(section):
             if _INFO in text or _BEGIN in text:
                 indexer.add(text, line)
@@ -57,7 +65,7 @@ def index_dump(file: File) -> Dump:
             line += text.count("\n")
     if not indexer.records:
         raise HloDiffError(f"{source}: holds no PyTorch/XLA record. Set XLA_SAVE_TENSORS_FILE to write one.")
-    return Dump(source, tuple(indexer.records), (*notes, *_notes(source, indexer.records)))
+    return TorchDump(source, tuple(indexer.records), (*notes, *_notes(source, indexer.records)))
 
 
 def torch_build(file: File) -> Build:
@@ -96,7 +104,7 @@ def _notes(source: str, records: list[Record]) -> Iterator[str]:
             yield f"{source}:{record.line}: this record is cut off, so its graph is only partly known."
 
 
-def _sections(chunks: Iterable[str]) -> Iterator[str]:
+def _record_texts(chunks: Iterable[str]) -> Iterator[str]:
     """The text, cut before each record. A rerun after a crash may start one in the middle of a line."""
     held: list[str] = []
     tail, searched = "", 0
@@ -123,7 +131,7 @@ def _one_graph_each(section: str) -> Iterator[str]:
     yield section[start:]
 
 
-class _Parts(NamedTuple):
+class _RecordSections(NamedTuple):
     head: str  # the stack and the root hashes
     graph: str
     graph_hash: str | None
@@ -131,7 +139,7 @@ class _Parts(NamedTuple):
     cut: bool
 
 
-def _parts(text: str) -> _Parts:
+def _split_record(text: str) -> _RecordSections:
     # By position, since one record may be 100 MB and each slice is a copy.
     begin, end = text.find(_BEGIN), text.rfind(_END)
     ended = end >= 0
@@ -142,7 +150,7 @@ def _parts(text: str) -> _Parts:
     hashed = _HASH.search(text, max(begin, end - _HASH_ROOM), end)
     # A hash that the file ends in may have lost digits.
     whole_hash = hashed[1] if hashed and (ended or hashed[0].endswith("\n")) else None
-    return _Parts(
+    return _RecordSections(
         head=text[:begin],
         graph=text[begin + len(_BEGIN) : hashed.start() + 1 if hashed else end],
         graph_hash=whole_hash,
@@ -156,11 +164,11 @@ class _Indexer:
         self.records: list[Record] = []
         self._source = source
         self._first: dict[str, Record] = {}
-        self._stacks: dict[str, tuple[Frame, ...]] = {}
+        self._stacks: dict[str, tuple[TorchFrame, ...]] = {}
         self._keys: dict[str, str] = {}
 
     def add(self, text: str, line: int) -> None:
-        head, graph, graph_hash, tail, cut = _parts(text)
+        head, graph, graph_hash, tail, cut = _split_record(text)
         roots = found[1] if (found := _ROOTS.search(head)) else ""
         key = graph_hash or self._key(graph, roots)
         known = self._first.get(key)
@@ -183,10 +191,12 @@ class _Indexer:
         self.records.append(record)
         self._first.setdefault(key, record)
 
-    def _stack(self, head: str) -> tuple[Frame, ...]:
+    def _stack(self, head: str) -> tuple[TorchFrame, ...]:
         text = head.partition("Hashes: (")[0]
         if text not in self._stacks:
-            self._stacks[text] = tuple(Frame(f, file, int(line)) for f, file, line in _FRAME.findall(text))
+            self._stacks[text] = tuple(
+                TorchFrame(f, file, int(line)) for f, file, line in _FRAME.findall(text)
+            )
         return self._stacks[text]
 
     def _key(self, graph: str, roots: str) -> str:
@@ -199,14 +209,16 @@ class _Indexer:
             self._keys[exact] = digest(repr((roots, inputs, sorted(lines)))) if roots else exact
         return self._keys[exact]
 
-    def _body(self, graph: str, line: int, cut: bool) -> Body:
+    def _body(self, graph: str, line: int, cut: bool) -> GraphText:
         start = graph[:_LINE_ROOM].lstrip()
-        kind: Format = next((kind for word, kind in _FORMAT_STARTS.items() if start.startswith(word)), "HLO")
+        kind: GraphFormat = next(
+            (kind for word, kind in _FORMAT_STARTS.items() if start.startswith(word)), "HLO"
+        )
         name: str = kind
         if kind == "HLO":
             name = found[1] if (found := _MODULE_NAME.match(start)) else ""
         packed = zlib.compress(graph.encode("utf-8", "backslashreplace"), level=1)
-        return Body(source=self._source, line=line, format=kind, name=name, cut=cut, packed=packed)
+        return GraphText(source=self._source, line=line, format=kind, name=name, cut=cut, packed=packed)
 
 
 def _last_operation(graph: str) -> str:

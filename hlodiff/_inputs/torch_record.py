@@ -14,7 +14,7 @@ from hlodiff._ir.model import Module
 from hlodiff._ir.sources import is_library
 from hlodiff._syntax.reader import read_module
 
-Format = Literal["HLO", "lazy IR", "StableHLO", "DOT"]
+GraphFormat = Literal["HLO", "lazy IR", "StableHLO", "DOT"]
 
 GET_HLO = "To get HLO, run again with XLA_SAVE_TENSORS_FMT=hlo XLA_IR_DEBUG=1 XLA_HLO_DEBUG=1."
 INSTRUCTION = re.compile(r"\n +(?:ROOT )?\S+ = ")
@@ -22,7 +22,7 @@ INSTRUCTION = re.compile(r"\n +(?:ROOT )?\S+ = ")
 JAX_FUNCTION, JAX_OPERATION = "jax function", "jax operation"
 
 
-class Frame(NamedTuple):
+class TorchFrame(NamedTuple):
     function: str
     file: str
     line: int
@@ -33,12 +33,12 @@ class Frame(NamedTuple):
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class Body:
+class GraphText:
     """The text of one graph. It is kept compressed, since most graphs are never asked for."""
 
     source: str
     line: int
-    format: Format
+    format: GraphFormat
     name: str
     cut: bool
     packed: bytes = field(repr=False)
@@ -69,14 +69,14 @@ class Record:
     instructions: int
     kind: str = ""  # the word in brackets
     name: str = ""
-    stack: tuple[Frame, ...] = ()  # innermost first
+    stack: tuple[TorchFrame, ...] = ()  # innermost first
     root_hashes: str = ""
     last_operation: str = ""  # tells apart two reads on one line
     output_sharding: str = ""
-    body: Body | None = None
+    body: GraphText | None = None
 
     @property
-    def user_stack(self) -> tuple[Frame, ...]:
+    def user_stack(self) -> tuple[TorchFrame, ...]:
         return _user_frames(self.stack)
 
     @property
@@ -114,11 +114,11 @@ class Record:
 
 
 @lru_cache(1024)
-def _user_frames(stack: tuple[Frame, ...]) -> tuple[Frame, ...]:
+def _user_frames(stack: tuple[TorchFrame, ...]) -> tuple[TorchFrame, ...]:
     return tuple(f for f in stack if not is_library(f.file)) or stack
 
 
-class Dump(NamedTuple):
+class TorchDump(NamedTuple):
     source: str
     records: tuple[Record, ...]
     notes: tuple[str, ...]

@@ -31,7 +31,7 @@ _SUMMARY = re.compile(r"(?:geo(?:metric)?[ ._]?mean|gmean|mean|average|avg|media
 _RULER = re.compile(r"[-: ]*")  # an empty row, or the one under a Markdown header
 
 
-class Line(NamedTuple):
+class ModelResult(NamedTuple):
     model: str
     cells: dict[str, str]  # by column
     numbers: dict[str, float]
@@ -39,11 +39,11 @@ class Line(NamedTuple):
 
 class Table(NamedTuple):
     source: str
-    lines: list[Line]
+    lines: list[ModelResult]
     notes: list[str]
 
 
-class _Row(NamedTuple):
+class _CsvRow(NamedTuple):
     line: int
     model: str
     cells: dict[str, str]
@@ -69,7 +69,7 @@ def read_table(text: str, source: str) -> Table | None:
         )
     cells = [cell for row in rows for cell in row.cells.values()]
     comma, doubtful = _has_decimal_commas(cells, delimiter)
-    lines = [Line(row.model, row.cells, _numbers(row, comma)) for row in rows]
+    lines = [ModelResult(row.model, row.cells, _numbers(row, comma)) for row in rows]
     misfits = [(line, "this row does not fit the header, and is left out.") for line in misfit_lines]
     summaries = [
         (row.line, f"the row {row.model!r} is no model, and is left out.")
@@ -88,7 +88,7 @@ def _width(line: str) -> int:
     return len(_CELL.findall(line))
 
 
-def _rows(text: str, delimiter: str) -> tuple[list[_Row], list[int]]:
+def _rows(text: str, delimiter: str) -> tuple[list[_CsvRow], list[int]]:
     """The rows that fit the header above them, and the line numbers of those that do not."""
     header: list[str] = []
     rows, misfits = [], []
@@ -101,7 +101,7 @@ def _rows(text: str, delimiter: str) -> tuple[list[_Row], list[int]]:
             named = {title: cell for title, cell in zip(header, cells) if title}
             model = named.pop(next(column for column in _NAME_COLUMNS if column in header), "")
             if model and sum(map(bool, cells)) > 1 and not any(cells[len(header) :]):
-                rows.append(_Row(reader.line_num, model, named))
+                rows.append(_CsvRow(reader.line_num, model, named))
             else:
                 misfits.append(reader.line_num)
     return rows, misfits
@@ -130,7 +130,7 @@ def _has_decimal_commas(cells: list[str], delimiter: str) -> tuple[bool, str | N
     return delimiter == "\t" and not any(re.fullmatch(r"\d+\.\d+", cell) for cell in cells), doubtful
 
 
-def _numbers(row: _Row, decimal_comma: bool) -> dict[str, float]:
+def _numbers(row: _CsvRow, decimal_comma: bool) -> dict[str, float]:
     numbers = {}
     for column, cell in row.cells.items():
         text = re.sub(r"[\s'\u2019]", "", cell).lower().removesuffix(_UNITS.get(column, "x"))
@@ -143,7 +143,7 @@ def _numbers(row: _Row, decimal_comma: bool) -> dict[str, float]:
     return numbers
 
 
-def _unreadable(rows: list[_Row], lines: list[Line]) -> Iterator[tuple[int, str]]:
+def _unreadable(rows: list[_CsvRow], lines: list[ModelResult]) -> Iterator[tuple[int, str]]:
     """Cells that hold something else in a column of measurements."""
     numeric = {column for line in lines for column, value in line.numbers.items() if value}
     for row, line in zip(rows, lines):

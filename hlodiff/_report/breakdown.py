@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import get_args
 
-from hlodiff._compare.balance import total_amount
 from hlodiff._compare.result import Diff
+from hlodiff._compare.sums import total_amount
 from hlodiff._ir.sources import Phase
 from hlodiff._ledger.sums import Amount, Subtotal
 from hlodiff._report.document import Column, Row, Section, numbers

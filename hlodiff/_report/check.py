@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import asdict
 from typing import Any
 
-from hlodiff._compare.balance import main_modules
 from hlodiff._compare.result import Diff, Side
+from hlodiff._compare.sums import main_modules
 from hlodiff._report import verdict
 from hlodiff._report.breakdown import BREAKDOWN_ROWS, breakdown
 from hlodiff._report.document import Document, Section, Text

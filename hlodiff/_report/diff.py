@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
-from hlodiff._compare.balance import main_modules, time_balance, unowned_lines
 from hlodiff._compare.result import Diff, ModuleDiff
+from hlodiff._compare.sums import main_modules, unowned_lines
+from hlodiff._compare.waterfall import time_waterfall
 from hlodiff._explain.finding import Finding
 from hlodiff._report import suite, summary, totals, verdict
 from hlodiff._report.advice import next_step
@@ -123,7 +124,7 @@ def _rest_of_the_change(diff: Diff) -> Iterator[str]:
     if len(diff.verdicts) != 1 or diff.verdicts[0].time == "level":
         return
     job = diff.verdicts[0]
-    whole = time_balance(diff, job)
+    whole = time_waterfall(diff, job)
     leading = {id(finding) for finding in summary.leading(diff.findings)}
     shown = whole._replace(steps=[step for step in whole.steps if id(step.finding) in leading])
     if not round(shown.other) or abs(shown.other) < _NOTABLE_REST * abs(whole.after - whole.before):

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
-from hlodiff._compare.balance import busy_ns
 from hlodiff._compare.result import Verdict
+from hlodiff._compare.waterfall import busy_ns
 from hlodiff._explain.finding import Finding
 from hlodiff._report import summary
 from hlodiff._report.document import Card, Code, Source, Text, Tone

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from hlodiff._compare.balance import Buffers, main_modules, peak_buffers, unused_bytes
 from hlodiff._compare.result import Diff, ModuleDiff
+from hlodiff._compare.sums import AlikeBuffers, main_modules, peak_buffers, unused_bytes
 from hlodiff._report.document import Column, Row, Section, numbers
 from hlodiff._report.quotes import Quotes
 from hlodiff._report.summary import title
@@ -28,7 +28,7 @@ class BufferWords(NamedTuple):
     origin: str  # its source line, or else its kind
 
 
-def buffer_words(buffers: Buffers) -> BufferWords:
+def buffer_words(buffers: AlikeBuffers) -> BufferWords:
     if buffers.first is None:
         return BufferWords("(slack)", "", "allocated, but not live")
     shape = f"{buffers.number} x {buffers.first.shape}" if buffers.number > 1 else buffers.first.shape

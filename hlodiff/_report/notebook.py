@@ -74,7 +74,7 @@ def _diff(diff: Diff) -> str:
         figures.append(flame)
     figures += [memory_chart(module, quotes, Links()) for module in largest_modules(diff)[:1]]
     if subject := next(subjects(diff, []), None):
-        figures.append(_drawing(subject.title, draw([(subject.scene, subject.most_boxes)])[0]))
+        figures.append(_drawing(subject.title, draw([(subject.excerpt, subject.most_boxes)])[0]))
     return cell_html([*diff_report(diff), notes], Budget("`.findings`, `.modules`, `.to_records()`"), figures)
 
 

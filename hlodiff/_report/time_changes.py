@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from hlodiff._compare.balance import estimated_ns
 from hlodiff._compare.result import Group, ModuleDiff
+from hlodiff._compare.sums import estimated_ns
 from hlodiff._report.summary import arrow, doubt, has_hlo
 from hlodiff._wording import counted, duration, listed
 

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from hlodiff._compare.balance import main_modules
 from hlodiff._compare.result import Diff, Direction, Side, Verdict
+from hlodiff._compare.sums import main_modules
 from hlodiff._report.document import Tone
 from hlodiff._report.summary import arrow, has_hlo, kind, sides, title
 from hlodiff._wording import counted, duration, joined, listed, percent, size

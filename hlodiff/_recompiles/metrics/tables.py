@@ -10,11 +10,11 @@ from statistics import geometric_mean
 from typing import Any
 
 from hlodiff._errors import HloDiffError
-from hlodiff._inputs.torch_tables import Line, Table
+from hlodiff._inputs.torch_tables import ModelResult, Table
 from hlodiff._recompiles.metrics.columns import RANKING_COLUMNS, SETTINGS, Better, better_when, unit_of
 from hlodiff._wording import listed
 
-_Pairs = dict[str, tuple[Line, Line]]  # each model's line before and after
+_Pairs = dict[str, tuple[ModelResult, ModelResult]]  # each model's line before and after
 _SMALLEST = 1e-100  # keeps every ratio finite
 _MOST_COLUMNS, _MOST_MODELS = 8, 5  # that one note names
 
@@ -123,7 +123,7 @@ def _rows(column: str, both: _Pairs) -> list[ModelRow]:
     """The worst first."""
     unit = unit_of(column)
 
-    def value(line: Line) -> float | None:
+    def value(line: ModelResult) -> float | None:
         if column not in line.numbers:
             return None
         return float(f"{line.numbers[column] * unit.scale:.15g}")  # drops the noise of scaling
@@ -148,19 +148,19 @@ def _tells_apart(setting: str, table: Table) -> bool:
     return len(runs) > len({line.model for line in table.lines})
 
 
-def _by_model(table: Table, settings: list[str], notes: list[str]) -> dict[str, Line]:
+def _by_model(table: Table, settings: list[str], notes: list[str]) -> dict[str, ModelResult]:
     names = [_name(line, settings) for line in table.lines]
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         notes.append(f"{table.source} has several rows for {listed(repeated)}; the last of each is compared.")
     return dict(zip(names, table.lines))
 
 
-def _name(line: Line, settings: list[str]) -> str:
+def _name(line: ModelResult, settings: list[str]) -> str:
     values = [_setting(line, setting) for setting in settings]
     return f"{line.model} ({', '.join(values)})" if values else line.model
 
 
-def _setting(line: Line, column: str) -> str:
+def _setting(line: ModelResult, column: str) -> str:
     """A spreadsheet may save a batch size of 32 as 32.0 or 32,00."""
     return f"{line.numbers[column]:.15g}" if column in line.numbers else line.cells.get(column, "?")
 

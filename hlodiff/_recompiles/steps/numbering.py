@@ -6,10 +6,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from hlodiff._inputs.torch_record import Frame, Record
+from hlodiff._inputs.torch_record import Record, TorchFrame
 
 Basis = Literal["barriers", "stacks", "none"]  # what shows where a step ends
-CallSite = tuple[str, bool, bool, tuple[Frame, ...]]
+CallSite = tuple[str, bool, bool, tuple[TorchFrame, ...]]
 _MOST_PER_LINE = 16  # executions that one line may cause in one iteration
 _PERIODS_CHECKED = 3  # repeats of a pattern of reads that show it to be one iteration
 _LEAST_ITERATION_SHARE = 0.5  # a line that runs in fewer of the iterations, such as logging, marks no step

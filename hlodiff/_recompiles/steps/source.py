@@ -15,14 +15,14 @@ from hlodiff._inputs.folders import Folder
 from hlodiff._inputs.load import build_of, innermost, open_source
 from hlodiff._inputs.torch_dump import index_dump, is_torch_dump
 from hlodiff._inputs.torch_log import is_log
-from hlodiff._inputs.torch_record import JAX_FUNCTION, JAX_OPERATION, Dump, Record
+from hlodiff._inputs.torch_record import JAX_FUNCTION, JAX_OPERATION, Record, TorchDump
 from hlodiff._ir.model import Module
 from hlodiff._recompiles.steps.formats import graph_of_record
 from hlodiff._wording import listed
 
 
 class OpenedDump(NamedTuple):
-    dump: Dump
+    dump: TorchDump
     read: Callable[[Record], TracedGraph]
 
     @property
@@ -90,5 +90,5 @@ def _jax_source(build: Build) -> OpenedDump:
         raise HloDiffError(notes[-1] if notes else empty)
     if len({record.name for record in records}) == len(records):
         notes.append(f"{build.source} is no PyTorch/XLA dump, and no two of its modules have one name.")
-    dump = Dump(build.source, tuple(records), tuple(notes))
+    dump = TorchDump(build.source, tuple(records), tuple(notes))
     return OpenedDump(dump, lambda record: graph_of_module(modules[record.index]))

@@ -11,8 +11,8 @@ from itertools import count
 
 from markupsafe import Markup
 
-from hlodiff._compare.balance import main_modules
 from hlodiff._compare.result import Diff
+from hlodiff._compare.sums import main_modules
 from hlodiff._ledger.tree import Leaf, Node, cost_tree
 from hlodiff._report.breakdown import is_measured
 from hlodiff._report.charts.links import Links

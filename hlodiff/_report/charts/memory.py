@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
-from hlodiff._compare.balance import Buffers, peak_buffers, total_bytes
 from hlodiff._compare.memory import MemoryUse
 from hlodiff._compare.result import ModuleDiff
+from hlodiff._compare.sums import AlikeBuffers, peak_buffers, total_bytes
 from hlodiff._report.charts.links import Links
 from hlodiff._report.memory import BufferWords, buffer_words
 from hlodiff._report.quotes import Quotes
@@ -33,7 +33,7 @@ class _ChartCurve(NamedTuple):
 
 
 class _BufferEntry(NamedTuple):
-    buffers: Buffers
+    buffers: AlikeBuffers
     words: BufferWords
     text: str  # of its source line
     line_link: str | None
@@ -79,7 +79,7 @@ def _curve(side: str, memory: MemoryUse) -> _ChartCurve:
     return _ChartCurve(side, memory, columns, memory.peak_at // stride)
 
 
-def _entry(buffers: Buffers, module: ModuleDiff, quotes: Quotes, links: Links) -> _BufferEntry:
+def _entry(buffers: AlikeBuffers, module: ModuleDiff, quotes: Quotes, links: Links) -> _BufferEntry:
     location, first = buffers.first and buffers.first.location, buffers.rows[0]
     group = module.memory_rows[first].group
     owner = next((f for f in module.findings if first in f.buffers and id(f) in links.findings), None)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
-from hlodiff._compare.balance import Balance
+from hlodiff._compare.waterfall import Waterfall
 from hlodiff._report.writers.html import render
 from hlodiff._wording import counted
 
@@ -35,12 +35,12 @@ class _WaterfallBar(NamedTuple):
 
 
 def waterfall(
-    balance: Balance, numbers: Mapping[int, int], show: Callable[[float, bool], str], other_link: str | None
+    account: Waterfall, numbers: Mapping[int, int], show: Callable[[float, bool], str], other_link: str | None
 ) -> Markup:
     """`numbers` are those of the page's findings, by identity. The unexplained rest links to `other_link`."""
-    steps = list(_steps(balance, numbers, other_link))
-    levels = list(accumulate((step.amount for step in steps), initial=balance.before))
-    low, high = min(levels), max(*levels, balance.after)
+    steps = list(_steps(account, numbers, other_link))
+    levels = list(accumulate((step.amount for step in steps), initial=account.before))
+    low, high = min(levels), max(*levels, account.after)
     is_cut = high > low > _CUT_FROM * high
     start = low - (high - low) * _STUB / (1 - _STUB) if is_cut else min(low, 0)
 
@@ -59,15 +59,17 @@ def waterfall(
         )
 
     bars = [
-        total("Before", balance.before),
+        total("Before", account.before),
         *map(bar, steps, levels, levels[1:]),
-        total("After", balance.after),
+        total("After", account.after),
     ]
     return Markup(render("waterfall.html", bars=bars, start=show(start, False) if is_cut else ""))
 
 
-def _steps(balance: Balance, numbers: Mapping[int, int], other_link: str | None) -> Iterator[_WaterfallStep]:
-    largest, more, more_amount = balance.largest(_MOST_STEPS)
+def _steps(
+    account: Waterfall, numbers: Mapping[int, int], other_link: str | None
+) -> Iterator[_WaterfallStep]:
+    largest, more, more_amount = account.largest(_MOST_STEPS)
     for finding, amount in largest:
         label, link = f"{'resolved ' if finding.state == 'resolved' else ''}{finding.rule}", None
         if number := numbers.get(id(finding)):
@@ -75,6 +77,6 @@ def _steps(balance: Balance, numbers: Mapping[int, int], other_link: str | None)
         yield _WaterfallStep(label, "".join(finding.locations[:1]), link, amount)
     if more:
         yield _WaterfallStep(counted(more, "smaller finding"), "", "findings", more_amount)
-    if round(balance.other):
+    if round(account.other):
         label = "other changes" if largest else "changes without a finding"
-        yield _WaterfallStep(label, "", other_link, balance.other)
+        yield _WaterfallStep(label, "", other_link, account.other)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import graphviz
 
-from hlodiff._compare.scenes import Half, Mark
+from hlodiff._compare.excerpts import ExcerptSide, InstructionMark
 from hlodiff._ir.kernels import Kernel, Program, is_fusion
 from hlodiff._ir.model import Instruction
 from hlodiff._ir.updates import destinations
@@ -41,7 +41,7 @@ _COLOURS = {
     "duplicate": ("#ffffff", "#c4302b"),
     "outside": ("#ffffff", "#8c959f"),
 }
-_SAME = Mark()
+_SAME = InstructionMark()
 
 
 def _label(*lines: str) -> str:
@@ -51,19 +51,19 @@ def _label(*lines: str) -> str:
     return text
 
 
-def half_dot(half: Half, most: int) -> str:
+def side_dot(side: ExcerptSide, most: int) -> str:
     graph = _graph()
-    _GraphBuilder(graph, half, "n").build(most)
+    _GraphBuilder(graph, side, "n").build(most)
     return str(graph.source)
 
 
-def pair_dot(before: Half, after: Half, most: int, title: str) -> str:
+def pair_dot(before: ExcerptSide, after: ExcerptSide, most: int, title: str) -> str:
     graph = _graph()
     graph.attr(label=_label(title), labelloc="t")
-    for name, half in (("before", before), ("after", after)):
-        with graph.subgraph(name=f"cluster_{name}") as side:
-            side.attr(label=name, color="#8c959f")
-            _GraphBuilder(side, half, name).build(most)
+    for name, side in (("before", before), ("after", after)):
+        with graph.subgraph(name=f"cluster_{name}") as side_graph:
+            side_graph.attr(label=name, color="#8c959f")
+            _GraphBuilder(side_graph, side, name).build(most)
     return str(graph.source)
 
 
@@ -113,12 +113,12 @@ def _graph() -> graphviz.Digraph:
     )
 
 
-def _node(graph: graphviz.Digraph, name: str, lines: Sequence[str], fate: str, *classes: str) -> None:
-    fill, outline = _COLOURS[fate]
+def _node(graph: graphviz.Digraph, name: str, lines: Sequence[str], status: str, *classes: str) -> None:
+    fill, outline = _COLOURS[status]
     characters = max(len(one_line(line)) for line in lines)
     width = (characters * _CHARACTER_WIDTH * FONT_SIZE + _BOX_PADDING) / _POINTS_PER_INCH
     looks = {
-        "class": " ".join((fate, *classes)),
+        "class": " ".join((status, *classes)),
         "width": f"{width:.2f}",
         "fillcolor": fill,
         "color": outline,
@@ -127,7 +127,7 @@ def _node(graph: graphviz.Digraph, name: str, lines: Sequence[str], fate: str, *
         looks["penwidth"] = "3"
     if "root" in classes:
         looks["peripheries"] = "2"
-    if fate == "outside" or "folded" in classes:
+    if status == "outside" or "folded" in classes:
         looks["style"] = "filled,dashed"
     graph.node(name, _label(*lines), **looks)
 
@@ -161,7 +161,7 @@ class _GraphBuilder:
     """Adds one side's kernels to a graph. `prefix` keeps its node names apart from the other side's."""
 
     graph: graphviz.Digraph
-    half: Half
+    side: ExcerptSide
     prefix: str
     _count: int = 0
     _outputs: dict[Instruction, str] = field(default_factory=dict)  # the node that yields each outer value
@@ -169,7 +169,7 @@ class _GraphBuilder:
 
     def build(self, most: int) -> None:
         """`most` instructions of each fusion get a box of their own."""
-        working = [kernel for kernel in self.half.kernels if kernel.role != "wrapper"] or self.half.kernels
+        working = [kernel for kernel in self.side.kernels if kernel.role != "wrapper"] or self.side.kernels
         if not most:
             working = [kernel for kernel in working if self._is_in_outline(kernel)] or working
         largest = sorted(working, key=lambda kernel: -kernel.instruction.shape.bytes)[:_MOST_KERNELS]
@@ -198,11 +198,11 @@ class _GraphBuilder:
 
     def _add_moved_elsewhere(self) -> None:
         """So that a moved instruction shows on both sides, even where its kernel is in another group."""
-        absent = [moved for moved in self.half.elsewhere if moved not in self._outputs]
+        absent = [moved for moved in self.side.elsewhere if moved not in self._outputs]
         absent.sort(key=lambda moved: -moved.shape.count)
         above = next(reversed(self._outputs.values()), None)
         boxes: list[tuple[Sequence[str], str]] = [
-            ((_title(moved), _shape(moved), self.half.elsewhere[moved]), f"pair{self.half.marks[moved].link}")
+            ((_title(moved), _shape(moved), self.side.elsewhere[moved]), f"pair{self.side.marks[moved].link}")
             for moved in absent[:_MOST_ELSEWHERE]
         ]
         if len(absent) > _MOST_ELSEWHERE:
@@ -215,39 +215,39 @@ class _GraphBuilder:
 
     def _is_in_outline(self, kernel: Kernel) -> bool:
         """Whether it ends a group, reads another kernel of the drawing, or gained or lost an instruction."""
-        fed = any(producer in self.half.kernels for producer in kernel.producers)
-        has_moved = any(self.half.marks[member].travelled for member in kernel.members())
-        return kernel in self.half.finals or fed or has_moved
+        fed = any(producer in self.side.kernels for producer in kernel.producers)
+        has_moved = any(self.side.marks[member].between_groups for member in kernel.members())
+        return kernel in self.side.last_kernels or fed or has_moved
 
-    def _add_node(self, graph: graphviz.Digraph, lines: Sequence[str], fate: str, *classes: str) -> str:
+    def _add_node(self, graph: graphviz.Digraph, lines: Sequence[str], status: str, *classes: str) -> str:
         self._count += 1
-        _node(graph, name := f"{self.prefix}{self._count}", lines, fate, *classes)
+        _node(graph, name := f"{self.prefix}{self._count}", lines, status, *classes)
         return name
 
     def _add_instruction(
         self, graph: graphviz.Digraph, instruction: Instruction, is_root: bool, *details: str
     ) -> str:
-        mark = self.half.marks.get(instruction, _SAME)
-        if instruction.opcode == "parameter" and mark.fate == "duplicate":
+        mark = self.side.marks.get(instruction, _SAME)
+        if instruction.opcode == "parameter" and mark.status == "duplicate":
             mark = _SAME  # two kernels that read one value have become one
         shape, detail = _shape(instruction), _detail(instruction)
         if instruction.opcode == "constant":
             shape, detail = f"{shape} {detail}", ""
         title = f"ROOT {_title(instruction)}" if is_root else _title(instruction)
         lines = (title, shape, detail, *details, mark.note)
-        flags = {"root": is_root, "travelled": mark.travelled, f"pair{mark.link}": mark.link is not None}
+        flags = {"root": is_root, "travelled": mark.between_groups, f"pair{mark.link}": mark.link is not None}
         classes = [name for name, applies in flags.items() if applies]
-        return self._add_node(graph, lines, mark.fate, *classes)
+        return self._add_node(graph, lines, mark.status, *classes)
 
     def _add_fusion(self, kernel: Kernel, most: int) -> None:
         fusion, body = kernel.instruction, fusion_graph(kernel)
         arguments = dict(zip(fusion.callees[0].parameters, fusion.operands))
         sources = {parameter: self._node_of(operand) for parameter, operand in arguments.items()}
         nodes: dict[Instruction, str] = {}
-        boxes = folded(body, self.half.marks, most)
+        boxes = folded(body, self.side.marks, most)
         with self.graph.subgraph(name=f"cluster_{self.prefix}_{kernel.index}") as cluster:
-            own = self.half.marks.get(fusion, _SAME)
-            note = own.note if own.fate == "changed" and most else ""
+            own = self.side.marks.get(fusion, _SAME)
+            note = own.note if own.status == "changed" and most else ""
             title = _label(f"{clipped(kernel.name, _CLUSTER_NAME)} {_kind(fusion)}", note)
             cluster.attr(
                 label=title, labeljust="l", style="filled,rounded", fillcolor="#f3f5f8", color="#aeb7c1"
@@ -278,16 +278,16 @@ class _GraphBuilder:
                     self._edges.setdefault((nodes[source], nodes[member]), []).append(text)
 
     def _add_folded(self, graph: graphviz.Digraph, box: Sequence[Instruction]) -> str:
-        fates = Counter(self.half.marks.get(member, _SAME).fate for member in box)
+        statuses = Counter(self.side.marks.get(member, _SAME).status for member in box)
         words = {"same": "unchanged", "added": "new", "removed": "gone"}
-        tally = [f"{count} {words.get(fate, fate)}" for fate, count in fates.most_common()]
+        tally = [f"{count} {words.get(status, status)}" for status, count in statuses.most_common()]
         opcodes = [opcode for opcode, _ in Counter(member.opcode for member in box).most_common()]
         opcodes.sort(key=lambda opcode: opcode in ("parameter", "constant", "broadcast", "bitcast"))
         more = ", ..." if len(opcodes) > _NAMES_ON_A_LINE else ""
         what = clipped(", ".join(opcodes[:_NAMES_ON_A_LINE]) + more, _OPCODE_LIST)
-        if len(fates) == 1 and self.half.marks:
-            return self._add_node(graph, (tally[0], what), next(iter(fates)), "folded")
-        starts = range(0, len(tally), _NAMES_ON_A_LINE) if self.half.marks else ()
+        if len(statuses) == 1 and self.side.marks:
+            return self._add_node(graph, (tally[0], what), next(iter(statuses)), "folded")
+        starts = range(0, len(tally), _NAMES_ON_A_LINE) if self.side.marks else ()
         tallies = [", ".join(tally[n : n + _NAMES_ON_A_LINE]) for n in starts]
         return self._add_node(graph, (f"{len(box)} instructions", what, *tallies), "same", "folded")
 

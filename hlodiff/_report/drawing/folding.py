@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from graphlib import TopologicalSorter
 
-from hlodiff._compare.scenes import Mark
+from hlodiff._compare.excerpts import InstructionMark
 from hlodiff._ir.kernels import Kernel, is_fusion
 from hlodiff._ir.model import Instruction
 from hlodiff._ir.opcodes import MOVEMENT, heavy_work
@@ -46,7 +46,9 @@ def fusion_graph(kernel: Kernel) -> FusionGraph:
     return FusionGraph({member: inputs[member] for member in order}, kernel.root, updated)
 
 
-def folded(graph: FusionGraph, marks: Mapping[Instruction, Mark], most: int) -> list[list[Instruction]]:
+def folded(
+    graph: FusionGraph, marks: Mapping[Instruction, InstructionMark], most: int
+) -> list[list[Instruction]]:
     """The boxes of a drawing: about `most` with one instruction each, and a few with many.
 
     With `most` zero, only the root, in-place updates and what moved between groups get their own.
@@ -68,9 +70,9 @@ def folded(graph: FusionGraph, marks: Mapping[Instruction, Mark], most: int) -> 
     return list(boxes.values())
 
 
-def _outline(graph: FusionGraph, marks: Mapping[Instruction, Mark]) -> list[Instruction]:
+def _outline(graph: FusionGraph, marks: Mapping[Instruction, InstructionMark]) -> list[Instruction]:
     """The root, the in-place updates with their destinations, and what moved between groups."""
-    moved = [m for m in graph.inputs if m in marks and marks[m].travelled and m.opcode not in _TRIVIAL]
+    moved = [m for m in graph.inputs if m in marks and marks[m].between_groups and m.opcode not in _TRIVIAL]
     outline = [graph.root, *filter(destinations, graph.inputs)]
     for destination in graph.destinations:
         chain = [destination]
@@ -82,18 +84,18 @@ def _outline(graph: FusionGraph, marks: Mapping[Instruction, Mark]) -> list[Inst
     return list(dict.fromkeys(outline + moved[-_MOST_MOVED:]))
 
 
-def _chosen(graph: FusionGraph, marks: Mapping[Instruction, Mark], most: int) -> set[Instruction]:
+def _chosen(graph: FusionGraph, marks: Mapping[Instruction, InstructionMark], most: int) -> set[Instruction]:
     """The instructions with a box of their own: the outline, the costly ones, and the largest changes."""
 
-    def fate(member: Instruction) -> str:
-        return marks[member].fate if member in marks else "same"
+    def status(member: Instruction) -> str:
+        return marks[member].status if member in marks else "same"
 
     outline = _outline(graph, marks) + [m for m in graph.inputs if heavy_work(m.form) or m.opcode == "reduce"]
     if graph.root.opcode in MOVEMENT or graph.root.opcode == "tuple":
         outline += graph.inputs[graph.root][:_MOST_ROOT_OPERANDS]
     outline = list(dict.fromkeys(outline))
-    differing = [member for member in reversed(graph.inputs) if fate(member) not in ("same", "duplicate")]
-    differing.sort(key=lambda m: (m.opcode in _TRIVIAL, fate(m) == "changed", -m.shape.count))
+    differing = [member for member in reversed(graph.inputs) if status(member) not in ("same", "duplicate")]
+    differing.sort(key=lambda m: (m.opcode in _TRIVIAL, status(m) == "changed", -m.shape.count))
     # Next to a change in a full-size array, index arithmetic is only clutter.
     if len(outline) + len(differing) > most and differing:
         large = [m for m in differing if m.shape.count * _SMALL_RATIO >= differing[0].shape.count]

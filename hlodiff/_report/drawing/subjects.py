@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Literal
 
+from hlodiff._compare.excerpts import MOST_GROUPS_DRAWN, Excerpt, ExcerptSide, finding_excerpt, group_excerpt
 from hlodiff._compare.result import Diff, Group, ModuleDiff
-from hlodiff._compare.scenes import STORY_GROUPS, Half, Scene, finding_scene, group_scene
 from hlodiff._errors import HloDiffError
 from hlodiff._explain.finding import Finding
 from hlodiff._ir.kernels import Kernel, Program, is_fusion
@@ -37,7 +37,7 @@ class DrawingSubject:
     module: ModuleDiff
     group: Group
     finding: Finding | None
-    scene: Scene
+    excerpt: Excerpt
 
     @property
     def title(self) -> str:
@@ -50,8 +50,8 @@ class DrawingSubject:
         if self.finding is None:
             return _IN_GROUP
         # Where a root went to another group, that is the change, and all else would distract from it.
-        for half in (self.scene.before, self.scene.after):
-            if any(is_fusion(k.instruction) and half.marks[k.root].travelled for k in half.kernels):
+        for side in (self.excerpt.before, self.excerpt.after):
+            if any(is_fusion(k.instruction) and side.marks[k.root].between_groups for k in side.kernels):
                 return 0
         return _IN_FINDING
 
@@ -71,7 +71,7 @@ def wanted_groups(diff: Diff) -> list[tuple[ModuleDiff, Group]]:
 def _groups_to_draw(module: ModuleDiff) -> tuple[list[Group], list[Group]]:
     """The groups worth a drawing, most important first: one of each pattern, and then the repeats."""
     of_findings = [
-        module.groups[index] for finding in module.findings for index in finding.groups[:STORY_GROUPS]
+        module.groups[index] for finding in module.findings for index in finding.groups[:MOST_GROUPS_DRAWN]
     ]
     of_findings = [group for group in of_findings if group.status != "same"]
     differing = [group for group in module.groups if group.status != "same" or group.times.real]
@@ -99,19 +99,19 @@ def subjects(diff: Diff, notes: list[str]) -> Iterator[DrawingSubject]:
             continue
         try:
             if isinstance(what, Finding):
-                group, scene = finding_scene(module, what)
-                yield DrawingSubject(module, group, what, scene)
+                group, excerpt = finding_excerpt(module, what)
+                yield DrawingSubject(module, group, what, excerpt)
             else:
-                yield DrawingSubject(module, what, None, group_scene(what))
+                yield DrawingSubject(module, what, None, group_excerpt(what))
         except HloDiffError as error:
             unread.add(id(module))
             notes.append(f"No drawings of {summary.title(module)}: {error}")
 
 
-def draw(scenes: Sequence[tuple[Scene, int]]) -> list[Drawn]:
-    """Each scene, given with its `most_boxes`, as two pictures, so that before is always on the left."""
+def draw(excerpts: Sequence[tuple[Excerpt, int]]) -> list[Drawn]:
+    """Each excerpt, given with its `most_boxes`, as two pictures, so that before is always on the left."""
     drawn = pictures(
-        [dot.half_dot(half, most) for scene, most in scenes for half in (scene.before, scene.after)]
+        [dot.side_dot(side, most) for excerpt, most in excerpts for side in (excerpt.before, excerpt.after)]
     )
     return [
         before
@@ -125,10 +125,10 @@ def draw(scenes: Sequence[tuple[Scene, int]]) -> list[Drawn]:
 
 def draw_group(group: Group) -> Drawn:
     try:
-        scene = group_scene(group)
+        excerpt = group_excerpt(group)
     except HloDiffError as error:
         return DrawingFailure(str(error))
-    return draw([(scene, _IN_GROUP)])[0]
+    return draw([(excerpt, _IN_GROUP)])[0]
 
 
 def diff_drawings(diff: Diff, file_format: FileFormat) -> tuple[dict[str, str], list[str]]:
@@ -142,10 +142,10 @@ def diff_drawings(diff: Diff, file_format: FileFormat) -> tuple[dict[str, str], 
     if not chosen:
         notes.append("No drawing was written: no kernel with HLO differs.")
     if file_format == "dot":
-        texts = (dot.pair_dot(s.scene.before, s.scene.after, s.most_boxes, s.title) for s in chosen)
+        texts = (dot.pair_dot(s.excerpt.before, s.excerpt.after, s.most_boxes, s.title) for s in chosen)
         return dict(zip(names, texts)), notes
     files, failures = {}, Counter[str]()
-    for name, subject, drawn in zip(names, chosen, draw([(s.scene, s.most_boxes) for s in chosen])):
+    for name, subject, drawn in zip(names, chosen, draw([(s.excerpt, s.most_boxes) for s in chosen])):
         if isinstance(drawn, DrawingFailure):
             failures[drawn.reason] += 1
         else:
@@ -155,7 +155,7 @@ def diff_drawings(diff: Diff, file_format: FileFormat) -> tuple[dict[str, str], 
 
 def kernel_drawing(program: Program, kernel: Kernel | None, file_format: FileFormat) -> str:
     """One kernel's instructions, or with None the module's kernels."""
-    source = dot.half_dot(Half((kernel,)), _ALONE) if kernel else dot.program_dot(program)
+    source = dot.side_dot(ExcerptSide((kernel,)), _ALONE) if kernel else dot.program_dot(program)
     if file_format == "dot":
         return source
     title = program.module.name + (f": {kernel.name}" if kernel else "")

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
-from hlodiff._compare.balance import busy_balance, memory_balance, time_balance
 from hlodiff._compare.result import Diff
+from hlodiff._compare.waterfall import busy_waterfall, memory_waterfall, time_waterfall
 from hlodiff._explain.code import CODE_RULES
 from hlodiff._explain.finding import Finding
 from hlodiff._report import limits, suite, summary, time_changes, timings, totals, verdict
@@ -116,16 +116,16 @@ def _waterfalls(diff: Diff, numbers: Mapping[int, int], other_link: str) -> Iter
     """Each with its title. In a suite, only for the model that slowed down most."""
     for job in diff.verdicts[:1]:
         of = f" of {job.model}" if job.model else ""
-        time = time_balance(diff, job)
+        time = time_waterfall(diff, job)
         if time.steps or abs(time.other) >= _LEAST_NS:
             title = f"{'Measured' if job.measured else 'Estimated'} time{of}"
             yield title, waterfall(time, numbers, duration, other_link)
         if verdict.slower_only_without_launches(job):
             yield (
                 f"The same without launches{of}",
-                waterfall(busy_balance(diff, job), numbers, duration, other_link),
+                waterfall(busy_waterfall(diff, job), numbers, duration, other_link),
             )
     for module in largest_modules(diff)[:1]:
-        memory = memory_balance(diff, module)
+        memory = memory_waterfall(diff, module)
         if module.before and module.after and (memory.steps or memory.other):
             yield f"Peak memory of {summary.title(module)}", waterfall(memory, numbers, size, "memory")

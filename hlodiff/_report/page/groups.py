@@ -72,7 +72,7 @@ class GroupTable:
     def _add_details(self, diff: Diff) -> None:
         """Gives findings and rows their drawings and HLO, in order of importance, while the page has room."""
         chosen = list(islice(subjects(diff, self.failures), limits.DETAILS))
-        drawings = draw([(subject.scene, subject.most_boxes) for subject in chosen[: limits.DRAWINGS]])
+        drawings = draw([(subject.excerpt, subject.most_boxes) for subject in chosen[: limits.DRAWINGS]])
         failures = Counter(drawn.reason for drawn in drawings if isinstance(drawn, DrawingFailure))
         self.failures += [f"{counted(n, 'drawing')} not made. {reason}" for reason, n in failures.items()]
         characters = 0
@@ -104,7 +104,7 @@ class GroupTable:
 
 def _detail(subject: DrawingSubject, drawn: Drawn | None) -> Markup:
     reason = drawn.reason if isinstance(drawn, DrawingFailure) else ""
-    text = None if subject.finding else side_by_side(subject.scene)
+    text = None if subject.finding else side_by_side(subject.excerpt)
     return Markup(render("detail.html", subject=subject, drawn=drawn, reason=reason, hlo=text))
 
 

@@ -11,7 +11,7 @@ from difflib import SequenceMatcher
 from itertools import groupby
 
 from hlodiff._align.model import Pair
-from hlodiff._compare.scenes import Fate, Half, Scene
+from hlodiff._compare.excerpts import Excerpt, ExcerptSide, InstructionStatus
 from hlodiff._ir.hashing import callee_digest
 from hlodiff._ir.kernels import Kernel, is_fusion, role_of
 from hlodiff._ir.model import Instruction
@@ -43,7 +43,7 @@ class HloCell:
 
 @dataclass(frozen=True, slots=True)
 class HloRow:
-    fate: Fate
+    status: InstructionStatus
     before: HloCell | None
     after: HloCell | None
     is_kernel: bool
@@ -57,14 +57,14 @@ class SideBySide:
     budget: Budget
 
 
-def side_by_side(scene: Scene) -> SideBySide:
-    partner = {pair.before: pair.after for pair in scene.pairs if pair.before and pair.after}
+def side_by_side(excerpt: Excerpt) -> SideBySide:
+    partner = {pair.before: pair.after for pair in excerpt.pairs if pair.before and pair.after}
     partner.update({after: before for before, after in partner.items()})
     fusions = {
-        k.instruction for k in (*scene.before.kernels, *scene.after.kernels) if is_fusion(k.instruction)
+        k.instruction for k in (*excerpt.before.kernels, *excerpt.after.kernels) if is_fusion(k.instruction)
     }
-    pairs = sorted(scene.pairs, key=lambda pair: not (pair.before in fusions or pair.after in fusions))
-    rows = [_row(pair, scene, partner, pair.before in fusions or pair.after in fusions) for pair in pairs]
+    pairs = sorted(excerpt.pairs, key=lambda pair: not (pair.before in fusions or pair.after in fusions))
+    rows = [_row(pair, excerpt, partner, pair.before in fusions or pair.after in fusions) for pair in pairs]
     budget = Budget("the unchanged ones go first; `hlodiff show INPUT --kernel K` prints a whole kernel")
     if len(rows) > limits.HLO_ROWS:  # a kernel this large is shown without context
         most = min(limits.HLO_ROWS, sum(row.is_notable for row in rows))
@@ -82,26 +82,26 @@ def _runs(rows: Sequence[HloRow]) -> Iterator[tuple[str, list[HloRow]]]:
 
 
 def _tally(rows: Sequence[HloRow]) -> str:
-    fates = Counter(row.fate for row in rows)
-    return ", ".join(f"{count} {_FOLDED[fate]}" for fate, count in fates.most_common())
+    statuses = Counter(row.status for row in rows)
+    return ", ".join(f"{count} {_FOLDED[status]}" for status, count in statuses.most_common())
 
 
-def _row(pair: Pair, scene: Scene, partner: Mapping[Instruction, Instruction], is_kernel: bool) -> HloRow:
-    before = _cell(pair.before, pair.after, pair.before_kernel, pair.after_kernel, scene.before, partner)
-    after = _cell(pair.after, pair.before, pair.after_kernel, pair.before_kernel, scene.after, partner)
+def _row(pair: Pair, excerpt: Excerpt, partner: Mapping[Instruction, Instruction], is_kernel: bool) -> HloRow:
+    before = _cell(pair.before, pair.after, pair.before_kernel, pair.after_kernel, excerpt.before, partner)
+    after = _cell(pair.after, pair.before, pair.after_kernel, pair.before_kernel, excerpt.after, partner)
     cells = [cell for cell in (before, after) if cell]
     marked = bool(pair.differences) or any(differs for cell in cells for _, differs in cell.spans)
-    fate: Fate
+    status: InstructionStatus
     if pair.crossed:
-        fate = "moved"
+        status = "moved"
     elif before and after:
-        fate = "changed" if marked else "same"
+        status = "changed" if marked else "same"
     elif pair.before:
-        fate = "duplicate" if scene.before.marks[pair.before].fate == "duplicate" else "removed"
+        status = "duplicate" if excerpt.before.marks[pair.before].status == "duplicate" else "removed"
     else:
-        fate = "added"
-    is_notable = is_kernel or marked or fate not in _FOLDED or any(cell.moved for cell in cells)
-    return HloRow(fate, before, after, is_kernel, pair.evidence, is_notable)
+        status = "added"
+    is_notable = is_kernel or marked or status not in _FOLDED or any(cell.moved for cell in cells)
+    return HloRow(status, before, after, is_kernel, pair.evidence, is_notable)
 
 
 def _cell(
@@ -109,7 +109,7 @@ def _cell(
     other: Instruction | None,
     kernel: Kernel | None,
     other_kernel: Kernel | None,
-    half: Half,
+    side: ExcerptSide,
     partner: Mapping[Instruction, Instruction],
 ) -> HloCell | None:
     if own is None:
@@ -118,15 +118,15 @@ def _cell(
     if _is_root(own, kernel):
         fused_there = other is not None and other_kernel is not None and is_fusion(other_kernel.instruction)
         spans[:0] = [("ROOT", fused_there and not _is_root(other, other_kernel)), (" ", False)]
-    mark = half.marks[own]
-    several = sum(k.role == "work" for k in half.kernels) > 1
+    mark = side.marks[own]
+    several = sum(k.role == "work" for k in side.kernels) > 1
     note = (
         f"in {clipped(kernel.name, _KERNEL_NAME)}"
         if kernel and several and kernel.instruction is not own
         else ""
     )
-    note = ", ".join(filter(None, (note, mark.note if mark.travelled else "")))
-    return HloCell([(one_line(text), differs) for text, differs in _merged(spans)], note, mark.travelled)
+    note = ", ".join(filter(None, (note, mark.note if mark.between_groups else "")))
+    return HloCell([(one_line(text), differs) for text, differs in _merged(spans)], note, mark.between_groups)
 
 
 def _is_root(instruction: Instruction | None, kernel: Kernel | None) -> bool:

@@ -6,8 +6,8 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from hlodiff._compare.balance import main_modules
 from hlodiff._compare.result import Diff, Group
+from hlodiff._compare.sums import main_modules
 from hlodiff._edits.model import Edit
 from hlodiff._ledger.sums import Subtotal
 from hlodiff._report import limits

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from hlodiff._errors import HloDiffError
-from hlodiff._inputs.files import Budget, File
+from hlodiff._inputs.files import File, UnpackedBytes
 from hlodiff._timing.events import GRAPH, NOWHERE, PS_PER_NS, UNNAMED, WHOLE_GRAPH, Label, Profile
 from hlodiff._timing.formats import uncompressed_name
 from hlodiff._timing.readers.devices import GpuEvents, gpu_name
@@ -60,7 +60,7 @@ def read(file: File) -> Profile:
 
 def _connect(file: File) -> sqlite3.Connection:
     if file.data is None and uncompressed_name(file) == file.name:
-        Budget(file.label, None).spend(file.size)  # SQLite reads the file itself
+        UnpackedBytes(file.label, None).count_bytes(file.size)  # SQLite reads the file itself
         return sqlite3.connect(f"{Path(file.label).resolve().as_uri()}?mode=ro&immutable=1", uri=True)
     if sys.version_info >= (3, 11):  # in memory, so that no copy of its secrets is left on disk
         content, connection = file.read(), sqlite3.connect(":memory:")

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from functools import cache
 
-from hlodiff._inputs.messages import Schema
+from hlodiff._inputs.protobuf_schema import Schema
 
 _MESSAGES = {
     "Space": "planes:1:bytes* errors:2:bytes* warnings:3:bytes*",

@@ -45,13 +45,13 @@ _OTHER_FORMATS = [
 ]
 
 
-class Piece(NamedTuple):
+class ModuleText(NamedTuple):
     text: str
     line: int
     prose_lines: int = 0  # blanked out of it
 
 
-def module_texts(text: str, source: str) -> list[Piece]:
+def module_texts(text: str, source: str) -> list[ModuleText]:
     """Each module's text, perhaps with log lines after it. Line numbers stay those of the file."""
     text = cleaned(text)
     _refuse_encoded(text, source)
@@ -67,12 +67,12 @@ def module_texts(text: str, source: str) -> list[Piece]:
     first = _OPENING.search(text, 0, starts[0])
     if first and INSTRUCTION_LINE.search(text, first.end(), starts[0]):
         starts.insert(0, first.start())
-    pieces, line, previous = [], 1, 0
+    texts, line, previous = [], 1, 0
     for start, stop in zip(starts, [*starts[1:], len(text)]):
         line += text.count("\n", previous, start)
-        pieces.append(Piece(text[start:stop], line))
+        texts.append(ModuleText(text[start:stop], line))
         previous = start
-    return pieces
+    return texts
 
 
 def is_one_plain_module(text: str) -> bool:
@@ -119,7 +119,7 @@ def _only_mentioned(text: str, at: int) -> bool:
     return in_string or "//" in before or before[-1:].isalnum()
 
 
-def _headless(text: str, source: str) -> Piece:
+def _headless(text: str, source: str) -> ModuleText:
     if not text.strip():
         raise HloDiffError(f"{source}:1: the input is empty. {_DUMP}")
     start = text[:_SNIFFED]
@@ -131,14 +131,14 @@ def _headless(text: str, source: str) -> Piece:
     if instruction:
         return _from_first_computation(text, instruction.start())
     if re.search(r"=\s{0,9}\(?[a-z]\w{0,15}\[", start):
-        return Piece(text, 1)
+        return ModuleText(text, 1)
     raise TextError(f'expected "HloModule"; this is not HLO text. {_DUMP}', 1, 1, source)
 
 
-def _from_first_computation(text: str, instruction: int) -> Piece:
+def _from_first_computation(text: str, instruction: int) -> ModuleText:
     if opening := _OPENING.search(text, 0, instruction):
         at = 0 if "/*" in text[: opening.start()] else opening.start()
-        return Piece(text[at:], _line_at(text, at))
+        return ModuleText(text[at:], _line_at(text, at))
     # A notebook or `tail` keeps only the end of a long text, which then starts inside a computation.
     opening = _OPENING.search(text, instruction)
     if (
@@ -146,11 +146,11 @@ def _from_first_computation(text: str, instruction: int) -> Piece:
         and CLOSING_LINE.search(text, instruction, opening.start())
         and "{\n" not in text[:instruction]
     ):
-        return Piece("...\n" + text[opening.start() :], _line_at(text, opening.start()) - 1)
-    return Piece(text, 1) if opening or "{\n" in text[:instruction] else _without_prose(text)
+        return ModuleText("...\n" + text[opening.start() :], _line_at(text, opening.start()) - 1)
+    return ModuleText(text, 1) if opening or "{\n" in text[:instruction] else _without_prose(text)
 
 
-def _without_prose(text: str) -> Piece:
+def _without_prose(text: str) -> ModuleText:
     """Instructions outside any computation, as people quote them. A paragraph without one is prose."""
     first = _ANY_INSTRUCTION.search(text)
     start = first.start() if first else 0
@@ -161,22 +161,22 @@ def _without_prose(text: str) -> Piece:
     count = sum(len(paragraphs[n].strip().split("\n")) for n in prose)
     for n in prose:
         paragraphs[n] = "\n" * paragraphs[n].count("\n")
-    return Piece("".join(paragraphs), _line_at(text, start), count)
+    return ModuleText("".join(paragraphs), _line_at(text, start), count)
 
 
 def looks_like_hlo(start: str) -> bool:
     return bool(_module_starts(start) or (_OPENING.search(start) and INSTRUCTION_LINE.search(start)))
 
 
-class PieceReader:
+class LazyModule:
     """Parses a piece when it is first called, and then lets go of the text."""
 
-    def __init__(self, piece: Piece, source: str, line_in_file: Callable[[int], int]) -> None:
-        self._content: Piece | Module = piece
+    def __init__(self, found: ModuleText, source: str, line_in_file: Callable[[int], int]) -> None:
+        self._content: ModuleText | Module = found
         self._source, self._line_in_file = source, line_in_file
 
     def __call__(self) -> Module:
-        if isinstance(self._content, Piece):
+        if isinstance(self._content, ModuleText):
             text, line, _ = self._content
             self._content = read_module(text, self._source, line, line_in_file=self._line_in_file)
         return self._content

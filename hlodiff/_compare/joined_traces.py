@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from hlodiff._timing.profile import Profile
 
 
-class Timer:
+class JoinedTraces:
     def __init__(
         self, profiles: tuple[Profile | None, Profile], olds: list[Entry], news: list[Entry]
     ) -> None:

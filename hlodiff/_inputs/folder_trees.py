@@ -9,10 +9,10 @@ from functools import partial
 from typing import NamedTuple
 
 from hlodiff._errors import HloDiffError
-from hlodiff._inputs.carve import looks_like_hlo
 from hlodiff._inputs.dump_names import is_dump_file, is_stage_file
 from hlodiff._inputs.files import File, is_archive
 from hlodiff._inputs.folders import Folder
+from hlodiff._inputs.module_texts import looks_like_hlo
 from hlodiff._inputs.setup import RECORD_NAME
 from hlodiff._inputs.stablehlo import is_stablehlo
 from hlodiff._inputs.torch_dump import is_torch_dump

@@ -8,27 +8,27 @@ from typing import TYPE_CHECKING
 
 from hlodiff._align.matching import buckets
 from hlodiff._align.modules import Outline, look_unrelated, pair_modules
-from hlodiff._compare.leftovers import current_one, differ_in_their_slice, without_input
+from hlodiff._compare.stale_files import current_one, differ_in_their_slice, without_input
 from hlodiff._errors import HloDiffError
 from hlodiff._inputs.build import Build, Entry, share_modules
 from hlodiff._ir.model import Module
 from hlodiff._wording import counted, listed
 
 if TYPE_CHECKING:
-    from hlodiff._compare.workers import Done
+    from hlodiff._compare.workers import WorkerResult
 
-Pair = tuple[Entry | None, Entry | None]
+EntryPair = tuple[Entry | None, Entry | None]
 _EAGER_SIZE = 2  # operations; one run compiles such a module again for each shape
 
 
-class Roster:
+class PairedBuilds:
     """The pairs of modules to compare, and what was left out on the way."""
 
     def __init__(
         self,
         before: Build,
         after: Build,
-        ahead: Mapping[Pair, Done],
+        ahead: Mapping[EntryPair, WorkerResult],
         progress: Callable[[str], None],
     ) -> None:
         self.notes = [*before.notes, *after.notes]
@@ -60,7 +60,7 @@ class Roster:
                 f"{outlines[0][0].name} and {outlines[1][0].name} have little in common. "
                 "They are compared only because each input holds one module."
             )
-        self.pairs: list[Pair] = []
+        self.pairs: list[EntryPair] = []
         for a, b in pair_modules(*outlines):
             self._add(None if a is None else olds[a], None if b is None else news[b])
         for old in lone_olds:

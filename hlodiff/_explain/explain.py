@@ -14,7 +14,7 @@ from hlodiff._ledger.module import Ledger
 
 # Of each account. A cause that adds less is not even a hint, and its rows count as other changes.
 _NEGLIGIBLE_SHARE = 0.002
-_NOTABLE_TIME_FACTOR = 1.02  # a module that slows by more gets a finding, however small each cause is
+_NOTABLE_FACTOR = 1.02  # a module that slows by more gets a finding, however small each cause is
 
 
 def explain(ledger: Ledger, rules: RuleSet) -> list[Finding]:
@@ -53,10 +53,7 @@ def _costliest_if_slower(claims: list[Claim], ledger: Ledger) -> Claim | None:
     if not claims:
         return None
     before, after, _ = ledger.accounts
-    if (
-        after.ns <= _NOTABLE_TIME_FACTOR * before.ns
-        and after.busy_ns <= _NOTABLE_TIME_FACTOR * before.busy_ns
-    ):
+    if after.ns <= _NOTABLE_FACTOR * before.ns and after.busy_ns <= _NOTABLE_FACTOR * before.busy_ns:
         return None
     return max((c for c in claims if c.state == "new"), key=lambda c: ledger.net(c.rows).ns, default=None)
 

@@ -11,7 +11,7 @@ from hlodiff._ir.sources import op_name
 from hlodiff._wording import clipped, counted, listed
 
 MOST_NAME_CHARACTERS = 40  # of a target, a primitive or a literal, since a dump's may have any length
-_MOST_ROOT_OPCODES = 4
+_MOST_ROOT_OPCODES = 4  # that are named for a tuple
 
 
 def repeats(kernel: Kernel) -> str:

@@ -88,7 +88,7 @@ def judged_beside(
 
 def _judged(finding: Finding, checks: list[_Check], largest: dict[str, float]) -> Finding:
     failed = [
-        t for t in checks if t.fails(is_largest=finding.state == "new" and t.amount == largest.get(t.metric))
+        c for c in checks if c.fails(is_largest=finding.state == "new" and c.amount == largest.get(c.metric))
     ]
     severity = finding.impact.stated or ("warning" if failed else "hint")
     worst = max(failed or checks, key=lambda check: check.share, default=None)
@@ -120,9 +120,8 @@ def _checks(finding: Finding, job: Job, is_main: bool) -> Iterator[_Check]:
     """Only where the finding has made something worse."""
     job = job.mirrored() if finding.state == "resolved" else job
     alone = finding.state == "existing" or not job.compared
-    for check in (
-        _against_one_build(finding.impact, job) if alone else _against_the_change(finding.impact, job)
-    ):
+    against = _against_one_build if alone else _against_the_change
+    for check in against(finding.impact, job):
         if not is_main:
             whole = check.base + (job.one_off.before.ns if check.account == "time" else 0)
             check = check._replace(rise=None, threshold=max(check.threshold, _ONE_OFF_SHARE * whole))

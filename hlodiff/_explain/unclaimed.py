@@ -14,6 +14,7 @@ from hlodiff._wording import counted, duration, quantity, size
 _LEAST_SHARE = 0.01  # of the module's time; a line that adds less is not worth a finding
 _MOST_LINES = 5  # that get a finding
 _MOST_KERNELS = 8  # that one finding names
+_MOST_COUNTS = 2  # of flops, traffic and launches, in one sentence
 _NOTABLE_FACTOR = 1.2  # flops, traffic or launches are named if they grew by this much
 
 
@@ -75,7 +76,10 @@ def _changes(before: Cost, after: Cost) -> str:
         for name, was, now, show in counts
         if now >= _NOTABLE_FACTOR * was > 0
     ]
-    return " and ".join(risen[:2]) or f"an estimated {duration(after.ns)} in place of {duration(before.ns)}"
+    return (
+        " and ".join(risen[:_MOST_COUNTS])
+        or f"an estimated {duration(after.ns)} in place of {duration(before.ns)}"
+    )
 
 
 COST_GREW = Symptom(

@@ -11,25 +11,15 @@ from hlodiff._ledger.module import Ledger
 
 
 def _find(ledger: Ledger) -> Iterator[Explanation]:
-    before, after = ledger.old.code, ledger.new.code
     for group in ledger.alignment.groups:
-        kernels_before, kernels_after = (
-            [k for k in group.before if before.launches(k)],
-            [k for k in group.after if after.launches(k)],
-        )
-        # More kernels show in the HLO, and other rules tell why.
-        if (
-            len(kernels_before) == len(kernels_after) == 1
-            and kernels_before[0].root.shape.logical == kernels_after[0].root.shape.logical
-        ):
-            was, now = before.launches(kernels_before[0]) or 0, after.launches(kernels_after[0]) or 0
-            if now > was:
-                message = f"{kernels_after[0].name} takes {now} launches in place of {was}."
-                yield Explanation(
-                    message,
-                    (kernels_after[0],),
-                    serving=serving(ledger.new, kernels_after, MOVEMENT | {"iota"}),
-                )
+        before = [(k, count) for k in group.before if (count := ledger.old.code.launches(k))]
+        after = [(k, count) for k in group.after if (count := ledger.new.code.launches(k))]
+        if not len(before) == len(after) == 1:  # more kernels show in the HLO, and other rules tell why
+            continue
+        (counterpart, was), (kernel, now) = before[0], after[0]
+        if now > was and counterpart.root.shape.logical == kernel.root.shape.logical:
+            message = f"{kernel.name} takes {now} launches in place of {was}."
+            yield Explanation(message, (kernel,), serving=serving(ledger.new, [kernel], MOVEMENT | {"iota"}))
 
 
 MORE_LAUNCHES = Regression(

@@ -30,13 +30,9 @@ def change_of_emitter(before: KernelCode, after: KernelCode) -> tuple[str, ...]:
 
 def with_code_before(ledger: Ledger, explanation: Explanation) -> Explanation:
     """Adds what the kernel's counterpart executed."""
-    kernels_before = ledger.old.dearest_first(
-        filter(ledger.old.code.of, ledger.counterparts(explanation.kernels[:1]))
-    )
-    before, after = (
-        ledger.old.code.of(kernels_before[0]) if kernels_before else None,
-        ledger.new.code.of(explanation.kernels[0]),
-    )
+    counterparts = ledger.old.dearest_first(ledger.counterparts(explanation.kernels[:1]))
+    before = next(filter(None, map(ledger.old.code.of, counterparts)), None)
+    after = ledger.new.code.of(explanation.kernels[0])
     if not (before and before.count and after and after.count):
         return explanation
     was, now = rounded_count(before.count.instructions), rounded_count(after.count.instructions)

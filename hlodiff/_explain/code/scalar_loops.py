@@ -82,13 +82,9 @@ def _in_one_build(side: Priced) -> Iterator[Explanation]:
             member.opcode in ELEMENTWISE and member.shape.element_type.startswith(("f", "bf"))
             for member in kernel.members()
         )
-        reduces = side.opcodes(kernel) & {"reduce", "reduce-window", "scatter"}
-        if (
-            _is_scalar(kernel, code)
-            and _obstacle(side, kernel)
-            and arithmetic >= _LEAST_ARITHMETIC
-            and not reduces
-        ):
+        if arithmetic < _LEAST_ARITHMETIC or side.opcodes(kernel) & {"reduce", "reduce-window", "scatter"}:
+            continue
+        if _is_scalar(kernel, code) and _obstacle(side, kernel):
             yield _explanation(side, (kernel,))
 
 

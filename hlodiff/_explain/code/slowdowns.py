@@ -30,11 +30,10 @@ def code_slowdowns(ledger: Ledger) -> Iterator[CodeSlowdown]:
     before, after = ledger.old, ledger.new
     for row in ledger.time_rows if after.code.admitted else ():
         rise_ns = row.after.busy_ns - row.before.busy_ns
-        if (
-            rise_ns <= 0
-            or _ns_from_code(after, row.group.after) - _ns_from_code(before, row.group.before)
-            < MAJORITY * rise_ns
-        ):
+        if rise_ns <= 0:
+            continue
+        from_code = _ns_from_code(after, row.group.after) - _ns_from_code(before, row.group.before)
+        if from_code < MAJORITY * rise_ns:
             continue
         kernels_before = before.dearest_first(filter(before.code.of, row.group.before))
         kernels_after = after.dearest_first(filter(after.code.of, row.group.after))

@@ -17,6 +17,7 @@ from hlodiff._ledger.module import Ledger
 from hlodiff._wording import counted, listed
 
 _CLEAR_FACTOR = 1.5  # counts differ by less between any two releases of LLVM
+_MOST_KERNELS = 2  # that a message names
 _DECIMAL_BELOW = 10  # a larger factor is shown as a whole number
 
 
@@ -25,10 +26,9 @@ def _find(ledger: Ledger) -> Iterator[Explanation]:
         if _has_a_rule_of_its_own(slowdown):
             continue
         before, after = slowdown.code_before, slowdown.code_after
-        # With more work in the HLO, more instructions are no news.
-        flops_factor = ledger.new.of(slowdown.kernels_after).flops / max(
-            ledger.old.of(slowdown.kernels_before).flops, 1
-        )
+        # With more work in the HLO, more instructions are to be expected.
+        flops_before = max(ledger.old.of(slowdown.kernels_before).flops, 1)
+        flops_factor = ledger.new.of(slowdown.kernels_after).flops / flops_before
         if slowdown.after.instructions > _CLEAR_FACTOR * max(flops_factor, 1) * slowdown.before.instructions:
             yield Explanation(
                 _instructions(ledger, slowdown),
@@ -54,10 +54,8 @@ def _is_less_parallel(before: KernelCode, after: KernelCode) -> bool:
 
 
 def _has_a_rule_of_its_own(slowdown: CodeSlowdown) -> bool:
-    before, after = (
-        (slowdown.kernels_before[0], slowdown.code_before),
-        (slowdown.kernels_after[0], slowdown.code_after),
-    )
+    before = slowdown.kernels_before[0], slowdown.code_before
+    after = slowdown.kernels_after[0], slowdown.code_after
     new_defect = any(shows(*after) and not shows(*before) for shows in (rewrites_buffer, recomputes))
     return new_defect or spilled(slowdown) or (lost_vectors(slowdown) and not slowdown.code_after.blocks)
 
@@ -65,25 +63,23 @@ def _has_a_rule_of_its_own(slowdown: CodeSlowdown) -> bool:
 def _instructions(ledger: Ledger, slowdown: CodeSlowdown) -> str:
     runs = ledger.new.runs[slowdown.kernels_after[0].index] or 1
     before, after = slowdown.before.times(1 / runs), slowdown.after.times(1 / runs)
+    names = listed((kernel.name for kernel in slowdown.kernels_after), _MOST_KERNELS)
     same = [k.digest for k in slowdown.kernels_before] == [k.digest for k in slowdown.kernels_after]
     return (
-        f"The emitted code of {listed((kernel.name for kernel in slowdown.kernels_after), 2)} executes about "
+        f"The emitted code of {names} executes about "
         f"{rounded_count(after.instructions)} instructions in place of {rounded_count(before.instructions)}"
         f"{', for the same HLO' if same else ''}{_main_reason(before, after)}."
     )
 
 
 def _main_reason(before: Count, after: Count) -> str:
-    if (after.math_calls - before.math_calls) * MATH_CALL > MAJORITY * (
-        after.instructions - before.instructions
-    ):
+    in_math_calls = (after.math_calls - before.math_calls) * MATH_CALL
+    if in_math_calls > MAJORITY * (after.instructions - before.instructions):
         return f": it calls the C math library {rounded_count(after.math_calls)} times, one element at a time"
     if after.data_elements > _CLEAR_FACTOR * before.data_elements > 0:
         times = after.data_elements / before.data_elements
-        return (
-            f": its loops load, compute and store {times:,.{int(times < _DECIMAL_BELOW)}f} times as many "
-            "values"
-        )
+        decimals = 1 if times < _DECIMAL_BELOW else 0
+        return f": its loops load, compute and store {times:,.{decimals}f} times as many values"
     if before.lanes > _CLEAR_FACTOR * after.lanes:
         return f": its mean vector width is {after.lanes:.0f} in place of {before.lanes:.0f}"
     return ""

@@ -16,14 +16,13 @@ _LARGE_BYTES = 1 << 20  # from here on, folding and copying it shows in the comp
 
 def _large_constants(side: Priced) -> Iterator[Explanation]:
     program = side.program
-    if not any(
-        form.opcode == "constant" and form.shape.bytes >= _LARGE_BYTES for form in program.module.forms
-    ):
+    large = {f for f in program.module.forms if f.opcode == "constant" and f.shape.bytes >= _LARGE_BYTES}
+    if not large:
         return
     fused = {i: k for k, i in side.instructions("constant")}
     for computation in program.module.computations.values():
         for constant in computation.instructions:
-            if constant.opcode != "constant" or constant.shape.bytes < _LARGE_BYTES:
+            if constant.form not in large:
                 continue
             # Its readers may lie behind a bitcast.
             users = [u for view in (constant, *computation.users[constant]) for u in computation.users[view]]

@@ -57,9 +57,8 @@ def _lost_loops(ledger: Ledger) -> dict[Kernel, tuple[Kernel, ...]]:
         if lost.keys().isdisjoint(loops_around(loop)):
             body = with_body(ledger.old, loop)
             partners = (k for k in ledger.alignment.group_of_before[loop].after if k.role == "control")
-            if all(
-                len(with_body(ledger.new, partner)) < _SAME_LOOP_SHARE * len(body) for partner in partners
-            ):
+            kept = max((len(with_body(ledger.new, partner)) for partner in partners), default=0)
+            if kept < _SAME_LOOP_SHARE * len(body):
                 lost[loop] = body
     return dict(sorted(lost.items(), key=lambda item: -len(item[1])))
 

@@ -32,18 +32,14 @@ def _whole_buffer_updates(side: Priced) -> Iterator[Explanation]:
             continue
         body, (target, patch) = kernel.instruction.callees[0], update.operands[:2]
         users = body.users.get(update)
-        if (
-            users is None
-            or updates_in_place(update, body)
-            or patch.shape.bytes > _MOST_UPDATED_SHARE * update.shape.bytes
-        ):
+        is_small = patch.shape.bytes <= _MOST_UPDATED_SHARE * update.shape.bytes
+        if users is None or not is_small or updates_in_place(update, body):
             continue
         only_part_is_written = body.root.shape.count < update.shape.count
         if is_fill(target) or only_part_is_written:
             continue
-        if any(
-            update in destinations(user) for user in users
-        ):  # of a chain of updates, only the last is reported
+        # Of a chain of updates, only the last is reported.
+        if any(update in destinations(user) for user in users):
             continue
         blocker = next((user for user in users if user.opcode not in ("bitcast", "tuple")), None)
         why = (

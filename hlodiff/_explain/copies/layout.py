@@ -15,7 +15,7 @@ from hlodiff._ledger.module import Ledger
 from hlodiff._ledger.pricing import Priced
 from hlodiff._wording import listed, size
 
-_MOST_READERS_NAMED = 2
+_MOST_READERS_NAMED = 2  # in a message
 _MOST_READERS_SEARCHED = 4  # for the bitcast that the build before had
 _ADVICE = "Produce the array in the order that its reader wants, or in JAX pin it (jax.experimental.layout)."
 

@@ -45,41 +45,35 @@ def _with_former_place(ledger: Ledger, found: Explanation) -> Explanation:
     chain = [target]
     while chain[-1].opcode == "bitcast" and chain[-1].operands:
         chain.append(chain[-1].operands[0])
-    moves = [(before, after) for before, after in ledger.alignment.crossings(group) if after[0] in chain]
-    moves += [
-        ((p.before, p.before_kernel), (p.after, p.after_kernel))
-        for p in ledger.alignment.pairs(group)
-        if p.crossed and p.before and p.after in chain[:1]
-    ]
-    if not moves:
+    places = [place for place, (instruction, _) in ledger.alignment.crossings(group) if instruction in chain]
+    crossed = (pair for pair in ledger.alignment.pairs(group) if pair.crossed and pair.after is target)
+    places += [(pair.before, pair.before_kernel) for pair in crossed if pair.before]
+    if not places:
         return found
-    (before, kernel_before), _ = moves[0]
-    successors = ledger.alignment.group_of_before[kernel_before].after if kernel_before else ()
+    before, kernel = places[0]
+    successors = ledger.alignment.group_of_before[kernel].after if kernel else ()
     return replace(
         found,
-        effects=(_former_place(before, kernel_before, successors, found.kernels[0]),),
+        effects=(_former_place(before, kernel, successors, found.kernels[0]),),
         serving=successors,
     )
 
 
 def _former_place(
-    before: Instruction, kernel_before: Kernel | None, successors: tuple[Kernel, ...], scatter: Kernel
+    before: Instruction, kernel: Kernel | None, successors: tuple[Kernel, ...], scatter: Kernel
 ) -> str:
-    if kernel_before is None:
+    if kernel is None:
         return f"The {before.opcode} used to lie outside the fusion, where it was free."
-    if before is not kernel_before.root and not (
-        kernel_before.root.opcode == "tuple" and before in kernel_before.root.operands
-    ):
-        return f"The {before.opcode} used to lie in {kernel_before.name}."
+    root = kernel.root
+    was_an_output = before is root or (root.opcode == "tuple" and before in root.operands)
+    if not was_an_output:
+        return f"The {before.opcode} used to lie in {kernel.name}."
     if successors and scatter not in successors:
-        roots = f"{root_name(kernel_before)} -> {root_name(successors[-1])}"
+        roots = f"{root_name(kernel)} -> {root_name(successors[-1])}"
         return (
             f"The {before.opcode} used to be the root of the producer: {successors[-1].name}, root {roots}."
         )
-    return (
-        f"The {before.opcode} used to be the root of the producer {kernel_before.name}, which is now merged "
-        "in."
-    )
+    return f"The {before.opcode} used to be the root of the producer {kernel.name}, which is now merged in."
 
 
 SCATTER_OPERAND_FUSED = Defect(

@@ -50,32 +50,31 @@ def _is_large_fusion(kernel: Kernel) -> bool:
     return bool(kernel.instruction.callees) and len(kernel.members()) >= _MANY_OPERATIONS
 
 
+def _any_compute_bound(side: Priced, kernels: Iterable[Kernel]) -> bool:
+    return any(side.times[k.index].compute > side.times[k.index].memory for k in kernels)
+
+
 def _duplicated_producers(ledger: Ledger) -> Iterator[Explanation]:
     matching = ledger.alignment.matching
     if matching is None:
         return
-    counts_after = _evaluations(
-        matching.after, _worth_counting(ledger.new, (g.after for g in ledger.differing))
-    )
+    groups = ledger.differing
+    counts_after = _evaluations(matching.after, _worth_counting(ledger.new, (g.after for g in groups)))
     if not counts_after:
         return
-    counts_before = _evaluations(
-        matching.before, _worth_counting(ledger.old, (g.before for g in ledger.differing))
-    )
+    counts_before = _evaluations(matching.before, _worth_counting(ledger.old, (g.before for g in groups)))
     for value, count in counts_after.items():
         before = matching.backward[value]
         producer, kernels = matching.after.instructions[value], matching.after.computed_by[value]
         if before == UNMATCHED or matching.before.instructions[before].shape.count != producer.shape.count:
             continue
-        times = [ledger.new.times[kernel.index] for kernel in kernels]
-        is_compute_bound = len(kernels) > len(matching.before.computed_by[before]) and any(
-            t.compute > t.memory for t in times
-        )
-        if producer.opcode not in _COSTLY and not is_compute_bound:
+        kernels_before = matching.before.computed_by[before]
+        # A cheap operation counts only if it is cloned into a kernel whose time is set by arithmetic.
+        is_cloned = len(kernels) > len(kernels_before)
+        if producer.opcode not in _COSTLY and not (is_cloned and _any_compute_bound(ledger.new, kernels)):
             continue
-        count_before = counts_before[before] or producer.shape.count * sum(
-            int(k.trips) for k in matching.before.computed_by[before]
-        )
+        runs_before = sum(int(kernel.trips) for kernel in kernels_before)
+        count_before = counts_before[before] or producer.shape.count * runs_before
         if count_before and count >= _LEAST_FACTOR * count_before:
             where = listed(k.name for k in kernels) + (", below a broadcast" if len(kernels) == 1 else "")
             yield Explanation(

@@ -21,19 +21,13 @@ def _changed_roots(ledger: Ledger) -> Iterator[Explanation]:
         kernels_before, kernels_after = (
             [k for k in side if k.role == "work"] for side in (group.before, group.after)
         )
-        if (
-            not kernels_before
-            or not kernels_after
-            or not (is_fusion(kernels_before[-1].instruction) and is_fusion(kernels_after[-1].instruction))
-        ):
+        if not all(side and is_fusion(side[-1].instruction) for side in (kernels_before, kernels_after)):
             continue
         before, after = kernels_before[-1], kernels_after[-1]
         shared_roots = {*map(root_name, kernels_before)} & {*map(root_name, kernels_after)}
-        if (
-            len(kernels_before) != len(kernels_after)
-            and {root_name(before), root_name(after)} <= shared_roots
-        ):
-            continue  # a split or merge in which both roots remain
+        is_split_or_merge = len(kernels_before) != len(kernels_after)
+        if is_split_or_merge and {root_name(before), root_name(after)} <= shared_roots:
+            continue
         roots = (
             f"root {root_name(before)} -> {root_name(after)}" if root_name(before) != root_name(after) else ""
         )

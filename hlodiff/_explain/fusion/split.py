@@ -42,7 +42,8 @@ def _splits(ledger: Ledger) -> Iterator[Explanation]:
         if inner and all(_is_first_stage(ledger, k, before) for k in inner):
             continue
         if _explains_the_rise(ledger, before, pieces, _traffic_between(after, inner, own)):
-            yield _split(before, after, inner, ledger.new, tuple(k for k in pieces if k not in after))
+            working = set(after)
+            yield _split(before, after, inner, ledger.new, tuple(k for k in pieces if k not in working))
 
 
 def _traffic_between(kernels: list[Kernel], inner: list[Kernel], pieces: set[Kernel]) -> float:

@@ -30,11 +30,8 @@ def _run_more_often(ledger: Ledger) -> Iterator[Explanation]:
         (before,), (after,) = group.before, group.after
         if after.trips <= before.trips and after.in_branch == before.in_branch:
             continue
-        if (
-            after.role != "work"
-            or before.root.opcode != after.root.opcode
-            or after.instruction.shape.first.count <= 1
-        ):
+        computes_an_array = after.role == "work" and after.instruction.shape.first.count > 1
+        if not computes_an_array or before.root.opcode != after.root.opcode:
             continue
         what = f"{after.name} (root {after.root.opcode})"
         if after.trips >= _LEAST_FACTOR * before.trips > 0 and _entered_a_loop(ledger, before, after):

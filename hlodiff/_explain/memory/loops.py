@@ -138,9 +138,8 @@ def _stacked(rise: PeakRise) -> MemoryCause | None:
     ]
     if not rise.is_explained_by(rows):
         return None
-    if not rise.accounts_for(
-        _stacked_bytes(rise.after, rise.program_after) - _stacked_bytes(rise.before, rise.program_before)
-    ):
+    stacked_before = _stacked_bytes(rise.before, rise.program_before)
+    if not rise.accounts_for(_stacked_bytes(rise.after, rise.program_after) - stacked_before):
         return None
     loop = stacks[rows[0]]
     return MemoryCause(

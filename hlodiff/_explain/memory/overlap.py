@@ -40,22 +40,21 @@ def _outputs(kernel: Kernel | None) -> int:
 
 
 def _former_temporaries(rise: PeakRise) -> list[_FormerTemporary]:
-    """The buffers at the peak that were temporaries of the same size before, the largest first."""
-    temporaries = [
-        _FormerTemporary(
-            GrownRow(number, before, after, row.after_bytes), before, before.storage.start, before.storage.end
-        )
-        for number, row in enumerate(rise.ledger.memory_rows)
-        if (before := row.before) and (after := row.after) and row.after_bytes and before.storage
-        if before.kind == "temporary" and after.shape.bytes <= before.shape.bytes
-    ]
-    return sorted(temporaries, key=lambda each: -each.row.change)
+    """The buffers at the peak that were temporaries before, and no smaller. The largest first."""
+    found = []
+    for number, row in enumerate(rise.ledger.memory_rows):
+        before, after = row.before, row.after
+        if not (before and before.storage and after and row.after_bytes):
+            continue
+        if before.kind == "temporary" and after.shape.bytes <= before.shape.bytes:
+            whole = GrownRow(number, before, after, row.after_bytes)
+            found.append(_FormerTemporary(whole, before, before.storage.start, before.storage.end))
+    return sorted(found, key=lambda each: -each.row.change)
 
 
-def _why_earlier(temporary: _FormerTemporary) -> _Reason:
-    return (
-        "fused" if _outputs(temporary.row.after.maker) > max(_outputs(temporary.before.maker), 1) else "order"
-    )
+def _has_more_outputs(before: Kernel | None, after: Kernel | None) -> bool:
+    """Whether it has become a multi-output fusion, or a larger one."""
+    return _outputs(after) > max(_outputs(before), 1)
 
 
 def _awaited(rise: PeakRise, reader: Kernel) -> Kernel | None:
@@ -72,14 +71,12 @@ def _why_later(rise: PeakRise, temporary: _FormerTemporary) -> _Reason:
         return "output"
     if not (after.last_reader and before.last_reader and before.value):
         return "order"
-    readers = {rise.program_before.kernel_of.get(reader) for reader in before.value.readers} | {
-        before.last_reader
-    }
+    readers = {before.last_reader, *map(rise.program_before.kernel_of.get, before.value.readers)}
     if readers.isdisjoint(rise.ledger.alignment.group_of_after[after.last_reader].before):
         return "reader"
     if _awaited(rise, after.last_reader):
         return "waiting"
-    return "fused reader" if _outputs(after.last_reader) > max(_outputs(before.last_reader), 1) else "order"
+    return "fused reader" if _has_more_outputs(before.last_reader, after.last_reader) else "order"
 
 
 def _blamed(
@@ -92,7 +89,9 @@ def _blamed(
     first, second = (other, temporary) if other.end < temporary.start else (temporary, other)
     if (reason := _why_later(rise, first)) != "order":
         return reason, first
-    return ("fused", second) if _why_earlier(second) == "fused" else ("order", temporary)
+    if _has_more_outputs(second.before.maker, second.row.after.maker):
+        return "fused", second
+    return "order", temporary
 
 
 def _lives_overlap(rise: PeakRise) -> MemoryCause | None:
@@ -104,12 +103,12 @@ def _lives_overlap(rise: PeakRise) -> MemoryCause | None:
         ((t.start, t.end, t.row.change) for t in temporaries), len(rise.before.curve.instructions)
     )
     moment, unclaimed = together.index(max(together)), set(rise.unclaimed)
-    present = [t for t in temporaries if t.start <= moment <= t.end][:_MOST_COMPARED]
+    live_then = [t for t in temporaries if t.start <= moment <= t.end][:_MOST_COMPARED]
     amounts = Counter[_Reason]()
     blamed = defaultdict[_Reason, dict[GrownRow, None]](dict)
     for each in temporaries:
         if each.row.number in unclaimed and not each.start <= moment <= each.end:
-            reason, culprit = _blamed(rise, each, present)
+            reason, culprit = _blamed(rise, each, live_then)
             amounts[reason] += each.row.change
             blamed[reason][culprit.row] = None
     if not amounts or not rise.accounts_for(_DISCOUNT * max(amounts.values())):

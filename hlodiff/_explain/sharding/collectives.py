@@ -21,7 +21,7 @@ from hlodiff._ir.sources import op_name
 from hlodiff._ledger.pricing import Priced
 from hlodiff._wording import clipped
 
-_MOST_AXIS_CHARACTERS = 30
+_MOST_AXIS_CHARACTERS = 30  # users name the axes, and a message may hold several
 # Collectives want their data in one piece, and the combiner packs several arrays into one.
 _PACKING = (MOVEMENT - {"broadcast"}) | {"slice", "concatenate"}
 

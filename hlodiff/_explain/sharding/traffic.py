@@ -105,8 +105,6 @@ def more_traffic(ledger: Ledger) -> Iterator[Explanation]:
     before, after = ledger.old, ledger.new
     if not after.collectives or not (added := _without_equal(after, before)):
         return
-    if _on_the_wire(after) * _RISE_FACTOR < _on_the_wire(before):  # one kind only took over from another
-        return
     removed = _without_equal(before, after)
     bytes_before, bytes_after = _traffic(before.collectives), _traffic(after.collectives)
     bytes_removed = _traffic(removed)
@@ -117,6 +115,8 @@ def more_traffic(ledger: Ledger) -> Iterator[Explanation]:
         if bytes_after[channel] - bytes_before[channel] > (_RISE_FACTOR - 1) * bytes_removed[channel]:
             grown.setdefault(channel, []).append(collective)
     if not grown:
+        return
+    if _on_the_wire(after) * _RISE_FACTOR < _on_the_wire(before):  # one kind only took over from another
         return
     by_channel = sorted(grown.values(), key=lambda collectives: -after.of(c.kernel for c in collectives).ns)
     sentence, *others = (_sentence(after, own[0], bytes_before, bytes_after) for own in by_channel)

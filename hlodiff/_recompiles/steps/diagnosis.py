@@ -138,9 +138,8 @@ class Diagnoser:
             return Diagnosis("first run")
         steps = {run.step(r) for r in run.same_site(record)}
         # A read that follows the barrier is first seen in the second step.
-        if step == numbering.first_loop_step + 1 and len(steps) >= _NEARLY_ALL_STEPS * (
-            numbering.steps[-1] - step
-        ):
+        is_in_every_step = len(steps) >= _NEARLY_ALL_STEPS * (numbering.steps[-1] - step)
+        if step == numbering.first_loop_step + 1 and is_in_every_step:
             return Diagnosis("warm-up")
         return Diagnosis("recompile", [RecompileCause(kinds.READ, "", distinct_lines([record.frame]))])
 

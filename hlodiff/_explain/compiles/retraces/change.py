@@ -199,7 +199,7 @@ class GraphChange:
 
 
 def _merging(graph: TracedGraph, pairs: _Pairs, verb: str) -> RecompileCause | None:
-    """The first inputs of `flow` that are paired with one and the same input of the other graph."""
+    """The first inputs of `graph` that are paired with one and the same input of the other graph."""
     sharers = defaultdict(list)
     for separate, merged in pairs:
         sharers[merged].append(separate)

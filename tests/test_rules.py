@@ -371,6 +371,23 @@ def test_rolling_up_an_unrolled_loop_moves_nothing_into_it():
     assert "op-expanded-to-loop" in [f.rule for f in found]
 
 
+def test_a_kernel_that_the_compiler_runs_again_to_save_memory():
+    def program(again):
+        matmul = "f32[2048,2048] dot(x, x), lhs_contracting_dims={1}, rhs_contracting_dims={0}"
+        start = f"x = f32[2048,2048] parameter(0)\nd = {matmul}\ns = f32[2048,2048] sine(d)\n"
+        end = (
+            f"d.remat = {matmul}\ny = f32[2048,2048] add(s, d.remat)"
+            if again
+            else "y = f32[2048,2048] add(s, d)"
+        )
+        return module(start + end)
+
+    (clone,) = new_warnings(hlodiff.diff(program(again=False), program(again=True)))
+    assert clone.rule == "rematerialization"
+    assert clone.message == "d.remat computes again what d already did, to save memory."
+    assert not new_warnings(hlodiff.diff(program(again=True), program(again=False)))
+
+
 def test_a_one_hot_matmul_in_place_of_a_gather():
     start = "t = f32[4096,64] parameter(0)\ni = s32[512,1] parameter(1)\n"
     before = module(start + "y = f32[512,64] gather(t, i), offset_dims={1}, slice_sizes={1,64}")

@@ -141,7 +141,7 @@ def test_nothing_lies_off_a_narrow_screen(browser, report, saved, cli):
     history = cli("history", *(EXAMPLE / side for side in ("before", "after") * 4), "--html=-").out
     with opened(browser, saved(history), viewport=PHONE) as page:
         assert off_screen(page) == []
-        labels = page.locator(".episode h3 small").all_inner_texts()
+        labels = page.locator(".lifetime h3 small").all_inner_texts()
         assert len(set(labels)) == len(labels) > 1
 
 

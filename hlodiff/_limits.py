@@ -32,10 +32,10 @@ class Limit(NamedTuple):
         return f"If that is intended, raise {self.variable} (now {self.value})."
 
 
-DEPTH = Limit("HLODIFF_MAX_DEPTH", 200)
-UNPACKED_BYTES = Limit("HLODIFF_MAX_BYTES", 2 << 30)
-UNPACKED_RATIO = Limit("HLODIFF_MAX_RATIO", 500)
-LAYOUT_SECONDS = Limit("HLODIFF_LAYOUT_SECONDS", 20)
+DEPTH = Limit("HLODIFF_MAX_DEPTH", 200)  # of nested calls and tuples; Python can recurse this far
+UNPACKED_BYTES = Limit("HLODIFF_MAX_BYTES", 2 << 30)  # of one file or archive
+UNPACKED_RATIO = Limit("HLODIFF_MAX_RATIO", 500)  # unpacked over packed size, against decompression bombs
+LAYOUT_SECONDS = Limit("HLODIFF_LAYOUT_SECONDS", 20)  # for Graphviz, which is slow on a dense graph
 
 
 class paused_gc:

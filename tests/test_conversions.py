@@ -95,7 +95,7 @@ def test_a_fault_in_stablehlo_has_its_line(jax, tmp_path, cli):
 
 
 def test_without_jax_the_extra_is_named(tmp_path, cli, monkeypatch):
-    monkeypatch.setattr("hlodiff._inputs.jaxlib_adapter._HOMES", ("no_such_package",))
+    monkeypatch.setattr("hlodiff._inputs.jaxlib_adapter._JAXLIB_MODULES", ("no_such_package",))
     (tmp_path / "a.mlir").write_text(MLIR)
     status, _, err = cli("ls", tmp_path / "a.mlir")
     assert (status, "StableHLO" in err, "jax extra" in err) == (2, True, True)

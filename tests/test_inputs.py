@@ -308,7 +308,7 @@ def test_limits_are_adjustable(tmp_path, monkeypatch):
 
 def test_a_file_past_the_limit_is_refused_before_it_fills_the_memory(tmp_path, monkeypatch):
     bomb = write(tmp_path / "a.gz", gzip.compress(b" " * (1 << 20)) * 100)
-    monkeypatch.setattr("hlodiff._inputs.files._KEPT_UNCHECKED", 1 << 20)
+    monkeypatch.setattr("hlodiff._inputs.files._UNCHECKED_BYTES", 1 << 20)
     monkeypatch.setenv("HLODIFF_MAX_BYTES", str(90 << 20))
     tracemalloc.start()
     try:
@@ -318,7 +318,7 @@ def test_a_file_past_the_limit_is_refused_before_it_fills_the_memory(tmp_path, m
     finally:
         tracemalloc.stop()
     monkeypatch.delenv("HLODIFF_MAX_BYTES")
-    monkeypatch.setattr("hlodiff._inputs.files._ALWAYS_ALLOWED", 1 << 20)
+    monkeypatch.setattr("hlodiff._inputs.files._ALWAYS_ALLOWED_BYTES", 1 << 20)
     with pytest.raises(hlodiff.HloDiffError, match="raise HLODIFF_MAX_RATIO"):
         hlodiff.load(bomb)
 
@@ -333,7 +333,7 @@ def test_a_chain_longer_than_the_recursion_limit_even_when_written_backwards():
 
 
 def test_a_protobuf_without_jaxlib_names_the_extra(tmp_path, cli, monkeypatch):
-    monkeypatch.setattr("hlodiff._inputs.jaxlib_adapter._HOMES", ("no_such_package",))
+    monkeypatch.setattr("hlodiff._inputs.jaxlib_adapter._JAXLIB_MODULES", ("no_such_package",))
     assert "jax extra" in cli("ls", write(tmp_path / "a.hlo.pb", b"\n\x85\x01\n\x01m")).err
 
 

@@ -38,7 +38,7 @@ def test_a_hash_prefix_finds_a_graph_without_parsing_the_others():
 
 @pytest.mark.parametrize("chunk", [7, 100, 1031, 1 << 20])
 def test_short_records_are_found_wherever_a_chunk_ends(chunk, monkeypatch):
-    monkeypatch.setattr(files, "_CHUNK", chunk)
+    monkeypatch.setattr(files, "_CHUNK_BYTES", chunk)
     records = index_dump(in_memory(dump_text("same_hlo"))).records
     assert [r.line for r in records] == [1, 33, 65, 96, 118]
     assert [r.frame for r in records] == [f"src/same_hlo.py:{line}" for line in (20, 25, 29, 33, 38)]

@@ -15,6 +15,7 @@ from hlodiff._ir.opcodes import FREE, MOVEMENT, heavy_work
 _LEAST_SIMILARITY = 0.6  # for modules with different names: most of their operations in common
 _NEAREST_IN_SIZE = 16  # candidates above and below a module. Comparing all with all is quadratic.
 _SIGNATURE_WEIGHT = 0.25  # just enough for two one-line modules with one signature to be similar
+# These do no work of their own, and vary too much between compiles to identify a module.
 _STRUCTURE = FREE | MOVEMENT | {"fusion", "call"}
 
 
@@ -59,40 +60,43 @@ def _types_and_ranks(module: Outline) -> Hashable:
     return module.name, re.sub(r"\d+(?=[,\]])", "", f"{sorted(module.parameters)}{module.result}")
 
 
-# Eager mode compiles one `jit_multiply` for each pair of shapes, so a name alone says little. Between
-# releases its operands may swap, and with another batch only the types and ranks stay.
-_SAME_NAME: tuple[Callable[[Outline], Hashable], ...] = (
+# Tried in this order. Eager mode compiles one `jit_multiply` for each pair of shapes, so a name alone says
+# little. Between releases its operands may swap, and with another batch size only types and ranks stay.
+_KEYS_WITH_NAME: tuple[Callable[[Outline], Hashable], ...] = (
     lambda m: (m.name, m.signature),
     lambda m: (m.name, *sorted(m.parameters), m.result),
     lambda m: (m.name, m.result),
     _types_and_ranks,
     lambda m: (m.name,),
 )
-# Among thousands, only modules of about one size are tried. So the likeliest get a round of their own.
-_ANY_NAME: tuple[Callable[[Outline], Hashable], ...] = (lambda m: (m.signature, m.operations), lambda _: True)
+# `most_similar` tries only neighbours in size, so equal signatures and operations get a round of their own.
+_KEYS_WITHOUT_NAME: tuple[Callable[[Outline], Hashable], ...] = (
+    lambda m: (m.signature, m.operations),
+    lambda _: True,
+)
 
 
 def pair_modules(
-    before: Sequence[Outline], after: Sequence[Outline], *, namesakes_only: bool = False
+    before: Sequence[Outline], after: Sequence[Outline], *, same_name_only: bool = False
 ) -> list[tuple[int | None, int | None]]:
     """Indices into the two lists, which are in compile order. Each index occurs once.
 
-    `namesakes_only` is for outlines that tell too little to recognise a module under another name.
+    `same_name_only` is for outlines that tell too little to recognise a module under another name.
     """
-    if len(before) == len(after) == 1 and not namesakes_only:
+    if len(before) == len(after) == 1 and not same_name_only:
         return [(0, 0)]
     matcher = _ModuleMatcher(before, after)
     for befores, afters in matcher.alike(lambda m: m.hash and (m.hash, m.name)):
         matcher.in_order(befores, afters)
-    for befores, afters in () if namesakes_only else matcher.alike(lambda m: m.hash):
+    for befores, afters in () if same_name_only else matcher.alike(lambda m: m.hash):
         matcher.in_order(befores, afters)
-    for key in _SAME_NAME:
+    for key in _KEYS_WITH_NAME:
         for befores, afters in matcher.alike(key):
             for same_operations in matcher.alike(lambda m: (m.operations,), (befores, afters)):
                 matcher.in_order(*same_operations)
             matcher.most_similar(befores, afters, 0)
             matcher.in_order(*matcher.unpaired(befores, afters))
-    for key in () if namesakes_only else _ANY_NAME:
+    for key in () if same_name_only else _KEYS_WITHOUT_NAME:
         for befores, afters in matcher.alike(key):
             matcher.most_similar(befores, afters, _LEAST_SIMILARITY)
     pairs: list[tuple[int | None, int | None]] = [(a, matcher.partner.get(a)) for a in range(len(before))]
@@ -111,10 +115,10 @@ class _ModuleMatcher:
     def unpaired(self, befores: Sequence[int], afters: Sequence[int]) -> tuple[list[int], list[int]]:
         return [a for a in befores if a not in self.partner], [b for b in afters if b not in self.taken]
 
-    def _pair(self, old: int, new: int) -> None:
-        if old not in self.partner and new not in self.taken:
-            self.partner[old] = new
-            self.taken.add(new)
+    def _pair(self, before: int, after: int) -> None:
+        if before not in self.partner and after not in self.taken:
+            self.partner[before] = after
+            self.taken.add(after)
 
     def alike(
         self, key: Callable[[Outline], Hashable], among: _Candidates | None = None
@@ -124,8 +128,8 @@ class _ModuleMatcher:
         return list(buckets(befores, afters, lambda a: key(before[a]), lambda b: key(after[b])))
 
     def in_order(self, befores: Sequence[int], afters: Sequence[int]) -> None:
-        for old, new in zip(befores, afters):
-            self._pair(old, new)
+        for before, after in zip(befores, afters):
+            self._pair(before, after)
 
     def most_similar(self, befores: Sequence[int], afters: Sequence[int], least: float) -> None:
         """Among equally similar modules, those that were compiled at the same point go together."""
@@ -137,22 +141,22 @@ class _ModuleMatcher:
             for _, other_place, b in by_size[max(at - _NEAREST_IN_SIZE, 0) : at + _NEAREST_IN_SIZE]:
                 if (score := _similarity(self._before[a], self._after[b])) >= least:
                     scored.append((-score, abs(place - other_place), a, b))
-        for _, _, old, new in sorted(scored):
-            self._pair(old, new)
+        for _, _, before, after in sorted(scored):
+            self._pair(before, after)
 
 
-def look_unrelated(old: Outline, new: Outline) -> bool:
+def look_unrelated(before: Outline, after: Outline) -> bool:
     return (
-        old.name != new.name
-        and old.hash != new.hash
-        and old.signature != new.signature
-        and _similarity(old, new) < _LEAST_SIMILARITY
+        before.name != after.name
+        and before.hash != after.hash
+        and before.signature != after.signature
+        and _similarity(before, after) < _LEAST_SIMILARITY
     )
 
 
-def _similarity(old: Outline, new: Outline) -> float:
-    """Mostly the share of operations in common. Two one-line modules have too little to be called alike."""
-    theirs = dict(new.operations)
-    shared = sum([min(count, theirs.get(kind, 0)) for kind, count in old.operations])
-    in_common = 2 * shared / (old.size + new.size + 2)
-    return (1 - _SIGNATURE_WEIGHT) * in_common + _SIGNATURE_WEIGHT * (old.signature == new.signature)
+def _similarity(before: Outline, after: Outline) -> float:
+    """Mostly the share of operations in common. The 2 in its divisor keeps one-line modules apart."""
+    theirs = dict(after.operations)
+    shared = sum([min(count, theirs.get(kind, 0)) for kind, count in before.operations])
+    in_common = 2 * shared / (before.size + after.size + 2)
+    return (1 - _SIGNATURE_WEIGHT) * in_common + _SIGNATURE_WEIGHT * (before.signature == after.signature)

@@ -8,6 +8,7 @@ import os
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 from hlodiff._compare.accepted_v1 import accepted_before
@@ -21,7 +22,7 @@ from hlodiff._inputs.files import File
 from hlodiff._wording import counted, duration, quantity, size
 
 VERSION = 2  # 1 is the same without sizes
-MARGIN = 0.25  # by which an accepted finding may grow
+MARGIN = 0.25  # share by which an accepted finding may grow, since estimates shift between releases
 _REMEDY = "Correct it, or delete it and write it again with --accept."
 # For each of the policy's metrics: its field in the file, and how it reads.
 _SIZES: dict[str, tuple[str, Callable[[float], str]]] = {
@@ -90,22 +91,21 @@ def _size(findings: Sequence[Finding]) -> Counter[str]:
         amounts = {"ns": figures.ns, "busy_ns": figures.busy_ns, "host": figures.host_calls}
         amounts |= {"memory": figures.memory_bytes, "compiles": figures.compile_size}
         amounts |= {} if impact.measured_ns is None else {"measured": impact.measured_ns}
-        for metric, amount in (
-            {"stated": finding.estimated_bytes or 0} if impact.stated else amounts
-        ).items():
+        if impact.stated:
+            amounts = {"stated": finding.estimated_bytes or 0}
+        for metric, amount in amounts.items():
             total[metric] += max(math.ceil(amount), 0)
     return total
 
 
-def _objections(entry: AcceptedEntry, findings: Sequence[Finding]) -> Iterator[str]:
+def _excesses(entry: AcceptedEntry, findings: Sequence[Finding]) -> Iterator[str]:
     """How these findings, which have the entry's key, go beyond what it accepts."""
     allowed, count = entry.get("count", 1), sum(finding.count for finding in findings)
     if count > allowed:
         yield f"is accepted {counted(allowed, 'time')}, but now occurs {counted(count, 'time')}."
     sizes = _size(findings)
-    for metric in dict.fromkeys(
-        metric for f in findings for metric in (("stated",) if f.impact.stated else f.significance.failed)
-    ):
+    warned_about = (("stated",) if f.impact.stated else f.significance.failed for f in findings)
+    for metric in dict.fromkeys(chain.from_iterable(warned_about)):
         name, show = _SIZES[metric]
         accepted = entry.get("accepted_size", {}).get(name)
         if accepted is not None and sizes[metric] > (1 + MARGIN) * accepted:
@@ -118,7 +118,7 @@ def _objections(entry: AcceptedEntry, findings: Sequence[Finding]) -> Iterator[s
 def with_accepted(diff: Diff, content: Mapping[str, Any]) -> Diff:
     """Marks the accepted findings. A hint that only they made look small becomes a warning."""
     marked = _marked(diff, content)
-    # Version 1 holds no sizes, and its writer knew nothing of this.
+    # Not for a file of version 1: its author never saw these hints as warnings, so it would start to fail.
     while content.get("version") != 1 and (hidden := hidden_by_accepted(marked.modules)):
         modules = [
             replace(m, findings=tuple(hidden.get(id(f), f) for f in m.findings)) for m in marked.modules
@@ -130,7 +130,7 @@ def with_accepted(diff: Diff, content: Mapping[str, Any]) -> Diff:
 def _marked(diff: Diff, content: Mapping[str, Any]) -> Diff:
     """A finding that now occurs more often, or is larger, than was accepted is not."""
     entries: Sequence[AcceptedEntry] = content.get("accepted", ())
-    if content.get("version") == 1:  # there, whatever people called a field of their own means nothing
+    if content.get("version") == 1:  # in such a file, a field of this name is the user's own
         entries = [{name: value for name, value in e.items() if name != "accepted_size"} for e in entries]
     warnings, accepted, notes = _warnings(diff), set(), []
     unsized = [
@@ -139,15 +139,15 @@ def _marked(diff: Diff, content: Mapping[str, Any]) -> Diff:
     owners = {id(finding): module for module in diff.modules for finding in module.findings}
     for key, findings in warnings.items():
         # A merge can leave a key in the file twice. The more generous entry holds.
-        objections = [list(_objections(entry, findings)) for entry in entries if entry["key"] == key]
-        if not objections and all(
+        excesses = [list(_excesses(entry, findings)) for entry in entries if entry["key"] == key]
+        if not excesses and all(
             any(accepted_before(entry, f, owners[id(f)]) for entry in unsized) for f in findings
         ):
-            objections = [[]]
-        if [] in objections:
+            excesses = [[]]
+        if [] in excesses:
             accepted.add(key)
-        elif objections:
-            notes.append(f"{key} {objections[0][0]}")
+        elif excesses:
+            notes.append(f"{key} {excesses[0][0]}")
     sized = {entry["key"] for entry in entries if "accepted_size" in entry}
     if without := len(accepted - sized):
         notes.append(

@@ -26,16 +26,16 @@ def accepted_before(entry: Mapping[str, Any], finding: Finding, module: ModuleDi
         return any(entry["key"] in _keys(rule, f"below 2^{n.bit_length()}", shapes.values()) for n in sizes)
     if rule == "graph-growth" == finding.rule:
         return entry["key"] in _keys(rule, "", shapes.values())
-    # Names are reused from build to build, so the shapes that the entry speaks of must fit too.
+    # Names are reused from build to build, so the shapes that the entry mentions must fit too.
     message = str(entry.get("message"))
     kernels = {*finding.after, *(name for index in finding.groups for name in module.groups[index].after)}
     named = kernels.intersection(_NAME.findall(message))
     if entry.get("module") != finding.module or not named:
         return False
-    spoken_of = set(_SHAPE.findall(message))
-    if rule == finding.rule and (not spoken_of or spoken_of.intersection(_SHAPE.findall(finding.message))):
+    mentioned = set(_SHAPE.findall(message))
+    if rule == finding.rule and (not mentioned or mentioned.intersection(_SHAPE.findall(finding.message))):
         return True
-    return any(shapes[name] in spoken_of for name in named)
+    return any(shapes[name] in mentioned for name in named)
 
 
 def _keys(rule: str, kind: str, shapes: Iterable[str]) -> set[str]:

@@ -2,18 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from hlodiff._compare.joined_traces import JoinedTraces
-from hlodiff._compare.modules import ModulePair, compare_modules
-from hlodiff._compare.paired_builds import PairedBuilds
+from hlodiff._compare.modules import ComparedPair, ModulePair, compare_modules
+from hlodiff._compare.paired_builds import EntryPair, PairedBuilds
 from hlodiff._compare.protobufs import comparable_with
 from hlodiff._compare.result import Diff, ModuleDiff
 from hlodiff._compare.variants import compiles_by_pair, with_variant_peaks, without_repeated_hints
-from hlodiff._compare.verdict import lacking_proof, verdicts, with_judgement
-from hlodiff._compare.workers import compare_ahead
+from hlodiff._compare.verdict import costlier_side_ns, lacking_proof, verdicts, with_judgement
+from hlodiff._compare.workers import WorkerResult, compare_in_workers, outlines_of
 from hlodiff._cost.code.compared import builds_have_code
 from hlodiff._cost.devices import Device
 from hlodiff._explain.catalogue import RuleSet
@@ -30,7 +30,7 @@ class Settings:
     rules: RuleSet = field(default_factory=RuleSet)
     jobs: int = 1
     progress: Callable[[str], None] = lambda _: None
-    device: Device | None = None  # for where the input does not tell
+    device: Device | None = None  # the chip to assume if the input names none
 
 
 def compare_builds(
@@ -39,33 +39,22 @@ def compare_builds(
     profiles: tuple[Profile, Profile] | None = None,
     settings: Settings | None = None,
 ) -> Diff:
+    settings = settings or Settings()
     with paused_gc():
-        return _compare(
-            comparable_with(before, after), comparable_with(after, before), profiles, settings or Settings()
-        )
+        return _compare(comparable_with(before, after), comparable_with(after, before), profiles, settings)
 
 
 def _compare(
     before: Build, after: Build, profiles: tuple[Profile, Profile] | None, settings: Settings
 ) -> Diff:
     jobs = 1 if profiles else settings.jobs
-    ahead = compare_ahead(before, after, settings.rules, jobs, settings.progress, settings.device)
-    paired = PairedBuilds(before, after, ahead, settings.progress)
-    traces = JoinedTraces(profiles, paired.olds, paired.news) if profiles else None
-    pairs = [
-        ModulePair(old, new, compiles, compared=any(compiles))
-        for (old, new), compiles in zip(paired.pairs, compiles_by_pair(paired))
-    ]
-    # A worker counted one compile of each side.
-    ready = [ahead.get(pair[:2]) if ahead and pair == ModulePair.of(*pair[:2]) else None for pair in pairs]
+    from_workers = compare_in_workers(before, after, settings.rules, jobs, settings.progress, settings.device)
+    paired = PairedBuilds(before, after, outlines_of(from_workers), settings.progress)
+    traces = JoinedTraces(profiles, paired.befores, paired.afters) if profiles else None
     lone_code = builds_have_code(before.entries, after.entries)
-    pending = (pair for pair, done in zip(pairs, ready) if done is None)
-    fresh = compare_modules(pending, settings.rules, traces, settings.device, lone_code)
     modules, notes = [], list(paired.notes)
-    for number, (pair, done) in enumerate(zip(pairs, ready), 1):
-        settings.progress(f"comparing module {number} of {len(pairs)}")
-        module, more = done.compared if done else next(fresh)
-        modules.append(module if pair.compared else replace(module, role="variant"))
+    for module, more in _compared_pairs(paired, from_workers, traces, lone_code, settings):
+        modules.append(module)
         notes += more
     modules = [without_repeated_hints(module) for module in with_judgement(with_variant_peaks(modules))]
     notes += traces.notes if traces else ()
@@ -75,6 +64,32 @@ def _compare(
     return assemble(
         before.source, after.source, identical, modules, notes, paired.errors, attributed, unproven
     )
+
+
+def _compared_pairs(
+    paired: PairedBuilds,
+    from_workers: Mapping[EntryPair, WorkerResult],
+    traces: JoinedTraces | None,
+    lone_code: bool,
+    settings: Settings,
+) -> Iterator[ComparedPair]:
+    # A pair at which no compile counts is a further variant of another pair's function.
+    pairs = [
+        ModulePair(before, after, compiles, compared=any(compiles))
+        for (before, after), compiles in zip(paired.pairs, compiles_by_pair(paired))
+    ]
+    # A worker counts one compile of each side, so its result holds only where that is right.
+    ready = {
+        pair.entries: from_workers[pair.entries].compared
+        for pair in pairs
+        if pair.entries in from_workers and pair == ModulePair.of(*pair.entries)
+    }
+    pending = (pair for pair in pairs if pair.entries not in ready)
+    results = compare_modules(pending, settings.rules, traces, settings.device, lone_code)
+    for number, pair in enumerate(pairs, 1):
+        settings.progress(f"comparing module {number} of {len(pairs)}")
+        result = ready.get(pair.entries) or next(results)
+        yield result if pair.compared else result._replace(diff=replace(result.diff, role="variant"))
 
 
 def assemble(
@@ -88,7 +103,7 @@ def assemble(
     unproven: Iterable[str] = (),
     compared: bool = True,
 ) -> Diff:
-    """From modules whose findings are judged."""
+    """The diff of modules whose findings are judged. `compared` is false for one build alone."""
     notes, errors, unproven = (tuple(dict.fromkeys(texts)) for texts in (notes, errors, unproven))
     totals = verdicts(modules, compared)
     return reordered(
@@ -107,5 +122,5 @@ def reordered(diff: Diff) -> Diff:
 def _module_importance(module: ModuleDiff) -> tuple[object, ...]:
     warning = next((importance(f) for f in module.findings if f.is_new_warning), None)
     status = ("changed", "added", "removed", "same").index(module.status)
-    cost = max(module.accounts.before.ns, module.accounts.after.ns)
-    return warning is None, warning or (), module.status == "same", module.role != "main", status, -cost
+    is_same, is_minor = module.status == "same", module.role != "main"
+    return warning is None, warning or (), is_same, is_minor, status, -costlier_side_ns(module)

@@ -25,11 +25,13 @@ _NOTE = (
     "For causes, give the dumps and add the traces with --profile."
 )
 _RUNS_DIFFER = 1.25  # the ratio of events for each run at which the inferred run counts cannot both be right
-_FAMILIES_SHOWN = 4
-_FAMILY_SHARE = 0.01  # of the module's time
+# A family is the kernels whose names differ only in their numbers.
+_FAMILIES_SHOWN = 4  # in one note
+_FAMILY_SHARE = 0.01  # of the module's time; a smaller change is not worth a mention
+_FAMILY_WIDTH = 40  # characters
 
 
-class _Timed(NamedTuple):
+class _TimedKernel(NamedTuple):
     kernel: str
     status: Status
     times: Times
@@ -44,14 +46,14 @@ def compare_by_name(before: Profile, after: Profile) -> Diff:
         raise HloDiffError(f"{source}: this has no per-op events to compare. Record it again.")
     modules = all(any(label.origin.module for label in profile.totals) for profile in profiles)
     ops = not any(_lacks_op(profile, label) for profile in profiles for label in profile.totals)
-    old, new = (by_span(p) if from_spans else by_name(p, modules=modules, ops=ops) for p in profiles)
-    found = [_module(before, after, *pair) for pair in _paired(old, new)]
-    found.sort(key=lambda module: -_weight(module.timing.total if module.timing else Times()))
+    befores, afters = (by_span(p) if from_spans else by_name(p, modules=modules, ops=ops) for p in profiles)
+    found = [_module(before, after, *pair) for pair in _paired(befores, afters)]
+    found.sort(key=lambda module: -_size_of_change(module.timing.total if module.timing else Times()))
     notes = [_NOTE, *before.notes, *after.notes]
     if before.protos or after.protos:
         with_hlo, without = profiles if before.protos else (after, before)
         notes.append(f"{with_hlo.source} holds HLO, but {without.source} does not. A .xplane.pb would.")
-    if not all(named.counted for named in (*old, *new)):
+    if not all(named.counted for named in (*befores, *afters)):
         notes.append("The number of runs is inferred from how often each name occurs.")
     return Diff(
         before=before.source,
@@ -61,7 +63,9 @@ def compare_by_name(before: Profile, after: Profile) -> Diff:
         findings=(),
         notes=tuple(dict.fromkeys(notes)),
         errors=(),
-        attributed=(None, None) if from_spans else (_share(before, old), _share(after, new)),
+        attributed=(None, None)
+        if from_spans
+        else (_attributed_share(before, befores), _attributed_share(after, afters)),
     )
 
 
@@ -69,17 +73,19 @@ def _lacks_op(profile: Profile, label: Label) -> bool:
     return bool(label.kernel) and not label.exact and profile.may_be_xla(label)
 
 
-def _share(profile: Profile, modules: list[TimesByName]) -> float | None:
+def _attributed_share(profile: Profile, modules: list[TimesByName]) -> float | None:
     return sum(named.ps for named in modules) / profile.total_ps if profile.total_ps else None
 
 
 def _paired(
-    old: list[TimesByName], new: list[TimesByName]
+    before: list[TimesByName], after: list[TimesByName]
 ) -> Iterator[tuple[TimesByName | None, TimesByName | None]]:
     """Program ids vary between processes, so they only give the compile order."""
-    old, new = (sorted(some, key=lambda named: natural_key(named.origin.program_id)) for some in (old, new))
-    for a, b in pair_modules([*map(_outline, old)], [*map(_outline, new)], namesakes_only=True):
-        yield None if a is None else old[a], None if b is None else new[b]
+    before, after = (
+        sorted(some, key=lambda named: natural_key(named.origin.program_id)) for some in (before, after)
+    )
+    for a, b in pair_modules([*map(_outline, before)], [*map(_outline, after)], same_name_only=True):
+        yield None if a is None else before[a], None if b is None else after[b]
 
 
 def _outline(named: TimesByName) -> Outline:
@@ -87,37 +93,44 @@ def _outline(named: TimesByName) -> Outline:
     return Outline(named.origin.module, operations=tuple((kernel, 1) for kernel in sorted(named.events)))
 
 
-def _module(before: Profile, after: Profile, old: TimesByName | None, new: TimesByName | None) -> ModuleDiff:
-    name = next(side.origin.module for side in (old, new) if side) or "all kernels"
-    totals = (old.totals if old else None, new.totals if new else None)
-    judge = NoiseTest(totals, unchanged=(), on_cpu=before.on_cpu or after.on_cpu)
+def _module(
+    before_trace: Profile, after_trace: Profile, before: TimesByName | None, after: TimesByName | None
+) -> ModuleDiff:
+    name = next(side.origin.module for side in (before, after) if side) or "all kernels"
+    totals = (before.totals if before else None, after.totals if after else None)
+    noise_test = NoiseTest(totals, unchanged=(), on_cpu=before_trace.on_cpu or after_trace.on_cpu)
     doubt, notes = "", []
-    if old and new and not _runs_agree(old, new):
+    if before and after and not _runs_agree(before, after):
         doubt = "the number of runs is in doubt"
         notes.append("The kernels' counts disagree between the traces.")
-    elif old and new:
-        notes += _family_changes(old, new)
-    timed = list(_timed(judge, old, new, doubt))
-    timed.sort(key=lambda row: (not row.times.real, -_weight(row.times), row.kernel))
+    elif before and after:
+        notes += _family_changes(before, after)
+    timed = list(_timed_kernels(noise_test, before, after, doubt))
+    timed.sort(key=lambda row: (not row.times.real, -_size_of_change(row.times), row.kernel))
     groups = tuple(_group(name, index, row) for index, row in enumerate(timed))
     timing = ModuleTiming(
-        total=judge.total(same=True, doubt=doubt, inferred=True),
+        total=noise_test.total(same=True, doubt=doubt, inferred=True),
         groups=tuple(group.times for group in groups),
-        before_runs=old.count if old else 0,
-        after_runs=new.count if new else 0,
+        before_runs=before.count if before else 0,
+        after_runs=after.count if after else 0,
         drift=None,
         before_attributed=None,
         after_attributed=None,
         notes=tuple(notes),
-        from_spans=not (before.totals and after.totals),
+        from_spans=not (before_trace.totals and after_trace.totals),
     )
     timing = with_walls(
-        timing, judge, old.wall if old else None, new.wall if new else None, same=True, doubt=doubt
+        timing,
+        noise_test,
+        before.wall if before else None,
+        after.wall if after else None,
+        same=True,
+        doubt=doubt,
     )
     return ModuleDiff(
-        status=_status(bool(old), bool(new)),
-        before=_side(name, before, old),
-        after=_side(name, after, new),
+        status=_status(bool(before), bool(after)),
+        before=_side(name, before_trace, before),
+        after=_side(name, after_trace, after),
         origin="unknown",
         groups=groups,
         patterns=tuple(Pattern((group.index,), (), "") for group in groups),  # none are known to be alike
@@ -135,31 +148,35 @@ def _status(before: bool, after: bool) -> Literal["changed", "added", "removed"]
     return "added" if after else "removed"
 
 
-def _timed(
-    judge: NoiseTest, old: TimesByName | None, new: TimesByName | None, doubt: str
-) -> Iterator[_Timed]:
-    for kernel in dict.fromkeys(kernel for side in (old, new) if side for kernel in side.events):
-        earlier, later = (side.series(kernel) if side else None for side in (old, new))
+def _timed_kernels(
+    noise_test: NoiseTest, before: TimesByName | None, after: TimesByName | None, doubt: str
+) -> Iterator[_TimedKernel]:
+    for kernel in dict.fromkeys(kernel for side in (before, after) if side for kernel in side.events):
+        earlier, later = (side.series(kernel) if side else None for side in (before, after))
         if earlier and later:
-            times = judge.kernels(earlier, later, same=True, doubt=doubt, inferred=True)
+            times = noise_test.kernels(earlier, later, same=True, doubt=doubt, inferred=True)
         else:
-            times = judge.lone(earlier or later, added=bool(later), doubt="perhaps renamed", inferred=True)
-        yield _Timed(kernel, _status(bool(earlier), bool(later)), times)
+            times = noise_test.lone(
+                earlier or later, added=bool(later), doubt="perhaps renamed", inferred=True
+            )
+        yield _TimedKernel(kernel, _status(bool(earlier), bool(later)), times)
 
 
-def _family_changes(old: TimesByName, new: TimesByName) -> Sequence[str]:
+def _family_changes(before: TimesByName, after: TimesByName) -> Sequence[str]:
     """Renumbering spoils the pairs of single names, but not the sum over `fusion.1`, `fusion.2` and so on."""
-    if old.events.keys() == new.events.keys():
+    if before.events.keys() == after.events.keys():
         return []
-    earlier, later = _family_times(old), _family_times(new)
+    earlier, later = _family_times(before), _family_times(after)
     deltas = {family: later.get(family, 0) - earlier.get(family, 0) for family in {**earlier, **later}}
-    least = _FAMILY_SHARE * max(median(old.totals), median(new.totals))
+    least = _FAMILY_SHARE * max(median(before.totals), median(after.totals))
     moved = sorted(
         (family for family in deltas if abs(deltas[family]) > least), key=lambda f: -abs(deltas[f])
     )
     if not moved:
         return []
-    changes = [f"{clipped(family, 40)} {duration(deltas[family], signed=True)}" for family in moved]
+    changes = [
+        f"{clipped(family, _FAMILY_WIDTH)} {duration(deltas[family], signed=True)}" for family in moved
+    ]
     return [f"Summed over names that differ only in their numbers: {listed(changes, _FAMILIES_SHOWN)}."]
 
 
@@ -172,7 +189,7 @@ def _family_times(named: TimesByName) -> dict[str, float]:
     return {family: median(times) for family, times in sums.items()}
 
 
-def _group(module: str, index: int, row: _Timed) -> Group:
+def _group(module: str, index: int, row: _TimedKernel) -> Group:
     return Group(
         status=row.status,
         before=() if row.status == "added" else (row.kernel,),
@@ -196,19 +213,19 @@ def _change(times: Times) -> str:
     return f"{before or after} a run; this name is only in the {'before' if before else 'after'} trace"
 
 
-def _runs_agree(old: TimesByName, new: TimesByName) -> bool:
+def _runs_agree(before: TimesByName, after: TimesByName) -> bool:
     """Inferred run counts are believed if the typical kernel occurs equally often in a run on both sides."""
-    if old.counted and new.counted:
+    if before.counted and after.counted:
         return True
     ratios = [
-        (count / old.count) / (new.events[name] / new.count)
-        for name, count in old.events.items()
-        if new.events[name]
+        (count / before.count) / (after.events[name] / after.count)
+        for name, count in before.events.items()
+        if after.events[name]
     ]
     return bool(ratios) and 1 / _RUNS_DIFFER < median(ratios) < _RUNS_DIFFER
 
 
-def _weight(times: Times) -> float:
+def _size_of_change(times: Times) -> float:
     return abs(times.delta_ns if times.delta_ns is not None else times.after_ns or times.before_ns or 0)
 
 

@@ -1,4 +1,4 @@
-"""The ledger of one build."""
+"""The costs and findings of one build alone."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 def check_build(build: Build, settings: Settings, profile: Profile | None = None) -> Diff:
-    """What is dear in one build, and what is waste. With nothing before it, every finding is new."""
+    """What is costly in one build, and what is waste. With nothing before it, every finding is new."""
     entries = build.parsed[0]
     if not entries:
         raise HloDiffError(build.errors[0])

@@ -1,4 +1,4 @@
-"""Scenes: the kernel groups that one drawing shows, and what happened to each of their instructions."""
+"""Excerpts: the kernel groups that one drawing shows, and what happened to each of their instructions."""
 
 from __future__ import annotations
 
@@ -16,7 +16,8 @@ from hlodiff._wording import clipped, listed
 
 # A `duplicate` is gone too, but its work is still done by a copy of it.
 InstructionStatus = Literal["same", "changed", "moved", "added", "removed", "duplicate"]
-MOST_GROUPS_DRAWN = 3
+MOST_GROUPS_DRAWN = 3  # for one finding; more no longer fit side by side
+_NAME_WIDTH, _NOTE_WIDTH = 28, 30  # characters that fit into a box of a drawing
 _REARRANGED = ("split", "merged", "regrouped")
 
 
@@ -30,12 +31,12 @@ class InstructionMark:
 
 @dataclass(frozen=True, slots=True)
 class ExcerptSide:
-    """One side of a scene."""
+    """One side of an excerpt."""
 
     kernels: tuple[Kernel, ...]
     marks: dict[Instruction, InstructionMark] = field(default_factory=dict)
     last_kernels: frozenset[Kernel] = frozenset()  # the last kernel of each group
-    # What crossed from or to a kernel outside the scene, and where it lies on this side.
+    # What crossed from or to a kernel outside the excerpt, and where it lies on this side.
     elsewhere: dict[Instruction, str] = field(default_factory=dict)
 
 
@@ -53,7 +54,7 @@ def group_excerpt(group: Group) -> Excerpt:
 
 
 def finding_excerpt(module: ModuleDiff, finding: Finding) -> tuple[Group, Excerpt]:
-    """Of its first occurrence, with the group that this lies in."""
+    """The finding's first occurrence, and the group in which it lies."""
     alignment = module.groups[0].alignment()
     groups = _groups_to_draw(alignment, finding)
     return module.groups[alignment.groups.index(groups[0])], excerpt_of(alignment, groups)
@@ -72,23 +73,26 @@ def excerpt_of(alignment: Alignment, groups: Sequence[KernelGroup]) -> Excerpt:
             ):
                 if instruction:
                     mark = _mark(pair, link, move, instruction in clones)
-                    # Parameters come and go with any split or merge; that is no news.
-                    wiring = instruction.opcode == "parameter" and group.status in _REARRANGED
-                    side.marks[instruction] = (
-                        replace(mark, status="same", note="")
-                        if wiring and mark.status != "duplicate"
-                        else mark
-                    )
+                    side.marks[instruction] = _unmarked(mark) if _is_rewired(instruction, group) else mark
         pairs += own
     crossings = [c for group in groups if group.status != "same" for c in alignment.crossings(group)]
-    for link, ((old, old_kernel), (new, new_kernel)) in enumerate(crossings, len(pairs)):
-        before.marks[old] = InstructionMark("moved", _move("to", new_kernel), link, True)
-        after.marks[new] = InstructionMark("moved", _move("from", old_kernel), link, True)
-        if old_kernel not in before.kernels:
-            before.elsewhere[old] = f"was in {clipped(old_kernel.name, 28)}" if old_kernel else "was unfused"
-        if new_kernel not in after.kernels:
-            after.elsewhere[new] = f"now in {clipped(new_kernel.name, 28)}" if new_kernel else "now unfused"
+    for link, ((origin, from_kernel), (moved, to_kernel)) in enumerate(crossings, len(pairs)):
+        before.marks[origin] = InstructionMark("moved", _move("to", to_kernel), link, True)
+        after.marks[moved] = InstructionMark("moved", _move("from", from_kernel), link, True)
+        if from_kernel not in before.kernels:
+            before.elsewhere[origin] = f"was in {_name(from_kernel)}" if from_kernel else "was unfused"
+        if to_kernel not in after.kernels:
+            after.elsewhere[moved] = f"now in {_name(to_kernel)}" if to_kernel else "now unfused"
     return Excerpt(before, after, tuple(pairs))
+
+
+def _is_rewired(instruction: Instruction, group: KernelGroup) -> bool:
+    """Parameters come and go with any split or merge, so they are not marked there."""
+    return instruction.opcode == "parameter" and group.status in _REARRANGED
+
+
+def _unmarked(mark: InstructionMark) -> InstructionMark:
+    return mark if mark.status == "duplicate" else replace(mark, status="same", note="")
 
 
 def _side(groups: Sequence[tuple[Kernel, ...]]) -> ExcerptSide:
@@ -104,28 +108,30 @@ def _groups_to_draw(alignment: Alignment, finding: Finding) -> list[KernelGroup]
     first = next(named, groups[0])
     sides = ((first.after, alignment.group_of_after), (first.before, alignment.group_of_before))
     near = {group_of[n] for kernels, group_of in sides for k in kernels for n in (*k.producers, *k.consumers)}
-    for (_, old), (_, new) in alignment.crossings(first) if first.status != "same" else ():
-        groups += [alignment.group_of_before[old]] if old else []
-        groups += [alignment.group_of_after[new]] if new else []
+    for (_, before), (_, after) in alignment.crossings(first) if first.status != "same" else ():
+        groups += [alignment.group_of_before[before]] if before else []
+        groups += [alignment.group_of_after[after]] if after else []
     return list(dict.fromkeys([first, *(group for group in groups if group in near)]))[:MOST_GROUPS_DRAWN]
+
+
+def _name(kernel: Kernel) -> str:
+    return clipped(kernel.name, _NAME_WIDTH)
 
 
 def _move(direction: str, kernel: Kernel | None) -> str:
     if kernel and is_fusion(kernel.instruction):
-        return f"moved {direction} {clipped(kernel.name, 28)}"
+        return f"moved {direction} {_name(kernel)}"
     return "now unfused" if direction == "to" else "was unfused"
 
 
 def _mark(pair: Pair, link: int, move: str, is_clone: bool) -> InstructionMark:
     if not pair.before:
         return InstructionMark("added", "+ duplicate" if is_clone else "+ new", link)
+    if not pair.after and is_clone:
+        return InstructionMark("duplicate", "- duplicate", link)
     if not pair.after:
-        return (
-            InstructionMark("duplicate", "- duplicate", link)
-            if is_clone
-            else InstructionMark("removed", "- gone", link)
-        )
+        return InstructionMark("removed", "- gone", link)
     if pair.crossed:
         return InstructionMark("moved", move, link)
-    what = clipped(listed((d.what.rpartition(".")[2] for d in pair.differences), 2), 30)
+    what = clipped(listed((d.what.rpartition(".")[2] for d in pair.differences), 2), _NOTE_WIDTH)
     return InstructionMark("changed", f"~ {what}", link) if what else InstructionMark("same", "", link)

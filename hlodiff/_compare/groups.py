@@ -23,24 +23,24 @@ _new_group = quick_constructor(Group)
 def described_groups(ledger: Ledger, aligner: Callable[[], Alignment]) -> tuple[Group, ...]:
     alignment, module = ledger.alignment, ledger.module_name
     # By the kernels' digests, the number of a pattern and its changes.
-    described: dict[object, tuple[int | None, tuple[str, ...]]] = {}
+    known_patterns: dict[object, tuple[int | None, tuple[str, ...]]] = {}
     groups = []
     for index, row in enumerate(ledger.time_rows):
         group = row.group
-        olds, news = group.before, group.after
-        side, kernels = (ledger.new, news) if news else (ledger.old, olds)
+        befores, afters = group.before, group.after
+        side, kernels = (ledger.new, afters) if afters else (ledger.old, befores)
         metadata = (kernels[0] if len(kernels) == 1 else max(kernels, key=side.ns)).instruction.metadata
         pattern, changes = _UNCHANGED
         if group.status != "same":
-            key = tuple(tuple(sorted(k.digest for k in side)) for side in (olds, news))
-            if key not in described:
-                described[key] = len(described), group_changes(alignment, group)
-            pattern, changes = described[key]
-        names = _names(olds)
+            key = tuple(tuple(sorted(k.digest for k in side)) for side in (befores, afters))
+            if key not in known_patterns:
+                known_patterns[key] = len(known_patterns), group_changes(alignment, group)
+            pattern, changes = known_patterns[key]
+        names = _names(befores)
         result = _new_group(  # by position, since this runs for every kernel and keywords are slower
             group.status,
             names,
-            names if news == olds else _names(news),
+            names if afters == befores else _names(afters),
             module,
             index,
             _scope(alignment, group),
@@ -56,7 +56,7 @@ def described_groups(ledger: Ledger, aligner: Callable[[], Alignment]) -> tuple[
             side.program.module.sources.library_line(metadata) if metadata else None,
             phase(metadata),
         )
-        if (len(olds) > 1 or len(news) > 1) and (parts := _parts(result, group, ledger)):
+        if (len(befores) > 1 or len(afters) > 1) and (parts := _parts_by_pass(result, group, ledger)):
             result = replace(result, parts=parts)
         groups.append(result)
     return tuple(groups)
@@ -66,8 +66,8 @@ def _names(kernels: tuple[Kernel, ...]) -> tuple[str, ...]:
     return (kernels[0].name,) if len(kernels) == 1 else tuple([kernel.name for kernel in kernels])
 
 
-def _parts(described: Group, group: KernelGroup, ledger: Ledger) -> tuple[Part, ...]:
-    """A kernel of another pass, such as a recomputation that a backward fusion took in, keeps its line."""
+def _parts_by_pass(described: Group, group: KernelGroup, ledger: Ledger) -> tuple[Part, ...]:
+    """Its time, split so that a kernel of another pass, such as a recomputation, keeps its own line."""
     apart = []
     for side, kernels in ((ledger.old, group.before), (ledger.new, group.after)):
         for kernel in kernels:

@@ -23,35 +23,40 @@ def compare_jobs(
     if not before.processes and not after.processes:
         return compare_builds(before, after, profiles, settings)
     agreeing: defaultdict[Hashable, list[tuple[str, Build, Build]]] = defaultdict(list)
-    for name, old, new in _paired(before, after):
-        agreeing[graphs_of(old), graphs_of(new)].append((name, old, new))
+    for name, before_process, after_process in _paired(before, after):
+        agreeing[graphs_of(before_process), graphs_of(after_process)].append(
+            (name, before_process, after_process)
+        )
     parts: dict[str, Diff] = {}
     for group in agreeing.values():
-        _, old, new = group[0]
+        _, before_process, after_process = group[0]
         # A trace is of one process, which is taken to be the first.
         part = compare_builds(
-            _part_of(before, old), _part_of(after, new), None if parts else profiles, settings
+            _part_of(before, before_process),
+            _part_of(after, after_process),
+            None if parts else profiles,
+            settings,
         )
         parts[listed(name for name, _, _ in group)] = part
     return _joined(parts, _size_note(before, after))
 
 
-def _paired(before: Build, after: Build) -> list[tuple[str, Build, Build]]:
+def _paired(before_job: Build, after_job: Build) -> list[tuple[str, Build, Build]]:
     """By folder name. A process id changes between runs, so then equal dumps pair, and the rest in order."""
-    olds, news = (dict(build.processes) or {"": build} for build in (before, after))
-    pairs = [(name, olds.pop(name), news.pop(name)) for name in list(news) if name in olds]
+    befores, afters = (dict(build.processes) or {"": build} for build in (before_job, after_job))
+    pairs = [(name, befores.pop(name), afters.pop(name)) for name in list(afters) if name in befores]
     unpaired = defaultdict(list)
-    for name, old in reversed(olds.items()):
-        unpaired[graphs_of(old)].append(name)
-    for name, new in list(news.items()):
-        if equal := unpaired[graphs_of(new)]:
-            pairs.append((name, olds.pop(equal.pop()), news.pop(name)))
-    for old_name, name in zip(list(olds), list(news)):
-        pairs.append((name or old_name, olds.pop(old_name), news.pop(name)))
-    # A process that only one job has is set against the other job's first.
-    _, first_old, first_new = pairs[0]
-    pairs += [(name, old, first_new) for name, old in olds.items()]
-    return pairs + [(name, first_old, new) for name, new in news.items()]
+    for name, before in reversed(befores.items()):
+        unpaired[graphs_of(before)].append(name)
+    for name, after in list(afters.items()):
+        if equal := unpaired[graphs_of(after)]:
+            pairs.append((name, befores.pop(equal.pop()), afters.pop(name)))
+    for before_name, name in zip(list(befores), list(afters)):
+        pairs.append((name or before_name, befores.pop(before_name), afters.pop(name)))
+    # A process that only one job has is compared with the other job's first.
+    _, first_before, first_after = pairs[0]
+    pairs += [(name, before, first_after) for name, before in befores.items()]
+    return pairs + [(name, first_before, after) for name, after in afters.items()]
 
 
 def _part_of(job: Build, process: Build) -> Build:
@@ -59,12 +64,12 @@ def _part_of(job: Build, process: Build) -> Build:
 
 
 def _size_note(before: Build, after: Build) -> list[str]:
-    old, new = (len(build.processes) or 1 for build in (before, after))
-    if old == new:
+    before_count, after_count = (len(build.processes) or 1 for build in (before, after))
+    if before_count == after_count:
         return []
     return [
-        f"{before.source} has {counted(old, 'process', 'processes')} and {after.source} has {new}. "
-        "Each without a counterpart is compared with the other side's first."
+        f"{before.source} has {counted(before_count, 'process', 'processes')} and {after.source} has "
+        f"{after_count}. Each without a counterpart is compared with the other side's first."
     ]
 
 

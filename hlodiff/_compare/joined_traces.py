@@ -1,4 +1,4 @@
-"""Gives each module its times from the traces."""
+"""Joins two traces to the modules of their builds."""
 
 from __future__ import annotations
 
@@ -13,14 +13,16 @@ if TYPE_CHECKING:
 
 
 class JoinedTraces:
+    """Called with an alignment, it gives the measured times of those two modules."""
+
     def __init__(
-        self, profiles: tuple[Profile | None, Profile], olds: list[Entry], news: list[Entry]
+        self, profiles: tuple[Profile | None, Profile], befores: list[Entry], afters: list[Entry]
     ) -> None:
         from hlodiff._timing.joining.join import Joined, join
 
         self._joined = [
             join(profile, [entry.program for entry in entries], entries) if profile else Joined(None, ())
-            for profile, entries in zip(profiles, (olds, news))
+            for profile, entries in zip(profiles, (befores, afters))
         ]
         self.attributed = self._joined[0].attributed, self._joined[1].attributed
         self.notes = [note for part in self._joined for note in part.notes]

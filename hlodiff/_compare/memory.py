@@ -1,4 +1,4 @@
-"""A module's memory as results hold it: plain values, without the program."""
+"""A module's memory as plain values, which reports read and worker processes can send."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from hlodiff._ledger.memory import memory_rows
 from hlodiff._ledger.module import Ledger
 from hlodiff._ledger.pricing import Priced
 
-_SHARE_OF_GROWTH = 0.02  # a smaller buffer does not explain a rise in memory
+_SHARE_OF_GROWTH = 0.02  # of the rise in the peak; a smaller buffer does not explain it
 
 
 class LiveBuffer(NamedTuple):
@@ -28,13 +28,13 @@ class LiveBuffer(NamedTuple):
 
 
 class BufferRow(NamedTuple):
-    """A row of the memory account. Without a buffer on either side, it is the slack."""
+    """A row of the memory account. Without a buffer on either side, it is the unused bytes."""
 
     before: LiveBuffer | None
     after: LiveBuffer | None
     before_bytes: int
     after_bytes: int
-    group: int | None  # that makes it
+    group: int | None  # the index of the kernel group that writes it
 
 
 class LineAtPeak(NamedTuple):
@@ -108,10 +108,10 @@ def _buffer_rows(alignment: Alignment, before: Memory | None, after: Memory | No
 
 def grown_buffers(ledger: Ledger) -> tuple[LiveBuffer, ...]:
     """Where the compiler's figure for the peak rose, the new or larger buffers, the largest first."""
-    old, new = ledger.old.memory, ledger.new.memory
-    if old is None or new is None or new.estimated or new.peak <= old.peak:
+    before, after = ledger.old.memory, ledger.new.memory
+    if before is None or after is None or after.estimated or after.peak <= before.peak:
         return ()
-    least = _SHARE_OF_GROWTH * (new.peak - old.peak)
+    least = _SHARE_OF_GROWTH * (after.peak - before.peak)
     grown = [
         row.after for row in ledger.memory_rows if row.after and row.after_bytes - row.before_bytes >= least
     ]

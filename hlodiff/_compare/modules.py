@@ -42,7 +42,7 @@ _new_totals = quick_constructor(Totals)
 
 @dataclass(eq=False)
 class Aligner:
-    """Gives the alignment of two entries. A worker process sends it back empty, to be redone on demand."""
+    """Aligns two entries when it is first called. Pickling drops the alignment, which is slow to send."""
 
     before: Entry | None
     after: Entry | None
@@ -68,7 +68,11 @@ class ModulePair(NamedTuple):
     before: Entry | None
     after: Entry | None
     compiles: Compiles  # those that count at this pair
-    compared: bool = True  # false for a module that is only looked at, whose cost is no change
+    compared: bool = True  # false where its cost does not count as a change, as in `check`
+
+    @property
+    def entries(self) -> tuple[Entry | None, Entry | None]:
+        return self.before, self.after
 
     @classmethod
     def of(cls, before: Entry | None, after: Entry | None, compared: bool = True) -> ModulePair:
@@ -100,7 +104,7 @@ def _batches(pairs: Iterable[ModulePair]) -> Iterator[list[ModulePair]]:
     instructions = 0
     for pair in pairs:
         batch.append(pair)
-        instructions += sum([entry.module.size for entry in pair[:2] if entry])
+        instructions += sum([entry.module.size for entry in pair.entries if entry])
         if instructions >= _BATCH_INSTRUCTIONS:
             yield batch
             batch, instructions = [], 0
@@ -115,7 +119,7 @@ def _compare_batch(
     device: Device | None,
     lone_code: bool,
 ) -> list[ComparedPair]:
-    """Stage by stage, because for small modules most of the time goes into fetching each stage's code."""
+    """Stage by stage: running one stage many times keeps its code in the processor's cache."""
     inputs = list(map(_input_changes, pairs))
     aligners = [Aligner(pair.before, pair.after) for pair in pairs]
     alignments = [aligner() for aligner in aligners]
@@ -147,7 +151,7 @@ class _InputChanges(NamedTuple):
 
 
 def _input_changes(pair: ModulePair) -> _InputChanges:
-    before, after, *_ = pair
+    before, after = pair.entries
     notes = [note for entry in (before, after) if entry for note in entry.reading_notes]
     if before is None or after is None:
         return _InputChanges(Edits(), (), notes)
@@ -165,9 +169,9 @@ def _ledger(
     lone_code: bool,
 ) -> Ledger:
     timing = traces(alignment) if traces else None
-    before, after = map(Input, (pair.before, pair.after), pair.compiles, traces.chips if traces else ("", ""))
-    old, new = priced(alignment, before, after, device, timing, lone_code)
-    return Ledger(alignment, old, new, edits, timing, pair.compared)
+    inputs = map(Input, pair.entries, pair.compiles, traces.chips if traces else ("", ""))
+    before, after = priced(alignment, next(inputs), next(inputs), device, timing, lone_code)
+    return Ledger(alignment, before, after, edits, timing, pair.compared)
 
 
 def _module_diff(
@@ -224,13 +228,13 @@ def _caveats(before: Entry, after: Entry) -> Iterator[str]:
             f"{after.source}: the HLO is the same, but PyTorch/XLA's graph hash differs. "
             "Within one run that means a recompile; `hlodiff steps` says more."
         )
-    # The one difference that the hash cannot see, because XLA's own reprints of a module lose it.
+    # The hash takes -0 for 0, because XLA loses the sign when it parses and prints a module again.
     if before.module is not after.module and before.module.hash == after.module.hash:
-        old, new = _negative_zeros(before.module), _negative_zeros(after.module)
-        if old != new:
+        before_count, after_count = _negative_zeros(before.module), _negative_zeros(after.module)
+        if before_count != after_count:
             yield (
-                f"{after.module.name}: the constants hold -0 {counted(old, 'time')} before and "
-                f"{counted(new, 'time')} after. The hash takes -0 for 0, as XLA's parser does; "
+                f"{after.module.name}: the constants hold -0 {counted(before_count, 'time')} before and "
+                f"{counted(after_count, 'time')} after. The hash takes -0 for 0, as XLA's parser does; "
                 "unless one side was reprinted, the results may differ."
             )
 
@@ -253,10 +257,10 @@ def _status(before: Entry | None, after: Entry | None) -> ModuleStatus:
 
 
 def _sides(ledger: Ledger) -> tuple[Side | None, Side | None]:
-    old, new = ledger.old, ledger.new
-    before = _totals(old), memory_use(old)
-    after = before if ledger.is_one_program else (_totals(new), memory_use(new))
-    return _side(old, *before), _side(new, *after)
+    before, after = ledger.old, ledger.new
+    costs = _totals(before), memory_use(before)
+    after_costs = costs if ledger.is_one_program else (_totals(after), memory_use(after))
+    return _side(before, *costs), _side(after, *after_costs)
 
 
 def _totals(side: Priced) -> Totals:

@@ -1,4 +1,4 @@
-"""Whose change is it: the program's, a setting's or the compiler's?"""
+"""Whether a change comes from the program, from a setting or from the compiler."""
 
 from __future__ import annotations
 

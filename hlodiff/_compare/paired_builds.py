@@ -4,21 +4,17 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterator, Mapping
-from typing import TYPE_CHECKING
 
 from hlodiff._align.matching import buckets
 from hlodiff._align.modules import Outline, look_unrelated, pair_modules
-from hlodiff._compare.stale_files import current_one, differ_in_their_slice, without_input
+from hlodiff._compare.stale_files import differ_in_their_slice, latest_result, without_input
 from hlodiff._errors import HloDiffError
 from hlodiff._inputs.build import Build, Entry, share_modules
 from hlodiff._ir.model import Module
 from hlodiff._wording import counted, listed
 
-if TYPE_CHECKING:
-    from hlodiff._compare.workers import WorkerResult
-
 EntryPair = tuple[Entry | None, Entry | None]
-_EAGER_SIZE = 2  # operations; one run compiles such a module again for each shape
+_MOST_EAGER_OPERATIONS = 2  # one run compiles so small a module again for each shape
 
 
 class PairedBuilds:
@@ -28,48 +24,53 @@ class PairedBuilds:
         self,
         before: Build,
         after: Build,
-        ahead: Mapping[EntryPair, WorkerResult],
+        known: Mapping[Entry, Outline],
         progress: Callable[[str], None],
     ) -> None:
+        """`known` are the outlines that worker processes found. Their modules are not read again."""
         self.notes = [*before.notes, *after.notes]
         self.errors = [*before.unread, *after.unread]
         # Why the absence of warnings would prove nothing.
         self.unproven = [*_open_gaps(before, after), *_open_gaps(after, before)]
         # How often one process compiled each graph that is in `pairs`.
         self.compiles: dict[Entry, int] = {}
-        self._outlines: dict[Entry, Outline] = {}
-        for (old, new), done in ahead.items():
-            assert old and new
-            self._outlines[old], self._outlines[new] = done.before, done.after
-        self._outline_of_module: dict[Module, Outline] = {}
-        share_modules(e for build in (before, after) for e in build.entries if e not in self._outlines)
+        self.pairs: list[EntryPair] = []
+        self._outlines = dict(known)
+        self._outline_of_module: dict[Module, Outline] = {}  # equal files share one module
+        share_modules(e for build in (before, after) for e in build.entries if e not in known)
         for build in (before, after):
             self._read(build, progress)
-        self.olds, self.news = self._comparable(before, after), self._comparable(after, before)
-        olds, news = self._distinct(self.olds, before.source), self._distinct(self.news, after.source)
-        (olds, lone_olds), (news, lone_news) = (
-            self._sorted_out(olds, news, before.reused),
-            self._sorted_out(news, olds, after.reused),
+        # All that a trace may hold times for, repeats included.
+        self.befores, self.afters = self._comparable(before, after), self._comparable(after, before)
+        befores = self._distinct(self.befores, before.source)
+        afters = self._distinct(self.afters, after.source)
+        (befores, removed), (afters, added) = (
+            self._without_stale(befores, afters, before.reused),
+            self._without_stale(afters, befores, after.reused),
         )
-        outlines = [self._outlines[e] for e in olds], [self._outlines[e] for e in news]
-        lacking = [{gap.subject for gap in b.gaps if not gap.harmless_if_mutual} for b in (before, after)]
-        hashes = [{self._outlines[e].hash for e in side} for side in (olds + lone_olds, news + lone_news)]
-        self.same_hashes = hashes[0] == hashes[1] and lacking[0] == lacking[1]
-        if len(olds) == len(news) == 1 and look_unrelated(outlines[0][0], outlines[1][0]):
+        same_graphs = self._hashes(befores + removed) == self._hashes(afters + added)
+        self.same_hashes = same_graphs and _lacking(before) == _lacking(after)
+        self._pair(befores, afters)
+        for entry in removed:
+            self._add(entry, None)
+        for entry in added:
+            self._add(None, entry)
+
+    def _hashes(self, entries: list[Entry]) -> set[str]:
+        return {self._outlines[entry].hash for entry in entries}
+
+    def _pair(self, befores: list[Entry], afters: list[Entry]) -> None:
+        first, second = [self._outlines[e] for e in befores], [self._outlines[e] for e in afters]
+        if len(first) == len(second) == 1 and look_unrelated(first[0], second[0]):
             self.notes.append(
-                f"{outlines[0][0].name} and {outlines[1][0].name} have little in common. "
+                f"{first[0].name} and {second[0].name} have little in common. "
                 "They are compared only because each input holds one module."
             )
-        self.pairs: list[EntryPair] = []
-        for a, b in pair_modules(*outlines):
-            self._add(None if a is None else olds[a], None if b is None else news[b])
-        for old in lone_olds:
-            self._add(old, None)
-        for new in lone_news:
-            self._add(None, new)
+        for a, b in pair_modules(first, second):
+            self._add(None if a is None else befores[a], None if b is None else afters[b])
 
     def _read(self, build: Build, progress: Callable[[str], None]) -> None:
-        known = len(self.errors)
+        first_error = len(self.errors)
         for entry in build.entries:
             if entry not in self._outlines:
                 progress(f"reading {entry.source}")
@@ -78,7 +79,7 @@ class PairedBuilds:
                 except HloDiffError as error:
                     self.errors.append(str(error))
         if not any(entry in self._outlines for entry in build.entries):
-            raise HloDiffError(self.errors[known])
+            raise HloDiffError(self.errors[first_error])
 
     def _outline(self, module: Module) -> Outline:
         if module not in self._outline_of_module:
@@ -112,31 +113,31 @@ class PairedBuilds:
             )
         return list(first.values())
 
-    def _sorted_out(
+    def _without_stale(
         self, entries: list[Entry], others: list[Entry], reused: bool
     ) -> tuple[list[Entry], list[Entry]]:
         """The entries to pair, and those that stay without a partner. What another run left is in neither."""
         dropped: set[Entry] = set()
-        aside: list[Entry] = []
-        for results, baseline in self._rivals(entries, others, reused):
-            if (current := current_one(results, baseline)) is None:
+        unpaired: list[Entry] = []
+        for results, baseline in self._competing(entries, others, reused):
+            if (current := latest_result(results, baseline)) is None:
                 continue
             rest = [entry for entry in results if entry is not current]
             dropped.update(rest)
             if len(rest) > 1:  # as likely recompiles as reruns, so they still count as compiles
-                known = self._outlines[baseline].hash
-                aside += [e for e in rest if not e.process or self._outlines[e].hash != known]
+                expected = self._outlines[baseline].hash
+                unpaired += [e for e in rest if not e.process or self._outlines[e].hash != expected]
             self.notes.append(
                 f"{current.source} is compared, and not {listed(e.file.name for e in rest if e.file)}: "
                 "another run or process seems to have written to this folder. "
                 "Dump each into an empty folder, or choose with INPUT@HASH."
             )
-        return [entry for entry in entries if entry not in dropped], aside
+        return [entry for entry in entries if entry not in dropped], unpaired
 
-    def _rivals(
+    def _competing(
         self, entries: list[Entry], others: list[Entry], reused: bool
     ) -> Iterator[tuple[list[Entry], Entry]]:
-        """Several modules of a dump for one function, and the other build's only one."""
+        """Each function that this dump holds several times, with the other build's one module for it."""
 
         def name(entry: Entry) -> Hashable:
             return entry.number is not None and self._outlines[entry].name
@@ -145,33 +146,47 @@ class PairedBuilds:
             return self._outlines[entry].signature
 
         for own, theirs in buckets(entries, others, name, lambda entry: self._outlines[entry].name):
-            if reused and len(own) == 2 and len(theirs) == 1 and self._outlines[theirs[0]].size > _EAGER_SIZE:
+            if (
+                reused
+                and len(own) == 2
+                and len(theirs) == 1
+                and self._outlines[theirs[0]].size > _MOST_EAGER_OPERATIONS
+            ):
                 yield own, theirs[0]
             elif len(own) > 1:
                 alike = buckets(own, theirs, signature, signature)
-                yield from ((ours, rival[0]) for ours, rival in alike if len(ours) > 1 and len(rival) == 1)
+                yield from (
+                    (ours, counterparts[0])
+                    for ours, counterparts in alike
+                    if len(ours) > 1 and len(counterparts) == 1
+                )
 
-    def _add(self, old: Entry | None, new: Entry | None) -> None:
-        if old and new:
-            first, second = self._outlines[old], self._outlines[new]
+    def _add(self, before: Entry | None, after: Entry | None) -> None:
+        if before and after:
+            first, second = self._outlines[before], self._outlines[after]
             alike = first.hash != second.hash and first.operations == second.operations
-            if alike and differ_in_their_slice(old, new):
+            if alike and differ_in_their_slice(before, after):
                 self.notes.append(
-                    f"{new.source} takes another slice than before, from the same input program. "
+                    f"{after.source} takes another slice than before, from the same input program. "
                     "Processes that share a folder overwrite one another's files; give each its own."
                 )
-                count, new = self.compiles[new], without_input(new)
-                self.compiles[new] = count
-        elif (lone := old or new) and lone.process:
+                count, after = self.compiles[after], without_input(after)
+                self.compiles[after] = count
+        elif (lone := before or after) and lone.process:
             self.notes.append(
                 f"{lone.source} is another process's or run's result for a module, and has no "
                 "counterpart. Give each its own folder, as `hlodiff record` does."
             )
             self.unproven.append(self.notes[-1])
             return
-        self.pairs.append((old, new))
+        self.pairs.append((before, after))
+
+
+def _lacking(build: Build) -> set[str]:
+    return {gap.subject for gap in build.gaps if not gap.harmless_if_mutual}
 
 
 def _open_gaps(build: Build, other: Build) -> list[str]:
+    """The reasons for all gaps, but for those that are harmless because the other build has them too."""
     mutual = {gap.subject for gap in other.gaps}
     return [gap.reason for gap in build.gaps if not (gap.harmless_if_mutual and gap.subject in mutual)]

@@ -18,7 +18,7 @@ _NOT_IN_PROTOBUFS = (
 
 
 def comparable_with(build: Build, other: Build) -> Build:
-    """The build, without what the other cannot tell."""
+    """The build, without those header fields if one of the two comes from protobufs and one from text."""
     converted = [b for b in (build, other) if all(entry.from_protobuf for entry in b.entries)]
     plain = [b for b in (build, other) if not any(entry.from_protobuf for entry in b.entries)]
     if not converted or not plain:

@@ -64,7 +64,7 @@ class Side:
     device_evidence: Evidence = "default"
     capacity_bytes: int | None = None  # of that chip
     memory: MemoryUse | None = None
-    compiles: int = 1  # with repeats and further variants; 0 for a variant, which counts at its first
+    compiles: int = 1  # with repeats and variants; 0 for a variant, which counts at its function's first
     entry: Entry | None = field(default=None, compare=False, repr=False)
 
 
@@ -132,7 +132,7 @@ class ModuleDiff(ShowsItself):
     model: str = ""  # in a suite, the folder that the module came from
     role: Role = "main"
     accounts: Accounts = field(default=Accounts())
-    measured: Times | None = None  # the time that the account goes by; None without a usable trace
+    measured: Times | None = None  # the measured time that is judged; None without a usable trace
     edits: Edits = field(default=Edits())
     code_depth: Depth | None = None  # None without a partner
     lacking_proof: tuple[str, ...] = ()  # why the absence of warnings would prove nothing
@@ -227,7 +227,7 @@ class Diff(ShowsItself):
 
     @property
     def below_hlo(self) -> str:
-        """How far the comparison of emitted code went, for the dearest main module where it fell short."""
+        """How far the comparison of emitted code went, for the costliest main module where it fell short."""
         paired = [module for module in self.modules if module.code_depth]
         main = [module for module in paired if module.role == "main"] or paired
         main.sort(key=lambda module: -module.accounts.after.ns)

@@ -1,4 +1,4 @@
-"""Works out what kind of things are to be compared: builds, suites of builds, or traces."""
+"""Works out what the two inputs are: builds, suites of builds, or traces."""
 
 from __future__ import annotations
 
@@ -61,17 +61,19 @@ def _compare(
         opened: list[object] = list(embedded)
     else:
         opened = [_hlo_of(t) if t else open_source(source) for source, t in zip((before, after), traces)]
-    old, new = opened
-    if isinstance(old, Folder) and isinstance(new, Folder):
-        suites = _suite(old), _suite(new)
+    before_input, after_input = opened
+    if isinstance(before_input, Folder) and isinstance(after_input, Folder):
+        suites = _suite(before_input), _suite(after_input)
         sizes = [len(suite.models) + len(suite.errors) for suite in suites]
         if min(sizes) > 0 and max(sizes) > 1:
             if timed:
                 raise HloDiffError(
-                    f"{old.label}: holds several models, but --profile times one. Name its folder."
+                    f"{before_input.label}: holds several models, but --profile times one. Name its folder."
                 )
-            return compare_suites((old.label, new.label), suites, module, stage, settings)
-    return compare_jobs(*_narrowed(build_of(old, stage), build_of(new, stage), module), timed, settings)
+            return compare_suites((before_input.label, after_input.label), suites, module, stage, settings)
+    return compare_jobs(
+        *_narrowed(build_of(before_input, stage), build_of(after_input, stage), module), timed, settings
+    )
 
 
 def load_any(source: object, stage: Stage | None = None) -> Build:
@@ -105,22 +107,22 @@ def _hlo_of(trace: Profile) -> Build:
 
 def _narrowed(before: Build, after: Build, wanted: Wanted) -> tuple[Build, Build]:
     """Only the wanted modules. One that a name or hash finds on one side only brings its partner."""
-    olds, news = wanted_names(wanted), wanted_names(wanted)
+    before_names, after_names = wanted_names(wanted), wanted_names(wanted)
     for name in wanted_names(wanted):
-        old, new = before.matching(name).entries, after.matching(name).entries
-        if old and new:
+        in_before, in_after = before.matching(name).entries, after.matching(name).entries
+        if in_before and in_after:
             continue
-        lacking = after if old else before
-        if not (old or new) or any(gap.subject == name for gap in lacking.gaps):
+        lacking = after if in_before else before
+        if not (in_before or in_after) or any(gap.subject == name for gap in lacking.gaps):
             raise lacking.missing(name)
         pairs = PairedBuilds(before, after, {}, lambda _: None).pairs
-        found = {entry.module.hash for entry in old or new}
-        sides = pairs if old else [(b, a) for a, b in pairs]
+        found = {entry.module.hash for entry in in_before or in_after}
+        sides = pairs if in_before else [(b, a) for a, b in pairs]
         partners = [other.module.hash for own, other in sides if own and other and own.module.hash in found]
         if not partners:
             raise lacking.missing(name)
-        (news if old else olds).extend(partners)
-    return before.matching(olds), after.matching(news)
+        (after_names if in_before else before_names).extend(partners)
+    return before.matching(before_names), after.matching(after_names)
 
 
 def _suite(folder: Folder) -> Suite:

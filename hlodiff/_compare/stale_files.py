@@ -14,7 +14,7 @@ from hlodiff._ir.model import Module
 _SECONDS_BETWEEN_RUNS = 2
 
 
-def current_one(results: list[Entry], baseline: Entry) -> Entry | None:
+def latest_result(results: list[Entry], baseline: Entry) -> Entry | None:
     """Of several modules for one function, in compile order, the one that the last run seems to have written.
 
     None if one run has more likely compiled them all. `baseline` is the other build's module.
@@ -29,23 +29,27 @@ def current_one(results: list[Entry], baseline: Entry) -> Entry | None:
         first = _without_values(results[0].module)
         if anonymous or all(_without_values(entry.module) == first for entry in results[1:]):
             return None
-    # With nothing else to go by, take the one that could fail the gate.
+    # With nothing else to go by, take one that differs from the baseline, so that no regression is missed.
     return next(entry for entry in reversed(results) if entry.module.hash != baseline.module.hash)
 
 
-def differ_in_their_slice(old: Entry, new: Entry) -> bool:
+def differ_in_their_slice(before: Entry, after: Entry) -> bool:
     """Whether one input program seems to have become two slices of an array, which no compiler does."""
-    if old.unoptimized is None or new.unoptimized is None or _slices(old.module) == _slices(new.module):
+    if (
+        before.unoptimized is None
+        or after.unoptimized is None
+        or _slices(before.module) == _slices(after.module)
+    ):
         return False
     try:
-        same_input = old.unoptimized.module.hash == new.unoptimized.module.hash
+        same_input = before.unoptimized.module.hash == after.unoptimized.module.hash
     except HloDiffError:  # reported when the origin is sought
         return False
-    return same_input and _without_values(old.module) == _without_values(new.module)
+    return same_input and _without_values(before.module) == _without_values(after.module)
 
 
 def without_input(entry: Entry) -> Entry:
-    """The same entry, but for an unoptimized module that may not be its own."""
+    """The entry without its unoptimized module, which another process may have written."""
     detached = replace(entry, unoptimized=None)
     detached.module, detached.program = entry.module, entry.program
     return detached
@@ -56,6 +60,7 @@ def _written(entry: Entry) -> float:
 
 
 def _without_values(module: Module) -> Counter[Hashable]:
+    """Its opcodes and shapes, without constants or attributes."""
     counts: Counter[Hashable] = Counter()
     for form, count in module.forms.items():
         counts[form.opcode, form.shape.text] += count

@@ -23,33 +23,37 @@ def compare_suites(
     stage: Stage | None,
     settings: Settings,
 ) -> Diff:
-    before, after = suites
+    before_suite, after_suite = suites
     modules: list[ModuleDiff] = []
     notes = [
         f"{label}: no dump, so not read: {listed(suite.skipped)}."
         for label, suite in zip(labels, suites)
         if suite.skipped
     ]
-    errors = [*before.errors.values(), *after.errors.values()]
+    errors = [*before_suite.errors.values(), *after_suite.errors.values()]
     unproven: list[str] = []
     unfound = wanted_names(wanted)
     identical = True
-    for model in sorted({*before.models, *after.models} - {*before.errors, *after.errors}):
+    for model in sorted(
+        {*before_suite.models, *after_suite.models} - {*before_suite.errors, *after_suite.errors}
+    ):
         try:
-            old, new = (from_folder(s.models[model], stage) if model in s.models else None for s in suites)
+            before, after = (
+                from_folder(s.models[model], stage) if model in s.models else None for s in suites
+            )
             unfound = [
-                n for n in unfound if not any(b.matching(n).entries for b in (old, new) if b is not None)
+                n for n in unfound if not any(b.matching(n).entries for b in (before, after) if b is not None)
             ]
-            old, new = _narrowed(old, wanted), _narrowed(new, wanted)
-            if old is not None and new is not None:
-                part = compare_jobs(old, new, None, settings)
+            before, after = _narrowed(before, wanted), _narrowed(after, wanted)
+            if before is not None and after is not None:
+                part = compare_jobs(before, after, None, settings)
                 unproven += [f"{model}: {reason}" for reason in part.lacking_proof]
             else:
-                part = _one_sided(old, new, settings)
-                if old is not None:
-                    unproven.append(_missing(model, labels[1], after))
-                elif new is not None and model in before.skipped:
-                    unproven.append(_missing(model, labels[0], before))
+                part = _one_sided(before, after, settings)
+                if before is not None:
+                    unproven.append(_missing(model, labels[1], after_suite))
+                elif after is not None and model in before_suite.skipped:
+                    unproven.append(_missing(model, labels[0], before_suite))
         except HloDiffError as error:
             errors.append(str(error))
             continue
@@ -77,13 +81,13 @@ def _missing(model: str, label: str, suite: Suite) -> str:
     return f"{label} has no {model}, so it is not compared. Models pair by folder name; rename or remove it."
 
 
-def _one_sided(old: Build | None, new: Build | None, settings: Settings) -> Diff:
+def _one_sided(before: Build | None, after: Build | None, settings: Settings) -> Diff:
     """The modules of a model that was removed or added."""
-    build = new if old is None else old
+    build = after if before is None else before
     if build is None:  # neither side has a wanted module
         return assemble("", "", True, [], [], [])
-    sides = ((entry, None) if build is old else (None, entry) for entry in build.parsed[0])
-    pairs = (ModulePair.of(before, after, compared=False) for before, after in sides)
+    sides = ((entry, None) if build is before else (None, entry) for entry in build.parsed[0])
+    pairs = (ModulePair.of(removed, added, compared=False) for removed, added in sides)
     modules, notes = [], list(build.notes)
     for module, more in compare_modules(pairs, settings.rules, device=settings.device):
         modules.append(module)

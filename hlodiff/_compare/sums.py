@@ -13,7 +13,7 @@ from hlodiff._ledger.sums import Amount, Subtotal
 class AlikeBuffers(NamedTuple):
     """Buffers of one shape from one line, such as an activation that each layer saves."""
 
-    first: LiveBuffer | None  # None for the slack: allocated, but not live
+    first: LiveBuffer | None  # None for the bytes that are allocated, but not live
     number: int
     before_bytes: int
     after_bytes: int

@@ -1,4 +1,4 @@
-"""Further compiles of one function. They count in the compile account, and its time counts once."""
+"""Further compiles of one function. Each counts as a compile, but its time counts once."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from operator import attrgetter
+from typing import NamedTuple
 
 from hlodiff._align.modules import plain_name
 from hlodiff._compare.modules import Compiles
@@ -19,43 +20,59 @@ from hlodiff._ledger.figures import Accounts
 _PEAK = attrgetter("memory_bytes")
 
 
+class _Unpaired(NamedTuple):
+    side: int  # 0 for before, 1 for after
+    entry: Entry
+    compiles: list[Entry]  # those that count at it
+
+
 def compiles_by_pair(paired: PairedBuilds) -> list[Compiles]:
-    """The compiles that count at each pair. Further variants of a function count at its first pair."""
+    """The compiles that count at each pair.
+
+    An unpaired module counts at the first pair of its function, if that has one. Two modules are one function
+    if they have one name and, where they name source lines, share one.
+    """
     found: list[Compiles] = [([], []) for _ in paired.pairs]
-    lone = {(side, _name(e)) for pair in paired.pairs if not all(pair) for side, e in enumerate(pair) if e}
-    first: dict[tuple[int, str, str | None], Compiles] = {}  # by side, name and place; None is any place
-    for pair, own in sorted(zip(paired.pairs, found), key=lambda item: not all(item[0])):
+    whole = [(pair, compiles) for pair, compiles in zip(paired.pairs, found) if all(pair)]
+    unpaired = [
+        _Unpaired(side, entry, compiles[side])
+        for pair, compiles in zip(paired.pairs, found)
+        for side, entry in enumerate(pair)
+        if entry and not all(pair)
+    ]
+    names = {(module.side, _name(module.entry)) for module in unpaired}
+    first: dict[tuple[int, str, str | None], list[Entry]] = {}  # by side, name and line; None is any line
+    for pair, compiles in whole:
         for side, entry in enumerate(pair):
-            if entry is None:
-                continue
-            name, home = _name(entry), own
-            if all(pair) and (side, name) in lone:
-                for place in (None, *source_lines_of(entry)):
-                    first.setdefault((side, name, place), own)
-            elif not all(pair) and (side, name, None) in first:
-                places: list[str | None] = [*sorted(source_lines_of(entry))]
-                keys = ((side, name, place) for place in places or [None])
-                home = next((first[key] for key in keys if key in first), own)
-            home[side].extend([entry] * paired.compiles[entry])
-    _fold_endless_variants(paired, found)
+            assert entry is not None
+            compiles[side].extend([entry] * paired.compiles[entry])
+            if names and (side, _name(entry)) in names:
+                for line in (None, *source_lines_of(entry)):
+                    first.setdefault((side, _name(entry), line), compiles[side])
+    for side, entry, counted_at in unpaired:
+        if (side, _name(entry), None) in first:
+            lines: list[str | None] = [*sorted(source_lines_of(entry))]
+            keys = ((side, _name(entry), line) for line in lines or [None])
+            counted_at = next((first[key] for key in keys if key in first), counted_at)
+        counted_at.extend([entry] * paired.compiles[entry])
+    _fold_many_variants([module for module in unpaired if module.compiles])
     return found
 
 
-def _fold_endless_variants(paired: PairedBuilds, found: list[Compiles]) -> None:
+def _fold_many_variants(modules: list[_Unpaired]) -> None:
     """A function that only one build has, and compiles over and over, counts at its last compile."""
-    lone: dict[tuple[int, str], list[list[Entry]]] = {}
-    for pair, compiles in zip(paired.pairs, found):
-        for side, entry in enumerate(pair):
-            if entry and compiles[side] and not all(pair):
-                lone.setdefault((side, _name(entry)), []).append(compiles[side])
-    for of_one_name in (lists for lists in lone.values() if len(lists) >= MANY_COMPILES):
-        by_place: dict[frozenset[str], list[list[Entry]]] = {}
-        for own in of_one_name:
-            by_place.setdefault(source_lines_of(own[0]), []).append(own)
-        for places, (*earlier, last) in by_place.items():
-            for own in earlier if places and len(earlier) + 1 >= MANY_COMPILES else ():
-                last += own
-                own.clear()
+    by_name: defaultdict[tuple[int, str], list[_Unpaired]] = defaultdict(list)
+    for module in modules:
+        by_name[module.side, _name(module.entry)].append(module)
+    for namesakes in (group for group in by_name.values() if len(group) >= MANY_COMPILES):
+        by_lines: defaultdict[frozenset[str], list[_Unpaired]] = defaultdict(list)
+        for module in namesakes:
+            by_lines[source_lines_of(module.entry)].append(module)
+        for lines, variants in by_lines.items():
+            if lines and len(variants) >= MANY_COMPILES:
+                for earlier in variants[:-1]:
+                    variants[-1].compiles.extend(earlier.compiles)
+                    earlier.compiles.clear()
 
 
 def _name(entry: Entry) -> str:
@@ -63,14 +80,14 @@ def _name(entry: Entry) -> str:
 
 
 def with_variant_peaks(modules: Sequence[ModuleDiff]) -> list[ModuleDiff]:
-    """A finding about a function's further compiles also answers for the memory that they need."""
+    """A finding about a function's further compiles also gets the rise in memory that they cause."""
     peaks: defaultdict[str, Accounts] = defaultdict(Accounts)
     for module in modules:
         if module.role == "variant":
             name = plain_name(module.name)
             peaks[name] = Accounts(*(max(pair, key=_PEAK) for pair in zip(peaks[name], module.accounts)))
 
-    def answering(finding: Finding, module: ModuleDiff) -> Finding:
+    def with_peak(finding: Finding, module: ModuleDiff) -> Finding:
         figures, variants = finding.impact.figures, peaks[plain_name(module.name)]
         grown = variants.after.memory_bytes - max(map(_PEAK, (variants.before, *module.accounts[:2])))
         if finding.state != "new" or figures.compile_size <= 0 or grown <= 0:
@@ -81,7 +98,7 @@ def with_variant_peaks(modules: Sequence[ModuleDiff]) -> list[ModuleDiff]:
         )
 
     return [
-        replace(m, findings=tuple(answering(f, m) for f in m.findings))
+        replace(m, findings=tuple(with_peak(f, m) for f in m.findings))
         if m.role != "variant" and plain_name(m.name) in peaks
         else m
         for m in modules

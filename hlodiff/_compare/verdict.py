@@ -7,12 +7,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from hlodiff._compare.result import Direction, ModuleDiff, Verdict
+from hlodiff._cost.memory.model import Basis
 from hlodiff._explain.finding import Finding
 from hlodiff._explain.policy import judged, judged_beside, ranked, rises
 from hlodiff._ledger.job import Contribution, Job, job_of
 
-_NOTABLE_EAGER_SHARE = 0.05  # of the job's time: an eager operation this dear is part of the work
-_NOTABLE_CHANGE = 1.01  # times the job's time
+_NOTABLE_EAGER_SHARE = 0.05  # of the job's time: an eager operation this costly is part of the work
+_LEAST_CHANGE_RATIO = 1.01  # of a job's two times; below it, the job is level whatever its findings say
+# A module that is gone leaves the comparison meaningless if it held this share of the job's time, and a
+# further compile that is gone does so at this many times the time of all that is left.
+_MOST_OF_THE_COST, _FAR_LARGER = 0.5, 2
+_WEAKEST_BASIS_FIRST: tuple[Basis | None, ...] = (None, "signature", "schedule", "report", "assignment")
 
 
 def with_judgement(modules: Sequence[ModuleDiff], compared: bool = True) -> list[ModuleDiff]:
@@ -55,19 +60,20 @@ def _with_findings(module: ModuleDiff, findings: list[Finding]) -> ModuleDiff:
 
 def _with_roles(modules: Sequence[ModuleDiff]) -> list[ModuleDiff]:
     """Eager and init modules are noise beside the step, unless they are all there is."""
-    least = _NOTABLE_EAGER_SHARE * sum(_cost(m) for m in modules if m.role in ("main", "eager"))
-    is_work = [m.role == "main" or (m.role == "eager" and _cost(m) >= least) for m in modules]
-    for side in ("before", "after"):
-        if not any(work and getattr(m, side) for m, work in zip(modules, is_work)):
-            is_work = (
-                [work or m.role != "variant" for m, work in zip(modules, is_work)]
-                if any(getattr(m, side) for m in modules)
-                else is_work
-            )
-    return [replace(m, role="main") if work and m.role != "main" else m for m, work in zip(modules, is_work)]
+    least = _NOTABLE_EAGER_SHARE * sum(costlier_side_ns(m) for m in modules if m.role in ("main", "eager"))
+    is_work = [m.role == "main" or (m.role == "eager" and costlier_side_ns(m) >= least) for m in modules]
+    work = [module for module, flag in zip(modules, is_work) if flag]
+    if _sides_of(work) != _sides_of(modules):  # one build would be left without any
+        is_work = [module.role != "variant" for module in modules]
+    return [replace(m, role="main") if flag and m.role != "main" else m for m, flag in zip(modules, is_work)]
 
 
-def _cost(module: ModuleDiff) -> float:
+def _sides_of(modules: Sequence[ModuleDiff]) -> tuple[bool, bool]:
+    """Whether any of them exists before, and whether any does after."""
+    return any(module.before for module in modules), any(module.after for module in modules)
+
+
+def costlier_side_ns(module: ModuleDiff) -> float:
     return max(module.accounts.before.ns, module.accounts.after.ns)
 
 
@@ -94,7 +100,7 @@ def verdicts(modules: Sequence[ModuleDiff], compared: bool = True) -> tuple[Verd
 def _verdict(model: str, modules: list[ModuleDiff], compared: bool) -> Verdict:
     job, main = _job(modules, compared), [module for module in modules if module.role == "main"]
     before, after = job.accounts.before, job.accounts.after
-    # A cause makes a change surer than the totals alone do.
+    # The metrics that rose and fell: by the totals, or by a finding, which is surer evidence.
     risen, fallen = (
         rises(view).union(
             *(f.significance.failed for m in main for f in m.findings if f.state == state and compared)
@@ -106,15 +112,17 @@ def _verdict(model: str, modules: list[ModuleDiff], compared: bool) -> Verdict:
         # A module may have got slower in a job that did not.
         if metric in ("ns", "busy_ns"):
             was, now = getattr(before, metric), getattr(after, metric)
-            if metric in risen and now > _NOTABLE_CHANGE * was:
+            if metric in risen and now > _LEAST_CHANGE_RATIO * was:
                 return "up"
-            return "down" if metric in fallen and was > _NOTABLE_CHANGE * now else "level"
+            return "down" if metric in fallen and was > _LEAST_CHANGE_RATIO * now else "level"
         return "up" if metric in risen else "down" if metric in fallen else "level"
 
     findings = [f for m in main for f in m.findings if f.state != "existing" and f.impact.explained]
     explained = sum((f.measured_ns if job.measured else f.estimated_ns) or 0 for f in findings)
     change = job.measured.after_ns - job.measured.before_ns if job.measured else after.ns - before.ns
-    sides = [side for m in sorted(main, key=_cost, reverse=True) for side in (m.before, m.after) if side]
+    sides = [
+        side for m in sorted(main, key=costlier_side_ns, reverse=True) for side in (m.before, m.after) if side
+    ]
     bases = {side.memory.basis if side.memory else None for side in sides}
     return Verdict(
         model=model,
@@ -126,9 +134,7 @@ def _verdict(model: str, modules: list[ModuleDiff], compared: bool) -> Verdict:
         after=after,
         measured=job.measured,
         explained_share=explained / change if change else None,
-        memory_basis=next(
-            (basis for basis in (None, "signature", "schedule", "report") if basis in bases), "assignment"
-        ),
+        memory_basis=min(bases, key=_WEAKEST_BASIS_FIRST.index, default="assignment"),
         devices=tuple(dict.fromkeys(side.device for side in sides)),
         device_evidence=sides[0].device_evidence if sides else "default",
         one_off_modules=sum(module.role in ("eager", "init") for module in modules),
@@ -146,11 +152,13 @@ def lacking_proof(modules: Sequence[ModuleDiff]) -> list[str]:
         ]
     main = [module for module in modules if module.role == "main"]
     total = sum(module.accounts.before.ns for module in main)
-    gone = [m.name for m in main if not m.after and 2 * m.accounts.before.ns > total]
+    gone = [m.name for m in main if not m.after and m.accounts.before.ns > _MOST_OF_THE_COST * total]
     # Fewer compiles are a gain, unless the one that is gone was far larger than all that is left.
     left = max(total, sum(module.accounts.after.ns for module in modules))
     gone += [
-        f"a compile of {m.name}" for m in modules if m.role == "variant" and m.accounts.before.ns > 2 * left
+        f"a compile of {m.name}"
+        for m in modules
+        if m.role == "variant" and m.accounts.before.ns > _FAR_LARGER * left
     ]
     return [
         *(

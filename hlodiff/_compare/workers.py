@@ -5,12 +5,13 @@ from __future__ import annotations
 import os
 import signal
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, NamedTuple
 
 from hlodiff._align.modules import Outline, pair_modules
 from hlodiff._compare.modules import ComparedPair, ModulePair, compare_modules
+from hlodiff._compare.paired_builds import EntryPair
 from hlodiff._cost.devices import Device
 from hlodiff._errors import HloDiffError
 from hlodiff._explain.catalogue import RuleSet
@@ -19,9 +20,12 @@ from hlodiff._inputs.build import Build, Entry
 if TYPE_CHECKING:
     from multiprocessing.connection import Connection
 
-_WORTH_A_PROCESS = 1 << 20  # bytes in the two files
-_POLL_SECONDS = 0.05
-_computing = threading.Event()  # in a worker
+_LEAST_BYTES_FOR_A_WORKER = (
+    1 << 20
+)  # in the two files; a smaller pair is compared before a process has started
+_USUAL_COMPRESSION = 10  # how much smaller than its text a compressed file or protobuf is
+_POLL_SECONDS = 0.05  # how soon an idle worker notices that the main process is gone
+_computing = threading.Event()  # set while a worker compares, when it can exit without a result half sent
 
 
 class WorkerResult(NamedTuple):
@@ -30,14 +34,14 @@ class WorkerResult(NamedTuple):
     compared: ComparedPair
 
 
-def compare_ahead(
+def compare_in_workers(
     before: Build,
     after: Build,
     rules: RuleSet,
     jobs: int,
     progress: Callable[[str], None],
     device: Device | None = None,
-) -> dict[tuple[Entry | None, Entry | None], WorkerResult]:
+) -> dict[EntryPair, WorkerResult]:
     """Compares the large modules that will probably be paired."""
     guesses = _likely_large_pairs(before, after) if jobs > 1 else []
     if len(guesses) < 2:
@@ -46,11 +50,15 @@ def compare_ahead(
     from concurrent.futures.process import BrokenProcessPool
     from multiprocessing import get_context
 
-    done: dict[tuple[Entry | None, Entry | None], WorkerResult] = {}
+    done: dict[EntryPair, WorkerResult] = {}
     context = get_context("spawn")  # forking is unsafe in a process that has loaded JAX
-    watched, held = context.Pipe(duplex=False)
-    # However this block is left, `held` closes first, which ends the workers at once.
-    with ProcessPoolExecutor(min(jobs, len(guesses)), context, _end_with, (watched,)) as pool, watched, held:
+    reader, writer = context.Pipe(duplex=False)
+    # However this block is left, `writer` closes first, which ends the workers at once.
+    with (
+        ProcessPoolExecutor(min(jobs, len(guesses)), context, _exit_when_closed, (reader,)) as pool,
+        reader,
+        writer,
+    ):
         with _interrupts_blocked():
             futures = {
                 p: pool.submit(_work, *p, rules, device) for p in sorted(guesses, key=_size, reverse=True)
@@ -64,13 +72,18 @@ def compare_ahead(
     return done
 
 
+def outlines_of(results: Mapping[EntryPair, WorkerResult]) -> dict[Entry, Outline]:
+    sides = (zip(pair, (result.before, result.after)) for pair, result in results.items())
+    return {entry: outline for side in sides for entry, outline in side if entry}
+
+
 def _likely_large_pairs(before: Build, after: Build) -> list[tuple[Entry, Entry]]:
     """Nothing is parsed yet, so a file's size stands in for its hash. A wrong guess only wastes work."""
     sides = [[entry for entry in build.entries if entry.file] for build in (before, after)]
-    old, new = ([Outline(e.name, str(e.file.size)) for e in side if e.file] for side in sides)
-    indices = pair_modules(old, new, namesakes_only=True)
+    befores, afters = ([Outline(e.name, str(e.file.size)) for e in side if e.file] for side in sides)
+    indices = pair_modules(befores, afters, same_name_only=True)
     pairs = ((sides[0][a], sides[1][b]) for a, b in indices if a is not None and b is not None)
-    return [pair for pair in pairs if _size(pair) >= _WORTH_A_PROCESS]
+    return [pair for pair in pairs if _size(pair) >= _LEAST_BYTES_FOR_A_WORKER]
 
 
 @contextmanager
@@ -86,7 +99,7 @@ def _interrupts_blocked() -> Iterator[None]:
         signal.pthread_sigmask(signal.SIG_SETMASK, previous)
 
 
-def _end_with(pipe: Connection) -> None:
+def _exit_when_closed(pipe: Connection) -> None:
     """Ends this worker when the main process closes its end of the pipe, or is killed."""
     from multiprocessing import parent_process
 
@@ -105,7 +118,9 @@ def _end_with(pipe: Connection) -> None:
 
 def _size(pair: tuple[Entry, Entry]) -> int:
     return sum(
-        entry.file.size * (1 if entry.file.name.endswith(".txt") else 10) for entry in pair if entry.file
+        entry.file.size * (1 if entry.file.name.endswith(".txt") else _USUAL_COMPRESSION)
+        for entry in pair
+        if entry.file
     )
 
 

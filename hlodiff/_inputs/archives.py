@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from typing import IO, Any
 
-_MOST_LINKS = 8  # followed in a row
+_MOST_LINKS = 8  # followed in a row; it also ends a loop of links
 
 
 @dataclass

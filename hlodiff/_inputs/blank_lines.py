@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from bisect import bisect_left
 
-_SHORTEST_RUN = 256  # characters
+_SHORTEST_RUN = 256  # characters of white space; shorter runs cost little memory
 _LONG_RUN = re.compile(rf"\n\s{{{_SHORTEST_RUN},}}")
 
 
@@ -22,7 +22,8 @@ class BlankLines:
             self._note(self._lines, count - 1)
             self._lines += 1
             return "\n"
-        if 2 * (count + chunk.count(" ") + chunk.count("\t")) < len(chunk):  # as for all HLO
+        mostly_text = 2 * (count + chunk.count(" ") + chunk.count("\t")) < len(chunk)
+        if mostly_text:  # as all HLO is, which is spared the search
             self._lines += count
             return chunk
         kept, start = [], 0

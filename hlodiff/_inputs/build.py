@@ -17,6 +17,8 @@ from hlodiff._wording import counted, listed
 
 Stage = Literal["optimized", "unoptimized", "unknown"]
 Wanted = str | Sequence[str] | None  # modules, each by its name or a prefix of its hash; None means all
+_MOST_CHOICES = 6  # modules that an error message lists
+_SHORT_HASH = 8  # digits, enough to choose a module with --module
 
 
 def wanted_names(wanted: Wanted) -> list[str]:
@@ -30,7 +32,7 @@ class Gap(NamedTuple):
 
     subject: str  # a module's name, or else what is lacking
     reason: str
-    harmless_if_mutual: bool = False
+    harmless_if_mutual: bool = False  # if the other build has the same gap
 
 
 @dataclass(eq=False)  # not frozen, which would make each of a dump's thousands several times slower to build
@@ -49,7 +51,7 @@ class Entry:
     side_files: tuple[File, ...] = ()  # all that its dump folder holds for it: live ranges, code, thunks
     from_protobuf: bool = False  # also true of StableHLO, which is converted through one
     number: int | None = None  # XLA's id for it, in a dump folder
-    process: str = ""  # set if a process other than the build's first compiled it, so it is no recompile
+    process: str = ""  # set if another process than the first compiled it; then it is no recompile
     # From a PyTorch/XLA dump:
     torch_hash: str | None = None
     line: int = 1
@@ -102,6 +104,10 @@ class Entry:
 
     def __getstate__(self) -> dict[str, object]:
         return {field.name: getattr(self, field.name) for field in fields(self) if field.init}
+
+
+def _name_and_hash(entry: Entry) -> str:
+    return f"{entry.module.name} {(entry.torch_hash or entry.module.hash)[:_SHORT_HASH]}"
 
 
 def share_modules(entries: Iterable[Entry]) -> None:
@@ -187,7 +193,7 @@ class Build(Mapping[str, Module], ShowsItself):
     def missing(self, wanted: str) -> HloDiffError:
         if reason := next((gap.reason for gap in self.gaps if gap.subject == wanted), None):
             return HloDiffError(reason)
-        names = listed((e.name or e.module.name for e in self.parsed[0]), 6)
+        names = listed((e.name or e.module.name for e in self.parsed[0]), _MOST_CHOICES)
         return HloDiffError(f"{self.source}: no module is called {wanted}. It has {names}; see `hlodiff ls`.")
 
     def only(self, wanted: Wanted) -> Build:
@@ -213,9 +219,7 @@ class Build(Mapping[str, Module], ShowsItself):
             raise HloDiffError(f"this command takes one module, and --module names {len(names)}. Choose one.")
         build = self.only(wanted)
         if len(build.entries) > 1 and (len(build) > 1 or build.errors):
-            choices = listed(
-                (f"{e.module.name} {(e.torch_hash or e.module.hash)[:8]}" for e in build.parsed[0]), 6
-            )
+            choices = listed(map(_name_and_hash, build.parsed[0]), _MOST_CHOICES)
             count = counted(len(build.entries), "module")
             raise HloDiffError(
                 f"{self.source}: {count} fit ({choices}). Choose with --module NAME or --module HASH."

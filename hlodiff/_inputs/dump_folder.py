@@ -30,44 +30,48 @@ def from_dump(label: str, folder: Folder, modules: list[ModuleFiles], stage: Sta
     _complete_setups(folder, modules, record)
     copies = copies_by_others(modules)
     entries: list[Entry] = []
-    stand_ins, lacking, folded = [], [], []
+    only_unoptimized, lacking, duplicates = [], [], []
     for module in modules:
         original = copies.get(module)
         if original and same_result(original, module):
-            folded.append(module.name)
+            duplicates.append(module.name)
             continue
         own = _entries(module, stage)
         entries += [replace(entry, process=_ANOTHER_PROCESS) for entry in own] if original else own
         if not own:
             lacking.append(module.name or "a module")
         elif stage is None and not module.optimized:
-            stand_ins.append(module.name or "a module")
-    # Renamed, or packed in an unknown way.
+            only_unoptimized.append(module.name or "a module")
+    # Files that look like HLO, but were renamed or packed in an unknown way.
     regular = {file for module in modules for file in (module.unoptimized, *module.optimized)}
     misnamed = [f for f in folder.files if f not in regular and named_like_hlo(f) and not is_stage_file(f)]
     of_stage = [
         file for file in misnamed if ("before_optimizations" in file.name) == (stage == "unoptimized")
     ]
-    unread = _without_readable_twin(of_stage, entries)
+    unread = _without_readable_copy(of_stage, entries)
     if not entries and not unread:
         which = f"{stage} " if stage else "final "
         raise HloDiffError(
             f"{label}: has no {which}HLO. Leave out --stage, or for per-pass files use `hlodiff passes`."
         )
     entries += [Entry(file.label, partial(_refuse, file), module_name(file)) for file in unread]
-    notes = list(_unread_notes(label, folder, modules, {f.name for f in misnamed}, {f.name for f in unread}))
-    if stand_ins:
-        notes.append(f"{label}: no optimized HLO for {listed(stand_ins)}; reading the unoptimized HLO.")
+    notes = list(
+        _notes_on_ignored_files(label, folder, modules, {f.name for f in misnamed}, {f.name for f in unread})
+    )
+    if only_unoptimized:
+        notes.append(
+            f"{label}: no optimized HLO for {listed(only_unoptimized)}; reading the unoptimized HLO."
+        )
     if lacking:
         notes.append(f"{label}: left out, having no {stage or 'final'} HLO: {listed(lacking)}.")
-    if folded:
+    if duplicates:
         notes.append(
             f"{label}: several processes or runs seem to have written to this folder. Left out "
-            f"{counted(len(folded), 'copy', 'copies')} of {listed(folded)} under another number. "
+            f"{counted(len(duplicates), 'copy', 'copies')} of {listed(duplicates)} under another number. "
             "Give each its own folder, as `hlodiff record` does."
         )
     gaps = [Gap(name, _no_hlo(label, name, stage)) for name in lacking]
-    gaps += [Gap(name, _no_hlo(label, name, stage), harmless_if_mutual=True) for name in stand_ins]
+    gaps += [Gap(name, _no_hlo(label, name, stage), harmless_if_mutual=True) for name in only_unoptimized]
     gaps += _failed_run(label, record, notes)
     reused = len({module.number for module in modules}) < len(modules)
     return Build(label, tuple(entries), tuple(notes), gaps=tuple(dict.fromkeys(gaps)), reused=reused)
@@ -114,8 +118,8 @@ def _entry(module: ModuleFiles, file: File, stage: Stage, unoptimized: Entry | N
     )
 
 
-def _without_readable_twin(misnamed: list[File], entries: list[Entry]) -> list[File]:
-    """A backup or second copy beside a file that is read leaves no module out."""
+def _without_readable_copy(misnamed: list[File], entries: list[Entry]) -> list[File]:
+    """The misnamed files whose module would be missed. A backup beside a file that is read is harmless."""
 
     def stem(file: File) -> str:
         return file.name[file.name.find("module_") :].partition("_optimizations")[0]
@@ -131,18 +135,18 @@ def _refuse(file: File) -> NoReturn:
     )
 
 
-def _unread_notes(
+def _notes_on_ignored_files(
     label: str, folder: Folder, modules: list[ModuleFiles], misnamed: set[str], refused: set[str]
 ) -> Iterator[str]:
     owned = {file for module in modules for file in module.files}
-    strays = [
+    ignored = [
         name
         for file in folder.files
         if (name := file.name) not in refused
         and (name in misnamed or (file not in owned and _may_be_hlo(file)))
     ]
-    if strays:
-        yield f"{label}: not named like dump files, so not read: {listed(strays)}."
+    if ignored:
+        yield f"{label}: not named like dump files, so not read: {listed(ignored)}."
     if inner := [name for name in folder.folders if not _BELONGS_TO_DUMP.match(name)]:
         yield f"{label}: sub-folders are not read: {listed(inner)}."
 

@@ -16,7 +16,7 @@ from hlodiff._ir.kernels import Backend
 _MODULE = re.compile(r"(?:(\d{16})\.)?module_(\d{4,12})\.(.*?)(?:\.(?:gz|xz|bz2))?")
 _TARGET = r"(?P<target>sm_\d+(?:\.\d+\w*)?_gpu_|gfx\w+?_(?:gpu_)?|[a-z]+_)?"
 _NAME = r"(?:(?P<name>.*?)\.)??(?:cl_(?P<tpu>\d+)\.)?"
-# Later stages in this list stand in only where the earlier ones are missing.
+# A later stage in this list is read only where the earlier ones are missing.
 _FINAL_STAGES = (
     "after_optimizations",
     "after_optimizations_after_buffer_assignment",
@@ -65,16 +65,17 @@ class ModuleFiles:
     optimized: list[File] = field(default_factory=list)
     _optimized_rank: tuple[bool, int] = (False, 0)  # of those files; the lowest is preferred
 
-    def note(self, match: re.Match[str], file: File) -> None:
+    def add(self, match: re.Match[str], file: File) -> None:
+        """Takes in a file, given the match of `_known_suffix` for its name."""
         if match.re is _STAGE:
-            self._note_stage(match, file)
+            self._add_stage(match, file)
         elif match.re is _SETUP:
-            self._note_setup(match, file)
+            self._add_setup(match, file)
         else:
             ran = match["after"] or match["pipeline"]
             self.passes.append(PassFile(int(match["step"]), match["pipeline"], ran, file))
 
-    def _note_setup(self, match: re.Match[str], file: File) -> None:
+    def _add_setup(self, match: re.Match[str], file: File) -> None:
         if match["kind"] == "debug_options":
             self.setup = replace(self.setup, options=file)
         elif match["kind"] == "tpu_comp_env.txt":
@@ -84,14 +85,14 @@ class ModuleFiles:
         else:
             self.setup = replace(self.setup, config=file)
 
-    def _note_stage(self, match: re.Match[str], file: File) -> None:
+    def _add_stage(self, match: re.Match[str], file: File) -> None:
         stage, end = match["stage"], match["end"]
         is_text, is_proto = end in _TEXT_ENDS, end == _PROTO_END
         if stage == "before_optimizations":
             if is_text or (is_proto and self.unoptimized is None):
                 self.unoptimized = file
         elif is_text or is_proto:
-            self._note_optimized((is_proto, _FINAL_STAGES.index(stage)), file)
+            self._add_optimized((is_proto, _FINAL_STAGES.index(stage)), file)
         elif end == "-buffer-assignment.txt" or (end == "-memory-usage-report.txt" and self.memory is None):
             self.memory = file
         target = match["target"] or ""
@@ -103,7 +104,7 @@ class ModuleFiles:
             self.backend = "gpu"
             self.setup = replace(self.setup, target=target.removesuffix("gpu_").rstrip("_"))
 
-    def _note_optimized(self, rank: tuple[bool, int], file: File) -> None:
+    def _add_optimized(self, rank: tuple[bool, int], file: File) -> None:
         if not self.optimized or rank < self._optimized_rank:
             self.optimized, self._optimized_rank = [file], rank
         elif rank == self._optimized_rank:
@@ -167,11 +168,11 @@ def compilations(files: Iterable[File]) -> list[ModuleFiles]:
         if module is None:
             module = found[time, number, name] = by_name[name] = ModuleFiles(name, number)
             index["", number].setdefault(name, module)
-        module.note(match, file)
+        module.add(match, file)
     for time, number, suffix, file in numbered:
         if owner := _owner(suffix, index[time, number]):
             owner.files.append(file)
-    return _rejoined([found[key] for key in sorted(found)])
+    return _with_renumbered_joined([found[key] for key in sorted(found)])
 
 
 def _owner(suffix: str, by_name: dict[str, ModuleFiles]) -> ModuleFiles | None:
@@ -186,7 +187,7 @@ def _owner(suffix: str, by_name: dict[str, ModuleFiles]) -> ModuleFiles | None:
     return None if suffix.startswith(_FRONT_END_PREFIXES) else next(iter(by_name.values()), None)
 
 
-def _rejoined(modules: list[ModuleFiles]) -> list[ModuleFiles]:
+def _with_renumbered_joined(modules: list[ModuleFiles]) -> list[ModuleFiles]:
     """The TPU compiler gives a module a new number half way, which leaves its first files apart."""
     starts: defaultdict[str, list[ModuleFiles]] = defaultdict(list)
     absorbed = set()

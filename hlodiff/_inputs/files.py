@@ -20,8 +20,8 @@ from typing import IO, Any
 from hlodiff._errors import HloDiffError, LimitError
 from hlodiff._limits import UNPACKED_BYTES, UNPACKED_RATIO
 
-_CHUNK = 1 << 20  # bytes read at a time
-_SHORT = 1 << 16  # bytes; such a file is read in one go, and as much of any other tells what it is
+_CHUNK_BYTES = 1 << 20  # read at a time
+_SHORT_BYTES = 1 << 16  # a file up to this size is read in one go; as much of any file tells its format
 _READ_BINARY = os.O_RDONLY | getattr(os, "O_BINARY", 0)  # only Windows has a text mode
 # By the bytes that a file starts with, the standard module that unpacks it.
 _COMPRESSORS = {
@@ -31,8 +31,8 @@ _COMPRESSORS = {
 }
 _COMPRESSED_STARTS = tuple(_COMPRESSORS)
 _LONGEST_MAGIC = max(map(len, _COMPRESSORS))
-_ALWAYS_ALLOWED = 512 << 20  # unpacked bytes; below this, no ratio of compression is suspicious
-_KEPT_UNCHECKED = 256 << 20  # unpacked bytes held in memory before the rest is checked against the limits
+_ALWAYS_ALLOWED_BYTES = 512 << 20  # unpacked; below this, no ratio of compression is suspicious
+_UNCHECKED_BYTES = 256 << 20  # unpacked and held in memory before the rest is checked against the limits
 _UNDECODABLE = "backslashreplace"  # such bytes become escapes, so that two different ones stay different
 _ZIP_MAGIC = (b"PK\x03\x04", b"PK\x05\x06")
 _TAR_HEADER, _TAR_MAGIC_AT = 512, 257  # bytes
@@ -99,7 +99,7 @@ class File:
             stream: Any = import_module(codec).open(raw) if codec else raw
             unpacked = UnpackedBytes(self.label, raw.tell if codec else None)
             try:
-                while chunk := stream.read1(_CHUNK):
+                while chunk := stream.read1(_CHUNK_BYTES):
                     unpacked.count_bytes(len(chunk))
                     yield chunk
             except EOFError:
@@ -113,7 +113,7 @@ class File:
             except Exception as error:  # each codec has error types of its own
                 raise HloDiffError(f"{self.label}: cannot be read ({error}). Copy it again.") from None
 
-    def head(self, size: int = _SHORT) -> bytes:
+    def head(self, size: int = _SHORT_BYTES) -> bytes:
         start = b""
         for chunk in self.chunks(lambda: None):
             start += chunk
@@ -121,7 +121,7 @@ class File:
                 break
         return start[:size]
 
-    def text_head(self, size: int = _SHORT) -> str:
+    def text_head(self, size: int = _SHORT_BYTES) -> str:
         """The start as text, for telling what a file is."""
         start = self.head(size)
         return start.decode(json.detect_encoding(start), "replace").replace("\r", "")
@@ -134,7 +134,7 @@ class File:
         count, checked = 0, False
         for chunk in self.chunks(on_cut):
             count += len(chunk)
-            if count > _KEPT_UNCHECKED and not checked:
+            if count > _UNCHECKED_BYTES and not checked:
                 for _ in self.chunks(lambda: None):
                     pass
                 checked = True
@@ -145,17 +145,19 @@ class File:
         return _decoded(self.chunks(on_cut))
 
     def _stored_start(self) -> bytes | None:
-        """All of a short file as it is stored, and more than `_SHORT` bytes of any other. None on failure."""
+        """All of a short file as it is stored, and more than `_SHORT_BYTES` of any other. None on failure."""
         if self.problem:
             return None
         if self._whole is not None:
-            return self._whole[: _SHORT + 1]
+            return self._whole[: _SHORT_BYTES + 1]
         # A dump has thousands of tiny files, for which `open` takes longer than the system calls.
         try:
             descriptor = os.open(self.label, _READ_BINARY)
             try:
                 start = b""
-                while len(start) <= _SHORT and (more := os.read(descriptor, _SHORT + 1 - len(start))):
+                while len(start) <= _SHORT_BYTES and (
+                    more := os.read(descriptor, _SHORT_BYTES + 1 - len(start))
+                ):
                     start += more
                 return start
             finally:
@@ -166,7 +168,7 @@ class File:
     def fingerprint(self) -> Hashable:
         """Equal for equal files, and seldom for others. A short file is kept, to be read only this once."""
         start = self._stored_start()
-        if start is None or len(start) > _SHORT:
+        if start is None or len(start) > _SHORT_BYTES:
             return start, self.size
         self._whole = start
         return start
@@ -174,13 +176,14 @@ class File:
     def short_text(self) -> str | None:
         """The text of a short, uncompressed file with Unix line ends, as most of a dump are. Else None."""
         content = self._stored_start()
-        if content is None or len(content) > min(_SHORT, UNPACKED_BYTES.value):
+        if content is None or len(content) > min(_SHORT_BYTES, UNPACKED_BYTES.value):
             return None
         if content.startswith(_COMPRESSED_STARTS) or b"\r" in content:
             return None
         return content.decode(json.detect_encoding(content), _UNDECODABLE)
 
     def kept_text_chunks(self, on_cut: Callable[[], None] | None = None) -> Iterator[str]:
+        """Like `text_chunks`, for a caller that keeps them all."""
         return _decoded(self._kept_chunks(on_cut))
 
     def text(self, on_cut: Callable[[], None] | None = None) -> str:
@@ -191,11 +194,11 @@ class File:
         start = self._stored_start()
         if start is None or start != other._stored_start():
             return False
-        if len(start) <= _SHORT:
+        if len(start) <= _SHORT_BYTES:
             return True
         try:
             with self._raw(0) as own, other._raw(0) as theirs:
-                while (chunk := own.read(_SHORT)) == theirs.read(_SHORT):
+                while (chunk := own.read(_SHORT_BYTES)) == theirs.read(_SHORT_BYTES):
                     if not chunk:
                         return True
         except (HloDiffError, OSError):
@@ -217,7 +220,7 @@ class UnpackedBytes:
         if self._spent > self._most:
             problem = f"unpacks to more than {self._most:,} bytes. {UNPACKED_BYTES.advice}"
             raise LimitError(f"{self._label}: {problem}")
-        if self._packed and self._spent > max(_ALWAYS_ALLOWED, self._packed() * self._ratio):
+        if self._packed and self._spent > max(_ALWAYS_ALLOWED_BYTES, self._packed() * self._ratio):
             problem = f"unpacks to more than {self._ratio:,} times its size. {UNPACKED_RATIO.advice}"
             raise LimitError(f"{self._label}: {problem}")
 
@@ -226,7 +229,7 @@ def _decoded(chunks: Iterator[bytes]) -> Iterator[str]:
     decoder = None
     for chunk in chunks:
         if decoder is None:
-            # Despite its home, this tells UTF-8, -16 and -32 apart in any text, with or without a mark.
+            # It tells UTF-8, -16 and -32 apart in any text, not only JSON, with or without a mark.
             characters = codecs.getincrementaldecoder(json.detect_encoding(chunk))(_UNDECODABLE)
             decoder = io.IncrementalNewlineDecoder(characters, translate=True)
         yield decoder.decode(chunk)
@@ -237,7 +240,7 @@ def _decoded(chunks: Iterator[bytes]) -> Iterator[str]:
 def _collect(stream: IO[bytes], label: str) -> bytes:
     unpacked, chunks = UnpackedBytes(label, None), []
     try:
-        while chunk := stream.read(_CHUNK):
+        while chunk := stream.read(_CHUNK_BYTES):
             unpacked.count_bytes(len(chunk))
             chunks.append(chunk)
     except OSError as error:

@@ -21,7 +21,7 @@ from hlodiff._wording import natural_key
 _MEANT_AS_HLO = re.compile(r"\.hlo(?:txt)?(?:\.\w+){0,2}$|_optimizations\.txt")
 _MEANT_AS_MLIR = re.compile(r"\.(?:mlir|mlirbc|stablehlo)(?:\.(?:gz|xz|bz2))?$")
 _MEANT_AS_ARCHIVE = re.compile(r"\.(?:zip|tgz|tar(?:\.\w+)?)$")
-_DEEPEST = 8  # sub-folders searched for a dump
+_MOST_LEVELS = 8  # of sub-folders that are searched for a dump; it also ends a loop of links
 _PROCESS = re.compile(
     r"(?:(?<![a-z])(?:rank|proc(?:ess)?|pid|host|node|worker|task|replica)(?:_?id)?[-_=.]?|-w-)\d", re.I
 )
@@ -37,7 +37,7 @@ class Suite(NamedTuple):
 
 def innermost(folder: Folder, stop_above_dump: bool = False) -> Folder:
     """Steps into a lone sub-folder, such as the one that an archive wraps around its content."""
-    for _ in range(_DEEPEST):
+    for _ in range(_MOST_LEVELS):
         if len(folder.folders) != 1 or _is_one_job(folder) or len(_children(folder)) > 1:
             break
         (open_folder,) = folder.folders.values()
@@ -48,7 +48,7 @@ def innermost(folder: Folder, stop_above_dump: bool = False) -> Folder:
     return folder
 
 
-def suite_in(folder: Folder, depth: int = _DEEPEST) -> Suite:
+def suite_in(folder: Folder, depth: int = _MOST_LEVELS) -> Suite:
     """The dump folders and archives below a folder. None count if it holds a dump of its own."""
     suite = Suite({}, [], {})
     if _is_one_job(folder):
@@ -77,7 +77,7 @@ def processes_in(folder: Folder) -> dict[str, Callable[[], Folder]]:
     """What each process of a job dumped, in the order of their names. Empty for any other folder."""
     if any(map(is_stage_file, folder.files)):
         return {}
-    found = _under_each_module(folder) or _side_by_side(folder) or _a_file_each(folder)
+    found = _under_each_module(folder) or _in_sibling_folders(folder) or _in_sibling_files(folder)
     return dict(sorted(found.items(), key=lambda item: natural_key(item[0])))
 
 
@@ -104,24 +104,28 @@ def _opened(open_folder: Callable[[], Folder]) -> Folder:
         return Folder("", [], {})
 
 
-def _side_by_side(folder: Folder) -> dict[str, Callable[[], Folder]]:
+def _in_sibling_folders(folder: Folder) -> dict[str, Callable[[], Folder]]:
     """Sub-folders with names like rank0, process_1 or worker-2, or numbered from 0."""
     children = _children(folder)
     processes = {name: child for name, child in children.items() if _PROCESS.search(name)}
     numbered = {name: child for name, child in children.items() if name.isascii() and name.isdecimal()}
     if not processes and sorted(map(int, numbered)) == list(range(len(numbered))):
         processes = numbered
-    if len(processes) < 2 or not _alike(processes) or _holds_hlo(folder):
+    if len(processes) < 2 or not _differ_only_in_numbers(processes) or _holds_hlo(folder):
         return {}
     if any(_has_dump(child) for name, child in children.items() if name not in processes):
         return {}
     return processes if any(map(_has_dump, processes.values())) else {}
 
 
-def _a_file_each(folder: Folder) -> dict[str, Callable[[], Folder]]:
+def _in_sibling_files(folder: Folder) -> dict[str, Callable[[], Folder]]:
     """Files like rank0.hlo, and PyTorch/XLA's dumps, whose names end in the device's number."""
     own = [file for file in folder.files if _FILE_OF_A_PROCESS.search(file.name) and is_hlo(file)]
-    if len(own) < 2 or not _alike(file.name for file in own) or sum(map(is_hlo, folder.files)) > len(own):
+    if (
+        len(own) < 2
+        or not _differ_only_in_numbers(file.name for file in own)
+        or sum(map(is_hlo, folder.files)) > len(own)
+    ):
         return {}
     if not all(_PROCESS.search(file.name) or _is_torch_dump(file) for file in own):
         return {}
@@ -135,7 +139,7 @@ def _is_torch_dump(file: File) -> bool:
         return True  # reported when it is read
 
 
-def _alike(names: Iterable[str]) -> bool:
+def _differ_only_in_numbers(names: Iterable[str]) -> bool:
     return len({re.sub(r"\d+", "", name) for name in names}) == 1
 
 

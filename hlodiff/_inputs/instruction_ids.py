@@ -41,10 +41,10 @@ def with_local_ids(module_proto: bytes) -> bytes:
         for instruction in computation.instructions:
             instruction.id = ids[instruction.id]
             for references in (instruction.operand_ids, instruction.control_predecessor_ids):
-                references[:] = [ids[old] for old in references]
+                references[:] = [ids[before] for before in references]
     for scheduled in module.schedule.sequences:
         order = scheduled.sequence.instruction_ids
-        order[:] = [renumbered[scheduled.computation_id][old] for old in order]
+        order[:] = [renumbered[scheduled.computation_id][before] for before in order]
     return bytes(module.SerializeToString())
 
 

@@ -10,10 +10,11 @@ from typing import Any
 from hlodiff._errors import HloDiffError, TextError
 from hlodiff._ir.kernels import Backend
 
-_HOMES = ("jaxlib._hlo", "jaxlib._jax", "jaxlib.xla_extension")  # newest first
+_JAXLIB_MODULES = ("jaxlib._hlo", "jaxlib._jax", "jaxlib.xla_extension")  # newest first
 _BACKENDS: dict[str, Backend] = {"cpu": "cpu", "tpu": "tpu", "gpu": "gpu", "cuda": "gpu", "rocm": "gpu"}
 _FIELD_1 = b"\n"  # the tag of a string or message in field 1
 _NEEDS_JAX = "Install hlodiff's jax extra (`pip install jax` is enough)"
+_LONGEST_CAUSE = 200  # characters of jaxlib's message, which may quote the whole module
 _TWO_COMPUTATIONS = """HloModule m
 f {
   ROOT a = f32[] constant(0)
@@ -25,9 +26,9 @@ _MLIR_PLACE = re.compile(r'(?:loc\("-"|<unknown>|-):(\d+):(\d+)\)?: (?:error: )?
 
 
 def _entry_point(name: str, problem: str) -> Any:
-    for home in _HOMES:
+    for module in _JAXLIB_MODULES:
         try:
-            return getattr(import_module(home), name)
+            return getattr(import_module(module), name)
         except (ImportError, AttributeError):
             continue
     raise HloDiffError(problem)
@@ -36,7 +37,7 @@ def _entry_point(name: str, problem: str) -> Any:
 def _cause(error: Exception) -> str:
     if isinstance(error, MemoryError):
         raise error
-    return str(error).strip().partition("\n")[0][:200]
+    return str(error).strip().partition("\n")[0][:_LONGEST_CAUSE]
 
 
 def module_text_from_proto(module_proto: bytes, source: str) -> str:
@@ -81,7 +82,7 @@ def module_text_from_mlir(mlir: str | bytes, source: str, first_line: int = 1) -
         )
     except Exception as error:
         place = _MLIR_PLACE.search(str(error)) if isinstance(mlir, str) else None
-        cause = place[3][:200] if place else _cause(error)
+        cause = place[3][:_LONGEST_CAUSE] if place else _cause(error)
         raise TextError(
             f"this looks like StableHLO, but jaxlib cannot convert it ({cause}). "
             "Check that it is whole and use the jax that wrote it, or save lowered.compile().as_text().",

@@ -22,8 +22,8 @@ from hlodiff._wording import counted
 PROTO_NAME = re.compile(r"\.(?:pb|binpb)(?:\.(?:gz|xz|bz2))?$")
 # One to three nested first fields, then a module's name, then the field with the name of its entry.
 _PROTO_START = re.compile(rb"(?:\n[\x80-\xff]{0,4}[\x00-\x7f]){1,3}[\w.\-<>]+\x12.[\w.\-]+[\x1a\x22]", re.S)
-_SNIFFED = 1024  # bytes
-_SNIFFED_LINES = 1000
+_SNIFFED_BYTES = 1024  # enough to recognise bytecode or a protobuf
+_SNIFFED_LINES = 1000  # searched for other text before the first module
 
 
 def read_file(file: File) -> Module:
@@ -41,7 +41,8 @@ def read_file(file: File) -> Module:
 
 def from_file(file: File) -> Build:
     build = _in_any_format(file)
-    if len(build.entries) > 1 or build.entries[0].instructions is not None:
+    is_torch_record = build.entries[0].instructions is not None
+    if len(build.entries) > 1 or is_torch_record:
         return build
     (entry,) = build.entries
     named = next(iter(compilations([file])), ModuleFiles(""))
@@ -51,13 +52,11 @@ def from_file(file: File) -> Build:
 
 
 def _in_any_format(file: File) -> Build:
-    head = file.head(_SNIFFED)
+    head = file.head(_SNIFFED_BYTES)
     if head.startswith(stablehlo.BYTECODE_MAGIC):
         read = partial(stablehlo.read_stablehlo, file.read(), file.label)
         return Build(file.label, (Entry(file.label, read, stage="unoptimized", from_protobuf=True),))
-    if head[:1] == b"\n" and (
-        (PROTO_NAME.search(file.name) and not head.isascii()) or _PROTO_START.match(head)
-    ):
+    if _is_protobuf(file, head):
         if ".xplane." in file.name:
             raise HloDiffError(
                 f"{file.label}: this is a profiler trace. Use `hlodiff top`, or compare two traces."
@@ -70,6 +69,12 @@ def _in_any_format(file: File) -> Build:
     blank_lines = BlankLines()
     text = "".join(map(blank_lines.drop, file.kept_text_chunks(lambda: cut.append(True))))
     return from_text(text, file.label, bool(cut), blank_lines.line_in_file)
+
+
+def _is_protobuf(file: File, head: bytes) -> bool:
+    """The tag of its first field is also a line end, so that byte alone does not tell."""
+    named_so = PROTO_NAME.search(file.name) and not head.isascii()
+    return head[:1] == b"\n" and bool(named_so or _PROTO_START.match(head))
 
 
 def from_text(text: str, source: str, cut: bool = False, line_in_file: Callable[[int], int] = int) -> Build:

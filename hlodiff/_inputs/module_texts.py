@@ -18,7 +18,7 @@ _ANY_INSTRUCTION = re.compile(
 _HEADER = re.compile(r"HloModule[ \t]+%?[\w.\-]*:?[ \t]*(?:[,\n]|//|$|ENTRY |%?[\w.\-]+ [({])")
 # The start of a string in Python, C++ or CSV that holds a whole module.
 _QUOTE_OPENS = re.compile(r'(?:"""|R"\w{0,16}\(|^\s*")$')
-_LOOKED_BACK = 300  # characters before `HloModule`
+_LOOK_BACK = 300  # characters before `HloModule` that show whether it is in a string or comment
 _SNIFFED = 1 << 18  # characters that tell what a text is
 _MOST_PREFIXES = 3  # one before the other, as when a CI job stamps the lines of a log
 _UTF16_HEADER = "\0".join("HloModule")
@@ -47,8 +47,8 @@ _OTHER_FORMATS = [
 
 class ModuleText(NamedTuple):
     text: str
-    line: int
-    prose_lines: int = 0  # blanked out of it
+    line: int  # in the file, where it starts
+    prose_lines: int = 0  # lines of other text that were blanked out of it
 
 
 def module_texts(text: str, source: str) -> list[ModuleText]:
@@ -63,7 +63,7 @@ def module_texts(text: str, source: str) -> list[ModuleText]:
         text = prefix.sub("", text)
         starts = _module_starts(text)
     if not starts:
-        return [_headless(text, source)]
+        return [_without_header(text, source)]
     first = _OPENING.search(text, 0, starts[0])
     if first and INSTRUCTION_LINE.search(text, first.end(), starts[0]):
         starts.insert(0, first.start())
@@ -114,12 +114,12 @@ def _module_starts(text: str) -> list[int]:
 
 def _only_mentioned(text: str, at: int) -> bool:
     """Whether the word at this place is part of a comment, a string or a longer word."""
-    before = text[max(0, at - _LOOKED_BACK) : at].rpartition("\n")[2]
+    before = text[max(0, at - _LOOK_BACK) : at].rpartition("\n")[2]
     in_string = before.count('"') % 2 == 1 and not _QUOTE_OPENS.search(before)
     return in_string or "//" in before or before[-1:].isalnum()
 
 
-def _headless(text: str, source: str) -> ModuleText:
+def _without_header(text: str, source: str) -> ModuleText:
     if not text.strip():
         raise HloDiffError(f"{source}:1: the input is empty. {_DUMP}")
     start = text[:_SNIFFED]
@@ -169,10 +169,10 @@ def looks_like_hlo(start: str) -> bool:
 
 
 class LazyModule:
-    """Parses a piece when it is first called, and then lets go of the text."""
+    """Parses a module's text when it is first called, and then lets go of the text."""
 
-    def __init__(self, found: ModuleText, source: str, line_in_file: Callable[[int], int]) -> None:
-        self._content: ModuleText | Module = found
+    def __init__(self, text: ModuleText, source: str, line_in_file: Callable[[int], int]) -> None:
+        self._content: ModuleText | Module = text
         self._source, self._line_in_file = source, line_in_file
 
     def __call__(self) -> Module:

@@ -16,7 +16,7 @@ _KNOWN_PREFIXES = (
     re.compile(r"^\d{4}-\d\d-\d\dT[\d:.]+Z ?", re.M),
     re.compile(r"^(?:\[[\w :.,\-]{1,60}\]:?|\(\w+ pid=\d+[^)\n]{0,60}\)|>) ?", re.M),
 )
-_LONGEST_PREFIX = 200
+_LONGEST_PREFIX = 200  # characters; no logger writes more before a line
 
 
 def cleaned(text: str) -> str:

@@ -1,6 +1,6 @@
 """Tells a recompile from the copy of a module that another process, or another run, left in one folder.
 
-XLA numbers modules within a process, and no file names its writer. So this rests on circumstantial evidence.
+XLA numbers modules within a process, and no file names its writer. So this can only infer it.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from hlodiff._inputs.files import File
 
 # Autotuning uses up hundreds of module numbers, and a different count in each process. Its results are
 # kept, so one process that compiles a program again does so under one of the next few numbers.
-_NEXT_FEW = 16
+_MOST_RECOMPILE_DISTANCE = 16  # in module numbers
 
 
 def copies_by_others(modules: list[ModuleFiles]) -> dict[ModuleFiles, ModuleFiles]:
@@ -34,7 +34,7 @@ def copies_by_others(modules: list[ModuleFiles]) -> dict[ModuleFiles, ModuleFile
     for group in repeated:
         autotuned = not recorded and any(module.backend == "gpu" for module in group)
         for same in _with_one_input(group) if writers > 1 or autotuned else ():
-            far_apart = all(b.number - a.number > _NEXT_FEW for a, b in pairwise(same))
+            far_apart = all(b.number - a.number > _MOST_RECOMPILE_DISTANCE for a, b in pairwise(same))
             compiles = 1 if autotuned and far_apart else ceil(len(same) / writers)
             copies.update(dict.fromkeys(same[compiles:], same[0]))
     return copies

@@ -23,8 +23,10 @@ _DEVICE_COUNT = re.compile(r"mhlo\.num_(partitions|replicas) = (\d+)")
 # MLIR leaves out large constants, as HLO text does. They cross the conversion as calls of this name.
 _PLACEHOLDER = "hlodiff_elided"
 # So do weights, which would take minutes to print as numbers. A digest keeps them comparable.
+_LEAST_WEIGHT_DIGITS = 50_000
 _ELIDED = re.compile(
-    r'(?:stablehlo|mhlo)\.constant (?:dense_resource<__elided__>|dense<"(0x[^"]{50000,})">) : '
+    r"(?:stablehlo|mhlo)\.constant "
+    rf'(?:dense_resource<__elided__>|dense<"(0x[^"]{{{_LEAST_WEIGHT_DIGITS},}})">) : '
 )
 _CONVERTED_PLACEHOLDER = re.compile(rf'custom-call\(\), custom_call_target="{_PLACEHOLDER}"')
 
@@ -47,8 +49,8 @@ def module_texts(text: str) -> list[ModuleText]:
     if opening and (prefix := line_prefix(text, opening.start())):
         text = prefix.sub("", text)
     texts, line, previous = [], 1, 0
-    cuts = list(_cuts(text))
-    for start, stop in zip([0, *cuts], [*cuts, len(text)]):
+    later_starts = list(_later_starts(text))
+    for start, stop in zip([0, *later_starts], [*later_starts, len(text)]):
         first = _FIRST_LINE.search(text, start, stop)
         start = first.start() if first else start
         ends = [last.end() for last in _LAST_LINE.finditer(text, start, stop)]
@@ -58,8 +60,8 @@ def module_texts(text: str) -> list[ModuleText]:
     return texts
 
 
-def _cuts(text: str) -> Iterator[int]:
-    """Where each later module starts. Locations stand on both sides of one, so a name used again tells."""
+def _later_starts(text: str) -> Iterator[int]:
+    """Where each later module starts. `#loc` aliases stand before and after one, so a repeated one tells."""
     start = 0
     for module in list(_MODULE.finditer(text))[1:]:
         cut, seen = module.start(), set()

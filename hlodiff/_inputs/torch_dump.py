@@ -24,9 +24,9 @@ from hlodiff._ir.form import digest
 
 _INFO, _BEGIN, _END = "TensorsGraphInfo:", "## BEGIN_GRAPH", "## END_GRAPH"
 _SNIFFED = 1 << 20  # characters in which a dump's first record must start
-_LOOK_BACK = 1024  # room for the lines that open a record
-_HASH_ROOM = 200  # for the hash, between a graph and its end marker
-_LINE_ROOM = 2000  # for an instruction, up to its metadata
+_LOOK_BACK = 1024  # characters for the lines that open a record
+_HASH_ROOM = 200  # characters for the hash, between a graph and its end marker
+_LINE_ROOM = 2000  # characters for an instruction, up to its metadata
 _FORMAT_STARTS: dict[str, GraphFormat] = {
     "IR {": "lazy IR",
     "#loc": "StableHLO",

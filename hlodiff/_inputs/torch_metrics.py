@@ -28,10 +28,12 @@ _UPPER_FIELDS = "".join(rf"(?:(?P<{unit}>\d{{1,9}}){unit})?" for unit in _FIELD_
 _TIME = re.compile(rf"{_UPPER_FIELDS}(?P<us>\d{{1,9}}\.\d+)us")
 _WHOLE_TOTAL = re.compile(r"(?:us|B|\.\d\d)$")
 _NUMBER = re.compile(r"(-?\d{1,30}(?:\.\d+)?(?:e[+-]?\d{1,2})?)([KMGTP]?B)?")
-_RUNS = 4  # of metrics and of counters, in a whole report
+_SECTIONS = 4  # of metrics and of counters, in a whole report
 _BYTE_UNITS = ("B", "KB", "MB", "GB", "TB", "PB")
 # All that short_metrics_report() prints.
-_SHORT = re.compile(r"CachedCompile|MarkStep|(?:Compile|\w*Execute\w*|Transfer\w+Device)Time|aten::.*")
+_IN_SHORT_REPORT = re.compile(
+    r"CachedCompile|MarkStep|(?:Compile|\w*Execute\w*|Transfer\w+Device)Time|aten::.*"
+)
 
 
 @dataclass
@@ -56,8 +58,8 @@ class Report:
         """Whether a name that is absent is unknown. In a whole report, absent means zero."""
         if self.abridged:
             return True
-        if all(map(_SHORT.fullmatch, self.measures)):
-            return not _SHORT.fullmatch(name)
+        if all(map(_IN_SHORT_REPORT.fullmatch, self.measures)):
+            return not _IN_SHORT_REPORT.fullmatch(name)
         # Any tensor leaves both metrics and counters behind, so this is an excerpt if it lacks either.
         return len({measure.is_counter for measure in self.measures.values()}) < 2
 
@@ -119,13 +121,13 @@ def read_reports(text: str, source: str) -> list[Report]:
 def _split_off(report: Report) -> Report:
     """The start of the next report, which showed only when a name came again.
 
-    A report lists metrics, counters, metrics and counters, so a third run of metrics is not its own.
+    A report lists metrics, counters, metrics and counters, so a third section of metrics is not its own.
     """
     named = [name for name, measure in report.measures.items() if measure.total is not None]
-    runs = [list(run) for _, run in groupby(named, lambda name: report.measures[name].is_counter)]
-    if len(runs) != _RUNS + 1 or report.measures[runs[-1][0]].is_counter:
+    sections = [list(section) for _, section in groupby(named, lambda name: report.measures[name].is_counter)]
+    if len(sections) != _SECTIONS + 1 or report.measures[sections[-1][0]].is_counter:
         return Report()
-    return Report(measures={name: report.measures.pop(name) for name in runs[-1]})
+    return Report(measures={name: report.measures.pop(name) for name in sections[-1]})
 
 
 def _drop_bare_names(report: Report) -> None:

@@ -16,7 +16,8 @@ _LONGEST_HEADER = 4096  # characters that are sniffed; the sniffer is quadratic
 _NAME_COLUMNS = ("name", "model", "model_name")
 # What the runners measure in. People add it to a title or a cell.
 _UNITS = {"abs_latency": "ms", "compilation_latency": "s", "eager_peak_mem": "gb", "dynamo_peak_mem": "gb"}
-_NOTES_OF_A_KIND = 3
+_NOTES_OF_A_KIND = 3  # further ones are only counted
+_CELL_WIDTH = 40  # characters of a cell that a note quotes
 _LARGEST = 1e100  # keeps every ratio finite
 
 _NUMBER = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?")
@@ -28,7 +29,7 @@ _NAME_CELL = re.compile(
 _CELL = re.compile(rf"[^{_DELIMITERS}]+")
 _TITLE_WITH_UNIT = re.compile(r"(\w+?)_*[(\[](\w+)[)\]]")
 _SUMMARY = re.compile(r"(?:geo(?:metric)?[ ._]?mean|gmean|mean|average|avg|median|total|sum):?", re.I)
-_RULER = re.compile(r"[-: ]*")  # an empty row, or the one under a Markdown header
+_EMPTY_OR_RULE = re.compile(r"[-: ]*")  # an empty row, or the one under a Markdown header
 
 
 class ModelResult(NamedTuple):
@@ -59,7 +60,7 @@ def read_table(text: str, source: str) -> Table | None:
     sniffer.preferred = list(_DELIMITERS)
     try:
         delimiter = sniffer.sniff(header[:_LONGEST_HEADER], _DELIMITERS).delimiter
-        named, misfit_lines = _rows(text, delimiter)
+        named, bad_lines = _rows(text, delimiter)
     except csv.Error as error:
         raise HloDiffError(f"{source}: cannot be read as CSV ({error}). Save it again.") from None
     rows = [row for row in named if not _SUMMARY.fullmatch(row.model)]
@@ -70,17 +71,19 @@ def read_table(text: str, source: str) -> Table | None:
     cells = [cell for row in rows for cell in row.cells.values()]
     comma, doubtful = _has_decimal_commas(cells, delimiter)
     lines = [ModelResult(row.model, row.cells, _numbers(row, comma)) for row in rows]
-    misfits = [(line, "this row does not fit the header, and is left out.") for line in misfit_lines]
+    bad_rows = [(line, "this row does not fit the header, and is left out.") for line in bad_lines]
     summaries = [
         (row.line, f"the row {row.model!r} is no model, and is left out.")
         for row in named
         if _SUMMARY.fullmatch(row.model)
     ]
-    problems = (misfits, summaries, list(_unreadable(rows, lines)))
+    problems = (bad_rows, summaries, list(_unreadable(rows, lines)))
     notes = [note for alike in problems for note in _first_few(source, alike)]
     if doubtful:
         meaning = "a decimal comma" if comma else "a thousands separator"
-        notes.append(f"{source}: the comma in {clipped(doubtful, 40)} is taken for {meaning}, by a guess.")
+        notes.append(
+            f"{source}: the comma in {clipped(doubtful, _CELL_WIDTH)} is taken for {meaning}, by a guess."
+        )
     return Table(source, lines, notes)
 
 
@@ -91,20 +94,20 @@ def _width(line: str) -> int:
 def _rows(text: str, delimiter: str) -> tuple[list[_CsvRow], list[int]]:
     """The rows that fit the header above them, and the line numbers of those that do not."""
     header: list[str] = []
-    rows, misfits = [], []
+    rows, bad_rows = [], []
     reader = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     for row in reader:
         cells = [cell.strip().rstrip("\0") for cell in row]
         if _is_header(cells):
             header = [_title(cell) for cell in cells]
-        elif header and not all(map(_RULER.fullmatch, cells)):
+        elif header and not all(map(_EMPTY_OR_RULE.fullmatch, cells)):
             named = {title: cell for title, cell in zip(header, cells) if title}
             model = named.pop(next(column for column in _NAME_COLUMNS if column in header), "")
             if model and sum(map(bool, cells)) > 1 and not any(cells[len(header) :]):
                 rows.append(_CsvRow(reader.line_num, model, named))
             else:
-                misfits.append(reader.line_num)
-    return rows, misfits
+                bad_rows.append(reader.line_num)
+    return rows, bad_rows
 
 
 def _is_header(cells: list[str]) -> bool:
@@ -149,7 +152,10 @@ def _unreadable(rows: list[_CsvRow], lines: list[ModelResult]) -> Iterator[tuple
     for row, line in zip(rows, lines):
         for column, cell in row.cells.items():
             if cell and column in numeric and column not in line.numbers:
-                yield row.line, f"{clipped(cell, 40)!r} in {column} is no number, so it counts as no result."
+                yield (
+                    row.line,
+                    f"{clipped(cell, _CELL_WIDTH)!r} in {column} is no number, so it counts as no result.",
+                )
 
 
 def _first_few(source: str, problems: list[tuple[int, str]]) -> list[str]:

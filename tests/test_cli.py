@@ -85,7 +85,7 @@ def test_colour_and_progress_only_on_a_terminal(no_color, coloured, cli):
 
 @pytest.mark.parametrize(
     ("arguments", "unwanted"),
-    [(["--help"], "lark hlodiff._ir"), ([str(BEFORE), str(AFTER)], "multiprocessing rich.console")],
+    [(["--help"], "lark hlodiff._ir"), ([str(BEFORE), str(AFTER)], "multiprocessing rich.text")],
     ids=["help", "diff"],
 )
 def test_start_up_imports_only_what_it_uses(arguments, unwanted):

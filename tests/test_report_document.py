@@ -107,3 +107,13 @@ def test_a_condensed_section_stands_in_unless_all_is_shown():
 def test_the_rest_of_an_experiment_is_in_its_json_since_it_has_no_option_to_show_all(capsys):
     experiment.show({}, [table(5, most=2)], None, as_json=False)
     assert capsys.readouterr().out.endswith("3 rows not shown (--json)\n")
+
+
+def test_text_wraps_by_the_columns_that_its_characters_take():
+    document = [Section([Text(f"in {'层' * 15} of a-b/c 模型 again")])]
+    assert terminal_text(document, width=20).split("\n") == [
+        "in",
+        "层" * 10,
+        f"{'层' * 5} of a-b/c",
+        "模型 again",
+    ]

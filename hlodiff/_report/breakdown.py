@@ -66,7 +66,7 @@ def breakdown(diff: Diff, by: str, quotes: Quotes, most: int, compared: bool = T
         Column("source", "name", optional=2),
     ]
     how = "Measured" if measured else "Estimated"
-    title = f"{how} time by {by}, the {'greatest change' if compared else 'dearest'} first"
+    title = f"{how} time by {by}, the {'greatest change' if compared else 'costliest'} first"
     blocks = [row for subtotal in subtotals for row in rows(subtotal)]
     return Section(blocks, title, columns, f"more {by}", least=most // 2, most=most)
 

@@ -1,21 +1,21 @@
-"""A document as terminal text. Strings reach rich as `Text`, so none is ever read as markup."""
+"""A document as terminal text.
+
+Importing rich's `Text` and `Console` would add a tenth to a small diff. So lines are plain strings that rich
+only measures, and its styles and tables are imported when they are used.
+"""
 
 from __future__ import annotations
 
 import io
+import re
 from collections.abc import Iterator, Sequence
-from functools import cached_property
-from typing import TYPE_CHECKING, Any, cast
+from typing import NamedTuple
 
-from rich.cells import cell_len
-from rich.text import Text as Line
+from rich.cells import cell_len, chop_cells
 
 from hlodiff._report.budget import Budget, fitted
 from hlodiff._report.document import Block, Card, Code, Column, Document, Row, Section, Source, Text, Tone
 from hlodiff._wording import clipped, one_line
-
-if TYPE_CHECKING:
-    from rich.console import Console, JustifyMethod
 
 SCREEN_LINES = 50  # a full-height terminal window
 PIPED_WIDTH = 110  # columns, where there is no terminal to ask
@@ -49,42 +49,30 @@ def terminal_text(
     rest: str = "--all",
 ) -> str:
     """At most `SCREEN_LINES` lines, unless `show_all`. `rest` is the option that shows what is left out."""
-    screen = _Screen(width, colour, show_all)
-    lines: list[Line] = []
+    screen = _Screen(width, show_all)
+    lines: list[_ScreenLine] = []
     for section in document if show_all else fitted(document, screen, Budget(rest)):
         if section.blocks:
             if lines and not section.attached:
-                lines.append(Line())
+                lines.append(_ScreenLine())
             lines += screen.section(section)
     # The cut matters only if the closing sentence outgrows the room that was kept for it.
-    return "\n".join(map(screen.printed, lines if show_all else lines[:SCREEN_LINES]))
+    return "\n".join(line.written(colour) for line in (lines if show_all else lines[:SCREEN_LINES]))
 
 
-class _LazyConsole:
-    """Stands for rich's `Console` until it is really used, since that is half of rich's import time.
+class _ScreenLine(NamedTuple):
+    text: str = ""
+    tone: Tone = "plain"
+    bold_characters: int = 0  # at its start
 
-    Tables and colour use it. `Text.wrap` asks for one, but only justified text makes it look at it.
-    """
+    def written(self, colour: bool) -> str:
+        text = self.text.rstrip()
+        if not colour:
+            return text
+        from rich.style import Style
 
-    def __init__(self, width: int) -> None:
-        self._width = width
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._console, name)
-
-    @cached_property
-    def _console(self) -> Console:
-        from rich.console import Console
-
-        return Console(
-            file=io.StringIO(),
-            width=self._width,
-            height=SCREEN_LINES,
-            color_system="standard",
-            force_terminal=True,
-            force_jupyter=False,
-            no_color=False,
-        )
+        start, rest = text[: self.bold_characters], text[self.bold_characters :]
+        return Style(bold=True).render(start) + Style.parse(_STYLES[self.tone]).render(rest)
 
 
 class _Screen:
@@ -92,11 +80,10 @@ class _Screen:
 
     folds = False
 
-    def __init__(self, width: int, colour: bool, show_all: bool) -> None:
-        self.width, self.colour, self.show_all = width, colour, show_all
+    def __init__(self, width: int, show_all: bool) -> None:
+        self.width, self.show_all = width, show_all
         closing_lines = _CLOSING_CHARACTERS // width + 1
         self.room = SCREEN_LINES - closing_lines - 1  # and a blank line before them
-        self.console = cast("Console", _LazyConsole(width))
 
     def frame(self, section: Section) -> int:
         gap, header = 0 if section.attached else 1, 1 if section.columns else 0
@@ -108,7 +95,7 @@ class _Screen:
         gap = 1 if isinstance(block, Card) and block.body else 0
         return max(len(self._block(block, 0)), 1) + gap
 
-    def section(self, section: Section) -> Iterator[Line]:
+    def section(self, section: Section) -> Iterator[_ScreenLine]:
         yield from self._title(section)
         indent = _INDENT if section.title else 0
         if section.columns:
@@ -117,22 +104,14 @@ class _Screen:
         previous = None
         for block in section.blocks:
             if isinstance(previous, Card) and previous.body:
-                yield Line()
+                yield _ScreenLine()
             yield from self._block(block, 0)
             previous = block
 
-    def printed(self, line: Line) -> str:
-        line.rstrip()
-        if not self.colour:
-            return line.plain
-        with self.console.capture() as capture:
-            self.console.print(line, end="", soft_wrap=True)
-        return capture.get()
-
-    def _title(self, section: Section) -> list[Line]:
+    def _title(self, section: Section) -> list[_ScreenLine]:
         return self._wrapped(f"{section.title}:", "strong") if section.title else []
 
-    def _block(self, block: Block, indent: int) -> list[Line]:
+    def _block(self, block: Block, indent: int) -> list[_ScreenLine]:
         if isinstance(block, Text):
             bullet = "- " if block.bullet else ""
             indent = max(indent, _INDENT) if bullet else indent
@@ -140,25 +119,26 @@ class _Screen:
                 bullet + block.text, block.tone, indent + _INDENT * block.indent, len(bullet)
             )
         if isinstance(block, Code):
-            return [Line(" " * _INDENT + one_line(line)) for line in block.text.split("\n")]
+            return [_ScreenLine(" " * _INDENT + one_line(line)) for line in block.text.split("\n")]
         if isinstance(block, Source):
             return self._source(block)
         if isinstance(block, Card):
             return [*self._heading(block), *(line for b in block.body for line in self._block(b, _INDENT))]
         return []
 
-    def _wrapped(self, text: str, tone: Tone, indent: int = 0, hang: int = 0) -> list[Line]:
+    def _wrapped(self, text: str, tone: Tone, indent: int = 0, hang: int = 0) -> list[_ScreenLine]:
         """Lines after the first are indented by `hang` more."""
-        line = Line(clipped(one_line(text), _LONGEST_TEXT), _STYLES[tone])
-        if line.cell_len + indent <= self.width:
-            return [Line(" " * indent) + line]
-        lines = line.wrap(self.console, max(self.width - indent - hang, _LEAST_WRAP))
-        return [Line(" " * (indent + hang if n else indent)) + line for n, line in enumerate(lines)]
+        text = clipped(one_line(text), _LONGEST_TEXT)
+        fits = cell_len(text) + indent <= self.width
+        lines = [text] if fits else _wrap(text, max(self.width - indent - hang, _LEAST_WRAP))
+        return [
+            _ScreenLine(" " * (indent + hang if n else indent) + line, tone) for n, line in enumerate(lines)
+        ]
 
     def _clipped(self, text: str, length: int) -> str:
         return text if self.show_all else clipped(text, length)
 
-    def _source(self, source: Source) -> list[Line]:
+    def _source(self, source: Source) -> list[_ScreenLine]:
         """The place, its code and the note share a line as far as they fit."""
         code = one_line(source.text.strip().replace("\t", " "))
         note = self._clipped(source.note, _LONGEST_NOTE)
@@ -172,10 +152,10 @@ class _Screen:
         lines = self._wrapped(
             "   ".join(filter(None, (source.location, code, note))), "plain", _INDENT, _INDENT
         )
-        lines[0].stylize("bold", _INDENT, _INDENT + len(source.location))
+        lines[0] = lines[0]._replace(bold_characters=_INDENT + len(source.location))
         return lines + [line for text in below for line in self._wrapped(text, "plain", 2 * _INDENT)]
 
-    def _heading(self, card: Card) -> list[Line]:
+    def _heading(self, card: Card) -> list[_ScreenLine]:
         left, right = one_line("  ".join(filter(None, (card.label, card.title, card.subject)))), card.aside
         if cell_len(left) + len(right) + _INDENT > self.width:
             below = self._wrapped(right, card.tone, _INDENT) if right else []
@@ -183,25 +163,17 @@ class _Screen:
         gap = max(min(self.width, _ASIDE_EDGE) - cell_len(left) - len(right), _INDENT)
         return self._wrapped(f"{left}{' ' * gap}{right}".rstrip(), card.tone)
 
-    def _table(self, section: Section, indent: int) -> Iterator[Line]:
+    def _table(self, section: Section, indent: int) -> Iterator[_ScreenLine]:
         """One line for each row. In a narrow window the optional columns go, and then the widest text."""
-        from rich.table import Table
-
         rows = section.rows
         cells = {
             n: [self._cell_text(row.cells[n], section.columns[n]) for row in rows]
             for n in section.filled_columns
         }
-        table = Table(box=None, padding=(0, _GAP, 0, 0), pad_edge=False, header_style="dim")
         shown = self._columns(section, cells, self.width - indent)
-        for column in (section.columns[n] for n in shown):
-            justify: JustifyMethod = "right" if column.kind == "number" else "left"
-            table.add_column(_cell(column.title), justify=justify, no_wrap=column.kind in _KEPT_WHOLE)
-        for at, row in enumerate(rows):
-            table.add_row(*(_cell(cells[n][at]) for n in shown), style=_STYLES[row.tone])
-        options = self.console.options.update(width=self.width - indent, height=None)
-        for row, segments in zip([Row(()), *rows], self.console.render_lines(table, options, pad=False)):
-            yield Line.assemble(" " * indent, *((part.text, part.style or "") for part in segments))
+        lines = _table_lines([(section.columns[n], cells[n]) for n in shown], self.width - indent)
+        for row, line in zip([Row((), tone="quiet"), *rows], lines):  # the header comes first
+            yield _ScreenLine(" " * indent + line, row.tone)
             yield from self._note(row)
 
     def _cell_text(self, text: str, column: Column) -> str:
@@ -212,7 +184,7 @@ class _Screen:
         tail = text[1 - most :]
         return "…" + tail[max(tail.find("/"), 0) :]
 
-    def _note(self, row: Row) -> list[Line]:
+    def _note(self, row: Row) -> list[_ScreenLine]:
         note = self._clipped(row.note, _LONGEST_NOTE)
         return self._wrapped(note, "quiet", 2 * _INDENT) if note else []
 
@@ -228,5 +200,33 @@ class _Screen:
         return shown
 
 
-def _cell(text: str) -> Line:
-    return Line(text, no_wrap=True, overflow="ellipsis")
+def _wrap(text: str, width: int) -> list[str]:
+    """Like `textwrap.wrap`, but by the columns that characters take: those of Chinese take two."""
+    lines: list[str] = []
+    for word in re.findall(r"\s*\S+\s*", text):
+        if lines and cell_len(lines[-1] + word.rstrip()) <= width:
+            lines[-1] += word
+        elif cell_len(word.rstrip()) <= width:
+            lines.append(word)
+        else:
+            lines += chop_cells(word, width)
+    return lines or [""]
+
+
+def _table_lines(columns: Sequence[tuple[Column, Sequence[str]]], width: int) -> list[str]:
+    """The header, and a line for each row. Cells reach rich as `Text`, so none is read as markup."""
+    from rich import text
+    from rich.console import Console
+    from rich.table import Table
+
+    def cell(content: str) -> text.Text:
+        return text.Text(content, no_wrap=True, overflow="ellipsis")
+
+    table = Table(box=None, padding=(0, _GAP, 0, 0), pad_edge=False)
+    for column, _ in columns:
+        is_number, is_whole = column.kind == "number", column.kind in _KEPT_WHOLE
+        table.add_column(cell(column.title), justify="right" if is_number else "left", no_wrap=is_whole)
+    for row in zip(*(cells for _, cells in columns)):
+        table.add_row(*map(cell, row))
+    console = Console(file=io.StringIO(), width=width, height=SCREEN_LINES, force_jupyter=False)
+    return ["".join(part.text for part in line) for line in console.render_lines(table, pad=False)]

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING
 
 from hlodiff._compare.joined_traces import JoinedTraces
-from hlodiff._compare.modules import ComparedPair, ModulePair, compare_modules
+from hlodiff._compare.modules import ComparedPair, ModulePair, compare_modules, with_role
 from hlodiff._compare.paired_builds import EntryPair, PairedBuilds
 from hlodiff._compare.protobufs import comparable_with
 from hlodiff._compare.result import Diff, ModuleDiff
@@ -89,7 +89,7 @@ def _compared_pairs(
     for number, pair in enumerate(pairs, 1):
         settings.progress(f"comparing module {number} of {len(pairs)}")
         result = ready.get(pair.entries) or next(results)
-        yield result if pair.compared else result._replace(diff=replace(result.diff, role="variant"))
+        yield result if pair.compared else result._replace(diff=with_role(result.diff, "variant"))
 
 
 def assemble(

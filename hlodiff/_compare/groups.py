@@ -8,9 +8,9 @@ from dataclasses import replace
 from hlodiff._align.alignment import Alignment
 from hlodiff._align.model import KernelGroup
 from hlodiff._compare.describe import group_changes
-from hlodiff._compare.quick_constructor import quick_constructor
 from hlodiff._compare.result import Group, Pattern
 from hlodiff._ir.kernels import Kernel
+from hlodiff._ir.quick_constructor import quick_constructor
 from hlodiff._ir.sources import op_name, phase
 from hlodiff._ledger.module import Ledger
 from hlodiff._ledger.sums import Part
@@ -25,8 +25,7 @@ def described_groups(ledger: Ledger, aligner: Callable[[], Alignment]) -> tuple[
     # By the kernels' digests, the number of a pattern and its changes.
     known_patterns: dict[object, tuple[int | None, tuple[str, ...]]] = {}
     groups = []
-    for index, row in enumerate(ledger.time_rows):
-        group = row.group
+    for index, (group, before, after, times, location) in enumerate(ledger.time_rows):
         befores, afters = group.before, group.after
         side, kernels = (ledger.new, afters) if afters else (ledger.old, befores)
         metadata = (kernels[0] if len(kernels) == 1 else max(kernels, key=side.ns)).instruction.metadata
@@ -46,13 +45,13 @@ def described_groups(ledger: Ledger, aligner: Callable[[], Alignment]) -> tuple[
             _scope(alignment, group),
             changes,
             pattern,
-            int(row.before.bytes),
-            int(row.after.bytes),
-            row.times,
+            int(before.bytes),
+            int(after.bytes),
+            times,
             aligner,
-            row.before.ns,
-            row.after.ns,
-            row.location,
+            before.ns,
+            after.ns,
+            location,
             side.program.module.sources.library_line(metadata) if metadata else None,
             phase(metadata),
         )
@@ -63,7 +62,9 @@ def described_groups(ledger: Ledger, aligner: Callable[[], Alignment]) -> tuple[
 
 
 def _names(kernels: tuple[Kernel, ...]) -> tuple[str, ...]:
-    return (kernels[0].name,) if len(kernels) == 1 else tuple([kernel.name for kernel in kernels])
+    if len(kernels) == 1:
+        return (kernels[0].instruction.name,)
+    return tuple([kernel.name for kernel in kernels])
 
 
 def _parts_by_pass(described: Group, group: KernelGroup, ledger: Ledger) -> tuple[Part, ...]:

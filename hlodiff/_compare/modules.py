@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from hlodiff._align.alignment import Alignment, align, alone
@@ -14,7 +15,6 @@ from hlodiff._compare.groups import described_groups, patterns
 from hlodiff._compare.joined_traces import JoinedTraces
 from hlodiff._compare.memory import MemoryUse, buffer_rows, grown_buffers, memory_use
 from hlodiff._compare.origin import origin_of
-from hlodiff._compare.quick_constructor import quick_constructor
 from hlodiff._compare.result import Group, ModuleDiff, ModuleStatus, Side, Totals
 from hlodiff._cost.code.depth import how_far
 from hlodiff._cost.devices import Device
@@ -25,17 +25,19 @@ from hlodiff._explain.explain import explain
 from hlodiff._explain.finding import Finding
 from hlodiff._inputs.build import Entry
 from hlodiff._ir.model import Module
+from hlodiff._ir.quick_constructor import quick_constructor
 from hlodiff._ledger.memory import Memories, comparable_memories
 from hlodiff._ledger.module import Ledger
 from hlodiff._ledger.pricing import Input, Priced, priced
-from hlodiff._ledger.roles import role_of
+from hlodiff._ledger.roles import Role, role_of
 from hlodiff._limits import paused_gc
 from hlodiff._wording import counted
 
 Compiles = tuple[list[Entry], list[Entry]]  # before and after
-_BATCH_INSTRUCTIONS = 2_000  # what is built from this many still fits the processor's cache
+_BATCH_INSTRUCTIONS = 8_000  # what is built from this many still fits the processor's cache
 _NEGATIVE_ZERO = re.compile(r"(?<![\w.])-0(?![\w.])")
 _new_module_diff = quick_constructor(ModuleDiff)
+_fields_of_module_diff = attrgetter(*ModuleDiff.__dataclass_fields__)
 _new_side = quick_constructor(Side)
 _new_totals = quick_constructor(Totals)
 
@@ -207,6 +209,13 @@ def _module_diff(
     )
 
 
+def with_role(module: ModuleDiff, role: Role) -> ModuleDiff:
+    """Like `dataclasses.replace`, which is too slow for the thousands of modules of a folder."""
+    copy = _new_module_diff(*_fields_of_module_diff(module))
+    object.__setattr__(copy, "role", role)
+    return copy
+
+
 def _device_notes(asked: Device | None, side: Priced) -> list[str]:
     if asked is None or asked.name == side.device.name:
         return []
@@ -283,15 +292,15 @@ def _side(side: Priced, totals: Totals, memory: MemoryUse | None) -> Side | None
         return None
     module, capacity = entry.module, side.device.capacity_gib
     return _new_side(
-        name=module.name,
-        hash=module.hash,
-        source=entry.source,
-        backend=side.program.backend,
-        instructions=module.size,
-        totals=totals,
-        elided_constants=module.elided_constants,
-        damage=module.damage,
-        torch_hash=entry.torch_hash,
+        module.name,
+        module.hash,
+        entry.source,
+        side.program.backend,
+        module.size,
+        totals,
+        module.elided_constants,
+        module.damage,
+        entry.torch_hash,
         device=side.device.name,
         device_evidence=side.chip.evidence,
         capacity_bytes=round(capacity * 2**30) if capacity else None,

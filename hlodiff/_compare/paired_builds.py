@@ -71,13 +71,16 @@ class PairedBuilds:
 
     def _read(self, build: Build, progress: Callable[[str], None]) -> None:
         first_error = len(self.errors)
+        modules: dict[Entry, Module] = {}
         for entry in build.entries:
             if entry not in self._outlines:
                 progress(f"reading {entry.source}")
                 try:
-                    self._outlines[entry] = self._outline(entry.module)
+                    modules[entry] = entry.module
                 except HloDiffError as error:
                     self.errors.append(str(error))
+        # Apart from the parsing: two short loops run faster than one that alternates between them.
+        self._outlines.update({entry: self._outline(module) for entry, module in modules.items()})
         if not any(entry in self._outlines for entry in build.entries):
             raise HloDiffError(self.errors[first_error])
 

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
+from hlodiff._compare.modules import with_role
 from hlodiff._compare.result import Direction, ModuleDiff, Verdict
 from hlodiff._cost.memory.model import Basis
 from hlodiff._explain.finding import Finding
@@ -65,7 +66,7 @@ def _with_roles(modules: Sequence[ModuleDiff]) -> list[ModuleDiff]:
     work = [module for module, flag in zip(modules, is_work) if flag]
     if _sides_of(work) != _sides_of(modules):  # one build would be left without any
         is_work = [module.role != "variant" for module in modules]
-    return [replace(m, role="main") if flag and m.role != "main" else m for m, flag in zip(modules, is_work)]
+    return [with_role(m, "main") if flag and m.role != "main" else m for m, flag in zip(modules, is_work)]
 
 
 def _sides_of(modules: Sequence[ModuleDiff]) -> tuple[bool, bool]:

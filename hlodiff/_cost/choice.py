@@ -26,6 +26,8 @@ class Chip(NamedTuple):
 def chips_of(entries: Sequence[Entry], traced: Sequence[str], asked: Device | None) -> list[Chip]:
     """One for each side. `traced` is what each side's trace calls its chip, or empty."""
     chips = [_chip(entry, name, asked) for entry, name in zip(entries, traced)]
+    if chips[0] == chips[-1]:
+        return chips
     best = min(chips, key=lambda chip: _EVIDENCE.index(chip.evidence))
     # Older releases record less, and a guess on one side must not pass for a change of chip.
     return [best if _may_be(best, chip, entry) else chip for chip, entry in zip(chips, entries)]

@@ -31,7 +31,8 @@ def cleaned(text: str) -> str:
     if "\xa0" in text:
         text = _WEB_INDENT.sub("  ", text)
     if '="' not in text:  # no string is quoted as XLA does it
-        text = _CURLY_QUOTES.sub('"', text)
+        if not text.isascii() or "\\x9" in text:
+            text = _CURLY_QUOTES.sub('"', text)
         if "&quot;" in text or "-&gt;" in text:
             import html
 

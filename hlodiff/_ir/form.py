@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from hashlib import blake2b
 from typing import Any
 
+from hlodiff._ir.quick_constructor import quick_constructor
 from hlodiff._ir.shape import Shape
 
 ELIDED = "{...}"
@@ -41,7 +42,7 @@ class Form:
 
     def respelled(self, argument: str, attributes: Attributes) -> Form:
         """Means the same, but is written with another parameter number or channel."""
-        return Form(
+        return new_form(
             self.opcode,
             self.shape,
             argument,
@@ -84,3 +85,6 @@ class Form:
         if name.rpartition(".")[2] not in self.meaning.get("backend_config", ""):
             return None
         return next((v for key, v in self.config().items() if f".{key}".endswith(f".{name}")), None)
+
+
+new_form = quick_constructor(Form)

@@ -139,7 +139,7 @@ class Module(ShowsItself):
 
     @property
     def elided_constants(self) -> int:
-        return sum(count for form, count in self.forms.items() if form.literal == ELIDED)
+        return sum([count for form, count in self.forms.items() if form.literal == ELIDED])
 
     def node_names(self) -> dict[Instruction, str]:
         """Each instruction's name, or `computation/name` where an earlier computation has that name too."""

@@ -9,6 +9,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from itertools import zip_longest
 
+from hlodiff._ir.quick_constructor import quick_constructor
+
 HOST_MEMORY = 5
 _TILE = re.compile(r"T\(([\d,]{1,40})\)")
 _PACKED_BITS = re.compile(r"E\((\d{1,3})\)")
@@ -71,6 +73,9 @@ class Shape:
         return tuple(d for d in self.minor_to_major if d < rank and self.dimensions[d] != 1)
 
 
+_new_shape = quick_constructor(Shape)
+
+
 @lru_cache(maxsize=1 << 8)
 def element_bits(element_type: str) -> int:
     if element_type == "pred":
@@ -112,19 +117,19 @@ def array_shape(
     packed = _PACKED_BITS.search(details) if details else None
     bits = int(packed[1]) if packed else -(-element_bits(element_type) // 8) * 8
     text = f"{logical}{{{layout}}}" if layout else logical
-    return Shape(element_type, sizes, order, details, (), text, logical, count, -(-count * bits // 8))
+    return _new_shape(element_type, sizes, order, details, (), text, logical, count, -(-count * bits // 8))
 
 
 def tuple_shape(elements: Sequence[Shape]) -> Shape:
     text = f"({', '.join([e.text for e in elements])})"
     logical = f"({', '.join([e.logical for e in elements])})"
     count, size = sum(e.count for e in elements), sum(e.bytes for e in elements)
-    return Shape("tuple", (), (), "", tuple(elements), text, logical, count, size)
+    return _new_shape("tuple", (), (), "", tuple(elements), text, logical, count, size)
 
 
 def buffer_shape(inner: Shape) -> Shape:
     text, logical = f"b({inner.text})", f"b({inner.logical})"
-    return Shape("buffer", inner.dimensions, (), "", (), text, logical, inner.count, inner.bytes)
+    return _new_shape("buffer", inner.dimensions, (), "", (), text, logical, inner.count, inner.bytes)
 
 
 # For hand-written text that leaves out a shape which is not simply that of an operand.

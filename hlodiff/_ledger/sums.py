@@ -104,8 +104,8 @@ def _grouped(rows: Iterable[Placed], key: Callable[[Placed], str | None]) -> dic
 
 
 def _amount(rows: Sequence[Placed]) -> Amount:
-    before = [row.before_ns for row in rows if row.before_ns is not None]
-    after = [row.after_ns for row in rows if row.after_ns is not None]
+    before = [ns for row in rows if (ns := row.before_ns) is not None]
+    after = [ns for row in rows if (ns := row.after_ns) is not None]
     return Amount(
         sum([row.before_estimated_ns for row in rows]),
         sum([row.after_estimated_ns for row in rows]),

@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import lru_cache
 from types import MappingProxyType
 
-from hlodiff._ir.form import Attributes, Form, digest
+from hlodiff._ir.form import Attributes, Form, digest, new_form
 from hlodiff._ir.shape import Shape
 from hlodiff._ir.sources import unquote
 from hlodiff._syntax import devices
@@ -93,7 +93,7 @@ def make_form(
     skipped = "output_to_operand_aliasing" if opcode == "fusion" and callee_keys else ""
     hashed = [item for item in meant.items() if item[0] != skipped]
     key = digest(repr((opcode, shape.text, literal, hashed, callee_keys)))
-    return Form(opcode, shape, argument, literal, attributes, meant, callee_keys, key)
+    return new_form(opcode, shape, argument, literal, attributes, meant, callee_keys, key)
 
 
 @lru_cache(maxsize=1 << 10)

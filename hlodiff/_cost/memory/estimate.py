@@ -140,7 +140,9 @@ def _borrowers(flow: Flow, spans: dict[Storage, tuple[int, int, int]]) -> dict[S
 
 def _signature_storages(program: Program, flow: Flow, sizes: dict[Storage, int]) -> list[Storage]:
     """Arguments, constants and results. A donation that has no output yet will serve one of its size."""
-    donors = (flow.value(*buffer) for buffer, output in donations(program.module).items() if output is None)
+    if not (donated := donations(program.module)):
+        return [storage for storage in sizes if storage.kind != "temporary"]
+    donors = (flow.value(*buffer) for buffer, output in donated.items() if output is None)
     spare = Counter(sizes.get(value.storage) for value in donors if value and not value.storage.is_result)
     kept = []
     for storage, size in sizes.items():

@@ -1,4 +1,4 @@
-"""Builds frozen dataclasses at the speed of plain ones. A diff has one for every kernel."""
+"""Builds frozen dataclasses at the speed of plain ones. A diff needs many thousands."""
 
 from __future__ import annotations
 

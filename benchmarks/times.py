@@ -7,10 +7,10 @@ from collections import defaultdict
 from statistics import median
 
 from hlodiff._compare.sources import load_any
-from hlodiff._cost.choice import chips_of
+from hlodiff._cost.choice import choose_devices
 from hlodiff._cost.devices import DEVICES
 from hlodiff._cost.overlap import is_async
-from hlodiff._cost.program import Costs
+from hlodiff._cost.program import ProgramCosts
 from hlodiff._timing.joining.join import join
 from hlodiff._timing.profile import read_profile
 from tests.paths import SHARED
@@ -28,7 +28,7 @@ def a100():
     """(kernel, estimate, measurement) for one launch. The archive names each event's instruction."""
     folder = SHARED / "public/a100_pax"
     (entry,) = load_any(folder / "dump").entries
-    costs = Costs(entry.program, chips_of([entry], [""], None)[0].device)
+    costs = ProgramCosts(entry.program, choose_devices([entry], [""], None)[0].device)
     launches = defaultdict(list)
     with lzma.open(folder / "rank0.csv.xz", "rt") as rows:
         for row in csv.DictReader(rows):
@@ -44,7 +44,7 @@ def traced(dump, trace, device):
     programs = [entry.program for entry in load_any(dump).entries]
     joined = join(read_profile(trace), programs)
     for program in programs:
-        costs, measured = Costs(program, DEVICES[device]), joined.of(program)
+        costs, measured = ProgramCosts(program, DEVICES[device]), joined.of(program)
         for index, times in measured.kernels.items() if measured else ():
             kernel = program.kernels[index]
             plain = kernel.role == "work" and kernel.trips_known and not kernel.in_branch

@@ -1,7 +1,7 @@
 """Prices small modules on a chip whose rates are known."""
 
 from hlodiff._cost.devices import DEVICES
-from hlodiff._cost.program import Costs
+from hlodiff._cost.program import ProgramCosts
 from hlodiff._ir.kernels import Program
 from tests.hlo import ADD, fused, module
 
@@ -14,7 +14,7 @@ CPU_MEMORY, CPU_VECTOR, CPU_MATMUL = (0.75 * peak for peak in (12, 50, 80))
 
 
 def costs(body, helpers="", device="h100", header=SCHEDULED, **more):
-    return Costs(Program(module(body, ADD + helpers, header)), DEVICES[device], **more)
+    return ProgramCosts(Program(module(body, ADD + helpers, header)), DEVICES[device], **more)
 
 
 def last(body, helpers="", device="h100", header=SCHEDULED):

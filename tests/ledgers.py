@@ -2,16 +2,16 @@
 
 from hlodiff._compare.modules import Aligner
 from hlodiff._edits.model import Edits
-from hlodiff._inputs.build import Entry
+from hlodiff._inputs.build import BuildEntry
 from hlodiff._ledger.memory import comparable_memories
-from hlodiff._ledger.module import Ledger, Rows
-from hlodiff._ledger.pricing import Input, priced
+from hlodiff._ledger.module import Ledger, RowSet
+from hlodiff._ledger.pricing import ModuleSide, priced
 from tests.hlo import ADD, module
 
 
 def entry(body, helpers="", header=", is_scheduled=true"):
     parsed = module(body, ADD + helpers, header)
-    return Entry("test", lambda: parsed)
+    return BuildEntry("test", lambda: parsed)
 
 
 def independent(**sizes):
@@ -26,7 +26,7 @@ def independent(**sizes):
 
 def ledger_of(before, after, timing=None):
     alignment = Aligner(before, after)()
-    inputs = (Input(side, [side] if side else []) for side in (before, after))
+    inputs = (ModuleSide(side, [side] if side else []) for side in (before, after))
     old, new = priced(alignment, *inputs, None, timing)
     old.memory, new.memory, *_ = comparable_memories(before, after)
     return Ledger(alignment, old, new, Edits(), timing)
@@ -39,4 +39,4 @@ def kernels(side, *names):
 
 def rows(ledger, *names, **more):
     """The time rows of these kernels of the new side."""
-    return Rows(frozenset(ledger.row_of[kernel] for kernel in kernels(ledger.new, *names)), **more)
+    return RowSet(frozenset(ledger.row_of[kernel] for kernel in kernels(ledger.after, *names)), **more)

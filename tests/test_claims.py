@@ -7,7 +7,7 @@ from hlodiff._explain.claims import Claims
 from hlodiff._explain.code import CODE_RULES
 from hlodiff._explain.explainer import Defect, Explanation, NeutralChange, Regression, Symptom
 from hlodiff._explain.features import Features
-from hlodiff._ledger.module import Rows
+from hlodiff._ledger.module import RowSet
 from hlodiff._timing.result import ModuleTiming, Times
 from tests.ledgers import independent, kernels, ledger_of, rows
 
@@ -112,9 +112,9 @@ def test_an_existing_defect_owns_nothing_and_a_common_one_is_not_told(claims):
 
 
 def test_a_small_cause_cannot_explain_a_large_rise(claims):
-    offer(claims, FIRST, "floor", replaced=kernels(claims.ledger.old, "abs"))
+    offer(claims, FIRST, "floor", replaced=kernels(claims.ledger.before, "abs"))
     assert owned(claims) == []
-    offer(claims, FIRST, "floor", serving=kernels(claims.ledger.new, "abs"))
+    offer(claims, FIRST, "floor", serving=kernels(claims.ledger.after, "abs"))
     assert owned(claims) == [("first", 1, {"floor", "abs"})]
 
 
@@ -154,14 +154,14 @@ def test_a_symptom_takes_no_buffers_with_its_kernels_and_names_no_cause(claims):
 
 
 def test_a_rise_in_memory_is_enough(claims):
-    offer(claims, FIRST, rows=Rows(memory=frozenset([0])))
-    assert [claim.rows for claim in claims.settled()] == [Rows(memory=frozenset([0]))]
+    offer(claims, FIRST, rows=RowSet(memory=frozenset([0])))
+    assert [claim.rows for claim in claims.settled()] == [RowSet(memory=frozenset([0]))]
 
 
 def test_a_rise_in_compiles_is_enough():
     claims = Claims(ledger_of(independent(abs=8), independent(abs=8, negate=8)))
-    offer(claims, FIRST, rows=Rows(compiles=True))
-    assert [claim.rows for claim in claims.settled()] == [Rows(compiles=True)]
+    offer(claims, FIRST, rows=RowSet(compiles=True))
+    assert [claim.rows for claim in claims.settled()] == [RowSet(compiles=True)]
 
 
 @pytest.mark.parametrize(("delta", "count"), [(50, 1), (0, 0), (-50, 0)])
@@ -174,7 +174,7 @@ def test_a_measured_rise_is_enough(delta, count):
 
 
 def test_a_rise_does_not_hide_in_an_improvement(claims):
-    offer(claims, FIRST, "ceil", state="resolved", rows=Rows(memory=frozenset([0])))
+    offer(claims, FIRST, "ceil", state="resolved", rows=RowSet(memory=frozenset([0])))
     (claim,) = claims.settled()
     assert (claim.rows, claim.ledger) == (rows(claims.ledger, "ceil"), claims.ledger.backwards)
 
@@ -183,7 +183,7 @@ def test_a_gain_in_memory_does_not_carry_a_rise_in_time_or_compiles():
     ledger = ledger_of(independent(abs=MILLION), independent(abs=1000, negate=1000, floor=1000))
     claims, freed = Claims(ledger), frozenset(n for n, r in enumerate(ledger.memory_rows) if r.change < 0)
     offer(claims, FIRST, state="resolved", rows=rows(ledger, "negate", memory=freed, compiles=True))
-    assert [claim.rows for claim in claims.settled()] == [Rows(memory=freed)]
+    assert [claim.rows for claim in claims.settled()] == [RowSet(memory=freed)]
 
 
 def test_a_symptom_is_shown_what_is_left_in_both_directions(claims):

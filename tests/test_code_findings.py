@@ -170,7 +170,7 @@ def test_more_instructions_for_the_same_hlo(tmp_path):
     after = unpacked("polynomial_cpu-0.8.2", tmp_path / "after", with_sines)
     (finding,) = warnings(hlodiff.diff(archive("polynomial_cpu-0.8.2"), after))
     assert (finding.rule, finding.message) == (
-        "dearer-code",
+        "slower-code",
         "The emitted code of broadcast_add_fusion executes about 63 million instructions in place of "
         "440,000, for the same HLO: it calls the C math library 1.6 million times, one element at a time.",
     )

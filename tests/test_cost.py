@@ -469,7 +469,7 @@ def test_kernels_are_counted_by_kind():
         fused("f", body),
     )
     assert priced.kinds() == {"abs": 2, "fusion kLoop": 1}
-    assert [k.name for k in priced.holding("negate", "abs")] == ["x", "y", "z"]
+    assert [k.name for k in priced.kernels_with("negate", "abs")] == ["x", "y", "z"]
 
 
 def test_absurd_shapes_stay_finite():

@@ -213,7 +213,7 @@ def test_the_host_waits_on_each_trip_of_an_inner_loop():
             f"{arguments('f32[4]')}w = f32[4] while(a), condition=end, body=outer, {counted}",
             LOOP + outer + fused("end", "p = f32[4] parameter(0)\nq = pred[] constant(true)"),
         )
-        assert [priced.ns(kernel) for kernel in priced.holding("while")] == [0, trips * 10 * 8000]
+        assert [priced.ns(kernel) for kernel in priced.kernels_with("while")] == [0, trips * 10 * 8000]
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,8 @@ import pytest
 from pytest import approx
 
 from hlodiff._cost.devices import DEVICES
-from hlodiff._cost.program import Costs
-from hlodiff._cost.runs import Known
+from hlodiff._cost.program import ProgramCosts
+from hlodiff._cost.runs import KnownRuns
 from hlodiff._ir.kernels import Program
 from tests.costing import (
     LOOP,
@@ -37,11 +37,11 @@ def test_how_often_a_loop_runs(trips, device, runs, launch_ns):
 def test_what_is_known_replaces_a_guess_but_not_a_count():
     def runs(trips, known):
         program = Program(module(f"{arguments('f32[]', 'f32[4]')}w = f32[4] {loop(trips)}", LOOP))
-        return Costs(program, DEVICES["cpu"], known(program.kernels[0])).runs[1:]
+        return ProgramCosts(program, DEVICES["cpu"], known(program.kernels[0])).runs[1:]
 
-    assert runs(None, lambda w: Known({w: 3})) == [3, 3]
-    assert runs(None, lambda w: Known({}, {2: 5})) == [10, 5]
-    assert runs(7, lambda w: Known({w: 3}, {2: 5})) == [7, 7]
+    assert runs(None, lambda w: KnownRuns({w: 3})) == [3, 3]
+    assert runs(None, lambda w: KnownRuns({}, {2: 5})) == [10, 5]
+    assert runs(7, lambda w: KnownRuns({w: 3}, {2: 5})) == [7, 7]
 
 
 def test_branches_share_the_runs_of_their_conditional():
@@ -55,7 +55,7 @@ def test_branches_share_the_runs_of_their_conditional():
         approx(10_200),
         64,
     )
-    assert costs(body, LOOP + other, known=Known({}, {1: 0.9, 2: 0.1})).runs == [1, 0.9, 0.1]
+    assert costs(body, LOOP + other, known=KnownRuns({}, {1: 0.9, 2: 0.1})).runs == [1, 0.9, 0.1]
 
 
 def test_a_small_loop_on_cpu_is_one_launch():

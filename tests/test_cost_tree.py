@@ -1,11 +1,11 @@
 """The time account as a tree, and summed by line and by scope."""
 
-from hlodiff._ledger.sums import Part, by_line, by_scope
-from hlodiff._ledger.tree import Leaf, cost_tree
+from hlodiff._ledger.sums import RowPart, by_line, by_scope
+from hlodiff._ledger.tree import CostLeaf, cost_tree
 
 
 def part(before, after, line="a.py:1", scope="", phase="forward", library=None, measured=()):
-    return Part(line, library, scope, phase, before, after, *measured)
+    return RowPart(line, library, scope, phase, before, after, *measured)
 
 
 def paths(node):
@@ -23,8 +23,8 @@ def figures(node):
 
 def test_a_kernel_lies_under_its_scopes_its_line_and_its_library():
     leaves = [
-        Leaf("step", "dot", part(1, 1, scope="model/dense", library="linear.py:9")),
-        Leaf("step", "copy", part(1, 1, line=None)),
+        CostLeaf("step", "dot", part(1, 1, scope="model/dense", library="linear.py:9")),
+        CostLeaf("step", "copy", part(1, 1, line=None)),
     ]
     root = cost_tree(leaves, measured=False)
     assert (root.level, root.name) == ("job", "")
@@ -37,7 +37,7 @@ def test_a_kernel_lies_under_its_scopes_its_line_and_its_library():
 def test_modules_and_phases_are_levels_only_where_there_are_several():
     def tree(module, phase):
         return paths(
-            cost_tree([Leaf("m", "k", part(1, 1)), Leaf(module, "j", part(1, 1, phase=phase))], False)
+            cost_tree([CostLeaf("m", "k", part(1, 1)), CostLeaf(module, "j", part(1, 1, phase=phase))], False)
         )
 
     assert tree("n", "forward") == ["module=m line=a.py:1 kernel=k", "module=n line=a.py:1 kernel=j"]
@@ -49,20 +49,20 @@ def test_modules_and_phases_are_levels_only_where_there_are_several():
 
 
 def test_scopes_below_the_eighth_are_summed_into_it():
-    (path,) = paths(cost_tree([Leaf("m", "k", part(1, 1, scope="/".join("abcdefghij")))], False))
+    (path,) = paths(cost_tree([CostLeaf("m", "k", part(1, 1, scope="/".join("abcdefghij")))], False))
     assert path.endswith("scope=g scope=h line=a.py:1 kernel=k")
 
 
 def test_a_trade_keeps_its_size_although_it_nets_to_zero():
     places = [part(0, 0), part(30, 0), part(0, 30), part(5, 7, line="b.py:2")]
-    root = cost_tree([Leaf("m", f"k{n}", place) for n, place in enumerate(places)], measured=False)
+    root = cost_tree([CostLeaf("m", f"k{n}", place) for n, place in enumerate(places)], measured=False)
     assert figures(root) == (35, 37, 67, 62, [1, 2, 3])
     assert [figures(line) for line in root.children.values()] == [(30, 30, 60, 60, [1, 2]), (5, 7, 7, 2, [3])]
 
 
 def test_a_measured_tree_holds_no_estimate():
     places = [part(9, 9, measured=times) for times in ((), (100, None), (None, 40), (3, 5))]
-    assert figures(cost_tree([Leaf("m", "k", place) for place in places], True)) == (
+    assert figures(cost_tree([CostLeaf("m", "k", place) for place in places], True)) == (
         103,
         45,
         145,

@@ -68,14 +68,14 @@ def test_a_lowered_compiles_with_its_donation(tmp_path):
     jax = pytest.importorskip("jax")
     lowered = jax.jit(lambda x: x * 2 + 1, donate_argnums=0).lower(jax.ShapeDtypeStruct((64,), "float32"))
     (module,) = hlodiff.recompile(lowered, tmp_path, jax=sys.executable).values()
-    assert "input_output_alias" in module.meaning
+    assert "input_output_alias" in module.normalized
     assert module.hash == next(iter(hlodiff.load(lowered.compile())))
 
 
 def test_donors_and_layouts_survive(compiler):
     header = ", buffer_donor={ (0, {}) }, entry_computation_layout={(f32[8,4]{0,1})->f32[8,4]{0,1}}"
     (module,) = compiler.compile(recipe("sine(x)", header)).build.values()
-    assert "input_output_alias" in module.meaning
+    assert "input_output_alias" in module.normalized
     assert module.entry.root.shape.minor_to_major == (0, 1)
 
 

@@ -12,7 +12,7 @@ import hlodiff
 from hlodiff._explain.finding import Finding, Impact, Significance, same_finding
 from hlodiff._explain.policy import judged, ranked, rises
 from hlodiff._ledger.figures import Accounts, Figures
-from hlodiff._ledger.job import Job, Measured
+from hlodiff._ledger.job import Job, MeasuredStep
 from tests.pairs import COSTS, PAIRS
 from tests.paths import FIXTURES, ROOT
 from tests.test_ledger import STEP, chain, job
@@ -28,7 +28,7 @@ def finding(state="new", **impact):
 
 def a_job(error=None, measured=None, base=BASE, compared=True, one_off_ns=0, **rise):
     accounts = Accounts(base, base.plus(Figures(**rise)), Figures(**(error or {})))
-    return Job(accounts, Accounts(Figures(one_off_ns)), measured and Measured(*measured), compared)
+    return Job(accounts, Accounts(Figures(one_off_ns)), measured and MeasuredStep(*measured), compared)
 
 
 def severities(job, *findings, main=True):

@@ -6,12 +6,12 @@ from types import SimpleNamespace
 import pytest
 from pytest import approx
 
-from hlodiff._cost.choice import chips_of
+from hlodiff._cost.choice import choose_devices
 from hlodiff._cost.program import Cost
 from hlodiff._ledger.figures import Accounts, Figures
 from hlodiff._ledger.job import Contribution, job_of
 from hlodiff._ledger.memory import comparable_memories
-from hlodiff._ledger.module import Rows
+from hlodiff._ledger.module import RowSet
 from hlodiff._ledger.pricing import code_error
 from hlodiff._timing.result import ModuleTiming, Times
 from tests.costing import HBM, LOOP, arguments, loop
@@ -28,7 +28,7 @@ def timing(total, *groups, **more):
 
 
 def numbered(*numbers, **more):
-    return Rows(frozenset(numbers), **more)
+    return RowSet(frozenset(numbers), **more)
 
 
 def test_the_net_change_of_some_rows():
@@ -37,8 +37,8 @@ def test_the_net_change_of_some_rows():
     ledger = ledger_of(independent(abs=1000), independent(abs=1000, negate=500))
     assert ledger.net(rows(ledger, "negate")).ns == approx(2200 + 4000 / HBM)
     all_memory = frozenset(range(len(ledger.memory_rows)))
-    assert ledger.net(Rows(memory=all_memory, compiles=True)) == (0, 0, 0, 0, 4000, 2)
-    assert ledger.backwards.net(Rows(memory=all_memory, compiles=True)) == (0, 0, 0, 0, -4000, -2)
+    assert ledger.net(RowSet(memory=all_memory, compiles=True)) == (0, 0, 0, 0, 4000, 2)
+    assert ledger.backwards.net(RowSet(memory=all_memory, compiles=True)) == (0, 0, 0, 0, -4000, -2)
 
 
 def test_measured_rows_add_up_and_the_rest_lies_outside_the_kernels():
@@ -93,9 +93,9 @@ def test_loops_are_paired_where_the_trips_of_both_are_known():
     def trips(before, after):
         sides = (entry(f"{arguments('f32[]', 'f32[4]')}w = f32[4] {loop(n)}", LOOP) for n in (before, after))
         ledger = ledger_of(*sides)
-        loops = *kernels(ledger.old, "w"), *kernels(ledger.new, "w")
+        loops = *kernels(ledger.before, "w"), *kernels(ledger.after, "w")
         assert all(pair[:2] == loops for pair in ledger.loop_pairs())
-        return [pair[2:] for pair in ledger.loop_pairs()], ledger.old.runs[-1], ledger.new.runs[-1]
+        return [pair[2:] for pair in ledger.loop_pairs()], ledger.before.runs[-1], ledger.after.runs[-1]
 
     assert [trips(3, 7), trips(None, 7), trips(3, None)] == [([(3, 7)], 3, 7), ([], 7, 7), ([], 3, 3)]
 
@@ -108,14 +108,14 @@ def test_counted_launches_are_used_only_if_both_traces_have_them(counts, runs, o
     old, new = (entry(f"{arguments('f32[]', 'f32[4]')}w = f32[4] {loop(None)}", LOOP) for _ in range(2))
     times = timing(Times(), before_launches=counts[0], after_launches=counts[1])
     ledger = ledger_of(old, old if one_program else new, times)
-    assert [ledger.old.runs[2], ledger.new.runs[2]] == runs
+    assert [ledger.before.runs[2], ledger.after.runs[2]] == runs
 
 
 def test_a_kibibyte_of_constants_compiles_like_one_instruction():
     def size(count):
         return ledger_of(
             None, entry(f"c = f32[{count}] constant({{...}})\ny = f32[{count}] abs(c)")
-        ).new.compile_size
+        ).after.compile_size
 
     assert (size(255) - size(1), size(256 * 1025) - size(1)) == (0, 1025)
 
@@ -252,7 +252,7 @@ def test_a_peak_with_temporaries_is_not_compared_with_one_without():
 def test_each_copy_of_a_constant_is_compiled():
     def size(count):
         constants = "".join(f"{name} = f32[{count}] constant({{...}})\n" for name in "cd")
-        return ledger_of(None, entry(f"{constants}y = f32[{count}] add(c, d)")).new.compile_size
+        return ledger_of(None, entry(f"{constants}y = f32[{count}] add(c, d)")).after.compile_size
 
     assert size(2560) - size(1) == 20
 
@@ -262,7 +262,7 @@ def test_each_copy_of_a_constant_is_compiled():
     [("NVIDIA A100-SXM4-40GB", ("a100", "trace")), ("A chip of our own", ("h100", "default"))],
 )
 def test_a_trace_names_the_chip_if_it_is_a_known_one(traced, chip):
-    ((device, evidence),) = chips_of([independent(abs=8)], [traced], None)
+    ((device, evidence),) = choose_devices([independent(abs=8)], [traced], None)
     assert (device.name, evidence) == chip
 
 

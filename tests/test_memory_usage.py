@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 import hlodiff
-from hlodiff._cost.memory.holdings import holdings_at_peak
+from hlodiff._cost.memory.buffer_groups import groups_at_peak
 from hlodiff._cost.memory.usage import estimated_memory, memory_of
 from hlodiff._inputs.jaxlib_memory import memory_file_of
 from tests import hlo
@@ -51,7 +51,7 @@ def test_what_is_live_fits_what_is_allocated(dump):
     assert 0.85 * found.peak < found.live_bytes <= found.peak
     assert (
         0.9 * found.peak
-        < sum(holding.bytes for holding in holdings_at_peak(found, entry.program))
+        < sum(holding.bytes for holding in groups_at_peak(found, entry.program))
         <= found.peak
     )
 
@@ -70,9 +70,9 @@ def test_a_stack_goes_by_the_loop_that_fills_it_and_the_line_that_computes_it():
     found = memory_of(entry)
     stack = found.buffers[0]
     assert (stack.shape.logical, stack.bytes) == ("bf16[32,4,8192,2048]", 4 * GIB)
-    assert stack.maker.parent.name == "while.22"
+    assert stack.writer.parent.name == "while.22"
     assert stack.last_reader.parent.name == "while.23"
-    largest = holdings_at_peak(found, entry.program)[0]
+    largest = groups_at_peak(found, entry.program)[0]
     assert (largest.purpose, largest.location) == ("saved for backward", "program.py:20")
 
 
@@ -92,9 +92,7 @@ def test_a_tpu_pads_to_tiles_and_has_memory_on_the_chip():
     for found in (memory_of(entry), estimated_memory(entry)):
         assert found.peak == pytest.approx(4_370_502_656, rel=1e-4)  # without 96 MiB of vmem
         assert (found.buffers[0].bytes, found.buffers[0].padding) == (3 * GIB, 3 * GIB - 192 * MIB)
-    assert (
-        holdings_at_peak(found, entry.program)[0].shapes == "s32[3,2097152,8] (2.81 GiB of it tile padding)"
-    )
+    assert groups_at_peak(found, entry.program)[0].shapes == "s32[3,2097152,8] (2.81 GiB of it tile padding)"
 
 
 def test_only_tiles_are_padding():

@@ -228,7 +228,7 @@ def test_the_one_side_with_per_op_events_shows_its_dearest_kernels(tmp_path):
     result = compare(STEP, calls(tmp_path / "a", 4000, period=5000), calls(tmp_path / "b", 32_000, ops))
     (finding,) = [finding for finding in result.findings if finding.is_new_warning]
     assert (finding.after[0], finding.measured_ns) == ("copy.2", 28_000 * US)
-    dearest = "The dearest there: copy.2 (30.0 ms), loop_exp_fusion (1.00 ms, step.py:4)."
+    dearest = "The slowest there: copy.2 (30.0 ms), loop_exp_fusion (1.00 ms, step.py:4)."
     assert dearest in " ".join(str(result).split())
 
 

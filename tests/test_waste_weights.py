@@ -5,7 +5,7 @@ from pytest import approx
 
 from hlodiff._explain.policy import judged
 from hlodiff._ledger.figures import Accounts, Figures
-from hlodiff._ledger.job import Job, Measured
+from hlodiff._ledger.job import Job, MeasuredStep
 from tests.test_gate import finding
 
 MIB = 1 << 20
@@ -25,7 +25,7 @@ BUILD = Accounts(after=Figures(ns=1000, busy_ns=500, memory_bytes=100 * MIB, com
     ],
 )
 def test_waste_is_a_share_of_its_own_build(impact, account, share, failed):
-    job = Job(BUILD, Accounts(), Measured(0, 2000, False), compared=False)
+    job = Job(BUILD, Accounts(), MeasuredStep(0, 2000, False), compared=False)
     (waste,) = judged([(finding(**impact), True)], job)
     assert waste.significance == (account, approx(share), None, failed)
     assert waste.severity == ("warning" if failed else "hint")

@@ -39,7 +39,7 @@ def _classified(form: Form) -> FormClass:
     if opcode in _PASS_THROUGH or opcode.endswith("-done") or target in _ANNOTATIONS:
         return FormClass("move", opcode, form.digest, False)
     if opcode in ELEMENTWISE:
-        label = opcode + form.meaning.get("direction", "")
+        label = opcode + form.normalized.get("direction", "")
         return FormClass("compute", label, f"{label}{form.shape.count}", False)
     if opcode == "constant":
         identity = f"{form.shape.element_type}{form.shape.count} {form.literal}"
@@ -54,5 +54,7 @@ def _classified(form: Form) -> FormClass:
         action = action if form.callee_keys else "compute"
     elif action not in ("parameter", "tuple", "element", "reduce"):
         action = "compute"
-    unique = opcode in ("rng", "infeed", "recv", "missing") or "custom_call_has_side_effect" in form.meaning
+    unique = (
+        opcode in ("rng", "infeed", "recv", "missing") or "custom_call_has_side_effect" in form.normalized
+    )
     return FormClass(action, work or opcode, "" if unique else form.digest, work is not None)

@@ -13,6 +13,7 @@ from hlodiff._ir.model import Computation, Instruction
 from hlodiff._ir.shape import Shape
 
 ABSENT = "(none)"
+_DIGEST_SHOWN = 6  # hex digits: enough to show that two bodies differ
 
 
 def differences(before: Instruction, after: Instruction) -> tuple[FieldChange, ...]:
@@ -20,13 +21,14 @@ def differences(before: Instruction, after: Instruction) -> tuple[FieldChange, .
     # The bodies of fusions, loops and calls are paired instruction by instruction; a reducer is not.
     if before.callees and after.callees and not is_fusion(before) and role_of(before) == "work":
         for key, old, new in zip(before.form.callee_keys, before.callees, after.callees):
-            if old.canon.full_digest != new.canon.full_digest:
+            if old.canonical.full_digest != new.canonical.full_digest:
                 found += (FieldChange(key, _summary(old), _summary(new)),)
     return found
 
 
 def _summary(computation: Computation) -> str:
-    return f"{computation.root.opcode} {computation.root.shape.logical} (body {computation.canon.digest[:6]})"
+    root, digest = computation.root, computation.canonical.digest
+    return f"{root.opcode} {root.shape.logical} (body {digest[:_DIGEST_SHOWN]})"
 
 
 @lru_cache(maxsize=1 << 12)
@@ -36,8 +38,8 @@ def _of_forms(before: Form, after: Form) -> tuple[FieldChange, ...]:
     if before.literal != after.literal:
         found.append(FieldChange("literal", before.literal or ABSENT, after.literal or ABSENT))
     if before.opcode == after.opcode:
-        for key in sorted(before.meaning.keys() | after.meaning.keys()):
-            old, new = before.meaning.get(key, ABSENT), after.meaning.get(key, ABSENT)
+        for key in sorted(before.normalized.keys() | after.normalized.keys()):
+            old, new = before.normalized.get(key, ABSENT), after.normalized.get(key, ABSENT)
             if old != new:
                 settings = list(_of_configs(before, after)) if key == "backend_config" else []
                 found += settings or [FieldChange(key, old, new)]

@@ -47,13 +47,13 @@ class GroupPairing:
 
     def _pair_equal_bodies(self) -> None:
         def digest(kernel: Kernel) -> Hashable:
-            return is_fusion(kernel.instruction) and kernel.instruction.callees[0].canon.digest
+            return is_fusion(kernel.instruction) and kernel.instruction.callees[0].canonical.digest
 
         for olds, news in buckets(self._group.before, self._group.after, digest, digest):
             todo = [(old.instruction, new.instruction) for old, new in zip(olds, news)]
             for old, new in todo:
                 if is_fusion(old) and old not in self._partner:
-                    todo += zip(old.callees[0].canon.order, new.callees[0].canon.order)
+                    todo += zip(old.callees[0].canonical.order, new.callees[0].canonical.order)
                 self._add(old, new, "same body")
 
     def _value(self, side: int, instruction: Instruction) -> int:

@@ -11,7 +11,7 @@ def kernels_in_hash_order(before: Program, after: Program) -> Iterator[tuple[Ker
     bodies = [(before.module.entry, after.module.entry)]
     seen_before, seen_after = {bodies[0][0]}, {bodies[0][1]}
     for old_body, new_body in bodies:
-        for old, new in zip(old_body.canon.order, new_body.canon.order):
+        for old, new in zip(old_body.canonical.order, new_body.canonical.order):
             if old in before.kernel_of and new in after.kernel_of:
                 yield before.kernel_of[old], after.kernel_of[new]
             for callees in zip(old.callees, new.callees) if old.callees and not is_fusion(old) else ():

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 from hlodiff._cli import output
 
 if TYPE_CHECKING:
-    from hlodiff._inputs.build import Entry, Stage, Wanted
+    from hlodiff._inputs.build import BuildEntry, Stage, Wanted
 
 
 def chosen_entry(
     source: str, stage: Stage | None, module: Wanted, kernel: str | None
-) -> tuple[Entry, list[str]]:
+) -> tuple[BuildEntry, list[str]]:
     """The one module that is meant, and the notes on reading it, which are also printed."""
     from hlodiff._compare.sources import load_any
 
@@ -23,7 +23,7 @@ def chosen_entry(
     # Printed before the search, because they may be why it fails.
     notes = [*build.notes, *(f"not searched: {error}" for error in unread)]
     output.tell(notes)
-    entry = build.holding(kernel) if kernel and by_kernel else build.one(module)
+    entry = build.kernels_with(kernel) if kernel and by_kernel else build.one(module)
     own = [*entry.reading_notes, *(f"{entry.source} is partial: {cause}." for cause in entry.module.damage)]
     output.tell(own)
     return entry, notes + own

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from itertools import chain
 
 from hlodiff._errors import HloDiffError
-from hlodiff._inputs.build import Entry
+from hlodiff._inputs.build import BuildEntry
 from hlodiff._inputs.setup import Setup, nested_fields, read_device, read_options, read_record
 from hlodiff._ir.form import digest
 from hlodiff._wording import listed
@@ -40,7 +40,7 @@ _IMPLIED_VALUES = {
 }
 
 
-def changed_options(before: Entry, after: Entry, notes: list[str]) -> tuple[str, ...]:
+def changed_options(before: BuildEntry, after: BuildEntry, notes: list[str]) -> tuple[str, ...]:
     """The target and the options that differ, each as `name: before -> after`."""
     before_setup, after_setup = before.setup, after.setup
     if before_setup is after_setup:

@@ -55,8 +55,8 @@ def _operation(instruction: Instruction) -> str:
 
 
 def _operation_in_detail(instruction: Instruction) -> str:
-    meaning = instruction.form.meaning
-    variant = meaning.get("fft_type") or meaning.get("direction") or instruction.shape.first.logical
+    normalized = instruction.form.normalized
+    variant = normalized.get("fft_type") or normalized.get("direction") or instruction.shape.first.logical
     return f"{_operation(instruction)} {clipped(variant, _VARIANT_WIDTH)}"
 
 
@@ -199,8 +199,8 @@ def other_changes(alignment: Alignment) -> tuple[str, ...]:
 
 def _outside(alignment: Alignment) -> Iterator[str]:
     before, after = alignment.before.module, alignment.after.module
-    for key in sorted(before.meaning.keys() | after.meaning.keys()):
-        was, now = before.meaning.get(key, ABSENT), after.meaning.get(key, ABSENT)
+    for key in sorted(before.normalized.keys() | after.normalized.keys()):
+        was, now = before.normalized.get(key, ABSENT), after.normalized.get(key, ABSENT)
         if was != now:
             yield _worded("header", FieldChange(key, was, now))
     counts = len(before.entry.parameters), len(after.entry.parameters)

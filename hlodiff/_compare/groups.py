@@ -13,7 +13,7 @@ from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.quick_constructor import quick_constructor
 from hlodiff._ir.sources import op_name, phase
 from hlodiff._ledger.module import Ledger
-from hlodiff._ledger.sums import Part
+from hlodiff._ledger.sums import RowPart
 from hlodiff._wording import counted, natural_key
 
 _UNCHANGED: tuple[int | None, tuple[str, ...]] = (None, ())  # no pattern, and no changes
@@ -27,7 +27,7 @@ def described_groups(ledger: Ledger, aligner: Callable[[], Alignment]) -> tuple[
     groups = []
     for index, (group, before, after, times, location) in enumerate(ledger.time_rows):
         befores, afters = group.before, group.after
-        side, kernels = (ledger.new, afters) if afters else (ledger.old, befores)
+        side, kernels = (ledger.after, afters) if afters else (ledger.before, befores)
         metadata = (kernels[0] if len(kernels) == 1 else max(kernels, key=side.ns)).instruction.metadata
         pattern, changes = _UNCHANGED
         if group.status != "same":
@@ -67,23 +67,25 @@ def _names(kernels: tuple[Kernel, ...]) -> tuple[str, ...]:
     return tuple([kernel.name for kernel in kernels])
 
 
-def _parts_by_pass(described: Group, group: KernelGroup, ledger: Ledger) -> tuple[Part, ...]:
+def _parts_by_pass(described: Group, group: KernelGroup, ledger: Ledger) -> tuple[RowPart, ...]:
     """Its time, split so that a kernel of another pass, such as a recomputation, keeps its own line."""
     apart = []
-    for side, kernels in ((ledger.old, group.before), (ledger.new, group.after)):
+    for side, kernels in ((ledger.before, group.before), (ledger.after, group.after)):
         for kernel in kernels:
             metadata, ns = kernel.instruction.metadata, side.ns(kernel)
             if op_name(metadata) and phase(metadata) != described.phase:
                 line, scope = side.program.user_line(kernel), side.program.scope(kernel)
                 apart.append(
-                    Part(line, None, scope, phase(metadata), *((ns, 0) if side is ledger.old else (0, ns)))
+                    RowPart(
+                        line, None, scope, phase(metadata), *((ns, 0) if side is ledger.before else (0, ns))
+                    )
                 )
     if not apart:
         return ()
     before = described.before_estimated_ns - sum(part.before_estimated_ns for part in apart)
     after = described.after_estimated_ns - sum(part.after_estimated_ns for part in apart)
     place = described.location, described.library_location, described.scope, described.phase
-    return Part(*place, max(before, 0), max(after, 0), described.before_ns, described.after_ns), *apart
+    return RowPart(*place, max(before, 0), max(after, 0), described.before_ns, described.after_ns), *apart
 
 
 def _scope(alignment: Alignment, group: KernelGroup) -> str:

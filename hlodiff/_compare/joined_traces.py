@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from hlodiff._align.alignment import Alignment
-from hlodiff._inputs.build import Entry
+from hlodiff._inputs.build import BuildEntry
 from hlodiff._timing.result import ModuleTiming
 
 if TYPE_CHECKING:
@@ -16,7 +16,7 @@ class JoinedTraces:
     """Called with an alignment, it gives the measured times of those two modules."""
 
     def __init__(
-        self, profiles: tuple[Profile | None, Profile], befores: list[Entry], afters: list[Entry]
+        self, profiles: tuple[Profile | None, Profile], befores: list[BuildEntry], afters: list[BuildEntry]
     ) -> None:
         from hlodiff._timing.joining.join import Joined, join
 

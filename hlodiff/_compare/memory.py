@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 from hlodiff._align.alignment import Alignment
 from hlodiff._compare.lazy import LazyTuple
-from hlodiff._cost.memory.flow import Kind
-from hlodiff._cost.memory.holdings import Purpose, holdings_at_peak
+from hlodiff._cost.memory.buffer_groups import Purpose, groups_at_peak
+from hlodiff._cost.memory.liveness import BufferKind
 from hlodiff._cost.memory.model import Basis, Buffer, Memory
 from hlodiff._ir.kernels import Program
 from hlodiff._ledger.memory import memory_rows
 from hlodiff._ledger.module import Ledger
-from hlodiff._ledger.pricing import Priced
+from hlodiff._ledger.pricing import PricedProgram
 
 _SHARE_OF_GROWTH = 0.02  # of the rise in the peak; a smaller buffer does not explain it
 
@@ -24,7 +24,7 @@ class LiveBuffer(NamedTuple):
     shape: str
     bytes: int
     location: str | None
-    kind: Kind = "temporary"
+    kind: BufferKind = "temporary"
 
 
 class BufferRow(NamedTuple):
@@ -60,7 +60,7 @@ class MemoryUse(NamedTuple):
     peak_at: int = 0
 
 
-def memory_use(side: Priced) -> MemoryUse | None:
+def memory_use(side: PricedProgram) -> MemoryUse | None:
     memory, program = side.memory, side.program
     if memory is None:
         return None
@@ -78,7 +78,7 @@ def memory_use(side: Priced) -> MemoryUse | None:
 
 
 def _lines_at_peak(memory: Memory, program: Program) -> Iterator[LineAtPeak]:
-    for held in holdings_at_peak(memory, program):
+    for held in groups_at_peak(memory, program):
         yield LineAtPeak(held.bytes, held.purpose, held.location, held.name, held.shapes, held.last_read_at)
 
 
@@ -90,13 +90,13 @@ def _live(buffer: Buffer, program: Program) -> LiveBuffer:
 
 def buffer_rows(ledger: Ledger) -> Sequence[BufferRow]:
     # Without the ledger, which would keep every module's costs and emitted code alive.
-    return LazyTuple(partial(_buffer_rows, ledger.alignment, ledger.old.memory, ledger.new.memory))
+    return LazyTuple(partial(_buffer_rows, ledger.alignment, ledger.before.memory, ledger.after.memory))
 
 
 def _buffer_rows(alignment: Alignment, before: Memory | None, after: Memory | None) -> Iterator[BufferRow]:
     group_of = {k: n for n, group in enumerate(alignment.groups) for k in (*group.before, *group.after)}
     for row in memory_rows(alignment, before, after):
-        maker = (row.after.maker if row.after else None) or (row.before.maker if row.before else None)
+        maker = (row.after.writer if row.after else None) or (row.before.writer if row.before else None)
         yield BufferRow(
             _live(row.before, alignment.before) if row.before else None,
             _live(row.after, alignment.after) if row.after else None,
@@ -108,11 +108,11 @@ def _buffer_rows(alignment: Alignment, before: Memory | None, after: Memory | No
 
 def grown_buffers(ledger: Ledger) -> tuple[LiveBuffer, ...]:
     """Where the compiler's figure for the peak rose, the new or larger buffers, the largest first."""
-    before, after = ledger.old.memory, ledger.new.memory
+    before, after = ledger.before.memory, ledger.after.memory
     if before is None or after is None or after.estimated or after.peak <= before.peak:
         return ()
     least = _SHARE_OF_GROWTH * (after.peak - before.peak)
     grown = [
         row.after for row in ledger.memory_rows if row.after and row.after_bytes - row.before_bytes >= least
     ]
-    return tuple(_live(buffer, ledger.new.program) for buffer in sorted(grown, key=lambda b: -b.bytes))
+    return tuple(_live(buffer, ledger.after.program) for buffer in sorted(grown, key=lambda b: -b.bytes))

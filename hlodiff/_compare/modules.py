@@ -23,17 +23,17 @@ from hlodiff._edits.model import Edits
 from hlodiff._explain.catalogue import RuleSet
 from hlodiff._explain.explain import explain
 from hlodiff._explain.finding import Finding
-from hlodiff._inputs.build import Entry
+from hlodiff._inputs.build import BuildEntry
 from hlodiff._ir.model import Module
 from hlodiff._ir.quick_constructor import quick_constructor
 from hlodiff._ledger.memory import Memories, comparable_memories
 from hlodiff._ledger.module import Ledger
-from hlodiff._ledger.pricing import Input, Priced, priced
-from hlodiff._ledger.roles import Role, role_of
+from hlodiff._ledger.pricing import ModuleSide, PricedProgram, priced
+from hlodiff._ledger.roles import ModuleRole, module_role
 from hlodiff._limits import paused_gc
 from hlodiff._wording import counted
 
-Compiles = tuple[list[Entry], list[Entry]]  # before and after
+Compiles = tuple[list[BuildEntry], list[BuildEntry]]  # before and after
 _BATCH_INSTRUCTIONS = 8_000  # what is built from this many still fits the processor's cache
 _NEGATIVE_ZERO = re.compile(r"(?<![\w.])-0(?![\w.])")
 _new_module_diff = quick_constructor(ModuleDiff)
@@ -46,8 +46,8 @@ _new_totals = quick_constructor(Totals)
 class Aligner:
     """Aligns two entries when it is first called. Pickling drops the alignment, which is slow to send."""
 
-    before: Entry | None
-    after: Entry | None
+    before: BuildEntry | None
+    after: BuildEntry | None
     _alignment: Alignment | None = field(default=None, repr=False)
 
     def __call__(self) -> Alignment:
@@ -67,17 +67,17 @@ class Aligner:
 class ModulePair(NamedTuple):
     """Two modules to compare. A side is None where the module was added or removed."""
 
-    before: Entry | None
-    after: Entry | None
+    before: BuildEntry | None
+    after: BuildEntry | None
     compiles: Compiles  # those that count at this pair
     compared: bool = True  # false where its cost does not count as a change, as in `check`
 
     @property
-    def entries(self) -> tuple[Entry | None, Entry | None]:
+    def entries(self) -> tuple[BuildEntry | None, BuildEntry | None]:
         return self.before, self.after
 
     @classmethod
-    def of(cls, before: Entry | None, after: Entry | None, compared: bool = True) -> ModulePair:
+    def of(cls, before: BuildEntry | None, after: BuildEntry | None, compared: bool = True) -> ModulePair:
         """With one compile of each side."""
         return cls(before, after, ([before] if before else [], [after] if after else []), compared)
 
@@ -131,14 +131,14 @@ def _compare_batch(
     ]
     memories = [comparable_memories(pair.before, pair.after) for pair in pairs]
     for ledger, memory in zip(ledgers, memories):
-        ledger.old.memory, ledger.new.memory = memory.before, memory.after
+        ledger.before.memory, ledger.after.memory = memory.before, memory.after
     groups = list(map(described_groups, ledgers, aligners))
     sides = list(map(_sides, ledgers))
     findings = [tuple(explain(ledger, rules)) for ledger in ledgers]
     diffs = map(_module_diff, ledgers, sides, groups, findings, inputs, memories)
     return [
         ComparedPair(
-            diff, [*changes.notes, *memory.notes, *memory.unproven, *_device_notes(device, ledger.new)]
+            diff, [*changes.notes, *memory.notes, *memory.unproven, *_device_notes(device, ledger.after)]
         )
         for diff, changes, memory, ledger in zip(diffs, inputs, memories, ledgers)
     ]
@@ -171,7 +171,7 @@ def _ledger(
     lone_code: bool,
 ) -> Ledger:
     timing = traces(alignment) if traces else None
-    inputs = map(Input, pair.entries, pair.compiles, traces.chips if traces else ("", ""))
+    inputs = map(ModuleSide, pair.entries, pair.compiles, traces.chips if traces else ("", ""))
     before, after = priced(alignment, next(inputs), next(inputs), device, timing, lone_code)
     return Ledger(alignment, before, after, edits, timing, pair.compared)
 
@@ -184,7 +184,7 @@ def _module_diff(
     inputs: _InputChanges,
     memories: Memories,
 ) -> ModuleDiff:
-    before, after, measured = ledger.old.entry, ledger.new.entry, ledger.measured_total
+    before, after, measured = ledger.before.entry, ledger.after.entry, ledger.measured_total
     return _new_module_diff(
         _status(before, after),
         *sides,
@@ -199,24 +199,24 @@ def _module_diff(
         grown_buffers=grown_buffers(ledger),
         memory_rows=buffer_rows(ledger),
         mixed_stages=_mixed_stages(before, after),
-        role=role_of(ledger),
+        role=module_role(ledger),
         accounts=ledger.accounts,
         measured=measured,
         edits=inputs.edits,
-        code_depth=how_far(ledger.old.code, ledger.new.code) if before and after else None,
+        code_depth=how_far(ledger.before.code, ledger.after.code) if before and after else None,
         lacking_proof=tuple(memories.unproven),
         same_task=ledger.same_task,
     )
 
 
-def with_role(module: ModuleDiff, role: Role) -> ModuleDiff:
+def with_role(module: ModuleDiff, role: ModuleRole) -> ModuleDiff:
     """Like `dataclasses.replace`, which is too slow for the thousands of modules of a folder."""
     copy = _new_module_diff(*_fields_of_module_diff(module))
     object.__setattr__(copy, "role", role)
     return copy
 
 
-def _device_notes(asked: Device | None, side: Priced) -> list[str]:
+def _device_notes(asked: Device | None, side: PricedProgram) -> list[str]:
     if asked is None or asked.name == side.device.name:
         return []
     return [
@@ -224,7 +224,7 @@ def _device_notes(asked: Device | None, side: Priced) -> list[str]:
     ]
 
 
-def _caveats(before: Entry, after: Entry) -> Iterator[str]:
+def _caveats(before: BuildEntry, after: BuildEntry) -> Iterator[str]:
     if before.apparent_stage != after.apparent_stage:
         yield (
             f"{before.source} is {before.apparent_stage} but {after.source} is {after.apparent_stage}, "
@@ -248,7 +248,7 @@ def _caveats(before: Entry, after: Entry) -> Iterator[str]:
             )
 
 
-def _mixed_stages(before: Entry | None, after: Entry | None) -> bool:
+def _mixed_stages(before: BuildEntry | None, after: BuildEntry | None) -> bool:
     if before is None or after is None or before.apparent_stage == after.apparent_stage:
         return False
     # A lack of fusions alone proves nothing: a small module may have lost its only one.
@@ -259,20 +259,20 @@ def _negative_zeros(module: Module) -> int:
     return sum(len(_NEGATIVE_ZERO.findall(form.argument)) * count for form, count in module.forms.items())
 
 
-def _status(before: Entry | None, after: Entry | None) -> ModuleStatus:
+def _status(before: BuildEntry | None, after: BuildEntry | None) -> ModuleStatus:
     if before is None or after is None:
         return "removed" if before else "added"
     return "same" if before.module.hash == after.module.hash and not before.module.partial else "changed"
 
 
 def _sides(ledger: Ledger) -> tuple[Side | None, Side | None]:
-    before, after = ledger.old, ledger.new
+    before, after = ledger.before, ledger.after
     costs = _totals(before), memory_use(before)
     after_costs = costs if ledger.is_one_program else (_totals(after), memory_use(after))
     return _side(before, *costs), _side(after, *after_costs)
 
 
-def _totals(side: Priced) -> Totals:
+def _totals(side: PricedProgram) -> Totals:
     assigned = side.memory if side.memory and not side.memory.estimated else None
     return _new_totals(
         kernels=len(side.program.kernels),
@@ -287,7 +287,7 @@ def _totals(side: Priced) -> Totals:
     )
 
 
-def _side(side: Priced, totals: Totals, memory: MemoryUse | None) -> Side | None:
+def _side(side: PricedProgram, totals: Totals, memory: MemoryUse | None) -> Side | None:
     if (entry := side.entry) is None:
         return None
     module, capacity = entry.module, side.device.capacity_gib

@@ -9,11 +9,11 @@ from hlodiff._align.matching import buckets
 from hlodiff._align.modules import Outline, look_unrelated, pair_modules
 from hlodiff._compare.stale_files import differ_in_their_slice, latest_result, without_input
 from hlodiff._errors import HloDiffError
-from hlodiff._inputs.build import Build, Entry, share_modules
+from hlodiff._inputs.build import Build, BuildEntry, share_modules
 from hlodiff._ir.model import Module
 from hlodiff._wording import counted, listed
 
-EntryPair = tuple[Entry | None, Entry | None]
+EntryPair = tuple[BuildEntry | None, BuildEntry | None]
 _MOST_EAGER_OPERATIONS = 2  # one run compiles so small a module again for each shape
 
 
@@ -24,7 +24,7 @@ class PairedBuilds:
         self,
         before: Build,
         after: Build,
-        known: Mapping[Entry, Outline],
+        known: Mapping[BuildEntry, Outline],
         progress: Callable[[str], None],
     ) -> None:
         """`known` are the outlines that worker processes found. Their modules are not read again."""
@@ -33,7 +33,7 @@ class PairedBuilds:
         # Why the absence of warnings would prove nothing.
         self.unproven = [*_open_gaps(before, after), *_open_gaps(after, before)]
         # How often one process compiled each graph that is in `pairs`.
-        self.compiles: dict[Entry, int] = {}
+        self.compiles: dict[BuildEntry, int] = {}
         self.pairs: list[EntryPair] = []
         self._outlines = dict(known)
         self._outline_of_module: dict[Module, Outline] = {}  # equal files share one module
@@ -56,10 +56,10 @@ class PairedBuilds:
         for entry in added:
             self._add(None, entry)
 
-    def _hashes(self, entries: list[Entry]) -> set[str]:
+    def _hashes(self, entries: list[BuildEntry]) -> set[str]:
         return {self._outlines[entry].hash for entry in entries}
 
-    def _pair(self, befores: list[Entry], afters: list[Entry]) -> None:
+    def _pair(self, befores: list[BuildEntry], afters: list[BuildEntry]) -> None:
         first, second = [self._outlines[e] for e in befores], [self._outlines[e] for e in afters]
         if len(first) == len(second) == 1 and look_unrelated(first[0], second[0]):
             self.notes.append(
@@ -71,7 +71,7 @@ class PairedBuilds:
 
     def _read(self, build: Build, progress: Callable[[str], None]) -> None:
         first_error = len(self.errors)
-        modules: dict[Entry, Module] = {}
+        modules: dict[BuildEntry, Module] = {}
         for entry in build.entries:
             if entry not in self._outlines:
                 progress(f"reading {entry.source}")
@@ -89,7 +89,7 @@ class PairedBuilds:
             self._outline_of_module[module] = Outline.of(module)
         return self._outline_of_module[module]
 
-    def _comparable(self, build: Build, other: Build) -> list[Entry]:
+    def _comparable(self, build: Build, other: Build) -> list[BuildEntry]:
         """A module whose only possible partner is unreadable was neither added nor removed."""
         readable = {entry.name for entry in other.entries if entry in self._outlines}
         unread = {entry.name for entry in other.entries if entry.name} - readable
@@ -101,10 +101,10 @@ class PairedBuilds:
         ]
         return [entry for entry in entries if entry.name not in unread]
 
-    def _distinct(self, entries: list[Entry], source: str) -> list[Entry]:
+    def _distinct(self, entries: list[BuildEntry], source: str) -> list[BuildEntry]:
         """One entry for each graph and name: compiling a module twice does not add one."""
-        first: dict[tuple[str, str], Entry] = {}
-        compiles: Counter[Entry] = Counter()
+        first: dict[tuple[str, str], BuildEntry] = {}
+        compiles: Counter[BuildEntry] = Counter()
         for entry in entries:
             outline = self._outlines[entry]
             original = first.setdefault((outline.hash, outline.name), entry)
@@ -117,11 +117,11 @@ class PairedBuilds:
         return list(first.values())
 
     def _without_stale(
-        self, entries: list[Entry], others: list[Entry], reused: bool
-    ) -> tuple[list[Entry], list[Entry]]:
+        self, entries: list[BuildEntry], others: list[BuildEntry], reused: bool
+    ) -> tuple[list[BuildEntry], list[BuildEntry]]:
         """The entries to pair, and those that stay without a partner. What another run left is in neither."""
-        dropped: set[Entry] = set()
-        unpaired: list[Entry] = []
+        dropped: set[BuildEntry] = set()
+        unpaired: list[BuildEntry] = []
         for results, baseline in self._competing(entries, others, reused):
             if (current := latest_result(results, baseline)) is None:
                 continue
@@ -138,14 +138,14 @@ class PairedBuilds:
         return [entry for entry in entries if entry not in dropped], unpaired
 
     def _competing(
-        self, entries: list[Entry], others: list[Entry], reused: bool
-    ) -> Iterator[tuple[list[Entry], Entry]]:
+        self, entries: list[BuildEntry], others: list[BuildEntry], reused: bool
+    ) -> Iterator[tuple[list[BuildEntry], BuildEntry]]:
         """Each function that this dump holds several times, with the other build's one module for it."""
 
-        def name(entry: Entry) -> Hashable:
+        def name(entry: BuildEntry) -> Hashable:
             return entry.number is not None and self._outlines[entry].name
 
-        def signature(entry: Entry) -> Hashable:
+        def signature(entry: BuildEntry) -> Hashable:
             return self._outlines[entry].signature
 
         for own, theirs in buckets(entries, others, name, lambda entry: self._outlines[entry].name):
@@ -164,7 +164,7 @@ class PairedBuilds:
                     if len(ours) > 1 and len(counterparts) == 1
                 )
 
-    def _add(self, before: Entry | None, after: Entry | None) -> None:
+    def _add(self, before: BuildEntry | None, after: BuildEntry | None) -> None:
         if before and after:
             first, second = self._outlines[before], self._outlines[after]
             alike = first.hash != second.hash and first.operations == second.operations

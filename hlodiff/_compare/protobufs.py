@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from types import MappingProxyType
 
-from hlodiff._inputs.build import Build, Entry
+from hlodiff._inputs.build import Build, BuildEntry
 from hlodiff._ir.model import Module
 
 _NOT_IN_PROTOBUFS = (
@@ -29,6 +29,6 @@ def comparable_with(build: Build, other: Build) -> Build:
     return replace(build, entries=entries, notes=(*build.notes, note))
 
 
-def _reduced(entry: Entry) -> Module:
-    header = {key: value for key, value in entry.module.meaning.items() if key not in _NOT_IN_PROTOBUFS}
-    return replace(entry.module, meaning=MappingProxyType(header))
+def _reduced(entry: BuildEntry) -> Module:
+    header = {key: value for key, value in entry.module.normalized.items() if key not in _NOT_IN_PROTOBUFS}
+    return replace(entry.module, normalized=MappingProxyType(header))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from hlodiff._align.model import Status
 from hlodiff._compare.memory import BufferRow, LiveBuffer, MemoryUse
-from hlodiff._cost.choice import Evidence
+from hlodiff._cost.choice import DeviceEvidence
 from hlodiff._cost.code.depth import Depth
 from hlodiff._cost.memory.model import Basis
 from hlodiff._display import ShowsItself, renderer
@@ -17,12 +17,12 @@ from hlodiff._edits.model import Edits, SideName
 from hlodiff._edits.source_text import SourceFiles, SourceText
 from hlodiff._errors import HloDiffError
 from hlodiff._explain.finding import Finding
-from hlodiff._inputs.build import Entry
+from hlodiff._inputs.build import BuildEntry
 from hlodiff._ir.sources import Phase
 from hlodiff._ledger.figures import Accounts, Figures
-from hlodiff._ledger.job import Measured
-from hlodiff._ledger.roles import Role
-from hlodiff._ledger.sums import Part, Placed, Subtotal, by_line, by_scope
+from hlodiff._ledger.job import MeasuredStep
+from hlodiff._ledger.roles import ModuleRole
+from hlodiff._ledger.sums import LocatedRow, RowPart, Subtotal, by_line, by_scope
 from hlodiff._limits import paused_gc
 from hlodiff._timing.result import ModuleTiming, Times
 
@@ -61,11 +61,11 @@ class Side:
     damage: tuple[str, ...]  # why it is partial; empty for a whole module
     torch_hash: str | None = None
     device: str = ""  # the chip that the estimates assume
-    device_evidence: Evidence = "default"
+    device_evidence: DeviceEvidence = "default"
     capacity_bytes: int | None = None  # of that chip
     memory: MemoryUse | None = None
     compiles: int = 1  # with repeats and variants; 0 for a variant, which counts at its function's first
-    entry: Entry | None = field(default=None, compare=False, repr=False)
+    entry: BuildEntry | None = field(default=None, compare=False, repr=False)
 
 
 @dataclass(frozen=True, slots=True, repr=False)
@@ -89,7 +89,7 @@ class Group(ShowsItself):
     location: str | None = None  # `file:line` in the user's code
     library_location: str | None = None  # the line of a library, such as Flax, that it called
     phase: Phase = "forward"
-    parts: tuple[Part, ...] = ()  # empty unless its kernels belong to several passes
+    parts: tuple[RowPart, ...] = ()  # empty unless its kernels belong to several passes
 
     @property
     def before_ns(self) -> float | None:
@@ -130,7 +130,7 @@ class ModuleDiff(ShowsItself):
     memory_rows: Sequence[BufferRow] = ()  # they add up to the two peaks
     mixed_stages: bool = False  # one side is optimized, and the other is known not to be
     model: str = ""  # in a suite, the folder that the module came from
-    role: Role = "main"
+    role: ModuleRole = "main"
     accounts: Accounts = field(default=Accounts())
     measured: Times | None = None  # the measured time that is judged; None without a usable trace
     edits: Edits = field(default=Edits())
@@ -139,7 +139,7 @@ class ModuleDiff(ShowsItself):
     same_task: bool = False  # it took over no other module's work
 
     @property
-    def placed(self) -> list[Placed]:
+    def placed(self) -> list[LocatedRow]:
         """Its time, in the pieces that sums by line and by scope add up."""
         return [part for group in self.groups for part in group.parts or (group,)]
 
@@ -179,11 +179,11 @@ class Verdict:
     compiles: Direction
     before: Figures
     after: Figures
-    measured: Measured | None
+    measured: MeasuredStep | None
     explained_share: float | None  # of the change in time, what the findings with a cause own
     memory_basis: Basis | None  # the weakest of its modules'; None if one has no figure
     devices: tuple[str, ...]
-    device_evidence: Evidence
+    device_evidence: DeviceEvidence
     one_off_modules: int
     one_off_before_ns: float
     one_off_after_ns: float

@@ -7,14 +7,14 @@ from collections.abc import Hashable
 from dataclasses import replace
 
 from hlodiff._errors import HloDiffError
-from hlodiff._inputs.build import Entry
+from hlodiff._inputs.build import BuildEntry
 from hlodiff._ir.model import Module
 
 # Copying a folder also spreads the times of its files, but by less than two runs of a program lie apart.
 _SECONDS_BETWEEN_RUNS = 2
 
 
-def latest_result(results: list[Entry], baseline: Entry) -> Entry | None:
+def latest_result(results: list[BuildEntry], baseline: BuildEntry) -> BuildEntry | None:
     """Of several modules for one function, in compile order, the one that the last run seems to have written.
 
     None if one run has more likely compiled them all. `baseline` is the other build's module.
@@ -33,7 +33,7 @@ def latest_result(results: list[Entry], baseline: Entry) -> Entry | None:
     return next(entry for entry in reversed(results) if entry.module.hash != baseline.module.hash)
 
 
-def differ_in_their_slice(before: Entry, after: Entry) -> bool:
+def differ_in_their_slice(before: BuildEntry, after: BuildEntry) -> bool:
     """Whether one input program seems to have become two slices of an array, which no compiler does."""
     if (
         before.unoptimized is None
@@ -48,14 +48,14 @@ def differ_in_their_slice(before: Entry, after: Entry) -> bool:
     return same_input and _without_values(before.module) == _without_values(after.module)
 
 
-def without_input(entry: Entry) -> Entry:
+def without_input(entry: BuildEntry) -> BuildEntry:
     """The entry without its unoptimized module, which another process may have written."""
     detached = replace(entry, unoptimized=None)
     detached.module, detached.program = entry.module, entry.program
     return detached
 
 
-def _written(entry: Entry) -> float:
+def _written(entry: BuildEntry) -> float:
     return entry.file.modified if entry.file else 0
 
 
@@ -68,4 +68,4 @@ def _without_values(module: Module) -> Counter[Hashable]:
 
 
 def _slices(module: Module) -> set[str]:
-    return {form.meaning["slice"] for form in module.forms if "slice" in form.meaning}
+    return {form.normalized["slice"] for form in module.forms if "slice" in form.normalized}

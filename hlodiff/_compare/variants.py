@@ -14,7 +14,7 @@ from hlodiff._compare.paired_builds import PairedBuilds
 from hlodiff._compare.result import ModuleDiff
 from hlodiff._explain.compiles.recompile import MANY_COMPILES, source_lines_of
 from hlodiff._explain.finding import Finding
-from hlodiff._inputs.build import Entry
+from hlodiff._inputs.build import BuildEntry
 from hlodiff._ledger.figures import Accounts
 
 _PEAK = attrgetter("memory_bytes")
@@ -22,8 +22,8 @@ _PEAK = attrgetter("memory_bytes")
 
 class _Unpaired(NamedTuple):
     side: int  # 0 for before, 1 for after
-    entry: Entry
-    compiles: list[Entry]  # those that count at it
+    entry: BuildEntry
+    compiles: list[BuildEntry]  # those that count at it
 
 
 def compiles_by_pair(paired: PairedBuilds) -> list[Compiles]:
@@ -41,7 +41,9 @@ def compiles_by_pair(paired: PairedBuilds) -> list[Compiles]:
         if entry and not all(pair)
     ]
     names = {(module.side, _name(module.entry)) for module in unpaired}
-    first: dict[tuple[int, str, str | None], list[Entry]] = {}  # by side, name and line; None is any line
+    first: dict[
+        tuple[int, str, str | None], list[BuildEntry]
+    ] = {}  # by side, name and line; None is any line
     for pair, compiles in whole:
         for side, entry in enumerate(pair):
             assert entry is not None
@@ -75,7 +77,7 @@ def _fold_many_variants(modules: list[_Unpaired]) -> None:
                     earlier.compiles.clear()
 
 
-def _name(entry: Entry) -> str:
+def _name(entry: BuildEntry) -> str:
     return plain_name(entry.name or entry.module.name)
 
 

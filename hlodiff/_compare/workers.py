@@ -15,7 +15,7 @@ from hlodiff._compare.paired_builds import EntryPair
 from hlodiff._cost.devices import Device
 from hlodiff._errors import HloDiffError
 from hlodiff._explain.catalogue import RuleSet
-from hlodiff._inputs.build import Build, Entry
+from hlodiff._inputs.build import Build, BuildEntry
 
 if TYPE_CHECKING:
     from multiprocessing.connection import Connection
@@ -72,12 +72,12 @@ def compare_in_workers(
     return done
 
 
-def outlines_of(results: Mapping[EntryPair, WorkerResult]) -> dict[Entry, Outline]:
+def outlines_of(results: Mapping[EntryPair, WorkerResult]) -> dict[BuildEntry, Outline]:
     sides = (zip(pair, (result.before, result.after)) for pair, result in results.items())
     return {entry: outline for side in sides for entry, outline in side if entry}
 
 
-def _likely_large_pairs(before: Build, after: Build) -> list[tuple[Entry, Entry]]:
+def _likely_large_pairs(before: Build, after: Build) -> list[tuple[BuildEntry, BuildEntry]]:
     """Nothing is parsed yet, so a file's size stands in for its hash. A wrong guess only wastes work."""
     sides = [[entry for entry in build.entries if entry.file] for build in (before, after)]
     befores, afters = ([Outline(e.name, str(e.file.size)) for e in side if e.file] for side in sides)
@@ -116,7 +116,7 @@ def _exit_when_closed(pipe: Connection) -> None:
     threading.Thread(target=wait, daemon=True).start()
 
 
-def _size(pair: tuple[Entry, Entry]) -> int:
+def _size(pair: tuple[BuildEntry, BuildEntry]) -> int:
     return sum(
         entry.file.size * (1 if entry.file.name.endswith(".txt") else _USUAL_COMPRESSION)
         for entry in pair
@@ -124,7 +124,7 @@ def _size(pair: tuple[Entry, Entry]) -> int:
     )
 
 
-def _work(before: Entry, after: Entry, rules: RuleSet, device: Device | None) -> WorkerResult:
+def _work(before: BuildEntry, after: BuildEntry, rules: RuleSet, device: Device | None) -> WorkerResult:
     _computing.set()
     try:
         before.share_with(after)

@@ -8,22 +8,24 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Literal, NamedTuple, get_args
 
-from hlodiff._cost.devices import DEVICES, USUAL, Device
+from hlodiff._cost.devices import DEFAULT_DEVICES, DEVICES, Device
 from hlodiff._errors import HloDiffError
-from hlodiff._inputs.build import Entry
+from hlodiff._inputs.build import BuildEntry
 from hlodiff._inputs.setup import read_device
 
 # How a chip is known, the most reliable first.
-Evidence = Literal["dump", "trace", "option", "architecture", "default"]
-_EVIDENCE = get_args(Evidence)
+DeviceEvidence = Literal["dump", "trace", "option", "architecture", "default"]
+_EVIDENCE = get_args(DeviceEvidence)
 
 
-class Chip(NamedTuple):
+class DeviceChoice(NamedTuple):
     device: Device
-    evidence: Evidence
+    evidence: DeviceEvidence
 
 
-def chips_of(entries: Sequence[Entry], traced: Sequence[str], asked: Device | None) -> list[Chip]:
+def choose_devices(
+    entries: Sequence[BuildEntry], traced: Sequence[str], asked: Device | None
+) -> list[DeviceChoice]:
     """One for each side. `traced` is what each side's trace calls its chip, or empty."""
     chips = [_chip(entry, name, asked) for entry, name in zip(entries, traced)]
     if chips[0] == chips[-1]:
@@ -33,28 +35,32 @@ def chips_of(entries: Sequence[Entry], traced: Sequence[str], asked: Device | No
     return [best if _may_be(best, chip, entry) else chip for chip, entry in zip(chips, entries)]
 
 
-def _may_be(known: Chip, guess: Chip, entry: Entry) -> bool:
+def _may_be(known: DeviceChoice, guess: DeviceChoice, entry: BuildEntry) -> bool:
     """Whether a side whose chip was only guessed can have run on the known one."""
     if guess.evidence == "architecture":
         return guess.device.architecture == known.device.architecture
     return guess.evidence == "default" and entry.program.backend in ("unknown", known.device.backend)
 
 
-def _chip(entry: Entry, traced: str, asked: Device | None) -> Chip:
+def _chip(entry: BuildEntry, traced: str, asked: Device | None) -> DeviceChoice:
     backend = entry.program.backend
     if backend == "cpu":
-        return Chip(USUAL["cpu"], "dump")
+        return DeviceChoice(DEFAULT_DEVICES["cpu"], "dump")
     if described := _described_in_dump(entry):
-        return Chip(described, "dump")
+        return DeviceChoice(described, "dump")
     if named := _matching(traced):
-        return Chip(named, "trace")
+        return DeviceChoice(named, "trace")
     if asked and backend in ("unknown", asked.backend):
-        return Chip(asked, "option")
+        return DeviceChoice(asked, "option")
     typical = _of_architecture(entry.setup.target)
-    return Chip(typical, "architecture") if typical else Chip(USUAL[backend], "default")
+    return (
+        DeviceChoice(typical, "architecture")
+        if typical
+        else DeviceChoice(DEFAULT_DEVICES[backend], "default")
+    )
 
 
-def _described_in_dump(entry: Entry) -> Device | None:
+def _described_in_dump(entry: BuildEntry) -> Device | None:
     file = entry.setup.device
     with suppress(HloDiffError):  # reported where the settings are compared
         device = file and _matching(read_device(file))

@@ -69,7 +69,12 @@ _TABLE = (
 )
 DEVICES = {device.name: device for device in _TABLE}
 # Without a sign of any back end, the rules for GPU apply.
-USUAL = {"gpu": DEVICES["h100"], "tpu": DEVICES["v5e"], "cpu": DEVICES["cpu"], "unknown": DEVICES["h100"]}
+DEFAULT_DEVICES = {
+    "gpu": DEVICES["h100"],
+    "tpu": DEVICES["v5e"],
+    "cpu": DEVICES["cpu"],
+    "unknown": DEVICES["h100"],
+}
 
 
 def device_named(name: str) -> Device:

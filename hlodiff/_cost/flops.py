@@ -68,7 +68,7 @@ def _matmul_flops(matmul: Instruction) -> int:
 
 def window(instruction: Instruction, field: str) -> list[int]:
     """One field of a window, such as `size`, for each spatial dimension. Empty at its default."""
-    found = re.search(rf"\b{field}=([0-9x]{{1,60}})", instruction.form.meaning.get("window", ""))
+    found = re.search(rf"\b{field}=([0-9x]{{1,60}})", instruction.form.normalized.get("window", ""))
     return [int(n) for n in found[1].split("x") if n] if found else []
 
 
@@ -83,7 +83,7 @@ def convolution_roles(convolution: Instruction) -> tuple[Instruction, Instructio
 
 def dimension_labels(convolution: Instruction) -> tuple[str, ...]:
     """Of the input, the filter and the output, such as `b01f`, `01io` and `b01f`."""
-    labels = re.fullmatch(r"([^_]*)_([^-]*)->(.*)", convolution.form.meaning.get("dim_labels", ""))
+    labels = re.fullmatch(r"([^_]*)_([^-]*)->(.*)", convolution.form.normalized.get("dim_labels", ""))
     return labels.groups() if labels else ("", "", "")
 
 

@@ -62,7 +62,7 @@ def is_host_call(instruction: Instruction) -> bool:
     if form.opcode == "custom-call":
         return _CALLBACK.search(form.string("custom_call_target")) is not None
     return form.opcode in ("infeed", "outfeed") or (
-        form.opcode == "send" and "is_host_transfer" in form.meaning
+        form.opcode == "send" and "is_host_transfer" in form.normalized
     )
 
 

@@ -34,8 +34,8 @@ def library_of(kernel: Kernel) -> str:
 def precision_of(operation: Instruction) -> str:
     """`default`, `high` or `highest`."""
     form = operation.form
-    stated = f"{form.meaning.get('operand_precision')} {form.setting('operand_precision')}".lower()
-    algorithm = f"{form.meaning.get('algorithm')} {form.setting('algorithm')}".lower()
+    stated = f"{form.normalized.get('operand_precision')} {form.setting('operand_precision')}".lower()
+    algorithm = f"{form.normalized.get('algorithm')} {form.setting('algorithm')}".lower()
     if "highest" in stated or re.search("dot_f32_f32_f32|_x[69]", algorithm):
         return "highest"
     return "high" if "high" in stated or "_x3" in algorithm else "default"
@@ -44,7 +44,7 @@ def precision_of(operation: Instruction) -> str:
 def channels(operation: Instruction) -> dict[str, int]:
     """The sizes that tensor cores want aligned."""
     work = heavy_work(operation.form)
-    if work == "convolution" and "feature_group_count" not in operation.form.meaning:
+    if work == "convolution" and "feature_group_count" not in operation.form.normalized:
         return dict(zip(("input channels", "output channels"), filter_channels(operation) or ()))
     result = operation.shape.first.dimensions
     if work == "matmul" and result:

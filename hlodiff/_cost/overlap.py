@@ -11,13 +11,13 @@ from hlodiff._ir.model import Computation
 _CONTENTION = 0.2  # the share of a hidden transfer's time that it still takes from the kernels beside it
 
 
-def starter(kernel: Kernel) -> Kernel:
+def async_start_of(kernel: Kernel) -> Kernel:
     """The `async-start` around a kernel, or else the kernel itself."""
     return kernel.parent if kernel.parent and kernel.parent.instruction.opcode == "async-start" else kernel
 
 
 def is_async(kernel: Kernel) -> bool:
-    start = starter(kernel)
+    start = async_start_of(kernel)
     marked_sync = any(k.instruction.form.setting("is_sync") for k in (start, kernel))
     return start.instruction.opcode.endswith("-start") and not marked_sync
 

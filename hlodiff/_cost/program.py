@@ -11,7 +11,7 @@ from hlodiff._cost.devices import OVERHEADS, Device
 from hlodiff._cost.kernel_time import KernelTime, kernel_time
 from hlodiff._cost.matmuls import library_of
 from hlodiff._cost.overlap import exposed_shares
-from hlodiff._cost.runs import Known, counts_on_host, expected_runs
+from hlodiff._cost.runs import KnownRuns, counts_on_host, expected_runs
 from hlodiff._cost.wire import collective_bytes
 from hlodiff._ir.kernels import Kernel, Program
 from hlodiff._ir.model import Instruction
@@ -39,7 +39,7 @@ class Cost(NamedTuple):
 _NO_COST = Cost()
 
 
-def added(costs: Iterable[Cost]) -> Cost:
+def sum_costs(costs: Iterable[Cost]) -> Cost:
     return Cost(*map(sum, zip(*costs)))
 
 
@@ -49,22 +49,22 @@ class Collective(NamedTuple):
     bytes: int  # in one run of the module
 
 
-class Costs:
+class ProgramCosts:
     """Kernels with one digest are estimated once."""
 
     def __init__(
         self,
         program: Program,
         device: Device,
-        known: Known | None = None,
+        known: KnownRuns | None = None,
         correct: Correction | None = None,
     ) -> None:
         self.program, self.device = program, device
-        self.runs = expected_runs(program, device.backend, known or Known())
+        self.runs = expected_runs(program, device.backend, known or KnownRuns())
         self.times = self._kernel_times(correct)  # of one launch, by `Kernel.index`
         self.exposed = exposed_shares(program, self.times, self.runs)
         self._costs = self._run_costs()
-        self.total = added(self._costs)
+        self.total = sum_costs(self._costs)
 
     def _kernel_times(self, correct: Correction | None) -> list[KernelTime]:
         known: dict[str, KernelTime] = {}
@@ -114,12 +114,12 @@ class Costs:
     def of(self, kernels: Iterable[Kernel]) -> Cost:
         if isinstance(kernels, tuple) and len(kernels) < 2:  # as for nearly every group
             return self._costs[kernels[0].index] if kernels else _NO_COST
-        return added([self._costs[kernel.index] for kernel in kernels])
+        return sum_costs([self._costs[kernel.index] for kernel in kernels])
 
     def ns(self, kernel: Kernel) -> float:
         return self._costs[kernel.index].ns
 
-    def dearest_first(self, kernels: Iterable[Kernel]) -> tuple[Kernel, ...]:
+    def costliest_first(self, kernels: Iterable[Kernel]) -> tuple[Kernel, ...]:
         return tuple(sorted(dict.fromkeys(kernels), key=lambda kernel: -self._costs[kernel.index].ns))
 
     @cached_property
@@ -149,14 +149,14 @@ class Costs:
         lone = len(self.opcodes(kernel) - FREE) <= 1
         return self.device.backend == "cpu" and bool(library_of(kernel)) and not lone
 
-    def holding(self, *opcodes: str) -> list[Kernel]:
+    def kernels_with(self, *opcodes: str) -> list[Kernel]:
         """The kernels with one of these operations, in run order."""
         return sorted(
             {k for opcode in opcodes for k in self._by_opcode.get(opcode, ())}, key=lambda k: k.index
         )
 
     def instructions(self, *opcodes: str) -> Iterator[tuple[Kernel, Instruction]]:
-        return ((k, i) for k in self.holding(*opcodes) for i in k.members() if i.opcode in opcodes)
+        return ((k, i) for k in self.kernels_with(*opcodes) for i in k.members() if i.opcode in opcodes)
 
     @cached_property
     def collectives(self) -> list[Collective]:

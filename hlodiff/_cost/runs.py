@@ -12,14 +12,14 @@ from hlodiff._ir.model import Computation
 ASSUMED_TRIPS = 10  # of a loop of unknown length: people write one because they expect several
 
 
-class Known(NamedTuple):
+class KnownRuns(NamedTuple):
     """What tells how often kernels run, where the text does not."""
 
     trips: Mapping[Kernel, float] = {}  # of loops
     launches: Mapping[int, float] = {}  # counted in a trace, by `Kernel.index`
 
 
-def expected_runs(program: Program, backend: str, known: Known) -> list[float]:
+def expected_runs(program: Program, backend: str, known: KnownRuns) -> list[float]:
     """By `Kernel.index`. Unless a trace has counted them, branches are equally likely."""
     runs = dict.fromkeys(program.roots, 1.0)
     callers: dict[Computation, list[Kernel]] = {}
@@ -51,4 +51,4 @@ def _runs_of_callees(kernel: Kernel, backend: str, borrowed: Mapping[Kernel, flo
 
 def counts_on_host(loop: Kernel) -> bool:
     """A GPU never runs the condition of a loop whose trips the compiler knows."""
-    return "known_trip_count" in loop.instruction.form.meaning.get("backend_config", "")
+    return "known_trip_count" in loop.instruction.form.normalized.get("backend_config", "")

@@ -23,13 +23,13 @@ def collective_bytes(instruction: Instruction) -> int:
 
 
 def device_count(module: Module) -> int:
-    header = module.meaning
+    header = module.normalized
     return small_number(header.get("num_partitions"), 1) * small_number(header.get("replica_count"), 1)
 
 
 def group_size(collective: Instruction, module: Module) -> int:
     """How many devices take part in each group."""
-    first = collective.form.meaning.get("replica_groups", "").strip("{").partition("}")[0]
+    first = collective.form.normalized.get("replica_groups", "").strip("{").partition("}")[0]
     if first.replace(",", "").isdecimal():
         return first.count(",") + 1
     return device_count(module) if device_count(module) > 1 else _DEFAULT_DEVICE_COUNT

@@ -26,7 +26,7 @@ def boundary_edits(pairing: NodePairing) -> Iterator[EditCandidate]:
 def _devices(pairing: NodePairing) -> Iterator[EditCandidate]:
     modules = pairing.before.module, pairing.after.module
     meshes = [", ".join(f"{name}={size}" for name, size in mesh_of(module)) for module in modules]
-    counts = [[m.meaning.get(key, "1") for m in modules] for key in ("num_partitions", "replica_count")]
+    counts = [[m.normalized.get(key, "1") for m in modules] for key in ("num_partitions", "replica_count")]
     several = any(size > 1 for module in modules for _, size in mesh_of(module))
     if several and all(meshes) and meshes[0] != meshes[1]:
         yield EditCandidate("devices", f"mesh ({meshes[0]}) -> ({meshes[1]})", pairing.after.parameters)

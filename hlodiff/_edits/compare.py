@@ -5,12 +5,12 @@ from __future__ import annotations
 from hlodiff._edits.model import Edits
 from hlodiff._edits.release_marks import from_other_releases
 from hlodiff._errors import HloDiffError
-from hlodiff._inputs.build import Entry
+from hlodiff._inputs.build import BuildEntry
 from hlodiff._ir.model import Module
 from hlodiff._limits import paused_gc
 
 
-def edits_between(before: Entry, after: Entry) -> Edits:
+def edits_between(before: BuildEntry, after: BuildEntry) -> Edits:
     """How the programs that the compiler was given differ. Never raises: a failure becomes a note."""
     before_input, after_input = (
         entry if entry.stage == "unoptimized" else entry.unoptimized for entry in (before, after)

@@ -211,7 +211,7 @@ class InlinedGraph:
         node = self._add(label, settings, form.shape.logical, inputs, instruction, site, loop)
         if label in ("constraint", "shard_map"):
             node.sharding = sharding_of(form)
-        if label in _EFFECTS or "custom_call_has_side_effect" in form.meaning:
+        if label in _EFFECTS or "custom_call_has_side_effect" in form.normalized:
             self._effects.append(node)
         if not form.shape.is_tuple:
             return node
@@ -301,13 +301,13 @@ def _is_body(name: str) -> bool:
 def _label_and_settings(form: Form) -> tuple[str, tuple[tuple[str, str], ...]]:
     target = form.string("custom_call_target")
     label = _LABELS.get(target, target or form.opcode)
-    if re.search(r"python_\w*callback", target) or "is_host_transfer" in form.meaning:
+    if re.search(r"python_\w*callback", target) or "is_host_transfer" in form.normalized:
         return "callback", ()  # its other settings hold an address or a serial number
     ignored = _IGNORED_ATTRIBUTES if label == "constraint" else _IGNORED_ATTRIBUTES | {"sharding"}
-    settings = {k: v for k, v in form.meaning.items() if k not in ignored and k != "custom_call_target"}
-    hints = _SHARDY_ATTRIBUTE.sub("", form.meaning.get("frontend_attributes", "")).strip("{},")
+    settings = {k: v for k, v in form.normalized.items() if k not in ignored and k != "custom_call_target"}
+    hints = _SHARDY_ATTRIBUTE.sub("", form.normalized.get("frontend_attributes", "")).strip("{},")
     if label.startswith("shard_map"):
-        hints = form.meaning.get("frontend_attributes", "")
+        hints = form.normalized.get("frontend_attributes", "")
     return label, tuple({**settings, **({"attributes": hints} if hints else {})}.items())
 
 

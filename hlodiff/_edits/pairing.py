@@ -50,7 +50,7 @@ class NodePairing:
     def mixed_partitioners(self) -> bool:
         """Whether one program is written for Shardy and the other for GSPMD."""
         before, after = (
-            "xla.sdy" in g.module.meaning.get("frontend_attributes", "") for g in (self.before, self.after)
+            "xla.sdy" in g.module.normalized.get("frontend_attributes", "") for g in (self.before, self.after)
         )
         return before != after
 

@@ -28,7 +28,7 @@ from hlodiff._experiments.recorded_trial import counterpart, recorded
 from hlodiff._experiments.releases import between, is_nightly, is_release, order
 from hlodiff._experiments.uv import Unavailable
 from hlodiff._explain.finding import Finding
-from hlodiff._inputs.build import Build, Entry
+from hlodiff._inputs.build import Build, BuildEntry
 from hlodiff._wording import duration
 
 Verdict = Literal["good", "bad", "skipped"]
@@ -296,7 +296,7 @@ def _by_recording(lab: Lab, before: str | None, after: str | None, question: Que
         except CompileError as error:
             raise HloDiffError(f"the control failed with jax {name}: {error}.") from None
     case = case or open_case(dumps[names[0]], dumps[names[1]], choices.module, not question.timed)
-    entries: dict[str, Entry] = {}
+    entries: dict[str, BuildEntry] = {}
 
     def sample(name: str) -> _Sample:
         dump = dumps.get(name) or recorded(lab, name, question.program)

@@ -13,7 +13,7 @@ from hlodiff._experiments import flags, targets
 from hlodiff._experiments.compiler import CompileError, Lab, Trial, announce
 from hlodiff._experiments.recipe import Recipe, recipe_of
 from hlodiff._explain.finding import Finding, same_finding
-from hlodiff._inputs.build import Build, Entry, Wanted
+from hlodiff._inputs.build import Build, BuildEntry, Wanted
 
 # At less than this share of its cost, the same finding is taken for a smaller fault with another history.
 _SAME_SIZE = 0.5
@@ -42,8 +42,8 @@ class Case:
     """One module of two builds."""
 
     finding: Finding | None  # None only where time is to be measured
-    before: Entry
-    after: Entry
+    before: BuildEntry
+    after: BuildEntry
 
     @property
     def baseline(self) -> Build:
@@ -83,7 +83,7 @@ def open_case(before: object, after: object, module: Wanted | None, needs_findin
     return Case(finding, before_entry, after_entry)
 
 
-def recipe_for(lab: Lab, entry: Entry, choices: Choices, partner: Entry | None = None) -> Recipe:
+def recipe_for(lab: Lab, entry: BuildEntry, choices: Choices, partner: BuildEntry | None = None) -> Recipe:
     """Where a dump does not tell the chip, its `partner` may."""
     recipe = recipe_of(entry, targets.named(choices.device) if choices.device else None)
     if recipe.target.guess and partner:

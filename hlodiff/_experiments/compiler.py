@@ -23,7 +23,7 @@ from hlodiff._experiments.processes import Listener, child, ending
 from hlodiff._experiments.recipe import Recipe
 from hlodiff._experiments.releases import is_release, order
 from hlodiff._experiments.uv import Unavailable
-from hlodiff._inputs.build import Build, Entry
+from hlodiff._inputs.build import Build, BuildEntry
 from hlodiff._inputs.load import load_build
 from hlodiff._wording import clipped
 
@@ -265,7 +265,7 @@ def laboratory(listener: Listener, time_limit: int = TIME_LIMIT) -> Iterator[Lab
             lab.close()
 
 
-def chosen_jax(jax: str | None, made: Entry | Recipe | None, option: str) -> str:
+def chosen_jax(jax: str | None, made: BuildEntry | Recipe | None, option: str) -> str:
     """The release or Python that was asked for, or else the release that made the dump."""
     if jax:
         return environments.checked(jax)

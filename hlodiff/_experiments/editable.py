@@ -248,12 +248,12 @@ def _without_axis_names(module: Module) -> Callable[[tuple[str, str]], tuple[str
 
 
 def _read_header(draft: EditableModule, module: Module, known: dict[object, int]) -> None:
-    inputs, _, outputs = module.meaning.get("entry_computation_layout", "").partition("->")
+    inputs, _, outputs = module.normalized.get("entry_computation_layout", "").partition("->")
     root, parameters = module.entry.root.shape, draft.entry.parameters
 
     def header_entries(number: int, layouts: str, key: str) -> list[HeaderEntry]:
         shapes = [found[0] for found in ARRAY.finditer(layouts)]
-        free = re.findall(r"\w+", module.meaning.get(key, "false"))
+        free = re.findall(r"\w+", module.normalized.get(key, "false"))
         return [
             HeaderEntry(
                 shapes[n] if len(shapes) == number else "", free[n if len(free) == number else 0] == "true"

@@ -62,7 +62,7 @@ def extract(program: Program, kernel: Kernel, producers: int = 0, consumers: int
         computations=MappingProxyType({c.name: c for c in computations}),
         entry=entry,
         attributes=(*header, ("entry_computation_layout", f"{{{signature}}}")),
-        meaning=MappingProxyType(dict(header)),
+        normalized=MappingProxyType(dict(header)),
         sources=program.module.sources,
     )
 

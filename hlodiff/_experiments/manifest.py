@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from hlodiff._errors import HloDiffError
-from hlodiff._inputs.build import Entry
+from hlodiff._inputs.build import BuildEntry
 from hlodiff._inputs.setup import RECORD_NAME, read_record
 
 _FORMAT = 1
@@ -22,7 +22,7 @@ def write(folder: Path, made_by: str, facts: dict[str, Any]) -> None:
     (folder / RECORD_NAME).write_text(content + "\n", encoding="utf-8")
 
 
-def of(entry: Entry) -> dict[str, Any]:
+def of(entry: BuildEntry) -> dict[str, Any]:
     """Empty for a dump that has none."""
     facts = read_record(entry.setup.record) if entry.setup.record else {}
     return {key: facts[key] for key, kind in _TYPES.items() if isinstance(facts.get(key), kind)}

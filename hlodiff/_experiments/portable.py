@@ -51,6 +51,6 @@ def _unexpanded(instruction: Instruction) -> Instruction:
         return instruction
     others = tuple(attribute for attribute in instruction.form.attributes if attribute[0] != "dimensions")
     form = make_form(
-        "broadcast", instruction.shape, "", (("dimensions", first.form.meaning["dimensions"]), *others)
+        "broadcast", instruction.shape, "", (("dimensions", first.form.normalized["dimensions"]), *others)
     )
     return replace(instruction, form=form, operands=first.operands)

@@ -13,7 +13,7 @@ from hlodiff._experiments import flags, manifest, targets
 from hlodiff._experiments.portable import portable_text
 from hlodiff._experiments.targets import CompileTarget
 from hlodiff._inputs import jaxlib_adapter, stablehlo
-from hlodiff._inputs.build import Entry, Wanted
+from hlodiff._inputs.build import BuildEntry, Wanted
 from hlodiff._inputs.files import File
 from hlodiff._inputs.folder_trees import holds_stablehlo
 from hlodiff._inputs.load import build_of, open_source
@@ -79,7 +79,7 @@ class Recipe:
             replicas, partitions = (int(number[1]) if number else 1 for number in found)
             job: dict[str, Any] = {"dialect": "stablehlo", "build_options": {}}
         else:
-            header = self.program.meaning
+            header = self.program.normalized
             replicas, partitions = (int(header.get(key, "1")) for key in ("replica_count", "num_partitions"))
             allowed = {
                 k: [w == "true" for w in re.findall(r"\w+", header.get(k, "false"))] for k in PROPAGATION
@@ -136,7 +136,7 @@ def _stablehlo_recipes(text: str, label: str, module: Wanted | None, target: Com
     ]
 
 
-def recipe_of(entry: Entry, target: CompileTarget | None = None) -> Recipe:
+def recipe_of(entry: BuildEntry, target: CompileTarget | None = None) -> Recipe:
     start = entry.unoptimized or entry
     if start.apparent_stage == "optimized":
         raise HloDiffError(
@@ -145,7 +145,9 @@ def recipe_of(entry: Entry, target: CompileTarget | None = None) -> Recipe:
         )
     if start.module.partial:
         raise HloDiffError(f"{start.source} is partial: {start.module.damage[0]}. Dump it again.")
-    if start.from_protobuf and any("devices=" in f.meaning.get("sharding", "") for f in start.module.forms):
+    if start.from_protobuf and any(
+        "devices=" in f.normalized.get("sharding", "") for f in start.module.forms
+    ):
         raise HloDiffError(
             f"{start.source}: this form does not tell the number of devices. Pass the module as text."
         )
@@ -167,7 +169,7 @@ def recipe_of(entry: Entry, target: CompileTarget | None = None) -> Recipe:
     )
 
 
-def _target_of(entry: Entry, facts: dict[str, Any]) -> CompileTarget:
+def _target_of(entry: BuildEntry, facts: dict[str, Any]) -> CompileTarget:
     setup = entry.setup
     backend = entry.backend if entry.backend != "unknown" else facts.get("backend", entry.program.backend)
     if backend == "gpu" and setup.device and not setup.target.startswith("gfx"):
@@ -176,7 +178,7 @@ def _target_of(entry: Entry, facts: dict[str, Any]) -> CompileTarget:
     return targets.like(backend, title, setup.target)
 
 
-def _settings(entry: Entry) -> dict[str, Any]:
+def _settings(entry: BuildEntry) -> dict[str, Any]:
     written = read_options(entry.setup.config) if entry.setup.config else entry.setup.build_options
     if not written:
         return {}
@@ -186,7 +188,7 @@ def _settings(entry: Entry) -> dict[str, Any]:
 
 def _signature(module: Module, target: CompileTarget) -> dict[str, list[dict[str, Any]]]:
     """Donations, layouts and memory spaces, which the way through StableHLO would silently reset."""
-    inputs, _, outputs = module.meaning.get("entry_computation_layout", "").partition("->")
+    inputs, _, outputs = module.normalized.get("entry_computation_layout", "").partition("->")
     # A TPU's compiler chooses these layouts itself, and the dump shows its choice.
     own_layouts = target.backend != "tpu" and ":T(" not in inputs + outputs
 

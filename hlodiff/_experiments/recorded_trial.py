@@ -10,7 +10,7 @@ from pathlib import Path
 from hlodiff._experiments.compiler import CompileError, Lab
 from hlodiff._experiments.processes import child, ending
 from hlodiff._experiments.record import record
-from hlodiff._inputs.build import Build, Entry
+from hlodiff._inputs.build import Build, BuildEntry
 from hlodiff._wording import clipped
 
 
@@ -38,7 +38,7 @@ def recorded(lab: Lab, jax: str, program: Sequence[str]) -> Path:
     return recording.dumps[0]
 
 
-def counterpart(build: Build, wanted: Entry) -> Entry:
+def counterpart(build: Build, wanted: BuildEntry) -> BuildEntry:
     """The module of that name; of several, the one whose arguments are most alike."""
     found = [e for e in build.entries if e.name == wanted.module.name and e.stage == "optimized"]
     if not found:

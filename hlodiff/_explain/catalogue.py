@@ -192,7 +192,7 @@ NAMES = (
     "copy-inserted",
     "cost-grew",
     "costlier-lowering",
-    "dearer-code",
+    "slower-code",
     "device-changed",
     "dtype-changed",
     "dtype-widened",

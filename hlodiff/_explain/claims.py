@@ -10,7 +10,7 @@ from hlodiff._explain.explainer import Defect, Explainer, Explanation, NeutralCh
 from hlodiff._explain.finding import State
 from hlodiff._explain.occurrences import both_whole, occurrences
 from hlodiff._ir.kernels import Kernel
-from hlodiff._ledger.module import Ledger, Rows
+from hlodiff._ledger.module import Ledger, RowSet
 
 # Kernels explain a rise in their rows only if they cost at least this share of it.
 _LEAST_COVERAGE = 0.5
@@ -32,13 +32,13 @@ class Claim:
         self.keys: set[_RowKey] = set()
 
     @property
-    def rows(self) -> Rows:
+    def rows(self) -> RowSet:
         return _rows(self.keys)
 
     def described(self, explanation: Explanation) -> Explanation:
         """One of its explanations, with the words that a defect may have left until they are needed."""
         if isinstance(self.explainer, Defect) and self.explainer.describe:
-            return self.explainer.describe(self.ledger.new, explanation)
+            return self.explainer.describe(self.ledger.after, explanation)
         return explanation
 
     @property
@@ -53,10 +53,10 @@ class Claim:
         return isinstance(self.explainer, NeutralChange)
 
 
-def _rows(keys: Collection[_RowKey]) -> Rows:
+def _rows(keys: Collection[_RowKey]) -> RowSet:
     time = frozenset([number for account, number in keys if account == "time"])
     memory = frozenset([number for account, number in keys if account == "memory"])
-    return Rows(time, memory, _COMPILES in keys, _OUTSIDE in keys)
+    return RowSet(time, memory, _COMPILES in keys, _OUTSIDE in keys)
 
 
 class Claims:
@@ -65,16 +65,16 @@ class Claims:
     def __init__(self, ledger: Ledger) -> None:
         self.ledger = ledger
         self._owners: dict[_RowKey, Claim] = {}
-        self._unclaimed: Rows | None = None
+        self._unclaimed: RowSet | None = None
         self._claims: dict[object, Claim] = {}
         self._refused: list[tuple[Explainer | Symptom, State, Explanation]] = []
 
-    def unclaimed(self) -> Rows:
+    def unclaimed(self) -> RowSet:
         if self._unclaimed is None:
             owned = _rows(self._owners)
             time = frozenset(range(len(self.ledger.time_rows))) - owned.time
             memory = frozenset(range(len(self.ledger.memory_rows))) - owned.memory
-            self._unclaimed = Rows(time, memory, not owned.compiles, not owned.outside_kernels)
+            self._unclaimed = RowSet(time, memory, not owned.compiles, not owned.outside_kernels)
         return self._unclaimed
 
     def run(self, explainer: Explainer) -> None:
@@ -187,9 +187,13 @@ class Claims:
         made: dict[Kernel, list[int]] = {}
         for number, row in enumerate(self.ledger.memory_rows):
             for buffer in filter(None, (row.before, row.after)):
-                unchanged = buffer.maker and self._group_of(buffer.maker).status == "same"
+                unchanged = buffer.writer and self._group_of(buffer.writer).status == "same"
                 # If its writer is unchanged, a temporary is live at the peak because of its last reader.
-                if kernel := buffer.last_reader if unchanged and buffer.kind == "temporary" else buffer.maker:
+                if (
+                    kernel := buffer.last_reader
+                    if unchanged and buffer.kind == "temporary"
+                    else buffer.writer
+                ):
                     made.setdefault(kernel, []).append(number)
         return made
 
@@ -201,12 +205,12 @@ class Claims:
 
         if chosen := _keys(explanation.rows):
             return all(map(taken, chosen))
-        costs = [claim.ledger.new.ns(kernel) or 1 for kernel in explanation.kernels]
+        costs = [claim.ledger.after.ns(kernel) or 1 for kernel in explanation.kernels]
         lost = sum(cost for cost, key in zip(costs, self._time_keys(explanation.kernels)) if taken(key))
         return lost > sum(costs) - lost
 
 
-def _keys(rows: Rows) -> set[_RowKey]:
+def _keys(rows: RowSet) -> set[_RowKey]:
     keys = {("time", number) for number in rows.time} | {("memory", number) for number in rows.memory}
     if rows.compiles:
         keys.add(_COMPILES)
@@ -215,11 +219,11 @@ def _keys(rows: Rows) -> set[_RowKey]:
     return keys
 
 
-def _accounts_for(explanation: Explanation, rows: Rows, claim: Claim) -> bool:
+def _accounts_for(explanation: Explanation, rows: RowSet, claim: Claim) -> bool:
     """A cause must have made its rows costlier, and be large enough to have done so."""
     ledger = claim.ledger
     net = ledger.net(rows)
-    own_ns = ledger.new.of({*explanation.kernels, *explanation.serving}).ns
+    own_ns = ledger.after.of({*explanation.kernels, *explanation.serving}).ns
     if not explanation.rows.time and own_ns < _LEAST_COVERAGE * net.ns:
         return False
     rises = (

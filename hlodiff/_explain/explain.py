@@ -19,7 +19,7 @@ _NOTABLE_FACTOR = 1.02  # a module that slows by more gets a finding, however sm
 
 def explain(ledger: Ledger, rules: RuleSet) -> list[Finding]:
     # Without its entry, a module's fusion bodies pass for kernels, and any cause read from them is false.
-    if NO_ENTRY in ledger.old.program.module.damage or NO_ENTRY in ledger.new.program.module.damage:
+    if NO_ENTRY in ledger.before.program.module.damage or NO_ENTRY in ledger.after.program.module.damage:
         return []
     claims = [claim for claim in _claims(ledger, rules) if rules.has(claim.explainer.rule)]
     costliest = _costliest_if_slower(claims, ledger)
@@ -31,8 +31,8 @@ def explain(ledger: Ledger, rules: RuleSet) -> list[Finding]:
 
 def _claims(ledger: Ledger, rules: RuleSet) -> list[Claim]:
     explainers, claims = catalogue(features_of(ledger)), Claims(ledger)
-    if ledger.is_level:  # as most modules of a folder are
-        for defect, explanation in existing_defects(explainers.defects, ledger.new):
+    if ledger.is_unchanged:  # as most modules of a folder are
+        for defect, explanation in existing_defects(explainers.defects, ledger.after):
             claims.offer(defect, "existing", explanation)
     else:
         # The rules that were not asked for still take their rows, or those would come back as unexplained.
@@ -42,7 +42,7 @@ def _claims(ledger: Ledger, rules: RuleSet) -> list[Claim]:
         claims.release_memory(of=lambda claim: not rules.has(claim.explainer.rule))
         for symptom in explainers.symptoms:
             claims.run_symptom(symptom)
-    if ledger.old.program is not ledger.new.program:
+    if ledger.before.program is not ledger.after.program:
         for explainer in explainers.remarks:
             claims.run_remark(explainer)
     return claims.settled()

@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.model import Instruction
-from hlodiff._ledger.module import Ledger, Rows
-from hlodiff._ledger.pricing import Priced
+from hlodiff._ledger.module import Ledger, RowSet
+from hlodiff._ledger.pricing import PricedProgram
 
 
 @dataclass(slots=True, eq=False)  # not frozen only because a large module makes thousands; never modify one
@@ -27,7 +27,7 @@ class Explanation:
     effects: tuple[str, ...] = ()  # sentences that are listed under the message
     serving: tuple[Kernel, ...] = ()  # kernels that exist only for those at fault, such as transposes
     replaced: tuple[Kernel, ...] = ()  # the other side's kernels whose work it took over, in whatever group
-    rows: Rows = Rows()  # noqa: RUF009  # rows that it claims besides those of its kernels
+    rows: RowSet = RowSet()  # noqa: RUF009  # rows that it claims besides those of its kernels
     # For defects only:
     slot: str = ""  # tells several defects of one kernel apart
     common: bool = False  # most programs have it, so it is reported only where it raises the cost
@@ -38,12 +38,12 @@ class Defect(NamedTuple):
 
     rule: str
     advice: str
-    find: Callable[[Priced], Iterable[Explanation]]
+    find: Callable[[PricedProgram], Iterable[Explanation]]
     # For a new occurrence: adds what the other build has in its place.
     add_history: Callable[[Ledger, Explanation], Explanation] | None = None
     opcodes: tuple[str, ...] = ()  # if given, it is looked for only in a module that has one of these
     # For a defect that is found by the thousand: writes the message and advice of the few that are shown.
-    describe: Callable[[Priced, Explanation], Explanation] | None = None
+    describe: Callable[[PricedProgram, Explanation], Explanation] | None = None
 
 
 class Regression(NamedTuple):
@@ -70,5 +70,5 @@ class Symptom(NamedTuple):
 
     rule: str
     advice: str
-    find: Callable[[Ledger, Rows], Iterable[Explanation]]
+    find: Callable[[Ledger, RowSet], Iterable[Explanation]]
     names_a_cause: bool = False  # for a true cause that shows only in the rows that the others leave

@@ -24,7 +24,7 @@ class Features(NamedTuple):
 
 
 def features_of(ledger: Ledger) -> Features:
-    before, after = ledger.old, ledger.new
+    before, after = ledger.before, ledger.after
     return Features(
         several_devices=any(map(_uses_several_devices, {before.program.module, after.program.module})),
         emitted_code=_has_code(before.code) or _has_code(after.code),
@@ -39,6 +39,8 @@ def _has_code(code: CodeCosts) -> bool:
 
 def _uses_several_devices(module: Module) -> bool:
     for form in module.forms:
-        if form.opcode in _COLLECTIVE_OPCODES or (form.opcode == "parameter" and "sharding" in form.meaning):
+        if form.opcode in _COLLECTIVE_OPCODES or (
+            form.opcode == "parameter" and "sharding" in form.normalized
+        ):
             return True
     return device_count(module) > 1

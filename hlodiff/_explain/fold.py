@@ -12,7 +12,7 @@ from hlodiff._explain.memory.effect import memory_effect
 from hlodiff._ir.kernels import Kernel
 from hlodiff._ledger.error import error_of_rows
 from hlodiff._ledger.figures import Figures
-from hlodiff._ledger.module import Ledger, Rows
+from hlodiff._ledger.module import Ledger, RowSet
 from hlodiff._timing.result import Times
 from hlodiff._wording import natural_key
 
@@ -37,7 +37,7 @@ def finding_of(claim: Claim, ledger: Ledger, rules: RuleSet, stated: Severity | 
     counterparts = dict.fromkeys(k for e in explanations for k in e.replaced or view.counterparts(e.kernels))
     before, after = (at_fault, counterparts) if resolved else (counterparts, at_fault)
     net, measured, times = ledger.net(rows), ledger.measured(rows), _measured_times(ledger, rows)
-    cost = view.new.of(at_fault)
+    cost = view.after.of(at_fault)
     if stated:
         impact = Impact(stated=stated)
     elif claim.state == "existing":
@@ -76,7 +76,7 @@ def finding_of(claim: Claim, ledger: Ledger, rules: RuleSet, stated: Severity | 
     )
 
 
-def _measured_times(ledger: Ledger, rows: Rows) -> list[Times]:
+def _measured_times(ledger: Ledger, rows: RowSet) -> list[Times]:
     times = [ledger.time_rows[n].times for n in rows.time]
     return [*times, ledger.measured_total] if rows.outside_kernels and ledger.measured_total else times
 
@@ -97,8 +97,8 @@ def _impact_of_change(claim: Claim, ledger: Ledger, times: list[Times]) -> Impac
 def _costliest_first(claim: Claim) -> list[Explanation]:
     def rise(explanation: Explanation) -> tuple[float, float]:
         kernels = (*explanation.kernels, *explanation.serving)
-        rows = Rows(frozenset(claim.ledger.row_of[kernel] for kernel in kernels) & owned)
-        return claim.ledger.net(rows).ns, claim.ledger.new.of(explanation.kernels).ns
+        rows = RowSet(frozenset(claim.ledger.row_of[kernel] for kernel in kernels) & owned)
+        return claim.ledger.net(rows).ns, claim.ledger.after.of(explanation.kernels).ns
 
     if len(claim.explanations) == 1:
         return claim.explanations
@@ -128,7 +128,7 @@ def _side_effects(claim: Claim, rules: RuleSet) -> list[str]:
 
 
 def _scopes(ledger: Ledger, kernels: Iterable[Kernel]) -> tuple[str, ...]:
-    scopes = {ledger.new.program.scope(kernel) for kernel in list(kernels)[:_MOST_KERNELS_FOR_SCOPES]}
+    scopes = {ledger.after.program.scope(kernel) for kernel in list(kernels)[:_MOST_KERNELS_FOR_SCOPES]}
     return tuple(sorted(scopes - {""}, key=natural_key))
 
 
@@ -139,7 +139,7 @@ def _locations(ledger: Ledger, explanations: list[Explanation]) -> tuple[str, ..
 
 
 def _line_of(explanation: Explanation, ledger: Ledger) -> str | None:
-    before, after = ledger.old.program, ledger.new.program
+    before, after = ledger.before.program, ledger.after.program
     focus, kernels = explanation.focus, explanation.kernels[:_MOST_KERNELS_FOR_A_LINE]
     line = explanation.location or (focus and after.module.sources.user_line(focus.metadata))
     if line := line or next(filter(None, map(after.user_line, kernels)), None):

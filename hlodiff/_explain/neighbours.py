@@ -6,14 +6,14 @@ from collections.abc import Iterable
 
 from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.opcodes import FREE, MOVEMENT
-from hlodiff._ledger.pricing import Priced
+from hlodiff._ledger.pricing import PricedProgram
 
 
 def without_none(*kernels: Kernel | None) -> tuple[Kernel, ...]:
     return tuple(kernel for kernel in kernels if kernel is not None)
 
 
-def with_body(side: Priced, loop: Kernel) -> tuple[Kernel, ...]:
+def with_body(side: PricedProgram, loop: Kernel) -> tuple[Kernel, ...]:
     """A loop or call, and then all the kernels that it runs."""
     found, kernels = {loop: None}, side.program.kernels
     for index in range(loop.index + 1, len(kernels)):
@@ -38,7 +38,7 @@ def loop_depth(kernel: Kernel | None) -> int:
 
 
 def serving(
-    side: Priced, kernels: Iterable[Kernel], opcodes: frozenset[str] = MOVEMENT
+    side: PricedProgram, kernels: Iterable[Kernel], opcodes: frozenset[str] = MOVEMENT
 ) -> tuple[Kernel, ...]:
     """The kernels that only prepare or pass on the data of the given ones, with no opcodes but these."""
     allowed, found = opcodes | FREE, list(dict.fromkeys(kernels))

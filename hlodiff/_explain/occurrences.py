@@ -10,7 +10,7 @@ from hlodiff._explain.cache import cached_weakly
 from hlodiff._explain.explainer import Defect, Explainer, Explanation, NeutralChange, Regression
 from hlodiff._explain.finding import State
 from hlodiff._ledger.module import Ledger
-from hlodiff._ledger.pricing import Priced
+from hlodiff._ledger.pricing import PricedProgram
 
 _MOST_HISTORIES = 20  # new occurrences of one defect, the costliest: `add_history` is slow
 _SAME_COST_FACTOR = 1.1  # a defect in another kernel group is the same one, if its time is within this
@@ -32,17 +32,17 @@ def occurrences(explainer: Explainer, ledger: Ledger) -> Iterator[Occurrence]:
 
 
 def both_whole(ledger: Ledger) -> bool:
-    return not (ledger.old.program.module.partial or ledger.new.program.module.partial)
+    return not (ledger.before.program.module.partial or ledger.after.program.module.partial)
 
 
 def can_tell(state: State, ledger: Ledger) -> bool:
     """A partial module may have a defect in the part that is missing, so its absence there shows nothing."""
     if state == "existing" or not ledger.alignment.two_sided:
         return True
-    return not (ledger.old if state == "new" else ledger.new).program.module.partial
+    return not (ledger.before if state == "new" else ledger.after).program.module.partial
 
 
-def existing_defects(defects: Iterable[Defect], side: Priced) -> Iterator[tuple[Defect, Explanation]]:
+def existing_defects(defects: Iterable[Defect], side: PricedProgram) -> Iterator[tuple[Defect, Explanation]]:
     """The short way for two sides that are one program: nothing is new, so one side is enough."""
     opcodes = _opcodes(side)
     for defect in defects:
@@ -57,11 +57,11 @@ def _may_occur(defect: Defect, opcodes: set[str]) -> bool:
 
 
 @cached_weakly
-def _opcodes(side: Priced) -> set[str]:
+def _opcodes(side: PricedProgram) -> set[str]:
     return {form.opcode for form in side.program.module.forms}
 
 
-def _found_in(defect: Defect, side: Priced, with_common: bool) -> list[Explanation]:
+def _found_in(defect: Defect, side: PricedProgram, with_common: bool) -> list[Explanation]:
     if not (side.program.exists and _may_occur(defect, _opcodes(side))):
         return []
     return [found for found in defect.find(side) if with_common or not found.common]
@@ -70,13 +70,15 @@ def _found_in(defect: Defect, side: Priced, with_common: bool) -> list[Explanati
 def _defects(defect: Defect, ledger: Ledger) -> Iterator[Occurrence]:
     # A common defect counts only where it raises the cost, and one side alone cannot show that.
     two_sided = ledger.alignment.two_sided
-    resolved, added = (_found_in(defect, side, with_common=two_sided) for side in (ledger.old, ledger.new))
+    resolved, added = (
+        _found_in(defect, side, with_common=two_sided) for side in (ledger.before, ledger.after)
+    )
     if not (resolved or added):
         return
     stayed, resolved, added = paired(resolved, added, lambda e: place_of(e, ledger))
     moved, resolved, added = paired(resolved, added, lambda e: (e.kind, e.slot))
     for before, after in moved:
-        ns_before, ns_after = ledger.old.of(before.kernels).ns, ledger.new.of(after.kernels).ns
+        ns_before, ns_after = ledger.before.of(before.kernels).ns, ledger.after.of(after.kernels).ns
         if ns_before > _SAME_COST_FACTOR * ns_after:
             resolved.append(replace(before, replaced=after.kernels))
         elif ns_after > _SAME_COST_FACTOR * ns_before:
@@ -86,7 +88,7 @@ def _defects(defect: Defect, ledger: Ledger) -> Iterator[Occurrence]:
     for before, after in stayed:
         if not after.common:
             yield "existing", replace(after, replaced=before.kernels)
-    added.sort(key=lambda explanation: -ledger.new.of(explanation.kernels).ns)
+    added.sort(key=lambda explanation: -ledger.after.of(explanation.kernels).ns)
     for rank, explanation in enumerate(added):
         if defect.add_history and two_sided and rank < _MOST_HISTORIES:
             explanation = defect.add_history(ledger, explanation)

@@ -13,7 +13,9 @@ _MOST_KERNELS = 8  # that the finding names
 
 
 def _other_order(ledger: Ledger) -> Iterator[Explanation]:
-    if ledger.differing or not (ledger.old.program.module.scheduled and ledger.new.program.module.scheduled):
+    if ledger.differing or not (
+        ledger.before.program.module.scheduled and ledger.after.program.module.scheduled
+    ):
         return
     latest: dict[tuple[Computation, Computation], int] = {}
     moved = []

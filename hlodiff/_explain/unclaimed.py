@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 
-from hlodiff._cost.program import Cost, added
+from hlodiff._cost.program import Cost, sum_costs
 from hlodiff._explain.explainer import Explanation, Symptom
 from hlodiff._explain.phrases import work_name
-from hlodiff._ledger.module import Ledger, Rows
+from hlodiff._ledger.module import Ledger, RowSet
 from hlodiff._wording import counted, duration, quantity, size
 
 _LEAST_SHARE = 0.01  # of the module's time; a line that adds less is not worth a finding
@@ -18,7 +18,7 @@ _MOST_COUNTS = 2  # of flops, traffic and launches, in one sentence
 _NOTABLE_FACTOR = 1.2  # flops, traffic or launches are named if they grew by this much
 
 
-def _costlier_lines(ledger: Ledger, unclaimed: Rows) -> Iterator[Explanation]:
+def _costlier_lines(ledger: Ledger, unclaimed: RowSet) -> Iterator[Explanation]:
     if not ledger.compared:
         return
     by_line: defaultdict[str | None, set[int]] = defaultdict(set)
@@ -29,7 +29,7 @@ def _costlier_lines(ledger: Ledger, unclaimed: Rows) -> Iterator[Explanation]:
     total = ledger.accounts.after
     lines = []
     for line, numbers in by_line.items():
-        net = ledger.net(Rows(frozenset(numbers)))
+        net = ledger.net(RowSet(frozenset(numbers)))
         lines.append((max(net.ns / (total.ns or 1), net.busy_ns / (total.busy_ns or 1)), line, numbers))
     lines.sort(key=lambda item: -item[0])
     for rank, (share, line, numbers) in enumerate(lines[:_MOST_LINES]):
@@ -43,8 +43,8 @@ def _costlier_line(ledger: Ledger, line: str | None, numbers: set[int]) -> Expla
         (ledger.time_rows[n] for n in sorted(numbers)), key=lambda row: row.before.ns - row.after.ns
     )
     risen = (row for row in rows if row.after.ns > row.before.ns or row.after.busy_ns > row.before.busy_ns)
-    kernels = [k for row in risen for k in ledger.new.dearest_first(row.group.after)]
-    before, after = added(row.before for row in rows), added(row.after for row in rows)
+    kernels = [k for row in risen for k in ledger.after.costliest_first(row.group.after)]
+    before, after = sum_costs(row.before for row in rows), sum_costs(row.after for row in rows)
     where = "this line" if line else "kernels without a source line"
     what = f"{work_name(kernels[0])} in {kernels[0].name}" if kernels else "a kernel"
     if not ledger.alignment.two_sided:
@@ -56,7 +56,11 @@ def _costlier_line(ledger: Ledger, line: str | None, numbers: set[int]) -> Expla
             f"No known cause, but the work of {where} takes {_changes(before, after)}, above all for {what}."
         )
     return Explanation(
-        message, tuple(kernels[:_MOST_KERNELS]), kind="traffic", location=line, rows=Rows(frozenset(numbers))
+        message,
+        tuple(kernels[:_MOST_KERNELS]),
+        kind="traffic",
+        location=line,
+        rows=RowSet(frozenset(numbers)),
     )
 
 

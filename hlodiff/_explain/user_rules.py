@@ -26,12 +26,12 @@ class RuleContext:
 
     @property
     def module(self) -> Module:
-        return self._view.new.program.module
+        return self._view.after.program.module
 
     @property
     def other(self) -> Module | None:
         """The same module in the other build, if that has it."""
-        program = self._view.old.program
+        program = self._view.before.program
         return program.module if program.exists else None
 
     def counterparts(self, at: Instruction | str) -> tuple[Instruction, ...]:
@@ -72,7 +72,7 @@ class RuleContext:
     @cached_property
     def _kernels(self) -> dict[Instruction, Kernel]:
         """The kernel that runs each instruction, also one inside a fusion or a reducer."""
-        program = self._view.new.program
+        program = self._view.after.program
         found = dict(program.kernel_of)
         for kernel in program.kernels:
             pending = list(kernel.instruction.callees) if kernel.role == "work" else []

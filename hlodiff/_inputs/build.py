@@ -36,7 +36,7 @@ class Gap(NamedTuple):
 
 
 @dataclass(eq=False)  # not frozen, which would make each of a dump's thousands several times slower to build
-class Entry:
+class BuildEntry:
     """One module of an input, and the files that belong to it."""
 
     source: str  # for messages: a path, perhaps with a line
@@ -45,7 +45,7 @@ class Entry:
     stage: Stage = "unknown"
     backend: Backend = "unknown"
     file: File | None = None  # if the module is that whole file
-    unoptimized: Entry | None = None  # the same module as the compiler got it
+    unoptimized: BuildEntry | None = None  # the same module as the compiler got it
     setup: Setup = NO_SETUP
     memory_file: File | None = None
     side_files: tuple[File, ...] = ()  # all that its dump folder holds for it: live ranges, code, thunks
@@ -59,7 +59,7 @@ class Entry:
     frame: str | None = None  # the user's line that first ran it
     instructions: int | None = None  # counted without parsing
     # An entry with an equal file, whose module and program this one uses. Neither copied nor pickled.
-    _original: Entry | None = field(default=None, init=False, repr=False)
+    _original: BuildEntry | None = field(default=None, init=False, repr=False)
 
     @cached_property
     def module(self) -> Module:
@@ -91,10 +91,10 @@ class Entry:
             return [f"{self.source}: skipped {counted(skipped, 'line')} of other text after the module."]
         return []
 
-    def same_bytes(self, other: Entry) -> bool:
+    def same_bytes(self, other: BuildEntry) -> bool:
         return self.file is not None and other.file is not None and self.file.same_bytes(other.file)
 
-    def share_with(self, other: Entry) -> None:
+    def share_with(self, other: BuildEntry) -> None:
         """Lets another entry use this one's module and program if their files are equal."""
         original = self
         while original._original:
@@ -106,13 +106,13 @@ class Entry:
         return {field.name: getattr(self, field.name) for field in fields(self) if field.init}
 
 
-def _name_and_hash(entry: Entry) -> str:
+def _name_and_hash(entry: BuildEntry) -> str:
     return f"{entry.module.name} {(entry.torch_hash or entry.module.hash)[:_SHORT_HASH]}"
 
 
-def share_modules(entries: Iterable[Entry]) -> None:
+def share_modules(entries: Iterable[BuildEntry]) -> None:
     """Arranges that equal files are parsed once. Most modules of two builds are such files."""
-    first: dict[Hashable, Entry] = {}
+    first: dict[Hashable, BuildEntry] = {}
     for entry in entries:
         if entry.file:
             first.setdefault(entry.file.fingerprint(), entry).share_with(entry)
@@ -123,7 +123,7 @@ class Build(Mapping[str, Module], ShowsItself):
     """A read-only mapping from graph hash to module. PyTorch/XLA's own graph hashes work as keys too."""
 
     source: str
-    entries: tuple[Entry, ...]  # in compile order
+    entries: tuple[BuildEntry, ...]  # in compile order
     notes: tuple[str, ...] = ()
     unread: tuple[str, ...] = field(default=())  # errors met before any module was parsed
     gaps: tuple[Gap, ...] = ()
@@ -132,7 +132,7 @@ class Build(Mapping[str, Module], ShowsItself):
     processes: tuple[tuple[str, Build], ...] = ()
 
     @cached_property
-    def parsed(self) -> tuple[list[Entry], list[str]]:
+    def parsed(self) -> tuple[list[BuildEntry], list[str]]:
         """The entries that can be read, and one message for each of the others."""
         readable, errors = [], list(self.unread)
         for entry in self.entries:
@@ -153,7 +153,7 @@ class Build(Mapping[str, Module], ShowsItself):
         return {entry.module.hash: entry.module for entry in self.parsed[0]}
 
     @cached_property
-    def _by_torch_hash(self) -> dict[str, Entry]:
+    def _by_torch_hash(self) -> dict[str, BuildEntry]:
         return {entry.torch_hash: entry for entry in reversed(self.entries) if entry.torch_hash}
 
     def __getitem__(self, key: str) -> Module:
@@ -180,7 +180,7 @@ class Build(Mapping[str, Module], ShowsItself):
             processes=tuple((label, build) for label, build in processes if build.entries),
         )
 
-    def _called(self, name: str) -> list[Entry]:
+    def _called(self, name: str) -> list[BuildEntry]:
         # What is known without parsing goes first: a big dump then costs one module.
         if found := [e for e in self.entries if e.name == name or (e.torch_hash or "").startswith(name)]:
             return found
@@ -203,7 +203,7 @@ class Build(Mapping[str, Module], ShowsItself):
                 raise self.missing(name)
         return self.matching(wanted)
 
-    def holding(self, kernel: str) -> Entry:
+    def kernels_with(self, kernel: str) -> BuildEntry:
         """The one module that has a kernel of this name, or else the only module."""
         name = kernel.rpartition("/")[2].removeprefix("%")
         holders = tuple(e for e in self.parsed[0] if any(k.name == name for k in e.program.kernels))
@@ -213,7 +213,7 @@ class Build(Mapping[str, Module], ShowsItself):
             )
         return (replace(self, entries=holders) if holders else self).one(None)
 
-    def one(self, wanted: Wanted) -> Entry:
+    def one(self, wanted: Wanted) -> BuildEntry:
         """The one module that is meant, or an error that says how to choose."""
         if len(names := set(wanted_names(wanted))) > 1:
             raise HloDiffError(f"this command takes one module, and --module names {len(names)}. Choose one.")

@@ -9,7 +9,7 @@ from functools import partial
 from typing import NoReturn
 
 from hlodiff._errors import HloDiffError
-from hlodiff._inputs.build import Build, Entry, Gap, Stage
+from hlodiff._inputs.build import Build, BuildEntry, Gap, Stage
 from hlodiff._inputs.dump_names import ModuleFiles, is_dump_file, is_stage_file, module_name, named_like_hlo
 from hlodiff._inputs.files import File
 from hlodiff._inputs.folders import Folder
@@ -29,7 +29,7 @@ def from_dump(label: str, folder: Folder, modules: list[ModuleFiles], stage: Sta
     record = next((file for file in folder.files if file.name == RECORD_NAME), None)
     _complete_setups(folder, modules, record)
     copies = copies_by_others(modules)
-    entries: list[Entry] = []
+    entries: list[BuildEntry] = []
     only_unoptimized, lacking, duplicates = [], [], []
     for module in modules:
         original = copies.get(module)
@@ -54,7 +54,7 @@ def from_dump(label: str, folder: Folder, modules: list[ModuleFiles], stage: Sta
         raise HloDiffError(
             f"{label}: has no {which}HLO. Leave out --stage, or for per-pass files use `hlodiff passes`."
         )
-    entries += [Entry(file.label, partial(_refuse, file), module_name(file)) for file in unread]
+    entries += [BuildEntry(file.label, partial(_refuse, file), module_name(file)) for file in unread]
     notes = list(
         _notes_on_ignored_files(label, folder, modules, {f.name for f in misnamed}, {f.name for f in unread})
     )
@@ -93,16 +93,18 @@ def _complete_setups(folder: Folder, modules: list[ModuleFiles], record: File | 
         module.setup = replace(module.setup, device=device, record=record, request=request)
 
 
-def _entries(module: ModuleFiles, stage: Stage | None) -> list[Entry]:
+def _entries(module: ModuleFiles, stage: Stage | None) -> list[BuildEntry]:
     unoptimized = _entry(module, module.unoptimized, "unoptimized") if module.unoptimized else None
     if module.optimized and stage != "unoptimized":
         return [_entry(module, file, "optimized", unoptimized) for file in module.optimized]
     return [unoptimized] if unoptimized and stage != "optimized" else []
 
 
-def _entry(module: ModuleFiles, file: File, stage: Stage, unoptimized: Entry | None = None) -> Entry:
+def _entry(
+    module: ModuleFiles, file: File, stage: Stage, unoptimized: BuildEntry | None = None
+) -> BuildEntry:
     optimized = stage == "optimized"
-    return Entry(
+    return BuildEntry(
         source=file.label,
         read=partial(read_file, file),
         name=module.name,
@@ -118,7 +120,7 @@ def _entry(module: ModuleFiles, file: File, stage: Stage, unoptimized: Entry | N
     )
 
 
-def _without_readable_copy(misnamed: list[File], entries: list[Entry]) -> list[File]:
+def _without_readable_copy(misnamed: list[File], entries: list[BuildEntry]) -> list[File]:
     """The misnamed files whose module would be missed. A backup beside a file that is read is harmless."""
 
     def stem(file: File) -> str:

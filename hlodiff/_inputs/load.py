@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from hlodiff._errors import HloDiffError
 from hlodiff._inputs import jaxlib_adapter
-from hlodiff._inputs.build import Build, Entry, Gap, Stage
+from hlodiff._inputs.build import Build, BuildEntry, Gap, Stage
 from hlodiff._inputs.dump_folder import from_dump
 from hlodiff._inputs.dump_names import compilations
 from hlodiff._inputs.files import File, is_archive
@@ -79,7 +79,7 @@ def build_of(source: object, stage: Stage | None) -> Build:
     if isinstance(source, Build):
         return source
     if isinstance(source, Module):
-        return Build(source.name, (Entry(source.name, partial(_itself, source), source.name),))
+        return Build(source.name, (BuildEntry(source.name, partial(_itself, source), source.name),))
     if jaxlib_adapter.is_jax_object(source):
         return _from_jax(source)
     raise HloDiffError(
@@ -112,7 +112,7 @@ def from_folder(folder: Folder, stage: Stage | None) -> Build:
         return _from_processes(label, processes, stage)
     if modules := compilations(folder.files):
         return from_dump(label, folder, modules, stage)
-    entries: list[Entry] = []
+    entries: list[BuildEntry] = []
     notes: list[str] = []
     unread: list[str] = []
     skipped = []

@@ -10,7 +10,7 @@ from functools import partial
 from hlodiff._errors import HloDiffError, TextError
 from hlodiff._inputs import jaxlib_adapter, stablehlo
 from hlodiff._inputs.blank_lines import BlankLines
-from hlodiff._inputs.build import Build, Entry, Stage
+from hlodiff._inputs.build import Build, BuildEntry, Stage
 from hlodiff._inputs.dump_names import ModuleFiles, compilations, is_dump_file
 from hlodiff._inputs.files import File
 from hlodiff._inputs.module_texts import LazyModule, is_one_plain_module, module_texts
@@ -55,7 +55,7 @@ def _in_any_format(file: File) -> Build:
     head = file.head(_SNIFFED_BYTES)
     if head.startswith(stablehlo.BYTECODE_MAGIC):
         read = partial(stablehlo.read_stablehlo, file.read(), file.label)
-        return Build(file.label, (Entry(file.label, read, stage="unoptimized", from_protobuf=True),))
+        return Build(file.label, (BuildEntry(file.label, read, stage="unoptimized", from_protobuf=True),))
     if _is_protobuf(file, head):
         if ".xplane." in file.name:
             raise HloDiffError(
@@ -88,13 +88,13 @@ def from_text(text: str, source: str, cut: bool = False, line_in_file: Callable[
         line = line_in_file(found.line)
         if converted:
             read = partial(stablehlo.read_stablehlo, found.text, source, line)
-            entry = Entry(
+            entry = BuildEntry(
                 source, read, stablehlo.name_in(found.text), "unoptimized", from_protobuf=True, line=line
             )
         else:
             # With a name, so that --module also finds one of several that cannot be read.
             name = _name_in(found.text) if len(texts) > 1 else ""
-            entry = Entry(source, LazyModule(found, source, line_in_file), name, line=line)
+            entry = BuildEntry(source, LazyModule(found, source, line_in_file), name, line=line)
         entries.append(entry if len(texts) == 1 else replace(entry, source=f"{source}:{line}"))
     if cut:
         entries[-1] = replace(entries[-1], read=partial(_read_cut, entries[-1]))
@@ -112,7 +112,7 @@ def _name_in(text: str) -> str:
     return header[1] if header else ""
 
 
-def _read_cut(entry: Entry) -> Module:
+def _read_cut(entry: BuildEntry) -> Module:
     return replace(entry.module, damage=(*entry.module.damage, "the compressed data ends early"))
 
 

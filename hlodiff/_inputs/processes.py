@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from hlodiff._errors import HloDiffError
-from hlodiff._inputs.build import Build, Entry, Gap, share_modules
+from hlodiff._inputs.build import Build, BuildEntry, Gap, share_modules
 from hlodiff._wording import counted, listed
 
 
@@ -53,7 +53,7 @@ def graphs_of(build: Build) -> frozenset[tuple[str, str]]:
     return frozenset(map(_graph, build.entries))
 
 
-def _graph(entry: Entry) -> tuple[str, str]:
+def _graph(entry: BuildEntry) -> tuple[str, str]:
     try:
         return entry.name or entry.module.name, entry.module.hash
     except HloDiffError:  # reported when it is compared

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from hlodiff._errors import HloDiffError
-from hlodiff._inputs.build import Build, Entry
+from hlodiff._inputs.build import Build, BuildEntry
 from hlodiff._inputs.files import File
 from hlodiff._inputs.torch_record import (
     GET_HLO,
@@ -73,7 +73,7 @@ def torch_build(file: File) -> Build:
     dump = index_dump(file)
     counts = Counter(r.key for r in dump.records)
     entries = [
-        Entry(
+        BuildEntry(
             source=f"{file.label}:{r.line}",
             read=r.body.module,
             name=r.body.name,

@@ -36,7 +36,7 @@ class Form:
     argument: str  # a parameter's number or a constant's literal, as written
     literal: str  # a constant's literal in its one canonical spelling
     attributes: Attributes  # as written, for printing
-    meaning: Mapping[str, str]  # the attributes in canonical spelling, without noise or defaults
+    normalized: Mapping[str, str]  # the attributes in canonical spelling, without noise or defaults
     callee_keys: tuple[str, ...]  # for each callee, the attribute that names it
     digest: str  # of all that matters here, except a parameter's number
 
@@ -48,7 +48,7 @@ class Form:
             argument,
             self.literal,
             attributes,
-            self.meaning,
+            self.normalized,
             self.callee_keys,
             self.digest,
         )
@@ -56,19 +56,19 @@ class Form:
     @property
     def index(self) -> int:
         """Of a get-tuple-element."""
-        return small_number(self.meaning.get("index"))
+        return small_number(self.normalized.get("index"))
 
     def integers(self, key: str) -> list[int]:
-        text = self.meaning.get(key)
+        text = self.normalized.get(key)
         return [*map(int, _INTEGER.findall(text))] if text else []
 
     def string(self, key: str) -> str:
-        return self.meaning.get(key, "").strip('"')
+        return self.normalized.get(key, "").strip('"')
 
     def config(self) -> dict[str, Any]:
         """The `backend_config` as dotted keys, or nothing if it is not JSON."""
         try:
-            stack = [("", json.loads(self.meaning.get("backend_config", "{}")))]
+            stack = [("", json.loads(self.normalized.get("backend_config", "{}")))]
         except (ValueError, RecursionError):
             return {}
         flat = {}
@@ -82,7 +82,7 @@ class Form:
 
     def setting(self, name: str) -> Any:
         """One `backend_config` value by the end of its key, since releases nest it differently."""
-        if name.rpartition(".")[2] not in self.meaning.get("backend_config", ""):
+        if name.rpartition(".")[2] not in self.normalized.get("backend_config", ""):
             return None
         return next((v for key, v in self.config().items() if f".{key}".endswith(f".{name}")), None)
 

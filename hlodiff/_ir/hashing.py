@@ -22,7 +22,7 @@ _DEEPEST_ELEMENT = 8  # of nested tuples; it keeps a long chain of get-tuple-ele
 _ALIASING = "output_to_operand_aliasing"
 
 
-class Canon(NamedTuple):
+class CanonicalOrder(NamedTuple):
     digest: str  # blind to parameter numbers
     order: Sequence[Instruction]  # two computations with one digest correspond in this order
     parameter_order: tuple[int, ...]  # parameter numbers, as met in `order`
@@ -32,7 +32,7 @@ class Canon(NamedTuple):
         return f"{self.digest}{self.parameter_order}"
 
 
-def canonical(computation: Computation) -> Canon:
+def canonical_order(computation: Computation) -> CanonicalOrder:
     walk = _Walk()
     walk.visit(computation.root)
     if len(walk.numbers) < len(computation.instructions):
@@ -44,14 +44,14 @@ def canonical(computation: Computation) -> Canon:
         walk.record.append(sorted(edges))
     if computation.attributes:
         walk.record.append(computation.attributes)
-    return Canon(digest(repr(walk.record)), walk.order, tuple(walk.parameters))
+    return CanonicalOrder(digest(repr(walk.record)), walk.order, tuple(walk.parameters))
 
 
 def ordered_operands(instruction: Instruction) -> Sequence[Instruction]:
     """The operands, for a fusion in the order in which its body first uses them."""
     operands = instruction.operands
     if instruction.opcode == "fusion" and instruction.callees:
-        order = instruction.callees[0].canon.parameter_order
+        order = instruction.callees[0].canonical.parameter_order
         if len(order) == len(operands) > max(order, default=0):
             return [operands[n] for n in order]
     return operands
@@ -60,15 +60,19 @@ def ordered_operands(instruction: Instruction) -> Sequence[Instruction]:
 def callee_digest(instruction: Instruction) -> str:
     """All that an instruction's callees add to its meaning."""
     if instruction.opcode == "fusion":
-        canon = instruction.callees[0].canon
-        if len(canon.parameter_order) == len(instruction.operands) > max(canon.parameter_order, default=-1):
-            return canon.digest + _aliasing(instruction, canon.parameter_order)
-    return "".join([c.canon.full_digest for c in instruction.callees]) + _aliasing(instruction, ())
+        canonical = instruction.callees[0].canonical
+        if (
+            len(canonical.parameter_order)
+            == len(instruction.operands)
+            > max(canonical.parameter_order, default=-1)
+        ):
+            return canonical.digest + _aliasing(instruction, canonical.parameter_order)
+    return "".join([c.canonical.full_digest for c in instruction.callees]) + _aliasing(instruction, ())
 
 
 def _aliasing(instruction: Instruction, order: Sequence[int]) -> str:
     # A fusion's aliasing names operands by number, so it is hashed here and not in the form.
-    text = instruction.form.meaning.get(_ALIASING)
+    text = instruction.form.normalized.get(_ALIASING)
     if text is None:
         return ""
     place = {str(number): str(n) for n, number in enumerate(order)}
@@ -153,12 +157,14 @@ def _other_sinks(computation: Computation, numbers: dict[Instruction, int]) -> l
 
 def module_hash(module: Module) -> str:
     # Callees come first, so no digest has to wait for another.
-    digests = {c: c.canon.digest for c in module.computations.values()}
+    digests = {c: c.canonical.digest for c in module.computations.values()}
     live, channels = _reachable(module)
     # The canonical print style repeats each callee at the top level; such copies say nothing new.
     unused = set(digests.values()) - {digests.get(c) for c in live}
-    header = sorted(module.meaning.items())
-    return digest(repr((module.entry.canon.full_digest, header, sorted(unused), channels, module.partial)))
+    header = sorted(module.normalized.items())
+    return digest(
+        repr((module.entry.canonical.full_digest, header, sorted(unused), channels, module.partial))
+    )
 
 
 def _reachable(module: Module) -> tuple[set[Computation], list[list[tuple[str, int]]]]:
@@ -167,17 +173,19 @@ def _reachable(module: Module) -> tuple[set[Computation], list[list[tuple[str, i
     live, queue = {module.entry}, [module.entry]
     plain = set()  # digests of bodies known to hold no callee and no channel
     for computation in queue:
-        canon = computation.canon
-        if canon.digest in plain:
+        canonical = computation.canonical
+        if canonical.digest in plain:
             continue
-        special = [(n, i) for n, i in enumerate(canon.order) if i.callees or "channel_id" in i.form.meaning]
+        special = [
+            (n, i) for n, i in enumerate(canonical.order) if i.callees or "channel_id" in i.form.normalized
+        ]
         if not special:
-            plain.add(canon.digest)
+            plain.add(canonical.digest)
         for number, instruction in special:
             for callee in instruction.callees:
                 if callee not in live:
                     live.add(callee)
                     queue.append(callee)
-            if "channel_id" in instruction.form.meaning:
-                channels[dict(instruction.form.attributes)["channel_id"]].append((canon.digest, number))
+            if "channel_id" in instruction.form.normalized:
+                channels[dict(instruction.form.attributes)["channel_id"]].append((canonical.digest, number))
     return live, sorted(sorted(users) for users in channels.values() if len(users) > 1)

@@ -106,9 +106,9 @@ def _unwrapped(instruction: Instruction) -> Instruction:
     """The lone operation in a `wrapped_*` fusion, which runs just as it did without the wrapper."""
     if not is_fusion(instruction):
         return instruction
-    body, meaning = instruction.callees[0], instruction.form.meaning
+    body, normalized = instruction.callees[0], instruction.form.normalized
     lone = len(body.instructions) == len(instruction.operands) + 1 and body.root.opcode not in FREE
-    if lone and meaning.get("kind") in ("kLoop", "kInput") and len(meaning) == 1:
+    if lone and normalized.get("kind") in ("kLoop", "kInput") and len(normalized) == 1:
         return body.root if len(set(body.root.operands)) == len(body.root.operands) else instruction
     return instruction
 

@@ -9,14 +9,14 @@ from hlodiff._ir.model import Instruction
 
 def trip_count(loop: Instruction) -> int | None:
     """What the compiler recorded, or else what a plain `for i in range(a, b)` loop shows."""
-    if "known_trip_count" in loop.form.meaning.get("backend_config", ""):
+    if "known_trip_count" in loop.form.normalized.get("backend_config", ""):
         count = loop.form.setting("known_trip_count.n")
         return count if isinstance(count, int) else 0
     if len(loop.callees) != 2 or not loop.operands:
         return None
     condition, body = loop.callees
     test = condition.root
-    if test.opcode != "compare" or test.form.meaning.get("direction") != "LT" or len(test.operands) != 2:
+    if test.opcode != "compare" or test.form.normalized.get("direction") != "LT" or len(test.operands) != 2:
         return None
     counter, stop = through_copies(test.operands[0]), _integer(test.operands[1])
     if counter.opcode != "get-tuple-element" or stop is None:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from hlodiff._display import ShowsItself
 from hlodiff._ir.form import ELIDED, Attributes, Form
-from hlodiff._ir.hashing import Canon, canonical, module_hash
+from hlodiff._ir.hashing import CanonicalOrder, canonical_order, module_hash
 from hlodiff._ir.shape import Shape
 from hlodiff._ir.sources import Sources
 from hlodiff._limits import paused_gc
@@ -93,8 +93,8 @@ class Computation:
         return users
 
     @cached_property
-    def canon(self) -> Canon:
-        return canonical(self)
+    def canonical(self) -> CanonicalOrder:
+        return canonical_order(self)
 
     def __repr__(self) -> str:
         return f"<Computation {self.name}: {len(self.instructions)} instructions>"
@@ -108,7 +108,7 @@ class Module(ShowsItself):
     computations: Mapping[str, Computation]
     entry: Computation
     attributes: Attributes  # of the header, as written
-    meaning: Mapping[str, str]  # the same in canonical spelling, without noise or defaults
+    normalized: Mapping[str, str]  # the same in canonical spelling, without noise or defaults
     sources: Sources
     damage: tuple[str, ...] = ()  # why the module is only partly known
     skipped_lines: int = 0  # of other text after the module's end
@@ -126,7 +126,7 @@ class Module(ShowsItself):
 
     @property
     def scheduled(self) -> bool:
-        return "is_scheduled" in self.meaning
+        return "is_scheduled" in self.normalized
 
     @cached_property
     def size(self) -> int:

@@ -47,13 +47,13 @@ class Sharding(NamedTuple):
 
 def sharding_of(form: Form) -> Sharding:
     written = dict(form.attributes)
-    text = form.meaning.get("sharding", "")
+    text = form.normalized.get("sharding", "")
     return Sharding(text, _axes(written.get("frontend_attributes", "")) or _axes(written.get("sharding", "")))
 
 
 def element_shardings(form: Form) -> list[Sharding]:
     """One for each array of a tuple, or the only one. Empty if there are none."""
-    text, written = form.meaning.get("sharding", ""), dict(form.attributes).get("sharding", "")
+    text, written = form.normalized.get("sharding", ""), dict(form.attributes).get("sharding", "")
     if not text.startswith("{{"):
         return [sharding_of(form)] if text else []
     texts, spellings = (_ONE_SHARDING.findall(whole.strip()[1:-1]) for whole in (text, written))

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from hlodiff._cost.devices import OVERHEADS
-from hlodiff._cost.program import added
+from hlodiff._cost.program import sum_costs
 from hlodiff._ledger.figures import Figures
 from hlodiff._ledger.pricing import code_error
 
@@ -27,7 +27,7 @@ def error_of_rows(ledger: Ledger, rows: Iterable[TimeRow]) -> Figures:
     unsure = [row.before for row in changed]
     if _other_compiler(ledger):
         unsure += [row.after for row in changed]
-    share, total = OVERHEADS[ledger.old.device.backend].error, added(unsure)
+    share, total = OVERHEADS[ledger.before.device.backend].error, sum_costs(unsure)
     return Figures(share * total.ns, share * total.busy_ns)
 
 
@@ -35,17 +35,17 @@ def error_of_module(ledger: Ledger, before: Figures) -> Figures:
     if ledger.is_one_program and not ledger.edits.other_release:
         return _NO_ERROR
     rows = ledger.time_rows
-    drift = OVERHEADS[ledger.old.device.backend].drift if _other_compiler(ledger) else 0
+    drift = OVERHEADS[ledger.before.device.backend].drift if _other_compiler(ledger) else 0
     hidden = _hidden_ns(ledger)
     rebuilt = sum(row.before.ns for row in rows if row.group.status != "same") / (before.ns or 1)
-    estimated = any(side.memory and side.memory.estimated for side in (ledger.old, ledger.new))
+    estimated = any(side.memory and side.memory.estimated for side in (ledger.before, ledger.after))
     shift = max(rebuilt * _LIVENESS_ERROR * estimated, (1 if drift else rebuilt) * _REPACKING_ERROR)
     whole = Figures(
         drift * before.ns + hidden,
         drift * before.busy_ns + hidden,
         memory_bytes=shift * before.memory_bytes + _new_workspace(ledger),
     )
-    return error_of_rows(ledger, rows).plus(whole).plus(Figures(*code_error(ledger.old, ledger.new)))
+    return error_of_rows(ledger, rows).plus(whole).plus(Figures(*code_error(ledger.before, ledger.after)))
 
 
 def _other_compiler(ledger: Ledger) -> bool:
@@ -64,5 +64,5 @@ def _new_workspace(ledger: Ledger) -> int:
 def _hidden_ns(ledger: Ledger) -> float:
     """How much of a rise `before` may have had too, inside kernels that its HLO does not show."""
     risen = (row for row in ledger.time_rows if row.after.ns > row.before.ns)
-    opaque = (row for row in risen if any(map(ledger.old.is_opaque, row.group.before)))
+    opaque = (row for row in risen if any(map(ledger.before.is_opaque, row.group.before)))
     return sum(min(row.after.ns - row.before.ns, _MOST_HIDDEN_WORK * row.before.busy_ns) for row in opaque)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from hlodiff._ledger.figures import Accounts, Figures
-from hlodiff._ledger.roles import Role
+from hlodiff._ledger.roles import ModuleRole
 from hlodiff._timing.result import Times
 
 # Without a partner there is no noise to judge by, so only a change this large counts.
@@ -16,14 +16,14 @@ _UNPAIRED_CHANGE = 0.25
 class Contribution(NamedTuple):
     """What one module brings to its job."""
 
-    role: Role
+    role: ModuleRole
     accounts: Accounts
     paired: bool
     times: Times | None = None
     runs: tuple[int, int] = (0, 0)  # in the two traces
 
 
-class Measured(NamedTuple):
+class MeasuredStep(NamedTuple):
     """For one run of the costliest module, with what the others add in that time."""
 
     before_ns: float
@@ -34,11 +34,11 @@ class Measured(NamedTuple):
 class Job(NamedTuple):
     accounts: Accounts  # of the main modules; their compiles include those of their variants
     one_off: Accounts
-    measured: Measured | None
+    measured: MeasuredStep | None
     compared: bool  # False for one build alone
 
     def mirrored(self) -> Job:
-        measured = self.measured and Measured(
+        measured = self.measured and MeasuredStep(
             self.measured.after_ns, self.measured.before_ns, self.measured.beyond_noise
         )
         return Job(self.accounts.mirrored(), self.one_off.mirrored(), measured, self.compared)
@@ -71,7 +71,7 @@ def _in_sequence(modules: Sequence[Figures]) -> Figures:
     return total._replace(memory_bytes=max(0, *[module.memory_bytes for module in modules]))
 
 
-def _measured(modules: Sequence[Contribution]) -> Measured | None:
+def _measured(modules: Sequence[Contribution]) -> MeasuredStep | None:
     """None if no main module was timed, or if one ran in a trace and could not be timed."""
     timed = [(module, module.times) for module in modules if module.times]
     main = [module for module in modules if module.role == "main"]
@@ -90,7 +90,7 @@ def _measured(modules: Sequence[Contribution]) -> Measured | None:
         not all(module.paired for module, _ in timed) and abs(after - before) > _UNPAIRED_CHANGE * before
     )
     one_build = not any(module.accounts.before.ns for module in modules)
-    return Measured(before, after, beyond_noise or regrouped) if after and (before or one_build) else None
+    return MeasuredStep(before, after, beyond_noise or regrouped) if after and (before or one_build) else None
 
 
 def _step_ns(modules: list[tuple[int, float]]) -> float:

@@ -5,10 +5,10 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from hlodiff._align.alignment import Alignment
-from hlodiff._cost.memory.flow import Storage
+from hlodiff._cost.memory.liveness import Storage
 from hlodiff._cost.memory.usage import Buffer, Memory, estimated_memory, has_same_memory, memory_of
 from hlodiff._errors import HloDiffError
-from hlodiff._inputs.build import Entry
+from hlodiff._inputs.build import BuildEntry
 from hlodiff._ir.kernels import Program
 from hlodiff._ledger.memory_pairs import paired_storages
 
@@ -39,7 +39,7 @@ class Memories(NamedTuple):
     unproven: list[str]  # why the absence of a warning about memory would prove nothing
 
 
-def comparable_memories(before: Entry | None, after: Entry | None) -> Memories:
+def comparable_memories(before: BuildEntry | None, after: BuildEntry | None) -> Memories:
     """The compiler's figures if each side has them, and else estimates for both."""
     entries = [entry for entry in (before, after) if entry]
     unproven, notes = [], []
@@ -90,6 +90,6 @@ def memory_rows(alignment: Alignment, before: Memory | None, after: Memory | Non
 
 
 def _buffer(storage: Storage | None, memory: Memory | None, program: Program) -> Buffer | None:
-    if storage is None or memory is None or memory.flow is None:
+    if storage is None or memory is None or memory.liveness is None:
         return None
-    return memory.held.get(storage) or Buffer.of(storage.values[-1], 0, program, memory.flow)
+    return memory.held.get(storage) or Buffer.of(storage.values[-1], 0, program, memory.liveness)

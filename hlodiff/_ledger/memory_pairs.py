@@ -9,14 +9,14 @@ from functools import partial
 from hlodiff._align.alignment import Alignment
 from hlodiff._align.matching import Matching
 from hlodiff._align.model import KernelGroup
-from hlodiff._cost.memory.flow import Storage, Value
+from hlodiff._cost.memory.liveness import ArrayValue, Storage
 from hlodiff._cost.memory.model import Memory
 from hlodiff._cost.memory.origins import written_by
 from hlodiff._ir.kernels import Kernel, Program
 from hlodiff._ir.model import Instruction
 
 
-def _identifying_value(storage: Storage) -> Value:
+def _identifying_value(storage: Storage) -> ArrayValue:
     """The last writer: one kernel may clear many buffers, but each has its own update."""
     return storage.values[0 if storage.kind == "argument" else -1]
 
@@ -28,12 +28,12 @@ class _PairingSide:
         program: Program,
         groups: Mapping[Kernel, KernelGroup],
         parameters: Mapping[Instruction, Instruction],
-        content: Callable[[Value], Hashable],
+        content: Callable[[ArrayValue], Hashable],
     ) -> None:
         self.program, self._groups, self._parameters = program, groups, parameters
         self.content = content
         self.at_peak = memory.held
-        self._storages = memory.flow.storages if memory.flow else []
+        self._storages = memory.liveness.storages if memory.liveness else []
         self.unpaired = {s: _identifying_value(s) for s in self._storages if s in self.at_peak}
 
     def add_off_peak(self, writers: Set[Hashable]) -> None:
@@ -41,19 +41,19 @@ class _PairingSide:
         others = ((s, _identifying_value(s)) for s in self._storages if s not in self.at_peak)
         self.unpaired.update({storage: value for storage, value in others if self.writer(value) in writers})
 
-    def writer(self, value: Value) -> Hashable:
+    def writer(self, value: ArrayValue) -> Hashable:
         if value.storage.kind == "argument":
             parameter = self._parameters.get(value.instruction)
             return parameter and (parameter, value.index)
         kernel = self.program.kernel_of.get(value.instruction)
         return self._groups.get(kernel) if kernel else None
 
-    def line(self, value: Value) -> Hashable:
+    def line(self, value: ArrayValue) -> Hashable:
         buffer = self.at_peak.get(value.storage)
         return buffer and (value.storage.kind, buffer.location(self.program))
 
 
-_Key = Callable[[_PairingSide, Value], tuple[Hashable, ...]]
+_Key = Callable[[_PairingSide, ArrayValue], tuple[Hashable, ...]]
 # From the surest evidence to the weakest. A key whose first item is empty pairs nothing.
 _KEYS: tuple[_Key, ...] = (
     lambda side, v: (side.writer(v), v.shape.logical, side.content(v)),
@@ -66,7 +66,7 @@ _KEYS: tuple[_Key, ...] = (
 )
 
 
-def content_number(matching: Matching | None, is_before: bool, value: Value) -> Hashable:
+def content_number(matching: Matching | None, is_before: bool, value: ArrayValue) -> Hashable:
     """Tells the results of one kernel apart: the number that the new program has for what it computes."""
     if matching is None:
         return value.index

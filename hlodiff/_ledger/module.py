@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from hlodiff._align.alignment import Alignment
 from hlodiff._align.model import KernelGroup, Pair
-from hlodiff._cost.program import Cost, added
+from hlodiff._cost.program import Cost, sum_costs
 from hlodiff._edits.model import Edits
 from hlodiff._edits.moved_lines import MovedLines
 from hlodiff._ir.kernels import Kernel
@@ -18,7 +18,7 @@ from hlodiff._ir.loops import trip_count
 from hlodiff._ledger.error import error_of_module
 from hlodiff._ledger.figures import Accounts, Figures
 from hlodiff._ledger.memory import MemoryRow, memory_rows
-from hlodiff._ledger.pricing import Priced
+from hlodiff._ledger.pricing import PricedProgram
 from hlodiff._timing.result import ModuleTiming, Times
 
 _NOT_MEASURED = Times()
@@ -39,7 +39,7 @@ class TimeRow(NamedTuple):
         return None if self.times.doubt else self.times.delta_ns
 
 
-class Rows(NamedTuple):
+class RowSet(NamedTuple):
     """Some rows of a ledger, by number."""
 
     time: frozenset[int] = frozenset()
@@ -49,10 +49,10 @@ class Rows(NamedTuple):
 
 
 class LoopPair(NamedTuple):
-    old: Kernel
-    new: Kernel
-    old_trips: int
-    new_trips: int
+    before: Kernel
+    after: Kernel
+    before_trips: int
+    after_trips: int
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,8 +63,8 @@ class Ledger:
     """
 
     alignment: Alignment
-    old: Priced
-    new: Priced
+    before: PricedProgram
+    after: PricedProgram
     edits: Edits
     timing: ModuleTiming | None = None
     compared: bool = True  # False for one build alone, whose modules all look added
@@ -72,13 +72,13 @@ class Ledger:
 
     @property
     def module_name(self) -> str:
-        return (self.new if self.alignment.after.exists else self.old).program.module.name
+        return (self.after if self.alignment.after.exists else self.before).program.module.name
 
     @cached_property
     def backwards(self) -> Ledger:
         """Its rows have the same numbers."""
         return self.mirror_of or Ledger(
-            self.alignment.mirrored(), self.new, self.old, self.edits, None, self.compared, self
+            self.alignment.mirrored(), self.after, self.before, self.edits, None, self.compared, self
         )
 
     @cached_property
@@ -93,8 +93,8 @@ class Ledger:
         times = self.timing.groups if self.timing else [_NOT_MEASURED] * len(groups)
         if self.timing and not self.alignment.two_sided:  # a missing side is no reason for doubt here
             times = [replace(t, doubt="", delta_ns=_lone_change(t)) for t in times]
-        old, new = self.old.of, self.new.of
-        has_lines = self.old.program.has_lines or self.new.program.has_lines
+        old, new = self.before.of, self.after.of
+        has_lines = self.before.program.has_lines or self.after.program.has_lines
         return [
             TimeRow(g, old(g.before), new(g.after), t, self._location(g) if has_lines else None)
             for g, t in zip(groups, times)
@@ -102,10 +102,10 @@ class Ledger:
 
     def _location(self, group: KernelGroup) -> str | None:
         # What the compiler expands often has no metadata, but what it was expanded from has.
-        for side, kernels in ((self.new, group.after), (self.old, group.before)):
-            for kernel in side.dearest_first(kernels) if len(kernels) > 1 else kernels:
+        for side, kernels in ((self.after, group.after), (self.before, group.before)):
+            for kernel in side.costliest_first(kernels) if len(kernels) > 1 else kernels:
                 if line := side.program.user_line(kernel):
-                    return line if side is self.new else self._moved_lines.now_at(line)
+                    return line if side is self.after else self._moved_lines.now_at(line)
         return None
 
     @cached_property
@@ -116,7 +116,7 @@ class Ledger:
     def memory_rows(self) -> Sequence[MemoryRow]:
         if self.mirror_of:
             return [row.mirrored() for row in self.mirror_of.memory_rows]
-        return memory_rows(self.alignment, self.old.memory, self.new.memory)
+        return memory_rows(self.alignment, self.before.memory, self.after.memory)
 
     @cached_property
     def row_of(self) -> dict[Kernel, int]:
@@ -125,13 +125,13 @@ class Ledger:
 
     @cached_property
     def accounts(self) -> Accounts:
-        before, after = _totals(self.old), _totals(self.new)
+        before, after = _totals(self.before), _totals(self.after)
         return Accounts(before, after, error_of_module(self, before))
 
     @cached_property
     def rose(self) -> bool:
         """Whether any row got costlier, or a trace may show that one did."""
-        if self.timing or self.new.compile_size > self.old.compile_size:
+        if self.timing or self.after.compile_size > self.before.compile_size:
             return True
         if any(row.after_bytes > row.before_bytes for row in self.memory_rows):
             return True
@@ -145,21 +145,21 @@ class Ledger:
         """
         if self.is_one_program:
             return True
-        entries = (side.program.module.entry for side in (self.old, self.new))
+        entries = (side.program.module.entry for side in (self.before, self.after))
         old, new = ([i.shape.logical for i in (*entry.parameters, entry.root)] for entry in entries)
-        same_flops = self.new.total.flops <= _SAME_ARITHMETIC * self.old.total.flops
+        same_flops = self.after.total.flops <= _SAME_ARITHMETIC * self.before.total.flops
         return self.alignment.two_sided and old == new and same_flops
 
     @property
     def is_one_program(self) -> bool:
         """Whether the two sides share their kernels, times and memory, as they do for equal files."""
-        old, new = self.old, self.new
+        old, new = self.before, self.after
         return old.times is new.times and old.memory is new.memory and self.alignment.matching is None
 
     @cached_property
-    def is_level(self) -> bool:
+    def is_unchanged(self) -> bool:
         """Whether the two sides are one program at one cost."""
-        old, new = self.old, self.new
+        old, new = self.before, self.after
         if not self.alignment.two_sided or old.program.module.hash != new.program.module.hash or self.timing:
             return False
         if old.compile_size != new.compile_size:
@@ -169,14 +169,16 @@ class Ledger:
             and not any(row.change for row in self.memory_rows)
         )
 
-    def net(self, rows: Rows) -> Figures:
+    def net(self, rows: RowSet) -> Figures:
         """The estimated change in these rows."""
         timed = [self.time_rows[n] for n in sorted(rows.time)]
-        time = added(row.after for row in timed).minus(added(row.before for row in timed))
+        time = sum_costs(row.after for row in timed).minus(sum_costs(row.before for row in timed))
         memory = sum(self.memory_rows[n].after_bytes - self.memory_rows[n].before_bytes for n in rows.memory)
-        return _figures(time, memory, self.new.compile_size - self.old.compile_size if rows.compiles else 0)
+        return _figures(
+            time, memory, self.after.compile_size - self.before.compile_size if rows.compiles else 0
+        )
 
-    def measured(self, rows: Rows) -> float | None:
+    def measured(self, rows: RowSet) -> float | None:
         """The measured change in these rows. None if no trace tells."""
         if self.mirror_of:
             forwards = self.mirror_of.measured(rows)
@@ -211,7 +213,7 @@ class Ledger:
 
     def loop_pairs(self) -> Iterator[LoopPair]:
         """Each new loop that has an old one, if the trips of both are known."""
-        for loop in self.new.holding("while"):
+        for loop in self.after.kernels_with("while"):
             olds = [k for k in self.counterparts([loop]) if k.instruction.opcode == "while"]
             before, after = trip_count(olds[0].instruction) if olds else None, trip_count(loop.instruction)
             if before is not None and after is not None:
@@ -222,7 +224,7 @@ def _lone_change(times: Times) -> float | None:
     return -times.before_ns if times.before_ns else times.after_ns
 
 
-def _totals(side: Priced) -> Figures:
+def _totals(side: PricedProgram) -> Figures:
     return _figures(side.total, side.memory.peak if side.memory else 0, side.compile_size)
 
 

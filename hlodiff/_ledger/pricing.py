@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from hlodiff._align.alignment import Alignment
-from hlodiff._cost.choice import Chip, chips_of
+from hlodiff._cost.choice import DeviceChoice, choose_devices
 from hlodiff._cost.code.compared import CodeCosts, compared_code
 from hlodiff._cost.devices import Device
 from hlodiff._cost.memory.usage import Memory
-from hlodiff._cost.program import Costs
-from hlodiff._cost.runs import Known
-from hlodiff._inputs.build import Entry
+from hlodiff._cost.program import ProgramCosts
+from hlodiff._cost.runs import KnownRuns
+from hlodiff._inputs.build import BuildEntry
 from hlodiff._ir.kernels import Kernel, Program
 from hlodiff._ir.loops import trip_count
 from hlodiff._timing.result import ModuleTiming
@@ -23,66 +23,70 @@ _UNSEEN_CODE_SHIFT = 0.25
 _DISPATCH_ERROR = 0.6  # relative: one dispatch takes from 20 to 100 ns, by release
 
 
-class Input(NamedTuple):
+class ModuleSide(NamedTuple):
     """One side of a module. Both fields are empty where the module does not exist."""
 
-    entry: Entry | None
-    compiles: Sequence[Entry] = ()  # each compile that counts here: its own, repeats, and further variants
+    entry: BuildEntry | None
+    compiles: Sequence[
+        BuildEntry
+    ] = ()  # each compile that counts here: its own, repeats, and further variants
     traced_chip: str = ""
 
 
-class Priced(Costs):
+class PricedProgram(ProgramCosts):
     """One side of a module, with all that it costs."""
 
-    def __init__(self, program: Program, given: Input, chip: Chip, known: Known, code: CodeCosts) -> None:
+    def __init__(
+        self, program: Program, given: ModuleSide, chip: DeviceChoice, known: KnownRuns, code: CodeCosts
+    ) -> None:
         super().__init__(program, chip.device, known, code.correct if _may_correct(code) else None)
         self.code = code
         self.entry, self.compiles, self.chip = given.entry, given.compiles, chip
         self.compile_size = sum(map(_compile_size, given.compiles))  # in instructions
         self.memory: Memory | None = None
 
-    def same_for(self, given: Input, chip: Chip, code: CodeCosts) -> Priced:
+    def same_for(self, given: ModuleSide, chip: DeviceChoice, code: CodeCosts) -> PricedProgram:
         """The other side, where it is the same program at the same prices."""
-        other = Priced.__new__(Priced)  # `copy.copy` is several times slower
+        other = PricedProgram.__new__(PricedProgram)  # `copy.copy` is several times slower
         vars(other).update(vars(self))
         other.code, other.entry, other.compiles, other.chip = code, given.entry, given.compiles, chip
         other.compile_size = sum(map(_compile_size, given.compiles))
         return other
 
 
-def _compile_size(entry: Entry) -> int:
+def _compile_size(entry: BuildEntry) -> int:
     constants = sum(f.shape.bytes * n for f, n in entry.module.forms.items() if f.opcode == "constant")
     return entry.module.size + constants // _CONSTANT_BYTES_AN_INSTRUCTION
 
 
 def priced(
     alignment: Alignment,
-    before: Input,
-    after: Input,
+    before: ModuleSide,
+    after: ModuleSide,
     device: Device | None,
     timing: ModuleTiming | None,
     lone_code: bool = True,
-) -> tuple[Priced, Priced]:
+) -> tuple[PricedProgram, PricedProgram]:
     """`lone_code` says whether the emitted code of a module without a partner counts."""
     present = [(side.entry, side.traced_chip) for side in (before, after) if side.entry]
-    chips = chips_of([entry for entry, _ in present], [name for _, name in present], device)
+    chips = choose_devices([entry for entry, _ in present], [name for _, name in present], device)
     trips = {} if alignment.before is alignment.after else _shared_trip_counts(alignment)
     launches = (timing.before_launches, timing.after_launches) if timing else ({}, {})
     if alignment.two_sided and not all(launches):  # a count against a guess would pass for a change
         launches = {}, {}
     code = compared_code(alignment, before.entry, after.entry, chips[0].device, chips[-1].device, lone_code)
-    old = Priced(alignment.before, before, chips[0], Known(trips, launches[0]), code[0])
+    old = PricedProgram(alignment.before, before, chips[0], KnownRuns(trips, launches[0]), code[0])
     alike = alignment.before is alignment.after and chips[0].device == chips[-1].device
     if alike and launches[0] == launches[1] and not any(map(_may_correct, code)):
         return old, old.same_for(after, chips[-1], code[1])
-    return old, Priced(alignment.after, after, chips[-1], Known(trips, launches[1]), code[1])
+    return old, PricedProgram(alignment.after, after, chips[-1], KnownRuns(trips, launches[1]), code[1])
 
 
 def _may_correct(code: CodeCosts) -> bool:
     return bool(code.admitted or code.runtime == "native" or (code.emitted and code.emitted.thunks))
 
 
-def code_error(old: Priced, new: Priced) -> tuple[float, float]:
+def code_error(old: PricedProgram, new: PricedProgram) -> tuple[float, float]:
     """How much of a rise that shows only below HLO may not be there: with launches, and without."""
     busy = max(_added_by_code(new) - _added_by_code(old), 0)
     dispatch = new.total.ns - new.total.busy_ns if old.code.runtime == "native" else 0
@@ -93,7 +97,7 @@ def code_error(old: Priced, new: Priced) -> tuple[float, float]:
     )
 
 
-def _added_by_code(side: Priced) -> float:
+def _added_by_code(side: PricedProgram) -> float:
     return sum(side.code.added_ns(kernel) * side.runs[kernel.index] for kernel in side.code.admitted)
 
 

@@ -10,7 +10,7 @@ from hlodiff._ir.model import Module
 from hlodiff._ledger.module import Ledger
 
 # `variant` is a further compile of a function that both builds have. It runs in place of the first.
-Role = Literal["main", "eager", "init", "variant"]
+ModuleRole = Literal["main", "eager", "init", "variant"]
 
 _INIT = re.compile(r"(?:^|_)(?:init\w*|setup|(?:make|create)_(?:\w+_)?(?:state|params|model))(?:_|$)", re.I)
 _INTERNAL = re.compile(r"p?jit__(?!lambda)")  # JAX's own functions, such as `_normal`
@@ -18,16 +18,16 @@ _MOST_EAGER_INSTRUCTIONS = 60  # one `jnp` call seldom lowers to more
 _MOST_SEED_BYTES = 256  # random keys and a few scalars
 
 
-def role_of(ledger: Ledger) -> Role:
+def module_role(ledger: Ledger) -> ModuleRole:
     """An eager operation is a library's function, so all of it comes from one line of the user's."""
     name = plain_name(ledger.module_name)
-    modules = ledger.old.program.module, ledger.new.program.module
+    modules = ledger.before.program.module, ledger.after.program.module
     if _INIT.search(name) and all(map(_creates_state, modules)):
         return "init"
     small = max(modules[0].size, modules[1].size) <= _MOST_EAGER_INSTRUCTIONS
     if not (small or _INTERNAL.match(name)):
         return "main"
-    program = (ledger.new if ledger.alignment.after.exists else ledger.old).program
+    program = (ledger.after if ledger.alignment.after.exists else ledger.before).program
     if program.has_lines and len(set(map(program.user_line, program.kernels)) - {None}) > 1:
         return "main"
     # Such as JAX's random numbers.

@@ -12,7 +12,7 @@ from hlodiff._ir.sources import Phase
 _LINE, _LIBRARY_LINE = attrgetter("location"), attrgetter("library_location")
 
 
-class Placed(Protocol):
+class LocatedRow(Protocol):
     """A time row, with its place in the user's program."""
 
     @property
@@ -33,7 +33,7 @@ class Placed(Protocol):
     def after_ns(self) -> float | None: ...
 
 
-class Part(NamedTuple):
+class RowPart(NamedTuple):
     """Of a row whose kernels belong to several passes. A measurement stays whole, with the first."""
 
     location: str | None
@@ -64,15 +64,15 @@ class Subtotal:
     libraries: Mapping[str, Amount]  # the library lines that it calls, the greatest change first
 
 
-def by_line(rows: Iterable[Placed]) -> tuple[Subtotal, ...]:
+def by_line(rows: Iterable[LocatedRow]) -> tuple[Subtotal, ...]:
     return _subtotals(rows, _LINE)
 
 
-def by_scope(rows: Iterable[Placed]) -> tuple[Subtotal, ...]:
+def by_scope(rows: Iterable[LocatedRow]) -> tuple[Subtotal, ...]:
     return _subtotals(rows, lambda row: row.scope or None)
 
 
-def _subtotals(rows: Iterable[Placed], label: Callable[[Placed], str | None]) -> tuple[Subtotal, ...]:
+def _subtotals(rows: Iterable[LocatedRow], label: Callable[[LocatedRow], str | None]) -> tuple[Subtotal, ...]:
     """The greatest change first, and among equal changes the costliest."""
     subtotals = []
     for name, own in _grouped(rows, label).items():
@@ -81,14 +81,14 @@ def _subtotals(rows: Iterable[Placed], label: Callable[[Placed], str | None]) ->
     return tuple(sorted(subtotals, key=lambda subtotal: _rank(subtotal.amount)))
 
 
-def _by_phase(rows: Sequence[Placed], whole: Amount) -> dict[Phase, Amount]:
+def _by_phase(rows: Sequence[LocatedRow], whole: Amount) -> dict[Phase, Amount]:
     phases = dict.fromkeys([row.phase for row in rows], whole)
     if len(phases) == 1:
         return phases
     return {phase: _amount([row for row in rows if row.phase == phase]) for phase in phases}
 
 
-def _by_library(rows: Sequence[Placed]) -> dict[str, Amount]:
+def _by_library(rows: Sequence[LocatedRow]) -> dict[str, Amount]:
     calling = [row for row in rows if row.library_location]
     if not calling:
         return {}
@@ -96,14 +96,16 @@ def _by_library(rows: Sequence[Placed]) -> dict[str, Amount]:
     return dict(sorted(amounts, key=lambda item: _rank(item[1])))
 
 
-def _grouped(rows: Iterable[Placed], key: Callable[[Placed], str | None]) -> dict[str | None, list[Placed]]:
-    found: dict[str | None, list[Placed]] = {}
+def _grouped(
+    rows: Iterable[LocatedRow], key: Callable[[LocatedRow], str | None]
+) -> dict[str | None, list[LocatedRow]]:
+    found: dict[str | None, list[LocatedRow]] = {}
     for row in rows:
         found.setdefault(key(row), []).append(row)
     return found
 
 
-def _amount(rows: Sequence[Placed]) -> Amount:
+def _amount(rows: Sequence[LocatedRow]) -> Amount:
     before = [ns for row in rows if (ns := row.before_ns) is not None]
     after = [ns for row in rows if (ns := row.after_ns) is not None]
     return Amount(

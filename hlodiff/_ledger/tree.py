@@ -6,14 +6,14 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-from hlodiff._ledger.sums import Placed
+from hlodiff._ledger.sums import LocatedRow
 
 Level = Literal["job", "module", "phase", "scope", "line", "library", "kernel"]
 _DEEPEST_SCOPE = 8  # deeper scopes are summed into the one above
 
 
 @dataclass(eq=False)
-class Node:
+class CostNode:
     level: Level
     name: str  # empty for the rows without a line
     before_ns: float = 0
@@ -22,23 +22,23 @@ class Node:
     size_ns: float = 0
     # Gains and losses without their signs. A net of zero can hide a trade.
     moved_ns: float = 0
-    children: dict[tuple[Level, str], Node] = field(default_factory=dict)
+    children: dict[tuple[Level, str], CostNode] = field(default_factory=dict)
     leaves: list[int] = field(default_factory=list)  # by their positions
 
 
-class Leaf(NamedTuple):
+class CostLeaf(NamedTuple):
     """A row of the ledger, or a part of one."""
 
     module: str
     kernel: str
-    place: Placed
+    place: LocatedRow
 
 
-def cost_tree(leaves: Sequence[Leaf], measured: bool) -> Node:
+def cost_tree(leaves: Sequence[CostLeaf], measured: bool) -> CostNode:
     """Modules and phases are levels only where there are several."""
     several_modules = len({leaf.module for leaf in leaves}) > 1
     several_phases = len({leaf.place.phase for leaf in leaves}) > 1
-    root = Node("job", "")
+    root = CostNode("job", "")
     for number, (module, kernel, row) in enumerate(leaves):
         before, after = row.before_estimated_ns, row.after_estimated_ns
         if measured:
@@ -54,7 +54,7 @@ def cost_tree(leaves: Sequence[Leaf], measured: bool) -> Node:
         nodes = [root]
         for step in path:
             if step not in nodes[-1].children:
-                nodes[-1].children[step] = Node(*step)
+                nodes[-1].children[step] = CostNode(*step)
             nodes.append(nodes[-1].children[step])
         for node in nodes:
             node.before_ns += before

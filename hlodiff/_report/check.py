@@ -11,7 +11,7 @@ from hlodiff._report import verdict
 from hlodiff._report.breakdown import BREAKDOWN_ROWS, breakdown
 from hlodiff._report.document import Document, Section, Text
 from hlodiff._report.findings import FINDING_HEADINGS, finding_card
-from hlodiff._report.memory import holdings, largest_modules
+from hlodiff._report.memory import buffers_by_line, largest_modules
 from hlodiff._report.quotes import Quotes
 from hlodiff._report.summary import MOST_HINTS, modules_by_finding
 from hlodiff._wording import counted, duration, size
@@ -78,7 +78,7 @@ def check_report(result: Diff, by: str | None = None) -> Document:
         *head,
         findings,
         *lines,
-        *(holdings(module, quotes, _MOST_BUFFERS) for module in largest_modules(result)[:1]),
+        *(buffers_by_line(module, quotes, _MOST_BUFFERS) for module in largest_modules(result)[:1]),
     ]
 
 

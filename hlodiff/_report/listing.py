@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from hlodiff._errors import HloDiffError
-from hlodiff._inputs.build import Build, Entry
+from hlodiff._inputs.build import Build, BuildEntry
 from hlodiff._inputs.files import File
 from hlodiff._report.document import Column, Document, Row, Section, numbers
 
@@ -37,7 +37,7 @@ def listing_dict(build: Build) -> dict[str, Any]:
     return {"modules": modules, "notes": notes, "errors": errors}
 
 
-def _row(entry: Entry) -> dict[str, Any]:
+def _row(entry: BuildEntry) -> dict[str, Any]:
     # The index of a PyTorch/XLA dump already tells enough, and parsing its graphs can take long.
     module = None if entry.instructions is not None else entry.module
     return {

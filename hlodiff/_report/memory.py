@@ -11,7 +11,7 @@ from hlodiff._report.quotes import Quotes
 from hlodiff._report.summary import title
 from hlodiff._wording import clipped, percent, size
 
-_LEAST_DIFFERING, _LEAST_HOLDINGS = 2, 3  # rows that keep their room on a first screen
+_LEAST_DIFFERING, _LEAST_LINES = 2, 3  # rows that keep their room on a first screen
 _LONGEST_QUOTE = 100  # characters, so one line
 _NOTABLE = 0.01  # of the peak, or of the greatest change; a first screen has no row for less
 
@@ -55,25 +55,23 @@ def differing_buffers(diff: Diff, most: int) -> Section:
     )
 
 
-def holdings(module: ModuleDiff, quotes: Quotes, most: int) -> Section:
+def buffers_by_line(module: ModuleDiff, quotes: Quotes, most: int) -> Section:
     """What fills the peak of the build after, by line and purpose."""
     memory = module.after.memory if module.after else None
     if memory is None or not memory.peak:
         return Section([])
     rows, quoted = [], set()
-    for holding in memory.lines:
-        until = holding.last_read_at if holding.last_read_at != holding.location else None
+    for line in memory.lines:
+        until = line.last_read_at if line.last_read_at != line.location else None
         cells = [
-            size(holding.bytes),
-            percent(holding.bytes / memory.peak),
-            holding.purpose,
-            holding.location or holding.name,
+            size(line.bytes),
+            percent(line.bytes / memory.peak),
+            line.purpose,
+            line.location or line.name,
         ]
-        text = "" if holding.location in quoted else quotes.line(holding.location, module)
-        quoted.add(holding.location)
-        rows.append(
-            (holding.bytes, Row([*cells, until or "", holding.shapes], clipped(text, _LONGEST_QUOTE)))
-        )
+        text = "" if line.location in quoted else quotes.line(line.location, module)
+        quoted.add(line.location)
+        rows.append((line.bytes, Row([*cells, until or "", line.shapes], clipped(text, _LONGEST_QUOTE))))
     if (unused := unused_bytes(memory)) > _NOTABLE * memory.peak:
         rows.append(
             (unused, Row([size(unused), percent(unused / memory.peak), "unused between buffers", "", "", ""]))
@@ -86,12 +84,12 @@ def holdings(module: ModuleDiff, quotes: Quotes, most: int) -> Section:
         Column("shapes", "name", optional=1),
     ]
     most = min(most, sum(amount >= _NOTABLE * memory.peak for amount, _ in rows))
-    largest_first = [row for _, row in sorted(rows, key=lambda entry: -entry[0])]
+    largest_first = [row for _, row in sorted(rows, key=lambda sized: -sized[0])]
     return Section(
         largest_first,
         f"What fills the peak of {title(module)}",
         columns,
-        "smaller holding",
-        least=_LEAST_HOLDINGS,
+        "smaller buffer group",
+        least=_LEAST_LINES,
         most=most,
     )

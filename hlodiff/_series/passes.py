@@ -13,7 +13,7 @@ from hlodiff._compare.result import Diff
 from hlodiff._errors import HloDiffError
 from hlodiff._explain.catalogue import RuleSet
 from hlodiff._explain.finding import Finding, same_finding
-from hlodiff._inputs.build import Build, Entry
+from hlodiff._inputs.build import Build, BuildEntry
 from hlodiff._inputs.dump_names import ModuleFiles, compilations
 from hlodiff._inputs.files import File
 from hlodiff._inputs.folders import Folder
@@ -223,14 +223,14 @@ class _PassSearch:
         *earlier, last = self._groups[high]
         return next(filter(holds, earlier), last)
 
-    def _make_entry(self, side: int, file: File) -> Entry:
+    def _make_entry(self, side: int, file: File) -> BuildEntry:
         """`side` is 0 for before and 1 for after."""
         start = self._inputs[side]
         if start and start.file == file:
             return replace(start, read=lambda: start.module, unoptimized=start)
         return replace(_entry(self._after if side else self._before, file), unoptimized=start)
 
-    def _entries(self, point: PassPoint) -> tuple[Entry, Entry]:
+    def _entries(self, point: PassPoint) -> tuple[BuildEntry, BuildEntry]:
         before, after = self._entry(0, point.before), self._entry(1, point.after)
         before.share_with(after)
         for entry in (before, after):
@@ -253,8 +253,8 @@ class _PassSearch:
         )
 
 
-def _entry(files: ModuleFiles, file: File) -> Entry:
-    return Entry(
+def _entry(files: ModuleFiles, file: File) -> BuildEntry:
+    return BuildEntry(
         source=file.label,
         read=partial(read_file, file),
         name=files.name,

@@ -19,7 +19,7 @@ from hlodiff._ir.shape import Shape, tuple_shape
 from hlodiff._syntax import grammar
 from hlodiff._syntax.header import cut_preamble
 from hlodiff._syntax.shapes import decode_array
-from hlodiff._syntax.spelling import make_form, meaning
+from hlodiff._syntax.spelling import make_form, normalize
 from hlodiff._syntax.statements import NAME, Body, Preamble, Suffix
 
 _NAME = r"[A-Za-z_][A-Za-z0-9_.\-]*"  # ranges match faster than \w
@@ -159,7 +159,7 @@ class _Cutter:
                 if self._next_text(stop + 1).startswith(","):
                     break
                 if closing[1]:
-                    body.attributes = tuple(meaning(_piece(closing[1], "attributes").attributes).items())
+                    body.attributes = tuple(normalize(_piece(closing[1], "attributes").attributes).items())
                 return stop + 1, True
             at = stop + 1
             if _is_blank(lines[stop]):

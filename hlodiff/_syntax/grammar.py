@@ -17,7 +17,7 @@ from hlodiff._errors import GrammarError, TextError
 from hlodiff._ir.shape import UNKNOWN_SHAPE, Shape, buffer_shape, tuple_shape
 from hlodiff._limits import DEPTH
 from hlodiff._syntax.shapes import decode_array
-from hlodiff._syntax.spelling import make_form, meaning
+from hlodiff._syntax.spelling import make_form, normalize
 from hlodiff._syntax.statements import (
     CALLEES,
     FORM,
@@ -159,7 +159,7 @@ class _Builder(lark.Transformer[Token, Any]):
         return items
 
     def remainder(self, items: list[Any]) -> list[Body]:
-        items[0].attributes = tuple(meaning(items[1].attributes).items())
+        items[0].attributes = tuple(normalize(items[1].attributes).items())
         return [items[0], *items[2:]]
 
     def computation(self, items: list[Any]) -> Body:
@@ -167,7 +167,7 @@ class _Builder(lark.Transformer[Token, Any]):
         body.name, body.is_entry = _name(name), entry is not None
         if opening := entry or name:
             body.line = opening.line
-        body.attributes = tuple(meaning(suffix.attributes).items())
+        body.attributes = tuple(normalize(suffix.attributes).items())
         return body  # type: ignore[no-any-return]
 
     def signature(self, items: list[Any]) -> None:

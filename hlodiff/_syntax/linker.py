@@ -12,7 +12,7 @@ from hlodiff._ir.shape import UNKNOWN_SHAPE
 from hlodiff._ir.sources import unquote
 from hlodiff._limits import DEPTH
 from hlodiff._syntax import sugar
-from hlodiff._syntax.spelling import ADDRESS, make_form, meant_as
+from hlodiff._syntax.spelling import ADDRESS, make_form, normalized_as
 from hlodiff._syntax.statements import CALLEES, CONTROLS, FORM, LINE, NAME, OPERANDS, Body, Statement
 from hlodiff._wording import listed
 
@@ -72,7 +72,7 @@ class Linker:
         for computation in self.computations.values():
             for instruction in computation.instructions:
                 if (form := instruction.form).literal in self._addresses:
-                    _respell(instruction, meant_as(form, form.attributes, ADDRESS))
+                    _respell(instruction, normalized_as(form, form.attributes, ADDRESS))
 
     def _fresh_name(self, stem: str) -> str:
         self._unnamed += 1
@@ -169,7 +169,7 @@ class Linker:
             form = sugar.with_inferred_shape(form, operands)
         elif not form.opcode.endswith(("-start", "-update", "-done")):
             self._plain.add(form)
-        if form.meaning.get("backend_config") == ADDRESS:
+        if form.normalized.get("backend_config") == ADDRESS:
             address = unquote(dict(form.attributes)["backend_config"])
             self._addresses.update(
                 [address] if address.isdecimal() and len(address) >= _SHORTEST_ADDRESS else []

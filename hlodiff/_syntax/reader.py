@@ -13,7 +13,7 @@ from hlodiff._ir.sources import Sources
 from hlodiff._limits import paused_gc
 from hlodiff._syntax import cutter, grammar
 from hlodiff._syntax.linker import Linker
-from hlodiff._syntax.spelling import meaning
+from hlodiff._syntax.spelling import normalize
 from hlodiff._syntax.statements import Body, Preamble
 from hlodiff._wording import counted, listed
 
@@ -119,7 +119,7 @@ def _module(repair: _Repair, first_line: int, fast: bool, gaps: tuple[str, ...])
     entry = linker.entry or linker.last
     assert entry is not None
     damage += _what_is_lacking(linker)
-    header = dict(meaning(preamble.attributes))
+    header = dict(normalize(preamble.attributes))
     if header.get(_LAYOUT) == _own_layout(entry):
         del header[_LAYOUT]
     if linker.entry is None and (repair.cut_at or _entry_is_lost(preamble, header, entry)):
@@ -129,7 +129,7 @@ def _module(repair: _Repair, first_line: int, fast: bool, gaps: tuple[str, ...])
         computations=MappingProxyType(linker.computations),
         entry=entry,
         attributes=preamble.attributes,
-        meaning=MappingProxyType(header),
+        normalized=MappingProxyType(header),
         sources=Sources(preamble.tables),
         damage=tuple(damage),
         skipped_lines=repair.ignored_lines,

@@ -1,4 +1,4 @@
-"""Reduces attributes to their meaning: one spelling each, without noise or defaults."""
+"""Normalizes attributes: one spelling each, without noise or defaults."""
 
 from __future__ import annotations
 
@@ -88,25 +88,25 @@ def make_form(
     opcode: str, shape: Shape, argument: str, attributes: Attributes, callee_keys: tuple[str, ...] = ()
 ) -> Form:
     literal = canonical_literal(argument, shape) if opcode == "constant" else ""
-    meant = meaning(attributes, opcode)
+    normalized = normalize(attributes, opcode)
     # A fusion's aliasing depends on how its parameters are numbered; the hash adds it afterwards.
     skipped = "output_to_operand_aliasing" if opcode == "fusion" and callee_keys else ""
-    hashed = [item for item in meant.items() if item[0] != skipped]
+    hashed = [item for item in normalized.items() if item[0] != skipped]
     key = digest(repr((opcode, shape.text, literal, hashed, callee_keys)))
-    return new_form(opcode, shape, argument, literal, attributes, meant, callee_keys, key)
+    return new_form(opcode, shape, argument, literal, attributes, normalized, callee_keys, key)
 
 
 @lru_cache(maxsize=1 << 10)
-def meaning(attributes: Attributes, opcode: str = "") -> Mapping[str, str]:
-    meant, defaults = {}, _TOPK_DEFAULTS if opcode == "topk" else _DEFAULTS
+def normalize(attributes: Attributes, opcode: str = "") -> Mapping[str, str]:
+    normalized, defaults = {}, _TOPK_DEFAULTS if opcode == "topk" else _DEFAULTS
     for key, written in sorted(attributes):
         if key == "backend_config":
             value = _backend_config(written, opcode, unquote(dict(attributes).get("custom_call_target", "")))
         else:
             value = "" if key in _NOISE else _spelled(key, written)
         if value and value != defaults.get(key):
-            meant[key] = value
-    return MappingProxyType(meant)
+            normalized[key] = value
+    return MappingProxyType(normalized)
 
 
 @lru_cache(maxsize=1 << 10)  # collectives that differ only in their channel have one long list of devices
@@ -114,11 +114,11 @@ def _spelled(key: str, written: str) -> str:
     return _SPELLINGS.get(key, _compact)(written)
 
 
-def meant_as(form: Form, attributes: Attributes, literal: str = "") -> Form:
+def normalized_as(form: Form, attributes: Attributes, literal: str = "") -> Form:
     """Prints like `form`, but means what it would with these attributes, and perhaps another literal."""
     other = make_form(form.opcode, form.shape, form.argument, attributes, form.callee_keys)
     key = (
-        digest(repr((form.opcode, form.shape.text, literal, dict(other.meaning))))
+        digest(repr((form.opcode, form.shape.text, literal, dict(other.normalized))))
         if literal
         else other.digest
     )

@@ -9,7 +9,7 @@ from hlodiff._ir.form import Form
 from hlodiff._ir.model import Computation, Instruction
 from hlodiff._ir.opcodes import ELEMENTWISE, NATIVE_ASYNC
 from hlodiff._ir.shape import UNKNOWN_SHAPE, Shape, array_shape, tuple_shape
-from hlodiff._syntax.spelling import make_form, meant_as
+from hlodiff._syntax.spelling import make_form, normalized_as
 
 # These stay on the `async-start`; every other attribute describes the wrapped operation.
 _OF_THE_WRAPPER = frozenset(
@@ -66,13 +66,13 @@ def without_repeats(wrapped: Form, wrapper: Form) -> Form:
     repeated = {
         key
         for key in _OF_THE_WRAPPER
-        if key in wrapped.meaning and wrapped.meaning[key] == wrapper.meaning.get(key)
+        if key in wrapped.normalized and wrapped.normalized[key] == wrapper.normalized.get(key)
     }
     inner, outer = wrapped.config(), wrapper.config()
     if inner and all(key in outer and outer[key] == value for key, value in inner.items()):
         repeated.add("backend_config")
     kept = tuple(attribute for attribute in wrapped.attributes if attribute[0] not in repeated)
-    return meant_as(wrapped, kept) if repeated else wrapped
+    return normalized_as(wrapped, kept) if repeated else wrapped
 
 
 def async_start(
@@ -88,7 +88,7 @@ def async_start(
         form.opcode.removesuffix("-start"), form.shape.elements[1], "", inner, form.callee_keys
     )
     root = Instruction(f"{name}.wrapped", wrapped, parameters, callees, (), "")
-    thread = form.meaning.get("async_execution_thread")
+    thread = form.normalized.get("async_execution_thread")
     body = Computation(name, (*parameters, root), root, (("execution_thread", thread),) if thread else ())
     return make_form("async-start", form.shape, "", outer, ("calls",)), body
 

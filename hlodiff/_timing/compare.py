@@ -56,7 +56,7 @@ def compare_times(alignment: Alignment, before: Joined, after: Joined) -> Module
     for word, side, program in zip(("before", "after"), sides, (alignment.before, alignment.after)):
         if side and side.kernels:
             notes.append(
-                f"Only the {word} trace times kernels. The dearest there: {_slowest(side, program)}."
+                f"Only the {word} trace times kernels. The slowest there: {_slowest(side, program)}."
             )
     return replace(timing, notes=tuple(notes))
 

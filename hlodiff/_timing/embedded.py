@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 
 from hlodiff._errors import HloDiffError
-from hlodiff._inputs.build import Build, Entry
+from hlodiff._inputs.build import Build, BuildEntry
 from hlodiff._inputs.files import File
 from hlodiff._inputs.folders import Folder
 from hlodiff._inputs.jaxlib_adapter import module_text_from_proto
@@ -35,7 +35,9 @@ def embedded_build(profile: Profile) -> Build | None:
             continue
         read = partial(read_module, text, source)
         entries.append(
-            Entry(source, read, origin.module, stage="optimized", backend=profile.backend, from_protobuf=True)
+            BuildEntry(
+                source, read, origin.module, stage="optimized", backend=profile.backend, from_protobuf=True
+            )
         )
     if not entries:
         raise errors[0]

@@ -41,7 +41,7 @@ def activity_of(label: Label, kernel: Kernel | None = None) -> Activity:
     if started.opcode == "async-start" and started.callees:
         started = started.callees[0].root
     opcode = base_opcode(started.form)
-    if opcode in _HOST_TRANSFERS or started.form.meaning.get("is_host_transfer") == "true":
+    if opcode in _HOST_TRANSFERS or started.form.normalized.get("is_host_transfer") == "true":
         return "transfer"
     return "communication" if opcode in (*COLLECTIVES, "send", "recv") else "compute"
 

@@ -9,7 +9,7 @@ from hlodiff._cost.code.emitted import EmittedCode, KernelCode, Runtime, code_of
 from hlodiff._cost.devices import OVERHEADS, Device
 from hlodiff._cost.flops import flops
 from hlodiff._cost.kernel_time import KernelTime
-from hlodiff._inputs.build import Entry
+from hlodiff._inputs.build import BuildEntry
 from hlodiff._ir.kernels import Kernel, is_fusion
 from hlodiff._ir.opcodes import ELEMENTWISE, FREE
 
@@ -29,7 +29,7 @@ _EMITTED = ELEMENTWISE | {
 class CodeCosts:
     """One side of a module. It prices a kernel from its code only if the other side's code is known too."""
 
-    def __init__(self, entry: Entry | None, device: Device) -> None:
+    def __init__(self, entry: BuildEntry | None, device: Device) -> None:
         self.device = device
         self.emitted: EmittedCode | None = code_of(entry) if entry else None
         self.has_ir = entry is not None and has_optimized_ir(entry)
@@ -145,8 +145,8 @@ def _in_small_call(kernel: Kernel) -> bool:
 
 def compared_code(
     alignment: Alignment,
-    before: Entry | None,
-    after: Entry | None,
+    before: BuildEntry | None,
+    after: BuildEntry | None,
     before_device: Device,
     after_device: Device,
     alone: bool,
@@ -201,5 +201,5 @@ def _element_operations(kernel: Kernel) -> int:
     )
 
 
-def builds_have_code(before: Iterable[Entry], after: Iterable[Entry]) -> bool:
+def builds_have_code(before: Iterable[BuildEntry], after: Iterable[BuildEntry]) -> bool:
     return any(map(has_optimized_ir, before)) and any(map(has_optimized_ir, after))

@@ -15,7 +15,7 @@ from hlodiff._cost.code.llvm import LlvmFile, LlvmFunction, without_clutter
 from hlodiff._cost.code.native import native_counts
 from hlodiff._cost.code.ptx import PtxKernel, ptx_kernels
 from hlodiff._cost.code.thunks import Thunk, gpu_symbol, thunks_of
-from hlodiff._inputs.build import Entry
+from hlodiff._inputs.build import BuildEntry
 from hlodiff._ir.kernels import Kernel
 
 _ANY_IR = re.compile(r"\.ll(?:\.\w+)?$")
@@ -26,7 +26,7 @@ _ON_MATRIX_UNITS = re.compile(r"\b(?:mma|wmma|wgmma|mfma|tcgen05)\b")
 
 
 class DumpedCode(EmittedCode):
-    def __init__(self, entry: Entry) -> None:
+    def __init__(self, entry: BuildEntry) -> None:
         super().__init__(entry)
         self._known: dict[object, KernelCode | None] = {}
 

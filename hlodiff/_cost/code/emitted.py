@@ -8,7 +8,7 @@ from functools import cached_property
 from operator import attrgetter
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from hlodiff._inputs.build import Entry
+from hlodiff._inputs.build import BuildEntry
 from hlodiff._ir.kernels import Kernel
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ class Listing(NamedTuple):
 class EmittedCode:
     """The answers for a dump that holds no LLVM IR, PTX or thunk sequence."""
 
-    def __init__(self, entry: Entry) -> None:
+    def __init__(self, entry: BuildEntry) -> None:
         self._entry = entry
 
     @cached_property
@@ -83,11 +83,11 @@ class EmittedCode:
         return any("_kernel_module." in file.name for file in self._entry.side_files)
 
 
-def has_optimized_ir(entry: Entry) -> bool:
+def has_optimized_ir(entry: BuildEntry) -> bool:
     return any(map(OPTIMIZED_IR.search, map(_NAME, entry.side_files)))
 
 
-def code_of(entry: Entry) -> EmittedCode:
+def code_of(entry: BuildEntry) -> EmittedCode:
     if not any(map(_CODE_FILE.search, map(_NAME, entry.side_files))):
         return EmittedCode(entry)
     from hlodiff._cost.code.dumped import DumpedCode

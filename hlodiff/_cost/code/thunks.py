@@ -7,7 +7,7 @@ import re
 from collections import defaultdict, deque
 from dataclasses import dataclass
 
-from hlodiff._inputs.build import Entry
+from hlodiff._inputs.build import BuildEntry
 from hlodiff._ir.kernels import Kernel, Program
 
 # The first shows which thunks went into a CUDA graph. Otherwise they say the same.
@@ -40,7 +40,7 @@ def gpu_symbol(instruction_name: str) -> str:
     return re.sub(r"[^A-Za-z0-9_$]", "_", instruction_name)
 
 
-def thunks_of(entry: Entry) -> list[Thunk]:
+def thunks_of(entry: BuildEntry) -> list[Thunk]:
     """In launch order, each parent before its children. Empty if the dump has no sequence.
 
     Older releases leave out the thunks of branches, and the oldest also those of loops and graphs.
@@ -55,7 +55,7 @@ def thunks_of(entry: Entry) -> list[Thunk]:
     return thunks
 
 
-def _text(entry: Entry, name: str) -> str:
+def _text(entry: BuildEntry, name: str) -> str:
     return next((file.text() for file in entry.side_files if f".{name}" in file.name), "")
 
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import re
 
-from hlodiff._ir.donations import Path, tuple_index
+from hlodiff._ir.donations import ShapeIndex, tuple_index
 from hlodiff._ir.kernels import is_fusion
 from hlodiff._ir.model import Instruction
 from hlodiff._ir.opcodes import ELEMENTWISE
 from hlodiff._ir.updates import destinations, outputs, through_bitcasts
 
-Alias = tuple[Path, int, Path]  # index in the result, operand number, index in that operand
+Alias = tuple[ShapeIndex, int, ShapeIndex]  # index in the result, operand number, index in that operand
 
 _DECLARED = re.compile(r"\{([\d, ]{0,60})\}: ?\((\d{1,9}), ?\{([\d, ]{0,60})\}")
 # Each element of the result comes from the same element of the operands.
@@ -23,7 +23,7 @@ def overwritten_operands(instruction: Instruction) -> list[Alias]:
     """The results that always take an operand's place."""
     # The depth of this recursion is that of nested fusions, which the reader limits.
     form = instruction.form
-    declared = form.meaning.get("output_to_operand_aliasing", "")
+    declared = form.normalized.get("output_to_operand_aliasing", "")
     if not declared and form.opcode not in _MAY_OVERWRITE:
         return []
     found = [(tuple_index(out), int(n), tuple_index(path)) for out, n, path in _DECLARED.findall(declared)]

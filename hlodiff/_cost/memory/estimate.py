@@ -8,8 +8,8 @@ from collections.abc import Iterable
 from itertools import accumulate
 
 from hlodiff._cost.memory.aliasing import reusable_operands
-from hlodiff._cost.memory.flow import Flow, Storage, Value
-from hlodiff._cost.memory.model import Buffer, Curve, Home, Memory, space_of
+from hlodiff._cost.memory.liveness import ArrayValue, Liveness, Storage
+from hlodiff._cost.memory.model import Buffer, Memory, MemoryCurve, Placement, space_of
 from hlodiff._ir.donations import donations
 from hlodiff._ir.kernels import Program
 from hlodiff._ir.shape import memory_space, padded_bytes
@@ -37,31 +37,40 @@ def largest_first(buffers: Iterable[Buffer]) -> tuple[Buffer, ...]:
 
 def estimate(program: Program) -> Memory:
     """What is live at the peak of the schedule, without gaps between buffers."""
-    flow = Flow(program.module)
-    homes, sizes, on_host = {}, {}, []
-    places: dict[str, tuple[Home, int]] = {}  # there are few shapes
-    for storage in flow.storages:
+    liveness = Liveness(program.module)
+    placements, sizes, on_host = {}, {}, []
+    places: dict[str, tuple[Placement, int]] = {}  # there are few shapes
+    for storage in liveness.storages:
         shape = storage.values[-1].shape
         if shape.text not in places:
-            places[shape.text] = Home(space_of(memory_space(shape), program.backend)), padded_bytes(shape)
-        home, size = places[shape.text]
-        homes[storage] = home
-        if home.space == "device":
+            places[shape.text] = (
+                Placement(space_of(memory_space(shape), program.backend)),
+                padded_bytes(shape),
+            )
+        placement, size = places[shape.text]
+        placements[storage] = placement
+        if placement.space == "device":
             sizes[storage] = size
-        elif home.space == "host":
+        elif placement.space == "host":
             on_host.append((storage.start, storage.end, size))
     if not program.module.scheduled:
         buffers = largest_first(
-            Buffer.of(s.values[-1], sizes[s], program, flow)
-            for s in _signature_storages(program, flow, sizes)
+            Buffer.of(s.values[-1], sizes[s], program, liveness)
+            for s in _signature_storages(program, liveness, sizes)
         )
-        return Memory("signature", sum(b.bytes for b in buffers), buffers=buffers, flow=flow, homes=homes)
-    overwritten = _overwritten_by_last_user(flow, sizes)
+        return Memory(
+            "signature",
+            sum(b.bytes for b in buffers),
+            buffers=buffers,
+            liveness=liveness,
+            placements=placements,
+        )
+    overwritten = _overwritten_by_last_user(liveness, sizes)
     spans = {s: (s.start, s.end - (s in overwritten), size) for s, size in sizes.items()}
-    for borrower, lender in _borrowers(flow, spans).items():
-        homes[borrower] = Home("device", lender)
+    for borrower, lender in _borrowers(liveness, spans).items():
+        placements[borrower] = Placement("device", lender)
         del spans[borrower]
-    live = summed(spans.values(), len(flow.schedule))
+    live = summed(spans.values(), len(liveness.schedule))
     at = live.index(max(live))
     held = {s: size for s, (start, end, size) in spans.items() if start <= at <= end}
     reserved = _reserved_for_outputs(
@@ -75,10 +84,12 @@ def estimate(program: Program) -> Memory:
         "schedule",
         total,
         host_bytes=max(summed(on_host, len(live))),
-        buffers=largest_first(Buffer.of(_value_at(s, at), size, program, flow) for s, size in held.items()),
-        curve=Curve(tuple(flow.schedule), curve, at),
-        flow=flow,
-        homes=homes,
+        buffers=largest_first(
+            Buffer.of(_value_at(s, at), size, program, liveness) for s, size in held.items()
+        ),
+        curve=MemoryCurve(tuple(liveness.schedule), curve, at),
+        liveness=liveness,
+        placements=placements,
     )
 
 
@@ -95,20 +106,22 @@ def _reserved_for_outputs(outputs: dict[Storage, int], held: dict[Storage, int])
     return room
 
 
-def _value_at(storage: Storage, position: int) -> Value:
+def _value_at(storage: Storage, position: int) -> ArrayValue:
     return next((v for v in reversed(storage.values) if v.start <= position), storage.values[0])
 
 
-def _overwritten_by_last_user(flow: Flow, sizes: dict[Storage, int]) -> set[Storage]:
+def _overwritten_by_last_user(liveness: Liveness, sizes: dict[Storage, int]) -> set[Storage]:
     """Temporaries whose last reader writes a result of their shape over them."""
     dying = {s.end for s in sizes if s.kind == "temporary"}
     found: set[Storage] = set()
     for position in dying:
-        instruction = flow.schedule[position]
-        results = (v for v in flow.arrays(instruction) if v.storage.start == position and v.storage in sizes)
+        instruction = liveness.schedule[position]
+        results = (
+            v for v in liveness.arrays(instruction) if v.storage.start == position and v.storage in sizes
+        )
         wanted = Counter((v.shape.dimensions, sizes[v.storage]) for v in results)
         for operand in reusable_operands(instruction) if wanted else ():
-            value = flow.value(operand)
+            value = liveness.value(operand)
             if value is None or (storage := value.storage) in found or storage.kind != "temporary":
                 continue
             room = operand.shape.dimensions, sizes.get(storage, -1)
@@ -118,7 +131,7 @@ def _overwritten_by_last_user(flow: Flow, sizes: dict[Storage, int]) -> set[Stor
     return found
 
 
-def _borrowers(flow: Flow, spans: dict[Storage, tuple[int, int, int]]) -> dict[Storage, Storage]:
+def _borrowers(liveness: Liveness, spans: dict[Storage, tuple[int, int, int]]) -> dict[Storage, Storage]:
     """Temporaries that fit into a donated argument, between its last reader and the writer of its output."""
     donated = [s for s in spans if s.kind == "argument" and len(s.values) > 1]
     idle = [s for s in donated if s.values[0].end < s.values[1].start]
@@ -126,8 +139,8 @@ def _borrowers(flow: Flow, spans: dict[Storage, tuple[int, int, int]]) -> dict[S
     found: dict[Storage, Storage] = {}
     for lender in sorted(idle, key=lambda s: -spans[s][2])[:_MOST_LENDERS]:
         argument, output = lender.values[:2]
-        overwritable = argument.instruction in reusable_operands(flow.schedule[argument.end])
-        taken = [(0, argument.end - overwritable), (output.start, len(flow.schedule))]
+        overwritable = argument.instruction in reusable_operands(liveness.schedule[argument.end])
+        taken = [(0, argument.end - overwritable), (output.start, len(liveness.schedule))]
         room = spans[lender][2]
         for storage in [s for s in temporaries if spans[s][2] <= room and s not in found]:
             start, end, _ = spans[storage]
@@ -138,11 +151,11 @@ def _borrowers(flow: Flow, spans: dict[Storage, tuple[int, int, int]]) -> dict[S
     return found
 
 
-def _signature_storages(program: Program, flow: Flow, sizes: dict[Storage, int]) -> list[Storage]:
+def _signature_storages(program: Program, liveness: Liveness, sizes: dict[Storage, int]) -> list[Storage]:
     """Arguments, constants and results. A donation that has no output yet will serve one of its size."""
     if not (donated := donations(program.module)):
         return [storage for storage in sizes if storage.kind != "temporary"]
-    donors = (flow.value(*buffer) for buffer, output in donated.items() if output is None)
+    donors = (liveness.value(*buffer) for buffer, output in donated.items() if output is None)
     spare = Counter(sizes.get(value.storage) for value in donors if value and not value.storage.is_result)
     kept = []
     for storage, size in sizes.items():

@@ -6,10 +6,10 @@ import re
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from hlodiff._cost.memory.flow import Kind
+from hlodiff._cost.memory.liveness import BufferKind
 from hlodiff._errors import HloDiffError
 from hlodiff._inputs.files import File
-from hlodiff._ir.donations import Path, tuple_index
+from hlodiff._ir.donations import ShapeIndex, tuple_index
 
 _ALLOCATION = re.compile(r"allocation \d+: (?:0x\w+, )?size (\d{1,19})(.*):\s*")
 _INDEX = r"([^\s{}]+)(?:\{([\d,]{0,200})\})?"
@@ -27,7 +27,7 @@ class AssignedValue(NamedTuple):
     """A value's place in its allocation."""
 
     name: str
-    path: Path  # its tuple index
+    path: ShapeIndex  # its tuple index
     size: int
     offset: int
     shape: str
@@ -37,13 +37,13 @@ class AssignedValue(NamedTuple):
 class Allocation:
     size: int
     color: int
-    kind: Kind
+    kind: BufferKind
     values: list[AssignedValue] = field(default_factory=list)
 
 
 class LiveRanges(NamedTuple):
     sequence: list[str]  # instruction names in run order
-    ranges: dict[tuple[str, Path], tuple[int, int]]  # first and last position in that sequence
+    ranges: dict[tuple[str, ShapeIndex], tuple[int, int]]  # first and last position in that sequence
 
 
 def damaged(file: File, problem: str, line: int | None = None) -> HloDiffError:
@@ -51,7 +51,7 @@ def damaged(file: File, problem: str, line: int | None = None) -> HloDiffError:
     return HloDiffError(f"{where}: {problem}. Copy or dump it again, or delete it to get an estimate.")
 
 
-def _kind(flags: str) -> Kind:
+def _kind(flags: str) -> BufferKind:
     if ", parameter" in flags:
         return "argument"
     return "constant" if ", constant" in flags else "output" if "maybe-live-out" in flags else "temporary"

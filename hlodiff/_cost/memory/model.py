@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal
 
-from hlodiff._cost.memory.flow import Flow, Kind, Storage, Value
+from hlodiff._cost.memory.liveness import ArrayValue, BufferKind, Liveness, Storage
 from hlodiff._cost.memory.origins import history, written_by
 from hlodiff._cost.traffic import is_byte_array
-from hlodiff._ir.donations import Path
+from hlodiff._ir.donations import ShapeIndex
 from hlodiff._ir.kernels import Backend, Kernel, Program
 from hlodiff._ir.model import Instruction
 from hlodiff._ir.shape import HOST_MEMORY, Shape, padded_bytes
@@ -32,26 +32,28 @@ class Buffer:
     """A range of memory, and the value in it. A loop's state is named for the instruction that writes it."""
 
     instruction: Instruction
-    index: Path
+    index: ShapeIndex
     shape: Shape
     bytes: int  # with padding
-    kind: Kind
-    maker: Kernel | None  # None for arguments and constants
+    kind: BufferKind
+    writer: Kernel | None  # None for arguments and constants
     last_reader: Kernel | None
-    value: Value | None  # None for a tuple's table of pointers, and for scratch that the text does not show
-    flow: Flow | None = None
+    value: (
+        ArrayValue | None
+    )  # None for a tuple's table of pointers, and for scratch that the text does not show
+    liveness: Liveness | None = None
 
     @classmethod
-    def of(cls, value: Value, size: int, program: Program, flow: Flow) -> Buffer:
+    def of(cls, value: ArrayValue, size: int, program: Program, liveness: Liveness) -> Buffer:
         storage = value.storage
         if storage.kind == "argument":
             value = storage.values[0]
         while value.replaced_by and value.replaced_by.start > value.start and _only_clears(value):
             value = value.replaced_by
-        maker = program.kernel_of.get(value.instruction)
+        writer = program.kernel_of.get(value.instruction)
         reader = program.kernel_of.get(storage.last_reader) if storage.last_reader else None
         return cls(
-            value.instruction, value.index, value.shape, size, storage.kind, maker, reader, value, flow
+            value.instruction, value.index, value.shape, size, storage.kind, writer, reader, value, liveness
         )
 
     @property
@@ -61,10 +63,10 @@ class Buffer:
     @cached_property
     def origin(self) -> Instruction:
         """The operation that computed its content, or else the earliest that has a name in the program."""
-        if self.value is None or self.flow is None:
+        if self.value is None or self.liveness is None:
             return self.instruction
         named = (
-            i for i in reversed(history(self.value, self.flow)) if i.metadata and i.opcode != "parameter"
+            i for i in reversed(history(self.value, self.liveness)) if i.metadata and i.opcode != "parameter"
         )
         return next(named, self.instruction if self.instruction.metadata else written_by(self.value))
 
@@ -82,17 +84,17 @@ class Buffer:
         """The user's line that computes it. An argument has none."""
         if self.kind == "constant" and self.last_reader:
             return program.user_line(self.last_reader, self.instruction)
-        return program.user_line(self.maker, self.origin) if self.maker else None
+        return program.user_line(self.writer, self.origin) if self.writer else None
 
 
-def _only_clears(value: Value) -> bool:
+def _only_clears(value: ArrayValue) -> bool:
     """Whether it is made from scalars alone, like the zeros that a scan's stack starts as."""
     instruction = value.instruction
     return instruction.opcode != "parameter" and all(o.shape.count <= 1 for o in instruction.operands)
 
 
 @dataclass(frozen=True, slots=True)
-class Curve:
+class MemoryCurve:
     """Live bytes on the device while the module runs. A loop's body appears once, before its `while`."""
 
     instructions: tuple[Instruction, ...] = ()
@@ -101,7 +103,7 @@ class Curve:
 
 
 @dataclass(frozen=True, slots=True)
-class Home:
+class Placement:
     """Where the compiler put a storage."""
 
     space: Space
@@ -115,9 +117,9 @@ class Memory:
     temp: int | None = None  # the part of it for temporaries alone
     host_bytes: int = 0
     buffers: tuple[Buffer, ...] = ()  # live at the peak, largest first; an output counts from the start
-    curve: Curve = Curve()
-    flow: Flow | None = None
-    homes: Mapping[Storage, Home] = field(default_factory=dict)
+    curve: MemoryCurve = MemoryCurve()
+    liveness: Liveness | None = None
+    placements: Mapping[Storage, Placement] = field(default_factory=dict)
 
     @property
     def estimated(self) -> bool:
@@ -140,10 +142,10 @@ class Memory:
 
     def all_buffers(self, program: Program) -> Iterator[Buffer]:
         """One for each storage, whether or not it is live at the peak."""
-        if flow := self.flow:
-            for storage in flow.storages:
+        if liveness := self.liveness:
+            for storage in liveness.storages:
                 value = storage.values[-1]
-                yield Buffer.of(value, padded_bytes(value.shape), program, flow)
+                yield Buffer.of(value, padded_bytes(value.shape), program, liveness)
 
-    def home(self, buffer: Buffer | None) -> Home | None:
-        return self.homes.get(buffer.storage) if buffer and buffer.storage else None
+    def placement(self, buffer: Buffer | None) -> Placement | None:
+        return self.placements.get(buffer.storage) if buffer and buffer.storage else None

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from hlodiff._cost.memory.flow import Flow, Value
+from hlodiff._cost.memory.liveness import ArrayValue, Liveness
 from hlodiff._ir.kernels import is_fusion
 from hlodiff._ir.model import Instruction
 from hlodiff._ir.updates import outputs
@@ -17,7 +17,7 @@ _DATA_OPERAND = {
 _MOST_STEPS = 32  # real chains have under ten
 
 
-def written_by(value: Value) -> Instruction:
+def written_by(value: ArrayValue) -> Instruction:
     """The operation whose result it is: in a fusion or an asynchronous start, the one inside."""
     instruction, index = value.instruction, value.index
     if instruction.opcode == "async-start" and instruction.callees:
@@ -34,7 +34,7 @@ def _only_adds_unit_dimensions(instruction: Instruction) -> bool:
     return instruction.operands[0].shape.count == instruction.shape.count
 
 
-def history(value: Value, flow: Flow) -> list[Instruction]:
+def history(value: ArrayValue, liveness: Liveness) -> list[Instruction]:
     """From the operation that writes a value back to the one that computed it, through those that move it."""
     found, current = [], written_by(value)
     for _ in range(_MOST_STEPS):
@@ -50,7 +50,7 @@ def history(value: Value, flow: Flow) -> list[Instruction]:
         if inside:
             operands, place = value.instruction.operands, int(source.form.argument)
             source = operands[place] if place < len(operands) else source
-        earlier = flow.value(source)
+        earlier = liveness.value(source)
         if earlier and earlier.replaced_by:  # the state of a loop, which the trip before has written
             earlier = earlier.replaced_by
         if earlier is None or earlier is value or earlier.storage.kind == "constant":

@@ -46,14 +46,14 @@ def loop_around(kernel: Kernel) -> Kernel | None:
 
 
 def is_residual(buffer: Buffer, program: Program) -> bool:
-    value, maker = buffer.value, buffer.maker
-    if value is None or maker is None or buffer.kind != "temporary":
+    value, writer = buffer.value, buffer.writer
+    if value is None or writer is None or buffer.kind != "temporary":
         return False
-    of_maker = phase_of(maker)
-    if of_maker is None:  # without names: one loop stacks it, and another reads it
+    of_writer = phase_of(writer)
+    if of_writer is None:  # without names: one loop stacks it, and another reads it
         reading = loop_around(buffer.last_reader) if buffer.last_reader else None
         return reading is not None and stacking_loop(buffer, program) not in (None, reading)
-    made = phase(buffer.origin.metadata) if buffer.origin.metadata else of_maker
+    made = phase(buffer.origin.metadata) if buffer.origin.metadata else of_writer
     if made == "backward":
         return False
     readers = {*value.readers[:_MOST_READERS], *value.readers[-_MOST_READERS:]}

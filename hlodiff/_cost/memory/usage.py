@@ -5,21 +5,21 @@ from __future__ import annotations
 from dataclasses import replace
 
 from hlodiff._cost.memory import files
+from hlodiff._cost.memory.assignment import assigned
 from hlodiff._cost.memory.estimate import estimate
-from hlodiff._cost.memory.flow import Flow
-from hlodiff._cost.memory.model import Buffer, Curve, Memory, space_of
-from hlodiff._cost.memory.placement import assigned
-from hlodiff._inputs.build import Entry
+from hlodiff._cost.memory.liveness import Liveness
+from hlodiff._cost.memory.model import Buffer, Memory, MemoryCurve, space_of
+from hlodiff._inputs.build import BuildEntry
 from hlodiff._inputs.files import File
 from hlodiff._ir.kernels import Program
 
-__all__ = ["Buffer", "Curve", "Memory", "estimated_memory", "has_same_memory", "memory_of"]
+__all__ = ["Buffer", "Memory", "MemoryCurve", "estimated_memory", "has_same_memory", "memory_of"]
 
 # These always get a buffer of their own name, on every back end.
 _ALWAYS_ASSIGNED = frozenset({"parameter", "fusion", "dot", "convolution", "copy", "custom-call"})
 
 
-def memory_of(entry: Entry) -> Memory | None:
+def memory_of(entry: BuildEntry) -> Memory | None:
     """None for a partial module without a memory file. A damaged memory file is an error."""
     file, program = entry.memory_file, entry.program
     if file is None:
@@ -30,19 +30,19 @@ def memory_of(entry: Entry) -> Memory | None:
     allocations = files.read_allocations(file, text)
     ranges_file = _live_range_file(entry, file)
     live = files.read_live_ranges(ranges_file.text() if ranges_file else text)
-    flow = Flow(program.module, {name: n for n, name in enumerate(live.sequence)} if live else None)
+    liveness = Liveness(program.module, {name: n for n, name in enumerate(live.sequence)} if live else None)
     if program.module.partial:
         totals: dict[int, int] = {}
         for allocation in allocations:
             totals[allocation.color] = totals.get(allocation.color, 0) + allocation.size
         return _totals_only(totals, program)
-    _require_whole(file, flow, {value.name for allocation in allocations for value in allocation.values})
+    _require_whole(file, liveness, {value.name for allocation in allocations for value in allocation.values})
     if live or ranges_file:
-        _require_whole(ranges_file or file, flow, {name for name, _ in live.ranges} if live else set())
-    return assigned(program, flow, allocations, live)
+        _require_whole(ranges_file or file, liveness, {name for name, _ in live.ranges} if live else set())
+    return assigned(program, liveness, allocations, live)
 
 
-def has_same_memory(one: Entry, other: Entry) -> bool:
+def has_same_memory(one: BuildEntry, other: BuildEntry) -> bool:
     """Whether `memory_of` would be given the same for both, as it is for most modules of two folders."""
     if one.program is not other.program:
         return False
@@ -53,7 +53,7 @@ def has_same_memory(one: Entry, other: Entry) -> bool:
     return same_ranges and one.memory_file.same_bytes(other.memory_file)
 
 
-def estimated_memory(entry: Entry) -> Memory | None:
+def estimated_memory(entry: BuildEntry) -> Memory | None:
     """From the text alone. An estimate is only comparable with another estimate."""
     return None if entry.module.partial else estimate(entry.program)
 
@@ -70,14 +70,14 @@ def _totals_only(colors: dict[int, int], program: Program) -> Memory:
     return replace(known, basis="report", peak=total("device"), host_bytes=total("host"))
 
 
-def _live_range_file(entry: Entry, assignment: File) -> File | None:
+def _live_range_file(entry: BuildEntry, assignment: File) -> File | None:
     wanted = assignment.name.partition("-buffer-assignment")[0] + "-live-range.txt"
     return next((file for file in entry.side_files if file.name.startswith(wanted)), None)
 
 
-def _require_whole(file: File, flow: Flow, listed: set[str]) -> None:
+def _require_whole(file: File, liveness: Liveness, listed: set[str]) -> None:
     """These files have no end mark, so a cut shows only in what they lack."""
-    for value in flow.values:
+    for value in liveness.values:
         instruction = value.instruction
         if instruction.opcode in _ALWAYS_ASSIGNED and value.shape.bytes and instruction.name not in listed:
             problem = (

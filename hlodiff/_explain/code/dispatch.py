@@ -9,7 +9,7 @@ from hlodiff._cost.memory.residuals import loop_around
 from hlodiff._explain.explainer import Explanation, Regression
 from hlodiff._ir.kernels import Kernel
 from hlodiff._ledger.module import Ledger, TimeRow
-from hlodiff._ledger.pricing import Priced
+from hlodiff._ledger.pricing import PricedProgram
 from hlodiff._wording import counted
 
 _LEAST_LAUNCH_SHARE = 0.5  # of the rise in a row; with less, its kernels themselves got slower
@@ -25,15 +25,15 @@ _LOOP_ADVICE = (
 
 def _find(ledger: Ledger) -> Iterator[Explanation]:
     by_loop: defaultdict[Kernel | None, list[Kernel]] = defaultdict(list)
-    was_native = ledger.old.code.runtime == "native"
-    for row in ledger.time_rows if ledger.new.device.backend == "cpu" else ():
+    was_native = ledger.before.code.runtime == "native"
+    for row in ledger.time_rows if ledger.after.device.backend == "cpu" else ():
         if _now_dispatched(ledger, row, was_native):
             for kernel in row.group.after:
-                if ledger.new.times[kernel.index].launches:
+                if ledger.after.times[kernel.index].launches:
                     by_loop[loop_around(kernel)].append(kernel)
-    if not by_loop or _may_be_native(ledger.new):
+    if not by_loop or _may_be_native(ledger.after):
         return
-    after, outside = ledger.new, tuple(by_loop.pop(None, ()))
+    after, outside = ledger.after, tuple(by_loop.pop(None, ()))
     launched = Counter(loop_around(k) for k in after.program.kernels if after.times[k.index].launches)
     runtime, advice = ("thunk runtime", _RUNTIME_ADVICE) if was_native else ("runtime", _LOOP_ADVICE)
     formerly = f"where the {'whole module' if was_native else 'loop'} was one native function"
@@ -41,18 +41,18 @@ def _find(ledger: Ledger) -> Iterator[Explanation]:
     launches_in_loops = sum(after.of(kernels).launches for kernels in by_loop.values())
     if was_native and after.of(outside).launches > launches_in_loops:
         message = f"The {runtime} dispatches {counted(len(outside), 'kernel')} one by one, {formerly}."
-        yield Explanation(message, after.dearest_first(outside), advice)
+        yield Explanation(message, after.costliest_first(outside), advice)
     for loop, kernels in by_loop.items():
         if loop:
             message = (
                 f"The {runtime} dispatches {counted(launched[loop], 'kernel')} one by one on each trip of "
                 f"the loop {loop.name}, {formerly}."
             )
-            yield Explanation(message, (loop, *after.dearest_first(kernels)), advice, serving=outside)
+            yield Explanation(message, (loop, *after.costliest_first(kernels)), advice, serving=outside)
             outside = ()
 
 
-def _may_be_native(side: Priced) -> bool:
+def _may_be_native(side: PricedProgram) -> bool:
     """A dump folder with neither code nor options comes from a release that may have had no thunks."""
     is_dump_folder = bool(side.entry and side.entry.side_files)
     return is_dump_folder and side.code.emitted is not None and side.code.emitted.runtime == "unknown"

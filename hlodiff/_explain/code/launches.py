@@ -12,14 +12,16 @@ from hlodiff._ledger.module import Ledger
 
 def _find(ledger: Ledger) -> Iterator[Explanation]:
     for group in ledger.alignment.groups:
-        before = [(k, count) for k in group.before if (count := ledger.old.code.launches(k))]
-        after = [(k, count) for k in group.after if (count := ledger.new.code.launches(k))]
+        before = [(k, count) for k in group.before if (count := ledger.before.code.launches(k))]
+        after = [(k, count) for k in group.after if (count := ledger.after.code.launches(k))]
         if not len(before) == len(after) == 1:  # more kernels show in the HLO, and other rules tell why
             continue
         (counterpart, was), (kernel, now) = before[0], after[0]
         if now > was and counterpart.root.shape.logical == kernel.root.shape.logical:
             message = f"{kernel.name} takes {now} launches in place of {was}."
-            yield Explanation(message, (kernel,), serving=serving(ledger.new, [kernel], MOVEMENT | {"iota"}))
+            yield Explanation(
+                message, (kernel,), serving=serving(ledger.after, [kernel], MOVEMENT | {"iota"})
+            )
 
 
 MORE_LAUNCHES = Regression(

@@ -30,9 +30,9 @@ def change_of_emitter(before: KernelCode, after: KernelCode) -> tuple[str, ...]:
 
 def with_code_before(ledger: Ledger, explanation: Explanation) -> Explanation:
     """Adds what the kernel's counterpart executed."""
-    counterparts = ledger.old.dearest_first(ledger.counterparts(explanation.kernels[:1]))
-    before = next(filter(None, map(ledger.old.code.of, counterparts)), None)
-    after = ledger.new.code.of(explanation.kernels[0])
+    counterparts = ledger.before.costliest_first(ledger.counterparts(explanation.kernels[:1]))
+    before = next(filter(None, map(ledger.before.code.of, counterparts)), None)
+    after = ledger.after.code.of(explanation.kernels[0])
     if not (before and before.count and after and after.count):
         return explanation
     was, now = rounded_count(before.count.instructions), rounded_count(after.count.instructions)

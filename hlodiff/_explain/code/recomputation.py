@@ -9,7 +9,7 @@ from hlodiff._explain.code.phrases import rounded_count, with_code_before
 from hlodiff._explain.code.slowdowns import kernels_slowed_by_code, largest_array
 from hlodiff._explain.explainer import Defect, Explanation
 from hlodiff._ir.kernels import Kernel
-from hlodiff._ledger.pricing import Priced
+from hlodiff._ledger.pricing import PricedProgram
 from hlodiff._wording import counted
 
 _MOST_CALLS = 10  # of each function for each element. Sound code makes one, or a few for a stencil.
@@ -25,7 +25,7 @@ def recomputes(kernel: Kernel, code: KernelCode) -> bool:
     return code.count.calls > _MOST_CALLS * code.functions * elements
 
 
-def _find(side: Priced) -> Iterator[Explanation]:
+def _find(side: PricedProgram) -> Iterator[Explanation]:
     for kernel, code in kernels_slowed_by_code(side):
         if code.count and recomputes(kernel, code):
             message = (

@@ -16,7 +16,7 @@ from hlodiff._explain.explainer import Defect, Explanation, Regression
 from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.opcodes import ELEMENTWISE
 from hlodiff._ledger.module import Ledger
-from hlodiff._ledger.pricing import Priced
+from hlodiff._ledger.pricing import PricedProgram
 
 _RULE = "not-vectorized"
 _VECTOR_LANES = 2  # the mean width from which code counts as vectorized
@@ -43,11 +43,13 @@ def lost_vectors(slowdown: CodeSlowdown) -> bool:
     )
 
 
-def _obstacle(side: Priced, kernel: Kernel) -> str | None:
+def _obstacle(side: PricedProgram, kernel: Kernel) -> str | None:
     return next((opcode for opcode in _OBSTACLES if opcode in side.opcodes(kernel)), None)
 
 
-def _explanation(side: Priced, kernels: tuple[Kernel, ...], effects: tuple[str, ...] = ()) -> Explanation:
+def _explanation(
+    side: PricedProgram, kernels: tuple[Kernel, ...], effects: tuple[str, ...] = ()
+) -> Explanation:
     code, elements = side.code.of(kernels[0]), largest_array(kernels[0])
     each = code.count.instructions / elements if code and code.count else 0
     obstacle = _obstacle(side, kernels[0])
@@ -63,17 +65,17 @@ def _explanation(side: Priced, kernels: tuple[Kernel, ...], effects: tuple[str, 
 
 
 def _lost(ledger: Ledger) -> Iterator[Explanation]:
-    for slowdown in code_slowdowns(ledger) if ledger.new.device.backend == "cpu" else ():
+    for slowdown in code_slowdowns(ledger) if ledger.after.device.backend == "cpu" else ():
         if lost_vectors(slowdown):
             was = f"The code that it replaces handles {slowdown.before.lanes:.0f} elements at a time."
             yield _explanation(
-                ledger.new,
+                ledger.after,
                 slowdown.kernels_after,
                 (was, *change_of_emitter(slowdown.code_before, slowdown.code_after)),
             )
 
 
-def _in_one_build(side: Priced) -> Iterator[Explanation]:
+def _in_one_build(side: PricedProgram) -> Iterator[Explanation]:
     """With nothing to compare, only arithmetic that would be vectorized in a kernel of its own."""
     for kernel, code in (
         kernels_slowed_by_code(side) if side.code.alone and side.device.backend == "cpu" else ()

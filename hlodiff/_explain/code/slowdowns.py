@@ -9,7 +9,7 @@ from hlodiff._cost.code.count import Count, total
 from hlodiff._cost.code.emitted import KernelCode
 from hlodiff._ir.kernels import Kernel
 from hlodiff._ledger.module import Ledger
-from hlodiff._ledger.pricing import Priced
+from hlodiff._ledger.pricing import PricedProgram
 
 MAJORITY = 0.5  # of a rise or of a kernel's time: what the code must account for to be the cause
 
@@ -27,7 +27,7 @@ class CodeSlowdown(NamedTuple):
 
 def code_slowdowns(ledger: Ledger) -> Iterator[CodeSlowdown]:
     """Where the code, more than the HLO, has made a row slower."""
-    before, after = ledger.old, ledger.new
+    before, after = ledger.before, ledger.after
     for row in ledger.time_rows if after.code.admitted else ():
         rise_ns = row.after.busy_ns - row.before.busy_ns
         if rise_ns <= 0:
@@ -35,8 +35,8 @@ def code_slowdowns(ledger: Ledger) -> Iterator[CodeSlowdown]:
         from_code = _ns_from_code(after, row.group.after) - _ns_from_code(before, row.group.before)
         if from_code < MAJORITY * rise_ns:
             continue
-        kernels_before = before.dearest_first(filter(before.code.of, row.group.before))
-        kernels_after = after.dearest_first(filter(after.code.of, row.group.after))
+        kernels_before = before.costliest_first(filter(before.code.of, row.group.before))
+        kernels_after = after.costliest_first(filter(after.code.of, row.group.after))
         was, now = (
             (before.code.of(kernels_before[0]), after.code.of(kernels_after[0]))
             if kernels_before and kernels_after
@@ -53,16 +53,16 @@ def code_slowdowns(ledger: Ledger) -> Iterator[CodeSlowdown]:
             )
 
 
-def _ns_from_code(side: Priced, kernels: Iterable[Kernel]) -> float:
+def _ns_from_code(side: PricedProgram, kernels: Iterable[Kernel]) -> float:
     return sum(side.code.added_ns(kernel) * side.runs[kernel.index] for kernel in kernels)
 
 
-def _executed(side: Priced, kernels: Iterable[Kernel]) -> Count:
+def _executed(side: PricedProgram, kernels: Iterable[Kernel]) -> Count:
     codes = ((side.code.of(kernel), side.runs[kernel.index]) for kernel in kernels)
     return total(code.count.times(runs) for code, runs in codes if code and code.count)
 
 
-def kernels_slowed_by_code(side: Priced) -> Iterator[tuple[Kernel, KernelCode]]:
+def kernels_slowed_by_code(side: PricedProgram) -> Iterator[tuple[Kernel, KernelCode]]:
     """The kernels most of whose time shows only in their code."""
     for kernel in side.code.admitted:
         code = side.code.of(kernel)

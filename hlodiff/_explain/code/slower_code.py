@@ -27,8 +27,8 @@ def _find(ledger: Ledger) -> Iterator[Explanation]:
             continue
         before, after = slowdown.code_before, slowdown.code_after
         # With more work in the HLO, more instructions are to be expected.
-        flops_before = max(ledger.old.of(slowdown.kernels_before).flops, 1)
-        flops_factor = ledger.new.of(slowdown.kernels_after).flops / flops_before
+        flops_before = max(ledger.before.of(slowdown.kernels_before).flops, 1)
+        flops_factor = ledger.after.of(slowdown.kernels_after).flops / flops_before
         if slowdown.after.instructions > _CLEAR_FACTOR * max(flops_factor, 1) * slowdown.before.instructions:
             yield Explanation(
                 _instructions(ledger, slowdown),
@@ -61,7 +61,7 @@ def _has_a_rule_of_its_own(slowdown: CodeSlowdown) -> bool:
 
 
 def _instructions(ledger: Ledger, slowdown: CodeSlowdown) -> str:
-    runs = ledger.new.runs[slowdown.kernels_after[0].index] or 1
+    runs = ledger.after.runs[slowdown.kernels_after[0].index] or 1
     before, after = slowdown.before.times(1 / runs), slowdown.after.times(1 / runs)
     names = listed((kernel.name for kernel in slowdown.kernels_after), _MOST_KERNELS)
     same = [k.digest for k in slowdown.kernels_before] == [k.digest for k in slowdown.kernels_after]
@@ -85,4 +85,4 @@ def _main_reason(before: Count, after: Count) -> str:
     return ""
 
 
-SLOWER_CODE = Regression("dearer-code", COMPARE_ADVICE, _find)
+SLOWER_CODE = Regression("slower-code", COMPARE_ADVICE, _find)

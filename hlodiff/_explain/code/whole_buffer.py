@@ -11,7 +11,7 @@ from hlodiff._explain.explainer import Defect, Explanation
 from hlodiff._explain.phrases import repeats
 from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.updates import through_bitcasts
-from hlodiff._ledger.pricing import Priced
+from hlodiff._ledger.pricing import PricedProgram
 
 _WHOLE_SHARE = 0.9  # of the buffer: sampled branches make the count inexact
 _SMALL_UPDATE_SHARE = 0.25  # of the buffer. For a larger one, writing all costs little more.
@@ -25,7 +25,7 @@ def rewrites_buffer(kernel: Kernel, code: KernelCode) -> bool:
     return small and code.count.stored_bytes >= _WHOLE_SHARE * update.shape.bytes
 
 
-def _find(side: Priced) -> Iterator[Explanation]:
+def _find(side: PricedProgram) -> Iterator[Explanation]:
     for kernel, code in kernels_slowed_by_code(side):
         if rewrites_buffer(kernel, code):
             update = through_bitcasts(kernel.root)

@@ -7,14 +7,14 @@ from dataclasses import replace
 
 from hlodiff._explain.explainer import Defect, Explanation
 from hlodiff._explain.neighbours import without_none
-from hlodiff._ledger.module import Ledger, Rows
-from hlodiff._ledger.pricing import Priced
+from hlodiff._ledger.module import Ledger, RowSet
+from hlodiff._ledger.pricing import PricedProgram
 from hlodiff._wording import size
 
 _LARGE_BYTES = 1 << 20  # from here on, folding and copying it shows in the compile time
 
 
-def _large_constants(side: Priced) -> Iterator[Explanation]:
+def _large_constants(side: PricedProgram) -> Iterator[Explanation]:
     program = side.program
     large = {f for f in program.module.forms if f.opcode == "constant" and f.shape.bytes >= _LARGE_BYTES}
     if not large:
@@ -31,7 +31,7 @@ def _large_constants(side: Priced) -> Iterator[Explanation]:
                 f"{constant.name}, {constant.shape.logical}, puts {size(constant.shape.bytes)} "
                 "into the executable and slows compiling.",
                 without_none(fused.get(constant)) or tuple(readers),
-                rows=Rows(compiles=True),
+                rows=RowSet(compiles=True),
                 focus=constant,
                 kind=constant.shape.logical,
                 slot=constant.shape.logical,
@@ -46,7 +46,7 @@ def _with_its_memory(ledger: Ledger, explanation: Explanation) -> Explanation:
         for number, row in enumerate(ledger.memory_rows)
         if row.after and row.after.kind == "constant" and row.after.bytes == constant.shape.bytes
     )
-    return replace(explanation, rows=Rows(memory=frozenset(numbers), compiles=True))
+    return replace(explanation, rows=RowSet(memory=frozenset(numbers), compiles=True))
 
 
 LARGE_CONSTANT = Defect(

@@ -8,7 +8,7 @@ from hlodiff._align.values import Values
 from hlodiff._explain.compiles.unrolling import unrolled_further
 from hlodiff._explain.explainer import Explanation, Regression
 from hlodiff._explain.groups import added_kernels, all_memory_rows
-from hlodiff._ledger.module import Ledger, Rows
+from hlodiff._ledger.module import Ledger, RowSet
 
 # An edit or an upgrade adds less than both of these.
 _LEAST_GROWTH_FACTOR = 1.5
@@ -35,13 +35,13 @@ def _grown(ledger: Ledger) -> Iterator[Explanation]:
     if repeated < _LEAST_SHARE_REPEATED * (after - before) or unrolled_further(ledger):
         return
     added = tuple(added_kernels(ledger))
-    sizes = ledger.old.program.module.size, ledger.new.program.module.size
+    sizes = ledger.before.program.module.size, ledger.after.program.module.size
     yield Explanation(
         f"The graph has {after:,} operations in place of {before:,} "
         f"({sizes[1]:,} instructions in place of {sizes[0]:,}), and the extra ones repeat what is there.",
-        ledger.new.dearest_first(added)[:_MOST_KERNELS],
+        ledger.after.costliest_first(added)[:_MOST_KERNELS],
         serving=added,
-        rows=Rows(memory=all_memory_rows(ledger), compiles=True),
+        rows=RowSet(memory=all_memory_rows(ledger), compiles=True),
     )
 
 

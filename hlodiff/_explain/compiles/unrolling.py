@@ -13,7 +13,7 @@ from hlodiff._ir.kernels import Kernel, Program
 from hlodiff._ir.loops import trip_count
 from hlodiff._ir.opcodes import heavy_work
 from hlodiff._ir.sources import Frame
-from hlodiff._ledger.module import Ledger, LoopPair, Rows
+from hlodiff._ledger.module import Ledger, LoopPair, RowSet
 from hlodiff._wording import counted, size
 
 _LEAST_COPIED = 10  # operations. Compilers unroll smaller loops by themselves.
@@ -34,8 +34,8 @@ def _written_out(ledger: Ledger) -> Iterator[Explanation]:
     bodies = _lost_loops(ledger)
     if not bodies:
         return
-    extra = _operations(matching.after, ledger.new.program.kernels)
-    extra -= _operations(matching.before, ledger.old.program.kernels)
+    extra = _operations(matching.after, ledger.after.program.kernels)
+    extra -= _operations(matching.before, ledger.before.program.kernels)
     unrolled, copied = [], 0
     for loop, body in bodies.items():
         once = _operations(matching.before, body)
@@ -53,11 +53,11 @@ def _written_out(ledger: Ledger) -> Iterator[Explanation]:
 def _lost_loops(ledger: Ledger) -> dict[Kernel, tuple[Kernel, ...]]:
     """The outermost loops that only the build before has, each with what it runs, the largest first."""
     lost: dict[Kernel, tuple[Kernel, ...]] = {}
-    for loop in ledger.old.holding("while"):
+    for loop in ledger.before.kernels_with("while"):
         if lost.keys().isdisjoint(loops_around(loop)):
-            body = with_body(ledger.old, loop)
+            body = with_body(ledger.before, loop)
             partners = (k for k in ledger.alignment.group_of_before[loop].after if k.role == "control")
-            kept = max((len(with_body(ledger.new, partner)) for partner in partners), default=0)
+            kept = max((len(with_body(ledger.after, partner)) for partner in partners), default=0)
             if kept < _SAME_LOOP_SHARE * len(body):
                 lost[loop] = body
     return dict(sorted(lost.items(), key=lambda item: -len(item[1])))
@@ -71,7 +71,7 @@ def _operations(values: Values, kernels: Iterable[Kernel]) -> Counter[str]:
 
 
 def _explained(ledger: Ledger, loops: list[Kernel]) -> Explanation:
-    before, after = ledger.old, ledger.new
+    before, after = ledger.before, ledger.after
     copies = [kernel for kernel in added_kernels(ledger) if kernel.role == "work"]
     trips = trip_count(loops[0].instruction)
     loop = "A loop" if trips is None else f"A loop of {counted(trips, 'trip')}"
@@ -84,14 +84,14 @@ def _explained(ledger: Ledger, loops: list[Kernel]) -> Explanation:
     locations = _lines_of_copies(after.program, copies, was)
     return Explanation(
         message,
-        after.dearest_first(copies)[:_MOST_KERNELS],
+        after.costliest_first(copies)[:_MOST_KERNELS],
         kind="loop unrolled",
         location=next(iter(locations), None),
         further_lines=locations[1:],
         effects=(f"The other build has the loop at {was.location}.",) if was else (),
         serving=tuple(copies),
         # Stacked weights come apart too, so even the optimizer's kernels change.
-        rows=Rows(changed_time_rows(ledger), all_memory_rows(ledger), compiles=True),
+        rows=RowSet(changed_time_rows(ledger), all_memory_rows(ledger), compiles=True),
     )
 
 
@@ -121,10 +121,10 @@ def unrolled_further(ledger: Ledger) -> list[LoopPair]:
     """The loops that do the same work in fewer trips."""
     matching, found = ledger.alignment.matching, []
     for pair in ledger.loop_pairs():
-        if matching and pair.new_trips < pair.old_trips:
-            body_before = _operations(matching.before, with_body(ledger.old, pair.old)).total()
-            body_after = _operations(matching.after, with_body(ledger.new, pair.new)).total()
-            work = body_before * pair.old_trips, body_after * pair.new_trips
+        if matching and pair.after_trips < pair.before_trips:
+            body_before = _operations(matching.before, with_body(ledger.before, pair.before)).total()
+            body_after = _operations(matching.after, with_body(ledger.after, pair.after)).total()
+            work = body_before * pair.before_trips, body_after * pair.after_trips
             if body_after >= _SAME_WORK_FACTOR * body_before and max(work) < _SAME_WORK_FACTOR * min(work):
                 found.append(pair)
     return found
@@ -136,18 +136,18 @@ def _larger_bodies(ledger: Ledger) -> Iterator[Explanation]:
         _, loop, before, after = loops[0]
         yield Explanation(
             "A loop's body is repeated, to do the work of several trips in one: the graph has "
-            f"{ledger.new.program.module.size:,} instructions in place of "
-            f"{ledger.old.program.module.size:,}.{_higher_peak(ledger)}",
+            f"{ledger.after.program.module.size:,} instructions in place of "
+            f"{ledger.before.program.module.size:,}.{_higher_peak(ledger)}",
             (loop,),
             effects=(f"{loop.name} is unrolled: it makes {counted(after, 'trip')} in place of {before:,}.",),
-            serving=tuple(k for pair in loops for k in with_body(ledger.new, pair.new)),
-            replaced=tuple(k for pair in loops for k in with_body(ledger.old, pair.old)),
-            rows=Rows(memory=all_memory_rows(ledger)),
+            serving=tuple(k for pair in loops for k in with_body(ledger.after, pair.after)),
+            replaced=tuple(k for pair in loops for k in with_body(ledger.before, pair.before)),
+            rows=RowSet(memory=all_memory_rows(ledger)),
         )
 
 
 def _higher_peak(ledger: Ledger) -> str:
-    before, after = ledger.old.memory, ledger.new.memory
+    before, after = ledger.before.memory, ledger.after.memory
     if before is None or after is None or after.peak <= _NOTABLE_PEAK_FACTOR * before.peak:
         return ""
     return (

@@ -16,7 +16,7 @@ from hlodiff._ir.donations import donations
 from hlodiff._ir.kernels import Kernel, is_fusion
 from hlodiff._ir.model import Instruction
 from hlodiff._ir.updates import destinations, through_bitcasts
-from hlodiff._ledger.pricing import Priced
+from hlodiff._ledger.pricing import PricedProgram
 from hlodiff._wording import listed, size
 
 _NOTABLE_BYTES = 64 << 10  # compilers leave smaller ones in most loops
@@ -33,7 +33,7 @@ _BRANCH_ADVICE = (
 def _overwritten_operands(kernel: Kernel) -> list[Instruction]:
     """The values into whose buffers a kernel writes, by a declared alias or an update in place."""
     instruction = kernel.instruction
-    numbers = re.findall(r"\((\d{1,9}),", instruction.form.meaning.get(_ALIASING, ""))
+    numbers = re.findall(r"\((\d{1,9}),", instruction.form.normalized.get(_ALIASING, ""))
     targets = [through_bitcasts(t) for member in kernel.members() for t in destinations(member)]
     if is_fusion(instruction):
         numbers += [t.form.argument for t in targets if t.opcode == "parameter"]
@@ -43,19 +43,19 @@ def _overwritten_operands(kernel: Kernel) -> list[Instruction]:
 
 
 @cached_weakly
-def _overwritten(side: Priced) -> dict[Kernel, list[Instruction]]:
+def _overwritten(side: PricedProgram) -> dict[Kernel, list[Instruction]]:
     """For each kernel that may overwrite an operand."""
-    kernels = side.holding("scatter", "dynamic-update-slice")
-    if forms := {form for form in side.program.module.forms if _ALIASING in form.meaning}:
+    kernels = side.kernels_with("scatter", "dynamic-update-slice")
+    if forms := {form for form in side.program.module.forms if _ALIASING in form.normalized}:
         kernels = [*kernels, *(k for k in side.program.kernels if k.instruction.form in forms)]
     return {kernel: _overwritten_operands(kernel) for kernel in kernels}
 
 
-def _overwrites(side: Priced, kernel: Kernel, value: Instruction) -> bool:
+def _overwrites(side: PricedProgram, kernel: Kernel, value: Instruction) -> bool:
     return kernel.instruction.opcode == "while" or value in _overwritten(side).get(kernel, ())
 
 
-def _maybe_overwritten(side: Priced) -> set[Instruction]:
+def _maybe_overwritten(side: PricedProgram) -> set[Instruction]:
     """What a kernel overwrites, and the values that those are views or copies of."""
     pending = [value for values in _overwritten(side).values() for value in values]
     found = set(pending)
@@ -66,7 +66,7 @@ def _maybe_overwritten(side: Priced) -> set[Instruction]:
     return found
 
 
-def _kernels_using(side: Priced, kernel: Kernel, value: Instruction) -> list[Kernel]:
+def _kernels_using(side: PricedProgram, kernel: Kernel, value: Instruction) -> list[Kernel]:
     found, views = [], [value]
     for view in views:
         for user in kernel.computation.users[view][:_MOST_USERS]:
@@ -77,7 +77,9 @@ def _kernels_using(side: Priced, kernel: Kernel, value: Instruction) -> list[Ker
     return found
 
 
-def _writers_and_readers(side: Priced, copy: Kernel, source: Instruction) -> tuple[list[Kernel], list[str]]:
+def _writers_and_readers(
+    side: PricedProgram, copy: Kernel, source: Instruction
+) -> tuple[list[Kernel], list[str]]:
     """Who overwrites the value, through the original, this copy or a further one; and who else reads it."""
     uses = [(k, value) for value in (copy.instruction, source) for k in _kernels_using(side, copy, value)]
     further_copies = (k for k, _ in uses if k.instruction.opcode == "copy")
@@ -126,7 +128,7 @@ def _reason(copy: Kernel, writers: list[Kernel], readers: list[str], donated: bo
     return f"it is written by {writer} and read by {listed(readers, _MOST_READERS) or 'the result'}"
 
 
-def _copies(side: Priced) -> Iterator[Explanation]:
+def _copies(side: PricedProgram) -> Iterator[Explanation]:
     maybe_overwritten = _maybe_overwritten(side)
     for kernel in moves_of(side).copies:
         copy = kernel.instruction
@@ -146,11 +148,11 @@ def _copies(side: Priced) -> Iterator[Explanation]:
 
 
 @cached_weakly
-def _donated(side: Priced) -> set[Instruction]:
+def _donated(side: PricedProgram) -> set[Instruction]:
     return {parameter for parameter, _ in donations(side.program.module)}
 
 
-def _described(side: Priced, found: Explanation) -> Explanation:
+def _described(side: PricedProgram, found: Explanation) -> Explanation:
     (kernel,) = found.kernels
     source = through_bitcasts(kernel.instruction.operands[0])
     writers, readers = _writers_and_readers(side, kernel, source)

@@ -14,7 +14,7 @@ from hlodiff._ir.model import Instruction
 from hlodiff._ir.opcodes import heavy_work
 from hlodiff._ir.updates import destinations, is_fill, through_bitcasts, updates_in_place
 from hlodiff._ledger.module import Ledger
-from hlodiff._ledger.pricing import Priced
+from hlodiff._ledger.pricing import PricedProgram
 from hlodiff._wording import size
 
 _UPDATES = frozenset({"scatter", "dynamic-update-slice"})
@@ -24,7 +24,7 @@ _LEAST_EXTRA_SHARE = 0.5  # of a buffer, in further traffic, for the buffer to c
 _VIEWS = ("bitcast", "broadcast", "reshape", "copy")
 
 
-def _whole_buffer_updates(side: Priced) -> Iterator[Explanation]:
+def _whole_buffer_updates(side: PricedProgram) -> Iterator[Explanation]:
     if side.program.backend == "tpu":
         return
     for kernel, update in side.instructions("dynamic-update-slice"):
@@ -58,7 +58,7 @@ def _may_read_loop_state(select: Instruction) -> bool:
     return any(through_bitcasts(o).opcode in ("parameter", "get-tuple-element") for o in select.operands[1:])
 
 
-def _selects_of_loop_state(side: Priced) -> Iterator[Explanation]:
+def _selects_of_loop_state(side: PricedProgram) -> Iterator[Explanation]:
     """Under `vmap`, a loop or a cond keeps or replaces each array as a whole."""
     for kernel, select in side.instructions("select"):
         if len(select.operands) != 3 or not _may_read_loop_state(select) or not loops_around(kernel):
@@ -90,14 +90,14 @@ def _selects_of_loop_state(side: Priced) -> Iterator[Explanation]:
 
 def _replaced_updates(ledger: Ledger) -> Iterator[Explanation]:
     """An update in place on one side; on the other, the same buffer from a select or the like."""
-    if not ledger.old.holding(*_UPDATES):
+    if not ledger.before.kernels_with(*_UPDATES):
         return
     for group in changed_groups(ledger):
-        updating = (k for k in group.before if not _UPDATES.isdisjoint(ledger.old.opcodes(k)))
+        updating = (k for k in group.before if not _UPDATES.isdisjoint(ledger.before.opcodes(k)))
         updates = [
             (k, i) for k in updating for i in k.members() if len(i.operands) > len(destinations(i)) > 0
         ]
-        may_update = (k.role == "control" or _UPDATES & ledger.new.opcodes(k) for k in group.after)
+        may_update = (k.role == "control" or _UPDATES & ledger.after.opcodes(k) for k in group.after)
         if not updates or any(may_update):
             continue
         before, update = max(updates, key=lambda found: found[1].shape.bytes)
@@ -107,7 +107,7 @@ def _replaced_updates(ledger: Ledger) -> Iterator[Explanation]:
         writers = [
             k for k in group.after if update.shape.count in (s.count for _, s in k.instruction.shape.leaves())
         ]
-        extra = ledger.new.of(writers).bytes - ledger.old.of(group.before).bytes
+        extra = ledger.after.of(writers).bytes - ledger.before.of(group.before).bytes
         # A matmul that stands in for the update costs by its arithmetic, not by what it writes.
         computes = any(heavy_work(i.form) in ("matmul", "convolution") for k in writers for i in k.members())
         is_rewritten = extra >= _LEAST_EXTRA_SHARE * update.shape.bytes * before.trips

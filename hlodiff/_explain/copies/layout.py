@@ -12,7 +12,7 @@ from hlodiff._explain.explainer import Defect, Explanation, NeutralChange
 from hlodiff._explain.groups import changed_groups
 from hlodiff._explain.phrases import repeats
 from hlodiff._ledger.module import Ledger
-from hlodiff._ledger.pricing import Priced
+from hlodiff._ledger.pricing import PricedProgram
 from hlodiff._wording import listed, size
 
 _MOST_READERS_NAMED = 2  # in a message
@@ -20,12 +20,12 @@ _MOST_READERS_SEARCHED = 4  # for the bitcast that the build before had
 _ADVICE = "Produce the array in the order that its reader wants, or in JAX pin it (jax.experimental.layout)."
 
 
-def _transposes(side: Priced) -> Iterator[Explanation]:
+def _transposes(side: PricedProgram) -> Iterator[Explanation]:
     for kernel in moves_of(side).transposes:
         yield Explanation("", (kernel,), kind="transpose", common=True)
 
 
-def _described(side: Priced, found: Explanation) -> Explanation:
+def _described(side: PricedProgram, found: Explanation) -> Explanation:
     (kernel,) = found.kernels
     source, result = kernel.instruction.operands[0], kernel.instruction.shape.first
     readers = listed((k.name for k in kernel.consumers), _MOST_READERS_NAMED) or "the result"

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from hlodiff._cost.strides import MOVES, reorders
 from hlodiff._explain.cache import cached_weakly
 from hlodiff._ir.kernels import Kernel
-from hlodiff._ledger.pricing import Priced
+from hlodiff._ledger.pricing import PricedProgram
 
 
 class Moves(NamedTuple):
@@ -16,11 +16,11 @@ class Moves(NamedTuple):
 
 
 @cached_weakly
-def moves_of(side: Priced) -> Moves:
+def moves_of(side: PricedProgram) -> Moves:
     moves = Moves([], [])
     reordering: dict[str, bool] = {}  # by digest
     # Before layouts are assigned, a transpose or reshape is only a view.
-    for kernel in side.holding(*(MOVES if side.program.optimized else ("copy", "copy-start"))):
+    for kernel in side.kernels_with(*(MOVES if side.program.optimized else ("copy", "copy-start"))):
         if side.only_moves(kernel) and "constant" not in side.opcodes(kernel) and kernel.instruction.operands:
             if kernel.digest not in reordering:
                 members = (i for i in kernel.members() if i.opcode in MOVES and i.operands)

@@ -11,11 +11,11 @@ from hlodiff._ir.kernels import Kernel, is_fusion
 from hlodiff._ir.model import Instruction
 from hlodiff._ir.updates import destinations, is_fill, through_bitcasts
 from hlodiff._ledger.module import Ledger
-from hlodiff._ledger.pricing import Priced
+from hlodiff._ledger.pricing import PricedProgram
 from hlodiff._wording import size
 
 
-def _fused_scatter_destinations(side: Priced) -> Iterator[Explanation]:
+def _fused_scatter_destinations(side: PricedProgram) -> Iterator[Explanation]:
     if side.program.backend not in ("gpu", "unknown"):
         return
     for kernel, scatter in side.instructions("scatter"):

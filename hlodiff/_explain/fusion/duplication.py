@@ -12,7 +12,7 @@ from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.model import Instruction
 from hlodiff._ir.opcodes import FREE, MOVEMENT, TRANSCENDENTAL
 from hlodiff._ledger.module import Ledger
-from hlodiff._ledger.pricing import Priced
+from hlodiff._ledger.pricing import PricedProgram
 from hlodiff._wording import listed
 
 _COSTLY = TRANSCENDENTAL | {"divide", "remainder"}
@@ -40,9 +40,9 @@ def _evaluations(values: Values, kernels: list[Kernel]) -> Counter[int]:
     return counts
 
 
-def _worth_counting(side: Priced, groups: Iterable[tuple[Kernel, ...]]) -> list[Kernel]:
+def _worth_counting(side: PricedProgram, groups: Iterable[tuple[Kernel, ...]]) -> list[Kernel]:
     """The kernels with a costly operation, or with many operations."""
-    candidates = {k for k in side.holding(*_COSTLY) if k.role == "work"}
+    candidates = {k for k in side.kernels_with(*_COSTLY) if k.role == "work"}
     return [k for kernels in groups for k in kernels if k in candidates or _is_large_fusion(k)]
 
 
@@ -50,7 +50,7 @@ def _is_large_fusion(kernel: Kernel) -> bool:
     return bool(kernel.instruction.callees) and len(kernel.members()) >= _MANY_OPERATIONS
 
 
-def _any_compute_bound(side: Priced, kernels: Iterable[Kernel]) -> bool:
+def _any_compute_bound(side: PricedProgram, kernels: Iterable[Kernel]) -> bool:
     return any(side.times[k.index].compute > side.times[k.index].memory for k in kernels)
 
 
@@ -59,10 +59,10 @@ def _duplicated_producers(ledger: Ledger) -> Iterator[Explanation]:
     if matching is None:
         return
     groups = ledger.differing
-    counts_after = _evaluations(matching.after, _worth_counting(ledger.new, (g.after for g in groups)))
+    counts_after = _evaluations(matching.after, _worth_counting(ledger.after, (g.after for g in groups)))
     if not counts_after:
         return
-    counts_before = _evaluations(matching.before, _worth_counting(ledger.old, (g.before for g in groups)))
+    counts_before = _evaluations(matching.before, _worth_counting(ledger.before, (g.before for g in groups)))
     for value, count in counts_after.items():
         before = matching.backward[value]
         producer, kernels = matching.after.instructions[value], matching.after.computed_by[value]
@@ -71,7 +71,7 @@ def _duplicated_producers(ledger: Ledger) -> Iterator[Explanation]:
         kernels_before = matching.before.computed_by[before]
         # A cheap operation counts only if it is cloned into a kernel whose time is set by arithmetic.
         is_cloned = len(kernels) > len(kernels_before)
-        if producer.opcode not in _COSTLY and not (is_cloned and _any_compute_bound(ledger.new, kernels)):
+        if producer.opcode not in _COSTLY and not (is_cloned and _any_compute_bound(ledger.after, kernels)):
             continue
         runs_before = sum(int(kernel.trips) for kernel in kernels_before)
         count_before = counts_before[before] or producer.shape.count * runs_before

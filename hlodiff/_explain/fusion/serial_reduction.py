@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from hlodiff._cost.kernel_time import serial_length
 from hlodiff._explain.explainer import Defect, Explanation
 from hlodiff._explain.phrases import root_name
-from hlodiff._ledger.pricing import Priced
+from hlodiff._ledger.pricing import PricedProgram
 
 _LONG_REDUCTION = 1024  # elements for each result; below this, one thread a result is no loss
 
 
-def _serial_reductions(side: Priced) -> Iterator[Explanation]:
-    for kernel in side.holding("reduce") if side.device.backend == "gpu" else ():
+def _serial_reductions(side: PricedProgram) -> Iterator[Explanation]:
+    for kernel in side.kernels_with("reduce") if side.device.backend == "gpu" else ():
         if (length := serial_length(kernel)) >= _LONG_REDUCTION:
             reductions = (i for i in kernel.members() if i.opcode == "reduce" and i.operands)
             reduce = max(reductions, key=lambda i: i.operands[0].shape.count)

@@ -14,7 +14,7 @@ from hlodiff._explain.phrases import repeats, root_name
 from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.updates import through_bitcasts
 from hlodiff._ledger.module import Ledger
-from hlodiff._ledger.pricing import Priced
+from hlodiff._ledger.pricing import PricedProgram
 from hlodiff._wording import clipped, counted, listed, size
 
 _LEAST_COVERAGE = 0.5  # of the rise: what the split itself must add
@@ -33,7 +33,7 @@ def _splits(ledger: Ledger) -> Iterator[Explanation]:
             continue
         before = [k for group in groups for k in group.before if k.role == "work"]
         pieces = sorted((k for group in groups for k in group.after), key=lambda k: k.index)
-        after = [k for k in pieces if k.role == "work" and not ledger.new.only_moves(k)]
+        after = [k for k in pieces if k.role == "work" and not ledger.after.only_moves(k)]
         own, has_more = set(pieces), len(before) < len(after)
         # These write an intermediate that another of the pieces reads back.
         inner = [k for k in after if (has_more or k in unfused) and not own.isdisjoint(k.consumers)]
@@ -43,7 +43,7 @@ def _splits(ledger: Ledger) -> Iterator[Explanation]:
             continue
         if _explains_the_rise(ledger, before, pieces, _traffic_between(after, inner, own)):
             working = set(after)
-            yield _split(before, after, inner, ledger.new, tuple(k for k in pieces if k not in working))
+            yield _split(before, after, inner, ledger.after, tuple(k for k in pieces if k not in working))
 
 
 def _traffic_between(kernels: list[Kernel], inner: list[Kernel], pieces: set[Kernel]) -> float:
@@ -55,12 +55,12 @@ def _traffic_between(kernels: list[Kernel], inner: list[Kernel], pieces: set[Ker
 
 
 def _explains_the_rise(ledger: Ledger, before: list[Kernel], after: list[Kernel], traffic: float) -> bool:
-    rise = ledger.new.of(after).minus(ledger.old.of(before))
-    arithmetic_ns = _compute_bound_ns(ledger.new, after) - _compute_bound_ns(ledger.old, before)
+    rise = ledger.after.of(after).minus(ledger.before.of(before))
+    arithmetic_ns = _compute_bound_ns(ledger.after, after) - _compute_bound_ns(ledger.before, before)
     return traffic >= _LEAST_COVERAGE * rise.bytes > 0 and arithmetic_ns <= _LEAST_COVERAGE * max(rise.ns, 0)
 
 
-def _compute_bound_ns(side: Priced, kernels: list[Kernel]) -> float:
+def _compute_bound_ns(side: PricedProgram, kernels: list[Kernel]) -> float:
     """The time that these kernels compute for beyond what their traffic takes. A split does not add to it."""
     return sum(
         max(side.times[k.index].compute - side.times[k.index].memory, 0) * side.runs[k.index] for k in kernels
@@ -100,7 +100,11 @@ def _linked(ledger: Ledger, unfused: dict[Kernel, list[KernelGroup]]) -> list[li
 
 
 def _split(
-    before: list[Kernel], after: list[Kernel], inner: list[Kernel], side: Priced, moves: tuple[Kernel, ...]
+    before: list[Kernel],
+    after: list[Kernel],
+    inner: list[Kernel],
+    side: PricedProgram,
+    moves: tuple[Kernel, ...],
 ) -> Explanation:
     kind, how, advice = "siblings", "each reads the shared inputs again", ""
     writer = max(inner, key=lambda k: result_bytes(k.instruction), default=None)
@@ -134,9 +138,9 @@ def _split(
 
 def _is_first_stage(ledger: Ledger, kernel: Kernel, before: list[Kernel]) -> bool:
     """Split-K and two-stage reductions are deliberate: a reduction follows that was not there before."""
-    if ledger.new.opcodes(kernel).isdisjoint(("dot", "reduce", "reduce-window")):
+    if ledger.after.opcodes(kernel).isdisjoint(("dot", "reduce", "reduce-window")):
         return False
-    if all(ledger.new.opcodes(k).isdisjoint(("reduce", "reduce-window")) for k in kernel.consumers):
+    if all(ledger.after.opcodes(k).isdisjoint(("reduce", "reduce-window")) for k in kernel.consumers):
         return False
     group = ledger.alignment.group_of_after[kernel]
     # By form, since the clones of one reduction are no further stages.

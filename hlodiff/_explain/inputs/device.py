@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from hlodiff._explain.explainer import Explanation, NeutralChange
-from hlodiff._ledger.module import Ledger, Rows
+from hlodiff._ledger.module import Ledger, RowSet
 
 _SAME_WORK_FACTOR = 1.25  # times the flops: each chip pads and recomputes a little differently
 
 
 def _other_device(ledger: Ledger) -> Iterator[Explanation]:
-    before, after = ledger.old.device, ledger.new.device
+    before, after = ledger.before.device, ledger.after.device
     if (before.name, before.memory_bandwidth) != (after.name, after.memory_bandwidth):
         # What a row would have cost on the other chip is unknown, so it takes those that do the same work.
         same_work = frozenset(
@@ -24,7 +24,7 @@ def _other_device(ledger: Ledger) -> Iterator[Explanation]:
             f"({before.memory_bandwidth:,.0f} GB/s), so the same work takes another time.",
             (),
             kind=f"{before.name} -> {after.name}",
-            rows=Rows(same_work),
+            rows=RowSet(same_work),
         )
 
 

@@ -26,7 +26,7 @@ def _other_literals(ledger: Ledger) -> Iterator[Explanation]:
     # Other sizes and trip counts bring other literals, and have explainers of their own.
     if changed_parameters(ledger, lambda *_: True):
         return
-    if any(pair.old_trips != pair.new_trips for pair in ledger.loop_pairs()):
+    if any(pair.before_trips != pair.after_trips for pair in ledger.loop_pairs()):
         return
     only_inputs = all(map(_is_only_an_input_change, ledger.changed_values))
     for before, after, kernel in ledger.alignment.swapped_constants():

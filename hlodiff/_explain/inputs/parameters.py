@@ -13,7 +13,7 @@ from hlodiff._ir.model import Instruction
 from hlodiff._ir.opcodes import FREE
 from hlodiff._ir.shape import Shape
 from hlodiff._ir.sources import op_name
-from hlodiff._ledger.module import Ledger, Rows, TimeRow
+from hlodiff._ledger.module import Ledger, RowSet, TimeRow
 from hlodiff._wording import counted, listed
 
 _TOLERANCE = 1.25  # times the expected growth: other sizes also shift the compiler's small choices
@@ -24,7 +24,7 @@ _Pairs = list[tuple[Instruction, Instruction]]
 def _sure_parameter_pairs(ledger: Ledger) -> _Pairs:
     """If parameters came or went, a pair counts only with the same dimensions, or type and rank."""
     pairs = list(ledger.alignment.parameter_pairs().items())
-    counts = [len(side.program.module.entry.parameters) for side in (ledger.old, ledger.new)]
+    counts = [len(side.program.module.entry.parameters) for side in (ledger.before, ledger.after)]
     return pairs if counts[0] == counts[1] else [(a, b) for a, b in pairs if _related(a.shape, b.shape)]
 
 
@@ -62,10 +62,10 @@ def _reached(ledger: Ledger, parameters: set[Instruction], carries: Callable[[Ke
     reached: set[Kernel] = set()
     carrying: set[Kernel | None] = set()
     views = set(parameters)
-    for instruction in ledger.new.program.module.entry.instructions:
+    for instruction in ledger.after.program.module.entry.instructions:
         if instruction.opcode in FREE and not views.isdisjoint(instruction.operands):
             views.add(instruction)
-    for kernel in ledger.new.program.kernels:
+    for kernel in ledger.after.program.kernels:
         reads_one = not views.isdisjoint(kernel.instruction.operands)
         if reads_one or not carrying.isdisjoint((kernel.parent, *kernel.producers)):
             reached.add(kernel)
@@ -74,7 +74,7 @@ def _reached(ledger: Ledger, parameters: set[Instruction], carries: Callable[[Ke
     return reached
 
 
-def _in_proportion(ledger: Ledger, reached: set[Kernel], pairs: _Pairs, power: int) -> Rows:
+def _in_proportion(ledger: Ledger, reached: set[Kernel], pairs: _Pairs, power: int) -> RowSet:
     """The rows that the parameters' growth explains.
 
     All that changed, if the module grew as its parameters did. Otherwise each that grew by no more than
@@ -86,11 +86,11 @@ def _in_proportion(ledger: Ledger, reached: set[Kernel], pairs: _Pairs, power: i
     resized = [(n, row) for n, row in rows if row.group.before and _resized(row)]
     time = frozenset(n for n, row in resized if row.after.ns <= _TOLERANCE * steepest * row.before.ns)
     if sum(row.before.busy_ns for _, row in resized) <= _PERVASIVE_SHARE * before.busy_ns:
-        return Rows(time)
+        return RowSet(time)
     if after.ns <= min(_TOLERANCE, growth) * growth * before.ns:
         time = changed_time_rows(ledger)
     peak_fits = after.memory_bytes <= _TOLERANCE * steepest * before.memory_bytes
-    return Rows(time, all_memory_rows(ledger) if peak_fits else frozenset())
+    return RowSet(time, all_memory_rows(ledger) if peak_fits else frozenset())
 
 
 def _resized(row: TimeRow) -> bool:
@@ -102,8 +102,8 @@ def _resized(row: TimeRow) -> bool:
     return before != after or row.group.before[-1].trips != row.group.after[-1].trips
 
 
-def _explained(ledger: Ledger, pairs: _Pairs, what: str, rows: Rows) -> Explanation:
-    program = ledger.new.program
+def _explained(ledger: Ledger, pairs: _Pairs, what: str, rows: RowSet) -> Explanation:
+    program = ledger.after.program
     readers = [
         program.kernel_of[u]
         for u in program.module.entry.users.get(pairs[0][1], ())

@@ -31,7 +31,7 @@ def _by_scope(program: Program, kernels: Iterable[Kernel]) -> dict[str, list[Ker
 
 
 def _new_scopes(ledger: Ledger) -> Iterator[Explanation]:
-    before, after, unmatched = ledger.old.program, ledger.new.program, added_kernels(ledger)
+    before, after, unmatched = ledger.before.program, ledger.after.program, added_kernels(ledger)
     if sum(not group.before for group in ledger.differing) < _LEAST_KERNELS:
         return
     counts = {scope: len(kernels) for scope, kernels in _by_scope(after, unmatched).items()}
@@ -47,13 +47,13 @@ def _new_scopes(ledger: Ledger) -> Iterator[Explanation]:
     added = {scope for scope in candidates if counts[scope] >= _LEAST_ADDED_SHARE * len(scopes_after[scope])}
     outermost = sorted((scope for scope in added if scope.rpartition("/")[0] not in added), key=natural_key)
     if outermost:
-        kernels = ledger.new.dearest_first(k for scope in outermost for k in scopes_after[scope])
+        kernels = ledger.after.costliest_first(k for scope in outermost for k in scopes_after[scope])
         own = set(kernels)
         # Such as the optimizer's updates of its weights.
         adjoining = (k for k in unmatched if not own.isdisjoint((*k.producers, *k.consumers)))
         yield Explanation(
             f"The program has a further part, {listed(outermost)}: {counted(len(kernels), 'kernel')}, "
-            f"of which the dearest is the {work_name(kernels[0])} in {kernels[0].name}.",
+            f"of which the costliest is the {work_name(kernels[0])} in {kernels[0].name}.",
             kernels,
             kind="scope",
             serving=tuple(adjoining),

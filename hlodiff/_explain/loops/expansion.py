@@ -14,7 +14,7 @@ from hlodiff._ir.model import Instruction
 from hlodiff._ir.opcodes import IRREGULAR
 from hlodiff._ir.sources import op_name
 from hlodiff._ledger.module import Ledger
-from hlodiff._ledger.pricing import Priced
+from hlodiff._ledger.pricing import PricedProgram
 from hlodiff._wording import counted
 
 _DETERMINISM_ADVICE = (
@@ -25,26 +25,26 @@ _EXPANDED = re.compile(r"/(scatter|gather)[\w-]*(?:\[.*)?$")  # the last part of
 
 
 def _new_loops(ledger: Ledger) -> Iterator[Explanation]:
-    if len(ledger.new.holding("while")) <= len(ledger.old.holding("while")):
+    if len(ledger.after.kernels_with("while")) <= len(ledger.before.kernels_with("while")):
         return
-    fewer = {o for o in IRREGULAR if len(ledger.old.holding(o)) > len(ledger.new.holding(o))}
-    for loop in ledger.new.holding("while"):
+    fewer = {o for o in IRREGULAR if len(ledger.before.kernels_with(o)) > len(ledger.after.kernels_with(o))}
+    for loop in ledger.after.kernels_with("while"):
         if any(k.instruction.opcode == "while" for k in ledger.counterparts([loop])):
             continue
-        body = with_body(ledger.new, loop)
+        body = with_body(ledger.after, loop)
         # A loop that still holds such operations is the program's own, and the other side has unrolled it.
-        gone = fewer.difference(*map(ledger.new.opcodes, body))
+        gone = fewer.difference(*map(ledger.after.opcodes, body))
         counterparts = [k for k in ledger.counterparts(body) if k.role == "work"]
         if expanded := _expanded_from(ledger, loop, counterparts, gone):
             replaced, operation = expanded
             yield replace(
-                _expansion(ledger.new, body, operation.opcode, f", {replaced.name}"), replaced=(replaced,)
+                _expansion(ledger.after, body, operation.opcode, f", {replaced.name}"), replaced=(replaced,)
             )
 
 
-def _loops_named_after_an_operation(side: Priced) -> Iterator[Explanation]:
+def _loops_named_after_an_operation(side: PricedProgram) -> Iterator[Explanation]:
     """Such a loop keeps the metadata of the operation. Only a GPU has a better way in every release."""
-    for loop in side.holding("while") if side.device.backend == "gpu" else ():
+    for loop in side.kernels_with("while") if side.device.backend == "gpu" else ():
         if found := _EXPANDED.search(op_name(loop.instruction.metadata)):
             yield _expansion(side, with_body(side, loop), found[1], "")
 
@@ -56,7 +56,7 @@ def _loop_phrase(loop_and_body: tuple[Kernel, ...]) -> str:
     return f"{loop.name}, a loop of {length} with {counted(len(body), 'kernel')} each"
 
 
-def _expansion(side: Priced, body: tuple[Kernel, ...], opcode: str, original: str) -> Explanation:
+def _expansion(side: PricedProgram, body: tuple[Kernel, ...], opcode: str, original: str) -> Explanation:
     loop = body[0]
     return Explanation(
         f"{_loop_phrase(body)}, does the work of a single {opcode}{original}.",
@@ -85,10 +85,10 @@ def _expanded_from(
 
 
 def _rolled_up(ledger: Ledger) -> Iterator[Explanation]:
-    if len(ledger.new.holding("while")) <= len(ledger.old.holding("while")):
+    if len(ledger.after.kernels_with("while")) <= len(ledger.before.kernels_with("while")):
         return
-    for loop in ledger.new.holding("while"):
-        body = with_body(ledger.new, loop)
+    for loop in ledger.after.kernels_with("while"):
+        body = with_body(ledger.after, loop)
         before = ledger.counterparts(body)
         if before and all(k.role != "control" for k in before):
             yield Explanation(

@@ -22,7 +22,7 @@ def _entered_a_loop(ledger: Ledger, before: Kernel, after: Kernel) -> bool:
 
 
 def _run_more_often(ledger: Ledger) -> Iterator[Explanation]:
-    if not (ledger.new.holding("while") or ledger.old.holding("conditional")):
+    if not (ledger.after.kernels_with("while") or ledger.before.kernels_with("conditional")):
         return
     for group in ledger.alignment.groups:
         if not len(group.before) == len(group.after) == 1:

@@ -16,8 +16,8 @@ def _more_trips(ledger: Ledger) -> Iterator[Explanation]:
     for loop_before, loop, trips_before, trips_after in ledger.loop_pairs():
         if trips_after <= trips_before:
             continue
-        body_before, body = with_body(ledger.old, loop_before), with_body(ledger.new, loop)
-        if ledger.new.of(body).bytes > _SAME_WORK_FACTOR * ledger.old.of(body_before).bytes:
+        body_before, body = with_body(ledger.before, loop_before), with_body(ledger.after, loop)
+        if ledger.after.of(body).bytes > _SAME_WORK_FACTOR * ledger.before.of(body_before).bytes:
             message = f"{loop.name} makes {counted(trips_after, 'trip')} in place of {trips_before:,}."
             yield Explanation(
                 message, (loop,), kind=f"{trips_before} -> {trips_after}", serving=body, replaced=body_before

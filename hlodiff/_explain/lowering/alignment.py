@@ -13,7 +13,7 @@ from hlodiff._ir.model import Instruction
 from hlodiff._ir.opcodes import MOVEMENT, heavy_work
 from hlodiff._ir.updates import through_bitcasts
 from hlodiff._ledger.module import Ledger
-from hlodiff._ledger.pricing import Priced
+from hlodiff._ledger.pricing import PricedProgram
 
 _OPCODES = ("convolution", "custom-call", "dot")
 
@@ -42,13 +42,13 @@ def _has_unaligned_size(kernel: Kernel) -> bool:
     return any(is_unaligned(count) for i in _16_bit_operations(kernel) for count in channels(i).values())
 
 
-def _unaligned(side: Priced) -> Iterator[Explanation]:
+def _unaligned(side: PricedProgram) -> Iterator[Explanation]:
     if side.device.backend != "gpu":
         return
-    after_pads = {consumer for kernel in side.holding("pad") for consumer in kernel.consumers}
-    distinct = {kernel.digest: kernel for kernel in side.holding(*_OPCODES)}
+    after_pads = {consumer for kernel in side.kernels_with("pad") for consumer in kernel.consumers}
+    distinct = {kernel.digest: kernel for kernel in side.kernels_with(*_OPCODES)}
     unaligned = {digest for digest, kernel in distinct.items() if _has_unaligned_size(kernel)}
-    suspects = (k for k in side.holding(*_OPCODES) if k.digest in unaligned or k in after_pads)
+    suspects = (k for k in side.kernels_with(*_OPCODES) if k.digest in unaligned or k in after_pads)
     for kernel, operation in ((k, i) for k in suspects for i in _16_bit_operations(k)):
         for what, padded in channels(operation).items():
             count, padder = _padding(kernel, padded) or (padded, None)

@@ -8,10 +8,10 @@ from hlodiff._cost.matmuls import is_naive_on_cpu
 from hlodiff._explain.explainer import Defect, Explanation
 from hlodiff._explain.neighbours import serving
 from hlodiff._explain.phrases import repeats
-from hlodiff._ledger.pricing import Priced
+from hlodiff._ledger.pricing import PricedProgram
 
 
-def _naive_convolutions(side: Priced) -> Iterator[Explanation]:
+def _naive_convolutions(side: PricedProgram) -> Iterator[Explanation]:
     for kernel, convolution in side.instructions("convolution") if side.device.backend == "cpu" else ():
         if len(convolution.operands) < 2 or not is_naive_on_cpu(convolution, kernel, side.program.optimized):
             continue

@@ -14,7 +14,7 @@ from hlodiff._ir.model import Instruction
 from hlodiff._ir.opcodes import IRREGULAR, MOVEMENT, heavy_work
 from hlodiff._ir.shape import Shape
 from hlodiff._ledger.module import Ledger
-from hlodiff._ledger.pricing import Priced
+from hlodiff._ledger.pricing import PricedProgram
 
 _JUMP_FACTOR = 2  # times the flops of one operation; less may be padding
 _MODULE_FLOPS_FACTOR = 1.1  # times those of the whole module; with less, matmuls were only merged
@@ -29,7 +29,7 @@ _ADVICE = {
 }
 
 
-def _elements(side: Priced, work: str) -> float:
+def _elements(side: PricedProgram, work: str) -> float:
     """How many elements such operations handle in a run."""
     found = (
         (k, i) for k, i in side.instructions(work, "custom-call") if (heavy_work(i.form) or i.opcode) == work
@@ -45,7 +45,7 @@ def _handled(operation: Instruction) -> Shape:
 
 
 def _extra_operations(ledger: Ledger) -> Iterator[Explanation]:
-    extra = {work for work in IRREGULAR if _elements(ledger.new, work) > _elements(ledger.old, work)}
+    extra = {work for work in IRREGULAR if _elements(ledger.after, work) > _elements(ledger.before, work)}
     for pair in ledger.changed_values if extra else ():
         before, after, kernel = pair.before, pair.after, pair.after_kernel
         if not (after and kernel):
@@ -58,7 +58,7 @@ def _extra_operations(ledger: Ledger) -> Iterator[Explanation]:
                 _ADVICE[work],
                 kind="" if work == "sort" else work,
                 focus=after,
-                serving=serving(ledger.new, [kernel], MOVEMENT | {"iota", "slice"}),
+                serving=serving(ledger.after, [kernel], MOVEMENT | {"iota", "slice"}),
             )
 
 
@@ -68,9 +68,9 @@ def _signature(operation: Instruction) -> str:
 
 
 def _flop_jumps(ledger: Ledger) -> Iterator[Explanation]:
-    if ledger.new.total.flops <= _MODULE_FLOPS_FACTOR * ledger.old.total.flops:
+    if ledger.after.total.flops <= _MODULE_FLOPS_FACTOR * ledger.before.total.flops:
         return
-    lost = [w for w in ("gather", "scatter") if _elements(ledger.new, w) < _elements(ledger.old, w)]
+    lost = [w for w in ("gather", "scatter") if _elements(ledger.after, w) < _elements(ledger.before, w)]
     for pair in ledger.changed_values:
         before, after, kernel = pair.before, pair.after, pair.after_kernel
         work = after and heavy_work(after.form)
@@ -90,7 +90,7 @@ def _flop_jumps(ledger: Ledger) -> Iterator[Explanation]:
                 (kernel,),
                 "Index the table in place of multiplying by a one-hot matrix.",
                 focus=after,
-                serving=serving(ledger.new, [kernel], MOVEMENT | {"iota", "compare", "select"}),
+                serving=serving(ledger.after, [kernel], MOVEMENT | {"iota", "compare", "select"}),
             )
         elif before and work_before and jumped:
             operands = map(_signature, (after, before))
@@ -101,13 +101,13 @@ def _flop_jumps(ledger: Ledger) -> Iterator[Explanation]:
                 "Look for a broadcast before it, or for other groups, batch dimensions or order of "
                 "contraction.",
                 focus=after,
-                serving=serving(ledger.new, [kernel]),
+                serving=serving(ledger.after, [kernel]),
             )
 
 
 def _matmuls_by_elements(ledger: Ledger) -> Iterator[Explanation]:
     for group in changed_groups(ledger):
-        if not any("reduce" in ledger.new.opcodes(k) for k in group.after):
+        if not any("reduce" in ledger.after.opcodes(k) for k in group.after):
             continue
         matmuls = [i for k in group.before for i in k.members() if heavy_work(i.form) == "matmul"]
         members = [(k, i) for k in group.after for i in k.members()]

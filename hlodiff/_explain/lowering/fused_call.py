@@ -13,7 +13,7 @@ from hlodiff._ir.model import Instruction
 from hlodiff._ir.opcodes import FREE, MOVEMENT, heavy_work
 from hlodiff._ir.shape import element_bits
 from hlodiff._ledger.module import Ledger
-from hlodiff._ledger.pricing import Priced
+from hlodiff._ledger.pricing import PricedProgram
 from hlodiff._wording import counted
 
 _TRITON_ADVICE = "Triton takes the dot before the FP8 rewrite can: set --xla_gpu_enable_triton_gemm=false."
@@ -40,7 +40,7 @@ def _lost_fp8_calls(ledger: Ledger) -> Iterator[Explanation]:
             continue
         if not _is_matmul(matmul) or _operand_bits(matmul) <= _operand_bits(call):
             continue
-        around = [k for k in (*kernel.producers, *kernel.consumers) if ledger.new.opcodes(k) <= _SCALING]
+        around = [k for k in (*kernel.producers, *kernel.consumers) if ledger.after.opcodes(k) <= _SCALING]
         scaling = f", and {counted(len(around), 'kernel')} scale and convert its data in memory"
         yield Explanation(
             f"The fused FP8 library call {call.form.string('custom_call_target')} is gone: {kernel.name} "
@@ -53,14 +53,14 @@ def _lost_fp8_calls(ledger: Ledger) -> Iterator[Explanation]:
         )
 
 
-def _attention_calls(side: Priced) -> list[tuple[Kernel, Instruction]]:
+def _attention_calls(side: PricedProgram) -> list[tuple[Kernel, Instruction]]:
     calls = side.instructions("custom-call")
     return [(k, i) for k, i in calls if heavy_work(i.form) == "attention" and len(i.operands) > 1]
 
 
 def _lost_attention_calls(ledger: Ledger) -> Iterator[Explanation]:
-    calls = _attention_calls(ledger.old)
-    if not calls or len(calls) <= len(_attention_calls(ledger.new)):
+    calls = _attention_calls(ledger.before)
+    if not calls or len(calls) <= len(_attention_calls(ledger.after)):
         return
     call = calls[0][1]
     queries, keys = (operand.shape for operand in call.operands[:2])
@@ -74,7 +74,7 @@ def _lost_attention_calls(ledger: Ledger) -> Iterator[Explanation]:
         if shape.count > queries.count and length in shape.dimensions[-2:] and len(shape.dimensions) > 2
     }
     if scores:
-        kernels = ledger.new.dearest_first(scores)
+        kernels = ledger.after.costliest_first(scores)
         yield Explanation(
             f"The fused attention library call {call.form.string('custom_call_target')} is gone: "
             f"{counted(len(kernels), 'kernel')} write the scores, {scores[kernels[0]].logical}, to memory "
@@ -83,7 +83,7 @@ def _lost_attention_calls(ledger: Ledger) -> Iterator[Explanation]:
             "Ask for it: jax.nn.dot_product_attention(..., implementation='cudnn'). It needs 16-bit "
             "operands.",
             kind="attention",
-            serving=serving(ledger.new, kernels),
+            serving=serving(ledger.after, kernels),
             replaced=tuple(kernel for kernel, _ in calls),
         )
 

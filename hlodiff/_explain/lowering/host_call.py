@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from hlodiff._cost.kernel_time import is_host_call
 from hlodiff._explain.explainer import Defect, Explanation
 from hlodiff._explain.phrases import MOST_NAME_CHARACTERS, primitive_name, repeats
-from hlodiff._ledger.pricing import Priced
+from hlodiff._ledger.pricing import PricedProgram
 from hlodiff._wording import clipped
 
 _OPCODES = ("custom-call", "infeed", "outfeed", "send")
 
 
-def _host_calls(side: Priced) -> Iterator[Explanation]:
+def _host_calls(side: PricedProgram) -> Iterator[Explanation]:
     for kernel, call in side.instructions(*_OPCODES):
         if is_host_call(call):
             made_by = primitive_name(call)

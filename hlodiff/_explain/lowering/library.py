@@ -71,7 +71,7 @@ def _changed_libraries(ledger: Ledger) -> Iterator[Explanation]:
             replaced=(pair.before_kernel,),
             focus=pair.after,
             kind=f"{work}: {before} -> {after}",
-            advice=_GPU_MATMUL_ADVICE if work == "matmul" and ledger.new.program.backend != "cpu" else "",
+            advice=_GPU_MATMUL_ADVICE if work == "matmul" and ledger.after.program.backend != "cpu" else "",
         )
 
 

@@ -95,7 +95,7 @@ def _widened(ledger: Ledger) -> Iterator[Explanation]:
     for array in _wider_arrays(ledger):
         by_types[array.before.element_type, array.after.element_type].append(array)
     for (narrow, wide), arrays in by_types.items():
-        arrays.sort(key=lambda array: -ledger.new.ns(array.kernel))
+        arrays.sort(key=lambda array: -ledger.after.ns(array.kernel))
         source, operation = _promotion(ledger, wide, {a.kernel for a in arrays}) or (None, None)
         first = next((a for a in arrays if a.kernel is source), arrays[0])
         kernels = tuple(dict.fromkeys([first.kernel, *(a.kernel for a in arrays)]))
@@ -118,7 +118,7 @@ def _promotion(ledger: Ledger, wide: str, kernels: set[Kernel]) -> tuple[Kernel,
     matching = ledger.alignment.matching
     if matching is None:
         return None
-    values, sources = matching.after, ledger.new.program.module.sources
+    values, sources = matching.after, ledger.after.program.module.sources
     start_of: dict[int, int] = {}  # for each newly wide value, the first wide value that it stems from
     for value, instruction in enumerate(values.instructions):
         shape = instruction.shape.first
@@ -137,13 +137,13 @@ def _promotion(ledger: Ledger, wide: str, kernels: set[Kernel]) -> tuple[Kernel,
         following[line].update(kernels.intersection(values.computed_by[value]))
     if not starts:
         return None
-    start = starts[max(following, key=lambda line: ledger.new.of(following[line]).ns)]
+    start = starts[max(following, key=lambda line: ledger.after.of(following[line]).ns)]
     kernel = values.kernels[start]
     return (kernel, values.instructions[start]) if kernel else None
 
 
 def _raised_precision(ledger: Ledger) -> Iterator[Explanation]:
-    backend = ledger.new.device.backend
+    backend = ledger.after.device.backend
     how = "several passes of the matrix units" if backend == "tpu" else "full f32, without tensor cores"
     for pair in ledger.changed_values if backend != "cpu" else ():
         if not (pair.before and pair.after and pair.after_kernel):

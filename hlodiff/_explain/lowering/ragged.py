@@ -8,13 +8,13 @@ from hlodiff._explain.explainer import Defect, Explanation
 from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.opcodes import heavy_work
 from hlodiff._ir.sources import op_name
-from hlodiff._ledger.pricing import Priced
+from hlodiff._ledger.pricing import PricedProgram
 from hlodiff._wording import size
 
 _OPCODES = ("dot", "custom-call")
 
 
-def _dense_ragged_dots(side: Priced) -> Iterator[Explanation]:
+def _dense_ragged_dots(side: PricedProgram) -> Iterator[Explanation]:
     """The compiler masks the rows once for each group, and leaves its name on the ordinary matmul."""
     for kernel, dot in side.instructions(*_OPCODES) if side.program.optimized else ():
         names = op_name(dot.metadata) + op_name(kernel.instruction.metadata)
@@ -37,7 +37,7 @@ def _dense_ragged_dots(side: Priced) -> Iterator[Explanation]:
         )
 
 
-def _masking_kernels(side: Priced, kernel: Kernel) -> tuple[Kernel, ...]:
+def _masking_kernels(side: PricedProgram, kernel: Kernel) -> tuple[Kernel, ...]:
     """The masks, and the transposes between them and the matmul."""
     found, pending = [], list(kernel.producers)
     for producer in pending:

@@ -53,7 +53,7 @@ def _clones(ledger: Ledger) -> Iterator[Explanation]:
         (kernel, original)
         for kernel in grown
         if kernel.role == "work" and kernel.instruction.operands
-        if not ledger.new.opcodes(kernel) <= _NO_ARITHMETIC
+        if not ledger.after.opcodes(kernel) <= _NO_ARITHMETIC
         and (original := _original(matching.after, kernel))
     ]
     extra = _extra_runs(ledger) if clones else Counter()

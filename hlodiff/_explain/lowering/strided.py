@@ -11,7 +11,7 @@ from hlodiff._explain.explainer import Defect, Explanation
 from hlodiff._explain.neighbours import serving
 from hlodiff._ir.shape import element_bits
 from hlodiff._ledger.module import Ledger
-from hlodiff._ledger.pricing import Priced
+from hlodiff._ledger.pricing import PricedProgram
 from hlodiff._wording import listed
 
 _LEAST_WINDOW = 16  # elements; a smaller one touches few lines in any layout
@@ -20,7 +20,7 @@ _CACHE_BYTES = {"cpu": 1 << 20, "gpu": 32 << 20}  # an array that fits the cache
 _OPCODES = ("gather", "scatter")
 
 
-def _strided_windows(side: Priced) -> Iterator[Explanation]:
+def _strided_windows(side: PricedProgram) -> Iterator[Explanation]:
     line_bytes = OVERHEADS[side.device.backend].line_bytes
     for kernel, operation in side.instructions(*_OPCODES):
         window = window_of(operation)
@@ -43,7 +43,7 @@ def _strided_windows(side: Priced) -> Iterator[Explanation]:
 
 def _was_transposed(ledger: Ledger, found: Explanation) -> Explanation:
     before = ledger.counterparts(found.kernels)
-    transposes = serving(ledger.old, before)
+    transposes = serving(ledger.before, before)
     if not any(window_of(i) for k in before for i in k.members()):
         return found
     how = f", after {listed(k.name for k in transposes)} had reordered the data" if transposes else ""

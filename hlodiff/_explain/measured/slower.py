@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from hlodiff._explain.explainer import Explanation, Symptom
 from hlodiff._explain.measured.rows import MAJORITY, kernels_of, name_of, slowest_first, took
-from hlodiff._ledger.module import Ledger, Rows, TimeRow
+from hlodiff._ledger.module import Ledger, RowSet, TimeRow
 from hlodiff._timing.result import ModuleTiming, Times
 from hlodiff._wording import counted, duration, listed
 
@@ -21,7 +21,7 @@ def _is_slower(row: TimeRow) -> bool:
     return bool(row.times.real) and (row.measured_ns or 0) > 0
 
 
-def _slower_though_same(ledger: Ledger, unclaimed: Rows) -> Iterator[Explanation]:
+def _slower_though_same(ledger: Ledger, unclaimed: RowSet) -> Iterator[Explanation]:
     timing = ledger.timing
     if timing is None or not ledger.alignment.two_sided:
         return
@@ -38,7 +38,7 @@ def _slower_though_same(ledger: Ledger, unclaimed: Rows) -> Iterator[Explanation
     ]
     slower = [n for n in same if _is_slower(rows[n])]
     calls = [n for n in slower if rows[n].group.after[-1].instruction.opcode == "custom-call"]
-    drift, on_cpu = timing.drift or 0, ledger.new.device.backend == "cpu"
+    drift, on_cpu = timing.drift or 0, ledger.after.device.backend == "cpu"
     is_uniform = drift >= (_UNIFORM_SLOWDOWN_ON_CPU if on_cpu else _UNIFORM_SLOWDOWN)
     if calls:
         yield _library_calls(ledger, timing, calls)
@@ -50,7 +50,7 @@ def _slower_though_same(ledger: Ledger, unclaimed: Rows) -> Iterator[Explanation
             f"long. {_BELOW_HLO_SENTENCE}",
             kernels_of(ledger, rest),
             kind="all",
-            rows=Rows(frozenset(rest), outside_kernels=not ledger.differing),
+            rows=RowSet(frozenset(rest), outside_kernels=not ledger.differing),
         )
         return
     for number in slowest_first(ledger, set(slower) - set(calls)):
@@ -61,7 +61,7 @@ def _slower_though_same(ledger: Ledger, unclaimed: Rows) -> Iterator[Explanation
             f"{_BELOW_HLO_SENTENCE}",
             group.after,
             kind=group.after[-1].instruction.shape.logical,
-            rows=Rows(frozenset({number})),
+            rows=RowSet(frozenset({number})),
         )
 
 
@@ -81,11 +81,11 @@ def _library_calls(ledger: Ledger, timing: ModuleTiming, numbers: list[int]) -> 
         kernels_of(ledger, numbers),
         advice="Compare the versions and thread settings of the library, and the jaxlib code that calls it.",
         kind=calls[0].shape.logical,
-        rows=Rows(frozenset(numbers)),
+        rows=RowSet(frozenset(numbers)),
     )
 
 
-def _slower_and_changed(ledger: Ledger, unclaimed: Rows) -> Iterator[Explanation]:
+def _slower_and_changed(ledger: Ledger, unclaimed: RowSet) -> Iterator[Explanation]:
     timing = ledger.timing
     if timing is None or not ledger.compared:
         return
@@ -101,15 +101,15 @@ def _slower_and_changed(ledger: Ledger, unclaimed: Rows) -> Iterator[Explanation
             time = took(row.times) if row.group.before else duration(row.times.after_ns or 0)
             status = "its body changed" if row.group.is_unchanged else row.group.status
             message = f"{name_of(row.group)} ({status}) takes {time}."
-            yield Explanation(message, row.group.after, rows=Rows(own))
+            yield Explanation(message, row.group.after, rows=RowSet(own))
 
 
-def _whole_runs(ledger: Ledger, timing: ModuleTiming, unclaimed: Rows, ending: str) -> Explanation | None:
+def _whole_runs(ledger: Ledger, timing: ModuleTiming, unclaimed: RowSet, ending: str) -> Explanation | None:
     """For runs that are slower without any kernel's events showing it, and without a cause that was found."""
-    whole, outside = ledger.measured_total, Rows(outside_kernels=True)
+    whole, outside = ledger.measured_total, RowSet(outside_kernels=True)
     if whole is None or not whole.real or (whole.delta_ns or 0) <= 0 or not unclaimed.outside_kernels:
         return None
-    claimed = Rows(frozenset(range(len(ledger.time_rows))) - unclaimed.time)
+    claimed = RowSet(frozenset(range(len(ledger.time_rows))) - unclaimed.time)
     if ledger.net(claimed).ns >= _EXPLAINED_SHARE * ledger.accounts.before.ns > 0:
         return None
     if (ledger.measured(outside) or 0) < MAJORITY * (whole.delta_ns or 0):

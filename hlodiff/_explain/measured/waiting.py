@@ -8,12 +8,12 @@ from hlodiff._explain.explainer import Explanation, Symptom
 from hlodiff._explain.measured.rows import MAJORITY, kernels_of, slowest_first, took
 from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.opcodes import COLLECTIVES, base_opcode
-from hlodiff._ledger.module import Ledger, Rows
+from hlodiff._ledger.module import Ledger, RowSet
 from hlodiff._timing.result import ModuleTiming
 from hlodiff._wording import duration
 
 
-def _waiting(ledger: Ledger, unclaimed: Rows) -> Iterator[Explanation]:
+def _waiting(ledger: Ledger, unclaimed: RowSet) -> Iterator[Explanation]:
     timing = ledger.timing
     if timing is None or not timing.wall.real or (timing.wall.delta_ns or 0) <= 0 or not timing.parts:
         return
@@ -22,7 +22,7 @@ def _waiting(ledger: Ledger, unclaimed: Rows) -> Iterator[Explanation]:
     if not waited.real or (waited.delta_ns or 0) < MAJORITY * (timing.wall.delta_ns or 0):
         return
     run = f"A run takes {took(timing.wall)}"
-    outside = Rows(outside_kernels=True)
+    outside = RowSet(outside_kernels=True)
     if name == "communication":
         yield from _for_collectives(ledger, timing, unclaimed, run)
     elif name == "transfer":
@@ -33,7 +33,7 @@ def _waiting(ledger: Ledger, unclaimed: Rows) -> Iterator[Explanation]:
             kind="transfer",
             rows=outside,
         )
-    elif ledger.new.device.backend != "cpu":  # there, ops hand work to threads without events
+    elif ledger.after.device.backend != "cpu":  # there, ops hand work to threads without events
         yield Explanation(
             f"{run}: the device is idle between its kernels for {took(waited)}, so it waits for the host.",
             (),
@@ -45,7 +45,7 @@ def _waiting(ledger: Ledger, unclaimed: Rows) -> Iterator[Explanation]:
 
 
 def _for_collectives(
-    ledger: Ledger, timing: ModuleTiming, unclaimed: Rows, run: str
+    ledger: Ledger, timing: ModuleTiming, unclaimed: RowSet, run: str
 ) -> Iterator[Explanation]:
     exposed = timing.parts["communication"]
     numbers = [n for n, row in enumerate(ledger.time_rows) if any(map(_is_collective, row.group.after))]
@@ -55,7 +55,7 @@ def _for_collectives(
     kernels = tuple(kernel for kernel in kernels_of(ledger, free) if _is_collective(kernel))
     was, now = timing.before_straggler, timing.after_straggler
     longer = sum(ledger.time_rows[n].measured_ns or 0 for n in numbers)
-    rows = Rows(frozenset(free), outside_kernels=True)
+    rows = RowSet(frozenset(free), outside_kernels=True)
     if now and now.wait_ns - (was.wait_ns if was else 0) >= MAJORITY * (exposed.delta_ns or 0):
         yield Explanation(
             f"{run}, because of a straggler: in their collectives, the other devices wait "

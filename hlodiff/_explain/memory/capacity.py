@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from hlodiff._cost.memory.holdings import holdings_at_peak
+from hlodiff._cost.memory.buffer_groups import groups_at_peak
 from hlodiff._explain.explainer import Explanation, Symptom
-from hlodiff._explain.memory.rise import holding_phrase
-from hlodiff._ledger.module import Ledger, Rows
+from hlodiff._explain.memory.rise import buffers_phrase
+from hlodiff._ledger.module import Ledger, RowSet
 from hlodiff._wording import size
 
 _GIB = 1 << 30
@@ -20,24 +20,24 @@ _CURES = {
 _USUAL_CURE = "Compute it in slices (jax.lax.map or scan), shard it, or use a smaller batch."
 
 
-def _does_not_fit(ledger: Ledger, unclaimed: Rows) -> Iterator[Explanation]:
+def _does_not_fit(ledger: Ledger, unclaimed: RowSet) -> Iterator[Explanation]:
     """For one build alone. Between two, the cause of the rise is the finding."""
-    side, memory = ledger.new, ledger.new.memory
+    side, memory = ledger.after, ledger.after.memory
     capacity = (side.chip.device.capacity_gib or 0) * _GIB
     # A chip that is only guessed may be a larger board, and a module before optimization is not yet sharded.
     if ledger.alignment.two_sided or not memory or side.chip.evidence in ("architecture", "default"):
         return
     if memory.basis == "signature" or not 0 < capacity < memory.peak:
         return
-    for largest in holdings_at_peak(memory, side.program)[:1]:
+    for largest in groups_at_peak(memory, side.program)[:1]:
         yield Explanation(
             f"The peak of {'an estimated ' if memory.estimated else ''}{size(memory.peak)} does not fit "
             f"into the {size(capacity)} of the {side.chip.device.name}. Its largest part is "
-            f"{size(largest.bytes)} ({largest.purpose}): {holding_phrase(largest)}.",
+            f"{size(largest.bytes)} ({largest.purpose}): {buffers_phrase(largest)}.",
             (),
             _CURES.get(largest.purpose, _USUAL_CURE),
             location=largest.location,
-            rows=Rows(memory=unclaimed.memory),
+            rows=RowSet(memory=unclaimed.memory),
         )
 
 

@@ -15,7 +15,7 @@ from hlodiff._ir.kernels import Kernel, Program
 from hlodiff._ir.model import Instruction, Module
 from hlodiff._ir.opcodes import FREE, MOVEMENT, heavy_work
 from hlodiff._ir.sources import op_name, phase
-from hlodiff._ledger.module import Ledger, Rows
+from hlodiff._ledger.module import Ledger, RowSet
 from hlodiff._wording import counted, duration, size
 
 _MORE_FACTOR = 1.1  # times the share of the work that is recomputed: less comes from fusing otherwise
@@ -110,7 +110,7 @@ def _for_recomputation(program: Program) -> list[Kernel]:
     return [kernel for kernel in program.kernels if kernel.digest in digests]
 
 
-def _trade_rows(rise: PeakRise, residuals: list[GrownRow]) -> Rows:
+def _trade_rows(rise: PeakRise, residuals: list[GrownRow]) -> RowSet:
     """What recomputes on either side, and what clears, writes and reads the residuals. With their buffers."""
     ledger = rise.ledger
     values = [value for row in residuals if row.after.storage for value in row.after.storage.values]
@@ -121,12 +121,12 @@ def _trade_rows(rise: PeakRise, residuals: list[GrownRow]) -> Rows:
     numbers = {ledger.row_of[kernel] for kernel in kernels if kernel}
     time = frozenset(n for n in numbers if not ledger.time_rows[n].group.is_unchanged)
     made = (
-        (n, buffer.maker)
+        (n, buffer.writer)
         for n, row in enumerate(ledger.memory_rows)
         for buffer in (row.before, row.after)
         if buffer
     )
-    return Rows(time, frozenset(n for n, maker in made if maker and ledger.row_of[maker] in time))
+    return RowSet(time, frozenset(n for n, maker in made if maker and ledger.row_of[maker] in time))
 
 
 def _why_saved(rise: PeakRise, rows: list[GrownRow]) -> tuple[str, str]:
@@ -138,7 +138,7 @@ def _why_saved(rise: PeakRise, rows: list[GrownRow]) -> tuple[str, str]:
             f"{where} under jax.checkpoint, so the forward pass saves",
             "Put jax.checkpoint back around this code.",
         )
-    inputs = [module for side in (rise.ledger.old, rise.ledger.new) if (module := input_of(side))]
+    inputs = [module for side in (rise.ledger.before, rise.ledger.after) if (module := input_of(side))]
     has_inputs = len(inputs) == 2
     modules = inputs if has_inputs else [before.module, after.module]
     lost = _barriers(modules[0]) - _barriers(modules[1])
@@ -204,16 +204,16 @@ def _recomputed_share(program: Program, heavy: bool) -> float:
 
 
 def _recomputed_instead(ledger: Ledger) -> Iterator[Explanation]:
-    recomputing = _recomputing(ledger.new.program)
-    if not recomputing or not _recomputes_more(ledger.old.program, ledger.new.program):
+    recomputing = _recomputing(ledger.after.program)
+    if not recomputing or not _recomputes_more(ledger.before.program, ledger.after.program):
         return
     group_of = ledger.alignment.group_of_after
-    serving = [k for k in _for_recomputation(ledger.new.program) if not group_of[k].is_unchanged]
+    serving = [k for k in _for_recomputation(ledger.after.program) if not group_of[k].is_unchanged]
     digests = {kernel.digest for kernel in serving}
-    kernels = ledger.new.dearest_first(kernel for kernel in recomputing if kernel.digest in digests)
+    kernels = ledger.after.costliest_first(kernel for kernel in recomputing if kernel.digest in digests)
     if not kernels:
         return
-    rows, effects = Rows(), tuple[str, ...]()
+    rows, effects = RowSet(), tuple[str, ...]()
     if (fall := PeakRise.of(ledger.backwards)) and (freed := _saved_not_recomputed(fall)):
         trade = _trade_rows(fall, freed)
         rows = trade._replace(memory=fall.with_moved_rows(trade.memory.union(row.number for row in freed)))

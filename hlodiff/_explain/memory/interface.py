@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from hlodiff._cost.memory.flow import Kind
+from hlodiff._cost.memory.liveness import BufferKind
 from hlodiff._explain.memory.rise import GrownRow, MemoryCause, PeakRise, memory_symptom
 from hlodiff._ir.kernels import Program
 from hlodiff._ir.shape import padded_bytes
@@ -17,7 +17,7 @@ def _result_bytes(program: Program) -> int:
     return padded_bytes(program.module.entry.root.shape)
 
 
-def _new_or_larger(rise: PeakRise, kind: Kind) -> list[GrownRow]:
+def _new_or_larger(rise: PeakRise, kind: BufferKind) -> list[GrownRow]:
     rows = (row for row in rise.rows if row.after.kind == kind)
     return [row for row in rows if row.before is None or row.before.kind != kind or row.growth > 1]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
-from hlodiff._cost.memory.holdings import operation_name, purpose_of
+from hlodiff._cost.memory.buffer_groups import operation_name, purpose_of
 from hlodiff._cost.memory.model import Buffer
 from hlodiff._explain.memory.rise import MemoryCause, PeakRise, added_bytes, memory_symptom
 from hlodiff._explain.phrases import at_line

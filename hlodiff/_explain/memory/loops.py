@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
-from hlodiff._cost.memory.holdings import operation_name
+from hlodiff._cost.memory.buffer_groups import operation_name
 from hlodiff._cost.memory.model import Memory
 from hlodiff._cost.memory.residuals import is_residual, loop_around, stacking_loop
 from hlodiff._explain.memory.rise import (
@@ -29,7 +29,7 @@ _LARGER_SHARE = 0.5
 def _writers_before(rise: PeakRise) -> dict[tuple[str | None, str], Kernel]:
     """By line and operation, since a loop body pairs with only one of its unrolled copies."""
     program = rise.program_before
-    made = ((buffer.maker, buffer) for buffer in rise.before.all_buffers(program) if buffer.maker)
+    made = ((buffer.writer, buffer) for buffer in rise.before.all_buffers(program) if buffer.writer)
     by_trips = sorted((item for item in made if item[1].shape.count > 1), key=lambda item: item[0].trips)
     return {(buffer.location(program), operation_name(buffer)): maker for maker, buffer in by_trips}
 
@@ -37,9 +37,11 @@ def _writers_before(rise: PeakRise) -> dict[tuple[str | None, str], Kernel]:
 def _shortened_loops(rise: PeakRise) -> dict[Kernel, int]:
     """The loops of the build before that now make fewer trips, with how many. One that is gone makes none."""
     shortened = {
-        pair.old: pair.new_trips for pair in rise.ledger.loop_pairs() if pair.new_trips < pair.old_trips
+        pair.before: pair.after_trips
+        for pair in rise.ledger.loop_pairs()
+        if pair.after_trips < pair.before_trips
     }
-    before, after = (list(side.holding("while")) for side in (rise.ledger.old, rise.ledger.new))
+    before, after = (list(side.kernels_with("while")) for side in (rise.ledger.before, rise.ledger.after))
     if len(after) < len(before):
         # A nest of loops may be one group of the alignment. If it got shallower, its outermost is gone.
         kept, deepest = set(rise.ledger.counterparts(after)), max(map(loop_depth, after), default=-1)
@@ -54,11 +56,11 @@ def _fewer_trips(rise: PeakRise) -> MemoryCause | None:
     writers, rows, loops = _writers_before(rise), [], Counter[Kernel]()
     for row in rise.rows:
         buffer = row.after
-        if buffer.kind != "temporary" or buffer.maker is None:
+        if buffer.kind != "temporary" or buffer.writer is None:
             continue
         place = buffer.location(rise.program_after), operation_name(buffer)
-        writer_before = row.before.maker if row.before else writers.get(place)
-        if writer_before is None or writer_before.trips <= buffer.maker.trips:
+        writer_before = row.before.writer if row.before else writers.get(place)
+        if writer_before is None or writer_before.trips <= buffer.writer.trips:
             continue
         if loop := next((loop for loop in loops_around(writer_before) if loop in shortened), None):
             rows.append(row)
@@ -93,14 +95,14 @@ def _fewer_trips(rise: PeakRise) -> MemoryCause | None:
 def _read_in_loop(row: GrownRow, program: Program) -> Kernel | None:
     """The loop in which it is read, if it is made outside that."""
     readers = (program.kernel_of.get(reader) for reader in row.after.value.readers) if row.after.value else ()
-    inner = next((reader for reader in readers if loop_depth(reader) > loop_depth(row.after.maker)), None)
+    inner = next((reader for reader in readers if loop_depth(reader) > loop_depth(row.after.writer)), None)
     return loop_around(inner) if inner else None
 
 
 def _left_a_loop(row: GrownRow, program_before: Program) -> bool:
-    if not (row.before and row.after.maker) or stacking_loop(row.before, program_before):
+    if not (row.before and row.after.writer) or stacking_loop(row.before, program_before):
         return False
-    return loop_depth(row.before.maker) > loop_depth(row.after.maker)
+    return loop_depth(row.before.writer) > loop_depth(row.after.writer)
 
 
 def _hoisted(rise: PeakRise) -> MemoryCause | None:

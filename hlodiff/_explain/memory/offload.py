@@ -12,12 +12,12 @@ from hlodiff._explain.memory.rise import (
     MemoryCause,
     PeakRise,
     added_bytes,
-    holding_phrase,
+    buffers_phrase,
     memory_regression,
 )
 from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.shape import HOST_MEMORY, memory_space
-from hlodiff._ledger.module import Rows
+from hlodiff._ledger.module import RowSet
 from hlodiff._wording import size
 
 _RESIDUAL_ADVICE = (
@@ -29,11 +29,11 @@ _ADVICE = "Check the memory_kind of its sharding, and any jax.device_put that mo
 
 def _on_host(memory: Memory) -> Counter[int]:
     """How many arrays of each size. A stack on the host pairs poorly: other kernels write it."""
-    return Counter(s.values[-1].shape.bytes for s, home in memory.homes.items() if home.space == "host")
+    return Counter(s.values[-1].shape.bytes for s, home in memory.placements.items() if home.space == "host")
 
 
 def _was_on_host(rise: PeakRise, row: GrownRow) -> bool:
-    home = rise.before.home(row.before)
+    home = rise.before.placement(row.before)
     return home is not None and home.space == "host"
 
 
@@ -57,12 +57,12 @@ def _back_on_device(rise: PeakRise) -> MemoryCause | None:
     transfers = filter(_touches_host, rise.program_before.kernels)
     return MemoryCause(
         f"{size(added_bytes(rows))} is in device memory in place of host memory, so it is not offloaded: "
-        f"{holding_phrase(largest)}.",
+        f"{buffers_phrase(largest)}.",
         rows,
         _RESIDUAL_ADVICE if is_residual(largest.buffers[0], rise.program_after) else _ADVICE,
         (f"Host memory goes from {size(rise.before.host_bytes)} to {size(rise.after.host_bytes)}.",),
         kernels=scan_of(rise, rows),
-        further_rows=Rows(frozenset(ledger.row_of[kernel] for kernel in transfers)),
+        further_rows=RowSet(frozenset(ledger.row_of[kernel] for kernel in transfers)),
     )
 
 

@@ -12,7 +12,7 @@ from hlodiff._explain.memory.rise import GrownRow, MemoryCause, PeakRise, added_
 from hlodiff._explain.phrases import at_line
 from hlodiff._ir.kernels import Kernel, is_fusion
 from hlodiff._ir.opcodes import COLLECTIVES, FREE, MOVEMENT, base_opcode
-from hlodiff._ledger.module import Rows
+from hlodiff._ledger.module import RowSet
 from hlodiff._wording import counted, listed, size
 
 _SCHEDULER_ADVICE = {
@@ -62,7 +62,7 @@ def _awaited(rise: PeakRise, reader: Kernel) -> Kernel | None:
     last = max(reader.producers, key=lambda kernel: kernel.index, default=None)
     if last is None or rise.ledger.alignment.group_of_after[last].status != "added":
         return None
-    return None if rise.ledger.new.opcodes(last) <= MOVEMENT | FREE else last
+    return None if rise.ledger.after.opcodes(last) <= MOVEMENT | FREE else last
 
 
 def _why_later(rise: PeakRise, temporary: _FormerTemporary) -> _Reason:
@@ -89,7 +89,7 @@ def _blamed(
     first, second = (other, temporary) if other.end < temporary.start else (temporary, other)
     if (reason := _why_later(rise, first)) != "order":
         return reason, first
-    if _has_more_outputs(second.before.maker, second.row.after.maker):
+    if _has_more_outputs(second.before.writer, second.row.after.writer):
         return "fused", second
     return "order", temporary
 
@@ -117,12 +117,12 @@ def _lives_overlap(rise: PeakRise) -> MemoryCause | None:
     rows = list(blamed[reason])
     cause = _reordered(rise, rows) if reason == "order" else _live_longer(rise, rows, reason)
     moved = (row.number for row in rise.rows if row.growth <= 1 and row.after.kind == "temporary")
-    return cause._replace(further_rows=Rows(memory=frozenset(moved)))
+    return cause._replace(further_rows=RowSet(memory=frozenset(moved)))
 
 
 def _live_longer(rise: PeakRise, rows: list[GrownRow], reason: _Reason) -> MemoryCause:
     first, amount, what = rows[0].after, size(added_bytes(rows)), rise.largest_part(rows)
-    kernel = first.maker if reason == "fused" else first.last_reader
+    kernel = first.writer if reason == "fused" else first.last_reader
     if reason == "output" or kernel is None:
         message = f"{amount} that was a temporary is returned, so it stays live to the end{what}."
         return MemoryCause(message, rows, "Reduce it inside the function if only a summary is needed.")
@@ -150,7 +150,7 @@ def _live_longer(rise: PeakRise, rows: list[GrownRow], reason: _Reason) -> Memor
 
 
 def _reordered(rise: PeakRise, rows: list[GrownRow]) -> MemoryCause:
-    writers = [row.after.maker for row in rows if row.after.maker]
+    writers = [row.after.writer for row in rows if row.after.writer]
     effects = []
     fetched = added_bytes(row for row in rows if base_opcode(row.after.origin.form) in COLLECTIVES)
     if rise.accounts_for(fetched):
@@ -158,7 +158,7 @@ def _reordered(rise: PeakRise, rows: list[GrownRow]) -> MemoryCause:
             f"{size(fetched)} of it comes from collectives, which start early so as to overlap other work."
         )
     again = added_bytes(
-        row for row in rows if row.after.maker and phase_of(row.after.maker) == "recomputation"
+        row for row in rows if row.after.writer and phase_of(row.after.writer) == "recomputation"
     )
     if rise.accounts_for(again):
         effects.append(f"{size(again)} of it is recomputation, which saves nothing if it runs early.")

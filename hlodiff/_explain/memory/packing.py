@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from hlodiff._explain.memory.rise import MemoryCause, PeakRise, memory_symptom
-from hlodiff._ledger.module import Rows
+from hlodiff._ledger.module import RowSet
 from hlodiff._wording import size
 
 
@@ -20,7 +20,7 @@ def _worse_packing(rise: PeakRise) -> MemoryCause | None:
         (),
         "Packing follows from the order and sizes of the buffers, so a scheduler flag may cure it.",
         (f"Live bytes go from {size(rise.before.live_bytes)} to {size(rise.after.live_bytes)}.",),
-        further_rows=Rows(memory=frozenset({number})),
+        further_rows=RowSet(memory=frozenset({number})),
     )
 
 

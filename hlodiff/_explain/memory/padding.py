@@ -5,7 +5,7 @@ from __future__ import annotations
 from hlodiff._cost.memory.model import Buffer, Memory
 from hlodiff._explain.memory.rise import MemoryCause, PeakRise, memory_regression
 from hlodiff._ir.shape import padded_bytes
-from hlodiff._ledger.module import Rows
+from hlodiff._ledger.module import RowSet
 from hlodiff._wording import size
 
 _WASTEFUL_FACTOR = 1.25  # times its data; less is the usual rounding
@@ -47,7 +47,7 @@ def _more_padding(rise: PeakRise) -> MemoryCause | None:
         rows,
         "Keep a long dimension last: move short ones to the front, or split the array along them.",
         (f"It was {before.shape}, in {size(padded_bytes(before.shape))}.",) if before else (),
-        further_rows=Rows(memory=freed),
+        further_rows=RowSet(memory=freed),
     )
 
 

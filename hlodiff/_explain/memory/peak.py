@@ -7,10 +7,10 @@ from collections.abc import Iterator
 
 from hlodiff._cost.memory.model import Memory
 from hlodiff._cost.memory.residuals import phase_of
-from hlodiff._explain.memory.rise import MemoryCause, PeakRise, added_bytes, holding_phrase, memory_symptom
+from hlodiff._explain.memory.rise import MemoryCause, PeakRise, added_bytes, buffers_phrase, memory_symptom
 from hlodiff._explain.phrases import at_line
 from hlodiff._ir.kernels import Program
-from hlodiff._ledger.module import Rows
+from hlodiff._ledger.module import RowSet
 from hlodiff._wording import size
 
 _DISCOUNT = 0.5  # any changed program has some new buffers, so only this share of their bytes counts
@@ -52,13 +52,13 @@ def _higher_peak(rise: PeakRise) -> MemoryCause:
     if added and rise.accounts_for(_DISCOUNT * added_bytes(added)):
         message, rows = f"{message}, with new buffers{rise.largest_part(added)}", added
     elif rows:
-        message += f", for no known cause. It holds more of {holding_phrase(rise.largest(rows))}"
+        message += f", for no known cause. It holds more of {buffers_phrase(rise.largest(rows))}"
     return MemoryCause(
         f"{message}.",
         rows,
         "`hlodiff check` lists what fills each build's peak.",
         tuple(_circumstances(rise)),
-        further_rows=Rows(memory=frozenset(rise.unclaimed)),
+        further_rows=RowSet(memory=frozenset(rise.unclaimed)),
     )
 
 

@@ -20,10 +20,12 @@ def _saved_bytes(memory: Memory, program: Program, least: float) -> int:
 @cached_weakly
 def _more_saved(ledger: Ledger) -> int:
     """In bytes, over the whole run and not only at the peak."""
-    before, after = ledger.old.memory, ledger.new.memory
+    before, after = ledger.before.memory, ledger.after.memory
     assert before is not None and after is not None
     least = _LEAST_COUNTED_SHARE * after.peak
-    return _saved_bytes(after, ledger.new.program, least) - _saved_bytes(before, ledger.old.program, least)
+    return _saved_bytes(after, ledger.after.program, least) - _saved_bytes(
+        before, ledger.before.program, least
+    )
 
 
 def newly_saved(rise: PeakRise) -> list[GrownRow]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from hlodiff._cost.memory.flow import Storage
+from hlodiff._cost.memory.liveness import Storage
 from hlodiff._explain.memory.rise import GrownRow, MemoryCause, PeakRise, added_bytes, memory_symptom
 from hlodiff._explain.neighbours import without_none
 from hlodiff._explain.phrases import at_line
@@ -12,7 +12,7 @@ from hlodiff._wording import counted, size
 
 
 def _lender(rise: PeakRise, row: GrownRow) -> Storage | None:
-    home = rise.before.home(row.before)
+    home = rise.before.placement(row.before)
     return home.lender if home and home.lender and home.lender.kind == "argument" else None
 
 
@@ -38,7 +38,7 @@ def _not_reused(rise: PeakRise) -> MemoryCause | None:
 
 def _not_overwritten(rise: PeakRise) -> MemoryCause | None:
     """A new value used to overwrite its donated argument, which is now still read afterwards."""
-    matching, before, after = rise.ledger.alignment.matching, rise.before.flow, rise.after.flow
+    matching, before, after = rise.ledger.alignment.matching, rise.before.liveness, rise.after.liveness
     if not (matching and before and after):
         return None
     donated = (s.values for s in before.storages if s.kind == "argument" and len(s.values) > 1)

@@ -6,14 +6,14 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from typing import NamedTuple
 
-from hlodiff._cost.memory.holdings import Holding, folded
+from hlodiff._cost.memory.buffer_groups import BufferGroup, grouped_by_line
 from hlodiff._cost.memory.model import Buffer, Memory
 from hlodiff._explain.cache import cached_weakly
 from hlodiff._explain.explainer import Explanation, Regression, Symptom
 from hlodiff._explain.phrases import at_line
 from hlodiff._ir.kernels import Kernel, Program
 from hlodiff._ledger.memory import MemoryRow
-from hlodiff._ledger.module import Ledger, Rows
+from hlodiff._ledger.module import Ledger, RowSet
 from hlodiff._wording import counted, size
 
 RULE = "peak-memory-grew"
@@ -46,7 +46,7 @@ class MemoryCause(NamedTuple):
     advice: str
     effects: tuple[str, ...] = ()
     kernels: tuple[Kernel, ...] = ()  # to name before those that write the buffers
-    further_rows: Rows = Rows()  # the buffers that it frees, and the time that it costs or saves
+    further_rows: RowSet = RowSet()  # the buffers that it frees, and the time that it costs or saves
     line: str | None = None  # of the cause itself, where that is not the first kernel's
 
 
@@ -54,10 +54,10 @@ def added_bytes(rows: Iterable[GrownRow]) -> int:
     return sum(row.change for row in rows)
 
 
-def holding_phrase(holding: Holding) -> str:
-    if holding.purpose == "argument":
-        return f"{holding.shapes} in {holding.name or holding.buffers[0].instruction.name}"
-    return f"{holding.shapes} from {holding.name}{at_line(holding.location)}"
+def buffers_phrase(group: BufferGroup) -> str:
+    if group.purpose == "argument":
+        return f"{group.shapes} in {group.name or group.buffers[0].instruction.name}"
+    return f"{group.shapes} from {group.name}{at_line(group.location)}"
 
 
 def peak_rose(before: Memory | None, after: Memory | None) -> bool:
@@ -91,15 +91,15 @@ class PeakRise:
     ) -> None:
         self.ledger, self.before, self.after = ledger, before, after
         self.bytes = after.peak - before.peak
-        self.program_before: Program = ledger.old.program
-        self.program_after: Program = ledger.new.program
+        self.program_before: Program = ledger.before.program
+        self.program_after: Program = ledger.after.program
         self._changes = _changes(ledger)
         self.unclaimed = list(range(len(self._changes))) if unclaimed is None else sorted(unclaimed)
         self.rows = [row for row in _grown_rows(ledger) if unclaimed is None or row.number in unclaimed]
 
     @classmethod
     def of(cls, ledger: Ledger, unclaimed: Set[int] | None = None) -> PeakRise | None:
-        before, after = ledger.old.memory, ledger.new.memory
+        before, after = ledger.before.memory, ledger.after.memory
         if before is None or after is None or not peak_rose(before, after):
             return None
         rise = cls(ledger, before, after, unclaimed)
@@ -116,13 +116,13 @@ class PeakRise:
         """Whether there are such rows, and they and the further measures each account for the rise."""
         return bool(rows) and self.accounts_for(added_bytes(rows), *amounts)
 
-    def largest(self, rows: Iterable[GrownRow]) -> Holding:
-        return folded((row.after for row in rows), self.program_after)[0]
+    def largest(self, rows: Iterable[GrownRow]) -> BufferGroup:
+        return grouped_by_line((row.after for row in rows), self.program_after)[0]
 
     def largest_part(self, rows: Iterable[GrownRow]) -> str:
         """The line that holds most of these rows, as the end of a sentence."""
-        first, *others = folded((row.after for row in rows), self.program_after)
-        return f"{', above all' if others else ':'} {holding_phrase(first)}"
+        first, *others = grouped_by_line((row.after for row in rows), self.program_after)
+        return f"{', above all' if others else ':'} {buffers_phrase(first)}"
 
     def with_moved_rows(self, numbers: Set[int], least_bytes: int = 0) -> frozenset[int]:
         """The rows that a cause owns, given those at fault. It is taken to add at least `least_bytes`.
@@ -143,10 +143,10 @@ class PeakRise:
         return frozenset(moved.union(numbers))
 
     def explanation(self, cause: MemoryCause) -> Explanation:
-        holdings = folded((row.after for row in cause.rows), self.program_after)
-        whole = sum(holding.bytes for holding in holdings)
-        listed = [h for h in holdings[:_MOST_LISTED] if h.bytes >= _LEAST_LISTED_SHARE * whole]
-        writers = (buffer.maker for h in listed for buffer in h.buffers if buffer.maker)
+        groups = grouped_by_line((row.after for row in cause.rows), self.program_after)
+        whole = sum(group.bytes for group in groups)
+        listed = [h for h in groups[:_MOST_LISTED] if h.bytes >= _LEAST_LISTED_SHARE * whole]
+        writers = (buffer.writer for h in listed for buffer in h.buffers if buffer.writer)
         kernels = tuple(dict.fromkeys((*cause.kernels, *writers)))[:_MOST_KERNELS]
         lines = [h.location for h in listed]
         # The largest buffer's line comes first, and that of the cause second.
@@ -159,7 +159,7 @@ class PeakRise:
             kind=f"below 2^{self.after.peak.bit_length()}",  # so that accepting one rise does not accept any
             location=next(filter(None, lines), None),
             further_lines=tuple(filter(None, lines)),
-            effects=(*cause.effects, *_listing(listed, holdings), *self._caveat()),
+            effects=(*cause.effects, *_listing(listed, groups), *self._caveat()),
             serving=self._writers(row for row in cause.rows if row.growth > 1),
             rows=cause.further_rows._replace(memory=self.with_moved_rows(at_fault)),
         )
@@ -178,14 +178,14 @@ def _is_argument(row: MemoryRow) -> bool:
     return any(buffer and buffer.kind == "argument" for buffer in (row.before, row.after))
 
 
-def _listing(listed: list[Holding], holdings: list[Holding]) -> Iterator[str]:
+def _listing(listed: list[BufferGroup], groups: list[BufferGroup]) -> Iterator[str]:
     """The message names the largest, so one alone needs no list."""
     if len(listed) > 1:
-        for holding in listed:
-            kept = holding.last_read_at not in (None, holding.location)
-            until = f", last read at {holding.last_read_at}" if kept else ""
-            yield f"{size(holding.bytes)}: {holding_phrase(holding)}{until}."
-        if rest := holdings[len(listed) :]:
+        for group in listed:
+            kept = group.last_read_at not in (None, group.location)
+            until = f", last read at {group.last_read_at}" if kept else ""
+            yield f"{size(group.bytes)}: {buffers_phrase(group)}{until}."
+        if rest := groups[len(listed) :]:
             yield f"{size(sum(h.bytes for h in rest))}: {counted(len(rest), 'other line')}."
 
 

@@ -11,12 +11,12 @@ from hlodiff._explain.sharding.edited import all_changed_rows, only_resharded
 from hlodiff._explain.sharding.parameters import argument_name, resharded_arguments
 from hlodiff._ir.model import Instruction
 from hlodiff._ir.shardings import Sharding, sharding_of
-from hlodiff._ledger.module import Ledger, Rows
-from hlodiff._ledger.pricing import Priced
+from hlodiff._ledger.module import Ledger, RowSet
+from hlodiff._ledger.pricing import PricedProgram
 from hlodiff._wording import counted, size
 
 
-def _named_sharding(side: Priced, parameter: Instruction) -> Sharding:
+def _named_sharding(side: PricedProgram, parameter: Instruction) -> Sharding:
     """Only the input program keeps the names of the mesh's axes."""
     given, number = input_of(side), int(parameter.form.argument)
     same_list = given and len(given.entry.parameters) == len(side.program.module.entry.parameters)
@@ -33,16 +33,16 @@ def _resharded(ledger: Ledger) -> Iterator[Explanation]:
     others = f", like {counted(len(pairs) - 1, 'other argument')}" if len(pairs) > 1 else ""
     held = f" Each device holds {size(now)} of that in place of {size(was)}." if was != now else ""
     own = memory_rows_of(ledger, {parameter for _, parameter in pairs})
-    program = ledger.new.program
+    program = ledger.after.program
     readers = [program.kernel_of[u] for u in program.module.entry.users[after] if u in program.kernel_of]
     change = " -> ".join(
         str(_named_sharding(side, parameter))
-        for side, parameter in ((ledger.old, before), (ledger.new, after))
+        for side, parameter in ((ledger.before, before), (ledger.after, after))
     )
     yield Explanation(
         f"The sharding of argument {argument_name(after)} changed{others}: {change}.{held}",
         tuple(readers[:1]),
-        rows=all_changed_rows(ledger) if only_resharded(ledger) else Rows(memory=own),
+        rows=all_changed_rows(ledger) if only_resharded(ledger) else RowSet(memory=own),
     )
 
 

@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Iterable, Sequence
 
-from hlodiff._cost.overlap import starter
+from hlodiff._cost.overlap import async_start_of
 from hlodiff._cost.wire import group_size, is_collective
 from hlodiff._explain.input_program import input_of
 from hlodiff._explain.neighbours import serving
@@ -18,7 +18,7 @@ from hlodiff._ir.opcodes import MOVEMENT, base_opcode, heavy_work
 from hlodiff._ir.shape import Shape
 from hlodiff._ir.shardings import mesh_of
 from hlodiff._ir.sources import op_name
-from hlodiff._ledger.pricing import Priced
+from hlodiff._ledger.pricing import PricedProgram
 from hlodiff._wording import clipped
 
 _MOST_AXIS_CHARACTERS = 30  # users name the axes, and a message may hold several
@@ -32,7 +32,7 @@ def payload(collective: Instruction) -> Shape:
     return max(shapes, key=lambda shape: shape.bytes, default=collective.shape)
 
 
-def devices_phrase(side: Priced, collective: Instruction) -> str:
+def devices_phrase(side: PricedProgram, collective: Instruction) -> str:
     """`over "data"`, or without the mesh's names `over 4 devices`."""
     if base_opcode(collective.form) == "collective-permute":
         return "between devices"
@@ -47,7 +47,7 @@ def devices_phrase(side: Priced, collective: Instruction) -> str:
 
 def _axes_spanned(mesh: Sequence[tuple[str, int]], collective: Instruction) -> list[tuple[str, int]]:
     """The mesh axes, with their sizes, along which the devices of its first group differ."""
-    first = collective.form.meaning.get("replica_groups", "").strip("{").partition("}")[0]
+    first = collective.form.normalized.get("replica_groups", "").strip("{").partition("}")[0]
     devices = [int(n) for n in first.split(",") if n] if first.replace(",", "").isdecimal() else []
     axes = []
     for position, (name, size) in enumerate(mesh):
@@ -66,10 +66,10 @@ def user_operation(instruction: Instruction) -> str:
 
 def with_starts(kernels: Iterable[Kernel]) -> tuple[Kernel, ...]:
     """Each kernel, after the `async-start` by whose name a profile knows it."""
-    return tuple(dict.fromkeys(k for kernel in kernels for k in (starter(kernel), kernel)))
+    return tuple(dict.fromkeys(k for kernel in kernels for k in (async_start_of(kernel), kernel)))
 
 
-def serving_collectives(side: Priced, kernels: Iterable[Kernel]) -> tuple[Kernel, ...]:
+def serving_collectives(side: PricedProgram, kernels: Iterable[Kernel]) -> tuple[Kernel, ...]:
     """The `*-done` of these collectives, and the transposes, slices and copies that only serve them."""
     whole = list(with_starts(kernels))
     given = len(whole)
@@ -78,7 +78,7 @@ def serving_collectives(side: Priced, kernels: Iterable[Kernel]) -> tuple[Kernel
     return (*whole[given:], *serving(side, whole, _PACKING))
 
 
-def feeding(side: Priced, kernel: Kernel, collective: Instruction) -> list[Kernel]:
+def feeding(side: PricedProgram, kernel: Kernel, collective: Instruction) -> list[Kernel]:
     """The kernels that work on the very array that a collective then sends, and for nothing else."""
     dataflow, count = dataflow_of(side), payload(collective).count
 

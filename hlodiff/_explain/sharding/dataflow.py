@@ -11,7 +11,7 @@ from hlodiff._explain.cache import cached_weakly
 from hlodiff._ir.kernels import Kernel, Program, is_fusion
 from hlodiff._ir.model import Computation, Instruction
 from hlodiff._ir.opcodes import ELEMENTWISE, MOVEMENT, base_opcode, heavy_work
-from hlodiff._ledger.pricing import Priced
+from hlodiff._ledger.pricing import PricedProgram
 
 _MOST_STEPS = 400  # of one walk, which keeps the search linear in the size of a module
 _DEVICE_NUMBERS = ("partition-id", "replica-id")
@@ -43,7 +43,7 @@ def _is_heavy(instruction: Instruction) -> bool:
 
 
 @cached_weakly
-def dataflow_of(side: Priced) -> Dataflow:
+def dataflow_of(side: PricedProgram) -> Dataflow:
     return Dataflow(side.program, list(side.instructions("dynamic-slice")))
 
 

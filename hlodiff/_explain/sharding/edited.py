@@ -12,8 +12,8 @@ from hlodiff._explain.sharding.collectives import serving_collectives, with_star
 from hlodiff._explain.sharding.parameters import argument_name, resharded_arguments
 from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.shardings import sharding_of
-from hlodiff._ledger.module import Ledger, Rows
-from hlodiff._ledger.pricing import Priced
+from hlodiff._ledger.module import Ledger, RowSet
+from hlodiff._ledger.pricing import PricedProgram
 
 _SHARDING_EDITS = ("sharding", "devices")
 # These leave the work as it is. A donation is lost when a result's sharding no longer fits its argument's.
@@ -71,24 +71,24 @@ def only_resharded(ledger: Ledger) -> bool:
     )
 
 
-def all_changed_rows(ledger: Ledger) -> Rows:
+def all_changed_rows(ledger: Ledger) -> RowSet:
     changed = (n for n, row in enumerate(ledger.time_rows) if row.before != row.after)
-    return Rows(frozenset(changed), all_memory_rows(ledger))
+    return RowSet(frozenset(changed), all_memory_rows(ledger))
 
 
 def with_consequences(ledger: Ledger, explanation: Explanation) -> Explanation:
     """Claims all else that an edit of shardings changed, or else a peak that is largely its own."""
-    if only_resharded(ledger) and ledger.new.total.ns > ledger.old.total.ns:
+    if only_resharded(ledger) and ledger.after.total.ns > ledger.before.total.ns:
         return replace(explanation, rows=all_changed_rows(ledger))
     own, rows = {*explanation.kernels, *explanation.serving}, ledger.memory_rows
-    made = sum(row.change for row in rows if row.after and row.after.maker in own)
+    made = sum(row.change for row in rows if row.after and row.after.writer in own)
     if made >= _LEAST_PEAK_SHARE * sum(row.change for row in rows) > 0:
         slack = (n for n, row in enumerate(rows) if not (row.before or row.after))
-        return replace(explanation, rows=Rows(memory=frozenset(slack)))
+        return replace(explanation, rows=RowSet(memory=frozenset(slack)))
     return explanation
 
 
-def _unmatched(ledger: Ledger, side: Priced, lines: set[str | None]) -> list[Kernel]:
+def _unmatched(ledger: Ledger, side: PricedProgram, lines: set[str | None]) -> list[Kernel]:
     """The collectives on these lines that the other build has nothing for."""
     groups = ((k, ledger.time_rows[ledger.row_of[k]].group) for k, _, _ in side.collectives)
     return [
@@ -98,7 +98,7 @@ def _unmatched(ledger: Ledger, side: Priced, lines: set[str | None]) -> list[Ker
 
 def with_history(ledger: Ledger, explanation: Explanation) -> Explanation:
     """Adds the edit behind a defect, and claims the collectives that came and went on its lines."""
-    before, after = ledger.old, ledger.new
+    before, after = ledger.before, ledger.after
     edit = sharding_edit(ledger, after.program.user_line(explanation.kernels[0], explanation.focus))
     lines = {after.program.user_line(k) for k in explanation.kernels} - {None}
     removed, added = _unmatched(ledger, before, lines), _unmatched(ledger, after, lines)

@@ -19,7 +19,7 @@ from hlodiff._explain.sharding.collectives import (
 from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.opcodes import base_opcode
 from hlodiff._ledger.module import Ledger
-from hlodiff._ledger.pricing import Priced
+from hlodiff._ledger.pricing import PricedProgram
 from hlodiff._wording import counted, size
 
 # The combiner packs collectives together, so they are judged by their bytes, which need only roughly agree.
@@ -36,9 +36,9 @@ def _kind_and_size(collective: Collective) -> tuple[str, int]:
 
 def _new_in_loops(ledger: Ledger) -> dict[tuple[str, int], list[Collective]]:
     """By kind and loop depth, those whose like no loop had before. The most bytes first."""
-    unmatched = Counter(_kind_and_size(c) for c in ledger.old.collectives if loop_depth(c.kernel))
+    unmatched = Counter(_kind_and_size(c) for c in ledger.before.collectives if loop_depth(c.kernel))
     found: dict[tuple[str, int], list[Collective]] = {}
-    for collective in sorted(ledger.new.collectives, key=lambda c: -c.bytes):
+    for collective in sorted(ledger.after.collectives, key=lambda c: -c.bytes):
         kernel = collective.kernel
         if (kernel.trips > 1 or not kernel.trips_known) and (depth := loop_depth(kernel)):
             key = kind, _ = _kind_and_size(collective)
@@ -48,7 +48,7 @@ def _new_in_loops(ledger: Ledger) -> dict[tuple[str, int], list[Collective]]:
     return found
 
 
-def _outside(side: Priced, kind: str, depth: int) -> list[Collective]:
+def _outside(side: PricedProgram, kind: str, depth: int) -> list[Collective]:
     of_kind = (c for c in side.collectives if base_opcode(c.instruction.form) == kind)
     return [c for c in of_kind if loop_depth(c.kernel) < depth]
 
@@ -58,7 +58,7 @@ def _changed(ledger: Ledger, kernels: Iterable[Kernel]) -> list[Kernel]:
 
 
 def _moved_in(ledger: Ledger) -> Iterator[Explanation]:
-    before, after = ledger.old, ledger.new
+    before, after = ledger.before, ledger.after
     for (kind, depth), moved in _new_in_loops(ledger).items():
         kernel, collective, _ = moved[0]
         outside_before, outside_after = _outside(before, kind, depth), _outside(after, kind, depth)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from hlodiff._cost.overlap import is_async, starter
+from hlodiff._cost.overlap import async_start_of, is_async
 from hlodiff._cost.wire import collective_bytes
 from hlodiff._errors import HloDiffError
 from hlodiff._explain.explainer import Explanation, Regression
@@ -16,7 +16,7 @@ from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.model import Instruction
 from hlodiff._ir.opcodes import base_opcode
 from hlodiff._ledger.module import Ledger
-from hlodiff._ledger.pricing import Priced
+from hlodiff._ledger.pricing import PricedProgram
 from hlodiff._wording import counted, size
 
 _SCHEDULER_FLAG = "xla_gpu_enable_latency_hiding_scheduler"
@@ -33,10 +33,10 @@ class _SharedCollective(NamedTuple):
     wait_ns: float  # how much longer the device waits for it
 
 
-def _overlapping_kernels(side: Priced, kernel: Kernel) -> int:
+def _overlapping_kernels(side: PricedProgram, kernel: Kernel) -> int:
     if not is_async(kernel):
         return 0
-    start = end = starter(kernel)
+    start = end = async_start_of(kernel)
     while later := [k for k in end.consumers if k.role == "continuation"]:
         end = later[0]
     between = side.program.kernels[start.index + 1 : min(end.index, start.index + _MOST_SEARCHED)]
@@ -44,7 +44,7 @@ def _overlapping_kernels(side: Priced, kernel: Kernel) -> int:
 
 
 def _shared_collectives(ledger: Ledger) -> Iterator[_SharedCollective]:
-    before, after = ledger.old, ledger.new
+    before, after = ledger.before, ledger.after
     kinds_before = {kernel: base_opcode(collective.form) for kernel, collective, _ in before.collectives}
     for kernel, collective, _ in after.collectives:
         partners = [
@@ -64,7 +64,7 @@ def _shared_collectives(ledger: Ledger) -> Iterator[_SharedCollective]:
 
 
 def _less_overlap(ledger: Ledger) -> Iterator[Explanation]:
-    if not (ledger.old.program.module.scheduled and ledger.new.program.module.scheduled):
+    if not (ledger.before.program.module.scheduled and ledger.after.program.module.scheduled):
         return
     shared = sorted(_shared_collectives(ledger), key=lambda k: -k.wait_ns)
     lost = [k for k in shared if k.overlapped_before and not k.overlapped_after]
@@ -77,11 +77,11 @@ def _less_overlap(ledger: Ledger) -> Iterator[Explanation]:
         f"{len(lost)} of {counted(len(shared), 'collective')} lost their overlap, and {len(won)} gained one."
     )
     yield Explanation(
-        f"Nothing runs during the {kind} {starter(first.kernel).name} "
+        f"Nothing runs during the {kind} {async_start_of(first.kernel).name} "
         f"({size(collective_bytes(first.collective))}), "
         f"where the other build overlaps it with {counted(first.overlapped_before, 'kernel')}."
         + (f" {balance}" if len(lost) + len(won) > 1 else ""),
-        tuple(starter(k.kernel) for k in lost),
+        tuple(async_start_of(k.kernel) for k in lost),
         advice=_advice(ledger),
         kind=kind,
         focus=first.collective,
@@ -89,7 +89,7 @@ def _less_overlap(ledger: Ledger) -> Iterator[Explanation]:
     )
 
 
-def _hides_latency(side: Priced) -> bool:
+def _hides_latency(side: PricedProgram) -> bool:
     options = side.entry.setup.options if side.entry else None
     with suppress(HloDiffError):  # the comparison of the settings reports it
         return options is not None and read_options(options).get(_SCHEDULER_FLAG) == "true"
@@ -98,7 +98,7 @@ def _hides_latency(side: Priced) -> bool:
 
 def _advice(ledger: Ledger) -> str:
     """Newer releases hide latency unasked, and there the flag changes nothing."""
-    if _hides_latency(ledger.old) and not _hides_latency(ledger.new):
+    if _hides_latency(ledger.before) and not _hides_latency(ledger.after):
         return f"Set --{_SCHEDULER_FLAG}=true, as the other build does."
     return ""
 

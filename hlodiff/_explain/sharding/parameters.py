@@ -27,7 +27,7 @@ def resharded_arguments(ledger: Ledger) -> list[tuple[Instruction, Instruction]]
     pairs = [
         (before, after)
         for before, after in ledger.alignment.parameter_pairs().items()
-        if before.form.meaning.get("sharding") != after.form.meaning.get("sharding")
+        if before.form.normalized.get("sharding") != after.form.normalized.get("sharding")
         and whole_count(before) == whole_count(after)
         and (sharding_of(before.form).ways or sharding_of(after.form).ways)
     ]

@@ -14,7 +14,7 @@ from hlodiff._ir.model import Instruction
 from hlodiff._ir.opcodes import MOVEMENT, base_opcode, heavy_work
 from hlodiff._ir.sources import op_name
 from hlodiff._ledger.module import Ledger
-from hlodiff._ledger.pricing import Priced
+from hlodiff._ledger.pricing import PricedProgram
 
 _EXPLICIT_COLLECTIVES = (
     "psum",
@@ -38,7 +38,7 @@ def purpose(
     ledger: Ledger, kernel: Kernel, collective: Instruction, removed: Sequence[Instruction]
 ) -> tuple[str, str]:
     """A sentence and a piece of advice. Either may be empty."""
-    side, kind, operation = ledger.new, base_opcode(collective.form), user_operation(collective)
+    side, kind, operation = ledger.after, base_opcode(collective.form), user_operation(collective)
     shape = payload(collective)
     if operation.startswith(_EXPLICIT_COLLECTIVES):
         return f"The program calls jax.lax.{operation}.", "Send less, or less often."
@@ -106,7 +106,7 @@ def _why_summed(operation: str) -> str:
     return f"It adds up the parts of a {word} over a sharded dimension." if word else ""
 
 
-def _readers(side: Priced, kernel: Kernel) -> list[Kernel | None]:
+def _readers(side: PricedProgram, kernel: Kernel) -> list[Kernel | None]:
     """Those that use a result, behind copies and transposes. None stands for the program's own result."""
     dataflow, found = dataflow_of(side), list[Kernel | None]()
     queue = [kernel]

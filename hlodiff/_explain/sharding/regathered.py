@@ -14,7 +14,7 @@ from hlodiff._explain.sharding.random_bits import RANDOM_ADVICE, is_random
 from hlodiff._ir.model import Instruction, Module
 from hlodiff._ir.shape import Shape
 from hlodiff._ir.shardings import sharding_of
-from hlodiff._ledger.pricing import Priced
+from hlodiff._ledger.pricing import PricedProgram
 from hlodiff._wording import size
 
 
@@ -23,7 +23,9 @@ def _asking_for(program: Module | None, whole: Shape, part: Shape) -> list[Instr
     if program is None:
         return []
     ways = tuple(w // max(p, 1) for w, p in zip(whole.dimensions, part.dimensions))
-    sharded = (f for f in program.forms if f.shape.dimensions == whole.dimensions and "sharding" in f.meaning)
+    sharded = (
+        f for f in program.forms if f.shape.dimensions == whole.dimensions and "sharding" in f.normalized
+    )
     forms = {f for f in sharded if f.opcode in ("parameter", "custom-call") and sharding_of(f).ways == ways}
     computations = program.computations.values() if forms else ()
     return [i for computation in computations for i in computation.instructions if i.form in forms]
@@ -38,7 +40,7 @@ def _why(gather: Instruction, sources: list[Instruction], targets: list[Instruct
     return "the partitioner replicates it to get from one sharding to another"
 
 
-def _gathered_and_sliced(side: Priced) -> Iterator[Explanation]:
+def _gathered_and_sliced(side: PricedProgram) -> Iterator[Explanation]:
     if not side.collectives:
         return
     dataflow, reported = dataflow_of(side), set[Instruction]()

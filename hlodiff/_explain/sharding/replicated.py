@@ -20,7 +20,7 @@ from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.model import Instruction
 from hlodiff._ir.opcodes import heavy_work
 from hlodiff._ledger.module import Ledger, TimeRow
-from hlodiff._ledger.pricing import Priced
+from hlodiff._ledger.pricing import PricedProgram
 from hlodiff._wording import counted
 
 _ROUNDING = 0.1  # losing a mesh axis multiplies the flops by a whole number, up to this much of padding
@@ -31,7 +31,7 @@ _EDITS_OF_WORK = ("shape", "loop", "repeat", "checkpoint", "operation", "barrier
 
 def _same_work(ledger: Ledger) -> bool:
     """Whether all devices together are asked for the same as before."""
-    counts = [device_count(side.program.module) for side in (ledger.old, ledger.new)]
+    counts = [device_count(side.program.module) for side in (ledger.before, ledger.after)]
     if counts[0] != counts[1] or counts[0] < 2:
         return False
     if ledger.edits.known:
@@ -42,7 +42,7 @@ def _same_work(ledger: Ledger) -> bool:
     )
 
 
-def _heavy(side: Priced, kernels: tuple[Kernel, ...]) -> list[tuple[Kernel, Instruction]]:
+def _heavy(side: PricedProgram, kernels: tuple[Kernel, ...]) -> list[tuple[Kernel, Instruction]]:
     working = (k for k in kernels if side.of([k]).flops)
     return [
         (k, i)
@@ -54,17 +54,17 @@ def _heavy(side: Priced, kernels: tuple[Kernel, ...]) -> list[tuple[Kernel, Inst
 
 def _grew(ledger: Ledger, row: TimeRow) -> bool:
     """As many operations, each of them larger. A ragged matmul that became dense is another matter."""
-    before, after = _heavy(ledger.old, row.group.before), _heavy(ledger.new, row.group.after)
+    before, after = _heavy(ledger.before, row.group.before), _heavy(ledger.after, row.group.after)
     if not before or [k.trips for k, _ in before] != [k.trips for k, _ in after]:
         return False
     was, now = (sum(flops(i) for _, i in side) for side in (before, after))
-    factor, devices = now / max(was, 1), device_count(ledger.new.program.module)
+    factor, devices = now / max(was, 1), device_count(ledger.after.program.module)
     ways = round(factor)
     return ways > 1 and devices % ways == 0 and abs(factor - ways) < _ROUNDING
 
 
 def _replicated(ledger: Ledger) -> Iterator[Explanation]:
-    before, after = ledger.old, ledger.new
+    before, after = ledger.before, ledger.after
     if after.total.flops < _MODULE_FLOPS_FACTOR * before.total.flops or not _same_work(ledger):
         return
     rows = [row for row in ledger.time_rows if row.after.flops > row.before.flops > 0 and _grew(ledger, row)]

@@ -21,7 +21,7 @@ from hlodiff._explain.sharding.stack import STACK_GATHERED
 from hlodiff._explain.sharding.traffic import more_traffic
 from hlodiff._explain.sharding.unpartitioned import GATHERED_FOR_ONE_OPERATION, NOT_PARTITIONED
 from hlodiff._ledger.module import Ledger
-from hlodiff._ledger.pricing import Priced
+from hlodiff._ledger.pricing import PricedProgram
 
 _MAIN_SHARE = 0.5  # of the rise in time: a mechanism that costs this much stands for all that one edit did
 DEFECTS = (STACK_GATHERED, GATHERED_FOR_ONE_OPERATION, NOT_PARTITIONED, GATHERED_AND_SLICED)
@@ -29,7 +29,7 @@ DEFECTS = (STACK_GATHERED, GATHERED_FOR_ONE_OPERATION, NOT_PARTITIONED, GATHERED
 
 def _resharding(ledger: Ledger) -> Iterator[Explanation]:
     for explanation in more_traffic(ledger) if sharding_edit(ledger) else ():
-        line = ledger.new.program.user_line(explanation.kernels[0], explanation.focus)
+        line = ledger.after.program.user_line(explanation.kernels[0], explanation.focus)
         edit = sharding_edit(ledger, line)
         assert edit is not None
         yield replace(
@@ -41,13 +41,13 @@ def _resharding(ledger: Ledger) -> Iterator[Explanation]:
         )
 
 
-def _ns(side: Priced, explanations: Iterable[Explanation]) -> float:
+def _ns(side: PricedProgram, explanations: Iterable[Explanation]) -> float:
     return side.of({k for e in explanations for k in (*e.kernels, *e.serving)}).ns
 
 
 def _one_finding_for_the_edit(ledger: Ledger) -> Iterator[Explanation]:
     """One edit is one finding. Unless one mechanism is most of its cost, all are its side effects."""
-    before, after = ledger.old, ledger.new
+    before, after = ledger.before, ledger.after
     if not only_resharded(ledger) or after.total.ns <= before.total.ns:
         return
     costs = [_ns(after, defect.find(after)) - _ns(before, defect.find(before)) for defect in DEFECTS]

@@ -11,10 +11,10 @@ from hlodiff._explain.sharding.collectives import devices_phrase, payload, servi
 from hlodiff._explain.sharding.dataflow import dataflow_of
 from hlodiff._explain.sharding.edited import with_history
 from hlodiff._explain.sharding.parameters import argument_name
-from hlodiff._ledger.pricing import Priced
+from hlodiff._ledger.pricing import PricedProgram
 
 
-def _gathered_each_trip(side: Priced) -> Iterator[Explanation]:
+def _gathered_each_trip(side: PricedProgram) -> Iterator[Explanation]:
     if not side.collectives:
         return
     dataflow, reported = dataflow_of(side), set()

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from hlodiff._cost.overlap import starter
+from hlodiff._cost.overlap import async_start_of
 from hlodiff._cost.program import Collective
 from hlodiff._cost.wire import wire_bytes
 from hlodiff._explain.explainer import Explanation, Regression
@@ -24,7 +24,7 @@ from hlodiff._ir.kernels import Kernel
 from hlodiff._ir.model import Instruction
 from hlodiff._ir.opcodes import base_opcode
 from hlodiff._ledger.module import Ledger
-from hlodiff._ledger.pricing import Priced
+from hlodiff._ledger.pricing import PricedProgram
 from hlodiff._wording import size
 
 _RISE_FACTOR = 1.1  # times the bytes; less is padding, or another way of packing
@@ -35,7 +35,7 @@ _Channel = tuple[str, str]  # the kind of collective, and its groups of devices
 
 def _channel(collective: Instruction) -> _Channel:
     form = collective.form
-    groups = form.meaning.get("replica_groups") or form.meaning.get("source_target_pairs") or ""
+    groups = form.normalized.get("replica_groups") or form.normalized.get("source_target_pairs") or ""
     # One group is everyone, however it is spelled.
     return base_opcode(form), groups if "},{" in groups else ""
 
@@ -47,12 +47,12 @@ def _traffic(collectives: Iterable[Collective]) -> Counter[_Channel]:
     return traffic
 
 
-def _on_the_wire(side: Priced) -> float:
+def _on_the_wire(side: PricedProgram) -> float:
     module = side.program.module
     return sum(wire_bytes(collective, module) * kernel.trips for kernel, collective, _ in side.collectives)
 
 
-def _without_equal(side: Priced, other: Priced) -> list[Collective]:
+def _without_equal(side: PricedProgram, other: PricedProgram) -> list[Collective]:
     """The collectives for which the other side has none of one channel and size, the costliest first."""
     equals = Counter((_channel(c.instruction), c.bytes) for c in other.collectives)
     lines = {(_channel(i), count, other.program.user_line(k)) for k, i, count in other.collectives}
@@ -70,7 +70,9 @@ def _without_equal(side: Priced, other: Priced) -> list[Collective]:
     return sorted(found, key=lambda c: -side.ns(c.kernel))
 
 
-def _sentence(side: Priced, largest: Collective, before: Counter[_Channel], after: Counter[_Channel]) -> str:
+def _sentence(
+    side: PricedProgram, largest: Collective, before: Counter[_Channel], after: Counter[_Channel]
+) -> str:
     """Of the traffic in the channel of this collective."""
     channel = kind, groups = _channel(largest.instruction)
     regrouped = sum(count for (other_kind, _), count in (before - after).items() if other_kind == kind)
@@ -81,20 +83,21 @@ def _sentence(side: Priced, largest: Collective, before: Counter[_Channel], afte
     devices = f" {devices_phrase(side, largest.instruction)}" if groups else ""
     return (
         f"{kind}{devices} moves {size(after[channel])} a run in place of {was}; "
-        f"the largest is {starter(largest.kernel).name} with {size(largest.bytes)}{repeats(largest.kernel)}."
+        f"the largest is {async_start_of(largest.kernel).name} "
+        f"with {size(largest.bytes)}{repeats(largest.kernel)}."
     )
 
 
 def _whole_summands(ledger: Ledger, collective: Collective) -> Iterator[Kernel]:
     """An array that is summed in one piece is also computed in one piece, by kernels that grew."""
     if base_opcode(collective.instruction.form) == "all-reduce":
-        for kernel in feeding(ledger.new, collective.kernel, collective.instruction):
+        for kernel in feeding(ledger.after, collective.kernel, collective.instruction):
             count = kernel.instruction.shape.first.count
             if all(k.instruction.shape.first.count < count for k in ledger.counterparts([kernel])):
                 yield kernel
 
 
-def _running_sums(side: Priced, collectives: Iterable[Kernel]) -> Iterator[Kernel]:
+def _running_sums(side: PricedProgram, collectives: Iterable[Kernel]) -> Iterator[Kernel]:
     """Cut into shards, a running sum is no longer recognised as one, and adds up each window by itself."""
     for reader in (reader for k in collectives for reader in dataflow_of(side).readers(k) if reader):
         if any(i.opcode == "reduce-window" and user_operation(i).startswith("cum") for i in reader.members()):
@@ -102,7 +105,7 @@ def _running_sums(side: Priced, collectives: Iterable[Kernel]) -> Iterator[Kerne
 
 
 def more_traffic(ledger: Ledger) -> Iterator[Explanation]:
-    before, after = ledger.old, ledger.new
+    before, after = ledger.before, ledger.after
     if not after.collectives or not (added := _without_equal(after, before)):
         return
     removed = _without_equal(before, after)
@@ -121,7 +124,7 @@ def more_traffic(ledger: Ledger) -> Iterator[Explanation]:
     by_channel = sorted(grown.values(), key=lambda collectives: -after.of(c.kernel for c in collectives).ns)
     sentence, *others = (_sentence(after, own[0], bytes_before, bytes_after) for own in by_channel)
     first = by_channel[0][0]
-    kernels = after.dearest_first(c.kernel for collectives in by_channel for c in collectives)
+    kernels = after.costliest_first(c.kernel for collectives in by_channel for c in collectives)
     # One kind may only have taken over from another, so it claims what the other side sends in its place.
     replaced = [c.kernel for c in removed]
     reason, advice = purpose(ledger, first.kernel, first.instruction, [c.instruction for c in removed])

@@ -18,7 +18,7 @@ from hlodiff._explain.sharding.dataflow import SmallSlice, dataflow_of
 from hlodiff._explain.sharding.edited import with_history
 from hlodiff._explain.sharding.random_bits import RANDOM_ADVICE, is_random
 from hlodiff._ir.model import Instruction
-from hlodiff._ledger.pricing import Priced
+from hlodiff._ledger.pricing import PricedProgram
 
 _ADVICE = (
     "If it treats the shards independently, call it inside jax.shard_map. "
@@ -30,7 +30,7 @@ def _subject(work: Instruction) -> str:
     if is_random(work):
         target = call_target(work)
         return f"The random bits{f' ({target})' if target else ''} are"
-    grouped = "feature_group_count" in work.form.meaning or "batch_group_count" in work.form.meaning
+    grouped = "feature_group_count" in work.form.normalized or "batch_group_count" in work.form.normalized
     return f"The {'grouped ' if grouped else ''}{operation_word(work)} is"
 
 
@@ -41,7 +41,7 @@ def _costly_sources(small_slice: SmallSlice) -> list[Instruction]:
     return list(filter(is_random, small_slice.sources))
 
 
-def _run_whole(side: Priced, gathered: bool) -> Iterator[Explanation]:
+def _run_whole(side: PricedProgram, gathered: bool) -> Iterator[Explanation]:
     dataflow, reported = dataflow_of(side), set()
     for small_slice in dataflow.small_slices:
         found = dataflow.wasted(_costly_sources(small_slice)) if small_slice.by_device else []

@@ -13,7 +13,7 @@ from markupsafe import Markup
 
 from hlodiff._compare.result import Diff
 from hlodiff._compare.sums import main_modules
-from hlodiff._ledger.tree import Leaf, Node, cost_tree
+from hlodiff._ledger.tree import CostLeaf, CostNode, cost_tree
 from hlodiff._report.breakdown import is_measured
 from hlodiff._report.charts.links import Links
 from hlodiff._report.quotes import Quotes
@@ -49,7 +49,7 @@ def flame_graph(diff: Diff, quotes: Quotes, links: Links, most: int) -> Markup |
         for part in group.parts or (group,)
     ]
     tree = cost_tree(
-        [Leaf(title(module), (group.after or group.before)[0], part) for module, group, part in parts],
+        [CostLeaf(title(module), (group.after or group.before)[0], part) for module, group, part in parts],
         measured,
     )
     if not tree.size_ns:
@@ -72,9 +72,9 @@ def flame_graph(diff: Diff, quotes: Quotes, links: Links, most: int) -> Markup |
     return Markup(render("flame.html", root=root, measured=measured))
 
 
-def _most_important(tree: Node, most: int) -> set[Node]:
+def _most_important(tree: CostNode, most: int) -> set[CostNode]:
     """From the root down, always the node with the largest share of the time or of its change."""
-    kept: set[Node] = set()
+    kept: set[CostNode] = set()
     queue, ties = [(-1.0, 0, tree)], count(1)
     while queue and len(kept) < most:
         node = heapq.heappop(queue)[2]
@@ -86,7 +86,7 @@ def _most_important(tree: Node, most: int) -> set[Node]:
     return kept
 
 
-def _order(node: Node) -> tuple[object, ...]:
+def _order(node: CostNode) -> tuple[object, ...]:
     """Phases as they run, kernels by their time, and all else by name."""
     if node.level == "phase":
         return (_PHASES.index(node.name),)
@@ -94,7 +94,7 @@ def _order(node: Node) -> tuple[object, ...]:
 
 
 def _frame(
-    node: Node,
+    node: CostNode,
     share: float,
     quotes: Quotes,
     lines: Mapping[str, str],

@@ -147,7 +147,7 @@ def _shape(instruction: Instruction) -> str:
 
 
 def _kind(fusion: Instruction) -> str:
-    return clipped(fusion.form.meaning.get("kind", ""), _FUSION_KIND)
+    return clipped(fusion.form.normalized.get("kind", ""), _FUSION_KIND)
 
 
 def _detail(instruction: Instruction) -> str:

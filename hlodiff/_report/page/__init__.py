@@ -22,7 +22,7 @@ from hlodiff._report.charts.memory import memory_chart
 from hlodiff._report.charts.waterfall import waterfall
 from hlodiff._report.diff import findings_section, ranked_findings
 from hlodiff._report.document import ALL, Block
-from hlodiff._report.memory import holdings, largest_modules
+from hlodiff._report.memory import buffers_by_line, largest_modules
 from hlodiff._report.origin import drift_section, origin_sections
 from hlodiff._report.page.code import CodePane, code_panes
 from hlodiff._report.page.groups import GroupRow, GroupTable
@@ -85,7 +85,8 @@ def diff_page(diff: Diff) -> str:
         source=source,
         links=links,
         memory=[
-            (module, memory_chart(module, quotes, links), holdings(module, quotes, ALL)) for module in largest
+            (module, memory_chart(module, quotes, links), buffers_by_line(module, quotes, ALL))
+            for module in largest
         ],
         table=table,
         rows_of=lambda groups: [row_of[id(group)] for group in groups if id(group) in row_of],

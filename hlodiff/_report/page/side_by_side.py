@@ -151,15 +151,15 @@ def _spans(own: Instruction, other: Instruction, partner: Mapping[Instruction, I
     more = len(own.operands) - _MOST_OPERANDS
     spans.append((f", and {more} more)" if more > 0 else ")", False))
     for key, written in form.attributes:
-        meaning, their_meaning = form.meaning.get(key), theirs.meaning.get(key)
-        if key == "backend_config" and (meaning is None or form.config()):
+        normalized, their_normalized = form.normalized.get(key), theirs.normalized.get(key)
+        if key == "backend_config" and (normalized is None or form.config()):
             spans += _config(form.config(), theirs.config())
-        elif meaning == their_meaning or meaning is None:
+        elif normalized == their_normalized or normalized is None:
             spans.append((f", {key}={clipped(written, _SHORT_TEXT)}", False))
-        elif their_meaning is None:
-            spans += [(", ", False), (f"{key}={clipped(meaning, _DIFFERING_TEXT)}", True)]
+        elif their_normalized is None:
+            spans += [(", ", False), (f"{key}={clipped(normalized, _DIFFERING_TEXT)}", True)]
         else:
-            spans += [(f", {key}=", False), *_compared(meaning, their_meaning)]
+            spans += [(f", {key}=", False), *_compared(normalized, their_normalized)]
     if not is_fusion(own):
         # The bodies of loops and calls hold kernels, which have groups of their own.
         differs = role_of(own) == "work" and _bodies_differ(own, other)

@@ -9,7 +9,7 @@ from functools import cached_property
 
 from hlodiff._cost.code.thunks import gpu_symbol, thunks_of
 from hlodiff._errors import HloDiffError
-from hlodiff._inputs.build import Entry
+from hlodiff._inputs.build import BuildEntry
 from hlodiff._ir.kernels import Kernel, Program, is_fusion
 from hlodiff._timing.embedded import embedded_module
 from hlodiff._timing.events import Label, Origin, Profile
@@ -29,7 +29,7 @@ class TracedProgram:
     """A program, and the part of the trace that is its own."""
 
     program: Program
-    entry: Entry | None = None  # for the thunk sequence beside it
+    entry: BuildEntry | None = None  # for the thunk sequence beside it
     origins: list[Origin] = field(default_factory=list)
     guessed: bool = False  # told from other programs of its name by compile order alone
     doubtful: bool = False  # the trace may be of another build

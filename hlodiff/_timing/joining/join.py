@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from hlodiff._inputs.build import Entry
+from hlodiff._inputs.build import BuildEntry
 from hlodiff._ir.kernels import Program
 from hlodiff._limits import paused_gc
 from hlodiff._timing.events import Event, Label, Profile, Span
@@ -47,7 +47,7 @@ def _identity(program: Program) -> _Identity:
     return program.module.name, program.module.hash, *(kernel.name for kernel in program.kernels)
 
 
-def join(profile: Profile, programs: Sequence[Program], entries: Sequence[Entry] = ()) -> Joined:
+def join(profile: Profile, programs: Sequence[Program], entries: Sequence[BuildEntry] = ()) -> Joined:
     """For all programs of one build at once. The notes begin with those of the profile.
 
     The programs' entries bring the thunk sequences, which tell what an instruction launches on a GPU.

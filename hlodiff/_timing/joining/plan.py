@@ -54,8 +54,8 @@ class LaunchPlan:
         if self._copies[kernel] or _may_be_memcpy(kernel):
             return "copy"
         form = kernel.instruction.form
-        is_triton = "triton" in form.meaning.get("backend_config", "")
-        custom = form.meaning.get("kind") == "kCustom" and not is_triton
+        is_triton = "triton" in form.normalized.get("backend_config", "")
+        custom = form.normalized.get("kind") == "kCustom" and not is_triton
         return "library" if custom or base_opcode(form) in _LIBRARY_OPCODES else "emitted"
 
     def copies(self, kernel: Kernel) -> int:
@@ -110,7 +110,7 @@ def traced_name(kernel: Kernel, kernel_name: str) -> str:
         if member.opcode == "reduce" and gpu_symbol(member.name) == plain(kernel_name):
             return member.name
     # A fusion that only offsets addresses bears the name of its work.
-    config = kernel.instruction.form.meaning.get("backend_config", "")
+    config = kernel.instruction.form.normalized.get("backend_config", "")
     if not is_fusion(kernel.instruction) or not _ADDRESS_FUSION.search(config):
         return kernel.name
     work = [i for i in kernel.members() if base_opcode(i.form) in _LIBRARY_OPCODES or i.opcode == "copy"]

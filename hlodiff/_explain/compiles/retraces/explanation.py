@@ -19,15 +19,15 @@ from hlodiff._explain.compiles.retraces.causes import (
 from hlodiff._explain.compiles.retraces.change import GraphChange
 from hlodiff._explain.compiles.retraces.graph import graph_of_module
 from hlodiff._explain.explainer import Explanation
-from hlodiff._inputs.build import Entry
+from hlodiff._inputs.build import BuildEntry
 from hlodiff._ir.model import Module
-from hlodiff._ledger.module import Rows
-from hlodiff._ledger.pricing import Priced
+from hlodiff._ledger.module import RowSet
+from hlodiff._ledger.pricing import PricedProgram
 
 _COMPILES_COMPARED = 4  # the last ones. Each costs a parse, and a run that keeps recompiling has one reason.
 
 
-def explain_compiles(side: Priced, how_often: str) -> Explanation:
+def explain_compiles(side: PricedProgram, how_often: str) -> Explanation:
     module, compiles = side.program.module, sorted(side.compiles, key=lambda e: (e.number or 0, e.line))
     is_jax = not (compiles[0].frame or compiles[0].torch_hash)
     first, *others = _causes(compiles, is_jax)
@@ -40,7 +40,7 @@ def explain_compiles(side: Priced, how_often: str) -> Explanation:
         location=next(iter(locations), None),
         further_lines=locations[1:],
         effects=tuple(_sentence(cause, is_jax) for cause in others),
-        rows=Rows(compiles=True),
+        rows=RowSet(compiles=True),
     )
 
 
@@ -48,7 +48,7 @@ def _sentence(cause: RecompileCause, is_jax: bool) -> str:
     return f"{cause.kind.headline_for(is_jax)} {cause.detail}".strip()
 
 
-def _causes(compiles: Sequence[Entry], is_jax: bool) -> list[RecompileCause]:
+def _causes(compiles: Sequence[BuildEntry], is_jax: bool) -> list[RecompileCause]:
     """One of each kind, the latest first: a function's first compiles may only be its warm-up."""
     found: dict[kinds.CauseKind, RecompileCause] = {}
     for earlier, later in reversed(list(pairwise(compiles[-_COMPILES_COMPARED:]))):
@@ -57,7 +57,7 @@ def _causes(compiles: Sequence[Entry], is_jax: bool) -> list[RecompileCause]:
     return list(found.values())
 
 
-def _between(earlier: Entry, later: Entry, is_jax: bool) -> list[RecompileCause]:
+def _between(earlier: BuildEntry, later: BuildEntry, is_jax: bool) -> list[RecompileCause]:
     if earlier is later:  # several compiles gave this one module
         return [RecompileCause(kinds.SAME_TEXT, kinds.JITTED_ANEW if is_jax else "")]
     before, after = map(graph_of_module, _as_traced(earlier, later))
@@ -69,7 +69,7 @@ def _between(earlier: Entry, later: Entry, is_jax: bool) -> list[RecompileCause]
     return causes
 
 
-def _as_traced(earlier: Entry, later: Entry) -> tuple[Module, Module]:
+def _as_traced(earlier: BuildEntry, later: BuildEntry) -> tuple[Module, Module]:
     if earlier.unoptimized and later.unoptimized:
         with suppress(HloDiffError):  # the compiled modules tell nearly as much
             return earlier.unoptimized.module, later.unoptimized.module

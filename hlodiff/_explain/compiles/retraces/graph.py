@@ -106,12 +106,12 @@ def graph_of_module(module: Module) -> TracedGraph:
     root = nodes[module.entry.root]
     outputs = root.operands if root.label.opcode == "tuple" else (root,)
     kept = [node for node in nodes.values() if node is not root or node in outputs]
-    return TracedGraph(kept, outputs, module.meaning, is_hlo=True)
+    return TracedGraph(kept, outputs, module.normalized, is_hlo=True)
 
 
 def _label(form: Form, in_entry: bool) -> OpLabel:
     shape = form.shape.first
-    attributes = {key: value for key, value in form.meaning.items() if key not in form.callee_keys}
+    attributes = {key: value for key, value in form.normalized.items() if key not in form.callee_keys}
     sharding = attributes.pop("sharding", "")
     opcode = "argument" if form.opcode == "parameter" and not in_entry else form.opcode
     detail = form.literal

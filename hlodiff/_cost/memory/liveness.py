@@ -9,14 +9,14 @@ from itertools import count
 from typing import Literal, TypeAlias
 
 from hlodiff._cost.memory.aliasing import overwritten_operands
-from hlodiff._ir.donations import Path, donations
+from hlodiff._ir.donations import ShapeIndex, donations
 from hlodiff._ir.model import Computation, Instruction, Module
 from hlodiff._ir.opcodes import ELEMENTWISE, MOVEMENT, SLICING
 from hlodiff._ir.shape import Shape
 from hlodiff._ir.tuples import leaves
 
-Kind = Literal["argument", "constant", "output", "temporary"]
-Tree: TypeAlias = "Value | tuple[Tree, ...]"  # shaped like an instruction's result
+BufferKind = Literal["argument", "constant", "output", "temporary"]
+ArrayTree: TypeAlias = "ArrayValue | tuple[ArrayTree, ...]"  # shaped like an instruction's result
 
 _ALIASING = "output_to_operand_aliasing"
 # These read their operands and write a buffer of their own, with nothing else to work out.
@@ -35,8 +35,8 @@ _ASYNC_INDICES = {
 class Storage:
     """Values that must lie at one address, like XLA's HloBuffer: an array and its updates in place."""
 
-    values: list[Value]
-    kind: Kind = "temporary"  # a donated argument is an argument
+    values: list[ArrayValue]
+    kind: BufferKind = "temporary"  # a donated argument is an argument
     is_result: bool = False
     start: int = 0  # positions in the schedule, both inclusive
     end: int = 0
@@ -44,27 +44,29 @@ class Storage:
 
 
 @dataclass(slots=True, eq=False)
-class Value:
+class ArrayValue:
     """One array that an instruction writes, like XLA's HloValue."""
 
     instruction: Instruction
-    index: Path
+    index: ShapeIndex
     shape: Shape
     start: int
     end: int
     storage: Storage
     readers: list[Instruction]  # in run order
-    replaced_by: Value | None = None  # if a loop starts from it: what the loop's body writes in its place
+    replaced_by: ArrayValue | None = (
+        None  # if a loop starts from it: what the loop's body writes in its place
+    )
 
 
-def _at(tree: Tree, path: Path) -> Tree:
+def _at(tree: ArrayTree, path: ShapeIndex) -> ArrayTree:
     """An index that the shape lacks, as in hand-written text, gives nothing."""
     for step in path:
         tree = tree[step] if isinstance(tree, tuple) and step < len(tree) else ()
     return tree
 
 
-class Flow:
+class Liveness:
     """A module laid out in time as XLA does it: the body of a loop or call runs once, just before its caller.
 
     `order` gives each instruction's rank by name, for a text that is not printed in run order.
@@ -72,8 +74,8 @@ class Flow:
 
     def __init__(self, module: Module, order: Mapping[str, int] | None = None) -> None:
         self.schedule: list[Instruction] = []
-        self.values: list[Value] = []
-        self._trees: dict[Instruction, Tree] = {}
+        self.values: list[ArrayValue] = []
+        self._trees: dict[Instruction, ArrayTree] = {}
         self._order = order
         self._visited: set[Computation] = set()
         self._donated = donations(module)
@@ -89,15 +91,15 @@ class Flow:
         """In the schedule."""
         return dict(zip(self.schedule, count()))
 
-    def value(self, instruction: Instruction, index: Path = ()) -> Value | None:
+    def value(self, instruction: Instruction, index: ShapeIndex = ()) -> ArrayValue | None:
         """The array that an instruction gives at a tuple index, whoever wrote it."""
         found = _at(self._trees.get(instruction, ()), index)
-        return found if isinstance(found, Value) else None
+        return found if isinstance(found, ArrayValue) else None
 
-    def arrays(self, instruction: Instruction) -> list[Value]:
+    def arrays(self, instruction: Instruction) -> list[ArrayValue]:
         return leaves(self._trees.get(instruction, ()))
 
-    def result_of(self, start: Instruction) -> list[Value]:
+    def result_of(self, start: Instruction) -> list[ArrayValue]:
         """What an asynchronous start will deliver."""
         place = _ASYNC_INDICES.get(start.opcode, ())[1:]
         return leaves(_at(self._trees.get(start, ()), place))
@@ -123,7 +125,7 @@ class Flow:
             elif storage.is_result:
                 storage.kind, storage.end = "output", last
 
-    def _run(self, computation: Computation, arguments: tuple[Tree, ...] | None) -> Tree:
+    def _run(self, computation: Computation, arguments: tuple[ArrayTree, ...] | None) -> ArrayTree:
         # The depth of this recursion is that of the calls, which the reader limits.
         self._visited.add(computation)
         trees, instructions = self._trees, computation.instructions
@@ -133,10 +135,10 @@ class Flow:
         for instruction in instructions:
             form = instruction.form
             opcode = form.opcode
-            if opcode in _FRESH_RESULT and _ALIASING not in form.meaning:  # most of an unoptimized module
+            if opcode in _FRESH_RESULT and _ALIASING not in form.normalized:  # most of an unoptimized module
                 now = len(schedule)
                 for operand in instruction.operands:
-                    if isinstance(read := trees.get(operand, ()), Value):
+                    if isinstance(read := trees.get(operand, ()), ArrayValue):
                         read.end = now
                         read.readers.append(instruction)
                     else:
@@ -165,7 +167,7 @@ class Flow:
         """A body with two callers, which only unoptimized text has, is laid out for the first alone."""
         return bool(instruction.callees) and self._visited.isdisjoint(instruction.callees)
 
-    def _control(self, instruction: Instruction, inputs: tuple[Tree, ...]) -> Tree:
+    def _control(self, instruction: Instruction, inputs: tuple[ArrayTree, ...]) -> ArrayTree:
         callees = instruction.callees
         if instruction.opcode == "call":
             return self._run(callees[0], inputs)
@@ -186,7 +188,7 @@ class Flow:
             self._trees.update(dict.fromkeys(callee.parameters, result))
         return result
 
-    def _launched(self, instruction: Instruction, inputs: tuple[Tree, ...]) -> Tree:
+    def _launched(self, instruction: Instruction, inputs: tuple[ArrayTree, ...]) -> ArrayTree:
         opcode = instruction.opcode
         self._read(instruction, inputs)
         if inputs and opcode == "async-update":
@@ -197,7 +199,7 @@ class Flow:
         shape = instruction.shape
         if opcode in _ASYNC_INDICES and len(shape.elements) > 1:
             held = _ASYNC_INDICES[opcode][0]
-            tree: Tree = tuple(
+            tree: ArrayTree = tuple(
                 inputs if n == held else self._new(instruction, (n,), element)
                 for n, element in enumerate(shape.elements)
             )
@@ -207,17 +209,17 @@ class Flow:
             self._alias(_at(inputs, (operand, *path)), _at(tree, output))
         return tree
 
-    def _new(self, instruction: Instruction, index: Path, shape: Shape) -> Tree:
+    def _new(self, instruction: Instruction, index: ShapeIndex, shape: Shape) -> ArrayTree:
         if shape.element_type == "tuple":  # as deep as the shape, which the reader limits
             return tuple([self._new(instruction, (*index, n), e) for n, e in enumerate(shape.elements)])
         now = len(self.schedule)
         storage = Storage([])
-        value = Value(instruction, index, shape, now, now, storage, [])
+        value = ArrayValue(instruction, index, shape, now, now, storage, [])
         storage.values.append(value)
         self.values.append(value)
         return value
 
-    def _alias(self, one: Tree, other: Tree) -> None:
+    def _alias(self, one: ArrayTree, other: ArrayTree) -> None:
         for a, b in zip(leaves(one), leaves(other), strict=False):
             small, large = a.storage, b.storage
             if len(small.values) > len(large.values):
@@ -227,19 +229,19 @@ class Flow:
                 for value in small.values:
                     value.storage = large
 
-    def _is_read_only(self, value: Value) -> bool:
+    def _is_read_only(self, value: ArrayValue) -> bool:
         """The compiler copies such a value before an update. Text from before that pass does not show it."""
         given = value.instruction.opcode in ("parameter", "constant")
         return given and (value.instruction, value.index) not in self._donated
 
-    def _read(self, reader: Instruction, inputs: tuple[Tree, ...]) -> None:
+    def _read(self, reader: Instruction, inputs: tuple[ArrayTree, ...]) -> None:
         now = len(self.schedule)
         for tree in inputs:
-            for value in (tree,) if isinstance(tree, Value) else leaves(tree):
+            for value in (tree,) if isinstance(tree, ArrayValue) else leaves(tree):
                 value.end = now
                 value.readers.append(reader)
 
     @staticmethod
-    def _keep_live(tree: Tree, until: int) -> None:
+    def _keep_live(tree: ArrayTree, until: int) -> None:
         for value in leaves(tree):
             value.end = until

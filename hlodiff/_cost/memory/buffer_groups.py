@@ -23,7 +23,7 @@ _LONGEST_SHAPE = 48  # characters, to fit a table's column
 
 
 @dataclass(frozen=True, slots=True)
-class Holding:
+class BufferGroup:
     """The buffers that one line makes for one purpose, or one family of arguments."""
 
     purpose: Purpose
@@ -79,21 +79,21 @@ def _past_slicing(reader: Kernel) -> Kernel:
     return reader.consumers[-1] if slices and reader.consumers else reader
 
 
-def folded(buffers: Iterable[Buffer], program: Program) -> list[Holding]:
+def grouped_by_line(buffers: Iterable[Buffer], program: Program) -> list[BufferGroup]:
     """Largest first. They add up to the buffers."""
     folds: dict[tuple[Purpose, str | None, str], list[Buffer]] = {}
     for buffer in sorted(buffers, key=lambda buffer: -buffer.bytes):
         family = _argument_family(buffer) if buffer.kind == "argument" else ""
         folds.setdefault((purpose_of(buffer, program), buffer.location(program), family), []).append(buffer)
-    holdings = []
+    groups = []
     for (purpose, location, family), members in folds.items():
         reader = members[0].last_reader if members[0].kind == "temporary" else None
         name = family if purpose == "argument" else operation_name(members[0])
         read_at = program.user_line(_past_slicing(reader)) if reader else None
-        holdings.append(Holding(purpose, location, name, read_at, tuple(members)))
-    return sorted(holdings, key=lambda holding: -holding.bytes)
+        groups.append(BufferGroup(purpose, location, name, read_at, tuple(members)))
+    return sorted(groups, key=lambda group: -group.bytes)
 
 
-def holdings_at_peak(memory: Memory, program: Program) -> list[Holding]:
+def groups_at_peak(memory: Memory, program: Program) -> list[BufferGroup]:
     """What they leave of `memory.peak` lies unused between buffers."""
-    return folded(memory.buffers, program)
+    return grouped_by_line(memory.buffers, program)

@@ -13,8 +13,8 @@ from dataclasses import dataclass
 
 from hlodiff._cost.memory.estimate import largest_first, summed
 from hlodiff._cost.memory.files import Allocation, AssignedValue, LiveRanges
-from hlodiff._cost.memory.flow import Flow, Storage, Value
-from hlodiff._cost.memory.model import Buffer, Curve, Home, Memory, space_of
+from hlodiff._cost.memory.liveness import ArrayValue, Liveness, Storage
+from hlodiff._cost.memory.model import Buffer, Memory, MemoryCurve, Placement, space_of
 from hlodiff._ir.kernels import Program
 from hlodiff._ir.model import Instruction
 
@@ -25,7 +25,7 @@ class _Slice:
 
     listed: AssignedValue
     instruction: Instruction
-    value: Value | None
+    value: ArrayValue | None
     start: int
     end: int
     size: int
@@ -34,26 +34,26 @@ class _Slice:
 class _SliceFinder:
     """Finds the compiler's values in the text, and their live ranges in our schedule."""
 
-    def __init__(self, flow: Flow, live: LiveRanges | None) -> None:
-        self._flow, self._live = flow, live
-        self._named = {instruction.name: instruction for instruction in flow.schedule}
+    def __init__(self, liveness: Liveness, live: LiveRanges | None) -> None:
+        self._liveness, self._live = liveness, live
+        self._named = {instruction.name: instruction for instruction in liveness.schedule}
         # What runs inside an asynchronous start is listed just before it, and takes its position.
-        position = len(flow.schedule) - 1
+        position = len(liveness.schedule) - 1
         self._positions = [position]
         for name in reversed(live.sequence if live else ()):
             if instruction := self._named.get(name):
-                position = flow.position[instruction]
+                position = liveness.position[instruction]
             self._positions.append(position)
         self._positions.reverse()
-        self._async_results: defaultdict[str, list[Value]] = defaultdict(list)
-        for instruction in reversed(flow.schedule):
+        self._async_results: defaultdict[str, list[ArrayValue]] = defaultdict(list)
+        for instruction in reversed(liveness.schedule):
             if instruction.opcode == "async-start" and not live:
-                for value in flow.result_of(instruction):
+                for value in liveness.result_of(instruction):
                     self._async_results[value.shape.text].append(value)
 
     def slice_of(self, listed: AssignedValue) -> _Slice | None:
-        flow, instruction = self._flow, self._named.get(listed.name)
-        value = flow.value(instruction, listed.path) if instruction else None
+        liveness, instruction = self._liveness, self._named.get(listed.name)
+        value = liveness.value(instruction, listed.path) if instruction else None
         if self._live is None:
             if instruction is None and self._async_results[listed.shape]:
                 value = self._async_results[listed.shape].pop()
@@ -67,8 +67,8 @@ class _SliceFinder:
             return None
         start, end = sorted(self._positions[min(n, len(self._positions) - 1)] for n in span)
         if instruction is None:
-            instruction = flow.schedule[start]
-            results = [v for v in flow.result_of(instruction) if v.shape.text == listed.shape]
+            instruction = liveness.schedule[start]
+            results = [v for v in liveness.result_of(instruction) if v.shape.text == listed.shape]
             value = next((v for v in results if v.index[1:] == listed.path), next(iter(results), None))
         return _Slice(listed, instruction, value, start, end, listed.size)
 
@@ -101,18 +101,22 @@ def _owner(allocation: Allocation, pieces: list[_Slice]) -> _Slice | None:
     return max(fitting or pieces, key=lambda piece: (piece.size, piece.end))
 
 
-def _buffer(piece: _Slice, size: int, allocation: Allocation, program: Program, flow: Flow) -> Buffer:
+def _buffer(piece: _Slice, size: int, allocation: Allocation, program: Program, liveness: Liveness) -> Buffer:
     if piece.value:
-        return Buffer.of(piece.value, size, program, flow)
+        return Buffer.of(piece.value, size, program, liveness)
     instruction = piece.instruction
-    maker = program.kernel_of.get(instruction)
-    return Buffer(instruction, piece.listed.path, instruction.shape, size, allocation.kind, maker, None, None)
+    writer = program.kernel_of.get(instruction)
+    return Buffer(
+        instruction, piece.listed.path, instruction.shape, size, allocation.kind, writer, None, None
+    )
 
 
-def assigned(program: Program, flow: Flow, allocations: list[Allocation], live: LiveRanges | None) -> Memory:
-    """Without the compiler's live ranges, those of `flow` are used."""
-    finder, last = _SliceFinder(flow, live), len(flow.schedule) - 1
-    homes: dict[Storage, Home] = {}
+def assigned(
+    program: Program, liveness: Liveness, allocations: list[Allocation], live: LiveRanges | None
+) -> Memory:
+    """Without the compiler's live ranges, those of `liveness` are used."""
+    finder, last = _SliceFinder(liveness, live), len(liveness.schedule) - 1
+    placements: dict[Storage, Placement] = {}
     device: list[tuple[Allocation, _Slice | None, list[_Slice]]] = []
     host_bytes = 0
     for allocation in allocations:
@@ -121,7 +125,9 @@ def assigned(program: Program, flow: Flow, allocations: list[Allocation], live: 
         owner = _owner(allocation, pieces)
         lender = owner.value.storage if owner and owner.value else None
         for value in filter(None, (piece.value for piece in pieces)):
-            homes.setdefault(value.storage, Home(space, None if value.storage is lender else lender))
+            placements.setdefault(
+                value.storage, Placement(space, None if value.storage is lender else lender)
+            )
         if space == "host":
             host_bytes += allocation.size
         elif space == "device":
@@ -141,10 +147,10 @@ def assigned(program: Program, flow: Flow, allocations: list[Allocation], live: 
         for piece in sorted((t for t in pieces if t.start <= at <= t.end), key=lambda t: t.listed.offset):
             top = min(piece.listed.offset + piece.size, allocation.size)
             if (size := top - max(piece.listed.offset, covered)) > 0:
-                buffers.append(_buffer(piece, size, allocation, program, flow))
+                buffers.append(_buffer(piece, size, allocation, program, liveness))
                 covered, used = top, used + size
         if owner:  # an output that is yet to be written, less what a temporary borrows of it
-            buffers.append(_buffer(owner, allocation.size - used, allocation, program, flow))
+            buffers.append(_buffer(owner, allocation.size - used, allocation, program, liveness))
     total = sum(buffer.bytes for buffer in buffers)
     return Memory(
         "assignment",
@@ -152,7 +158,7 @@ def assigned(program: Program, flow: Flow, allocations: list[Allocation], live: 
         sum(allocation.size for allocation, *_ in device if allocation.kind == "temporary"),
         host_bytes,
         largest_first(buffers),
-        Curve(tuple(flow.schedule), tuple([min(size, total) for size in curve]), at),
-        flow,
-        homes,
+        MemoryCurve(tuple(liveness.schedule), tuple([min(size, total) for size in curve]), at),
+        liveness,
+        placements,
     )

@@ -15,7 +15,7 @@ from hlodiff._cost.devices import device_named
 from hlodiff._errors import HloDiffError
 from hlodiff._explain.catalogue import choose
 from hlodiff._explain.user_rules import RuleFunction
-from hlodiff._inputs.baseline import write_baseline
+from hlodiff._inputs.baseline import require_baseline, write_baseline
 from hlodiff._inputs.build import Build, Wanted
 from hlodiff._inputs.load import parse_text
 from hlodiff._ir.model import Module
@@ -110,6 +110,8 @@ def assert_no_new_warnings(
     __tracebackhide__ = True
     if update:
         write_baseline(before, after)
+    else:
+        require_baseline(before, after)
     result = diff(
         before,
         after,

@@ -30,13 +30,13 @@ def claims():
     return Claims(ledger_of(before, after))
 
 
-def about(claims, *names, side="new", **more):
+def about(claims, *names, side="after", **more):
     return Explanation("", kernels(getattr(claims.ledger, side), *names), **more)
 
 
 def offer(claims, explainer, *names, state="new", **more):
     claims.offer(
-        explainer, state, about(claims, *names, side="old" if state == "resolved" else "new", **more)
+        explainer, state, about(claims, *names, side="before" if state == "resolved" else "after", **more)
     )
 
 
@@ -95,7 +95,7 @@ def test_a_repeat_in_rows_that_it_owns_counts_but_one_in_rows_that_fell_does_not
         (NEUTRAL, False, "owns"),
     ],
 )
-def test_rows_that_got_no_dearer(claims, name, explainer, common, outcome):
+def test_rows_that_got_no_costlier(claims, name, explainer, common, outcome):
     offer(claims, explainer, name, common=common)
     expected = {"dropped": [], "told": [set()], "owns": [{name}]}[outcome]
     assert [names for *_, names in owned(claims)] == expected

@@ -14,12 +14,12 @@ from hlodiff._cost.code.thunks import thunks_of
 from tests.paths import FIXTURES
 
 
-def dearest(name):
+def costliest(name):
     return max(hlodiff.load(FIXTURES / "code" / f"{name}.tar.xz").entries, key=lambda e: e.module.size)
 
 
 def code(name, kernel):
-    entry = dearest(name)
+    entry = costliest(name)
     return code_of(entry).of(next(k for k in entry.program.kernels if k.name == kernel))
 
 
@@ -118,7 +118,7 @@ def test_the_math_library_takes_a_vector_one_element_at_a_time():
     ],
 )
 def test_a_kernel_that_threads_share_is_counted_whole_in_every_release(name, lanes, emitter):
-    entry = dearest(name)
+    entry = costliest(name)
     (kernel,) = (k for k in entry.program.kernels if k.role == "work")
     found = code_of(entry).of(kernel)
     assert found.count.stored_bytes == pytest.approx(256 * 256 * 4)
@@ -137,12 +137,12 @@ def test_a_kernel_that_threads_share_is_counted_whole_in_every_release(name, lan
     ],
 )
 def test_the_runtime(name, runtime):
-    assert code_of(dearest(name)).runtime == runtime
+    assert code_of(costliest(name)).runtime == runtime
 
 
 @pytest.mark.parametrize(("release", "stages"), [("0.6.2", 6), ("0.10.2", 3), ("0.12.1", 3)])
 def test_each_launch_is_tied_to_its_instruction(release, stages):
-    entry = dearest(f"ranks_gpu-{release}")
+    entry = costliest(f"ranks_gpu-{release}")
     launches = [thunk for thunk in thunks_of(entry) if thunk.symbol]
     assert all(thunk.kernel and thunk.blocks and thunk.threads for thunk in launches)
     assert sum(thunk.kernel.root.opcode == "sort" for thunk in launches) == stages
@@ -153,7 +153,7 @@ def test_each_launch_is_tied_to_its_instruction(release, stages):
 
 @pytest.mark.parametrize("release", ["0.6.2", "0.10.2", "0.12.1"])
 def test_a_gpu_kernel_is_counted_over_all_its_threads(release):
-    entry = dearest(f"ranks_gpu-{release}")
+    entry = costliest(f"ranks_gpu-{release}")
     emitted = code_of(entry)
     tanh, sort = (next(k for k in entry.program.kernels if k.root.opcode == o) for o in ("tanh", "sort"))
     found = emitted.of(tanh)
@@ -164,7 +164,7 @@ def test_a_gpu_kernel_is_counted_over_all_its_threads(release):
 
 
 def test_a_listing_has_the_functions_that_the_kernel_calls_and_no_metadata():
-    entry = dearest("rotations_cpu-0.8.2")
+    entry = costliest("rotations_cpu-0.8.2")
     (listing,) = code_of(entry).listings(entry.program.kernels[0])
     assert (
         listing.text.count("define ") == code("rotations_cpu-0.8.2", "add_concatenate_fusion").functions > 9
@@ -174,7 +174,7 @@ def test_a_listing_has_the_functions_that_the_kernel_calls_and_no_metadata():
 
 def test_damaged_code_is_counted_without_an_error():
     generator = random.Random(0)
-    files = (*dearest("whole_cpu-0.4.38_narrow").side_files, *dearest("history_cpu-0.7.1").side_files)
+    files = (*costliest("whole_cpu-0.4.38_narrow").side_files, *costliest("history_cpu-0.7.1").side_files)
     texts = [file.text().split("\n") for file in files if file.name.endswith(".ll")]
     counted = 0
     for _ in range(300):

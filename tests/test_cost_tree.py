@@ -87,7 +87,7 @@ def test_a_line_sums_its_rows_by_phase_and_by_library():
     ]
 
 
-def test_the_greatest_change_comes_first_and_then_the_dearest():
+def test_the_greatest_change_comes_first_and_then_the_costliest():
     scopes = by_scope(
         [
             part(5, 5, scope="cheap"),

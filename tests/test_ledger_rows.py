@@ -78,7 +78,7 @@ def test_a_row_has_the_line_of_its_new_kernel_or_else_of_its_old_one():
     assert [ledger_of(*pair).time_rows[0].location for pair in sides] == ["a.py:5", "a.py:5", "a.py:3", None]
 
 
-def test_a_row_takes_the_line_of_its_dearest_kernel():
+def test_a_row_takes_the_line_of_its_costliest_kernel():
     def place(line):
         return f'metadata={{op_name="jit(f)/op" source_file="a.py" source_line={line}}}'
 

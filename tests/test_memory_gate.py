@@ -35,6 +35,8 @@ def test_dropping_a_checkpoint_fails_and_names_the_line():
 
 def test_a_baseline_is_created_checked_and_renewed(tmp_path):
     baseline = tmp_path / "baselines" / "step"
+    with pytest.raises(hlodiff.HloDiffError, match=r"no such baseline.*update=True"):
+        hlodiff.assert_no_new_warnings(baseline, compiled(True))
     hlodiff.assert_no_new_warnings(baseline, compiled(True), update=True)
     hlodiff.assert_no_new_warnings(baseline, compiled(True))
     temp = hlodiff.diff(baseline, compiled(True)).modules[0].before.totals.temp_memory_bytes

@@ -48,7 +48,7 @@ def with_module(diff, **changes):
 
 
 def timed(diff):
-    """The dearest group of the first finding takes 3 ms more; every other wobbles by 10 us."""
+    """The costliest group of the first finding takes 3 ms more; every other wobbles by 10 us."""
     module = diff.modules[0]
     finding = replace(
         module.findings[0], measured_ns=3e6, real=True, significance=Significance("time", 0.75, 3 / 3.5)
@@ -220,6 +220,20 @@ def test_suite_gathers_warnings_by_rule(tmp_path):
     assert "same HLO" in next(line for line in text.splitlines() if line.startswith("calm"))
     for report in (text, diff_markdown(diff, False), diff.to_html()):
         assert "in 2 models: water, wind" in report
+
+
+def test_the_edits_of_a_suite_name_their_model(shared, tmp_path):
+    for side in ("before", "after"):
+        for model in ("wind", "water"):
+            shutil.copytree(shared / "regressions/debug-print-in-layer" / side, tmp_path / side / model)
+    text = " ".join(terminal(hlodiff.diff(tmp_path / "before", tmp_path / "after"), show_all=True).split())
+    assert "(in wind)" in text and "(in water)" in text
+
+
+def test_a_gain_in_time_does_not_head_a_warning_about_size(shared):
+    case = shared / "regressions/python-loop-false-remat"
+    lines = terminal(hlodiff.diff(case / "before", case / "after")).splitlines()
+    assert next(line for line in lines if "graph-growth" in line).endswith("+30.3 MiB at the peak")
 
 
 def test_hostile_text_cannot_steer_a_terminal():

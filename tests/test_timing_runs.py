@@ -223,13 +223,13 @@ def test_a_dispatch_that_returns_early_counts_only_with_the_wait_for_it(tmp_path
     )
 
 
-def test_the_one_side_with_per_op_events_shows_its_dearest_kernels(tmp_path):
+def test_the_one_side_with_per_op_events_shows_its_costliest_kernels(tmp_path):
     ops = [op("loop_exp_fusion", 1000 * US), op("copy.2", 30_000 * US)]
     result = compare(STEP, calls(tmp_path / "a", 4000, period=5000), calls(tmp_path / "b", 32_000, ops))
     (finding,) = [finding for finding in result.findings if finding.is_new_warning]
     assert (finding.after[0], finding.measured_ns) == ("copy.2", 28_000 * US)
-    dearest = "The slowest there: copy.2 (30.0 ms), loop_exp_fusion (1.00 ms, step.py:4)."
-    assert dearest in " ".join(str(result).split())
+    costliest = "The slowest there: copy.2 (30.0 ms), loop_exp_fusion (1.00 ms, step.py:4)."
+    assert costliest in " ".join(str(result).split())
 
 
 def test_what_tracing_may_have_added_is_no_slowdown(tmp_path):

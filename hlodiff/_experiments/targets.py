@@ -64,7 +64,7 @@ class CompileTarget:
         return {"backend": "cpu"}
 
 
-CPU = CompileTarget("cpu", "cpu", "CPU")
+CPU = CompileTarget("cpu", "cpu", "cpu")  # titled as jax names the device, so that it matches a recording
 
 
 def named(name: str) -> CompileTarget:

@@ -45,6 +45,18 @@ def write_baseline(folder: object, program: object) -> None:
         raise HloDiffError(f"{path}: cannot write the baseline ({error.strerror}). Check the path.") from None
 
 
+def require_baseline(folder: object, program: object) -> None:
+    """The first run of a new test finds none, and should learn how to make one."""
+    if not isinstance(folder, str | os.PathLike) or not jaxlib_adapter.is_jax_object(program):
+        return
+    path = os.fspath(folder)
+    without_module = path.rpartition("@")[0]
+    if "\n" not in path and not os.path.exists(path) and not os.path.exists(without_module):
+        raise HloDiffError(
+            f"{path}: there is no such baseline. Check the path, or store one with update=True."
+        )
+
+
 def _contents(program: object) -> dict[str, bytes]:
     text = jaxlib_adapter.text_of(program).encode()
     if jaxlib_adapter.is_lowered(program):

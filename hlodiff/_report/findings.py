@@ -53,7 +53,10 @@ def _costs(finding: Finding, is_change: bool, job: Verdict | None) -> list[str]:
     """Time, memory and traffic. The one that matters most comes first, with its share."""
     times = list(_times(finding, is_change, job))
     memory = [f"{size(finding.memory_bytes, is_change)} at the peak"] if finding.memory_bytes else []
-    costs = [*memory, *times] if finding.significance.account == "memory" else [*times, *memory]
+    account = finding.significance.account
+    # An unrolled loop often runs faster. That gain must not head the warning about its size.
+    gains_time = account == "compiles" and (finding.estimated_ns or 0) < 0 < (finding.memory_bytes or 0)
+    costs = [*memory, *times] if account == "memory" or gains_time else [*times, *memory]
     if costs and (share := _share(finding, is_change, job)):
         costs[0] += f" ({share})"
     if finding.estimated_bytes and (is_change or not costs):

@@ -49,19 +49,20 @@ def drift_section(diff: Diff, quotes: Quotes) -> Section:
 
 
 def user_edits(diff: Diff) -> list[tuple[ModuleDiff, Edit]]:
-    """Each once, although a function can be part of several modules."""
-    found: dict[Edit, ModuleDiff] = {}
+    """Each once for each model of a suite, although a function can be part of several modules."""
+    found: dict[tuple[str, Edit], ModuleDiff] = {}
     for module in sorted(diff.modules, key=lambda module: module.role != "main"):
         for edit in module.edits.items:
-            found.setdefault(edit, module)
-    return [(module, edit) for edit, module in found.items()]
+            found.setdefault((module.model, edit), module)
+    return [(module, edit) for (_, edit), module in found.items()]
 
 
 def _edit(edit: Edit, module: ModuleDiff, quotes: Quotes) -> Source:
     also = f" (and {counted(len(edit.also), 'more line')})" if edit.also else ""
-    return Source(
-        edit_place(edit) or title(module), quotes.line(edit.location, module, edit.side), edit.message + also
-    )
+    place = edit_place(edit)
+    model = f" (in {module.model})" if module.model and place else ""
+    quoted = quotes.line(edit.location, module, edit.side)
+    return Source(place or title(module), quoted, edit.message + also + model)
 
 
 def edit_place(edit: Edit, location: str | None = None) -> str:

@@ -2,5 +2,5 @@
 
 # The findings of these rules are best shown with the two sides' code.
 CODE_RULES = frozenset(
-    {"code-recomputes", "slower-code", "local-memory", "not-vectorized", "update-rewrites-buffer"}
+    {"code-recomputes", "local-memory", "not-vectorized", "slower-code", "update-rewrites-buffer"}
 )

@@ -302,18 +302,17 @@ def test_one_report_from_each_host_is_one_profile(tmp_path):
     assert "hosts of one profile" in read_profile(tmp_path).notes[0]
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "latin-1"])
 def test_json_reads_the_same_in_any_encoding(tmp_path, encoding):
     path = construct.trace_json(tmp_path / "t.trace.json", gpu([op("fusion", 10, source="SOURCE")]))
     path.write_bytes(path.read_text().replace("SOURCE", "caf\xe9.py").encode(encoding))
     assert totals(path) == {"fusion": (1, 10)}
 
 
-def test_json_in_a_legacy_encoding_is_refused_at_its_first_such_character(tmp_path):
-    path = construct.trace_json(tmp_path / "t.trace.json", gpu([op("fusion", 10, source="SOURCE")]))
-    path.write_bytes(path.read_text().replace("SOURCE", "caf\xe9.py").encode("latin-1"))
-    with pytest.raises(HloDiffError, match=r"t.trace.json:1:\d+: the JSON is"):
-        read_profile(path)
+def test_a_report_in_microseconds_reads_as_excel_saves_it(tmp_path):
+    path = tmp_path / "r.csv"
+    path.write_text("Total Time (\xb5s),Instances,Name\n2.5,2,fusion_1\n", encoding="cp1252")
+    assert totals(path) == {"fusion_1": (2, 2500)}
 
 
 def test_a_plain_diff_loads_no_code_for_traces_emitted_code_or_edits():

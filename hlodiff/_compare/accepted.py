@@ -23,7 +23,7 @@ from hlodiff._wording import counted, duration, quantity, size
 
 VERSION = 2  # 1 is the same without sizes
 MARGIN = 0.25  # share by which an accepted finding may grow, since estimates shift between releases
-_REMEDY = "Correct it, or delete it and write it again with --accept."
+_REMEDY = "Correct it and save it as UTF-8, or delete it and write it again with --accept."
 # For each of the policy's metrics: its field in the file, and how it reads.
 _SIZES: dict[str, tuple[str, Callable[[float], str]]] = {
     "ns": ("estimated_ns", duration),

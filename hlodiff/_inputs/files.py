@@ -189,6 +189,10 @@ class File:
     def text(self, on_cut: Callable[[], None] | None = None) -> str:
         return self.short_text() or "".join(self.kept_text_chunks(on_cut))
 
+    def json_text(self) -> str:
+        """JSON has no escape for a stray byte, so such a byte becomes U+FFFD here."""
+        return "".join(_decoded(self._kept_chunks(None), "replace"))
+
     def same_bytes(self, other: File) -> bool:
         """As they are stored, without unpacking them. False if either cannot be read."""
         start = self._stored_start()
@@ -225,12 +229,12 @@ class UnpackedBytes:
             raise LimitError(f"{self._label}: {problem}")
 
 
-def _decoded(chunks: Iterator[bytes]) -> Iterator[str]:
+def _decoded(chunks: Iterator[bytes], errors: str = _UNDECODABLE) -> Iterator[str]:
     decoder = None
     for chunk in chunks:
         if decoder is None:
             # It tells UTF-8, -16 and -32 apart in any text, not only JSON, with or without a mark.
-            characters = codecs.getincrementaldecoder(json.detect_encoding(chunk))(_UNDECODABLE)
+            characters = codecs.getincrementaldecoder(json.detect_encoding(chunk))(errors)
             decoder = io.IncrementalNewlineDecoder(characters, translate=True)
         yield decoder.decode(chunk)
     if decoder:

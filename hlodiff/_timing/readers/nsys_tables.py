@@ -21,7 +21,7 @@ REPORTS = {
 _COUNTS = ("Instances", "Kern Inst", "Range Instances")
 _PS = {
     **dict.fromkeys(("", "ns", "nsec"), 10**3),
-    **dict.fromkeys(("us", "μs", "µs", "usec"), 10**6),
+    **dict.fromkeys(("us", "μs", "µs", r"\xb5s", "usec"), 10**6),  # the fourth as Excel saves it
     **dict.fromkeys(("ms", "msec"), 10**9),
     **dict.fromkeys(("s", "sec"), 10**12),
 }

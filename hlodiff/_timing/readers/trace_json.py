@@ -40,7 +40,7 @@ _Lines = list[tuple[str, list[_Record]]]
 def read(file: File) -> Profile:
     collector = _Collector()
     try:
-        document = json.loads(file.text(), object_hook=collector.take)
+        document = json.loads(file.json_text(), object_hook=collector.take)
         events = document["traceEvents"] if isinstance(document, dict) else document
         if not isinstance(events, list) or not all(e is None or isinstance(e, dict) for e in events):
             raise TypeError

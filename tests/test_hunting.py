@@ -450,3 +450,10 @@ def test_passes_pairs_a_renamed_module_as_a_diff_does(tmp_path, cli):
     sides = tmp_path / "a", tmp_path / "b"
     assert [m.status for m in hlodiff.diff(*sides).modules] == ["changed", "same"]
     assert [m["name"] for m in cli("passes", *sides, "--json").json["modules"]] == ["jit_train", "m"]
+
+
+def test_history_sees_a_regression_in_a_module_that_the_first_build_repeats(tmp_path, cli, shared):
+    """The good module has a small copy on the line where the bad one gets a large copy."""
+    good, bad = ((shared / f"causes/02-copy-in-loop/{side}.hlo").read_text() for side in ("before", "after"))
+    found = warnings_through(cli, tmp_path, [good, good], [bad, bad])
+    assert [appeared for _, appeared, _ in found] == [1, 0]

@@ -12,7 +12,7 @@ from hlodiff._compare.check import check_build
 from hlodiff._compare.result import Diff, Group, ModuleDiff, Side
 from hlodiff._errors import HloDiffError
 from hlodiff._explain.finding import Finding, same_finding
-from hlodiff._inputs.build import Build
+from hlodiff._inputs.build import Build, BuildEntry
 from hlodiff._wording import listed
 
 # Nearly every new compiler brings some of these, so they count only where they have a cost.
@@ -193,7 +193,7 @@ class _HistoryBuilder:
 
     def _compare(self, before: Build | None, after: Build) -> Diff:
         if before is None:
-            return check_build(after, self._settings)
+            return check_build(_without_repeats(after), self._settings)
         return compare_builds(before, after, settings=self._settings)
 
     def _follow(self, build: Build, diff: Diff) -> None:
@@ -290,6 +290,19 @@ def _share_equal_files(before: Build, after: Build) -> None:
     """Most nightlies repeat their predecessor byte for byte, and need no parsing."""
     for earlier, later in zip(before.entries, after.entries):
         earlier.share_with(later)
+
+
+def _without_repeats(build: Build) -> Build:
+    """With only the first compile of each graph, as in a diff, whose pairs could not follow the others."""
+    first: dict[tuple[str, str], BuildEntry] = {}
+    repeats = {
+        entry
+        for entry in build.parsed[0]
+        if first.setdefault((entry.module.hash, plain_name(entry.module.name)), entry) is not entry
+    }
+    if not repeats:
+        return build
+    return replace(build, entries=tuple(entry for entry in build.entries if entry not in repeats))
 
 
 def _module_names(build: Build) -> set[str]:

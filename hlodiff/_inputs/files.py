@@ -124,7 +124,7 @@ class File:
     def text_head(self, size: int = _SHORT_BYTES) -> str:
         """The start as text, for telling what a file is."""
         start = self.head(size)
-        return start.decode(json.detect_encoding(start), "replace").replace("\r", "")
+        return start.decode(_encoding(start), "replace").replace("\r", "")
 
     def read(self) -> bytes:
         return b"".join(self._kept_chunks(None))
@@ -180,7 +180,7 @@ class File:
             return None
         if content.startswith(_COMPRESSED_STARTS) or b"\r" in content:
             return None
-        return content.decode(json.detect_encoding(content), _UNDECODABLE)
+        return content.decode(_encoding(content), _UNDECODABLE)
 
     def kept_text_chunks(self, on_cut: Callable[[], None] | None = None) -> Iterator[str]:
         """Like `text_chunks`, for a caller that keeps them all."""
@@ -229,12 +229,18 @@ class UnpackedBytes:
             raise LimitError(f"{self._label}: {problem}")
 
 
+def _encoding(start: bytes) -> str:
+    # A log that was truncated while its writer held it open starts with zeros, which would pass for UTF-32.
+    if start.startswith(b"\0\0\0\0"):
+        return "utf-8"
+    return json.detect_encoding(start)  # it tells UTF-8, -16 and -32 apart in any text, not only JSON
+
+
 def _decoded(chunks: Iterator[bytes], errors: str = _UNDECODABLE) -> Iterator[str]:
     decoder = None
     for chunk in chunks:
         if decoder is None:
-            # It tells UTF-8, -16 and -32 apart in any text, not only JSON, with or without a mark.
-            characters = codecs.getincrementaldecoder(json.detect_encoding(chunk))(errors)
+            characters = codecs.getincrementaldecoder(_encoding(chunk))(errors)
             decoder = io.IncrementalNewlineDecoder(characters, translate=True)
         yield decoder.decode(chunk)
     if decoder:

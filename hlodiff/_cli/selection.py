@@ -23,7 +23,7 @@ def chosen_entry(
     # Printed before the search, because they may be why it fails.
     notes = [*build.notes, *(f"not searched: {error}" for error in unread)]
     output.tell(notes)
-    entry = build.kernels_with(kernel) if kernel and by_kernel else build.one(module)
+    entry = build.holding(kernel) if kernel and by_kernel else build.one(module)
     own = [*entry.reading_notes, *(f"{entry.source} is partial: {cause}." for cause in entry.module.damage)]
     output.tell(own)
     return entry, notes + own

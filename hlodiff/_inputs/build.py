@@ -203,7 +203,7 @@ class Build(Mapping[str, Module], ShowsItself):
                 raise self.missing(name)
         return self.matching(wanted)
 
-    def kernels_with(self, kernel: str) -> BuildEntry:
+    def holding(self, kernel: str) -> BuildEntry:
         """The one module that has a kernel of this name, or else the only module."""
         name = kernel.rpartition("/")[2].removeprefix("%")
         holders = tuple(e for e in self.parsed[0] if any(k.name == name for k in e.program.kernels))

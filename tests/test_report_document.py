@@ -117,3 +117,9 @@ def test_text_wraps_by_the_columns_that_its_characters_take():
         f"{'层' * 5} of a-b/c",
         "模型 again",
     ]
+
+
+def test_a_word_that_fills_whole_lines_leaves_no_blank_one():
+    word = "x" * 120
+    lines = terminal_text([Section([Text(f"{word} {word}")])], width=60).split("\n")
+    assert lines == ["x" * 60] * 4

@@ -209,7 +209,9 @@ def _wrap(text: str, width: int) -> list[str]:
         elif cell_len(word.rstrip()) <= width:
             lines.append(word)
         else:
-            lines += chop_cells(word, width)
+            letters = word.rstrip()
+            lines += chop_cells(letters, width)
+            lines[-1] += word[len(letters) :]  # the blank after it must not start a line
     return lines or [""]
 
 

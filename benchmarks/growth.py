@@ -13,15 +13,33 @@ from benchmarks import workloads
 from hlodiff._cli import history
 from tests.paths import SHARED
 
-# Each shape of the generator with its smaller size. Calls may nest only 200 deep.
+# The shapes that the corpus's generator writes, each with its smaller size, and what there is more of.
 SHAPES = {
-    **dict.fromkeys(("deepwhile", "diamond"), 9),
-    **dict.fromkeys(("samename", "samename2", "timestamps", "manychanged", "groups"), 30),
-    **dict.fromkeys(("findings", "findings1", "fanoutcopy", "manyloops", "collect", "alldiff"), 100),
-    **dict.fromkeys(("wide", "alias", "carried", "carriedcopy", "carriedshift", "copychain"), 200),
-    **dict.fromkeys(("bigfusion", "multiout", "branches", "concat"), 200),
-    "constant": 20_000,
-    "history": 10,  # builds
+    "deepwhile": 9,  # nested loops; calls may nest only 200 deep
+    "diamond": 9,  # levels of computations that each call the next twice
+    "samename": 30,  # changed modules with one name
+    "samename2": 30,  # the same, with no signature in common
+    "timestamps": 30,  # dump files that differ in their timestamp alone
+    "manychanged": 30,  # modules with a finding each
+    "groups": 30,  # collectives over 16,384 devices
+    "findings": 100,  # split fusions, each of another shape
+    "findings1": 100,  # the same, all of one shape
+    "fanoutcopy": 100,  # copies of one value
+    "manyloops": 100,  # loops in a row
+    "collect": 100,  # operands of a combined all-reduce that is taken apart
+    "alldiff": 100,  # instructions of two unrelated random graphs
+    "wide": 200,  # parameters and outputs
+    "alias": 200,  # lost donations
+    "carried": 200,  # elements of a loop's state
+    "carriedcopy": 200,  # the same, each copied
+    "carriedshift": 200,  # the same, with one element more after
+    "copychain": 200,  # copies between updates of one buffer
+    "bigfusion": 200,  # instructions of a fusion that is dissolved
+    "multiout": 200,  # outputs of a fusion that is split
+    "branches": 200,  # branches of one conditional
+    "concat": 200,  # operands of one concatenation
+    "constant": 20_000,  # elements of one constant
+    "history": 10,  # builds; this one is ours
 }
 
 

@@ -16,8 +16,9 @@ import hlodiff
 from hlodiff._experiments.compiler import laboratory
 from hlodiff._experiments.processes import Listener
 from hlodiff._experiments.recompile import recompile
+from tests.paths import SHARED
 
-CORPUS = Path(__file__).resolve().parents[2] / "shared" / "data" / "regressions"
+CORPUS = SHARED / "regressions"
 
 
 def setups(sides):

@@ -6,7 +6,7 @@ import sys
 from collections import defaultdict
 from statistics import median
 
-from hlodiff._compare.sources import load_any
+from hlodiff._compare.inputs import load_any
 from hlodiff._cost.choice import choose_devices
 from hlodiff._cost.devices import DEVICES
 from hlodiff._cost.overlap import is_async

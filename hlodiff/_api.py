@@ -9,8 +9,8 @@ from typing import Literal
 
 from hlodiff._compare.accepted import read_accepted, with_accepted
 from hlodiff._compare.builds import Settings
+from hlodiff._compare.inputs import compare_inputs, load_any
 from hlodiff._compare.result import Diff
-from hlodiff._compare.sources import compare_sources, load_any
 from hlodiff._cost.devices import device_named
 from hlodiff._errors import HloDiffError
 from hlodiff._explain.catalogue import choose
@@ -70,7 +70,7 @@ def diff(
     settings = Settings(
         choose(select, ignore, rules), device=None if device is None else device_named(device)
     )
-    result = compare_sources(before, after, profiles, module, stage, settings)
+    result = compare_inputs(before, after, profiles, module, stage, settings)
     result = replace(result, source_root=None if source is None else os.path.abspath(source))
     return with_accepted(result, accepted_content) if accepted_content else result
 

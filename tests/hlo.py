@@ -24,4 +24,4 @@ def statuses(result):
 
 
 def new_warnings(result):
-    return [f for f in result.findings if f.state == "new" and f.severity == "warning"]
+    return [f for f in result.findings if f.is_new_warning]

@@ -26,10 +26,9 @@ def independent(**sizes):
 
 def ledger_of(before, after, timing=None):
     alignment = Aligner(before, after)()
-    inputs = (ModuleSide(side, [side] if side else []) for side in (before, after))
-    old, new = priced(alignment, *inputs, None, timing)
-    old.memory, new.memory, *_ = comparable_memories(before, after)
-    return Ledger(alignment, old, new, Edits(), timing)
+    sides = zip((before, after), comparable_memories(before, after))
+    inputs = (ModuleSide(side, [side] if side else [], memory=memory) for side, memory in sides)
+    return Ledger(alignment, *priced(alignment, *inputs, None, timing), Edits(), timing)
 
 
 def kernels(side, *names):

@@ -4,7 +4,7 @@ import pytest
 
 import hlodiff
 from hlodiff._compare.builds import Settings
-from hlodiff._compare.sources import load_any
+from hlodiff._compare.inputs import load_any
 from hlodiff._series import history
 from tests.hlo import module, new_warnings, text
 from tests.paths import FIXTURES

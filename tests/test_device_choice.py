@@ -4,8 +4,10 @@ import pytest
 from pytest import approx
 
 import hlodiff
+from hlodiff._cost.choice import choose_devices
 from tests.costing import BIG, arguments
 from tests.hlo import text
+from tests.ledgers import entry
 from tests.pairs import COSTS
 
 CONFIG = 'gpu_device_info {\n  memory_bandwidth: 2039000000000\n  device_memory_size: 85899345920\n}\ndevice_description_str: "NVIDIA A100-SXM4-80GB"\n'
@@ -52,6 +54,29 @@ def test_the_chip_comes_from_the_best_evidence(before, after, asked, chosen, ban
     assert step.before.capacity_bytes == {2039: 80 << 30, 1555: 40 << 30}.get(
         bandwidths[0], step.before.capacity_bytes
     )
+
+
+@pytest.mark.parametrize(
+    ("traced", "device", "gib"),
+    [
+        ("NVIDIA A100-SXM4-40GB", "a100", 40),
+        ("NVIDIA A100-SXM4-80GB", "a100", 80),
+        ("Tesla V100-SXM2-32GB", "v100", 32),
+        ("NVIDIA A10G", "a10", 22),
+        ("NVIDIA L40S", "l40s", 45),
+        ("NVIDIA L4", "l4", 22),
+        ("NVIDIA H100 80GB HBM3", "h100", 80),
+        ("NVIDIA GH200 480GB", "h200", 140),
+        ("AMD Instinct MI300X", "mi300x", 192),
+        ("TPU v5 lite", "v5e", 16),
+        ("TPU v5", "v5p", 95),
+        ("NVIDIA RTX A1000", None, None),
+    ],
+)
+def test_a_trace_names_the_chip_and_its_memory(traced, device, gib):
+    (choice,) = choose_devices([entry("a = f32[] parameter(0)")], [traced], None)
+    found = (choice.device.name, choice.device.capacity_gib) if choice.evidence == "trace" else (None, None)
+    assert found == (device, gib)
 
 
 def test_an_unknown_device_is_refused_with_the_known_ones(cli):

@@ -272,7 +272,7 @@ def test_a_dump_gives_its_flags_chip_donations_and_layouts(tmp_path):
     assert recipe.all_flags == ("--xla_gpu_enable_triton_gemm=false", "--xla_disable_hlo_passes=cse,dce")
     assert recipe.target.name == "a100"
     assert "assuming" in recipe.target.guess
-    assert recipe.job()["arguments"] == [{"mhlo.layout_mode": "{0,1}"}, {"jax.buffer_donor": True}]
+    assert recipe.request()["arguments"] == [{"mhlo.layout_mode": "{0,1}"}, {"jax.buffer_donor": True}]
 
 
 def test_new_text_is_rewritten_for_old_parsers_and_keeps_its_lines():
@@ -288,10 +288,10 @@ def test_a_gpu_description_is_also_offered_without_newer_fields():
     newer = ours.replace(
         "  core_count", '  name: "H100"\n  matrix_unit {\n    core_count: 4\n  }\n  core_count'
     )
-    spellings = targets.CompileTarget("gpu", "", "", newer).job(16)
+    spellings = targets.CompileTarget("gpu", "", "", newer).request(16)
     assert spellings["descriptions"][:2] == [newer, ours]
     assert "runtime_version" not in spellings["descriptions"][2]
-    assert [targets.named(n).job(8)["topology"] for n in ("v5e", "v4", "v5e:4x4")] == [
+    assert [targets.named(n).request(8)["topology"] for n in ("v5e", "v4", "v5e:4x4")] == [
         "v5e:2x4",
         "v4:2x2x2",
         "v5e:4x4",

@@ -26,9 +26,9 @@ def finding(state="new", **impact):
     return Finding("rule", "hint", state, "m", (), (), (), "", "", impact=Impact(Figures(**impact), **more))
 
 
-def a_job(error=None, measured=None, base=BASE, compared=True, one_off_ns=0, **rise):
+def a_job(error=None, measured=None, base=BASE, two_builds=True, one_off_ns=0, **rise):
     accounts = Accounts(base, base.plus(Figures(**rise)), Figures(**(error or {})))
-    return Job(accounts, Accounts(Figures(one_off_ns)), measured and MeasuredStep(*measured), compared)
+    return Job(accounts, Accounts(Figures(one_off_ns)), measured and MeasuredStep(*measured), two_builds)
 
 
 def severities(job, *findings, main=True):
@@ -57,7 +57,7 @@ def test_a_tiny_program_has_floors(metric, floor):
             severities(a_job(base=Figures(**{metric: 10}), **{metric: amount}), finding(**{metric: amount}))
             == severity
         )
-        alone = a_job(base=Figures(), compared=False, **{metric: amount})
+        alone = a_job(base=Figures(), two_builds=False, **{metric: amount})
         assert severities(alone, finding(**{metric: amount})) == severity
 
 
@@ -139,12 +139,12 @@ def test_a_measured_gain_resolves_a_warning():
     ("metric", "bar"), [("ns", 50), ("busy_ns", 25), ("memory_bytes", 5 * MIB), ("compile_size", 250)]
 )
 def test_waste_in_one_build_is_judged_by_its_share(metric, bar):
-    alone = a_job(base=Figures(), compared=False, **BASE._asdict())
+    alone = a_job(base=Figures(), two_builds=False, **BASE._asdict())
     for job_, state in ((alone, "new"), (a_job(), "existing")):
         assert severities(job_, finding(state, **{metric: bar}), finding(state, **{metric: bar - 1})) == "wh"
     assert severities(alone, finding(**{metric: bar - 1})) == "h"
     assert severities(alone, finding(ns=1, host_calls=1)) == "w"
-    timed = a_job(base=Figures(), compared=False, measured=(0, 2000, False), **BASE._asdict())
+    timed = a_job(base=Figures(), two_builds=False, measured=(0, 2000, False), **BASE._asdict())
     assert (
         severities(timed, finding(measured_ns=100), finding(measured_ns=99, ns=900), finding(ns=900)) == "whw"
     )

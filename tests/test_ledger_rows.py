@@ -126,7 +126,7 @@ class Kernel:
 
 def side(ns, busy_ns, added_ns=0, runtime="thunks"):
     """One kernel that runs twice, and to which its emitted code adds `added_ns` in all."""
-    code = SimpleNamespace(runtime=runtime, admitted=[Kernel()], added_ns=lambda kernel: added_ns / 2)
+    code = SimpleNamespace(runtime=runtime, priced_kernels=[Kernel()], added_ns=lambda kernel: added_ns / 2)
     return SimpleNamespace(total=Cost(ns, busy_ns), runs=[2], code=code)
 
 

@@ -55,7 +55,7 @@ def test_totals_that_prove_nothing_are_not_called_the_same():
     level = replace(diff.verdicts[0], time="level", busy_time="level", memory="level")
     quiet = replace(diff, findings=(), verdicts=(level,))
     assert headline(quiet) == "different HLO, about the same time and memory, with no new warning"
-    assert "same" not in headline(replace(quiet, lacking_proof=("the step is gone",)))
+    assert "same" not in headline(replace(quiet, proof_gaps=("the step is gone",)))
 
 
 def test_an_unconfirmed_measurement_says_so_in_the_verdict():

@@ -25,7 +25,7 @@ BUILD = Accounts(after=Figures(ns=1000, busy_ns=500, memory_bytes=100 * MIB, com
     ],
 )
 def test_waste_is_a_share_of_its_own_build(impact, account, share, failed):
-    job = Job(BUILD, Accounts(), MeasuredStep(0, 2000, False), compared=False)
+    job = Job(BUILD, Accounts(), MeasuredStep(0, 2000, False), two_builds=False)
     (waste,) = judged([(finding(**impact), True)], job)
     assert waste.significance == (account, approx(share), None, failed)
     assert waste.severity == ("warning" if failed else "hint")

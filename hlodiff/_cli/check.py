@@ -42,7 +42,7 @@ def command(source: str, show_all: bool, as_json: bool, **options: Any) -> int:
     Exit status: 0 no warning, 1 a warning, 2 error.
     """
     from hlodiff._compare.check import check_build
-    from hlodiff._compare.sources import load_with_trace
+    from hlodiff._compare.inputs import load_with_trace
     from hlodiff._report.check import check_dict, check_report
 
     settings, root = chosen_settings(options), source_root(options)

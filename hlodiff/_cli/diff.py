@@ -84,7 +84,7 @@ def command(before: str, after: str, profile: tuple[str, str] | None, **options:
     PATH@M picks one module of an input. Exit status: 0 same, 1 different, 2 error.
     """
     from hlodiff._compare.gate import GateLimits
-    from hlodiff._compare.sources import compare_sources
+    from hlodiff._compare.inputs import compare_inputs
 
     if options["as_json"] and options["markdown"]:
         raise click.UsageError("--json and --markdown both print to standard output. Choose one.")
@@ -99,7 +99,7 @@ def command(before: str, after: str, profile: tuple[str, str] | None, **options:
     protected = [*inputs, accepted] if accepted else inputs
     check_page(page, protected, options["as_json"] or options["markdown"])
     settings, root = chosen_settings(options, options["jobs"] or _cores()), source_root(options)
-    diff = compare_sources(before, after, profile, options["module"], options["stage"], settings)
+    diff = compare_inputs(before, after, profile, options["module"], options["stage"], settings)
     diff = replace(diff, source_root=root)
     if accepted:
         diff = _with_accepted(diff, accepted, options["accept"], inputs)
@@ -195,7 +195,7 @@ def _exit_status(diff: Diff, fail_on: str | None, limits: GateLimits) -> int:
         return DIFFERENT
     if fail_on == "warning":
         # Where a part was not compared, even a warning may only come from that.
-        status = output.report_errors(diff.lacking_proof) or output.warning_status(diff)
+        status = output.report_errors(diff.proof_gaps) or output.warning_status(diff)
     else:
         status = SAME if diff.identical or fail_on == "never" else DIFFERENT
     if status == SAME and limited and (reason := unjudged(diff, limits)):

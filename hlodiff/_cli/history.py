@@ -32,7 +32,7 @@ from hlodiff._cli.options import (
 def command(sources: tuple[str, ...], html: str | None, select: Any, ignore: Any, **options: Any) -> int:
     """Follow findings through builds, given oldest first and numbered from 0."""
     from hlodiff._compare.builds import Settings
-    from hlodiff._compare.sources import load_any
+    from hlodiff._compare.inputs import load_any
     from hlodiff._report.history import history_dict, history_page, history_report
     from hlodiff._series.history import trace_history
 

@@ -17,7 +17,7 @@ from hlodiff._cli.options import all_option, json_option, stage_option
 @json_option
 def command(source: str, stage: Any, show_all: bool, as_json: bool) -> int:
     """List the modules of a file, dump folder, archive or trace."""
-    from hlodiff._compare.sources import load_any
+    from hlodiff._compare.inputs import load_any
     from hlodiff._report.listing import listing_dict, listing_report
 
     listing = listing_dict(load_any(source, stage))

@@ -61,12 +61,12 @@ def _split_at_commas(values: Iterable[str]) -> list[str]:
     return [name.strip() for value in values for name in value.split(",") if name.strip()]
 
 
-def chosen_settings(options: dict[str, Any], jobs: int = 1) -> Settings:
+def chosen_settings(options: dict[str, Any], workers: int = 1) -> Settings:
     from hlodiff._compare.builds import Settings
     from hlodiff._cost.devices import device_named
 
     device = None if options["device"] is None else device_named(options["device"])
-    return Settings(chosen_rules(options["select"], options["ignore"]), jobs, output.progress, device)
+    return Settings(chosen_rules(options["select"], options["ignore"]), workers, output.progress, device)
 
 
 def source_root(options: dict[str, Any]) -> str | None:

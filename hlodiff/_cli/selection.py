@@ -14,7 +14,7 @@ def chosen_entry(
     source: str, stage: Stage | None, module: Wanted, kernel: str | None
 ) -> tuple[BuildEntry, list[str]]:
     """The one module that is meant, and the notes on reading it, which are also printed."""
-    from hlodiff._compare.sources import load_any
+    from hlodiff._compare.inputs import load_any
 
     build = load_any(source, stage)
     by_kernel = kernel is not None and module is None

@@ -12,7 +12,7 @@ from hlodiff._compare.paired_builds import EntryPair, PairedBuilds
 from hlodiff._compare.protobufs import comparable_with
 from hlodiff._compare.result import Diff, ModuleDiff
 from hlodiff._compare.variants import compiles_by_pair, with_variant_peaks, without_repeated_hints
-from hlodiff._compare.verdict import costlier_side_ns, lacking_proof, verdicts, with_judgement
+from hlodiff._compare.verdict import costlier_side_ns, proof_gaps_of, verdicts, with_judgement
 from hlodiff._compare.workers import WorkerResult, compare_in_workers, outlines_of
 from hlodiff._cost.code.compared import builds_have_code
 from hlodiff._cost.devices import Device
@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Settings:
     rules: RuleSet = field(default_factory=RuleSet)
-    jobs: int = 1
+    workers: int = 1
     progress: Callable[[str], None] = lambda _: None
     device: Device | None = None  # the chip to assume if the input names none
 
@@ -47,49 +47,49 @@ def compare_builds(
 def _compare(
     before: Build, after: Build, profiles: tuple[Profile, Profile] | None, settings: Settings
 ) -> Diff:
-    jobs = 1 if profiles else settings.jobs
-    from_workers = compare_in_workers(before, after, settings.rules, jobs, settings.progress, settings.device)
+    workers = 1 if profiles else settings.workers
+    from_workers = compare_in_workers(
+        before, after, settings.rules, workers, settings.progress, settings.device
+    )
     paired = PairedBuilds(before, after, outlines_of(from_workers), settings.progress)
     traces = JoinedTraces(profiles, paired.befores, paired.afters) if profiles else None
-    lone_code = builds_have_code(before.entries, after.entries)
+    unpaired_code_counts = builds_have_code(before.entries, after.entries)
     modules, notes = [], list(paired.notes)
-    for module, more in _compared_pairs(paired, from_workers, traces, lone_code, settings):
+    for module, more in _compared_pairs(paired, from_workers, traces, unpaired_code_counts, settings):
         modules.append(module)
         notes += more
     modules = [without_repeated_hints(module) for module in with_judgement(with_variant_peaks(modules))]
     notes += traces.notes if traces else ()
     identical = paired.same_hashes and not paired.errors and not any(module.partial for module in modules)
     attributed = traces.attributed if traces else None
-    unproven = [*paired.unproven, *lacking_proof(modules)]
-    return assemble(
-        before.source, after.source, identical, modules, notes, paired.errors, attributed, unproven
-    )
+    gaps = [*paired.proof_gaps, *proof_gaps_of(modules)]
+    return assemble(before.source, after.source, identical, modules, notes, paired.errors, attributed, gaps)
 
 
 def _compared_pairs(
     paired: PairedBuilds,
     from_workers: Mapping[EntryPair, WorkerResult],
     traces: JoinedTraces | None,
-    lone_code: bool,
+    unpaired_code_counts: bool,
     settings: Settings,
 ) -> Iterator[ComparedPair]:
     # A pair at which no compile counts is a further variant of another pair's function.
     pairs = [
-        ModulePair(before, after, compiles, compared=any(compiles))
+        ModulePair(before, after, compiles, is_change=any(compiles))
         for (before, after), compiles in zip(paired.pairs, compiles_by_pair(paired))
     ]
     # A worker counts one compile of each side, so its result holds only where that is right.
     ready = {
-        pair.entries: from_workers[pair.entries].compared
+        pair.entries: from_workers[pair.entries].pair
         for pair in pairs
         if pair.entries in from_workers and pair == ModulePair.of(*pair.entries)
     }
     pending = (pair for pair in pairs if pair.entries not in ready)
-    results = compare_modules(pending, settings.rules, traces, settings.device, lone_code)
+    results = compare_modules(pending, settings.rules, traces, settings.device, unpaired_code_counts)
     for number, pair in enumerate(pairs, 1):
         settings.progress(f"comparing module {number} of {len(pairs)}")
         result = ready.get(pair.entries) or next(results)
-        yield result if pair.compared else result._replace(diff=with_role(result.diff, "variant"))
+        yield result if pair.is_change else result._replace(diff=with_role(result.diff, "variant"))
 
 
 def assemble(
@@ -100,14 +100,14 @@ def assemble(
     notes: Iterable[str],
     errors: Iterable[str],
     attributed: tuple[float | None, float | None] | None = None,
-    unproven: Iterable[str] = (),
-    compared: bool = True,
+    proof_gaps: Iterable[str] = (),
+    two_builds: bool = True,
 ) -> Diff:
-    """The diff of modules whose findings are judged. `compared` is false for one build alone."""
-    notes, errors, unproven = (tuple(dict.fromkeys(texts)) for texts in (notes, errors, unproven))
-    totals = verdicts(modules, compared)
+    """The diff of modules whose findings are judged. `two_builds` is false for `check`."""
+    notes, errors, proof_gaps = (tuple(dict.fromkeys(texts)) for texts in (notes, errors, proof_gaps))
+    totals = verdicts(modules, two_builds)
     return reordered(
-        Diff(before, after, identical, tuple(modules), (), notes, errors, attributed, totals, unproven)
+        Diff(before, after, identical, tuple(modules), (), notes, errors, attributed, totals, proof_gaps)
     )
 
 

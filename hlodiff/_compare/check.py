@@ -24,12 +24,12 @@ def check_build(build: Build, settings: Settings, profile: Profile | None = None
         raise HloDiffError(build.errors[0])
     traces = JoinedTraces((None, profile), [], entries) if profile else None
     modules, notes = [], [*build.notes, *(traces.notes if traces else ())]
-    pairs = (ModulePair.of(None, entry, compared=False) for entry in entries)
+    pairs = (ModulePair.of(None, entry, is_change=False) for entry in entries)
     with paused_gc():
         for module, more in compare_modules(pairs, settings.rules, traces, settings.device):
             modules.append(module)
             notes += more
-    modules = with_judgement(modules, compared=False)
-    gaps = [*(gap.reason for gap in build.gaps), *(reason for m in modules for reason in m.lacking_proof)]
+    modules = with_judgement(modules, two_builds=False)
+    gaps = [*(gap.reason for gap in build.gaps), *(reason for m in modules for reason in m.proof_gaps)]
     attributed = traces.attributed if traces else None
-    return assemble("", build.source, False, modules, notes, build.errors, attributed, gaps, compared=False)
+    return assemble("", build.source, False, modules, notes, build.errors, attributed, gaps, two_builds=False)

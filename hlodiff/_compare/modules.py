@@ -70,16 +70,16 @@ class ModulePair(NamedTuple):
     before: BuildEntry | None
     after: BuildEntry | None
     compiles: Compiles  # those that count at this pair
-    compared: bool = True  # false where its cost does not count as a change, as in `check`
+    is_change: bool = True  # false in `check`, and for a further compile of another pair's function
 
     @property
     def entries(self) -> tuple[BuildEntry | None, BuildEntry | None]:
         return self.before, self.after
 
     @classmethod
-    def of(cls, before: BuildEntry | None, after: BuildEntry | None, compared: bool = True) -> ModulePair:
+    def of(cls, before: BuildEntry | None, after: BuildEntry | None, is_change: bool = True) -> ModulePair:
         """With one compile of each side."""
-        return cls(before, after, ([before] if before else [], [after] if after else []), compared)
+        return cls(before, after, ([before] if before else [], [after] if after else []), is_change)
 
 
 class ComparedPair(NamedTuple):
@@ -92,12 +92,16 @@ def compare_modules(
     rules: RuleSet,
     traces: JoinedTraces | None = None,
     device: Device | None = None,
-    lone_code: bool = True,
+    unpaired_code_counts: bool = True,
 ) -> Iterator[ComparedPair]:
-    """One result for each pair. `lone_code` is false where only one build has emitted code."""
+    """One result for each pair.
+
+    `unpaired_code_counts`: the emitted code of an added or removed module is priced. That is fair only if
+    both builds have emitted code.
+    """
     for batch in _batches(pairs):
         with paused_gc():
-            results = _compare_batch(batch, rules, traces, device, lone_code)
+            results = _compare_batch(batch, rules, traces, device, unpaired_code_counts)
         yield from results
 
 
@@ -119,26 +123,24 @@ def _compare_batch(
     rules: RuleSet,
     traces: JoinedTraces | None,
     device: Device | None,
-    lone_code: bool,
+    unpaired_code_counts: bool,
 ) -> list[ComparedPair]:
     """Stage by stage: running one stage many times keeps its code in the processor's cache."""
     inputs = list(map(_input_changes, pairs))
     aligners = [Aligner(pair.before, pair.after) for pair in pairs]
     alignments = [aligner() for aligner in aligners]
-    ledgers = [
-        _ledger(pair, alignment, changes.edits, traces, device, lone_code)
-        for pair, alignment, changes in zip(pairs, alignments, inputs)
-    ]
     memories = [comparable_memories(pair.before, pair.after) for pair in pairs]
-    for ledger, memory in zip(ledgers, memories):
-        ledger.before.memory, ledger.after.memory = memory.before, memory.after
+    ledgers = [
+        _ledger(pair, alignment, changes.edits, memory, traces, device, unpaired_code_counts)
+        for pair, alignment, changes, memory in zip(pairs, alignments, inputs, memories)
+    ]
     groups = list(map(described_groups, ledgers, aligners))
     sides = list(map(_sides, ledgers))
     findings = [tuple(explain(ledger, rules)) for ledger in ledgers]
     diffs = map(_module_diff, ledgers, sides, groups, findings, inputs, memories)
     return [
         ComparedPair(
-            diff, [*changes.notes, *memory.notes, *memory.unproven, *_device_notes(device, ledger.after)]
+            diff, [*changes.notes, *memory.notes, *memory.proof_gaps, *_device_notes(device, ledger.after)]
         )
         for diff, changes, memory, ledger in zip(diffs, inputs, memories, ledgers)
     ]
@@ -166,14 +168,16 @@ def _ledger(
     pair: ModulePair,
     alignment: Alignment,
     edits: Edits,
+    memories: Memories,
     traces: JoinedTraces | None,
     device: Device | None,
-    lone_code: bool,
+    unpaired_code_counts: bool,
 ) -> Ledger:
     timing = traces(alignment) if traces else None
-    inputs = map(ModuleSide, pair.entries, pair.compiles, traces.chips if traces else ("", ""))
-    before, after = priced(alignment, next(inputs), next(inputs), device, timing, lone_code)
-    return Ledger(alignment, before, after, edits, timing, pair.compared)
+    chips = traces.chips if traces else ("", "")
+    inputs = map(ModuleSide, pair.entries, pair.compiles, chips, (memories.before, memories.after))
+    before, after = priced(alignment, next(inputs), next(inputs), device, timing, unpaired_code_counts)
+    return Ledger(alignment, before, after, edits, timing, pair.is_change)
 
 
 def _module_diff(
@@ -204,7 +208,7 @@ def _module_diff(
         measured=measured,
         edits=inputs.edits,
         code_depth=how_far(ledger.before.code, ledger.after.code) if before and after else None,
-        lacking_proof=tuple(memories.unproven),
+        proof_gaps=tuple(memories.proof_gaps),
         same_task=ledger.same_task,
     )
 

@@ -31,7 +31,7 @@ class PairedBuilds:
         self.notes = [*before.notes, *after.notes]
         self.errors = [*before.unread, *after.unread]
         # Why the absence of warnings would prove nothing.
-        self.unproven = [*_open_gaps(before, after), *_open_gaps(after, before)]
+        self.proof_gaps = [*_open_gaps(before, after), *_open_gaps(after, before)]
         # How often one process compiled each graph that is in `pairs`.
         self.compiles: dict[BuildEntry, int] = {}
         self.pairs: list[EntryPair] = []
@@ -180,7 +180,7 @@ class PairedBuilds:
                 f"{lone.source} is another process's or run's result for a module, and has no "
                 "counterpart. Give each its own folder, as `hlodiff record` does."
             )
-            self.unproven.append(self.notes[-1])
+            self.proof_gaps.append(self.notes[-1])
             return
         self.pairs.append((before, after))
 

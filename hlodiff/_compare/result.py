@@ -129,13 +129,13 @@ class ModuleDiff(ShowsItself):
     grown_buffers: tuple[LiveBuffer, ...] = ()  # where memory rose; the largest first
     memory_rows: Sequence[BufferRow] = ()  # they add up to the two peaks
     mixed_stages: bool = False  # one side is optimized, and the other is known not to be
-    model: str = ""  # in a suite, the folder that the module came from
+    model: str = ""  # its folder in a suite, or its process where processes differ
     role: ModuleRole = "main"
     accounts: Accounts = field(default=Accounts())
     measured: Times | None = None  # the measured time that is judged; None without a usable trace
     edits: Edits = field(default=Edits())
     code_depth: Depth | None = None  # None without a partner
-    lacking_proof: tuple[str, ...] = ()  # why the absence of warnings would prove nothing
+    proof_gaps: tuple[str, ...] = ()  # why the absence of warnings would prove nothing
     same_task: bool = False  # it took over no other module's work
 
     @property
@@ -213,7 +213,7 @@ class Diff(ShowsItself):
     errors: tuple[str, ...]  # modules that could not be read
     attributed: tuple[float | None, float | None] | None = None  # with profiles: share of all device time
     verdicts: tuple[Verdict, ...] = ()  # one for each model of a suite, the worst first; none without HLO
-    lacking_proof: tuple[str, ...] = ()  # what was not compared that should have been
+    proof_gaps: tuple[str, ...] = ()  # what was not compared that should have been
     source_root: str | None = None  # the folder whose Python files reports may quote
 
     @property
@@ -254,8 +254,8 @@ class Diff(ShowsItself):
                 "only one side is optimized, so the absence of warnings proves nothing. "
                 "Use --stage, or call .compile() on a Lowered."
             )
-        if self.lacking_proof:
-            return self.lacking_proof[0]
+        if self.proof_gaps:
+            return self.proof_gaps[0]
         if not all(side.hash for module in self.modules for side in (module.before, module.after) if side):
             return "the traces hold no HLO, so no rule ran. Pass HLO dumps, and the traces after --profile."
         return ""

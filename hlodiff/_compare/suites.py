@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import replace
 
 from hlodiff._compare.builds import Settings, assemble
-from hlodiff._compare.jobs import compare_jobs
 from hlodiff._compare.modules import ModulePair, compare_modules
+from hlodiff._compare.processes import compare_processes
 from hlodiff._compare.result import Diff, ModuleDiff
 from hlodiff._compare.verdict import with_judgement
 from hlodiff._errors import HloDiffError
@@ -31,7 +31,7 @@ def compare_suites(
         if suite.skipped
     ]
     errors = [*before_suite.errors.values(), *after_suite.errors.values()]
-    unproven: list[str] = []
+    proof_gaps: list[str] = []
     unfound = wanted_names(wanted)
     identical = True
     for model in sorted(
@@ -46,14 +46,14 @@ def compare_suites(
             ]
             before, after = _narrowed(before, wanted), _narrowed(after, wanted)
             if before is not None and after is not None:
-                part = compare_jobs(before, after, None, settings)
-                unproven += [f"{model}: {reason}" for reason in part.lacking_proof]
+                part = compare_processes(before, after, None, settings)
+                proof_gaps += [f"{model}: {reason}" for reason in part.proof_gaps]
             else:
                 part = _one_sided(before, after, settings)
                 if before is not None:
-                    unproven.append(_missing(model, labels[1], after_suite))
+                    proof_gaps.append(_missing(model, labels[1], after_suite))
                 elif after is not None and model in before_suite.skipped:
-                    unproven.append(_missing(model, labels[0], before_suite))
+                    proof_gaps.append(_missing(model, labels[0], before_suite))
         except HloDiffError as error:
             errors.append(str(error))
             continue
@@ -65,7 +65,7 @@ def compare_suites(
         raise HloDiffError(
             errors[0] if errors else f"{labels[1]}: no model has a module called {unfound[0]}."
         )
-    return assemble(*labels, identical and not errors, modules, notes, errors, None, unproven)
+    return assemble(*labels, identical and not errors, modules, notes, errors, None, proof_gaps)
 
 
 def _narrowed(build: Build | None, wanted: Wanted) -> Build | None:
@@ -87,9 +87,9 @@ def _one_sided(before: Build | None, after: Build | None, settings: Settings) ->
     if build is None:  # neither side has a wanted module
         return assemble("", "", True, [], [], [])
     sides = ((entry, None) if build is before else (None, entry) for entry in build.parsed[0])
-    pairs = (ModulePair.of(removed, added, compared=False) for removed, added in sides)
+    pairs = (ModulePair.of(removed, added, is_change=False) for removed, added in sides)
     modules, notes = [], list(build.notes)
     for module, more in compare_modules(pairs, settings.rules, device=settings.device):
         modules.append(module)
         notes += more
-    return assemble("", "", not modules, with_judgement(modules, compared=False), notes, build.errors)
+    return assemble("", "", not modules, with_judgement(modules, two_builds=False), notes, build.errors)

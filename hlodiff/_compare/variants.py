@@ -41,9 +41,8 @@ def compiles_by_pair(paired: PairedBuilds) -> list[Compiles]:
         if entry and not all(pair)
     ]
     names = {(module.side, _name(module.entry)) for module in unpaired}
-    first: dict[
-        tuple[int, str, str | None], list[BuildEntry]
-    ] = {}  # by side, name and line; None is any line
+    # By side, name and line. None stands for any line.
+    first: dict[tuple[int, str, str | None], list[BuildEntry]] = {}
     for pair, compiles in whole:
         for side, entry in enumerate(pair):
             assert entry is not None

@@ -15,19 +15,20 @@ from hlodiff._ledger.job import Contribution, Job, job_of
 
 _NOTABLE_EAGER_SHARE = 0.05  # of the job's time: an eager operation this costly is part of the work
 _LEAST_CHANGE_RATIO = 1.01  # of a job's two times; below it, the job is level whatever its findings say
-# A module that is gone leaves the comparison meaningless if it held this share of the job's time, and a
-# further compile that is gone does so at this many times the time of all that is left.
-_MOST_OF_THE_COST, _FAR_LARGER = 0.5, 2
+# A module that is gone leaves the comparison meaningless if it held this share of the job's time.
+_MOST_OF_THE_COST = 0.5
+# So does a further compile that is gone, if it took this many times the time of all that is left.
+_FAR_LARGER = 2
 _WEAKEST_BASIS_FIRST: tuple[Basis | None, ...] = (None, "signature", "schedule", "report", "assignment")
 
 
-def with_judgement(modules: Sequence[ModuleDiff], compared: bool = True) -> list[ModuleDiff]:
+def with_judgement(modules: Sequence[ModuleDiff], two_builds: bool = True) -> list[ModuleDiff]:
     """The modules of one job, each with its role and with its findings as warnings or hints."""
     modules = _with_roles(modules)
     pending = [(finding, module.role == "main") for module in modules for finding in module.findings]
     if not pending:
         return modules
-    findings = iter(judged(pending, _job(modules, compared)))
+    findings = iter(judged(pending, _job(modules, two_builds)))
     return [
         _with_findings(m, ranked([next(findings) for _ in m.findings])) if m.findings else m for m in modules
     ]
@@ -41,7 +42,7 @@ def hidden_by_accepted(modules: Sequence[ModuleDiff]) -> dict[int, Finding]:
         hints = [
             (f, m.role == "main") for m in own for f in m.findings if (f.state, f.severity) == ("new", "hint")
         ]
-        again = judged_beside(accepted, hints, _job(own, compared=True)) if accepted else []
+        again = judged_beside(accepted, hints, _job(own, two_builds=True)) if accepted else []
         hidden |= {id(hint): now for (hint, _), now in zip(hints, again) if now.severity == "warning"}
     return hidden
 
@@ -78,7 +79,7 @@ def costlier_side_ns(module: ModuleDiff) -> float:
     return max(module.accounts.before.ns, module.accounts.after.ns)
 
 
-def _job(modules: Sequence[ModuleDiff], compared: bool) -> Job:
+def _job(modules: Sequence[ModuleDiff], two_builds: bool) -> Job:
     parts = [
         Contribution(
             module.role,
@@ -89,22 +90,22 @@ def _job(modules: Sequence[ModuleDiff], compared: bool) -> Job:
         )
         for module in modules
     ]
-    return job_of(parts, compared)
+    return job_of(parts, two_builds)
 
 
-def verdicts(modules: Sequence[ModuleDiff], compared: bool = True) -> tuple[Verdict, ...]:
+def verdicts(modules: Sequence[ModuleDiff], two_builds: bool = True) -> tuple[Verdict, ...]:
     """One for each model of a suite, the one that slowed down most first; or else just one."""
-    found = (_verdict(model, own, compared) for model, own in _by_model(modules).items())
+    found = (_verdict(model, own, two_builds) for model, own in _by_model(modules).items())
     return tuple(sorted(found, key=lambda verdict: -(verdict.slowdown or 0)))
 
 
-def _verdict(model: str, modules: list[ModuleDiff], compared: bool) -> Verdict:
-    job, main = _job(modules, compared), [module for module in modules if module.role == "main"]
+def _verdict(model: str, modules: list[ModuleDiff], two_builds: bool) -> Verdict:
+    job, main = _job(modules, two_builds), [module for module in modules if module.role == "main"]
     before, after = job.accounts.before, job.accounts.after
     # The metrics that rose and fell: by the totals, or by a finding, which is surer evidence.
     risen, fallen = (
         rises(view).union(
-            *(f.significance.failed for m in main for f in m.findings if f.state == state and compared)
+            *(f.significance.failed for m in main for f in m.findings if f.state == state and two_builds)
         )
         for view, state in ((job, "new"), (job.mirrored(), "resolved"))
     )
@@ -144,7 +145,7 @@ def _verdict(model: str, modules: list[ModuleDiff], compared: bool) -> Verdict:
     )
 
 
-def lacking_proof(modules: Sequence[ModuleDiff]) -> list[str]:
+def proof_gaps_of(modules: Sequence[ModuleDiff]) -> list[str]:
     """Why the absence of warnings in one job would prove nothing."""
     if not any(module.before and module.after for module in modules):
         return [
@@ -167,5 +168,5 @@ def lacking_proof(modules: Sequence[ModuleDiff]) -> list[str]:
             "Dump again with the compilation cache off, or choose modules with --module."
             for name in gone
         ),
-        *(reason for module in main for reason in module.lacking_proof),
+        *(reason for module in main for reason in module.proof_gaps),
     ]

@@ -20,9 +20,8 @@ from hlodiff._inputs.build import Build, BuildEntry
 if TYPE_CHECKING:
     from multiprocessing.connection import Connection
 
-_LEAST_BYTES_FOR_A_WORKER = (
-    1 << 20
-)  # in the two files; a smaller pair is compared before a process has started
+# In the two files. A smaller pair is compared before a process has started.
+_LEAST_BYTES_FOR_A_WORKER = 1 << 20
 _USUAL_COMPRESSION = 10  # how much smaller than its text a compressed file or protobuf is
 _POLL_SECONDS = 0.05  # how soon an idle worker notices that the main process is gone
 _computing = threading.Event()  # set while a worker compares, when it can exit without a result half sent
@@ -31,19 +30,19 @@ _computing = threading.Event()  # set while a worker compares, when it can exit 
 class WorkerResult(NamedTuple):
     before: Outline
     after: Outline
-    compared: ComparedPair
+    pair: ComparedPair
 
 
 def compare_in_workers(
     before: Build,
     after: Build,
     rules: RuleSet,
-    jobs: int,
+    workers: int,
     progress: Callable[[str], None],
     device: Device | None = None,
 ) -> dict[EntryPair, WorkerResult]:
     """Compares the large modules that will probably be paired."""
-    guesses = _likely_large_pairs(before, after) if jobs > 1 else []
+    guesses = _likely_large_pairs(before, after) if workers > 1 else []
     if len(guesses) < 2:
         return {}
     from concurrent.futures import ProcessPoolExecutor
@@ -55,7 +54,7 @@ def compare_in_workers(
     reader, writer = context.Pipe(duplex=False)
     # However this block is left, `writer` closes first, which ends the workers at once.
     with (
-        ProcessPoolExecutor(min(jobs, len(guesses)), context, _exit_when_closed, (reader,)) as pool,
+        ProcessPoolExecutor(min(workers, len(guesses)), context, _exit_when_closed, (reader,)) as pool,
         reader,
         writer,
     ):

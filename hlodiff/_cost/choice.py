@@ -16,6 +16,8 @@ from hlodiff._inputs.setup import read_device
 # How a chip is known, the most reliable first.
 DeviceEvidence = Literal["dump", "trace", "option", "architecture", "default"]
 _EVIDENCE = get_args(DeviceEvidence)
+# As in `A100-SXM4-80GB`. Three digits, as in `GH200 480GB`, are the host's memory.
+_BOARD_MEMORY = re.compile(r"\b(\d\d)GB\b")
 
 
 class DeviceChoice(NamedTuple):
@@ -82,9 +84,11 @@ def _number(field: str, text: str) -> int:
 
 
 def _matching(name: str) -> Device | None:
-    return (
+    device = (
         next((d for d in DEVICES.values() if re.search(d.name_pattern, name, re.I)), None) if name else None
     )
+    board = _BOARD_MEMORY.search(name)
+    return replace(device, capacity_gib=int(board[1])) if device and board else device
 
 
 def _of_architecture(target: str) -> Device | None:

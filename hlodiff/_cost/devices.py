@@ -38,16 +38,17 @@ class Device:
 
 
 _P = MatmulPeaks
-# The first of an architecture stands for it, where a dump names no chip.
+# The first row whose pattern matches a name wins. Where a dump names no chip, the first of its architecture
+# does. A chip that comes with several memories has its smallest here; a dump or a trace corrects that.
 _TABLE = (
     Device("v100", "gpu", "sm_7.0", "V100", 16, 900, 150, 16, 15.7, _P(125, 125, 15.7, 7.8)),
     Device("t4", "gpu", "sm_7.5", r"\bT4\b", 15, 320, 16, 16, 8.1, _P(130, 65, 8.1, 0.25)),
-    Device("a100", "gpu", "sm_8.0", "A[18]00", 40, 1555, 300, 32, 19.5, _P(624, 312, 156, 19.5)),
+    Device("a100", "gpu", "sm_8.0", r"\bA[18]00\b", 40, 1555, 300, 32, 19.5, _P(624, 312, 156, 19.5)),
     Device("a10", "gpu", "sm_8.6", r"\bA10G?\b", 22, 600, 32, 32, 31.2, _P(250, 125, 62.5, 0.49)),
     Device("l40s", "gpu", "sm_8.9", "L40", 45, 864, 32, 32, 91.6, _P(733, 362, 183, 1.4)),
     Device("l4", "gpu", "sm_8.9", r"\bL4\b", 22, 300, 32, 32, 30.3, _P(242, 121, 60, 0.47)),
     Device("rtx4090", "gpu", "sm_8.9", "RTX 4090", 24, 1008, 32, 32, 82.6, _P(330, 165, 82.6, 1.3)),
-    Device("h100", "gpu", "sm_9.0", "H[18]00", 80, 3352, 450, 64, 67, _P(1979, 989, 494, 67)),
+    Device("h100", "gpu", "sm_9.0", r"\bH[18]00\b", 80, 3352, 450, 64, 67, _P(1979, 989, 494, 67)),
     Device("h200", "gpu", "sm_9.0", "H200", 140, 4800, 450, 64, 67, _P(1979, 989, 494, 67)),
     Device("b200", "gpu", "sm_10.0", "B[23]00", 179, 7700, 900, 64, 75, _P(4500, 2250, 1100, 37)),
     Device("rtx5090", "gpu", "sm_12.0", "RTX 5090", 32, 1792, 64, 64, 105, _P(419, 210, 105, 1.6)),
@@ -93,8 +94,8 @@ class Overheads:
     collective_ns: float  # the latency of one collective
     sync_ns: float  # to bring a loop's or a branch's predicate to the host
     line_bytes: int  # the least that one access to memory moves
-    error: float  # relative, of the estimate for a kernel that changed
-    drift: float  # relative, of the estimate for a whole module when the compiler changed
+    kernel_error: float  # relative, of the estimate for a kernel that changed
+    release_error: float  # relative, of the estimate for a whole module when the compiler changed
 
 
 OVERHEADS = {
@@ -104,13 +105,25 @@ OVERHEADS = {
         collective_ns=12_000,
         sync_ns=8000,
         line_bytes=32,
-        error=0.08,
-        drift=0.01,
+        kernel_error=0.08,
+        release_error=0.01,
     ),
     "tpu": Overheads(
-        launch_ns=400, efficiency=0.75, collective_ns=5000, sync_ns=0, line_bytes=512, error=0.15, drift=0.03
+        launch_ns=400,
+        efficiency=0.75,
+        collective_ns=5000,
+        sync_ns=0,
+        line_bytes=512,
+        kernel_error=0.15,
+        release_error=0.03,
     ),
     "cpu": Overheads(
-        launch_ns=100, efficiency=0.75, collective_ns=60_000, sync_ns=0, line_bytes=64, error=0.3, drift=0.12
+        launch_ns=100,
+        efficiency=0.75,
+        collective_ns=60_000,
+        sync_ns=0,
+        line_bytes=64,
+        kernel_error=0.3,
+        release_error=0.12,
     ),
 }

@@ -35,6 +35,7 @@ _RADIX_PASSES = 4  # of a library's sort: 32-bit keys, 8 bits at a time
 _TOPK_COMPARISONS = 0.25  # for each element on a CPU: most are turned down without a comparator call
 _FLOPS_A_NS = 1000  # at 1 TFLOP/s
 _CACHED_BYTES = 1 << 20  # an array this small stays in cache, in whatever order it is read
+_CPU_REORDER_PASSES = 2  # on top of one read and one write: its strides take about twice a copy's time
 _VIEWS = ("broadcast", "reshape", "transpose", "iota")  # free until layouts are assigned
 
 
@@ -140,10 +141,10 @@ def _wasted_bytes(members: list[Instruction], device: Device) -> float:
     for member in members:
         if window := window_of(member):
             run = window.contiguous * max(element_bits(window.array.element_type) // 8, 1)
-            touched = window.touched.bytes * (2 if member.opcode == "scatter" else 1)
+            touched = window.touched.bytes * (2 if member.opcode == "scatter" else 1)  # it reads and writes
             wasted += touched * max(line / max(run, 1) - 1, 0) if window.array.bytes > _CACHED_BYTES else 0
         elif device.backend == "cpu" and member.opcode in MOVES and member.operands and reorders(member):
-            wasted += 2 * member.shape.bytes * (member.shape.bytes > _CACHED_BYTES)
+            wasted += _CPU_REORDER_PASSES * member.shape.bytes if member.shape.bytes > _CACHED_BYTES else 0
     return wasted
 
 

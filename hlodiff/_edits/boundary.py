@@ -42,9 +42,8 @@ def resharded(before: Sharding | None, after: Sharding | None) -> str:
         return ""
     if before.axes is not None and after.axes is not None:
         return "" if before.axes == after.axes or str(before) == str(after) else f"{before} -> {after}"
-    if before.text == after.text or not (
-        before.ways or after.ways
-    ):  # releases differ in writing `replicated`
+    # Releases differ in how they write `replicated`.
+    if before.text == after.text or not (before.ways or after.ways):
         return ""
     before, after = Sharding(before.text), Sharding(after.text)  # both without axis names
     return f"{before} -> {after}" if str(before) != str(after) else f"{before}, now over other devices"

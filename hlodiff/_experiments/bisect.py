@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
-from hlodiff._compare.sources import load_any
+from hlodiff._compare.inputs import load_any
 from hlodiff._errors import HloDiffError
 from hlodiff._experiments import environments, running
 from hlodiff._experiments.case import (
@@ -31,14 +31,14 @@ from hlodiff._explain.finding import Finding
 from hlodiff._inputs.build import Build, BuildEntry
 from hlodiff._wording import duration
 
-Verdict = Literal["good", "bad", "skipped"]
+BisectOutcome = Literal["good", "bad", "skipped"]
 Culprit = Literal["compiler", "front end"]
 
 
 @dataclass(frozen=True)
 class Tried:
     jax: str
-    verdict: Verdict
+    verdict: BisectOutcome
     reason: str = ""  # why it was skipped
     run_ns: float | None = None
 
@@ -49,7 +49,7 @@ class Crossing:
 
     input: Literal["good", "bad"]
     jax: str
-    verdict: Verdict
+    verdict: BisectOutcome
     reason: str = ""
 
 
@@ -200,7 +200,9 @@ def _swap_inputs(
     (good, bad), (good_input, bad_input) = pair, inputs
     made: dict[str, _Sample] = {}
 
-    def crossing(side: Literal["good", "bad"], jax: str, recipe: Recipe, otherwise: Verdict) -> Crossing:
+    def crossing(
+        side: Literal["good", "bad"], jax: str, recipe: Recipe, otherwise: BisectOutcome
+    ) -> Crossing:
         try:
             name = lab.compiler(jax, recipe.target.backend).release
             if good_input.code == bad_input.code and good_input.all_flags == bad_input.all_flags:

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from hlodiff._compare.builds import compare_builds
+from hlodiff._compare.inputs import compare_inputs, load_any
 from hlodiff._compare.result import Diff
-from hlodiff._compare.sources import compare_sources, load_any
 from hlodiff._errors import HloDiffError
 from hlodiff._experiments import flags, targets
 from hlodiff._experiments.compiler import CompileError, Lab, Trial, announce
@@ -56,7 +56,7 @@ class Case:
 def open_case(before: object, after: object, module: Wanted | None, needs_finding: bool = True) -> Case:
     """The module with the first new warning. If none is needed, the module with the most traffic serves."""
     builds = load_any(before), load_any(after)
-    diff = compare_sources(*builds, module=module)
+    diff = compare_inputs(*builds, module=module)
     finding = next((f for f in diff.findings if f.is_new_warning), None)
     paired = [m for m in diff.modules if m.before and m.after]
     if finding and not (needs_finding or any(finding in m.findings for m in paired)):

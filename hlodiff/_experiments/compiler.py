@@ -29,7 +29,7 @@ from hlodiff._wording import clipped
 
 TIME_LIMIT = 600  # seconds for one compile, unless the user says otherwise
 _START_LIMIT = 300  # seconds; the first import of jax also compiles its Python files
-_GRACE = 30  # seconds; a job ends itself at its limit; after this much more it is ended from here
+_GRACE = 30  # seconds; a request ends itself at its limit; after this much more it is ended from here
 _KEPT_RUNNING = 2  # no experiment goes back and forth between more releases
 _SCRIPT = Path(__file__).parent / "scripts" / "child.py"
 _DUMP_FLAGS = ("--xla_dump_hlo_as_text=true", "--xla_dump_large_constants=true")
@@ -102,21 +102,21 @@ class Compiler:
         """`extra` are flags that only choose what is dumped. `run` also runs the program."""
         place = Path(tempfile.mkdtemp(dir=self._scratch))
         (place / "input").write_bytes(recipe.code)
-        job = recipe.job() | {"task": "compile", "input": str(place / "input")}
+        request = recipe.request() | {"task": "compile", "input": str(place / "input")}
         if run:
-            job["run"] = run | {"outputs": str(place / "outputs.npz")}
-        ours = [*_DUMP_FLAGS, *self._backend_flags(recipe, job), f"--xla_dump_to={place / 'dump'}"]
+            request["run"] = run | {"outputs": str(place / "outputs.npz")}
+        ours = [*_DUMP_FLAGS, *self._backend_flags(recipe, request), f"--xla_dump_to={place / 'dump'}"]
         while True:  # XLA names the flags that it does not know, and the next try goes without them
             wanted = self._usable(recipe)
             # libtpu has flags of its own, which it reads from another variable.
             for_libtpu = [f for f in wanted if flags.name_of(f) in self._unknown]
             for_xla = flags.merged([*ours, *(f for f in wanted if f not in for_libtpu), *extra])
-            job["environment"] = {
+            request["environment"] = {
                 "XLA_FLAGS": flags.variable(for_xla),
                 "LIBTPU_INIT_ARGS": " ".join(for_libtpu),
             }
             try:
-                answer = self.ask(job, place, limit)
+                answer = self.ask(request, place, limit)
                 break
             except CompileError as error:
                 unknown = _UNKNOWN_FLAGS.search(str(error))
@@ -129,13 +129,13 @@ class Compiler:
             raise CompileError("it dumped nothing")
         return Trial(place / "dump", wanted, answer.get("run_ns"))
 
-    def _backend_flags(self, recipe: Recipe, job: dict[str, Any]) -> Iterator[str]:
+    def _backend_flags(self, recipe: Recipe, request: dict[str, Any]) -> Iterator[str]:
         if order(self.release) >= order(_NEEDS_EMITTER_FLAG):
             yield "--xla_dump_emitter_re=llvm|ptx"
         if recipe.target.backend == "gpu":
             yield "--xla_gpu_autotune_level=0"
         elif recipe.target.backend == "cpu":
-            yield f"--xla_force_host_platform_device_count={job['replicas'] * job['partitions']}"
+            yield f"--xla_force_host_platform_device_count={request['replicas'] * request['partitions']}"
 
     def _usable(self, recipe: Recipe) -> tuple[str, ...]:
         on_tpu = recipe.target.backend == "tpu"
@@ -153,23 +153,27 @@ class Compiler:
                 )
         return tuple(usable)
 
-    def ask(self, job: dict[str, Any], place: Path | None = None, limit: int | None = None) -> dict[str, Any]:
-        """Has the child run one job in a fork. Its log and answer are files in the folder `place`."""
+    def ask(
+        self, request: dict[str, Any], place: Path | None = None, limit: int | None = None
+    ) -> dict[str, Any]:
+        """Has the child run one request in a fork. Its log and answer are files in the folder `place`."""
         place = place or Path(tempfile.mkdtemp(dir=self._scratch))
         seconds = min(limit or self._time_limit, self._time_limit)
         log, written = place / "log", place / "answer"
-        job = {"environment": {}} | job | {"seconds": seconds, "log": str(log), "answer": str(written)}
+        request = (
+            {"environment": {}} | request | {"seconds": seconds, "log": str(log), "answer": str(written)}
+        )
         process = self._process or self._start()
         assert process.stdin
         try:
-            print(json.dumps(job), file=process.stdin, flush=True)
+            print(json.dumps(request), file=process.stdin, flush=True)
             status = int(self._next_line(process, seconds + _GRACE)["status"])
         except (BrokenPipeError, EOFError):
             status = -signal.SIGKILL
         except TimeoutError:
             status = -signal.SIGALRM
         if status in (-signal.SIGKILL, -signal.SIGALRM):
-            self.stop()  # with whatever the job started, such as ptxas
+            self.stop()  # with whatever the request started, such as ptxas
         if status == -signal.SIGALRM:
             raise CompileError(f"it took more than {seconds} s (--timeout)")
         if status or not written.exists():

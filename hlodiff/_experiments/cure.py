@@ -183,8 +183,8 @@ class _CureTest:
             raise not_reproduced(case.finding, f"compiling it again with jax {self.compiler.release}", recipe)
         self.finding = finding
         self._ran = self._run_control()
-        self._job = diff.verdicts[0]
-        self.cost = _cost(self._job.after, self._ran.run_ns if self._ran else None)
+        self._totals = diff.verdicts[0]
+        self.cost = _cost(self._totals.after, self._ran.run_ns if self._ran else None)
 
     @property
     def compiler(self) -> Compiler:
@@ -224,7 +224,7 @@ class _CureTest:
         return Cure(candidate.flags, checked, candidate.kind, _cost(now, run_ns), self._gain(now))
 
     def _reason_to_reject(self, now: Figures, from_control: Diff, from_before: Diff) -> str:
-        regressed = self._job.after
+        regressed = self._totals.after
         if now.ns > _NO_WORSE * regressed.ns:
             return f"estimated time rises by {duration(now.ns - regressed.ns)}"
         if now.memory_bytes > _NO_WORSE * regressed.memory_bytes:
@@ -239,7 +239,9 @@ class _CureTest:
         """The share of the finding's cost that is gone, in the account where that is largest."""
         shares = [0.0]
         for figure, claimed in costs_of(self.finding).items():
-            before, regressed, after = (getattr(f, figure) for f in (self._job.before, self._job.after, now))
+            before, regressed, after = (
+                getattr(f, figure) for f in (self._totals.before, self._totals.after, now)
+            )
             # A finding can claim more than the module lost, where something else got better.
             shares.append(
                 (regressed - after) / (min(claimed, regressed - before) if regressed > before else claimed)

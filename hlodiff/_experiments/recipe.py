@@ -69,30 +69,30 @@ class Recipe:
         )
         return f"{self.source} hides the values of {counted(hidden, 'constant')}" if hidden else ""
 
-    def job(self) -> dict[str, Any]:
-        """The job for `scripts/child.py`, except for its files and flags."""
+    def request(self) -> dict[str, Any]:
+        """The request for `scripts/child.py`, except for its files and flags."""
         if isinstance(self.program, bytes):
             found = (
                 re.search(rb"mhlo\.num_%s = (\d{1,6})" % key, self.code)
                 for key in (b"replicas", b"partitions")
             )
             replicas, partitions = (int(number[1]) if number else 1 for number in found)
-            job: dict[str, Any] = {"dialect": "stablehlo", "build_options": {}}
+            request: dict[str, Any] = {"dialect": "stablehlo", "build_options": {}}
         else:
             header = self.program.normalized
             replicas, partitions = (int(header.get(key, "1")) for key in ("replica_count", "num_partitions"))
             allowed = {
                 k: [w == "true" for w in re.findall(r"\w+", header.get(k, "false"))] for k in PROPAGATION
             }
-            job = {"dialect": "hlo", "build_options": allowed, **_signature(self.program, self.target)}
-        job["build_options"] |= self.settings
+            request = {"dialect": "hlo", "build_options": allowed, **_signature(self.program, self.target)}
+        request["build_options"] |= self.settings
         if _SHARDY.search(self.code):
-            job["build_options"]["use_shardy_partitioner"] = True
+            request["build_options"]["use_shardy_partitioner"] = True
         elif b"sharding" in self.code.partition(b"\n")[2] or partitions > 1:
-            job["build_options"].setdefault("use_shardy_partitioner", False)
-        device = self.target.job(replicas * partitions)
+            request["build_options"].setdefault("use_shardy_partitioner", False)
+        device = self.target.request(replicas * partitions)
         lapack = b"lapack_" in self.code or b"blas_" in self.code
-        return job | {"replicas": replicas, "partitions": partitions, "device": device, "lapack": lapack}
+        return request | {"replicas": replicas, "partitions": partitions, "device": device, "lapack": lapack}
 
 
 def recipes(

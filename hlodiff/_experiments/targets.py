@@ -50,7 +50,7 @@ class CompileTarget:
     description: str = ""  # of a GPU: a GpuTargetConfigProto as text
     guess: str = ""  # what was assumed, where the dump does not tell
 
-    def job(self, devices: int) -> dict[str, Any]:
+    def request(self, devices: int) -> dict[str, Any]:
         if self.backend == "gpu":
             hosts = devices // _GPUS_PER_HOST if devices % _GPUS_PER_HOST == 0 else 1
             topology = f"1x{hosts}x{devices // hosts}"

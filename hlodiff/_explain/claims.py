@@ -14,7 +14,7 @@ from hlodiff._ledger.module import Ledger, RowSet
 
 # Kernels explain a rise in their rows only if they cost at least this share of it.
 _LEAST_COVERAGE = 0.5
-_RowKey = tuple[str, int]  # the account, and the row's number in it
+_RowKey = tuple[str, int]  # a kind of row, as the fields of `RowSet` list them, and its number among those
 _COMPILES, _OUTSIDE = ("compiles", 0), ("outside kernels", 0)
 
 
@@ -24,9 +24,8 @@ class Claim:
     def __init__(self, explainer: Explainer | Symptom, state: State, ledger: Ledger) -> None:
         self.explainer = explainer
         self.state: State = state
-        self.ledger = (
-            ledger  # with the sides swapped for a resolved one, so that its worse side is the second
-        )
+        # For a resolved claim it reads backwards, so that the worse side is always `after`.
+        self.ledger = ledger
         self.explanations: list[Explanation] = []
         self.side_effects: list[Claim] = []  # the refused explanations of its rows
         self.keys: set[_RowKey] = set()
@@ -111,7 +110,7 @@ class Claims:
         wanted = self._wanted(explanation, view, with_buffers=not isinstance(explainer, Symptom))
         free = {row for row in wanted if row not in self._owners}
         if state == "resolved":
-            free = self._fallen(free)
+            free = self._not_risen(free)
         is_repeat = bool(wanted) and not free and key in self._claims
         if self._mostly_taken(explanation, claim):
             self._refused.append((explainer, state, explanation))
@@ -144,8 +143,8 @@ class Claims:
                 effects[key].explanations.append(explanation)
         return list(self._claims.values())
 
-    def _fallen(self, keys: set[_RowKey]) -> set[_RowKey]:
-        """Only the accounts in which these rows fell: a rise must not hide in an improvement."""
+    def _not_risen(self, keys: set[_RowKey]) -> set[_RowKey]:
+        """The rows of those accounts that did not rise: a rise must not hide in an improvement."""
         net = self.ledger.net(_rows(keys))
         rises = {"time": max(net.ns, net.busy_ns), "memory": net.memory_bytes, "compiles": net.compile_size}
         return {key for key in keys if rises.get(key[0], 0) <= 0}
@@ -189,11 +188,8 @@ class Claims:
             for buffer in filter(None, (row.before, row.after)):
                 unchanged = buffer.writer and self._group_of(buffer.writer).status == "same"
                 # If its writer is unchanged, a temporary is live at the peak because of its last reader.
-                if (
-                    kernel := buffer.last_reader
-                    if unchanged and buffer.kind == "temporary"
-                    else buffer.writer
-                ):
+                kernel = buffer.last_reader if unchanged and buffer.kind == "temporary" else buffer.writer
+                if kernel:
                     made.setdefault(kernel, []).append(number)
         return made
 

@@ -15,7 +15,7 @@ _COLLECTIVE_OPCODES = COLLECTIVES | {f"{opcode}-start" for opcode in COLLECTIVES
 
 
 class Features(NamedTuple):
-    """Each is true if either side has it."""
+    """Which of the optional explainers apply to a pair of modules."""
 
     several_devices: bool = True
     emitted_code: bool = True
@@ -34,7 +34,7 @@ def features_of(ledger: Ledger) -> Features:
 
 
 def _has_code(code: CodeCosts) -> bool:
-    return bool(code.admitted or (code.emitted and code.emitted.thunks))
+    return bool(code.priced_kernels or (code.emitted and code.emitted.thunks))
 
 
 def _uses_several_devices(module: Module) -> bool:

@@ -119,7 +119,7 @@ def rises(job: Job) -> set[str]:
 def _checks(finding: Finding, job: Job, is_main: bool) -> Iterator[_Check]:
     """Only where the finding has made something worse."""
     job = job.mirrored() if finding.state == "resolved" else job
-    alone = finding.state == "existing" or not job.compared
+    alone = finding.state == "existing" or not job.two_builds
     against = _against_one_build if alone else _against_the_change
     for check in against(finding.impact, job):
         if not is_main:
@@ -138,12 +138,19 @@ def _against_the_change(impact: Impact, job: Job) -> Iterator[_Check]:
     if not _trace_refutes(impact, job):
         # People reproduce with small shapes, where launches dwarf all else. So time is also judged without.
         yield from (_estimated_time(metric, impact, job) for metric in ("ns", "busy_ns"))
-    if net.host_calls > 0:  # no dump tells how long the Python takes, so any further call fails
-        yield _Check("time", "host", max(net.ns, 1), before.ns, 1 if rise.host_calls > 0 else 0, 1)
+    if net.host_calls > 0:
+        yield _host_call_check(net.ns, before.ns, job_calls_more=rise.host_calls > 0)
     threshold = max(_MEMORY_SHARE * before.memory_bytes + error.memory_bytes, _LEAST_MEMORY_BYTES)
     yield _Check("memory", "memory", net.memory_bytes, before.memory_bytes, rise.memory_bytes, threshold)
     threshold = max(_COMPILE_SIZE_SHARE * before.compile_size, _LEAST_COMPILE_SIZE)
     yield _Check("compiles", "compiles", net.compile_size, before.compile_size, rise.compile_size, threshold)
+
+
+def _host_call_check(added_ns: float, before_ns: float, job_calls_more: bool) -> _Check:
+    """No dump tells how long the Python takes, so any further call reaches the threshold."""
+    any_time = 1  # ns
+    rise = any_time if job_calls_more else 0
+    return _Check("time", "host", max(added_ns, any_time), before_ns, rise, threshold=any_time)
 
 
 def _trace_refutes(impact: Impact, job: Job) -> bool:
@@ -161,7 +168,7 @@ def _estimated_time(metric: str, impact: Impact, job: Job) -> _Check:
     own_error = getattr(impact.error, metric)
 
     def threshold(margin: float) -> float:
-        # However large the error, a doubling always counts.
+        # The margin is capped at the time before, or at the job's error if that is larger.
         return float(_ESTIMATED_TIME_SHARE * was + min(margin, max(was, job_error)))
 
     diffuse_margin = _UNEXPLAINED_ERROR_FACTOR * job_error

@@ -19,7 +19,7 @@ _NOTABLE_FACTOR = 1.2  # flops, traffic or launches are named if they grew by th
 
 
 def _costlier_lines(ledger: Ledger, unclaimed: RowSet) -> Iterator[Explanation]:
-    if not ledger.compared:
+    if not ledger.is_change:
         return
     by_line: defaultdict[str | None, set[int]] = defaultdict(set)
     for number in sorted(unclaimed.time):

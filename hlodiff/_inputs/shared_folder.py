@@ -14,6 +14,7 @@ from math import ceil
 from hlodiff._errors import HloDiffError
 from hlodiff._inputs.dump_names import ModuleFiles
 from hlodiff._inputs.files import File
+from hlodiff._ir.form import small_number
 
 # Autotuning uses up hundreds of module numbers, and a different count in each process. Its results are
 # kept, so one process that compiles a program again does so under one of the next few numbers.
@@ -65,4 +66,4 @@ def _process_count(module: ModuleFiles) -> int:
         count = module.setup.build_options.get("process_count", "")
     except HloDiffError:
         return 0
-    return int(count) if count.isdecimal() and len(count) < 10 else 0
+    return small_number(count)

@@ -27,7 +27,7 @@ def error_of_rows(ledger: Ledger, rows: Iterable[TimeRow]) -> Figures:
     unsure = [row.before for row in changed]
     if _other_compiler(ledger):
         unsure += [row.after for row in changed]
-    share, total = OVERHEADS[ledger.before.device.backend].error, sum_costs(unsure)
+    share, total = OVERHEADS[ledger.before.device.backend].kernel_error, sum_costs(unsure)
     return Figures(share * total.ns, share * total.busy_ns)
 
 
@@ -35,14 +35,14 @@ def error_of_module(ledger: Ledger, before: Figures) -> Figures:
     if ledger.is_one_program and not ledger.edits.other_release:
         return _NO_ERROR
     rows = ledger.time_rows
-    drift = OVERHEADS[ledger.before.device.backend].drift if _other_compiler(ledger) else 0
+    release_error = OVERHEADS[ledger.before.device.backend].release_error if _other_compiler(ledger) else 0
     hidden = _hidden_ns(ledger)
     rebuilt = sum(row.before.ns for row in rows if row.group.status != "same") / (before.ns or 1)
     estimated = any(side.memory and side.memory.estimated for side in (ledger.before, ledger.after))
-    shift = max(rebuilt * _LIVENESS_ERROR * estimated, (1 if drift else rebuilt) * _REPACKING_ERROR)
+    shift = max(rebuilt * _LIVENESS_ERROR * estimated, (1 if release_error else rebuilt) * _REPACKING_ERROR)
     whole = Figures(
-        drift * before.ns + hidden,
-        drift * before.busy_ns + hidden,
+        release_error * before.ns + hidden,
+        release_error * before.busy_ns + hidden,
         memory_bytes=shift * before.memory_bytes + _new_workspace(ledger),
     )
     return error_of_rows(ledger, rows).plus(whole).plus(Figures(*code_error(ledger.before, ledger.after)))

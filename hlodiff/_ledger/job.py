@@ -35,13 +35,13 @@ class Job(NamedTuple):
     accounts: Accounts  # of the main modules; their compiles include those of their variants
     one_off: Accounts
     measured: MeasuredStep | None
-    compared: bool  # False for one build alone
+    two_builds: bool  # false for `check`
 
     def mirrored(self) -> Job:
         measured = self.measured and MeasuredStep(
             self.measured.after_ns, self.measured.before_ns, self.measured.beyond_noise
         )
-        return Job(self.accounts.mirrored(), self.one_off.mirrored(), measured, self.compared)
+        return Job(self.accounts.mirrored(), self.one_off.mirrored(), measured, self.two_builds)
 
     def without(self, rise: Figures, measured_ns: float) -> Job:
         measured = self.measured and self.measured._replace(after_ns=self.measured.after_ns - measured_ns)
@@ -49,7 +49,7 @@ class Job(NamedTuple):
         return self._replace(accounts=accounts, measured=measured)
 
 
-def job_of(modules: Sequence[Contribution], compared: bool = True) -> Job:
+def job_of(modules: Sequence[Contribution], two_builds: bool = True) -> Job:
     # A variant runs in place of its function's first compile: it takes no further time, but has to fit.
     peaks = (
         Accounts(*(Figures(memory_bytes=figures.memory_bytes) for figures in module.accounts))
@@ -58,7 +58,7 @@ def job_of(modules: Sequence[Contribution], compared: bool = True) -> Job:
     )
     main = _summed([*(module.accounts for module in modules if module.role == "main"), *peaks])
     one_off = _summed(module.accounts for module in modules if module.role in ("eager", "init"))
-    return Job(main, one_off, _measured(modules), compared)
+    return Job(main, one_off, _measured(modules), two_builds)
 
 
 def _summed(modules: Iterable[Accounts]) -> Accounts:

@@ -36,25 +36,25 @@ class Memories(NamedTuple):
     before: Memory | None
     after: Memory | None
     notes: list[str]
-    unproven: list[str]  # why the absence of a warning about memory would prove nothing
+    proof_gaps: list[str]  # why the absence of a warning about memory would prove nothing
 
 
 def comparable_memories(before: BuildEntry | None, after: BuildEntry | None) -> Memories:
     """The compiler's figures if each side has them, and else estimates for both."""
     entries = [entry for entry in (before, after) if entry]
-    unproven, notes = [], []
+    proof_gaps, notes = [], []
     try:
         if before and after and has_same_memory(before, after):
             shared = memory_of(before)
             return Memories(shared, shared, [], [])
         found = [memory_of(entry) for entry in entries]
     except HloDiffError as error:
-        found, unproven = [], [str(error)]
+        found, proof_gaps = [], [str(error)]
     lacking = [entry for entry, memory in zip(entries, found) if memory is None or memory.estimated]
     if 0 < len(lacking) < len(entries):
         lack = f"{lacking[0].source}: has no buffer assignment, although the other build has one"
         if lacking[0].side_files and lacking[0].stage == "optimized":
-            unproven.append(f"{lack}. Dump it again, and keep all of its files.")
+            proof_gaps.append(f"{lack}. Dump it again, and keep all of its files.")
         else:
             notes.append(f"{lack}, so memory is estimated from the text on both sides.")
     # What a Compiled reports as its total is not the sum of its allocations, above all on a TPU.
@@ -66,8 +66,8 @@ def comparable_memories(before: BuildEntry | None, after: BuildEntry | None) -> 
     if unlike or not found:
         found = [estimated_memory(entry) for entry in entries]
     if len({memory and memory.basis == "signature" for memory in found}) > 1:
-        return Memories(None, None, notes, unproven)  # only one of them counts temporaries
-    return Memories(found[0] if before else None, found[-1] if after else None, notes, unproven)
+        return Memories(None, None, notes, proof_gaps)  # only one of them counts temporaries
+    return Memories(found[0] if before else None, found[-1] if after else None, notes, proof_gaps)
 
 
 def memory_rows(alignment: Alignment, before: Memory | None, after: Memory | None) -> list[MemoryRow]:

@@ -67,7 +67,7 @@ class Ledger:
     after: PricedProgram
     edits: Edits
     timing: ModuleTiming | None = None
-    compared: bool = True  # False for one build alone, whose modules all look added
+    is_change: bool = True  # false where an added module is no rise, as in `check`
     mirror_of: Ledger | None = None  # set when it reads backwards
 
     @property
@@ -78,7 +78,7 @@ class Ledger:
     def backwards(self) -> Ledger:
         """Its rows have the same numbers."""
         return self.mirror_of or Ledger(
-            self.alignment.mirrored(), self.after, self.before, self.edits, None, self.compared, self
+            self.alignment.mirrored(), self.after, self.before, self.edits, None, self.is_change, self
         )
 
     @cached_property

@@ -24,13 +24,13 @@ _DISPATCH_ERROR = 0.6  # relative: one dispatch takes from 20 to 100 ns, by rele
 
 
 class ModuleSide(NamedTuple):
-    """One side of a module. Both fields are empty where the module does not exist."""
+    """One side of a module. It is empty where the module does not exist."""
 
     entry: BuildEntry | None
-    compiles: Sequence[
-        BuildEntry
-    ] = ()  # each compile that counts here: its own, repeats, and further variants
+    # Each compile that counts here: its own, repeats, and further variants.
+    compiles: Sequence[BuildEntry] = ()
     traced_chip: str = ""
+    memory: Memory | None = None
 
 
 class PricedProgram(ProgramCosts):
@@ -43,7 +43,7 @@ class PricedProgram(ProgramCosts):
         self.code = code
         self.entry, self.compiles, self.chip = given.entry, given.compiles, chip
         self.compile_size = sum(map(_compile_size, given.compiles))  # in instructions
-        self.memory: Memory | None = None
+        self.memory = given.memory
 
     def same_for(self, given: ModuleSide, chip: DeviceChoice, code: CodeCosts) -> PricedProgram:
         """The other side, where it is the same program at the same prices."""
@@ -51,6 +51,7 @@ class PricedProgram(ProgramCosts):
         vars(other).update(vars(self))
         other.code, other.entry, other.compiles, other.chip = code, given.entry, given.compiles, chip
         other.compile_size = sum(map(_compile_size, given.compiles))
+        other.memory = given.memory
         return other
 
 
@@ -65,16 +66,17 @@ def priced(
     after: ModuleSide,
     device: Device | None,
     timing: ModuleTiming | None,
-    lone_code: bool = True,
+    unpaired_code_counts: bool = True,
 ) -> tuple[PricedProgram, PricedProgram]:
-    """`lone_code` says whether the emitted code of a module without a partner counts."""
     present = [(side.entry, side.traced_chip) for side in (before, after) if side.entry]
     chips = choose_devices([entry for entry, _ in present], [name for _, name in present], device)
     trips = {} if alignment.before is alignment.after else _shared_trip_counts(alignment)
     launches = (timing.before_launches, timing.after_launches) if timing else ({}, {})
     if alignment.two_sided and not all(launches):  # a count against a guess would pass for a change
         launches = {}, {}
-    code = compared_code(alignment, before.entry, after.entry, chips[0].device, chips[-1].device, lone_code)
+    code = compared_code(
+        alignment, before.entry, after.entry, chips[0].device, chips[-1].device, unpaired_code_counts
+    )
     old = PricedProgram(alignment.before, before, chips[0], KnownRuns(trips, launches[0]), code[0])
     alike = alignment.before is alignment.after and chips[0].device == chips[-1].device
     if alike and launches[0] == launches[1] and not any(map(_may_correct, code)):
@@ -83,7 +85,7 @@ def priced(
 
 
 def _may_correct(code: CodeCosts) -> bool:
-    return bool(code.admitted or code.runtime == "native" or (code.emitted and code.emitted.thunks))
+    return bool(code.priced_kernels or code.runtime == "native" or (code.emitted and code.emitted.thunks))
 
 
 def code_error(old: PricedProgram, new: PricedProgram) -> tuple[float, float]:
@@ -98,7 +100,7 @@ def code_error(old: PricedProgram, new: PricedProgram) -> tuple[float, float]:
 
 
 def _added_by_code(side: PricedProgram) -> float:
-    return sum(side.code.added_ns(kernel) * side.runs[kernel.index] for kernel in side.code.admitted)
+    return sum(side.code.added_ns(kernel) * side.runs[kernel.index] for kernel in side.code.priced_kernels)
 
 
 def _shared_trip_counts(alignment: Alignment) -> dict[Kernel, float]:

@@ -15,11 +15,12 @@ ModuleRole = Literal["main", "eager", "init", "variant"]
 _INIT = re.compile(r"(?:^|_)(?:init\w*|setup|(?:make|create)_(?:\w+_)?(?:state|params|model))(?:_|$)", re.I)
 _INTERNAL = re.compile(r"p?jit__(?!lambda)")  # JAX's own functions, such as `_normal`
 _MOST_EAGER_INSTRUCTIONS = 60  # one `jnp` call seldom lowers to more
+_MOST_READ_SHARE = 0.5  # of what it writes; a step reads at least as much as it writes
 _MOST_SEED_BYTES = 256  # random keys and a few scalars
 
 
 def module_role(ledger: Ledger) -> ModuleRole:
-    """An eager operation is a library's function, so all of it comes from one line of the user's."""
+    """`init` if it only creates state; `eager` if it is small or JAX's own, and from one source line."""
     name = plain_name(ledger.module_name)
     modules = ledger.before.program.module, ledger.after.program.module
     if _INIT.search(name) and all(map(_creates_state, modules)):
@@ -37,4 +38,4 @@ def module_role(ledger: Ledger) -> ModuleRole:
 def _creates_state(module: Module) -> bool:
     """Whether it reads little beside what it writes. A step reads its whole state, whatever it is called."""
     read = sum(parameter.shape.bytes for parameter in module.entry.parameters)
-    return read <= max(_MOST_SEED_BYTES, module.entry.root.shape.bytes / 2)
+    return read <= max(_MOST_SEED_BYTES, module.entry.root.shape.bytes * _MOST_READ_SHARE)

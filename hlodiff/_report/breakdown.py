@@ -31,7 +31,7 @@ def both_sides(amount: Amount, measured: bool) -> tuple[float, float]:
     return amount.before_estimated_ns, amount.after_estimated_ns
 
 
-def breakdown(diff: Diff, by: str, quotes: Quotes, most: int, compared: bool = True) -> Section:
+def breakdown(diff: Diff, by: str, quotes: Quotes, most: int, two_builds: bool = True) -> Section:
     """`by` is `line` or `scope`. For one build the cells are times, and for two they are changes."""
     measured = is_measured(diff)
     subtotals = [
@@ -42,13 +42,13 @@ def breakdown(diff: Diff, by: str, quotes: Quotes, most: int, compared: bool = T
 
     def cells(amount: Amount) -> list[str]:
         before, after = both_sides(amount, measured)
-        if compared:
+        if two_builds:
             return [_change(after - before), duration(before), duration(after)]
         return [duration(after), percent(after / whole) if whole else ""]
 
     def in_phase(amount: Amount | None) -> str:
         before, after = both_sides(amount, measured) if amount else (0, 0)
-        return _change(after - before) if compared else duration(after) if after else ""
+        return _change(after - before) if two_builds else duration(after) if after else ""
 
     def rows(subtotal: Subtotal) -> Iterator[Row]:
         split = [in_phase(subtotal.phases.get(phase)) for phase in phases]
@@ -60,13 +60,13 @@ def breakdown(diff: Diff, by: str, quotes: Quotes, most: int, compared: bool = T
             yield Row(row, tone="quiet", rank=number >= _LIBRARY_LINES, noun="library line")
 
     columns = [
-        *(numbers("change", "before", "after") if compared else numbers("time", "share")),
+        *(numbers("change", "before", "after") if two_builds else numbers("time", "share")),
         *(Column(phase, "number", optional=1) for phase in phases),
         Column(by, "place"),
         Column("source", "name", optional=2),
     ]
     how = "Measured" if measured else "Estimated"
-    title = f"{how} time by {by}, the {'greatest change' if compared else 'costliest'} first"
+    title = f"{how} time by {by}, the {'greatest change' if two_builds else 'costliest'} first"
     blocks = [row for subtotal in subtotals for row in rows(subtotal)]
     return Section(blocks, title, columns, f"more {by}", least=most // 2, most=most)
 

@@ -1,4 +1,4 @@
-"""The one place that decides what an output shows, and counts what it leaves out.
+"""Applies each report's limits, and counts what is left out.
 
 A report builds its whole document and states limits: `Section.least`, `Section.most` and `Block.rank`.
 `fitted` cuts that down to a medium: a first screen, a Markdown comment or a notebook cell. Lists that are

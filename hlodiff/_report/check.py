@@ -52,7 +52,7 @@ def check_report(result: Diff, by: str | None = None) -> Document:
     ]
     head = [
         Section(
-            [Text(str(figure), "strong") for figure in verdict.figures(result, compared=False)],
+            [Text(str(figure), "strong") for figure in verdict.figures(result, two_builds=False)],
             least=_FIGURES,
         ),
         Section(
@@ -62,15 +62,15 @@ def check_report(result: Diff, by: str | None = None) -> Document:
             attached=True,
         ),
         Section(
-            [Text(line, "quiet") for line in verdict.one_off_line(result, compared=False)], attached=True
+            [Text(line, "quiet") for line in verdict.one_off_line(result, two_builds=False)], attached=True
         ),
         Section(partial, noun="more partial module", most=_MOST_MODULES, attached=True),
     ]
     findings = _findings(result, quotes)
     if by:
-        return [*head, breakdown(result, by, quotes, BREAKDOWN_ROWS, compared=False), findings]
+        return [*head, breakdown(result, by, quotes, BREAKDOWN_ROWS, two_builds=False), findings]
     lines = (
-        [breakdown(result, "line", quotes, _MOST_LINES, compared=False)]
+        [breakdown(result, "line", quotes, _MOST_LINES, two_builds=False)]
         if any(s.label for s in result.lines)
         else []
     )
@@ -102,7 +102,7 @@ def _findings(result: Diff, quotes: Quotes) -> Section:
         kind = f"accepted {finding.severity}" if finding.accepted else finding.severity
         quoted = quotes.line(next(iter(finding.locations), None), module_of.get(id(finding)))
         context = [finding.module] if len(result.modules) > 1 else []
-        job = result.verdicts[0] if len(result.verdicts) == 1 else None
-        cards.append(finding_card(finding, number, kind, context, quoted, compared=False, job=job))
+        totals = result.verdicts[0] if len(result.verdicts) == 1 else None
+        cards.append(finding_card(finding, number, kind, context, quoted, two_builds=False, totals=totals))
     warnings, hints = (sum(card.noun == kind for card in cards) for kind in ("warning", "hint"))
     return Section(cards, least=FINDING_HEADINGS, most=warnings or min(hints, MOST_HINTS))

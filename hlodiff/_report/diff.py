@@ -50,7 +50,7 @@ def diff_report(diff: Diff, by: str | None = None) -> Document:
             replace(findings, least=_FINDINGS_BESIDE_BREAKDOWN),
         ]
     warned = any(finding.is_new_warning for finding in diff.findings)
-    larger = any(job.memory == "up" for job in diff.verdicts)
+    larger = any(totals.memory == "up" for totals in diff.verdicts)
     return [
         *head,
         findings,
@@ -100,7 +100,7 @@ def ranked_findings(diff: Diff) -> tuple[list[Finding], int]:
 
 def findings_section(diff: Diff, quotes: Quotes) -> Section:
     module_of = summary.modules_by_finding(diff)
-    jobs = {job.model: job for job in diff.verdicts}
+    totals_by_model = {totals.model: totals for totals in diff.verdicts}
     reach = {id(shared.findings[0]): shared.reach for shared in suite.shared_rules(diff)}
 
     def card(number: int, finding: Finding) -> Card:
@@ -110,9 +110,9 @@ def findings_section(diff: Diff, quotes: Quotes) -> Section:
             place = f"{reach[id(finding)]}. Worst: {place}"
         line = next(iter(finding.locations), None)
         quoted = quotes.line(line, module, "before" if finding.state == "resolved" else "after")
-        job = jobs.get(module.model) if module and module.role == "main" else None
+        totals = totals_by_model.get(module.model) if module and module.role == "main" else None
         context = [place] if len(diff.modules) > 1 else []
-        return finding_card(finding, number, summary.kind(finding), context, quoted, job=job)
+        return finding_card(finding, number, summary.kind(finding), context, quoted, totals=totals)
 
     findings, leading = ranked_findings(diff)
     cards = [card(number, finding) for number, finding in enumerate(findings, 1)]
@@ -123,14 +123,14 @@ def _rest_of_the_change(diff: Diff) -> Iterator[str]:
     """What the leading findings leave of the change in time, so that the figures on the screen add up."""
     if len(diff.verdicts) != 1 or diff.verdicts[0].time == "level":
         return
-    job = diff.verdicts[0]
-    whole = time_waterfall(diff, job)
+    totals = diff.verdicts[0]
+    whole = time_waterfall(diff, totals)
     leading = {id(finding) for finding in summary.leading(diff.findings)}
     shown = whole._replace(steps=[step for step in whole.steps if id(step.finding) in leading])
     if not round(shown.other) or abs(shown.other) < _NOTABLE_REST * abs(whole.after - whole.before):
         return
     places = [counted(more, "further finding")] if (more := len(whole.steps) - len(shown.steps)) else []
-    if job.measured:
+    if totals.measured:
         places.append("the kernels without a finding")
     elif lines := unowned_lines(main_modules(diff)):
         places.append(counted(len(lines), "line"))

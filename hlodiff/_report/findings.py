@@ -26,14 +26,14 @@ def finding_card(
     kind: str,
     context: Sequence[str] = (),
     quoted: str = "",
-    compared: bool = True,
-    job: Verdict | None = None,
+    two_builds: bool = True,
+    totals: Verdict | None = None,
 ) -> Card:
     """`kind` is what it is called here, such as `resolved warning`, and `quoted` its first line's text.
 
-    `context` holds further facts, such as its module. With `job`, its cost is also given as a share of that.
+    `context` holds further facts, such as its module. With `totals`, its cost is also given as a share.
     """
-    main_cost, *costs = _costs(finding, compared and finding.state != "existing", job) or [""]
+    main_cost, *costs = _costs(finding, two_builds and finding.state != "existing", totals) or [""]
     others = listed(finding.locations[1:], _MOST_LOCATIONS)
     place = edit_place(finding.edit) if finding.edit and not finding.edit.drift else ""
     edit = f"downstream of the edit at {place}" if place and place not in finding.locations[:1] else ""
@@ -49,39 +49,39 @@ def finding_card(
     return Card(label, finding.rule, _subject(finding), main_cost, _tone(kind), body, noun=kind)
 
 
-def _costs(finding: Finding, is_change: bool, job: Verdict | None) -> list[str]:
+def _costs(finding: Finding, is_change: bool, totals: Verdict | None) -> list[str]:
     """Time, memory and traffic. The one that matters most comes first, with its share."""
-    times = list(_times(finding, is_change, job))
+    times = list(_times(finding, is_change, totals))
     memory = [f"{size(finding.memory_bytes, is_change)} at the peak"] if finding.memory_bytes else []
     account = finding.significance.account
     # An unrolled loop often runs faster. That gain must not head the warning about its size.
     gains_time = account == "compiles" and (finding.estimated_ns or 0) < 0 < (finding.memory_bytes or 0)
     costs = [*memory, *times] if account == "memory" or gains_time else [*times, *memory]
-    if costs and (share := _share(finding, is_change, job)):
+    if costs and (share := _share(finding, is_change, totals)):
         costs[0] += f" ({share})"
     if finding.estimated_bytes and (is_change or not costs):
         costs.append(f"{size(finding.estimated_bytes, is_change)} of traffic")
     return costs
 
 
-def _share(finding: Finding, is_change: bool, job: Verdict | None) -> str:
+def _share(finding: Finding, is_change: bool, totals: Verdict | None) -> str:
     """Of the job's rise, or for one build of its total. Empty if the job's total did not rise."""
     account, share = finding.significance.account, finding.significance.share_of_rise
-    if not share or job is None or account not in ("time", "memory") or finding.state == "resolved":
+    if not share or totals is None or account not in ("time", "memory") or finding.state == "resolved":
         return ""
     if not is_change:
         return f"{percent(min(share, 1))} of {'the time' if account == 'time' else 'it'}"
-    if (job.time if account == "time" else job.memory) != "up":
+    if (totals.time if account == "time" else totals.memory) != "up":
         return ""
     if share > _ABOUT_ALL:
         return "more than the whole rise"
     return f"{'all' if round(share, 2) >= 1 else percent(share)} of the rise"
 
 
-def _times(finding: Finding, is_change: bool, job: Verdict | None) -> Iterator[str]:
+def _times(finding: Finding, is_change: bool, totals: Verdict | None) -> Iterator[str]:
     estimated = finding.impact.figures.ns if finding.state == "existing" else finding.estimated_ns or 0
     busy = busy_ns(finding) or 0
-    job_hides_it = job is not None and slower_only_without_launches(job)
+    job_hides_it = totals is not None and slower_only_without_launches(totals)
     launches_hide_it = estimated <= 0 < busy or (job_hides_it and busy > estimated)
     if finding.measured_ns is not None and finding.state != "existing":
         unsure = ", unconfirmed" if is_change and finding.real is False else ""

@@ -79,7 +79,7 @@ def _outcome(diff: Diff) -> str:
     verdict = diff.verdicts[0]
     if changes := _changes(diff, verdict):
         return joined(changes)
-    if diff.lacking_proof:
+    if diff.proof_gaps:
         return ""
     if verdict.measured and not verdict.measured.beyond_noise:
         return "no change in time beyond the noise"
@@ -131,39 +131,39 @@ def _factor(ratio: float) -> str:
     return f"{rounded:,g}x"
 
 
-def figures(diff: Diff, compared: bool = True) -> list[Figure]:
+def figures(diff: Diff, two_builds: bool = True) -> list[Figure]:
     """Empty for a suite, which has a row for each model instead. `compared` is false for one build."""
     if len(diff.verdicts) != 1:
         return []
     verdict = diff.verdicts[0]
     return [
-        _time(diff, verdict, compared),
-        *_memory(diff, verdict, compared),
-        *_compiles(diff, verdict, compared),
+        _time(diff, verdict, two_builds),
+        *_memory(diff, verdict, two_builds),
+        *_compiles(diff, verdict, two_builds),
     ]
 
 
-def _time(diff: Diff, verdict: Verdict, compared: bool) -> Figure:
+def _time(diff: Diff, verdict: Verdict, two_builds: bool) -> Figure:
     before, after = verdict.measured[:2] if verdict.measured else (verdict.before.ns, verdict.after.ns)
-    values = f"{_values(before, after, compared, duration)} a run"
+    values = f"{_values(before, after, two_builds, duration)} a run"
     remarks = []
     if verdict.measured:
         values = f"measured {values}"
-        if compared and not verdict.measured.beyond_noise:
+        if two_builds and not verdict.measured.beyond_noise:
             remarks.append("within noise")
-        elif compared and _unconfirmed(diff, verdict):
+        elif two_builds and _unconfirmed(diff, verdict):
             remarks.append("unconfirmed, so record longer traces")
     else:
         values = f"est. {values}"
-    if compared and slower_only_without_launches(verdict):
+    if two_builds and slower_only_without_launches(verdict):
         remarks.append(f"without launches {arrow(verdict.before.busy_ns, verdict.after.busy_ns, duration)}")
-    if compared and verdict.time != "level" and verdict.explained_share is not None:
+    if two_builds and verdict.time != "level" and verdict.explained_share is not None:
         share = min(max(verdict.explained_share, 0), 1)
         explained = "all" if round(share, 2) == 1 else percent(share) if share else "none"
         remarks.append(f"known causes explain {explained} of the {'rise' if after > before else 'fall'}")
-    direction = verdict.time if compared else "level"
+    direction = verdict.time if two_builds else "level"
     basis = "" if verdict.measured else f"on {_chips_of_both(diff)}"
-    return Figure("Time", values, _change(before, after, compared), direction, remarks, basis)
+    return Figure("Time", values, _change(before, after, two_builds), direction, remarks, basis)
 
 
 def _chips_of_both(diff: Diff) -> str:
@@ -184,7 +184,7 @@ def _chips(estimated: Sequence[Side]) -> str:
     return f"an assumed {names}" if is_guess and devices != ["cpu"] else names
 
 
-def _memory(diff: Diff, verdict: Verdict, compared: bool) -> Iterator[Figure]:
+def _memory(diff: Diff, verdict: Verdict, two_builds: bool) -> Iterator[Figure]:
     before, after = verdict.before.memory_bytes, verdict.after.memory_bytes
     if not verdict.memory_basis or not (before or after):
         return
@@ -192,17 +192,17 @@ def _memory(diff: Diff, verdict: Verdict, compared: bool) -> Iterator[Figure]:
     afters = [module.after for module in main_modules(diff) if module.after and module.after.memory]
     largest = max(afters, key=lambda side: side.memory.peak if side.memory else 0, default=None)
     capacity = largest and largest.capacity_bytes
-    if largest and capacity and after > (_NOTABLY_FULL if compared else _NOTABLE_SHARE) * capacity:
+    if largest and capacity and after > (_NOTABLY_FULL if two_builds else _NOTABLE_SHARE) * capacity:
         share = "more than" if after > capacity else f"{percent(after / capacity)} of"
         remarks.append(f"{share} the {size(capacity)} of {_chips([largest])}")
     if largest and largest.memory and largest.memory.host_bytes:
         remarks.append(f"{size(largest.memory.host_bytes)} more in host memory")
-    values, change = _values(before, after, compared, size), _change(before, after, compared)
-    yield Figure("Peak memory", values, change, verdict.memory if compared else "level", remarks)
+    values, change = _values(before, after, two_builds, size), _change(before, after, two_builds)
+    yield Figure("Peak memory", values, change, verdict.memory if two_builds else "level", remarks)
 
 
-def _compiles(diff: Diff, verdict: Verdict, compared: bool) -> Iterator[Figure]:
-    if not compared or verdict.compiles != "up":
+def _compiles(diff: Diff, verdict: Verdict, two_builds: bool) -> Iterator[Figure]:
+    if not two_builds or verdict.compiles != "up":
         return
     main = main_modules(diff)
     was = sum(module.before.compiles for module in main if module.before)
@@ -210,26 +210,26 @@ def _compiles(diff: Diff, verdict: Verdict, compared: bool) -> Iterator[Figure]:
     before, after = round(verdict.before.compile_size), round(verdict.after.compile_size)
     remarks = [f"in {arrow(was, now)} compiles"] if was != now else []
     values = f"{arrow(before, after)} instructions"
-    yield Figure("Compiled", values, _change(before, after, compared), verdict.compiles, remarks)
+    yield Figure("Compiled", values, _change(before, after, two_builds), verdict.compiles, remarks)
 
 
-def _values(before: float, after: float, compared: bool, show: Callable[[float], str]) -> str:
-    return arrow(before, after, show) if compared and show(before) != show(after) else show(after)
+def _values(before: float, after: float, two_builds: bool, show: Callable[[float], str]) -> str:
+    return arrow(before, after, show) if two_builds and show(before) != show(after) else show(after)
 
 
-def _change(before: float, after: float, compared: bool) -> str:
-    if not compared or not before or abs(after / before - 1) < _LEAST_CHANGE:
+def _change(before: float, after: float, two_builds: bool) -> str:
+    if not two_builds or not before or abs(after / before - 1) < _LEAST_CHANGE:
         return ""
     ratio = after / before
     return _factor(ratio) if ratio >= _FACTOR_FROM else percent(ratio - 1, signed=True)
 
 
-def one_off_line(diff: Diff, compared: bool = True) -> list[str]:
+def one_off_line(diff: Diff, two_builds: bool = True) -> list[str]:
     """The eager and init modules, which the totals leave out."""
     if len(diff.verdicts) != 1 or not (verdict := diff.verdicts[0]).one_off_modules:
         return []
     modules = counted(verdict.one_off_modules, "eager or init module")
-    cost = _values(verdict.one_off_before_ns, verdict.one_off_after_ns, compared, duration)
+    cost = _values(verdict.one_off_before_ns, verdict.one_off_after_ns, two_builds, duration)
     return [f"Apart from that, run once: {modules}, est. {cost}."]
 
 
@@ -251,7 +251,7 @@ def caveats(diff: Diff) -> list[str]:
         lines.append(f"Only part of {names} was read ({partial[0].damage[0]}). What is missing may differ.")
     if mixed := [title(module) for module in diff.modules if module.mixed_stages]:
         lines.append(f"Only one side of {listed(mixed)} is optimized, so the findings say little.")
-    lines += [f"Not proven: {reason}" for reason in diff.lacking_proof]
+    lines += [f"Not proven: {reason}" for reason in diff.proof_gaps]
     if diff.identical:
         lines.append(
             "Equal HLO does not mean equal speed: code generation, libraries and the runtime lie below HLO."

@@ -204,9 +204,8 @@ def _all(word: str) -> Callable[[str], str]:
 
 
 def _shapes(text: str) -> str:
-    text = (
-        _SEPARATOR.sub(",", text) if '"' not in text else text
-    )  # so that `_compact` mostly has nothing to do
+    if '"' not in text:  # this leaves the slower `_compact` little to do
+        text = _SEPARATOR.sub(",", text)
     return with_layouts(_compact(text))
 
 

@@ -13,7 +13,7 @@ from hlodiff._inputs.jaxlib_adapter import module_text_from_proto
 from hlodiff._inputs.load import build_of, open_source
 from hlodiff._ir.model import Module
 from hlodiff._syntax.reader import read_module
-from hlodiff._timing.events import Origin, Profile
+from hlodiff._timing.events import Profile, ProgramId
 from hlodiff._wording import listed, natural_key
 
 
@@ -63,6 +63,6 @@ def _dump_beside(path: str) -> Build | None:
     return build
 
 
-def embedded_module(profile: Profile, origin: Origin) -> Module:
+def embedded_module(profile: Profile, origin: ProgramId) -> Module:
     source = f"{profile.source}: {origin}"
     return read_module(module_text_from_proto(profile.protos[origin], source), source)

@@ -20,7 +20,7 @@ LABEL_STATS = ("hlo_module", "program_id", "hlo_op")
 _Key = TypeVar("_Key")
 
 
-class Origin(NamedTuple):
+class ProgramId(NamedTuple):
     """One compiled program, as far as the trace tells. Either part may be empty."""
 
     module: str
@@ -30,7 +30,7 @@ class Origin(NamedTuple):
         return f"{self.module}({self.program_id})" if self.program_id else self.module
 
     @classmethod
-    def of(cls, text: str) -> Origin:
+    def of(cls, text: str) -> ProgramId:
         found = re.fullmatch(r"(.*)\((-?\d{1,20})\)", text, re.DOTALL)
         return cls(found[1], program_id(found[2])) if found else cls(text, "")
 
@@ -38,15 +38,15 @@ class Origin(NamedTuple):
 class Label(NamedTuple):
     """All that a trace says about what an event ran."""
 
-    origin: Origin
+    origin: ProgramId
     op: str  # the instruction, or empty
     kernel: str  # the GPU kernel or transfer; empty on CPU and TPU, where one event is one instruction
 
     @classmethod
     def of(cls, stats: Mapping[str, object], kernel: str) -> Label:
         module, number, op = (stats.get(name) for name in LABEL_STATS)
-        origin = Origin.of(str(module or ""))
-        origin = Origin(origin.module, program_id(number) or origin.program_id)
+        origin = ProgramId.of(str(module or ""))
+        origin = ProgramId(origin.module, program_id(number) or origin.program_id)
         return cls(origin, str(op or "").removeprefix("%"), kernel)
 
     @property
@@ -72,8 +72,8 @@ class Span(NamedTuple):
     seen_to_end: bool = True  # else it may have gone on after the host's call returned
 
 
-NOWHERE = Origin("", "")
-AUTOTUNING = Origin("[autotuning]", "")
+NOWHERE = ProgramId("", "")
+AUTOTUNING = ProgramId("[autotuning]", "")
 # Start and self time in picoseconds, the label, and the module run if the trace tells. A plain tuple, since
 # there are millions.
 Event = tuple[int, int, Label, object]
@@ -81,12 +81,15 @@ Event = tuple[int, int, Label, object]
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Profile:
-    """One recording. It has a timeline, or, if it is a summary report, only totals."""
+    """One recording. It has a timeline, or, if it is a summary report, only totals.
+
+    A device's name tells the back end: it holds `/device:CPU:` or `/device:TPU:`, or else it is a GPU.
+    """
 
     source: str
     timeline: Mapping[str, Sequence[Event]] = field(default_factory=dict)  # by device, in launch order
     summary: Mapping[Label, Total] = field(default_factory=dict)
-    protos: Mapping[Origin, bytes] = field(default_factory=dict)  # serialised HloModuleProto
+    protos: Mapping[ProgramId, bytes] = field(default_factory=dict)  # serialised HloModuleProto
     notes: tuple[str, ...] = ()
     spans: Mapping[str, Sequence[Span]] = field(default_factory=dict)  # by function or module
     # On a CPU, the ops that went on in other threads, with their whole length. Only wall times use them.
@@ -102,7 +105,7 @@ class Profile:
         timeline: dict[str, Sequence[Event]] = {}
         handed_off: dict[str, Sequence[Event]] = {}
         summary: dict[Label, Total] = {}
-        protos: dict[Origin, bytes] = {}
+        protos: dict[ProgramId, bytes] = {}
         spans: dict[str, list[Span]] = {}
         for number, host in enumerate(hosts):
             name = re.split(r"[/\\]", host.source)[-1]

@@ -7,20 +7,20 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from hlodiff._timing.events import NOWHERE, PS_PER_NS, Event, Label, Origin, Profile
+from hlodiff._timing.events import NOWHERE, PS_PER_NS, Event, Label, Profile, ProgramId
 from hlodiff._timing.names import kind_of, plain
 from hlodiff._timing.runs import Sample, likely_runs, split_runs, summed, window
 from hlodiff._timing.split import DeviceRuns, DeviceTimeline, WallTimes, activity_of
 
 WHOLE_RUN = "[whole run]"
-_Names = dict[Label, tuple[Origin, str]]
+_Names = dict[Label, tuple[ProgramId, str]]
 
 
 @dataclass
 class TimesByName:
     """One module: the nanoseconds of each instruction or kernel name, in each run on each device."""
 
-    origin: Origin
+    origin: ProgramId
     runs: list[dict[str, float]] = field(default_factory=list)
     count: int = 0  # of runs; a summary has only their mean
     counted: bool = True  # whether the trace marks the runs
@@ -69,16 +69,16 @@ def by_span(profile: Profile) -> list[TimesByName]:
         name = re.sub(r"^(?:jit\()+(.*?)\)+$", r"\1", function)  # some releases wrap it
         ps = sum(span.ps for span in spans)
         found.append(
-            TimesByName(Origin(name, ""), runs, len(runs), events=Counter({WHOLE_RUN: len(runs)}), ps=ps)
+            TimesByName(ProgramId(name, ""), runs, len(runs), events=Counter({WHOLE_RUN: len(runs)}), ps=ps)
         )
     return found
 
 
 def _add_runs(
-    found: dict[Origin, TimesByName], names: _Names, events: Sequence[Event], marked: bool
-) -> Iterator[tuple[Origin, list[tuple[int, int]]]]:
+    found: dict[ProgramId, TimesByName], names: _Names, events: Sequence[Event], marked: bool
+) -> Iterator[tuple[ProgramId, list[tuple[int, int]]]]:
     """Yields when each module's runs began and ended."""
-    samples: dict[Origin, list[Sample[Label]]] = {}
+    samples: dict[ProgramId, list[Sample[Label]]] = {}
     for start, ps, label, run in events:
         if label in names:
             samples.setdefault(names[label][0], []).append((label, ps, run if marked else None, start))
@@ -90,7 +90,7 @@ def _add_runs(
         yield origin, list(map(window, runs))
 
 
-def _add_means(found: dict[Origin, TimesByName], names: _Names, profile: Profile) -> None:
+def _add_means(found: dict[ProgramId, TimesByName], names: _Names, profile: Profile) -> None:
     for origin, named in found.items():
         own = {label: profile.summary[label] for label in names if names[label][0] == origin}
         named.count = likely_runs(total.events for total in own.values())

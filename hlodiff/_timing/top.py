@@ -11,7 +11,7 @@ from hlodiff._errors import HloDiffError
 from hlodiff._inputs.build import Build
 from hlodiff._ir.kernels import Program
 from hlodiff._timing.embedded import embedded_build
-from hlodiff._timing.events import GRAPH, PS_PER_NS, Label, Origin, Profile, Total, add_total
+from hlodiff._timing.events import GRAPH, PS_PER_NS, Label, Profile, ProgramId, Total, add_total
 from hlodiff._timing.joining.join import Joined, join
 from hlodiff._timing.joining.measure import AttributedTime
 from hlodiff._timing.joining.plan import traced_name
@@ -26,7 +26,7 @@ _NS_PER_SECOND = 1e9
 class TopRow:
     """One instruction over all devices and runs; or one kernel name, where the instruction is not known."""
 
-    origin: Origin
+    origin: ProgramId
     instruction: str
     count: int  # of events
     ps: int
@@ -119,7 +119,7 @@ def _attributed_row(entry: AttributedTime) -> TopRow:
     label = entry.label
     is_named = label.exact and entry.label_names_kernel
     return TopRow(
-        origin=label.origin if label.origin.module else Origin(entry.program.module.name, ""),
+        origin=label.origin if label.origin.module else ProgramId(entry.program.module.name, ""),
         instruction=label.op if is_named else traced_name(entry.kernel, label.kernel),
         count=entry.total.events,
         ps=entry.total.ps,
@@ -152,7 +152,7 @@ def _not_in_hlo(profile: Profile, placed: Sequence[AttributedTime]) -> tuple[lis
 
 def _ranked(rows: Iterable[TopRow]) -> tuple[TopRow, ...]:
     """One row for each instruction, however many kernels it launches."""
-    merged: dict[tuple[Origin, str], TopRow] = {}
+    merged: dict[tuple[ProgramId, str], TopRow] = {}
     for row in rows:
         key = row.origin, row.instruction
         if earlier := merged.get(key):

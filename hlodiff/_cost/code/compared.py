@@ -37,11 +37,11 @@ class CodeCosts:
         self._counted: dict[Kernel, KernelCode] = {}
         self._launches: dict[Kernel, int] = {}
         self._added: dict[Kernel, float] = {}
-        self.alone = False  # whether the module has no partner
+        self.lacks_counterpart = False  # the other side has no such module, or no code for it
         self.left_out = 0  # kernels whose code could not be compared
 
     @property
-    def admitted(self) -> list[Kernel]:
+    def priced_kernels(self) -> list[Kernel]:
         """The kernels that are priced from their code."""
         return list(self._counted)
 
@@ -56,12 +56,12 @@ class CodeCosts:
         """How much longer one run takes than its HLO suggests. Known once the kernel is priced."""
         return self._added.get(kernel, 0)
 
-    def admit(self, kernels: Iterable[Kernel]) -> None:
+    def price_from_code(self, kernels: Iterable[Kernel]) -> None:
         for kernel in kernels:
             if self.emitted and (code := self.emitted.of(kernel)) and code.count and kernel.role == "work":
                 self._counted[kernel] = code
 
-    def admit_launches(self, kernels: Iterable[Kernel]) -> None:
+    def count_launches(self, kernels: Iterable[Kernel]) -> None:
         for kernel in kernels:
             if self.emitted and (launches := self.emitted.launches(kernel)):
                 self._launches[kernel] = launches
@@ -149,17 +149,17 @@ def compared_code(
     after: BuildEntry | None,
     before_device: Device,
     after_device: Device,
-    alone: bool,
+    unpaired_code_counts: bool,
 ) -> tuple[CodeCosts, CodeCosts]:
-    """`alone` says whether the code of a module without a partner counts.
+    """The emitted code of both sides, as far as it can be priced on equal terms.
 
     Code only ever adds to an estimate, so a kernel that is counted on one side only would look like a
     change. Each group is therefore priced from its code on both sides or on neither.
     """
     before_costs, after_costs = CodeCosts(before, before_device), CodeCosts(after, after_device)
     present = [(side, side.emitted) for side in (before_costs, after_costs) if side.emitted]
-    before_costs.alone = after_costs.alone = len(present) < 2
-    if before_costs.alone and not alone:
+    before_costs.lacks_counterpart = after_costs.lacks_counterpart = len(present) < 2
+    if before_costs.lacks_counterpart and not unpaired_code_counts:
         return before_costs, after_costs
     if all(emitted.runtime != "unknown" for _, emitted in present):
         for side, emitted in present:
@@ -169,12 +169,12 @@ def compared_code(
         sides = (before_costs, group.before), (after_costs, group.after)
         if with_thunks and not any(side.lacks_thunks_for(k) for side, kernels in sides for k in kernels):
             for side, kernels in sides:
-                side.admit_launches(kernels)
+                side.count_launches(kernels)
         if with_ir:
             comparable = _is_comparable(sides)
             for side, kernels in sides:
                 if comparable:
-                    side.admit(kernels)
+                    side.price_from_code(kernels)
                 else:
                     side.left_out += sum(map(is_emitted, kernels))
     return before_costs, after_costs

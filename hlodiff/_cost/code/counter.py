@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from hlodiff._cost.code.count import MATH_CALL, Count, total
 from hlodiff._cost.code.flow import ControlFlow, ExecutionCounts, LaunchInputs
-from hlodiff._cost.code.llvm import BasicBlock, LlvmFunction, Statement
+from hlodiff._cost.code.llvm import BasicBlock, LlvmFunction, LlvmInstruction
 
 _VECTOR = re.compile(r"<(\d{1,5}) x (\w+)>")
 _SCALAR = re.compile(r"\b(i\d{1,3}|half|bfloat|float|double|ptr)\b")
@@ -67,12 +67,14 @@ class InstructionCounter:
         return self._counts[name]
 
     def flow(self, name: str) -> ControlFlow:
-        return ControlFlow(self._functions[name].blocks() or [BasicBlock("", [Statement("", "ret", "void")])])
+        return ControlFlow(
+            self._functions[name].blocks() or [BasicBlock("", [LlvmInstruction("", "ret", "void")])]
+        )
 
     def of_blocks(self, blocks: Iterable[BasicBlock], runs: ExecutionCounts) -> Count:
         return total(total(map(self._statement, b.statements)).times(runs.of_block[b]) for b in blocks)
 
-    def _statement(self, statement: Statement) -> Count:
+    def _statement(self, statement: LlvmInstruction) -> Count:
         opcode, text = statement.opcode, statement.operands
         if opcode in _FREE or (opcode == "br" and text.startswith("label")):
             return _NOTHING

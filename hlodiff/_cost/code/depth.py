@@ -36,6 +36,6 @@ def _code(before: CodeCosts, after: CodeCosts) -> tuple[bool, str]:
     if not after.left_out:
         return True, "The cost of the emitted code was compared too."
     left_out = f"{counted(after.left_out, 'kernel')} whose code is missing or could not be counted"
-    if after.admitted:
+    if after.priced_kernels:
         return False, f"The cost of the emitted code was compared too, except for {left_out}."
     return False, f"Emitted code was not compared for {left_out}."

@@ -21,10 +21,10 @@ from hlodiff._cost.code.integers import (
     first_trip_where,
     integer_op,
 )
-from hlodiff._cost.code.llvm import BasicBlock, Statement
+from hlodiff._cost.code.llvm import BasicBlock, LlvmInstruction
 
 # A value that the launch provides, such as a thread's index, for the sample at this fraction of its range.
-LaunchInputs = Callable[[Statement, float], int | None]
+LaunchInputs = Callable[[LlvmInstruction, float], int | None]
 
 _SAMPLES = 5  # a prime, so that each depth of a loop nest can visit them in an order of its own
 _MOST_RUNS = 1e30  # keeps absurd nests within what a float can hold
@@ -41,7 +41,7 @@ _MIRRORED = {
 }  # fmt: skip
 
 
-def no_inputs(statement: Statement, fraction: float) -> None:
+def no_inputs(statement: LlvmInstruction, fraction: float) -> None:
     return None
 
 
@@ -167,7 +167,9 @@ class ControlFlow:
             for target in taken:  # an edge back to a header is never read: the trips stand for it
                 arriving[target][block] = arriving[target].get(block, 0) + count / len(taken)
 
-    def _evaluate(self, statement: Statement, values: KnownValues, inputs: LaunchInputs, sample: int) -> None:
+    def _evaluate(
+        self, statement: LlvmInstruction, values: KnownValues, inputs: LaunchInputs, sample: int
+    ) -> None:
         name, op = statement.result, self._ops[statement.result]
         values[name] = values.result(op) if op else inputs(statement, _fraction(sample, 0))
         loads_index = statement.opcode == "load" and statement.operands.startswith(_INDEX_TYPES)

@@ -7,7 +7,7 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
-from hlodiff._cost.code.llvm import NAME, Statement
+from hlodiff._cost.code.llvm import NAME, LlvmInstruction
 
 VALUE = rf"%{NAME}|-?\d{{1,20}}|true|false"
 _TYPED = re.compile(rf"\bi(\d{{1,2}}) (?:[a-z]+ )*?({VALUE})(?:, ({VALUE}))?")
@@ -50,7 +50,7 @@ class IntegerOp(NamedTuple):
     sources: tuple[str, ...] = ()  # of a phi: the block that each operand comes from
 
 
-def integer_op(statement: Statement) -> IntegerOp | None:
+def integer_op(statement: LlvmInstruction) -> IntegerOp | None:
     operation, text = statement.opcode, statement.operands
     if "<" in text or text.startswith("ptr"):
         return None

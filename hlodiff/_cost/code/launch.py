@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import re
 
-from hlodiff._cost.code.llvm import NAME, LlvmFile, LlvmFunction, Statement
+from hlodiff._cost.code.llvm import NAME, LlvmFile, LlvmFunction, LlvmInstruction
 from hlodiff._cost.code.thunks import Thunk
 from hlodiff._ir.kernels import Kernel
 
@@ -36,7 +36,7 @@ class CpuLaunch:
         self._index_load = f"i64, ptr {pointer[1]}," if pointer and "%lo_dim_0" not in function.text else None
         self.repeats = _workgroups(kernel) if self._index_load else 1
 
-    def input(self, statement: Statement, fraction: float) -> int | None:
+    def input(self, statement: LlvmInstruction, fraction: float) -> int | None:
         if (bound := _BOUND.fullmatch(statement.result)) and int(bound[2]) < len(self._extents):
             return 0 if bound[1] == "lo" else self._extents[int(bound[2])]
         if (bound := _NATIVE_BOUND.fullmatch(statement.result)) and int(bound[1]) < 2 * len(self._extents):
@@ -72,7 +72,7 @@ class GpuLaunch:
             (thunk.blocks, thunk.threads) if thunk and thunk.blocks else (blocks, threads)
         )
 
-    def input(self, statement: Statement, fraction: float) -> int | None:
+    def input(self, statement: LlvmInstruction, fraction: float) -> int | None:
         read = _INDEX.match(f"{statement.opcode} {statement.operands}")
         if read is None:
             return None

@@ -25,7 +25,7 @@ def without_clutter(text: str) -> str:
     return _CLUTTER.sub("", text)
 
 
-class Statement(NamedTuple):
+class LlvmInstruction(NamedTuple):
     result: str  # `%name`, or empty
     opcode: str
     operands: str
@@ -39,7 +39,7 @@ class Statement(NamedTuple):
 @dataclass(slots=True, eq=False)
 class BasicBlock:
     label: str  # `%name`; empty for an entry block without one
-    statements: list[Statement]
+    statements: list[LlvmInstruction]
 
     @property
     def targets(self) -> list[str]:
@@ -63,7 +63,7 @@ class LlvmFunction:
         statements = blocks[0].statements
         for line in self.text.split("\n")[1:]:
             if found := _STATEMENT.match(line):
-                statements.append(Statement(found[1] or "", found[2], found[3]))
+                statements.append(LlvmInstruction(found[1] or "", found[2], found[3]))
             elif line.startswith("    ") and statements:  # a case of a switch
                 statements[-1] = statements[-1]._replace(operands=statements[-1].operands + line)
             elif label := _LABEL.match(line):

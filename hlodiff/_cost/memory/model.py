@@ -38,9 +38,8 @@ class Buffer:
     kind: BufferKind
     writer: Kernel | None  # None for arguments and constants
     last_reader: Kernel | None
-    value: (
-        ArrayValue | None
-    )  # None for a tuple's table of pointers, and for scratch that the text does not show
+    # None for a tuple's table of pointers, and for scratch that the text does not show.
+    value: ArrayValue | None
     liveness: Liveness | None = None
 
     @classmethod

@@ -1,7 +1,7 @@
-"""Compiles modules with the jax of the Python that runs it: one JSON job a line in, one answer a line out.
+"""Compiles modules with the jax of the Python that runs it: one JSON request a line in, one answer a line out.
 
 XLA reads its flags once, and aborts on much that it dislikes. So jax is imported here but never started,
-and each job runs in a fork: it gets flags of its own, and its crash costs only that job.
+and each request runs in a fork: it gets flags of its own, and its crash costs only that request.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from functools import cache
 from importlib import import_module, metadata
 from typing import Any
 
-Job = dict[str, Any]
+Request = dict[str, Any]
 
 _HOMES = ("jaxlib._hlo", "jaxlib._jax", "jaxlib.xla_extension")  # newest first
 _FEWEST_CALLS = 3  # one to warm up, and two to take the faster of
@@ -40,14 +40,14 @@ def _entry_point(*names: str) -> Any:
     raise RuntimeError(f"this jaxlib has no {names[0]}")
 
 
-def _stablehlo(job: Job) -> Any:
-    """The job's input as an MLIR module, with what the conversion from HLO drops put back."""
+def _stablehlo(request: Request) -> Any:
+    """The request's input as an MLIR module, with what the conversion from HLO drops put back."""
     ir = import_module("jaxlib.mlir.ir")
-    with open(job["input"], "rb") as file:
+    with open(request["input"], "rb") as file:
         code = file.read()
-    if job["dialect"] == "stablehlo":
+    if request["dialect"] == "stablehlo":
         module = ir.Module.parse(code)
-        job["build_options"].update(_free_shardings(_main(module)))
+        request["build_options"].update(_free_shardings(_main(module)))
         return module
     proto = _entry_point("hlo_module_from_text")(code.decode()).as_serialized_hlo_module_proto()
     convert = _entry_point("mlir.hlo_to_stablehlo", "mlir.xla_computation_to_mlir_module")
@@ -58,9 +58,9 @@ def _stablehlo(job: Job) -> Any:
         module = ir.Module.parse(_with_chlo_ragged_dots(module.operation.get_asm(enable_debug_info=True)))
     main = _main(module)
     signature = ir.FunctionType(ir.TypeAttr(main.attributes["function_type"]).value)
-    _annotate(main, "arg_attrs", len(signature.inputs), job["arguments"])
-    _annotate(main, "res_attrs", len(signature.results), job["results"])
-    _unpin_results(main, job["build_options"]["allow_spmd_sharding_propagation_to_output"])
+    _annotate(main, "arg_attrs", len(signature.inputs), request["arguments"])
+    _annotate(main, "res_attrs", len(signature.results), request["results"])
+    _unpin_results(main, request["build_options"]["allow_spmd_sharding_propagation_to_output"])
     return module
 
 
@@ -81,7 +81,7 @@ def _main(module: Any) -> Any:
     )
 
 
-def _free_shardings(main: Any) -> Job:
+def _free_shardings(main: Any) -> Request:
     """jax lets the compiler shard the arguments and results whose sharding the program leaves open."""
     ir = import_module("jaxlib.mlir.ir")
     signature = ir.FunctionType(ir.TypeAttr(main.attributes["function_type"]).value)
@@ -142,8 +142,8 @@ def _as_dict(attribute: Any) -> dict[str, Any]:
     return {entries[n].name: entries[n].attr for n in range(len(entries))}
 
 
-def _devices(job: Job) -> list[Any]:
-    count, device = job["replicas"] * job["partitions"], job["device"]
+def _devices(request: Request) -> list[Any]:
+    count, device = request["replicas"] * request["partitions"], request["device"]
     if device["backend"] == "cpu":
         devices = import_module("jax").devices("cpu")
     elif device["backend"] == "tpu":
@@ -155,13 +155,19 @@ def _devices(job: Job) -> list[Any]:
     return list(devices[:count])
 
 
-def _options(job: Job, devices: list[Any]) -> Any:
+def _options(request: Request, devices: list[Any]) -> Any:
     """As jax sets them, since its choices change between releases too."""
-    grid = import_module("numpy").array([d.id for d in devices]).reshape(job["replicas"], job["partitions"])
-    options = import_module("jax._src.compiler").get_compile_options(job["replicas"], job["partitions"], grid)
+    grid = (
+        import_module("numpy")
+        .array([d.id for d in devices])
+        .reshape(request["replicas"], request["partitions"])
+    )
+    options = import_module("jax._src.compiler").get_compile_options(
+        request["replicas"], request["partitions"], grid
+    )
     build = options.executable_build_options
-    build.use_spmd_partitioning = job["replicas"] == 1 or job["partitions"] > 1
-    for name, value in job["build_options"].items():
+    build.use_spmd_partitioning = request["replicas"] == 1 or request["partitions"] > 1
+    for name, value in request["build_options"].items():
         if hasattr(build, name):
             setattr(build, name, value)
         elif value is True:
@@ -169,17 +175,17 @@ def _options(job: Job, devices: list[Any]) -> Any:
     return options
 
 
-def _compile(job: Job) -> Job:
+def _compile(request: Request) -> Request:
     jax = import_module("jax")
-    if job["lapack"]:  # jax loads it when it lowers a call of it, which does not happen here
+    if request["lapack"]:  # jax loads it when it lowers a call of it, which does not happen here
         import_module("jaxlib.lapack")._lapack.initialize()
-    devices = _devices(job)
-    client, on_cpu = devices[0].client, job["device"]["backend"] == "cpu"
+    devices = _devices(request)
+    client, on_cpu = devices[0].client, request["device"]["backend"] == "cpu"
     with import_module("jax._src.interpreters.mlir").make_ir_context() as context:
         context.allow_unregistered_dialects = True
         with import_module("jaxlib.mlir.ir").Location.unknown():
-            module = _stablehlo(job)
-            options = _options(job, devices)
+            module = _stablehlo(request)
+            options = _options(request, devices)
             code = import_module("jax._src.interpreters.mlir").module_to_bytecode(module)
             if not hasattr(client, "compile_and_load"):
                 executable = client.compile(code, options)
@@ -188,13 +194,13 @@ def _compile(job: Job) -> Job:
                 takes_module = jax.__version_info__ >= (0, 8, 0)
                 compile_it = client.compile_and_load if on_cpu else client.compile
                 executable = compile_it(module if takes_module else code, listed, options)
-    return _run(job, executable, devices) if job.get("run") else {}
+    return _run(request, executable, devices) if request.get("run") else {}
 
 
-def _arguments(job: Job) -> list[Any]:
+def _arguments(request: Request) -> list[Any]:
     numpy = import_module("numpy")
     random, made = numpy.random.default_rng(0), []
-    for argument in job["run"]["arguments"]:
+    for argument in request["run"]["arguments"]:
         dtype = numpy.dtype(getattr(import_module("jax.numpy"), argument["dtype"]))
         if argument["below"]:
             made.append(random.integers(0, argument["below"], argument["shape"]).astype(dtype))
@@ -206,17 +212,17 @@ def _arguments(job: Job) -> list[Any]:
     return made
 
 
-def _run(job: Job, executable: Any, devices: list[Any]) -> Job:
+def _run(request: Request, executable: Any, devices: list[Any]) -> Request:
     """Runs on generated inputs. Returns the least time of a call, and saves the outputs."""
     jax, numpy = import_module("jax"), import_module("numpy")
     jax.config.update("jax_enable_x64", True)
-    values = _arguments(job)
+    values = _arguments(request)
     places = [devices[0]] * len(values)
     if len(devices) > 1:
         sharded = import_module("jax._src.sharding_impls").GSPMDSharding
         places = [sharded(devices, sharding) for sharding in executable.get_parameter_shardings() or ()]
     times: list[float] = []
-    deadline = time.perf_counter() + job["run"]["seconds"]
+    deadline = time.perf_counter() + request["run"]["seconds"]
     # The first call warms up and is not counted.
     while len(times) < _FEWEST_CALLS or (len(times) < _MOST_CALLS and time.perf_counter() < deadline):
         arguments = [jax.device_put(value, place).copy() for value, place in zip(values, places)]
@@ -229,12 +235,12 @@ def _run(job: Job, executable: Any, devices: list[Any]) -> Job:
     # An odd stride does not stay in one column of an array whose rows are a power of two long.
     samples = [values[:: max(1, values.size // _SAMPLE) | 1] for values in flat]
     numpy.savez(
-        job["run"]["outputs"], *[s if s.dtype.kind in "biufc" else s.astype("float32") for s in samples]
+        request["run"]["outputs"], *[s if s.dtype.kind in "biufc" else s.astype("float32") for s in samples]
     )
     return {"run_ns": min(times[1:]) * 1e9}
 
 
-def _defaults(_: Job) -> Job:
+def _defaults(_: Request) -> Request:
     """The default options, and the library whose descriptors give them names."""
     folder = os.path.dirname(import_module("jaxlib").__file__ or "")
     files = [os.path.join(folder, name) for name in os.listdir(folder)]
@@ -242,22 +248,22 @@ def _defaults(_: Job) -> Job:
     return {"library": library, "options": _entry_point("CompileOptions")().SerializeAsString().hex()}
 
 
-def _work(job: Job) -> None:
-    signal.alarm(job["seconds"])  # also ends a job whose parents are gone
-    log = os.open(job["log"], os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
+def _work(request: Request) -> None:
+    signal.alarm(request["seconds"])  # also ends a request whose parents are gone
+    log = os.open(request["log"], os.O_WRONLY | os.O_CREAT | os.O_TRUNC)
     os.dup2(log, 1)
     os.dup2(log, 2)
-    os.environ.update(job["environment"])
+    os.environ.update(request["environment"])
     try:
-        answer = {"compile": _compile, "defaults": _defaults}[job["task"]](job)
+        answer = {"compile": _compile, "defaults": _defaults}[request["task"]](request)
     except Exception as error:  # jaxlib's error types move too
         answer = {"error": str(error) or type(error).__name__}
-    with open(job["answer"], "w", encoding="utf-8") as file:
+    with open(request["answer"], "w", encoding="utf-8") as file:
         json.dump(answer, file)
 
 
 @cache
-def _versions() -> Job:
+def _versions() -> Request:
     installed = {d.metadata["Name"] or "": d.version for d in metadata.distributions()}
     return {
         "jax": import_module("jax").__version__,

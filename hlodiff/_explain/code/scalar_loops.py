@@ -78,7 +78,7 @@ def _lost(ledger: Ledger) -> Iterator[Explanation]:
 def _in_one_build(side: PricedProgram) -> Iterator[Explanation]:
     """With nothing to compare, only arithmetic that would be vectorized in a kernel of its own."""
     for kernel, code in (
-        kernels_slowed_by_code(side) if side.code.alone and side.device.backend == "cpu" else ()
+        kernels_slowed_by_code(side) if side.code.lacks_counterpart and side.device.backend == "cpu" else ()
     ):
         arithmetic = sum(
             member.opcode in ELEMENTWISE and member.shape.element_type.startswith(("f", "bf"))

@@ -28,7 +28,7 @@ class CodeSlowdown(NamedTuple):
 def code_slowdowns(ledger: Ledger) -> Iterator[CodeSlowdown]:
     """Where the code, more than the HLO, has made a row slower."""
     before, after = ledger.before, ledger.after
-    for row in ledger.time_rows if after.code.admitted else ():
+    for row in ledger.time_rows if after.code.priced_kernels else ():
         rise_ns = row.after.busy_ns - row.before.busy_ns
         if rise_ns <= 0:
             continue
@@ -64,7 +64,7 @@ def _executed(side: PricedProgram, kernels: Iterable[Kernel]) -> Count:
 
 def kernels_slowed_by_code(side: PricedProgram) -> Iterator[tuple[Kernel, KernelCode]]:
     """The kernels most of whose time shows only in their code."""
-    for kernel in side.code.admitted:
+    for kernel in side.code.priced_kernels:
         code = side.code.of(kernel)
         if code and side.code.added_ns(kernel) > MAJORITY * side.times[kernel.index].busy:
             yield kernel, code

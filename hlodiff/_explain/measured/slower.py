@@ -87,7 +87,7 @@ def _library_calls(ledger: Ledger, timing: ModuleTiming, numbers: list[int]) -> 
 
 def _slower_and_changed(ledger: Ledger, unclaimed: RowSet) -> Iterator[Explanation]:
     timing = ledger.timing
-    if timing is None or not ledger.compared:
+    if timing is None or not ledger.is_change:
         return
     changed = f"and {counted(len(ledger.differing), 'kernel group')} changed."
     if ledger.differing and (whole := _whole_runs(ledger, timing, unclaimed, changed)):

@@ -18,7 +18,7 @@ from hlodiff._recompiles.steps.numbering import CallSite, call_site
 from hlodiff._recompiles.steps.run import TrainingRun
 from hlodiff._recompiles.steps.same_text import cause_with_same_text
 
-Role = Literal["cached", "warm-up", "first run", "recompile"]
+RecordRole = Literal["cached", "warm-up", "first run", "recompile"]
 
 _MOST_CANDIDATES = 6  # earlier graphs among which the nearest is sought
 _MOST_LOOKED_BACK = 48  # earlier graphs from which the candidates are taken
@@ -31,7 +31,7 @@ _TRUTH_VALUES = ("pred[]", "pred[1]", "i1[]")
 
 
 class Diagnosis(NamedTuple):
-    role: Role
+    role: RecordRole
     causes: Sequence[RecompileCause] = ()
     nearest: Record | None = None
     copies: int | None = None  # of the loop body

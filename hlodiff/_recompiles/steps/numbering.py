@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from hlodiff._inputs.torch_record import Record, TorchFrame
 
-Basis = Literal["barriers", "stacks", "none"]  # what shows where a step ends
+StepBasis = Literal["barriers", "stacks", "none"]  # what shows where a step ends
 CallSite = tuple[str, bool, bool, tuple[TorchFrame, ...]]
 _MOST_PER_LINE = 16  # executions that one line may cause in one iteration
 _PERIODS_CHECKED = 3  # repeats of a pattern of reads that show it to be one iteration
@@ -16,7 +16,7 @@ _LEAST_ITERATION_SHARE = 0.5  # a line that runs in fewer of the iterations, suc
 
 
 class StepNumbering(NamedTuple):
-    basis: Basis
+    basis: StepBasis
     steps: list[int]  # for each record
     first_loop_step: int = 0  # what comes before it sets the run up
     after_loop: int | None = None  # the number given to what follows the loop

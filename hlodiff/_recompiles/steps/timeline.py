@@ -15,7 +15,7 @@ from hlodiff._recompiles.steps.compile_times import CompileTimes, compile_times
 from hlodiff._recompiles.steps.debug_log import log_remarks
 from hlodiff._recompiles.steps.diagnosis import Diagnoser
 from hlodiff._recompiles.steps.findings import DiagnosedRecord, RecompileFinding, findings
-from hlodiff._recompiles.steps.numbering import Basis, StepNumbering, number_steps
+from hlodiff._recompiles.steps.numbering import StepBasis, StepNumbering, number_steps
 from hlodiff._recompiles.steps.run import TrainingRun
 from hlodiff._recompiles.steps.source import open_dump
 
@@ -23,7 +23,7 @@ from hlodiff._recompiles.steps.source import open_dump
 @dataclass(frozen=True)
 class Steps:
     source: str
-    basis: Basis
+    basis: StepBasis
     rows: tuple[DiagnosedRecord, ...]
     findings: tuple[RecompileFinding, ...]
     after_loop: int | None  # the step number given to what follows the loop

@@ -31,12 +31,12 @@ _KERNEL_NAME, _DIFFERING_TEXT = 40, 400  # characters: in a note, and of an attr
 _MOST_TOKENS = 600  # aligning two texts takes quadratic time, so longer ones are marked as a whole
 _FOLDED = {"same": "unchanged", "moved": "moved but unchanged", "duplicate": "dropped as duplicate"}
 _TOKEN = re.compile(r"[\w.+$-]+|.", re.DOTALL)
-Span = tuple[str, bool]  # text, and whether it differs
+MarkedText = tuple[str, bool]  # text, and whether it differs
 
 
 @dataclass(frozen=True, slots=True)
 class HloCell:
-    spans: list[Span]
+    spans: list[MarkedText]
     note: str  # the kernel, where there are several, or where the instruction went
     moved: bool
 
@@ -133,7 +133,9 @@ def _is_root(instruction: Instruction | None, kernel: Kernel | None) -> bool:
     return kernel is not None and is_fusion(kernel.instruction) and kernel.root is instruction
 
 
-def _spans(own: Instruction, other: Instruction, partner: Mapping[Instruction, Instruction]) -> list[Span]:
+def _spans(
+    own: Instruction, other: Instruction, partner: Mapping[Instruction, Instruction]
+) -> list[MarkedText]:
     """The text of `own`, marked where it differs from `other`."""
     form, theirs = own.form, other.form
     spans = [
@@ -168,7 +170,7 @@ def _spans(own: Instruction, other: Instruction, partner: Mapping[Instruction, I
     return [span for span in spans if span[0]]
 
 
-def _config(own: Mapping[str, object], other: Mapping[str, object]) -> list[Span]:
+def _config(own: Mapping[str, object], other: Mapping[str, object]) -> list[MarkedText]:
     """Setting by setting and without noise, since the JSON is long and its nesting moves between releases."""
     differing = [key for key in sorted(own) if key not in other or other[key] != own[key]]
     equal = [key for key in sorted(own) if key not in differing]
@@ -208,7 +210,7 @@ def _rewired(
     return inside and mine.opcode != theirs.opcode
 
 
-def _compared(own: str, other: str) -> Sequence[Span]:
+def _compared(own: str, other: str) -> Sequence[MarkedText]:
     """`own`, with the tokens marked that `other` lacks."""
     if own == other:
         return [(clipped(own, _LONGEST_SPAN), False)]
@@ -229,6 +231,6 @@ def _shortened(text: str) -> str:
     return text if len(text) < _LONGEST_SPAN else f"{text[:_SPAN_ENDS]} ... {text[-_SPAN_ENDS:]}"
 
 
-def _merged(spans: Sequence[Span]) -> list[Span]:
+def _merged(spans: Sequence[MarkedText]) -> list[MarkedText]:
     """Joins neighbours that are both marked or both not."""
     return [("".join(text for text, _ in run), differs) for differs, run in groupby(spans, lambda s: s[1])]

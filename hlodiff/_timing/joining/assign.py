@@ -12,8 +12,8 @@ from hlodiff._errors import HloDiffError
 from hlodiff._inputs.build import BuildEntry
 from hlodiff._ir.kernels import Kernel, Program, is_fusion
 from hlodiff._timing.embedded import embedded_module
-from hlodiff._timing.events import Label, Origin, Profile
-from hlodiff._timing.joining.outline import Outline, absent, outline_of, reshaped
+from hlodiff._timing.events import Label, Profile, ProgramId
+from hlodiff._timing.joining.outline import InstructionShapes, absent, outline_of, reshaped
 from hlodiff._timing.joining.plan import LaunchPlan
 from hlodiff._timing.joining.wrapped import asynchronous, family
 from hlodiff._timing.names import kind_of, plain
@@ -30,7 +30,7 @@ class TracedProgram:
 
     program: Program
     entry: BuildEntry | None = None  # for the thunk sequence beside it
-    origins: list[Origin] = field(default_factory=list)
+    origins: list[ProgramId] = field(default_factory=list)
     guessed: bool = False  # told from other programs of its name by compile order alone
     doubtful: bool = False  # the trace may be of another build
 
@@ -72,14 +72,14 @@ def identifies_program(label: Label) -> bool:
 
 def assign(profile: Profile, candidates: Sequence[TracedProgram]) -> list[str]:
     """Gives each module of the trace to the program that it is. Returns what the user should know."""
-    labels: dict[Origin, list[Label]] = {}
+    labels: dict[ProgramId, list[Label]] = {}
     for label in profile.totals:
         if label.origin.module:
             labels.setdefault(label.origin, []).append(label)
     by_name: dict[str, list[TracedProgram]] = {}
     for traced in candidates:
         by_name.setdefault(traced.program.module.name, []).append(traced)
-    ties: dict[tuple[TracedProgram, ...], list[Origin]] = {}
+    ties: dict[tuple[TracedProgram, ...], list[ProgramId]] = {}
     refusals: dict[str, str] = {}
     notes = []
     for origin in sorted(labels, key=lambda origin: natural_key(origin.program_id)):
@@ -107,7 +107,7 @@ def assign(profile: Profile, candidates: Sequence[TracedProgram]) -> list[str]:
     return notes
 
 
-def _distribute(profile: Profile, candidates: Sequence[TracedProgram], origins: list[Origin]) -> list[str]:
+def _distribute(profile: Profile, candidates: Sequence[TracedProgram], origins: list[ProgramId]) -> list[str]:
     """Gives out modules of the trace that fit these programs equally well. Returns a note, if one is due."""
     if len(candidates) == 1:
         candidates[0].origins += origins
@@ -129,7 +129,7 @@ def _distribute(profile: Profile, candidates: Sequence[TracedProgram], origins: 
 class _Agreement:
     """How well one module of the trace agrees with one program."""
 
-    def __init__(self, traced: TracedProgram, labels: list[Label], outline: Outline) -> None:
+    def __init__(self, traced: TracedProgram, labels: list[Label], outline: InstructionShapes) -> None:
         self.traced, self._labels = traced, labels
         unknown = [label for label in labels if not traced.knows(label)]
         wrapped = traced.may_wrap(unknown)
@@ -159,7 +159,9 @@ class _Agreement:
         return unknown_ps > _DOUBTFUL_SHARE * sum(profile.totals[label].ps for label in self._labels)
 
 
-def _tied(profile: Profile, origin: Origin, best: _Agreement, fits: list[_Agreement]) -> list[TracedProgram]:
+def _tied(
+    profile: Profile, origin: ProgramId, best: _Agreement, fits: list[_Agreement]
+) -> list[TracedProgram]:
     """The programs that this module of the trace may be."""
     tied = [fit.traced for fit in fits if fit.score == best.score]
     if len(tied) > 1 and origin in profile.protos:

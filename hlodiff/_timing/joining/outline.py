@@ -12,10 +12,10 @@ _TYPES = {
     10: "f16", 11: "f32", 12: "f64", 15: "c64", 16: "bf16", 18: "c128",
 }  # fmt: skip
 # The element type and dimensions of each instruction. The type is None for a tuple or a rare type.
-Outline = Mapping[str, tuple[str | None, tuple[int, ...]]]
+InstructionShapes = Mapping[str, tuple[str | None, tuple[int, ...]]]
 
 
-def outline_of(proto: bytes | None) -> Outline:
+def outline_of(proto: bytes | None) -> InstructionShapes:
     """Empty if there is no embedded module, or it cannot be read."""
     if proto is None:
         return {}
@@ -34,12 +34,12 @@ def outline_of(proto: bytes | None) -> Outline:
     }
 
 
-def absent(program: Program, outline: Outline) -> list[str]:
+def absent(program: Program, outline: InstructionShapes) -> list[str]:
     """The kernels that the embedded module lacks."""
     return [kernel.name for kernel in _printed(program) if kernel.name not in outline]
 
 
-def reshaped(program: Program, outline: Outline) -> list[str]:
+def reshaped(program: Program, outline: InstructionShapes) -> list[str]:
     """The kernels and parameters that the embedded module has with another shape."""
     names = []
     kernels = [kernel.instruction for kernel in _printed(program)]

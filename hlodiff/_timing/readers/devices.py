@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from itertools import chain
 from operator import itemgetter
 
-from hlodiff._timing.events import GRAPH, NOWHERE, UNNAMED, WHOLE_GRAPH, Event, Label, Origin, Span, Total
+from hlodiff._timing.events import GRAPH, NOWHERE, UNNAMED, WHOLE_GRAPH, Event, Label, ProgramId, Span, Total
 
 _ROUNDING_PS = 1000  # the JSON export rounds times
 _NODE_NUMBER = 0xFFFFFFFF  # the rest of a node's id names its graph
@@ -70,10 +70,10 @@ class TpuEvents:
     """Collects the events of one TPU. An op belongs to the module run that contains its start."""
 
     def __init__(self, runs: Iterable[tuple[int, int, str]]) -> None:
-        self.runs = sorted((start, start + ps, Origin.of(name)) for start, ps, name in runs)
+        self.runs = sorted((start, start + ps, ProgramId.of(name)) for start, ps, name in runs)
         self._starts = [run[0] for run in self.runs]
         self._by_id = {origin.program_id: origin for _, _, origin in self.runs}
-        self._labels: dict[tuple[Origin, str], Label] = {}
+        self._labels: dict[tuple[ProgramId, str], Label] = {}
         self._events: list[Event] = []
 
     def add(self, start: int, device_start: int, ps: int, op: str, program: str) -> None:
@@ -81,7 +81,7 @@ class TpuEvents:
         inside = number >= 0 and start <= self.runs[number][1]
         origin = self.runs[number][2] if inside else NOWHERE
         if program and program != origin.program_id:
-            origin = self._by_id.get(program) or Origin(origin.module, program)
+            origin = self._by_id.get(program) or ProgramId(origin.module, program)
             inside = False
         if (origin, op) not in self._labels:
             self._labels[origin, op] = Label(origin, op, "")
@@ -89,7 +89,7 @@ class TpuEvents:
 
     def label(self, op: str, program: str) -> Label:
         """For an op without a place in time."""
-        return Label(self._by_id.get(program) or Origin("", program), op, "")
+        return Label(self._by_id.get(program) or ProgramId("", program), op, "")
 
     def finished(self) -> list[Event]:
         return self_times(self._events)

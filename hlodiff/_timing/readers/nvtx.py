@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from functools import lru_cache
 
-from hlodiff._timing.events import AUTOTUNING, Label, Origin, program_id
+from hlodiff._timing.events import AUTOTUNING, Label, ProgramId, program_id
 
 _COMPILING = re.compile(r"(TSL:)?(XlaAutotuner\w*|XlaPass):#")
 
@@ -19,7 +19,7 @@ def range_label(text: str) -> Label | None:
     if not is_thunk and "XlaModule:#" not in text:
         return None
     op = _field("hlo_op", text) if is_thunk else ""
-    origin = Origin(_field("hlo_module", text), program_id(_field("program_id", text)))
+    origin = ProgramId(_field("hlo_module", text), program_id(_field("program_id", text)))
     return Label(origin, op, "") if op or origin.module else None
 
 

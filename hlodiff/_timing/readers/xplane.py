@@ -14,7 +14,7 @@ from google.protobuf.message import DecodeError
 
 from hlodiff._errors import HloDiffError
 from hlodiff._inputs.files import File
-from hlodiff._timing.events import LABEL_STATS, Event, Label, Origin, Profile, Total, add_total, program_id
+from hlodiff._timing.events import LABEL_STATS, Event, Label, Profile, ProgramId, Total, add_total, program_id
 from hlodiff._timing.readers.columns import EventColumns, batches
 from hlodiff._timing.readers.devices import DeviceEvents, GpuEvents, TpuEvents, gpu_label, tpu_op
 from hlodiff._timing.readers.host import HostEvents, phase_of
@@ -41,7 +41,7 @@ def _read(file: File) -> Profile:
     if not any(plane.name for plane in planes):
         raise DecodeError
     devices, host = DeviceEvents(), HostEvents()
-    protos: dict[Origin, bytes] = {}
+    protos: dict[ProgramId, bytes] = {}
     for plane in planes:
         if plane.name.startswith("/device:GPU:"):
             devices.add_gpu(plane.name, _gpu_events(plane, devices.summary))
@@ -193,8 +193,8 @@ def _add_threads(host: HostEvents, plane: _Plane) -> None:
         host.add_thread({str(_number(device)): own for device, own in thread.items()})
 
 
-def _protos(plane: _Plane) -> Iterator[tuple[Origin, bytes]]:
+def _protos(plane: _Plane) -> Iterator[tuple[ProgramId, bytes]]:
     for kind in plane.types.values():
         proto = plane.decoded(kind.stats).get("Hlo Proto")
         if isinstance(proto, bytes) and (module := message("Hlo").FromString(proto).module):
-            yield Origin.of(text(kind.name)), module
+            yield ProgramId.of(text(kind.name)), module

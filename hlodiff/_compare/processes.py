@@ -1,4 +1,4 @@
-"""Compares two jobs process by process. Processes that agree are compared once."""
+"""Compares two builds that may have several processes each. Processes that agree are compared once."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from hlodiff._timing.profile import Profile
 
 
-def compare_jobs(
+def compare_processes(
     before: Build, after: Build, profiles: tuple[Profile, Profile] | None, settings: Settings
 ) -> Diff:
     if not before.processes and not after.processes:
@@ -94,7 +94,7 @@ def _joined(parts: dict[str, Diff], notes: list[str]) -> Diff:
         [*(note for part in parts.values() for note in part.notes), *notes],
         [error for part in parts.values() for error in part.errors],
         first.attributed,
-        [reason for part in parts.values() for reason in part.lacking_proof],
+        [reason for part in parts.values() for reason in part.proof_gaps],
     )
 
 

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from hlodiff._compare.builds import Settings
-from hlodiff._compare.jobs import compare_jobs
 from hlodiff._compare.paired_builds import PairedBuilds
+from hlodiff._compare.processes import compare_processes
 from hlodiff._compare.result import Diff
 from hlodiff._compare.suites import compare_suites
 from hlodiff._errors import HloDiffError
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from hlodiff._timing.profile import Profile
 
 
-def compare_sources(
+def compare_inputs(
     before: object,
     after: object,
     profiles: Sequence[str | os.PathLike[str]] | None = None,
@@ -71,7 +71,7 @@ def _compare(
                     f"{before_input.label}: holds several models, but --profile times one. Name its folder."
                 )
             return compare_suites((before_input.label, after_input.label), suites, module, stage, settings)
-    return compare_jobs(
+    return compare_processes(
         *_narrowed(build_of(before_input, stage), build_of(after_input, stage), module), timed, settings
     )
 

@@ -50,6 +50,7 @@ FORMS = {
     "utf-32": TEXT.encode("utf-32"),
     "utf-16 with other scripts": f"\u7ed3\u679c\u5982\u4e0b\uff1a\n{TEXT}".encode("utf-16"),
     "windows-1252": TEXT.replace('"', "\u201d").encode("cp1252"),
+    "windows-1252 from a web page": TEXT.replace("\n  ", "\n\xa0\xa0").encode("cp1252"),
     "windows-1252 with an accent": TEXT.replace(".py", "\xe9.py").encode("cp1252"),
     "log truncated while open": bytes(64) + TEXT.encode(),
     "xz": lzma.compress(TEXT.encode()),

@@ -8,7 +8,7 @@ import re
 _FENCE = re.compile(r"^[ \t>]*(?:```|~~~)(?:(?=[^\n]*HloModule)|[^\n]*)", re.M)
 # Only at either end of a line: elsewhere it may be part of a string.
 _COLOUR = re.compile(r"\x1b\[[\d;]{0,30}m(?=[^\"\n]{0,40}$)|^\x1b\[[\d;]{0,30}m", re.M)
-_WEB_INDENT = re.compile(r"^[\xa0 ]+", re.M)
+_WEB_INDENT = re.compile(r"^(?:[\xa0 ]|\\xa0)+", re.M)  # no-break spaces, also as Windows-1252 leaves them
 _CURLY_QUOTES = re.compile(r"[\u201c\u201d]|\\x9[34]")  # those of Windows-1252 have become escapes
 # What a logger or a Markdown quote puts before every line.
 _KNOWN_PREFIXES = (
@@ -28,7 +28,7 @@ def cleaned(text: str) -> str:
         text = _FENCE.sub("", text)
     if "\x1b" in text:
         text = _COLOUR.sub("", text)
-    if "\xa0" in text:
+    if "\xa0" in text or "\\xa0" in text:
         text = _WEB_INDENT.sub("  ", text)
     if '="' not in text:  # no string is quoted as XLA does it
         if not text.isascii() or "\\x9" in text:

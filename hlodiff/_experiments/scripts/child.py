@@ -1,4 +1,4 @@
-"""Compiles modules with the jax of the Python that runs it: one JSON request a line in, one answer a line out.
+"""Compiles modules with this Python's jax: one JSON request a line in, one answer a line out.
 
 XLA reads its flags once, and aborts on much that it dislikes. So jax is imported here but never started,
 and each request runs in a fork: it gets flags of its own, and its crash costs only that request.

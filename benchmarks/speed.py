@@ -13,6 +13,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from statistics import median
 
 import hlodiff
 from benchmarks import growth, torch_dumps, trace_json, workloads, xplane
@@ -88,14 +89,19 @@ def saved(folder, *texts):
 
 def row(name, paths, repeats, rival=True):
     """Prints a row of the table of pairs, and returns the whole diff's ratio."""
-    # Taking turns lets a busy moment of the machine hit all three alike.
-    rounds = [[measure(tool, *paths)[0] for tool in ("xla", "parse", "diff")] for _ in range(repeats)]
-    yardstick, parse, diff = map(min, zip(*rounds))
+    rounds = [[measure(tool, *paths)[0] for tool in ("parse", "xla", "diff")] for _ in range(repeats)]
+    parse, xla, diff = zip(*rounds)
     theirs = measure("jaxplorer", *paths) if rival else None
-    ratios = parse, diff, theirs and theirs[0], command_seconds("diff", "-r", *paths)
-    cells = (f"{seconds / yardstick:.2f}x" if seconds else "not run" for seconds in ratios)
-    print(f"| {name} | {yardstick:.2f} s | {' | '.join(cells)} |", flush=True)
-    return diff / yardstick
+    once = theirs and theirs[0], command_seconds("diff", "-r", *paths)
+    ratios = median_ratio(parse, xla), median_ratio(diff, xla), *(s and s / median(xla) for s in once)
+    cells = (f"{ratio:.2f}x" if ratio else "not run" for ratio in ratios)
+    print(f"| {name} | {median(xla):.2f} s | {' | '.join(cells)} |", flush=True)
+    return ratios[1]
+
+
+def median_ratio(seconds, others):
+    """Of runs that took turns. The machine's speed drifts, and two runs in a row see the same speed."""
+    return median(own / other for own, other in zip(seconds, others))
 
 
 def table(*titles):
@@ -173,11 +179,12 @@ def start_up(folder, repeats):
     table("Start-up", "CPU", "Against the last release")
     for title, arguments in (("`--help`", ["--help"]), ("the example diff", [EXAMPLE / s for s in SIDES])):
         command = sys.executable, "-m", "hlodiff", *arguments
-        rounds = [[command_seconds(*command, cwd=cwd) for cwd in checkouts] for _ in range(repeats + 1)]
-        own, *released = map(min, zip(*rounds))
-        print(f"| {title} | {own:.2f} s | {f'{own / released[0]:.2f}x' if released else 'not run'} |")
-        if released:
-            yield f"start-up of {title}", own / released[0], START_UP_LIMIT
+        rounds = [[command_seconds(*command, cwd=cwd) for cwd in checkouts] for _ in range(3 * repeats + 1)]
+        own, *released = zip(*rounds[1:])  # the first round writes the bytecode
+        ratio = median_ratio(own, released[0]) if released else None
+        print(f"| {title} | {median(own):.2f} s | {f'{ratio:.2f}x' if ratio else 'not run'} |")
+        if ratio:
+            yield f"start-up of {title}", ratio, START_UP_LIMIT
 
 
 # Memory goes first, because a child process starts with its parent's peak.
@@ -187,7 +194,7 @@ PARTS = {part.__name__: part for part in (memory, pairs, folders, others, shapes
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}; by default all")
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--repeats", type=int, default=5)
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"there is no part called {min(unknown)}")

@@ -62,7 +62,8 @@ def _inputs(shape, size, folder):
     return [side / "m.hlo" if (side / "m.hlo").exists() else side for side in (folder / "a", folder / "b")]
 
 
-def _seconds(work, paths):
+def _seconds(work, paths, tiny):
+    work(tiny)  # a diff collects the garbage of the one before it, which must not count here
     gc.collect()
     start = time.process_time()
     work(paths)
@@ -73,11 +74,10 @@ def growth(shape, folder, repeats):
     """In this process, once a tiny case has loaded all that the shape needs."""
     work, size = _history if shape == "history" else _diff, SHAPES[shape]
     tiny, small, large = (_inputs(shape, n, folder / f"{shape}{n}") for n in (3, size, 10 * size))
-    work(tiny)
     short = long = 0
     # Means, in turns: the least of some short runs would catch a quiet moment that no long run can have.
     for _ in range(repeats):
-        short += _seconds(work, small) / 2
-        long += _seconds(work, large)
-        short += _seconds(work, small) / 2
+        short += _seconds(work, small, tiny) / 2
+        long += _seconds(work, large, tiny)
+        short += _seconds(work, small, tiny) / 2
     return long / short

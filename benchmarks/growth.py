@@ -26,7 +26,7 @@ SHAPES = {
     "findings1": 100,  # the same, all of one shape
     "fanoutcopy": 100,  # copies of one value
     "manyloops": 100,  # loops in a row
-    "collect": 100,  # operands of a combined all-reduce that is taken apart
+    "collect": 200,  # operands of a combined all-reduce that is taken apart
     "alldiff": 100,  # instructions of two unrelated random graphs
     "wide": 200,  # parameters and outputs
     "alias": 200,  # lost donations
@@ -35,7 +35,7 @@ SHAPES = {
     "carriedshift": 200,  # the same, with one element more after
     "copychain": 200,  # copies between updates of one buffer
     "bigfusion": 200,  # instructions of a fusion that is dissolved
-    "multiout": 200,  # outputs of a fusion that is split
+    "multiout": 400,  # outputs of a fusion that is split
     "branches": 200,  # branches of one conditional
     "concat": 200,  # operands of one concatenation
     "constant": 20_000,  # elements of one constant

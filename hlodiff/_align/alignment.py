@@ -164,6 +164,8 @@ def _free_bitcasts(kernels: tuple[Kernel, ...]) -> list[Position]:
 
 
 def align(before: Program, after: Program) -> Alignment:
+    if before is after and not before.module.partial:  # as for two equal files
+        return Alignment(before, after, None, partial(_groups_with_itself, before))
     with paused_gc():
         # Working in the order of the hashes makes swapping the sides mirror the result exactly.
         swap = before.module.hash > after.module.hash
@@ -174,6 +176,12 @@ def align(before: Program, after: Program) -> Alignment:
         return Alignment(
             before, after, matching.mirrored() if swap else matching, partial(_groups, matching, swap)
         )
+
+
+def _groups_with_itself(program: Program) -> list[KernelGroup]:
+    if owners := owners_in(program):
+        return _finished([([k], [k]) for k in program.kernels if k not in owners], (owners, owners))
+    return [KernelGroup("same", kernels, kernels) for kernels in zip(program.kernels)]
 
 
 def _groups_by_hash(before: Program, after: Program) -> Callable[[], list[KernelGroup]] | None:

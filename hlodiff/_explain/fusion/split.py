@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
+from functools import cache
 
 from hlodiff._align.matching import UNMATCHED
 from hlodiff._align.model import KernelGroup
@@ -72,15 +73,17 @@ def _unfused_writers(ledger: Ledger) -> dict[Kernel, list[KernelGroup]]:
     alignment, matching = ledger.alignment, ledger.alignment.matching
     if matching is None:
         return {}
+    outputs_before = cache(lambda kernel: frozenset(matching.before.of_kernel[kernel].outputs))
     found = {}
     for kernel in (k for group in ledger.differing for k in group.after if k.role == "work"):
         work = matching.after.of_kernel[kernel]
-        values_before = (matching.backward[value] for value in work.outputs if value in work.computed)
-        for value_before in (value for value in values_before if value != UNMATCHED):
-            kernels = matching.before.computed_by[value_before]
-            if kernels and not any(value_before in matching.before.of_kernel[k].outputs for k in kernels):
+        for value in set(work.outputs).intersection(work.computed):
+            value_before = matching.backward[value]
+            kernels = matching.before.computed_by[value_before] if value_before != UNMATCHED else []
+            if kernels and not any(value_before in outputs_before(k) for k in kernels):
                 readers = (alignment.group_of_after[k] for k in kernel.consumers if k.role == "work")
                 found[kernel] = [group for group in readers if group.status != "same"]
+                break
     return found
 
 

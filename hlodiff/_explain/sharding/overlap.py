@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import accumulate
 from typing import NamedTuple
 
 from hlodiff._cost.overlap import async_start_of, is_async
@@ -20,7 +21,6 @@ from hlodiff._ledger.pricing import PricedProgram
 from hlodiff._wording import counted, size
 
 _SCHEDULER_FLAG = "xla_gpu_enable_latency_hiding_scheduler"
-_MOST_SEARCHED = 1000  # kernels between a start and its end, which keeps the search linear
 
 
 class _SharedCollective(NamedTuple):
@@ -33,34 +33,32 @@ class _SharedCollective(NamedTuple):
     wait_ns: float  # how much longer the device waits for it
 
 
-def _overlapping_kernels(side: PricedProgram, kernel: Kernel) -> int:
-    if not is_async(kernel):
-        return 0
-    start = end = async_start_of(kernel)
-    while later := [k for k in end.consumers if k.role == "continuation"]:
-        end = later[0]
-    between = side.program.kernels[start.index + 1 : min(end.index, start.index + _MOST_SEARCHED)]
-    return sum(k.role == "work" and k is not kernel for k in between)
+def _overlapping_kernels(side: PricedProgram) -> dict[Kernel, int]:
+    """For each collective, how many other kernels run between its start and its end."""
+    work_before = list(accumulate((k.role == "work" for k in side.program.kernels), initial=0))
+    counts = dict.fromkeys((kernel for kernel, _, _ in side.collectives), 0)
+    for kernel in filter(is_async, counts):
+        start = end = async_start_of(kernel)
+        while later := [k for k in end.consumers if k.role == "continuation"]:
+            end = later[0]
+        if end is not start:  # inside an async-start, the collective itself lies between the two
+            counts[kernel] = work_before[end.index] - work_before[start.index + 1] - (kernel is not start)
+    return counts
 
 
 def _shared_collectives(ledger: Ledger) -> Iterator[_SharedCollective]:
     before, after = ledger.before, ledger.after
     kinds_before = {kernel: base_opcode(collective.form) for kernel, collective, _ in before.collectives}
+    overlap_before, overlap_after = _overlapping_kernels(before), _overlapping_kernels(after)
     for kernel, collective, _ in after.collectives:
         partners = [
             k for k in ledger.counterparts([kernel]) if kinds_before.get(k) == base_opcode(collective.form)
         ]
         if partners:
-            partner = min(partners, key=lambda k: _overlapping_kernels(before, k))
+            partner = min(partners, key=overlap_before.__getitem__)
             more_exposed = after.exposed.get(kernel, 1) - before.exposed.get(partner, 1)
             wait = more_exposed * after.times[kernel.index].busy * after.runs[kernel.index]
-            yield _SharedCollective(
-                kernel,
-                collective,
-                _overlapping_kernels(before, partner),
-                _overlapping_kernels(after, kernel),
-                wait,
-            )
+            yield _SharedCollective(kernel, collective, overlap_before[partner], overlap_after[kernel], wait)
 
 
 def _less_overlap(ledger: Ledger) -> Iterator[Explanation]:

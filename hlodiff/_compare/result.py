@@ -277,7 +277,8 @@ class Diff(ShowsItself):
         return page
 
     def __str__(self) -> str:
-        text: str = renderer("plain_text").plain_text(self)
+        with paused_gc(acyclic=True):
+            text: str = renderer("plain_text").plain_text(self)
         return text
 
     def __repr__(self) -> str:

@@ -279,7 +279,7 @@ def test_a_cpu_library_takes_only_some_convolutions(element_type, labels, header
     assert time.compute == approx(time.flops / rate)
 
 
-def test_wide_and_dear_operations_count_for_more():
+def test_wide_and_costly_operations_count_for_more():
     def compute(operation, element_type="f32", device="h100"):
         shape = f"{element_type}[1000]"
         return last(f"{arguments(shape, shape)}y = {shape} {operation}(a, b)", device=device).compute

@@ -10,8 +10,8 @@ import click
 import hlodiff
 from hlodiff._cli.commands import commands
 from hlodiff._explain.catalogue import NAMES
+from tests.hunting import BAD, GOOD, pipeline
 from tests.paths import EXAMPLE, FIXTURES, ROOT
-from tests.test_hunting import BAD, GOOD, pipeline
 
 BEFORE, AFTER = EXAMPLE / "before", EXAMPLE / "after"
 PROMISES = ROOT / "tests/expected/promises.txt"

@@ -67,6 +67,11 @@ def is_host_call(instruction: Instruction) -> bool:
     )
 
 
+def is_small_cpu_call(call: Kernel) -> bool:
+    """XLA:CPU compiles a small loop, with all its kernels, into a single function."""
+    return any("xla_cpu_small_call" in value for _, value in call.instruction.form.attributes)
+
+
 def kernel_time(kernel: Kernel, program: Program, device: Device) -> KernelTime:
     if not does_work(kernel):
         return KernelTime()

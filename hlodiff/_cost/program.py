@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from hlodiff._cost.devices import OVERHEADS, Device
-from hlodiff._cost.kernel_time import KernelTime, kernel_time
+from hlodiff._cost.kernel_time import KernelTime, is_small_cpu_call, kernel_time
 from hlodiff._cost.matmuls import library_of
 from hlodiff._cost.overlap import exposed_shares
 from hlodiff._cost.runs import KnownRuns, counts_on_host, expected_runs
@@ -76,7 +76,7 @@ class ProgramCosts:
             if inlined and kernel.parent in inlined:
                 inlined.add(kernel)
                 time = time._replace(launches=0, launch=0)
-            elif kernel.role == "wrapper" and _is_small_cpu_call(kernel):
+            elif kernel.role == "wrapper" and is_small_cpu_call(kernel):
                 inlined.add(kernel)
                 time = KernelTime(launches=1, launch=OVERHEADS["cpu"].launch_ns)
             elif kernel.role == "control":
@@ -175,8 +175,3 @@ class ProgramCosts:
                 kind = f"fusion {kernel.instruction.form.string('kind')}".strip()
             kinds[kind] = kinds.get(kind, 0) + 1
         return dict(sorted(kinds.items()))
-
-
-def _is_small_cpu_call(call: Kernel) -> bool:
-    """XLA:CPU compiles a small loop, with all its kernels, into a single function."""
-    return any("xla_cpu_small_call" in value for _, value in call.instruction.form.attributes)

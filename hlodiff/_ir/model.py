@@ -61,7 +61,7 @@ def new_instruction(
     control_predecessors: tuple[Instruction, ...],
     metadata: str,
 ) -> Instruction:
-    """For the reader, which makes one for every line: five times as fast as a frozen class's constructor."""
+    """`quick_constructor` written out: the reader calls it for every line, and two fields are derived."""
     new: Any = _Fields()
     new.name, new.operands, new.metadata = name, operands, metadata
     new.form, new.opcode, new.shape = form, form.opcode, form.shape

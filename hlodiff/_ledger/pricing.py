@@ -40,19 +40,19 @@ class PricedProgram(ProgramCosts):
         self, program: Program, given: ModuleSide, chip: DeviceChoice, known: KnownRuns, code: CodeCosts
     ) -> None:
         super().__init__(program, chip.device, known, code.correct if _may_correct(code) else None)
-        self.code = code
-        self.entry, self.compiles, self.chip = given.entry, given.compiles, chip
-        self.compile_size = sum(map(_compile_size, given.compiles))  # in instructions
-        self.memory = given.memory
+        self._set_side(given, chip, code)
 
     def same_for(self, given: ModuleSide, chip: DeviceChoice, code: CodeCosts) -> PricedProgram:
         """The other side, where it is the same program at the same prices."""
         other = PricedProgram.__new__(PricedProgram)  # `copy.copy` is several times slower
         vars(other).update(vars(self))
-        other.code, other.entry, other.compiles, other.chip = code, given.entry, given.compiles, chip
-        other.compile_size = sum(map(_compile_size, given.compiles))
-        other.memory = given.memory
+        other._set_side(given, chip, code)
         return other
+
+    def _set_side(self, given: ModuleSide, chip: DeviceChoice, code: CodeCosts) -> None:
+        self.entry, self.compiles, self.memory = given.entry, given.compiles, given.memory
+        self.chip, self.code = chip, code
+        self.compile_size = sum(map(_compile_size, given.compiles))  # in instructions
 
 
 def _compile_size(entry: BuildEntry) -> int:

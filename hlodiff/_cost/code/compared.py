@@ -8,7 +8,7 @@ from hlodiff._align.alignment import Alignment
 from hlodiff._cost.code.emitted import EmittedCode, KernelCode, Runtime, code_of, has_optimized_ir
 from hlodiff._cost.devices import OVERHEADS, Device
 from hlodiff._cost.flops import flops
-from hlodiff._cost.kernel_time import KernelTime
+from hlodiff._cost.kernel_time import KernelTime, is_small_cpu_call
 from hlodiff._inputs.build import BuildEntry
 from hlodiff._ir.kernels import Kernel, is_fusion
 from hlodiff._ir.opcodes import ELEMENTWISE, FREE
@@ -137,7 +137,7 @@ def _in_small_call(kernel: Kernel) -> bool:
     """Whether it is part of a loop that XLA:CPU compiled into one function."""
     holder = kernel.parent
     while holder:
-        if any("xla_cpu_small_call" in value for _, value in holder.instruction.form.attributes):
+        if is_small_cpu_call(holder):
             return True
         holder = holder.parent
     return False

@@ -16,8 +16,8 @@ from hlodiff._wording import listed
 
 _LEAST_WINDOW = 16  # elements; a smaller one touches few lines in any layout
 _MOST_CONTIGUOUS_SHARE = 0.5  # of the window and of a cache line; longer runs waste little
-# An array that fits the last cache does little harm. The cost model charges from a smaller size, since other
-# arrays share that cache; this names a cause only where even all of it would not help.
+# An array that fits the last cache does little harm. On a GPU the cost model charges from a smaller size,
+# since other arrays share that cache; this names a cause only where even all of it would not help.
 _CACHE_BYTES = {"cpu": 1 << 20, "gpu": 32 << 20}
 _OPCODES = ("gather", "scatter")
 

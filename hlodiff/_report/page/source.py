@@ -9,6 +9,7 @@ from itertools import pairwise
 from hlodiff._compare.result import Diff, Group
 from hlodiff._compare.sums import main_modules
 from hlodiff._edits.model import Edit
+from hlodiff._ir.form import small_number
 from hlodiff._ledger.sums import Subtotal
 from hlodiff._report import limits
 from hlodiff._report.breakdown import both_sides, is_measured
@@ -16,7 +17,6 @@ from hlodiff._report.budget import Budget
 from hlodiff._report.origin import edit_place, user_edits
 from hlodiff._report.quotes import Quotes
 
-_MOST_DIGITS = 9  # of a line number; a longer one comes from a damaged dump
 _CONTEXT = 3  # lines; a page gets passed around, so it quotes no more of a file than it needs
 _SHORT_GAP = 4  # lines; a note that they are left out would save too little
 
@@ -87,7 +87,7 @@ class SourceView:
         """Made on first use. `location` is the `file:line`, where the place adds to that, as in `(old)`."""
         if place not in self._lines:
             digits = (location or place).rpartition(":")[2]
-            number = int(digits) if digits.isdecimal() and len(digits) <= _MOST_DIGITS else 0
+            number = small_number(digits)
             self._lines[place] = ListedLine(number, id=f"line-{len(self._lines) + 1}")
         return self._lines[place]
 
